@@ -1,0 +1,90 @@
+"""The editor-neutral entry point. The command line and the language server call nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import Path
+
+from gradpath.analysis import Analyser, Analysis
+from gradpath.results import Finding, Fix, FixedTexts, GradientMap, Hint, HintKind, Hover, Report
+from gradpath.workspace import Workspace
+
+
+class Project:
+    """Analyses the files of a workspace, and reuses the work that an edit did not affect.
+
+    One thread at a time may use a project. A `Result` can be read while the next `check` runs.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self._analyser = Analyser(workspace)
+
+    def check(
+        self,
+        files: Iterable[Path],
+        *,
+        explain: bool = False,
+        jobs: int = 1,
+        cancelled: Callable[[], bool] | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> Result:
+        """Report on `files`, starting from them and from the scripts that import them.
+
+        `explain` keeps what hovers, hints and the map need. `progress` gets the entry points done and in all.
+        Raises `Cancelled` soon after `cancelled` returns true.
+        """
+        analysis = self._analyser.analyse(files, explain=explain, jobs=jobs, cancelled=cancelled, progress=progress)
+        return Result(analysis)
+
+    def fixes(self, finding: Finding) -> Sequence[Fix]:
+        """The checked fixes for a finding in the current text, best first."""
+        from gradpath import fixes
+
+        return fixes.checked_fixes(self._analyser, finding)
+
+    def ignore(self, finding: Finding) -> Fix | None:
+        """The edit that adds an ignore comment for a finding."""
+        from gradpath import fixes
+
+        return fixes.ignore_comment(self.workspace, finding)
+
+    def fix_all(self, files: Collection[Path], *, unsafe: bool = False) -> FixedTexts:
+        """Apply fixes to copies of `files` until none is left. No other file is edited."""
+        from gradpath import fixes
+
+        return fixes.fix_all(self._analyser, files, unsafe=unsafe)
+
+
+class Result:
+    """One finished check. Hovers, hints and maps need `explain=True`."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+
+    @property
+    def report(self) -> Report:
+        return self._analysis.report
+
+    def hover(self, path: Path, line: int, column: int | None = None) -> Hover | None:
+        """Explain what is at a position or, without a column, the main thing on the line."""
+        from gradpath import explain
+
+        return explain.hover(self._analysis, path, line, column)
+
+    def hints(self, path: Path, kinds: Collection[HintKind] = tuple(HintKind)) -> Sequence[Hint]:
+        from gradpath import explain
+
+        return explain.hints(self._analysis, path, kinds)
+
+    def gradient_map(self, path: Path) -> GradientMap:
+        from gradpath import explain
+
+        return explain.gradient_map(self._analysis, path)
+
+
+def draw_map(gradient_map: GradientMap, notation: str) -> str:
+    """Write a map in `mermaid` or `dot`."""
+    from gradpath import explain
+
+    return explain.draw(gradient_map, notation)

@@ -1,0 +1,171 @@
+"""What gradpath tells its front ends: plain, picklable data that knows nothing of editors or terminals."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+
+MAX_TRACE_STEPS = 12
+
+
+class GradpathError(Exception):
+    """A wrong call or an unusable input. The message is one line that names the cause."""
+
+
+class Cancelled(Exception):
+    """The caller no longer wants the analysis that was running."""
+
+
+class Severity(str, Enum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+
+class Applicability(str, Enum):
+    SAFE = "safe"
+    UNSAFE = "unsafe"
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    """A range of text. Lines and columns count from 1, columns in code points, and the end is exclusive.
+
+    The path is absolute. In a notebook, lines count through the joined code cells.
+    """
+
+    path: Path
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    def contains(self, line: int, column: int) -> bool:
+        return (self.line, self.column) <= (line, column) < (self.end_line, self.end_column)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One event in the story of a finding."""
+
+    span: Span
+    message: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    message: str
+    location: Span
+    """The expression to change."""
+    related: tuple[Step, ...] = ()
+    """The story in the order it happens. For a crash it ends at `raises_at`."""
+    raises_at: Span | None = None
+
+
+@dataclass(frozen=True)
+class Edit:
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Edits that apply together or not at all. They do not overlap."""
+
+    title: str
+    applicability: Applicability
+    edits: tuple[Edit, ...]
+    basis: Mapping[Path, str] = field(default_factory=dict, compare=False, repr=False)
+    """The text of each edited file when the fix was checked. The fix holds for that text only."""
+
+
+@dataclass(frozen=True)
+class BackwardCall:
+    """How far one `backward()` or `autograd.grad()` in the user's code was followed."""
+
+    span: Span
+    traced: bool
+    detail: str
+    """What it reaches or, if it was not traced, what blocked it."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A fault in gradpath itself, which cost one entry point."""
+
+    path: Path
+    entry: str
+    traceback: str
+
+
+@dataclass(frozen=True)
+class Report:
+    files: tuple[Path, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    backward_calls: tuple[BackwardCall, ...] = ()
+    failures: tuple[Failure, ...] = ()
+
+
+@dataclass(frozen=True)
+class FixedTexts:
+    """The outcome of applying fixes until none is left. Nothing has been written."""
+
+    before: Mapping[Path, str]
+    after: Mapping[Path, str]
+    """The new text of each file that changed."""
+    applied: tuple[str, ...]
+    """The title of each fix."""
+
+
+@dataclass(frozen=True)
+class Hover:
+    span: Span
+    markdown: str
+    text: str
+    """The same answer for a terminal, or for an editor without Markdown."""
+
+
+class HintKind(str, Enum):
+    BACKWARD = "backward"
+    STEP = "step"
+    BUFFER = "buffer"
+
+
+@dataclass(frozen=True)
+class Hint:
+    """An inlay hint, shown at the end of its span."""
+
+    span: Span
+    kind: HintKind
+    label: str
+
+
+@dataclass(frozen=True)
+class MapNode:
+    id: str
+    kind: str
+    """One of network, buffer, loss and optimizer."""
+    label: str
+    span: Span | None
+    has_finding: bool = False
+
+
+@dataclass(frozen=True)
+class MapEdge:
+    source: str
+    target: str
+    kind: str
+    """gradient (drawn solid), cut (dashed), update (an optimizer steps a network) or copy (weights are copied)."""
+    label: str = ""
+    span: Span | None = None
+    has_finding: bool = False
+
+
+@dataclass(frozen=True)
+class GradientMap:
+    nodes: tuple[MapNode, ...] = ()
+    edges: tuple[MapEdge, ...] = ()
