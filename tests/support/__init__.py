@@ -1,0 +1,1 @@
+"""What the tests share. Only `oracle` and `observer` import torch, and only `analyse` needs the analyser."""
