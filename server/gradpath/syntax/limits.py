@@ -1,0 +1,19 @@
+"""How much gradpath will read. docs/input.md states the same figures."""
+
+from __future__ import annotations
+
+MAX_SOURCE_SIZE = 2_000_000
+"""Characters of code in one file. Python's parser needs up to 500 bytes of memory for each."""
+
+MAX_NOTEBOOK_BYTES = 200_000_000
+"""A notebook on disk, which is mostly outputs."""
+
+MAX_DEPTH = 400
+"""Nodes on a path from the module to a leaf, so that a recursive walk cannot exhaust the stack."""
+
+MAX_BROKEN_STATEMENTS = 100
+"""Past this, the text is not a Python program that somebody is editing."""
+
+
+def too_large(size: int, limit: int) -> str:
+    return f"it is too large ({size / 1e6:.1f} MB, and the limit is {limit / 1e6:g} MB)"

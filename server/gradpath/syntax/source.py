@@ -1,0 +1,96 @@
+"""A file as it was read."""
+
+from __future__ import annotations
+
+import ast
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from gradpath.results import Span
+from gradpath.syntax.notebook import Cell
+from gradpath.syntax.text import code_points, line_starts, split_lines
+
+UNREAD_NAME = "__unread__"
+"""Stands for the unreadable part of a block's header, as in `if __unread__:`. Nothing defines it."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A part of a file that is missing from its tree."""
+
+    span: Span
+    message: str
+    whole_file: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Source:
+    """A text and its tree, which has only the node types of Python 3.10 and is never changed.
+
+    A statement that could not be read is an `ast.Expr(ast.Constant(...))` with `unread = True` and `names`, the
+    identifiers in its text.
+    """
+
+    path: Path
+    text: str
+    """As an editor holds it: no byte order mark, and line ends as they are. For a notebook, the joined code cells."""
+    tree: ast.Module
+    problems: tuple[Problem, ...] = ()
+    cells: tuple[Cell, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"Source({str(self.path)!r})"
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """The lines, without their ends."""
+        return split_lines(self.text)
+
+    @cached_property
+    def comments(self) -> tuple[Span, ...]:
+        """Each comment, from its `#` to the end of its line."""
+        found = re.finditer(r"#.*", "\n".join(self.lines))
+        text = "\n".join(self.lines)
+        return tuple(
+            Span(
+                self.path,
+                n := text.count("\n", 0, m.start()) + 1,
+                m.start() - text.rfind("\n", 0, m.start()),
+                n,
+                len(self.lines[n - 1]) + 1,
+            )
+            for m in found
+        )
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return line_starts(self.text)
+
+    def span(self, node: ast.AST) -> Span:
+        """Where a node is. One without a position, such as the module, is at the start of the file."""
+        if not hasattr(node, "lineno"):
+            return Span(self.path, 1, 1, 1, 1)
+        placed: Any = node
+        start = self._position(placed.lineno, placed.col_offset)
+        end = self._position(placed.end_lineno or placed.lineno, placed.end_col_offset or 0)
+        return Span(self.path, *start, *max(start, end))
+
+    def segment(self, node: ast.AST) -> str:
+        return self.text_at(self.span(node))
+
+    def text_at(self, span: Span) -> str:
+        starts = self._line_starts
+        return self.text[starts[span.line - 1] + span.column - 1 : starts[span.end_line - 1] + span.end_column - 1]
+
+    def locate(self, line: int) -> tuple[Cell, int]:
+        """The notebook cell that holds a line of the joined text, and the line's number in it, from 1."""
+        cell = self.cells[max(0, bisect_right(self.cells, line, key=lambda cell: cell.first_line) - 1)]
+        return cell, line - cell.first_line + 1
+
+    def _position(self, line: int, byte_offset: int) -> tuple[int, int]:
+        line = min(line, len(self.lines))
+        return line, code_points(self.lines[line - 1], byte_offset) + 1

@@ -1,0 +1,17 @@
+"""Files, unsaved buffers, imports and settings. This is the only package that touches the disk."""
+
+from gradpath.workspace.filtering import apply_settings
+from gradpath.workspace.ignores import IgnoreComment, ignore_comments
+from gradpath.workspace.resolution import ModuleLocation
+from gradpath.workspace.settings import SETTINGS_FILES, Settings
+from gradpath.workspace.workspace import Workspace
+
+__all__ = [
+    "SETTINGS_FILES",
+    "IgnoreComment",
+    "ModuleLocation",
+    "Settings",
+    "Workspace",
+    "apply_settings",
+    "ignore_comments",
+]

@@ -1,0 +1,122 @@
+"""Who imports whom, from a scan of the text. Parsing a large project would take a hundred times as long."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from gradpath.workspace.resolution import Resolver
+
+# The scan looks for the keyword first, which is far quicker than trying a pattern on every line.
+_IMPORT = re.compile(r"import\b[ \t]*(\((?:[\w\s,]|#[^\n]*)*|(?:[\w.,* \t]|\\\n)*)")
+_BEFORE_IMPORT = re.compile(r"(?:[^#'\">]*[:;])?[ \t\f]*(?:from[ \t]*([. ]*)([\w.]*)[ \t]*)?")
+_DYNAMIC_IMPORT = re.compile(r"""import_module\(\s*["'](\w[\w.]*)["']""")
+_COMMENT = re.compile(r"#[^\n]*")
+_MAX_PREFIX = 300
+
+
+@dataclass(frozen=True)
+class Imports:
+    """The import statements of one file."""
+
+    statements: tuple[tuple[int, str, tuple[str, ...]], ...]
+    """The leading dots, the module and the names taken from it."""
+    words: frozenset[str]
+    """Every name in those statements."""
+    edits_path: bool
+
+
+def scan(text: str) -> Imports:
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    statements: list[tuple[int, str, tuple[str, ...]]] = []
+    for match in _IMPORT.finditer(text):
+        before = text[max(0, match.start() - _MAX_PREFIX) : match.start()].replace("\\\n", " ").rpartition("\n")[2]
+        if not (prefix := _BEFORE_IMPORT.fullmatch(before)):
+            continue
+        items = _COMMENT.sub("", match[1]).replace("\\", " ").lstrip("(").split(",")
+        names = tuple(words[0] for item in items if (words := item.split()))
+        if prefix[1] is None:
+            statements += [(0, name, ()) for name in names]
+        else:
+            statements.append((prefix[1].count("."), prefix[2], names))
+    statements += [(0, name, ()) for name in _DYNAMIC_IMPORT.findall(text)]
+    words = frozenset(word for _, module, names in statements for word in (*module.split("."), *names))
+    return Imports(tuple(dict.fromkeys(statements)), words, "sys.path" in text)
+
+
+class ImportGraph:
+    """The imports among the user's files, for one state of the folders. Edges are resolved when first asked for."""
+
+    def __init__(self, resolver: Resolver) -> None:
+        self._resolver = resolver
+        self._edges: dict[Path, tuple[Imports, dict[Path, None], tuple[str, ...]]] = {}
+
+    def imports(self, path: Path, scanned: Imports) -> Iterable[Path]:
+        return self._resolved(path, scanned)[1]
+
+    def importers(self, target: Path, files: Iterable[Path], scanned: Callable[[Path], Imports]) -> list[Path]:
+        """Breadth first. Among files equally many imports away, those in nearer folders come first."""
+        by_word: dict[str, list[tuple[Path, Imports]]] = {}
+        for file in files:
+            entry = (file, scanned(file))
+            for word in entry[1].words:
+                by_word.setdefault(word, []).append(entry)
+            for level in {level for level, _, _ in entry[1].statements if 0 < level <= len(file.parents)}:
+                by_word.setdefault(file.parents[level - 1].name, []).append(entry)
+        found = {target: None}
+        frontier = [target]
+        while frontier:
+            reached: list[Path] = []
+            for module in frontier:
+                name = module.parent if module.name == "__init__.py" else module.with_name(module.stem)
+                for file, imports in by_word.get(name.name, ()):
+                    if file not in found and self._imports(file, imports, module, name):
+                        found[file] = None
+                        reached.append(file)
+            frontier = sorted(reached, key=lambda file: (_distance(file, target), file))
+            for file in frontier:
+                found[file] = found.pop(file)
+        return list(found)[1:]
+
+    def _imports(self, file: Path, imports: Imports, module: Path, name: Path) -> bool:
+        _, edges, unresolved = self._resolved(file, imports)
+        return module in edges or (module.suffix == ".py" and bool(unresolved) and name.as_posix().endswith(unresolved))
+
+    def _resolved(self, path: Path, scanned: Imports) -> tuple[Imports, dict[Path, None], tuple[str, ...]]:
+        known = self._edges.get(path)
+        if known is None or (known[0] is not scanned and known[0] != scanned):
+            edges: dict[Path, None] = {}
+            # After an edit of `sys.path`, an import that resolves nowhere may mean any file of that name.
+            unresolved: list[str] = []
+            for level, module, names in scanned.statements:
+                files = list(self._files(path, level, module, names))
+                edges.update(dict.fromkeys(files))
+                if scanned.edits_path and not level and not files:
+                    stem = "/" + module.replace(".", "/")
+                    unresolved += [stem, *(f"{stem}/{name}" for name in names)]
+            edges = {file: None for file in edges if file != path and self._resolver.is_user_folder(file.parent)}
+            known = self._edges[path] = (scanned, edges, tuple(unresolved))
+        return known
+
+    def _files(self, importer: Path, level: int, module: str, names: tuple[str, ...]) -> Iterator[Path]:
+        """The module, the packages above it and the submodules taken from it."""
+        parts = module.split(".")
+        location = None
+        for length in range(1, len(parts) + 1):
+            location = self._resolver.resolve(".".join(parts[:length]), importer, level, ())
+            if location and location.file:
+                yield location.file
+        if location and location.folders:
+            for name in names:
+                if (child := self._resolver.submodule(location, name)) and child.file:
+                    yield child.file
+
+
+def _distance(one: Path, other: Path) -> int:
+    first, second = one.parts[:-1], other.parts[:-1]
+    shared = next(
+        (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), min(len(first), len(second))
+    )
+    return len(first) + len(second) - 2 * shared

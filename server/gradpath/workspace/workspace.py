@@ -1,0 +1,279 @@
+"""The files that gradpath can see: the disk, overlaid with what the editor has not saved."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from gradpath.results import GradpathError
+from gradpath.syntax import Problem, Source
+from gradpath.workspace import discovery, disk, importers
+from gradpath.workspace.disk import Content, absolute
+from gradpath.workspace.files import Folders, SourceCache
+from gradpath.workspace.importers import ImportGraph, Imports
+from gradpath.workspace.resolution import ModuleLocation, Resolver
+from gradpath.workspace.settings import Layer, Settings, SettingsFinder
+
+MAX_INDEXED_FILES = 20_000
+"""Per workspace folder, shallowest first. People open their home folder."""
+
+
+class _Layout:
+    """Everything that follows from which files exist and from the settings. It is replaced whole, never repaired."""
+
+    def __init__(self, roots: Sequence[Path], unsaved: Iterable[Path], overrides: Layer, environment: Path | None):
+        self.folders = Folders(unsaved)
+        self.settings = SettingsFinder(self.folders, overrides)
+        self.resolver = Resolver(roots, self.folders, self.settings, environment)
+        self.graph = ImportGraph(self.resolver)
+        self._indexed: dict[Path, list[Path]] = {}
+
+    def files_under(self, folder: Path) -> list[Path]:
+        if folder not in self._indexed:
+            files = discovery.walk(folder, self.folders, self.settings.lenient, strict=False)
+            self._indexed[folder] = list(islice(files, MAX_INDEXED_FILES))
+        return self._indexed[folder]
+
+
+class Workspace:
+    """The disk is read once and believed until `refresh`.
+
+    One thread changes a workspace. Others may read it meanwhile, as `index_importers` does. It can be pickled, without
+    its caches.
+    """
+
+    def __init__(
+        self,
+        roots: Sequence[Path],
+        *,
+        environment: Path | None = None,
+        overrides: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`environment` is used where no setting names one. Paths in `overrides` are relative to the first root."""
+        self.roots = tuple(dict.fromkeys(map(absolute, roots)))
+        self._environment = environment
+        self._buffers: dict[Path, Content] = {}
+        self._trials: frozenset[Path] = frozenset()
+        self._named: set[Path] = set()
+        self._start_caches()
+        self.set_overrides(overrides)
+
+    def _start_caches(self) -> None:
+        self._saved: dict[Path, Content] = {}
+        self._saved_imports: dict[Path, Imports] = {}
+        self._buffer_imports: dict[Path, tuple[Content, Imports]] = {}
+        self._sources = SourceCache()
+
+    def _forget_layout(self) -> None:
+        self._layout = _Layout(self.roots, tuple(self._buffers), self._overrides, self._environment)
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = ("roots", "_environment", "_buffers", "_trials", "_named", "_overrides")
+        return {name: getattr(self, name) for name in kept}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_caches()
+        self._forget_layout()
+
+    # Settings
+
+    def settings(self, path: Path) -> Settings:
+        """The settings for a file or folder. Raises `GradpathError` if they have a mistake."""
+        path, layout = absolute(path), self._layout
+        is_folder = path.name in layout.folders[path.parent].folders
+        return layout.settings.strict(path if is_folder else path.parent)
+
+    def set_overrides(self, overrides: Mapping[str, Any] | None) -> None:
+        """Replace the settings that are laid over every file's. A mistake raises and leaves the old ones."""
+        self._overrides = Layer(dict(overrides or {}), "settings", self.roots[0] if self.roots else Path.cwd())
+        self._forget_layout()
+
+    def set_environment(self, environment: Path | None) -> None:
+        self._environment = environment
+        self._forget_layout()
+
+    def set_roots(self, roots: Sequence[Path]) -> None:
+        self.roots = tuple(dict.fromkeys(map(absolute, roots)))
+        self._forget_layout()
+
+    # Contents
+
+    def source(self, path: Path) -> Source:
+        """The parsed file: the same object until its text changes. If it cannot be read, its `problems` say why."""
+        path = absolute(path)
+        return self._sources.get(path, self._content(path), is_trial=path in self._trials)
+
+    def text(self, path: Path) -> str:
+        """What `source(path).text` would be, without parsing. Empty if the file cannot be read."""
+        return self._content(absolute(path)).text
+
+    def problems(self, path: Path) -> tuple[Problem, ...]:
+        """`source(path).problems`, without parsing a file again after its tree has left the cache."""
+        path = absolute(path)
+        known = self._sources.problems(path, self._content(path))
+        return self.source(path).problems if known is None else known
+
+    def _content(self, path: Path) -> Content:
+        saved = self._saved
+        content = self._buffers.get(path) or saved.get(path)
+        if content is None:
+            content = saved[path] = disk.read(path)
+        return content
+
+    def set_text(self, path: Path, text: str) -> None:
+        """Use `text` in place of the file, which need not exist. For a notebook it is the JSON or the joined cells."""
+        path = absolute(path)
+        text = text.removeprefix("\ufeff")
+        if disk.is_notebook(path) and text.lstrip().startswith("{"):
+            self._set_buffer(path, disk.content_of(path, text))
+        else:
+            self._set_buffer(path, self._edited(path, text))
+
+    def set_cells(self, path: Path, cells: Sequence[str]) -> None:
+        """Use these code cells in place of a notebook. Each `Cell.index` is a place in `cells`."""
+        self._set_buffer(absolute(path), Content.of_cells(enumerate(cells)))
+
+    def _edited(self, path: Path, text: str) -> Content:
+        return self._content(path).edited(text) if path in self._buffers or disk.is_notebook(path) else Content(text)
+
+    def _set_buffer(self, path: Path, content: Content) -> None:
+        self._buffers[path] = content
+        if not self._layout.folders.has_file(path):
+            self._forget_layout()
+
+    def close(self, path: Path) -> None:
+        """Drop the unsaved text, so that the disk counts again."""
+        path = absolute(path)
+        self._buffers.pop(path, None)
+        self._buffer_imports.pop(path, None)
+        self.refresh(path)
+
+    def refresh(self, path: Path | None = None) -> None:
+        """Take note that a file, a folder or (with None) anything on disk was changed, created or deleted."""
+        if path is not None:
+            path = absolute(path)
+            if os.path.isfile(path) and self._layout.folders.has_file(path) and path.suffix in discovery.SUFFIXES:
+                self._forget_saved([path])
+                return
+        known = {*self._saved, *self._saved_imports}
+        changed = [file for file in known if path is None or file.is_relative_to(path)]
+        self._forget_saved(changed)
+        for file in changed if path is None else {path, *changed}:
+            if file not in self._buffers and not os.path.exists(file):
+                self._sources.forget(file)
+        self._forget_layout()
+
+    def _forget_saved(self, paths: Iterable[Path]) -> None:
+        # New tables, so that a read in progress on another thread puts its outdated result in the old ones.
+        saved, imports = self._saved.copy(), self._saved_imports.copy()
+        for path in paths:
+            saved.pop(path, None)
+            imports.pop(path, None)
+        self._saved, self._saved_imports = saved, imports
+
+    def with_texts(self, texts: Mapping[Path, str]) -> Workspace:
+        """A copy in which some files have other texts (for a notebook, joined cells). It shares this one's caches."""
+        copy = object.__new__(Workspace)
+        vars(copy).update(vars(self))
+        copy._buffers = dict(self._buffers)
+        copy._buffer_imports = dict(self._buffer_imports)
+        copy._trials = self._trials.union(map(absolute, texts))
+        for path, text in texts.items():
+            copy._set_buffer(absolute(path), self._edited(absolute(path), text))
+        return copy
+
+    def write(self, path: Path, before: str, after: str) -> None:
+        """Replace a file's text atomically. Raises `GradpathError`, and changes nothing, unless it still is `before`."""
+        path = absolute(path)
+        try:
+            disk.write(path, before, after)
+        finally:
+            self.refresh(path)
+
+    # Finding files
+
+    def discover(self, paths: Iterable[Path]) -> list[Path]:
+        """The files to check, sorted. A file that is named is always included. Raises `GradpathError`."""
+        layout = self._layout
+        found: set[Path] = set()
+        for given in paths:
+            path = absolute(given)
+            if path not in self._buffers:
+                _require_readable(given)
+            if path not in self._buffers and path.is_dir():
+                found.update(discovery.walk(path, layout.folders, layout.settings.strict, strict=True))
+            else:
+                layout.settings.strict(path.parent)
+                found.add(path)
+        self._named.update(path for path in found if not layout.resolver.is_user_folder(path.parent))
+        return sorted(found)
+
+    def is_user_code(self, path: Path) -> bool:
+        """False for a file of the environment, unless it was asked for by `discover`."""
+        path = absolute(path)
+        return self._layout.resolver.is_user_folder(path.parent) or path in self._named
+
+    # Imports
+
+    def resolve(self, name: str, importer: Path, level: int = 0, search: Sequence[Path] = ()) -> ModuleLocation | None:
+        """The module that `importer` means by a dotted name after `level` dots. The standard library gives None.
+
+        `search` is the running script's folder and what it added to `sys.path`.
+        """
+        return self._layout.resolver.resolve(name, absolute(importer), level, tuple(map(absolute, search)))
+
+    def submodule(self, package: ModuleLocation, name: str) -> ModuleLocation | None:
+        return self._layout.resolver.submodule(package, name)
+
+    def imports(self, path: Path) -> list[Path]:
+        """The user's files that a file imports directly, with the `__init__.py` of their packages."""
+        path = absolute(path)
+        return list(self._layout.graph.imports(path, self._scanned(path)))
+
+    def importers(self, path: Path) -> list[Path]:
+        """The user's files that import a file, directly or not, nearest first."""
+        path, layout = absolute(path), self._layout
+        files = self._indexed_files(layout)
+        if not any(path.is_relative_to(root) for root in self.roots) and self.is_user_code(path):
+            if project := layout.resolver.project_folder(path.parent):
+                files += layout.files_under(project)
+            else:
+                files += [path.parent / n for n in layout.folders[path.parent].files if n.endswith(discovery.SUFFIXES)]
+        files += filter(self.is_user_code, tuple(self._buffers))
+        return layout.graph.importers(path, dict.fromkeys(files), self._scanned)
+
+    def index_importers(self) -> None:
+        """Do the slow part of `importers` in advance. Any thread may call this at any time."""
+        layout = self._layout
+        for path in self._indexed_files(layout):
+            layout.graph.imports(path, self._scanned(path))
+
+    def _indexed_files(self, layout: _Layout) -> list[Path]:
+        return list(chain.from_iterable(map(layout.files_under, self.roots)))
+
+    def _scanned(self, path: Path) -> Imports:
+        if content := self._buffers.get(path):
+            known = self._buffer_imports.get(path)
+            if known is None or known[0] is not content:
+                known = self._buffer_imports[path] = (content, importers.scan(content.text))
+            return known[1]
+        table = self._saved_imports
+        if path not in table:
+            # The text is not kept: most indexed files are never analysed.
+            table[path] = importers.scan((self._saved.get(path) or disk.read(path)).text)
+        return table[path]
+
+
+def _require_readable(path: Path) -> None:
+    try:
+        path.stat()
+    except OSError as error:
+        raise GradpathError(f"{path}: {disk.reason(error)}") from None
+    if not os.access(path, os.R_OK):
+        raise GradpathError(f"{path}: permission denied")
+    if not path.is_file() and not path.is_dir():
+        raise GradpathError(f"{path}: is neither a regular file nor a folder")
