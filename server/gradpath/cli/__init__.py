@@ -1,0 +1,51 @@
+"""The command line. Each command imports what it needs, so that `check` never pays for the server."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import sys
+import traceback
+from collections.abc import Sequence
+
+from gradpath.cli import terminal
+from gradpath.cli.arguments import parse
+from gradpath.cli.terminal import Status
+from gradpath.results import GradpathError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A terminal may lack the characters of the user's code, and a diff must keep its line ends.
+            stream.reconfigure(errors="backslashreplace", newline="\n")
+    options = parse(arguments)
+    try:
+        return int(_run(options))
+    except GradpathError as error:
+        terminal.complain(str(error))
+    except KeyboardInterrupt:
+        return int(Status.INTERRUPTED)
+    except Exception:
+        terminal.report_bug(f"running `{options.command}`", traceback.format_exc())
+    return int(Status.TROUBLE)
+
+
+def _run(options: argparse.Namespace) -> Status:
+    if options.command == "server":
+        from gradpath.lsp import serve
+
+        serve()
+    if options.command == "rule":
+        from gradpath.cli.rule import show_rule
+
+        return show_rule(options.name)
+    if options.command == "check":
+        from gradpath.cli.check import check
+
+        return check(options)
+    from gradpath.cli import queries
+
+    if options.command == "explain":
+        return queries.explain(options.position, options.environment)
+    return queries.show_map(options.file, options.format, options.environment)

@@ -1,0 +1,61 @@
+"""The formats that give each finding one record: concise, JSON and GitHub annotations."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+
+from gradpath.cli.frames import SEVERITY_STYLES
+from gradpath.cli.places import Place, Places
+from gradpath.cli.terminal import Terminal, printable
+from gradpath.results import Finding, Fix, Severity
+
+_GITHUB_COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "notice"}
+_GITHUB_DATA = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_GITHUB_PROPERTY = _GITHUB_DATA | str.maketrans({":": "%3A", ",": "%2C"})
+
+
+def concise(findings: Iterable[Finding], places: Places, terminal: Terminal) -> str:
+    lines = []
+    for finding in findings:
+        label = terminal.paint(f"{finding.severity.value}[{finding.rule}]", SEVERITY_STYLES[finding.severity])
+        message = printable(" ".join(finding.message.split()))
+        lines.append(f"{places.of(finding.location)}: {label} {message}\n")
+    return "".join(lines)
+
+
+def as_json(findings: Iterable[Finding], fixes: Mapping[Finding, Sequence[Fix]], places: Places) -> str:
+    records = [
+        {
+            "rule": finding.rule,
+            "severity": finding.severity.value,
+            "message": finding.message,
+            "location": _json_place(places.of(finding.location)),
+            "related": [{**_json_place(places.of(step.span)), "message": step.message} for step in finding.related],
+            "fixes": [{"title": fix.title, "applicability": fix.applicability.value} for fix in fixes[finding]],
+        }
+        for finding in findings
+    ]
+    return json.dumps(records, indent=2) + "\n"
+
+
+def _json_place(place: Place) -> dict[str, object]:
+    return {name: value for name, value in vars(place).items() if value is not None}
+
+
+def github(findings: Iterable[Finding], places: Places) -> str:
+    return "".join(_annotation(finding, places) for finding in findings)
+
+
+def _annotation(finding: Finding, places: Places) -> str:
+    place = places.of(finding.location)
+    properties: dict[str, object] = {"title": f"gradpath ({finding.rule})", "file": place.path}
+    # A line of a cell is no line of the notebook's file, and GitHub refuses columns on a range of several lines.
+    if place.cell is None:
+        properties |= {"line": place.line, "endLine": place.end_line}
+        if place.line == place.end_line:
+            properties |= {"col": place.column, "endColumn": place.end_column}
+    story = [f"{number}. {places.of(step.span)}: {step.message}" for number, step in enumerate(finding.related, 1)]
+    message = printable("\n".join([f"{place}: {finding.message}", *story]))
+    joined = ",".join(f"{name}={str(value).translate(_GITHUB_PROPERTY)}" for name, value in properties.items())
+    return f"::{_GITHUB_COMMANDS[finding.severity]} {joined}::{message.translate(_GITHUB_DATA)}\n"

@@ -1,0 +1,57 @@
+"""Spans as a person reads them: relative paths, and in a notebook the cell and the line in it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from gradpath.cli.terminal import printable
+from gradpath.results import Span
+from gradpath.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Place:
+    path: str
+    cell: int | None
+    """Counted from 1 through all of the notebook's cells, Markdown included."""
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    def __str__(self) -> str:
+        cell = "" if self.cell is None else f":cell_{self.cell}"
+        return printable(f"{self.path}{cell}:{self.line}:{self.column}").replace("\n", "\\n")
+
+
+class Places:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def of(self, span: Span) -> Place:
+        number, above = None, 0
+        # Asking for the source of any other file could parse it again.
+        if is_notebook(span.path) and (source := self._workspace.source(span.path)).cells:
+            cell, _ = source.locate(span.line)
+            number, above = cell.index + 1, cell.first_line - 1
+        return Place(
+            relative(span.path), number, span.line - above, span.column, span.end_line - above, span.end_column
+        )
+
+    def line_text(self, path: Path, line: int) -> str:
+        lines = self._workspace.source(path).lines
+        return lines[line - 1] if line <= len(lines) else ""
+
+
+def is_notebook(path: Path) -> bool:
+    return path.suffix.lower() == ".ipynb"
+
+
+def relative(path: Path) -> str:
+    try:
+        return Path(os.path.relpath(path)).as_posix()
+    except ValueError:
+        # Windows has no relative path to another drive.
+        return path.as_posix()
