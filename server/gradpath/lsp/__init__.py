@@ -1,0 +1,30 @@
+"""The language server: the protocol on the main thread, and every use of the project on one worker thread."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import os
+import sys
+from typing import NoReturn
+
+from gradpath.lsp.server import Server
+
+# Reading and answering one message passes the interpreter lock between threads about ten times. While an analysis
+# runs, each pass waits for this interval, which is 5 ms by default.
+_SWITCH_INTERVAL = 0.0005
+
+
+def serve() -> NoReturn:
+    """Speak the protocol on standard input and output until the client leaves."""
+    logging.basicConfig(stream=sys.stderr, level=logging.WARNING, format="%(levelname)s %(name)s: %(message)s")
+    # pygls warns of routine events, such as the cancellation of a request that was already answered.
+    logging.getLogger("pygls").setLevel(logging.ERROR)
+    channel, sys.stdout = sys.stdout, sys.stderr
+    sys.setswitchinterval(_SWITCH_INTERVAL)
+    server = Server()
+    # A full collection stops every thread, so it should not walk the modules that live for ever.
+    gc.freeze()
+    server.start_io(sys.stdin.buffer, channel.buffer)
+    # The server writes no file, so there is nothing to finish, and an analysis must not delay the end.
+    os._exit(server.exit_status)

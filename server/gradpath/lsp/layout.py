@@ -1,0 +1,84 @@
+"""Converts between gradpath's spans and the editor's URIs and ranges."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from lsprotocol import types
+
+from gradpath.lsp.documents import Buffer, Document
+from gradpath.lsp.text import Text
+from gradpath.results import Span
+from gradpath.workspace import Workspace
+
+BOM = "\ufeff"
+TOP = types.Range(types.Position(0, 0), types.Position(0, 0))
+
+
+class Layout:
+    """Where each buffer of a document lies in the text that was analysed."""
+
+    def __init__(self, buffers: Iterable[Buffer], first_lines: Iterable[int] = (1,)) -> None:
+        self._buffers = tuple(buffers)
+        self._first_lines = tuple(first_lines)
+
+    def extent(self, span: Span) -> tuple[Buffer, int, int]:
+        """The buffer that a span starts in, and its offsets there."""
+        index = max(0, bisect_right(self._first_lines, span.line) - 1)
+        buffer, first_line = self._buffers[index], self._first_lines[index]
+
+        def offset(line: int, column: int) -> int:
+            return buffer.text.offset(line - first_line, column - 1 + _hidden(buffer, line))
+
+        return buffer, offset(span.line, span.column), offset(span.end_line, span.end_column)
+
+    def location(self, span: Span) -> types.Location:
+        buffer, start, end = self.extent(span)
+        return types.Location(buffer.uri, buffer.text.range_of(start, end))
+
+    def line_and_column(self, buffer: Buffer, offset: int) -> tuple[int, int]:
+        line, column = buffer.text.line_and_column(offset)
+        line += self._first_lines[self._buffers.index(buffer)]
+        return line, column + 1 - _hidden(buffer, line)
+
+
+def _hidden(buffer: Buffer, line: int) -> int:
+    """Some editors keep the byte order mark in the text. The analysed text has none."""
+    return int(line == 1 and buffer.text.content.startswith(BOM))
+
+
+class Locator:
+    """Finds a span in any file, open or not. It reads the workspace, so only the worker may use it."""
+
+    def __init__(self, workspace: Workspace, documents: Mapping[Path, Document], encoding: str) -> None:
+        self._workspace = workspace
+        self._documents = documents
+        self._encoding = encoding
+        self._layouts: dict[Path, Layout] = {}
+
+    def document(self, path: Path) -> Document | None:
+        return self._documents.get(path)
+
+    def is_addressable(self, path: Path) -> bool:
+        """The cells of a notebook have URIs only while it is open."""
+        document = self.document(path)
+        return bool(document.buffers) if document else path.suffix.lower() != ".ipynb"
+
+    def buffers(self, path: Path) -> tuple[Buffer, ...]:
+        if document := self.document(path):
+            return document.buffers
+        return (Buffer(path.as_uri(), None, Text(self._workspace.text(path), self._encoding)),)
+
+    def layout(self, path: Path) -> Layout:
+        if path not in self._layouts:
+            document = self.document(path)
+            cells = self._workspace.source(path).cells if document and document.is_notebook else ()
+            self._layouts[path] = Layout(self.buffers(path), [cell.first_line for cell in cells] or [1])
+        return self._layouts[path]
+
+    def location(self, span: Span) -> types.Location:
+        if not self.is_addressable(span.path):
+            return types.Location(span.path.as_uri(), TOP)
+        return self.layout(span.path).location(span)

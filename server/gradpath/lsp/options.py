@@ -1,0 +1,56 @@
+"""The settings that the editor sends."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gradpath.results import HintKind
+
+SECTION = "gradpath"
+
+
+@dataclass(frozen=True)
+class Options:
+    select: tuple[str, ...] = ()
+    """Empty, like `ignore`, leaves the choice to the project's settings file."""
+    ignore: tuple[str, ...] = ()
+    environment: str = ""
+    hints: tuple[HintKind, ...] = tuple(HintKind)
+
+
+def read_options(settings: object) -> tuple[Options, list[str]]:
+    """The options, and a message for each value that was left out as wrong.
+
+    Unknown keys are not mistakes, since a client keeps its own settings in the same section.
+    """
+    if isinstance(settings, Mapping):
+        settings = settings.get(SECTION, settings)
+    # Lua cannot tell an empty table from an empty list.
+    if not settings:
+        return Options(), []
+    if not isinstance(settings, Mapping):
+        return Options(), [f"The editor's `{SECTION}` settings must be an object."]
+    mistakes: list[str] = []
+    environment = settings.get("environment") or ""
+    if not isinstance(environment, str):
+        mistakes.append(f"`{SECTION}.environment` must be a path.")
+        environment = ""
+    select, ignore = (_rules(key, settings.get(key) or [], mistakes) for key in ("select", "ignore"))
+    return Options(select, ignore, environment, _hints(settings.get("inlayHints", {}), mistakes)), mistakes
+
+
+def _rules(key: str, names: object, mistakes: list[str]) -> tuple[str, ...]:
+    if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+        return tuple(names)
+    mistakes.append(f"`{SECTION}.{key}` must be a list of rule names.")
+    return ()
+
+
+def _hints(switches: object, mistakes: list[str]) -> tuple[HintKind, ...]:
+    if switches is None or switches == []:
+        return tuple(HintKind)
+    if not isinstance(switches, Mapping) or not all(isinstance(value, bool) for value in switches.values()):
+        mistakes.append(f"`{SECTION}.inlayHints` must set `backward`, `step` and `buffer` to true or false.")
+        return tuple(HintKind)
+    return tuple(kind for kind in HintKind if switches.get(kind.value, True))

@@ -1,0 +1,97 @@
+"""Decides what is analysed next. Everything here runs on the main thread."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+
+from gradpath.lsp.documents import Document, Documents
+from gradpath.lsp.view import View
+from gradpath.lsp.worker import Snapshot, Worker, log
+
+DEBOUNCE = 0.03
+
+
+class Scheduler:
+    """Keeps a view of each open document.
+
+    Any change makes every view stale, because the project knows best what an edit left untouched and reuses it.
+    """
+
+    def __init__(
+        self, documents: Documents, worker: Worker, on_view: Callable[[View], None], on_idle: Callable[[], None]
+    ) -> None:
+        self._generation = 0
+        self._documents = documents
+        self._worker = worker
+        self._on_view = on_view
+        self._on_idle = on_idle
+        self._views: dict[str, View] = {}
+        self._last_wanted: dict[str, None] = {}
+        self._start_at = 0.0
+        self._progress = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._generation, self._documents.snapshot())
+
+    def outdates(self, snapshot: Snapshot) -> Callable[[], bool]:
+        """A test, for any thread, of whether something has changed since the snapshot."""
+        return lambda: self._generation != snapshot.generation
+
+    def last_view(self, document: Document) -> View | None:
+        return self._views.get(document.uri)
+
+    def invalidate(self, uri: str | None = None, *, delay: float = 0) -> None:
+        """Drop the analysis that is running and start again, with the document at `uri` first."""
+        self._generation += 1
+        if uri is not None:
+            self._want(uri)
+        still_open = self._documents.snapshot()
+        self._views = {uri: view for uri, view in self._views.items() if uri in still_open}
+        self._last_wanted = {uri: None for uri in self._last_wanted if uri in still_open}
+        self._start_at = asyncio.get_running_loop().time() + delay
+        self._wake_waiters()
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._catch_up())
+
+    async def fresh_view(self, uri: str) -> View | None:
+        """Wait until the view of a document or cell is up to date. None if it is not open."""
+        while document := self._documents.find(uri):
+            if self._is_fresh(document.uri):
+                return self._views[document.uri]
+            self._want(document.uri)
+            await self._progress.wait()
+        return None
+
+    def _want(self, uri: str) -> None:
+        self._last_wanted.pop(uri, None)
+        self._last_wanted[uri] = None
+
+    def _is_fresh(self, uri: str) -> bool:
+        return uri in self._views and self._views[uri].generation == self._generation
+
+    def _wake_waiters(self) -> None:
+        self._progress.set()
+        self._progress = asyncio.Event()
+
+    async def _catch_up(self) -> None:
+        while uri := next((uri for uri in reversed(self._last_wanted) if not self._is_fresh(uri)), None):
+            if (wait := self._start_at - asyncio.get_running_loop().time()) > 0:
+                await asyncio.sleep(wait)
+            else:
+                await self._analyse(uri)
+        self._on_idle()
+
+    async def _analyse(self, uri: str) -> None:
+        snapshot = self.snapshot()
+        is_outdated = self.outdates(snapshot)
+        view = await self._worker.run(self._worker.analyse, snapshot, snapshot.documents[uri], is_outdated)
+        if view is None or is_outdated():
+            return
+        self._views[uri] = view
+        self._wake_waiters()
+        try:
+            self._on_view(view)
+        except Exception:
+            log.exception("Could not publish the diagnostics of %s", uri)

@@ -1,0 +1,192 @@
+"""The protocol's messages, each handed to the session."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Future
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
+from pygls.lsp.server import LanguageServer
+
+from gradpath import __version__
+from gradpath.lsp import actions, commands, watchdog
+from gradpath.lsp.options import SECTION
+from gradpath.lsp.scheduler import DEBOUNCE
+from gradpath.lsp.session import Session
+from gradpath.lsp.worker import log
+from gradpath.results import GradpathError
+from gradpath.workspace import SETTINGS_FILES
+
+_NOTEBOOKS = types.NotebookDocumentSyncOptions(
+    [types.NotebookDocumentFilterWithCells(cells=[types.NotebookCellLanguage("python")])], save=True
+)
+_WATCHED = ("*.py", "*.ipynb", "*.yaml", "*.yml", "*.pth", ".gitignore", "pyvenv.cfg", *SETTINGS_FILES)
+_ANY_PATH = types.FileOperationRegistrationOptions(
+    [types.FileOperationFilter(types.FileOperationPattern("**"), "file")]
+)
+
+# pygls's own handlers for these keep a second copy of each text, and one future for every message ever received.
+_REPLACED = (
+    types.TEXT_DOCUMENT_DID_OPEN,
+    types.TEXT_DOCUMENT_DID_CHANGE,
+    types.TEXT_DOCUMENT_DID_CLOSE,
+    types.NOTEBOOK_DOCUMENT_DID_OPEN,
+    types.NOTEBOOK_DOCUMENT_DID_CHANGE,
+    types.NOTEBOOK_DOCUMENT_DID_CLOSE,
+    types.WORKSPACE_EXECUTE_COMMAND,
+)
+
+
+class Server(LanguageServer):
+    session: Session
+
+    def __init__(self) -> None:
+        super().__init__("gradpath", __version__, notebook_document_sync=_NOTEBOOKS)
+        self.exit_status = 1
+        for method in _REPLACED:
+            del self.protocol.fm.builtin_features[method]
+        for register in (_lifecycle, _documents, _workspace, _requests):
+            register(self)
+
+    def report_server_error(self, error: Exception, source: object) -> None:
+        """Log a failure. pygls would show a popup for each, which can mean one for every keystroke."""
+        details = error.data if isinstance(error, JsonRpcException) else None
+        log.error("%s %s", error, details or "")
+
+
+def _lifecycle(server: Server) -> None:
+    @server.feature(types.INITIALIZE)
+    def initialize(params: types.InitializeParams) -> None:
+        server.session = Session(server, params.initialization_options)
+        if params.process_id is not None:
+            watchdog.exit_with(params.process_id)
+
+    @server.feature(types.INITIALIZED)
+    def initialized(_: types.InitializedParams) -> None:
+        if server.session.is_watching:
+            watchers = [types.FileSystemWatcher(f"**/{name}") for name in _WATCHED]
+            # A folder that is moved or deleted is reported under its own name alone.
+            watchers.append(types.FileSystemWatcher("**/*", types.WatchKind.Delete))
+            options = types.DidChangeWatchedFilesRegistrationOptions(watchers)
+            registration = types.Registration("gradpath-files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
+            reply = server.client_register_capability(types.RegistrationParams([registration]))
+            reply.add_done_callback(lambda done: setattr(server.session, "is_watching", _succeeded(done)))
+
+    @server.feature(types.SHUTDOWN)
+    def shutdown(_: None) -> None:
+        server.exit_status = 0
+
+    @server.feature(types.EXIT)
+    def leave(_: None) -> None:
+        os._exit(server.exit_status)
+
+
+def _succeeded(future: Future[None]) -> bool:
+    return not future.cancelled() and future.exception() is None
+
+
+def _documents(server: Server) -> None:
+    @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+    def opened(params: types.DidOpenTextDocumentParams) -> None:
+        with server.session.editing(params.text_document.uri) as documents:
+            documents.open(params.text_document)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+    def changed(params: types.DidChangeTextDocumentParams) -> None:
+        with server.session.editing(params.text_document.uri, delay=DEBOUNCE) as documents:
+            documents.change(params)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
+    def saved(params: types.DidSaveTextDocumentParams) -> None:
+        server.session.saved(params.text_document.uri)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+    def closed(params: types.DidCloseTextDocumentParams) -> None:
+        with server.session.editing(params.text_document.uri) as documents:
+            documents.close(params.text_document.uri)
+
+    @server.feature(types.NOTEBOOK_DOCUMENT_DID_OPEN)
+    def notebook_opened(params: types.DidOpenNotebookDocumentParams) -> None:
+        with server.session.editing(params.notebook_document.uri) as documents:
+            documents.open_notebook(params)
+
+    @server.feature(types.NOTEBOOK_DOCUMENT_DID_CHANGE)
+    def notebook_changed(params: types.DidChangeNotebookDocumentParams) -> None:
+        with server.session.editing(params.notebook_document.uri, delay=DEBOUNCE) as documents:
+            documents.change_notebook(params)
+
+    @server.feature(types.NOTEBOOK_DOCUMENT_DID_SAVE)
+    def notebook_saved(params: types.DidSaveNotebookDocumentParams) -> None:
+        server.session.saved(params.notebook_document.uri)
+
+    @server.feature(types.NOTEBOOK_DOCUMENT_DID_CLOSE)
+    def notebook_closed(params: types.DidCloseNotebookDocumentParams) -> None:
+        with server.session.editing(params.notebook_document.uri) as documents:
+            documents.close(params.notebook_document.uri)
+
+
+def _workspace(server: Server) -> None:
+    @server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
+    def configured(params: types.DidChangeConfigurationParams) -> None:
+        if params.settings is not None:
+            server.session.configure(params.settings)
+        elif server.session.client_has("workspace.configuration"):
+            # Such a client only says that something changed, and expects to be asked.
+            question = types.ConfigurationParams([types.ConfigurationItem(section=SECTION)])
+            server.workspace_configuration(question, lambda answers: server.session.configure(answers[0]))
+
+    @server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
+    def folders_changed(_: types.DidChangeWorkspaceFoldersParams) -> None:
+        server.session.folders_changed()
+
+    @server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
+    def files_changed(params: types.DidChangeWatchedFilesParams) -> None:
+        server.session.disk_changed(event.uri for event in params.changes)
+
+    @server.feature(types.WORKSPACE_DID_CREATE_FILES, _ANY_PATH)
+    def files_created(params: types.CreateFilesParams) -> None:
+        server.session.disk_changed(file.uri for file in params.files)
+
+    @server.feature(types.WORKSPACE_DID_RENAME_FILES, _ANY_PATH)
+    def files_renamed(params: types.RenameFilesParams) -> None:
+        server.session.disk_changed(uri for file in params.files for uri in (file.old_uri, file.new_uri))
+
+    @server.feature(types.WORKSPACE_DID_DELETE_FILES, _ANY_PATH)
+    def files_deleted(params: types.DeleteFilesParams) -> None:
+        server.session.disk_changed(file.uri for file in params.files)
+
+
+def _requests(server: Server) -> None:
+    @server.feature(types.TEXT_DOCUMENT_HOVER)
+    def hover(params: types.HoverParams) -> types.Hover | None:
+        return server.session.hover(params.text_document.uri, params.position)
+
+    @server.feature(types.TEXT_DOCUMENT_INLAY_HINT)
+    async def hints(params: types.InlayHintParams) -> Sequence[types.InlayHint]:
+        return await server.session.hints(params.text_document.uri, params.range)
+
+    @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(code_action_kinds=actions.KINDS))
+    async def code_actions(params: types.CodeActionParams) -> Sequence[types.CodeAction]:
+        return await server.session.code_actions(params)
+
+    @server.command(commands.MAP)
+    async def gradient_map(uri: str) -> object:
+        return await server.session.gradient_map(uri)
+
+    @server.command(commands.RULE)
+    async def rule(name: str) -> object:
+        return commands.rule_page(name)
+
+    @server.feature(types.WORKSPACE_EXECUTE_COMMAND)
+    async def execute(params: types.ExecuteCommandParams) -> object:
+        command, arguments = server.protocol.fm.commands.get(params.command), params.arguments or ()
+        if command is None:
+            raise JsonRpcInvalidParams(f"There is no command `{params.command}`.")
+        if len(arguments) != 1 or not isinstance(arguments[0], str):
+            raise JsonRpcInvalidParams(f"`{params.command}` takes one string.")
+        try:
+            return await command(arguments[0])
+        except GradpathError as error:
+            raise JsonRpcInvalidParams(str(error)) from None

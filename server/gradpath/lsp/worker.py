@@ -1,0 +1,99 @@
+"""The one thread that uses the project."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import platform
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from queue import SimpleQueue
+from typing import TypeVar
+
+from gradpath import __version__
+from gradpath.api import Project
+from gradpath.lsp.documents import Document
+from gradpath.lsp.layout import Locator
+from gradpath.lsp.view import View
+from gradpath.results import Cancelled, GradpathError
+from gradpath.workspace import Workspace
+
+T = TypeVar("T")
+
+# The interpreter recurses as deeply as the user's program, and some platforms give a thread only 512 KiB.
+_STACK_SIZE = 200 * 1024 * 1024
+_BUG = f"This is a bug in gradpath {__version__} (Python {platform.python_version()}, {sys.platform})."
+
+log = logging.getLogger("gradpath")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The editor at one moment. The generation grows with every change that could alter a finding."""
+
+    generation: int
+    documents: Mapping[str, Document]
+
+
+class Worker:
+    def __init__(self, workspace: Workspace, encoding: str) -> None:
+        self.project = Project(workspace)
+        self._encoding = encoding
+        self._applied: dict[Path, Document] = {}
+        self._changes: SimpleQueue[Callable[[Workspace], None]] = SimpleQueue()
+        self._executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix="gradpath-worker")
+        usual = threading.stack_size(_STACK_SIZE)
+        self._executor.submit(lambda: None)
+        threading.stack_size(usual)
+
+    def change(self, change: Callable[[Workspace], None]) -> None:
+        """Have a change made to the workspace before the next job."""
+        self._changes.put(change)
+
+    async def run(self, job: Callable[..., T], *arguments: object) -> T:
+        """Run a job after those before it. One that is cancelled before its turn never starts."""
+        return await asyncio.wrap_future(self._executor.submit(job, *arguments))
+
+    def catch_up(self, snapshot: Snapshot, document: Document | None) -> Locator:
+        """Make the workspace match the editor. Every job starts with this."""
+        workspace = self.project.workspace
+        while not self._changes.empty():
+            self._changes.get()(workspace)
+        # Where two URIs name one file, the document being asked about supplies the text.
+        wanted = {other.path: other for other in (*snapshot.documents.values(), document) if other}
+        for path in self._applied.keys() - wanted.keys():
+            workspace.close(path)
+        for path, other in wanted.items():
+            if self._applied.get(path) is other:
+                continue
+            if other.is_notebook:
+                workspace.set_cells(path, [buffer.text.content for buffer in other.buffers])
+            else:
+                workspace.set_text(path, other.buffers[0].text.content)
+        self._applied = wanted
+        return Locator(workspace, wanted, self._encoding)
+
+    def analyse(self, snapshot: Snapshot, document: Document, cancelled: Callable[[], bool]) -> View | None:
+        """The view of a document, or None if the analysis was cancelled."""
+        try:
+            locator = self.catch_up(snapshot, document)
+            workspace = self.project.workspace
+            # People step into libraries to read them, and findings there are not theirs to mend.
+            if not document.buffers or not workspace.is_user_code(document.path):
+                return View(document, snapshot.generation)
+            workspace.settings(document.path)
+            result = self.project.check([document.path], explain=True, cancelled=cancelled)
+            for failure in result.report.failures:
+                log.error("Failed on %s (%s). %s\n%s", failure.path, failure.entry, _BUG, failure.traceback)
+            return View.of(document, snapshot.generation, result, locator)
+        except Cancelled:
+            return None
+        except GradpathError as error:
+            return View.failed(document, snapshot.generation, str(error), complaint=str(error))
+        except Exception:
+            log.exception("Failed on %s. %s", document.path, _BUG)
+            return View.failed(document, snapshot.generation, "gradpath failed. Its log has what a bug report needs.")
