@@ -2,6 +2,7 @@
 
 import gc
 import io
+import itertools
 import multiprocessing
 import os
 import random
@@ -19,6 +20,7 @@ import numpy as np
 import torch
 import torch._dynamo  # The first optimizer imports it, which would cost each fork a second.
 
+from tests.support import observer as observer_module
 from tests.support.observer import Backward, Observer, Step
 from tests.support.programs import MAIN, Place, Program, on_disk
 
@@ -44,7 +46,7 @@ class Run:
     error: str = ""
     """`Type: message`, or empty if the program finished."""
     raised_at: Place | None = None
-    """The innermost line of the program's own files in the traceback."""
+    """The program's innermost line in the traceback. For a lost saved tensor, the line that calls the backward."""
     rule: str | None = None
     """The crash rule that the error belongs to, if any."""
     output: str = ""
@@ -82,6 +84,7 @@ def run(
     *,
     entry: str = MAIN,
     args: Sequence[str] = (),
+    seed: int = 0,
     detailed: bool = True,
     fork: bool = True,
     prepare: Callable[[dict], None] | None = None,
@@ -94,7 +97,7 @@ def run(
     with on_disk(program) as root:
 
         def execute():
-            return _execute(root, entry, args, detailed, prepare)
+            return _execute(root, entry, args, seed, detailed, prepare)
 
         return _in_fork(execute) if fork and hasattr(os, "fork") else execute()
 
@@ -115,7 +118,7 @@ def _in_fork(execute):
         ours.close()
 
 
-def _execute(root, entry, args, detailed, prepare):
+def _execute(root, entry, args, seed, detailed, prepare):
     script = root / entry
     module = types.ModuleType("__main__")
     module.__file__ = str(script)
@@ -123,7 +126,7 @@ def _execute(root, entry, args, detailed, prepare):
         prepare(vars(module))
     observer = Observer(root, vars(module), detailed=detailed)
     outcome = {}
-    with _as_script(root, module, args) as output, observer.watching():
+    with _as_script(root, module, args, seed) as output, observer.watching():
         try:
             exec(compile(script.read_bytes(), script, "exec", dont_inherit=True), vars(module))
         except SystemExit as stop:
@@ -137,19 +140,21 @@ def _execute(root, entry, args, detailed, prepare):
 
 
 def _describe(error, observer):
-    frames = traceback.walk_tb(error.__traceback__)
-    places = [place for frame, line in frames if (place := observer.place(frame.f_code.co_filename, line))]
     # NumPy wraps the refusal of an attached tensor in an error of its own.
     message = f"{error} {error.__cause__ or ''}"
     if OVERWRITTEN in message:
         rule = "stale-weights" if observer.overwrote_weights(str(error)) else "saved-tensor-mutated"
     else:
         rule = next((rule for text, rule in RULE_OF_ERROR.items() if text in message), None)
+    frames = traceback.walk_tb(error.__traceback__)
+    if rule == "freed-graph" or OVERWRITTEN in message:
+        frames = itertools.takewhile(lambda entry: entry[0].f_globals is not vars(observer_module), frames)
+    places = [place for frame, line in frames if (place := observer.place(frame.f_code.co_filename, line))]
     return {"error": f"{type(error).__name__}: {error}", "raised_at": places[-1] if places else None, "rule": rule}
 
 
 @contextmanager
-def _as_script(root, module, args):
+def _as_script(root, module, args, seed):
     """Give the program a fresh interpreter's view, and take back what it changes."""
     script = Path(module.__file__)
     output = io.StringIO()
@@ -168,9 +173,9 @@ def _as_script(root, module, args):
         sys.modules["__main__"] = module
         os.chdir(root)
         torch.set_num_threads(1)
-        random.seed(0)
-        np.random.seed(0)
-        torch.default_generator.manual_seed(0)
+        random.seed(seed)
+        np.random.seed(seed)
+        torch.default_generator.manual_seed(seed)
         gc.freeze()
         yield output
 

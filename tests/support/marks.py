@@ -1,0 +1,74 @@
+"""Expectations written as comments beside the lines they speak of. `tests/cases/README.md` lists them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gradpath.catalogue import CRASH_RULES, RULES
+from gradpath.results import Finding, Severity
+from tests.support.analyse import Analysed
+from tests.support.programs import Place
+
+KINDS = ("raises", "then raises", "misses", "warns", "may warn", "cause")
+_ONE = rf"({'|'.join(KINDS)})(?:: ([a-z-]+)( \(warning\))?)?"
+COMMENT = re.compile(rf"  # ({_ONE}(?:; {_ONE})*)$")
+_ATTEMPT = re.compile(rf"#\s*({'|'.join(KINDS)})\b")
+
+
+@dataclass(frozen=True)
+class Mark:
+    place: Place
+    kind: str
+    rule: str
+    severity: Severity
+
+    def __str__(self):
+        return f"{self.kind} {self.rule} ({self.severity.value})" if self.rule else self.kind
+
+
+def split_marks(files: Mapping[str, str]) -> tuple[dict[str, str], list[Mark]]:
+    """The files without their marks, so that gradpath cannot read them, and the marks."""
+    plain, marks = {}, []
+    for name, text in files.items():
+        lines = text.split("\n")
+        for number, line in enumerate(lines, 1):
+            if comment := COMMENT.search(line):
+                lines[number - 1] = line[: comment.start()]
+                marks += [_mark(Place(name, number), *parts) for parts in re.findall(_ONE, comment[1])]
+            elif _ATTEMPT.search(line):
+                raise ValueError(f"malformed mark: {line.strip()}")
+        plain[name] = "\n".join(lines)
+    return plain, marks
+
+
+def _mark(place, kind, rule, warning):
+    allowed = ("",) if kind == "cause" else RULES if kind in ("warns", "may warn") else CRASH_RULES
+    if rule not in allowed:
+        raise ValueError(f"{place}: `{kind}` does not take {rule!r}")
+    is_error = kind in ("raises", "then raises") and not warning
+    return Mark(place, kind, rule, Severity.ERROR if is_error else Severity.WARNING)
+
+
+def _claims(mark: Mark, finding: Finding, analysed: Analysed) -> bool:
+    if mark.rule != finding.rule or mark.severity is not finding.severity:
+        return False
+    if mark.kind in ("warns", "may warn"):
+        return mark.place in analysed.touched(finding)
+    return mark.kind != "misses" and mark.place in analysed.places(finding.raises_at)
+
+
+def unmet(marks: list[Mark], analysed: Analysed) -> list[str]:
+    """Every way in which gradpath's report differs from the marks."""
+    faults = [f"gradpath failed on {failure.entry}:\n{failure.traceback}" for failure in analysed.report.failures]
+    claimed = []
+    for mark in marks:
+        findings = [finding for finding in analysed.problems if _claims(mark, finding, analysed)]
+        claimed += findings
+        if not findings and mark.kind in ("raises", "then raises", "warns"):
+            faults.append(f"missing at {mark.place}: {mark}")
+        if len(findings) > 1:
+            faults.append(f"{len(findings)} findings for one bug at {mark.place}: {mark}")
+    touched = set().union(*(analysed.touched(finding) for finding in claimed))
+    causes = [mark.place for mark in marks if mark.kind == "cause"] if claimed else []
+    faults += [f"no finding points at the cause, {cause}" for cause in causes if cause not in touched]
+    return faults + [f"unexpected {analysed.describe(f)}" for f in analysed.problems if f not in claimed]
