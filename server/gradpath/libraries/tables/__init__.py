@@ -1,0 +1,23 @@
+"""What PyTorch's operations, layers and distributions do to autograd, as measured by `python -m tools.probe`."""
+
+from gradpath.libraries.tables.arrays import array_error, array_operation, numpy_function
+from gradpath.libraries.tables.behaviour import Behaviour
+from gradpath.libraries.tables.distributions import Distribution, distribution, distribution_names
+from gradpath.libraries.tables.layers import Layer, layer, layer_names
+from gradpath.libraries.tables.operations import Operation, operation, operation_names
+
+__all__ = [
+    "Behaviour",
+    "Distribution",
+    "Layer",
+    "Operation",
+    "array_error",
+    "array_operation",
+    "distribution",
+    "distribution_names",
+    "layer",
+    "layer_names",
+    "numpy_function",
+    "operation",
+    "operation_names",
+]

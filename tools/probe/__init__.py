@@ -1,0 +1,1 @@
+"""Generates the tables of `gradpath.libraries.tables` by running PyTorch and NumPy."""
