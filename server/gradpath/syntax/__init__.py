@@ -5,8 +5,9 @@ from gradpath.syntax.edits import apply_edits
 from gradpath.syntax.limits import MAX_DEPTH, MAX_NOTEBOOK_BYTES, MAX_SOURCE_SIZE, too_large
 from gradpath.syntax.notebook import Cell, join_cells, read_notebook, split_cells, update_notebook
 from gradpath.syntax.parsing import parse, parse_cells, unreadable
-from gradpath.syntax.source import UNREAD_NAME, Problem, Source
+from gradpath.syntax.source import Problem, Source
 from gradpath.syntax.text import split_lines
+from gradpath.syntax.unread import UNREAD_NAME
 
 __all__ = [
     "MAX_DEPTH",

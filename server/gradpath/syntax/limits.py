@@ -11,8 +11,11 @@ MAX_NOTEBOOK_BYTES = 200_000_000
 MAX_DEPTH = 400
 """Nodes on a path from the module to a leaf, so that a recursive walk cannot exhaust the stack."""
 
-MAX_BROKEN_STATEMENTS = 100
+MAX_BROKEN_LINES = 500
 """Past this, the text is not a Python program that somebody is editing."""
+
+MAX_RECOVERED_LINES = 50_000
+"""The longest text that is mended line by line when it does not parse as a whole."""
 
 
 def too_large(size: int, limit: int) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,10 +11,8 @@ from typing import Any
 
 from gradpath.results import Span
 from gradpath.syntax.notebook import Cell
-from gradpath.syntax.text import code_points, line_starts, split_lines
-
-UNREAD_NAME = "__unread__"
-"""Stands for the unreadable part of a block's header, as in `if __unread__:`. Nothing defines it."""
+from gradpath.syntax.scanner import scan
+from gradpath.syntax.text import code_points, line_starts, split_lines, with_lf
 
 
 @dataclass(frozen=True)
@@ -53,18 +50,15 @@ class Source:
     @cached_property
     def comments(self) -> tuple[Span, ...]:
         """Each comment, from its `#` to the end of its line."""
-        found = re.finditer(r"#.*", "\n".join(self.lines))
-        text = "\n".join(self.lines)
-        return tuple(
-            Span(
-                self.path,
-                n := text.count("\n", 0, m.start()) + 1,
-                m.start() - text.rfind("\n", 0, m.start()),
-                n,
-                len(self.lines[n - 1]) + 1,
-            )
-            for m in found
-        )
+        found = []
+        for first_line, text in [(cell.first_line, cell.text) for cell in self.cells] or [(1, self.text)]:
+            text = with_lf(text)
+            starts = line_starts(text)
+            for start, end in scan(text).comments:
+                row = bisect_right(starts, start) - 1
+                line = first_line + row
+                found.append(Span(self.path, line, start - starts[row] + 1, line, end - starts[row] + 1))
+        return tuple(found)
 
     @cached_property
     def _line_starts(self) -> list[int]:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
+from collections.abc import Iterable
+from typing import TypedDict
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -37,3 +40,43 @@ def code_points(line: str, byte_offset: int) -> int:
 def blank(text: str) -> str:
     """Spaces that keep everything after `text` at the position that `ast` gives it."""
     return "\n".join(" " * byte_width(line) for line in text.split("\n"))
+
+
+Splice = tuple[int, int, str]
+"""The start and end of a range, and the text to put there."""
+
+
+def splice(text: str, splices: Iterable[Splice]) -> str:
+    """Apply splices. One that starts inside another is dropped."""
+    pieces: list[str] = []
+    done = 0
+    for start, end, new in sorted(splices):
+        if start >= done:
+            pieces += (text[done:start], new)
+            done = end
+    return "".join((*pieces, text[done:]))
+
+
+class Place(TypedDict):
+    """The position attributes of an `ast` node."""
+
+    lineno: int
+    col_offset: int
+    end_lineno: int
+    end_col_offset: int
+
+
+class Positions:
+    """Turns offsets into the positions that `ast` uses."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._starts = line_starts(text)
+
+    def of(self, offset: int) -> tuple[int, int]:
+        line = bisect_right(self._starts, offset)
+        return line, byte_width(self._text[self._starts[line - 1] : offset])
+
+    def place(self, start: int, end: int) -> Place:
+        (line, column), (end_line, end_column) = self.of(start), self.of(end)
+        return Place(lineno=line, col_offset=column, end_lineno=end_line, end_col_offset=end_column)

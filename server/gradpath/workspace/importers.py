@@ -36,7 +36,7 @@ def scan(text: str) -> Imports:
         if not (prefix := _BEFORE_IMPORT.fullmatch(before)):
             continue
         items = _COMMENT.sub("", match[1]).replace("\\", " ").lstrip("(").split(",")
-        names = tuple(words[0] for item in items if (words := item.split()))
+        names = tuple(item.split()[0] for item in items if item.strip())
         if prefix[1] is None:
             statements += [(0, name, ()) for name in names]
         else:

@@ -187,7 +187,7 @@ class Workspace:
         return copy
 
     def write(self, path: Path, before: str, after: str) -> None:
-        """Replace a file's text atomically. Raises `GradpathError`, and changes nothing, unless it still is `before`."""
+        """Replace a file's text atomically. Unless it still is `before`, raise `GradpathError` instead."""
         path = absolute(path)
         try:
             disk.write(path, before, after)

@@ -1,0 +1,176 @@
+"""Reads a text that Python's parser refused, losing only the statements that are broken."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+from gradpath.syntax import fstrings
+from gradpath.syntax.decoding import Unreadable
+from gradpath.syntax.limits import MAX_BROKEN_LINES, MAX_RECOVERED_LINES
+from gradpath.syntax.native import TooDeep, parse_natively
+from gradpath.syntax.scanner import Scan, logical_lines, scan, suspect_quotes
+from gradpath.syntax.statements import INVALID, PYTHON_2, Statement, judge
+from gradpath.syntax.structure import BAD_INDENT, mend
+from gradpath.syntax.text import Positions, Splice, splice
+from gradpath.syntax.unread import TOO_DEEP, UNREAD_NAME, Gap, blocks, skipped, unread_statement
+
+_CONFLICT = re.compile(r"^<{7}(?: |$)", re.MULTILINE)
+_PYTHON_3 = re.compile(r"\bprint\(|\bsuper\(\)|\) *->|\b(?:nonlocal|async|await) ")
+_FEW_LINES = 5
+
+
+def recover(text: str, *, in_notebook: bool) -> tuple[ast.Module, list[Gap]]:
+    """Raises `Unreadable` if the fault is the whole text's and not some statement's."""
+    if text.count("\n") > MAX_RECOVERED_LINES:
+        raise Unreadable(f"it is not valid Python 3.10, and at over {MAX_RECOVERED_LINES:,} lines too long to mend")
+    positions = Positions(text)
+    scanned, statements = _best_reading(text, positions, in_notebook)
+    _refuse_hopeless(scanned, statements, positions)
+    try:
+        tree = parse_natively(splice(text, _splices(scanned, statements)))
+    except SyntaxError as error:
+        raise Unreadable(TOO_DEEP if isinstance(error, TooDeep) else INVALID, error.lineno or 1) from None
+    fstrings.restore(tree, [statement.line for statement in statements if statement.is_lowered], positions)
+    _mark_unread(tree, statements, positions)
+    return tree, list(_gaps(statements, positions))
+
+
+def _best_reading(text: str, positions: Positions, in_notebook: bool) -> tuple[Scan, list[Statement]]:
+    """Triple quotes that were just typed turn every later string inside out, so try it both ways."""
+    scanned = scan(text)
+    statements = _read(scanned, positions, in_notebook)
+    faults = _count_faults(statements)
+    if faults and (suspect := suspect_quotes(scanned)) is not None:
+        other = scan(text, suspect)
+        other_statements = _read(other, positions, in_notebook)
+        if _count_left_open(other) == 1 and (_count_left_open(scanned) or _count_faults(other_statements) <= faults):
+            return other, other_statements
+    return scanned, statements
+
+
+def _count_left_open(scanned: Scan) -> int:
+    return sum(len(literal.quote) == 3 and not literal.is_closed for literal in scanned.literals)
+
+
+def _count_faults(statements: list[Statement]) -> int:
+    return sum(statement.fault is not None for statement in statements)
+
+
+def _read(scanned: Scan, positions: Positions, in_notebook: bool) -> list[Statement]:
+    statements: list[Statement] = []
+    broken = 0
+    for line in logical_lines(scanned):
+        statements += judge(line, in_notebook=in_notebook)
+        broken += statements[-1].fault is not None
+        if broken > MAX_BROKEN_LINES:
+            raise _mostly_broken(statements, positions)
+    mend(statements)
+    return statements
+
+
+def _refuse_hopeless(scanned: Scan, statements: list[Statement], positions: Positions) -> None:
+    if conflict := _CONFLICT.search(scanned.code):
+        raise Unreadable("it has an unresolved merge conflict", positions.of(conflict.start())[0])
+    old = [statement for statement in statements if statement.fault == PYTHON_2]
+    if old and len(old) > len(_PYTHON_3.findall(scanned.code)) + sum("f" in s.prefix for s in scanned.literals):
+        line = positions.of(old[0].line.start)[0]
+        raise Unreadable(f"it is Python 2 (see the statement on line {line}), and gradpath reads Python 3", line)
+    flat = [
+        header for header, following in pairwise(statements) if header.lacks_body and header.indent == following.indent
+    ]
+    if len(flat) > 1 and 2 * len(flat) > sum(statement.opens_block for statement in statements):
+        line = positions.of(flat[0].line.start)[0]
+        raise Unreadable(f"its indentation was lost (nothing is indented under line {line})", line)
+    faults = _count_faults(statements)
+    if faults >= _FEW_LINES and 2 * faults > len(statements):
+        raise _mostly_broken(statements, positions)
+
+
+def _mostly_broken(statements: list[Statement], positions: Positions) -> Unreadable:
+    first = next(statement for statement in statements if statement.fault)
+    line = positions.of(first.line.start)[0]
+    if first is statements[0] and first.fault == BAD_INDENT:
+        return Unreadable("it starts with an indented line, like a piece cut from a larger file", line)
+    return Unreadable(f"too much of it cannot be read, starting with line {line}, where {first.fault}", line)
+
+
+def _splices(scanned: Scan, statements: list[Statement]) -> Iterator[Splice]:
+    done = 0
+    for statement in statements:
+        line = statement.line
+        start = line.start - len(line.margin)
+        if "\r" in scanned.code[done:start]:
+            # A backslash on an otherwise empty line.
+            yield done, start, "\n" * scanned.text.count("\n", done, start)
+        text = statement.text
+        if statement.lacks_body:
+            text = f"{text.rstrip()} {UNREAD_NAME}{text[len(text.rstrip()) :]}"
+        margin = line.margin if statement.indent == line.indent else statement.indent
+        if (margin, text) != (line.margin, line.text):
+            yield start, line.end, margin + text
+        done = line.end
+    if "\r" in scanned.code[done:]:
+        yield done, len(scanned.text), ""
+
+
+def _mark_unread(tree: ast.Module, statements: list[Statement], positions: Positions) -> None:
+    """Turn the placeholders into unread statements, and give every changed node the extent of the user's text."""
+    changed: dict[int, Statement] = {}
+    for statement in statements:
+        if statement.text != statement.line.text or statement.lacks_body:
+            first, last = positions.of(statement.line.start)[0], positions.of(statement.line.end)[0]
+            changed.update(dict.fromkeys(range(first, last + 1), statement))
+    parents: list[Any] = [tree]
+    for parent in parents:
+        for block in blocks(parent):
+            parents += block
+            for index, node in enumerate(block):
+                line = node.pattern.lineno if isinstance(node, ast.match_case) else node.lineno
+                if owner := changed.get(line):
+                    block[index] = _marked(node, owner, positions)
+    for parent in reversed(parents):
+        if hasattr(parent, "lineno") and (inner := list(blocks(parent))):
+            last_node = inner[-1][-1].body[-1] if isinstance(parent, ast.Match) else inner[-1][-1]
+            if last_node.end_lineno in changed:
+                parent.end_lineno, parent.end_col_offset = last_node.end_lineno, last_node.end_col_offset
+
+
+def _marked(node: Any, statement: Statement, positions: Positions) -> Any:
+    line = statement.line
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Name) and node.value.id == UNREAD_NAME:
+        if statement.lacks_body:
+            return unread_statement(positions.place(line.end, line.end), "")
+        return unread_statement(positions.place(line.start, line.end), line.text)
+    if (
+        not statement.is_readable
+        and statement.word not in ("class", "match", "else", "finally")
+        and hasattr(node, "body")
+    ):
+        # The header's names, such as parameters and loop variables, are unknown in its body.
+        node.body.insert(0, unread_statement(positions.place(line.start, line.end), line.text))
+    return node
+
+
+def _gaps(statements: list[Statement], positions: Positions) -> Iterator[Gap]:
+    """One for each run of faulty lines."""
+    index = 0
+    while index < len(statements):
+        first = last = statements[index]
+        index += 1
+        if first.fault:
+            while index < len(statements) and _continues(last, statements[index]):
+                last = statements[index]
+                index += 1
+            message = f"This line is unfinished: {first.fault}." if first.is_readable else skipped(first.fault)
+            yield Gap(positions.place(first.line.start, last.line.end), message)
+        elif first.lacks_body:
+            message = "This line is unfinished: no indented block follows it."
+            yield Gap(positions.place(first.line.start, first.line.end), message)
+
+
+def _continues(before: Statement, after: Statement) -> bool:
+    return after.fault is not None and not before.is_readable and not after.is_readable
