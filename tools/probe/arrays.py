@@ -6,14 +6,13 @@ import operator
 from collections.abc import Callable
 from functools import reduce
 from itertools import product
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gradpath.libraries.tables.arrays import ARRAY_RANKS, NUMPY_SCALAR, TENSOR_RANKS, case_name
+from gradpath.libraries.tables.arrays import ARRAY_RANKS, NUMPY_SCALAR, TENSOR_RANKS, case_name, shared_start
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
@@ -105,7 +104,7 @@ def _cell(
     if not outcomes:
         return None
     verdicts, messages = zip(*outcomes, strict=True)
-    return (verdicts[0], commonprefix(messages).rstrip()) if len(set(verdicts)) == 1 else ("unknown", "")
+    return (verdicts[0], shared_start(messages)) if len(set(verdicts)) == 1 else ("unknown", "")
 
 
 def _start(error: Exception) -> str:

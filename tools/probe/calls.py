@@ -156,10 +156,14 @@ class Experiment:
                 else (tensor.long() if tensor.dtype == torch.bool else tensor.bool())
             ),
         }
+        samples = {name: self.sample.converted(convert) for name, convert in conversions.items()}
+        if any(isinstance(value, float) for value in self.sample.values):
+            whole = [2 if isinstance(value, float) else value for value in samples["retyped"].values]
+            samples["whole numbers"] = self.sample.with_values(whole)
         variants = {}
-        for name, convert in conversions.items():
+        for name, sample in samples.items():
             with suppress(Refused):
-                variant = replace(self, sample=self.sample.converted(convert)).run()
+                variant = replace(self, sample=sample).run()
                 if len(variant.outputs) == len(plain.outputs):
                     variants[name] = variant
         return variants
@@ -198,10 +202,12 @@ def _widened(
 ) -> Behaviour:
     """Make `alias` and `dtype` hold for other dtypes and layouts than the sample's."""
     # A tensor that requires grad is never an integer one.
-    possible = [trial for name, trial in variants.items() if name != "retyped" or kinds.get(0) != "g"]
+    names = ("double", "transposed") if kinds.get(0) == "g" else ("double", "transposed", "retyped")
+    possible = [variants[name] for name in names if name in variants]
     alias = behaviour.alias if all(alias_of(trial) == behaviour.alias for trial in possible) else "maybe"
     dtype = behaviour.dtype
-    if "retyped" in variants and (0 in floats or not any(behaviour.attached)):
-        others = map(category, variants["retyped"].outputs)
-        dtype = tuple(own if own == other else "same" for own, other in zip(dtype, others, strict=True))
+    for name in ("retyped", "whole numbers"):
+        if name in variants and (0 in floats or not any(behaviour.attached)):
+            others = map(category, variants[name].outputs)
+            dtype = tuple(own if own == other else "same" for own, other in zip(dtype, others, strict=True))
     return replace(behaviour, alias=alias, dtype=dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from tools.probe.calls import Sample, call
 from tools.probe.observe import tensors_in
 from tools.probe.tensors import index, real, seed
 
-MAX_SAMPLES = 8
+MAX_SAMPLES = 6
 # The first has 184 parameters to try one by one. The backward of the second cannot run twice, even when retained.
 _LEFT_OUT = ("Transformer", "LinearCrossEntropyLoss")
 
@@ -47,7 +48,9 @@ def _database_samples(info: Any) -> list[LayerSample]:
             options = {key: value for key, value in constructor.kwargs.items() if not isinstance(value, Tensor)}
             found.setdefault(repr((ranks, len(constructor.args), options)), LayerSample(constructor, inputs.args))
     samples = list(found.values())
-    return samples[:: len(samples) // MAX_SAMPLES + 1]
+    if "reduction" in inspect.signature(info.module_cls).parameters:
+        samples.insert(1, LayerSample(call(reduction="none"), samples[0].inputs))
+    return samples[:2] + samples[2 :: len(samples) // MAX_SAMPLES + 1]
 
 
 def _each(constructors: list[Sample], *inputs: Any) -> list[LayerSample]:

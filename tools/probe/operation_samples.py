@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
@@ -14,10 +16,14 @@ from torch.testing._internal.common_methods_invocations import op_db
 from tools.probe.calls import Sample, kind_of
 from tools.probe.observe import tensors_in
 from tools.probe.own_samples import ALIASES, added_samples, replacement_samples
+from tools.probe.signatures import resolve
 from tools.probe.tensors import seed
 
 # Private operations, and prototypes that training code does not call.
-_LEFT_OUT = ("_", "torch.", "jiterator", "masked.", "signal.", "sparse.", "native_", "resize", "to_sparse", "chalf")
+_LEFT_OUT = re.compile(
+    r"^(_|torch\.|jiterator|masked\.|signal\.|sparse\.|native_|resize|to_sparse|chalf)"
+    r"|(_backward|_forward|linear_cross_entropy)$"
+)
 MAX_READ = 120
 MAX_PER_OVERLOAD = 4
 
@@ -27,8 +33,8 @@ def samples_by_name() -> dict[str, list[Sample]]:
     samples: dict[str, list[Sample]] = defaultdict(list)
     aliases = dict(ALIASES)
     for info in op_db:
-        if not info.name.startswith(_LEFT_OUT) and not info.name.endswith(("_backward", "linear_cross_entropy")):
-            samples[info.name] += _varied(_database_samples(info))
+        if not _LEFT_OUT.search(info.name):
+            samples[info.name] += _varied(resolve(info.name), _database_samples(info))
             aliases.update({alias.name: info.name for alias in info.aliases if alias.name not in aliases})
     # The database calls these two with their arguments in the order of the method.
     samples["Tensor.where"], samples["Tensor.polygamma"] = samples.pop("where"), samples.pop("polygamma")
@@ -36,6 +42,10 @@ def samples_by_name() -> dict[str, list[Sample]]:
     samples.update(replacement_samples())
     for name, added in added_samples().items():
         samples[name] += added
+    for name, found in samples.items():
+        function = resolve(name)
+        if inspect.isfunction(function) and "reduction" in inspect.signature(function).parameters:
+            samples[name] = found + [Sample(each.args, {**each.kwargs, "reduction": "none"}) for each in found[:2]]
     for alias, name in aliases.items():
         if not samples[alias]:
             samples[alias] = samples[name]
@@ -61,20 +71,31 @@ def _database_samples(info: Any) -> list[Sample]:
     return found
 
 
-def _varied(samples: Iterable[Sample]) -> list[Sample]:
+def _varied(function: Callable[..., object] | None, samples: Iterable[Sample]) -> list[Sample]:
     """A few samples for each set of arguments, chosen so that each shows the most that the others do not."""
     groups: dict[str, list[Sample]] = defaultdict(list)
     for sample in samples:
         groups[repr(([kind_of(value) for value in sample.values], list(sample.kwargs)))].append(sample)
     chosen = []
     for group in groups.values():
-        traits = [_traits(sample) for sample in group]
+        traits = [_traits(sample) | _result_traits(function, sample) for sample in group]
         for _ in range(MAX_PER_OVERLOAD):
             best = max(traits, key=len)
             if best:
                 chosen.append(group[traits.index(best)])
                 traits = [each - best for each in traits]
     return chosen
+
+
+def _result_traits(function: Callable[..., object] | None, sample: Sample) -> set[str]:
+    """A sample whose result is shaped unlike its arguments is the one that refutes a shape rule."""
+    copy = sample.converted(Tensor.clone)
+    try:
+        outputs = list(tensors_in(function(*copy.args, **copy.kwargs) if function else None))
+    except Exception:
+        return set()
+    alike = [output.shape == tensor.shape for output in outputs[:1] for tensor in tensors_in(sample.values)]
+    return {f"outputs {len(outputs)}", f"result like {alike}", f"result like the first {alike[:1]}"}
 
 
 def _traits(sample: Sample) -> set[str]:

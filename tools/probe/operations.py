@@ -24,9 +24,15 @@ MAX_TRIES = 3
 
 def probe_operations() -> dict[str, Any]:
     entries = {}
+    # Many names are bound to one function, such as `conv2d` and `nn.functional.conv2d`.
+    probed: dict[object, dict[str, Any] | None] = {}
     for name, samples in sorted(samples_by_name().items()):
-        function = resolve(name)
-        if function is not None and (entry := _Prober(name, function, samples).entry()):
+        if (function := resolve(name)) is None:
+            continue
+        key = (function, *samples)
+        if key not in probed:
+            probed[key] = _Prober(name, function, samples).entry()
+        if entry := probed[key]:
             entries[name] = entry
     # A move between devices copies and a move to the same device does not, which one device cannot show.
     entries["cpu"]["rows"] = {pattern: {**row, "alias": "maybe"} for pattern, row in entries["cpu"]["rows"].items()}

@@ -108,11 +108,17 @@ def replacement_samples() -> dict[str, list[Sample]]:
         "bhqd,bhkd->bhqk": ((2, 3, 4, 5), (2, 3, 6, 5)),
         "bqhd,bkhd->bhqk": ((2, 4, 3, 5), (2, 6, 3, 5)),
         "bi,ij,bj->b": ((4, 3), (3, 5), (4, 5)),
+        "ijb,kbj,lk->bli": ((4, 3, 2), (5, 2, 3), (6, 5)),
+        "abij,jbai,biaj->a": ((2, 3, 4, 5), (5, 3, 2, 4), (3, 4, 2, 5)),
         "ij->ji": ((4, 3),),
         "ij->i": ((4, 3),),
     }
     operands = {equation: [real(*shape) for shape in shapes] for equation, shapes in equations.items()}
+    norms = [*_unary(), *_unary(2, -1), *_unary(dim=-1, keepdim=True), *_unary(1, dim=0), call(real(5), torch.inf)]
     return {
+        **dict.fromkeys(("norm", "linalg.norm", "linalg.vector_norm"), norms),
+        F + "smooth_l1_loss": [call(x, real(4, 3), beta=0.5), call(x, real(3), reduction="none", beta=2.0)],
+        F + "embedding": [call(index(5), x), call(index(5, 2), x, padding_idx=0)],
         **_operators(),
         **_conversions(),
         **_dropouts(),
@@ -154,26 +160,25 @@ def added_samples() -> dict[str, list[Sample]]:
     x = real(4, 3)
     over_dim = [*_unary(), *_unary(0), *_unary(-1, True), *_unary(dim=-1, keepdim=True)]
     spread = [*_unary(), *_unary(0), *_unary(dim=-1, keepdim=True), *_unary(dim=0, unbiased=False)]
-    norms = [*_unary(), *_unary(2, -1), *_unary(dim=-1, keepdim=True), *_unary(1, dim=0)]
     bounds = [*_unary(0.2, 0.8), *_unary(min=0.2), *_unary(max=0.8), call(x, real(3), real(2, 4, 3) + 1)]
     pairs = [call(x, real(4, 3), reduction=each) for each in ("mean", "sum", "none")] + [call(real(5), real(5))]
     losses = ("mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "kl_div", "binary_cross_entropy")
     lists = [call([x, real(4, 3)]), call([x, real(4, 3), real(4, 3)], 1), call([real(5), real(5)], dim=-1)]
     pieces = [call(real(4, 6), count, dim) for count in (1, 2, 3) for dim in (0, 1)]
     return {
-        **{name: over_dim for name in ("sum", "mean", "max", "min", "amax", "amin", "argmax", "argmin", "median")},
-        **{name: over_dim for name in ("logsumexp", "any", "all")},
-        **{name: spread for name in ("std", "var", "std_mean", "var_mean")},
-        **{name: norms for name in ("norm", "linalg.norm", "linalg.vector_norm")},
+        **dict.fromkeys(("sum", "mean", "max", "min", "amax", "amin", "argmax", "argmin", "median"), over_dim),
+        **dict.fromkeys(("logsumexp", "any", "all"), over_dim),
+        **dict.fromkeys(("std", "var", "std_mean", "var_mean"), spread),
         **{name: _binary() for name in ("mul", "div", "rsub", "maximum", "minimum", "clamp_min", "clamp_max")},
         **{F + name: pairs for name in (*losses, "binary_cross_entropy_with_logits")},
-        **{name: lists for name in ("cat", "stack")},
-        **{name: pieces for name in ("chunk", "split", "tensor_split")},
+        **dict.fromkeys(("cat", "stack"), lists),
+        **dict.fromkeys(("chunk", "split", "tensor_split"), pieces),
         **{name: [call(real(4, 3, 2), -1), call(x, (3, 4)), call(x, 2, 6)] for name in ("view", "reshape")},
         # The old spellings, which put the factor before the tensors.
         **{name: [*_binary(), call(x, 0.5, real(3)), call(x, real(3), alpha=0.5)] for name in ("add", "sub")},
         **{name: [call(x, 0.5, real(3), real(3))] for name in ("addcmul", "addcdiv")},
         "clamp": [*bounds, call(x, real(3), real(3) + 1)],
+        "index_select": [call(x, 0, index(5)), call(x, 1, index(2))],
         "lerp": [call(x, real(3), 0.5), call(x, real(3), real(3))],
         "flatten": _unary() + _unary(-1) + [call(real(2, 4, 3), 1)],
         "squeeze": [call(real(4, 1)), call(real(4, 1), -1), call(x, 1)],
@@ -182,7 +187,7 @@ def added_samples() -> dict[str, list[Sample]]:
         "multinomial": [call(x, 1), call(x, 2, True), call(real(5), num_samples=1)],
         "normal": [call(x, real(4, 3)), call(real(3), x), call(0.0, 1.0, (4, 3)), call(0.0, 1.0, size=(4, 3))],
         F + "normalize": [*_unary(dim=-1), *_unary(2, -1), call(x)],
-        F + "cross_entropy": [call(x, index(4)), call(x, real(4, 3)), call(x, index(4), reduction="none")],
+        F + "cross_entropy": [call(x, index(4)), call(x, real(4, 3)), call(x, real(4, 3), reduction="none")],
         F + "nll_loss": [call(x, index(4)), call(x, index(4), reduction="none")],
         F + "linear": [call(real(*batch, 3), real(5, 3), real(5)) for batch in ((), (4,), (2, 4))],
     }

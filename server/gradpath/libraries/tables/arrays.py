@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cache
-from os.path import commonprefix
+from itertools import takewhile
 
 from gradpath.libraries.tables import storage
 
@@ -18,6 +19,11 @@ def case_name(operator: str, tensor_left: bool, attached: bool, inplace: bool) -
     tensor = "attached" if attached else "tensor"
     left, right = (tensor, "array") if tensor_left else ("array", tensor)
     return f"{left} {'i' * inplace}{operator} {right}"
+
+
+def shared_start(messages: Iterable[str]) -> str:
+    columns = zip(*(message.split() for message in messages), strict=False)
+    return " ".join(words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns))
 
 
 @cache
@@ -66,7 +72,7 @@ def array_error(
 ) -> str:
     """How the message starts when `array_operation` raises. Empty if it does not, or if the messages differ."""
     outcomes = _outcomes(case_name(operator, tensor_left, attached, inplace), array_rank, tensor_rank)
-    return commonprefix([message for _, message in outcomes]).rstrip()
+    return shared_start(message for _, message in outcomes)
 
 
 @cache
