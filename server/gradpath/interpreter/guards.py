@@ -1,0 +1,150 @@
+"""Guards: Boolean functions of the decisions that a run could not settle.
+
+A guard is an index into a shared binary decision diagram, so equal conditions are equal integers. The lowest bit
+marks a complemented edge, which makes negation `guard ^ 1`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, Final, TypeAlias
+
+Guard: TypeAlias = int
+NEVER: Final = 0
+ALWAYS: Final = 1
+
+
+class Basis(Enum):
+    """What it takes for a decision to go one way or the other."""
+
+    DATA = auto()
+    """Data, an environment's result or a random draw: a free choice."""
+    COUNTER = auto()
+    """Arithmetic on counters and lengths. A witness has to find values for it."""
+    SETTING = auto()
+    """A setting with a known default."""
+    UNSEEN = auto()
+    """Something fixed by code or configuration that we cannot see."""
+    ASSUMED = auto()
+    """An assumption of ours, which holds where the decision is true."""
+
+
+@dataclass(eq=False, slots=True)
+class Decision:
+    basis: Basis
+    place: object = None
+    """The same object for every pass through one test in the source."""
+    note: str = ""
+    default: bool = False
+    test: tuple[str, Any, Any] | None = None
+
+
+class Logic:
+    def __init__(self) -> None:
+        self.decisions: list[Decision] = []
+        # Later decisions sit nearer the root, so narrowing a path by a new test adds one node.
+        self._nodes: list[tuple[int, Guard, Guard]] = [(-1, NEVER, NEVER)]
+        self._unique: dict[tuple[int, Guard, Guard], Guard] = {}
+        self._products: dict[int, Guard] = {}
+
+    @property
+    def work(self) -> int:
+        return len(self._products)
+
+    def decide(self, decision: Decision) -> Guard:
+        self.decisions.append(decision)
+        return self._node(len(self.decisions) - 1, NEVER, ALWAYS)
+
+    def _node(self, index: int, low: Guard, high: Guard) -> Guard:
+        if low == high:
+            return low
+        flip = low & 1
+        key = (index, low ^ flip, high ^ flip)
+        guard = self._unique.get(key)
+        if guard is None:
+            guard = self._unique[key] = len(self._nodes) << 1
+            self._nodes.append(key)
+        return guard ^ flip
+
+    def both(self, a: Guard, b: Guard) -> Guard:
+        if a > b:
+            a, b = b, a
+        if a <= ALWAYS:
+            return b if a else NEVER
+        if a == b:
+            return a
+        if a ^ 1 == b:
+            return NEVER
+        key = a << 32 | b
+        result = self._products.get(key)
+        if result is None:
+            top_a, low_a, high_a = self._nodes[a >> 1]
+            top_b, low_b, high_b = self._nodes[b >> 1]
+            flip_a, flip_b = a & 1, b & 1
+            if top_a == top_b:
+                low, high = self.both(low_a ^ flip_a, low_b ^ flip_b), self.both(high_a ^ flip_a, high_b ^ flip_b)
+            elif top_a > top_b:
+                low, high = self.both(low_a ^ flip_a, b), self.both(high_a ^ flip_a, b)
+            else:
+                low, high = self.both(a, low_b ^ flip_b), self.both(a, high_b ^ flip_b)
+            result = self._products[key] = self._node(max(top_a, top_b), low, high)
+        return result
+
+    def either(self, a: Guard, b: Guard) -> Guard:
+        return self.both(a ^ 1, b ^ 1) ^ 1
+
+    def without(self, a: Guard, b: Guard) -> Guard:
+        return self.both(a, b ^ 1)
+
+    def implies(self, a: Guard, b: Guard) -> bool:
+        return a == b or b == ALWAYS or not self.both(a, b ^ 1)
+
+    def select(self, condition: Guard, then: Guard, otherwise: Guard) -> Guard:
+        if then == otherwise:
+            return then
+        return self.either(self.both(condition, then), self.without(otherwise, condition))
+
+    def given(self, path: Guard, guard: Guard) -> Guard:
+        """`guard`, or a constant if `path` settles it."""
+        if guard <= ALWAYS or path == ALWAYS:
+            return guard
+        joint = self.both(path, guard)
+        return ALWAYS if joint == path else guard if joint else NEVER
+
+    def support(self, guard: Guard) -> list[int]:
+        """The indices of the decisions that a guard depends on, oldest first."""
+        found: set[int] = set()
+        seen = {0}
+        pending = [guard >> 1]
+        while pending:
+            node = pending.pop()
+            if node not in seen:
+                seen.add(node)
+                index, low, high = self._nodes[node]
+                found.add(index)
+                pending += (low >> 1, high >> 1)
+        return sorted(found)
+
+    def settle(self, guard: Guard, outcomes: dict[int, bool | None]) -> Guard:
+        """Fix some decisions. For None, keep only what holds whichever way that decision goes."""
+        if not outcomes:
+            return guard
+        oldest = min(outcomes)
+        done: dict[Guard, Guard] = {}
+
+        def visit(current: Guard) -> Guard:
+            index, low, high = self._nodes[current >> 1]
+            if index < oldest:
+                return current
+            if current not in done:
+                low, high = low ^ current & 1, high ^ current & 1
+                if index not in outcomes:
+                    done[current] = self._node(index, visit(low), visit(high))
+                elif outcomes[index] is None:
+                    done[current] = self.both(visit(low), visit(high))
+                else:
+                    done[current] = visit(high if outcomes[index] else low)
+            return done[current]
+
+        return visit(guard)

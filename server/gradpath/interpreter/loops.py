@@ -1,0 +1,239 @@
+"""How many passes a loop runs, and what stands in for the rest.
+
+A loop runs two exact passes, or all of them if they are cheap or walk the program's structure. If a test in it was
+settled only because a counter was still small, it skips an unknown number of passes and runs another, twice. Last,
+its counters and lists are moved on to where the whole loop would leave them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from gradpath.interpreter import lists, terms, unknowns
+from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
+from gradpath.interpreter.machine import MAX_STEPS, Break, Journal, Machine
+from gradpath.interpreter.terms import INFINITY, Number, Symbol, Term, bounds
+from gradpath.interpreter.values import Consumer, List, Part, Value, datum, is_structural
+
+_CHEAP_RANGE = 8
+_CHEAP_RANGE_STEPS = 240
+_LISTED_STEPS = 1_200
+_STRUCTURE_PASSES = 16
+_STRUCTURE_STEPS = 6_000
+_STOP_WIDENING_AT = MAX_STEPS // 4
+_STOP_REPEATING_AT = MAX_STEPS // 2
+_FEWER_PASSES = "the work limit is near, so from here on loops run fewer passes"
+
+
+class Loop:
+    """One run of a loop. A pass leaves in `vm.path` the paths that go on to the next."""
+
+    def __init__(self, vm: Machine) -> None:
+        self._vm = vm
+        self._outer = vm.journal
+        self._node = vm.node
+        self._journals: list[Journal] = []
+        self._strides: dict[Any, tuple[dict[Any, Value], Any, Value]] = {}
+        self._growth: dict[List, list[Guard]] = {}
+        self._started, self._built = vm.steps, vm.built
+        self._overwritten: dict[List, list[Value]] = {}
+
+    @property
+    def has_run(self) -> bool:
+        return bool(self._journals)
+
+    def run_pass(self, action: Callable[[], None]) -> None:
+        vm = self._vm
+        if vm.path:
+            vm.step()
+            started = vm.tick()
+            journal = vm.journal = Journal()
+            action()
+            vm.journal = self._outer
+            self._journals.append(journal)
+            if vm.path:
+                self._measure(journal, started)
+            self._pass_up(journal)
+
+    def _pass_up(self, journal: Journal) -> None:
+        for items, values in journal.overwritten.items():
+            self._overwritten.setdefault(items, []).extend(values)
+        outer = self._outer
+        if outer is not None:
+            for key, change in journal.numbers.items():
+                outer.numbers.setdefault(key, change)
+            for items, guards in journal.appended.items():
+                outer.appended.setdefault(items, []).extend(guards)
+            outer.tests.update(journal.tests)
+            outer.lookups.update(journal.lookups)
+
+    def _measure(self, journal: Journal, started: int) -> None:
+        """Note how far the pass moved each number: a whole step, "up" for some growth, or None if we cannot tell.
+
+        A reset on some paths only, as in `if n == 4: n = 0`, leaves the pace of earlier passes in force.
+        """
+        strides = {}
+        for key, (slots, name, older) in journal.numbers.items():
+            before, after = self._number(older), self._number(slots.get(name))
+            earlier = self._strides[key][2] if key in self._strides else None
+            if isinstance(before, (int, Term)) and isinstance(after, (int, Term)):
+                stride: Value = terms.difference(after, before)
+                if stride is None:
+                    stride = "up" if terms.grows(after, before) else earlier if isinstance(after, Term) else None
+                elif stride and earlier and stride != earlier and isinstance(after, int):
+                    stride = "up" if stride > 0 else None
+                strides[key] = (slots, name, stride)
+            elif type(after) is float and before != after:
+                strides[key] = (slots, name, None)
+        self._strides = strides
+        self._growth = {
+            items: self._growth.get(items, guards) if NEVER in guards else guards
+            for items, guards in journal.appended.items()
+            if items.time < started
+        }
+
+    def _number(self, content: Value) -> Value:
+        value = self._vm.read(content)
+        arms = getattr(value, "arms", None)
+        if arms and len(arms) == 2 and type(arms[0][1]) is int and type(arms[1][1]) is int:
+            return self._vm.numbers.pick(arms[0][0], arms[0][1], arms[1][1])
+        return None if type(value) is bool else value
+
+    def _varies(self, field: str) -> bool:
+        if len(self._journals) < 2:
+            return bool(self._journals and any(getattr(self._journals[-1], field).values()))
+        earlier, last = getattr(self._journals[-2], field), getattr(self._journals[-1], field)
+        return any(seen is not None and earlier.get(place) != seen for place, seen in last.items())
+
+    def wants_widening(self) -> bool:
+        if not self._varies("tests"):
+            return False
+        if self._vm.steps > _STOP_WIDENING_AT:
+            self._cut_short()
+            return False
+        return True
+
+    def may_repeat(self) -> bool:
+        if self._vm.steps > _STOP_REPEATING_AT and self._journals:
+            self._cut_short()
+            return False
+        return True
+
+    def _cut_short(self) -> None:
+        vm = self._vm
+        if any(reason == _FEWER_PASSES for _, reason in vm.shortfalls.values()):
+            vm.breaks.append(Break(vm.tick(), ""))
+        else:
+            vm.node = self._node
+            vm.fall_short(_FEWER_PASSES)
+
+    def runs_on(self, part: Part, done: int, element: Value) -> bool:
+        """Whether the next pass should be an exact one too."""
+        if len(self._journals) < 2:
+            return self.may_repeat()
+        spent = self._vm.steps - self._started
+        if part.listed and (spent < _LISTED_STEPS or (is_structural(element) and spent < _STRUCTURE_STEPS * 4)):
+            return True
+        if not isinstance(part.size, int):
+            return False
+        if self._vm.built > self._built or self._varies("lookups"):
+            return part.size <= _STRUCTURE_PASSES and spent < _STRUCTURE_STEPS
+        if part.size - done <= 2 and self.wants_widening():
+            return True
+        return part.size <= _CHEAP_RANGE and spent * part.size <= _CHEAP_RANGE_STEPS * max(done, 1)
+
+    def skip(self, passes: Number) -> None:
+        """Move counters and lists on, as if more passes like the last had run."""
+        vm = self._vm
+        if not self._journals or not vm.path or passes == 0:
+            return
+        for slots, name, stride in self._strides.values():
+            value = self._number(slots.get(name))
+            if stride == 0 or not isinstance(value, (int, float, Term)):
+                continue
+            if isinstance(value, float):
+                moved: Value = datum()
+            elif isinstance(stride, int):
+                moved = vm.numbers.add(value, vm.numbers.apply("mul", passes, stride))
+            elif stride == "up":
+                moved = vm.numbers.add(value, vm.numbers.symbol(0))
+            else:
+                moved = vm.numbers.symbol(0 if bounds(value)[0] >= 0 else -INFINITY)
+            vm.write(slots, name, moved, ALWAYS)
+        for items, guards in self._growth.items():
+            lists.skip_passes(vm, items, guards, passes)
+            if self._outer is not None and NEVER not in guards:
+                # For the outer loop, the list now grows by an amount that its entries alone do not show.
+                self._outer.appended[items].append(lists.SOME_MORE)
+        for items, values in self._overwritten.items():
+            lists.forget_others(vm, items, values)
+        self._overwritten = {}
+
+    def skip_some(self, limit: Number | None) -> Symbol:
+        gap = self._vm.numbers.symbol(0, INFINITY if limit is None else max(bounds(limit)[1], 0))
+        gap.skips, gap.limit = True, limit
+        self.skip(gap)
+        return gap
+
+
+def over_parts(vm: Machine, parts: Sequence[Part], body: Consumer) -> None:
+    loop = Loop(vm)
+    for part in parts:
+        outside = vm.logic.without(vm.path, part.guard)
+        vm.path = vm.logic.both(vm.path, part.guard)
+        ended = _over_part(vm, loop, part, body) if vm.path else NEVER
+        vm.path = vm.logic.either(vm.logic.either(vm.path, outside), ended)
+
+
+def _over_part(vm: Machine, loop: Loop, part: Part, body: Consumer) -> Guard:
+    """Run one part, and return the paths on which it turned out to be shorter."""
+    numbers = vm.numbers
+    repeats = unknowns.assume_repeats(part.size)
+    ended = NEVER
+    done = 0
+    element: Value = None
+    while vm.path and done < bounds(part.size)[1] and not (part.filler and loop.has_run):
+        if part.listed:
+            element = part.at(done)
+        if not loop.runs_on(part, done, element):
+            break
+        if not repeats:
+            more = numbers.less(done, part.size)
+            ended = vm.logic.either(ended, vm.logic.without(vm.path, more))
+            vm.path = vm.logic.both(vm.path, more)
+        loop.run_pass(partial(_visit, body, part, done))
+        done += 1
+    left = numbers.subtract(part.size, done)
+    if not vm.path or bounds(left)[1] <= 0:
+        return ended
+    if bounds(left)[1] >= 2 and loop.wants_widening():
+        position: Number = done
+        for reserved in (2, 1):
+            gap = loop.skip_some(numbers.subtract(numbers.subtract(part.size, position), reserved))
+            position = numbers.add(position, gap)
+            loop.run_pass(partial(_visit, body, part, position))
+            position = numbers.add(position, 1)
+        left = numbers.subtract(part.size, position)
+        gap.trailing, gap.finished_at = left, vm.tick()
+    loop.skip(numbers.apply("max", left, 0))
+    return ended
+
+
+def _visit(body: Consumer, part: Part, position: Number) -> None:
+    body(part.at(position))
+
+
+def while_true(vm: Machine, one_pass: Callable[[], None]) -> None:
+    """Run a loop whose passes end it themselves."""
+    loop = Loop(vm)
+    for _ in range(2):
+        if loop.may_repeat():
+            loop.run_pass(one_pass)
+    if vm.path and loop.wants_widening():
+        for _ in range(2):
+            loop.skip_some(None)
+            loop.run_pass(one_pass)
+    if vm.path:
+        loop.skip(vm.numbers.symbol(0))

@@ -1,0 +1,354 @@
+"""The state of one run: the current path, guarded reads and writes, and the budgets."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from gradpath.interpreter.frames import Frame, Module, Site
+from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic
+from gradpath.interpreter.terms import Arithmetic, Term
+from gradpath.interpreter.values import (
+    ABSENT,
+    CONSTANTS,
+    MAX_NAMES,
+    Arguments,
+    Bound,
+    Choice,
+    Dict,
+    Guarded,
+    Holder,
+    Instance,
+    List,
+    Model,
+    Truth,
+    Unknown,
+    Value,
+    boolean,
+    datum,
+    sources_of,
+)
+from gradpath.results import Cancelled
+from gradpath.workspace import ModuleLocation, Workspace
+
+MAX_STEPS = 400_000
+MAX_LOGIC = 2_500_000
+MAX_ARMS = 8
+_NUMBERS = frozenset({int, float, Term})
+
+
+class Host(Protocol):
+    """What the libraries give the interpreter."""
+
+    def library(self, dotted: str, guess: bool = True) -> Value:
+        """The model of a module or of something in one, or ABSENT. With `guess`, a module's default applies."""
+
+    def isolated(self, action: Callable[[], None]) -> None:
+        """Run an action with the libraries' modes as they are when a program starts."""
+
+    def call_unknown(self, callee: Unknown, arguments: Arguments) -> Value: ...
+
+    @property
+    def activity(self) -> int:
+        """A count that grows whenever something happens whose timing matters."""
+
+
+class OutOfBudget(Exception):
+    pass
+
+
+class Layered:
+    """The content of a slot that was written under a guard. Reads turn it into a value."""
+
+    __slots__ = ("guard", "older", "seen", "seen_on", "value")
+
+    def __init__(self, guard: Guard, value: Value, older: Value) -> None:
+        self.guard, self.value, self.older = guard, value, older
+        self.seen_on: Guard = NEVER
+        self.seen: Value = None
+
+
+@dataclass(slots=True)
+class Journal:
+    """What one pass of a loop did to numbers and lists, and which tests of numbers it made."""
+
+    numbers: dict[tuple[int, Any], tuple[dict[Any, Value], Any, Value]] = field(default_factory=dict)
+    appended: dict[List, list[Guard]] = field(default_factory=dict)
+    overwritten: dict[List, list[Value]] = field(default_factory=dict)
+    tests: dict[ast.AST, tuple[Any, ...] | None] = field(default_factory=dict)
+    """The operands of each test that was settled, or None if it went both ways."""
+    lookups: dict[ast.AST, Value] = field(default_factory=dict)
+    """The part of the program's structure that each subscript gave."""
+
+
+class Break(NamedTuple):
+    """A point across which the run may differ from a real one."""
+
+    time: int
+    assumption: str
+    """Empty if nothing may be concluded across it."""
+
+
+@dataclass(eq=False)
+class Handler:
+    """An active `try`, with what has been raised into each of its clauses."""
+
+    types: list[Value]
+    caught: list[tuple[int, Guard, Value]] = field(default_factory=list)
+
+
+class Machine:
+    host: Host
+    frame: Frame
+    node: ast.AST
+
+    def __init__(self, workspace: Workspace, cancelled: Callable[[], bool] | None = None) -> None:
+        self.workspace = workspace
+        self.logic = Logic()
+        self.numbers = Arithmetic(self.logic)
+        self.path: Guard = ALWAYS
+        self.gone: Guard = NEVER
+        """The paths that are unwinding to a handler, or out of a generator."""
+        self.excluded: list[Guard] = []
+        """Paths that ended in an uncaught exception. They are run on, as that keeps guards small, and never reported."""
+        self.handlers: list[Handler] = []
+        self.journal: Journal | None = None
+        self.modules: dict[Path, Module] = {}
+        self.search: list[Path] = []
+        self.lookups: dict[tuple[str, Path, int, tuple[Path, ...]], ModuleLocation | None] = {}
+        """What each import resolved to. The run is out of date once one resolves differently."""
+        self.clock = 0
+        self.steps = 0
+        self.built = 0
+        """How many parts of the program's structure have been created."""
+        self.breaks: list[Break] = []
+        self.shortfalls: dict[ast.AST, tuple[Site, str]] = {}
+        self.entered: set[ast.AST] = set()
+        self.observed: dict[ast.AST, list[tuple[Site, Value, tuple[Any, ...]]]] | None = None
+        """If kept: what each expression of the user's evaluated to, with its provenance at that moment."""
+        self.answers: dict[tuple[Any, ...], Any] = {}
+        self._cancelled = cancelled
+
+    def site(self) -> Site:
+        return Site(self.node, self.frame)
+
+    def tick(self) -> int:
+        self.clock += 1
+        return self.clock
+
+    def step(self) -> None:
+        self.steps += 1
+        if not self.steps & 63:
+            if self._cancelled is not None and self._cancelled():
+                raise Cancelled
+            if self.steps > MAX_STEPS or self.logic.work > MAX_LOGIC:
+                raise OutOfBudget
+
+    def fall_short(self, reason: str) -> Unknown:
+        """Record that a budget ran out here."""
+        site = self.site().user()
+        self.shortfalls.setdefault(site.node, (site, reason))
+        self.breaks.append(Break(self.tick(), ""))
+        return Unknown(reason)
+
+    def decide(self, basis: Basis, note: str = "", default: bool = False) -> Guard:
+        if basis is Basis.UNSEEN and not note:
+            note = f"`{self.site().text}` goes the way that leads here"
+        return self.logic.decide(Decision(basis, self.node, note, default))
+
+    def settled(self, guard: Guard) -> Guard:
+        return guard if guard <= ALWAYS else self.logic.given(self.path, guard)
+
+    def under(self, guard: Guard, action: Callable[[], Value]) -> Value:
+        """Run `action` where `guard` holds. Gives ABSENT if that is nowhere."""
+        if guard == ALWAYS:
+            return action()
+        before, gone = self.path, self.gone
+        self.path = self.logic.both(before, guard)
+        result = action() if self.path else ABSENT
+        self.path = before if self.gone == gone else self.logic.without(before, self.gone)
+        return result
+
+    def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
+        """Apply `action` to a value, or to each arm of a choice under that arm's guard."""
+        if type(value) is not Choice:
+            return action(value)
+        results = []
+        node = self.node
+        for guard, arm in value.arms:
+            self.node = node
+            result = self.under(guard, lambda arm=arm: action(arm))  # type: ignore[misc]
+            if result is not ABSENT:
+                results.append((guard, result))
+        return self.merge(results)
+
+    def select(self, guard: Guard, then: Value, otherwise: Value) -> Value:
+        return self.merge([(guard, then), (guard ^ 1, otherwise)])
+
+    def merge(self, arms: list[tuple[Guard, Value]]) -> Value:
+        """One value for several that hold under guards which exclude each other."""
+        logic = self.logic
+        distinct: dict[Any, tuple[Guard, Value]] = {}
+        for outer, held in arms:
+            for inner, value in held.arms if type(held) is Choice else ((ALWAYS, held),):
+                guard = logic.both(outer, inner)
+                if logic.both(guard, self.path):
+                    key = (type(value), value) if type(value) in CONSTANTS else id(value)
+                    distinct[key] = (logic.either(distinct[key][0], guard) if key in distinct else guard, value)
+        if len(distinct) <= 1:
+            return next(iter(distinct.values()))[1] if distinct else Unknown()
+        return self._join(list(distinct.values()))
+
+    def _join(self, arms: list[tuple[Guard, Value]]) -> Value:
+        logic = self.logic
+        kinds = {type(value) for _, value in arms}
+        first = arms[0][1]
+        if kinds <= {bool, Truth}:
+            true = NEVER
+            for guard, value in arms:
+                true = logic.either(true, logic.both(guard, value.guard if type(value) is Truth else int(value)))
+            return boolean(self.settled(true))
+        if kinds <= {int, Term} and (Term in kinds or len(arms) > 2):
+            number = arms[-1][1]
+            for guard, value in reversed(arms[:-1]):
+                number = self.numbers.pick(guard, value, number)
+            return number
+        if len(arms) > 2 and all(type(v) in _NUMBERS or (type(v) is Unknown and v.plain) for _, v in arms):
+            return datum(sources_of([value for _, value in arms]))
+        if len(kinds) == 1 and isinstance(first, Model):
+            joined = first.join(self, arms)
+            if joined is not ABSENT:
+                return joined
+        if kinds == {List} and all(v.kind == "tuple" and v.plain and v.cls is first.cls for _, v in arms):
+            if len({len(value.entries) for _, value in arms}) == 1:
+                columns = range(len(first.entries))
+                joined = List(self, [self.merge([(g, v.entries[i]) for g, v in arms]) for i in columns], "tuple", True)
+                joined.cls = first.cls
+                return joined
+        elif len(kinds) > 1 and len(arms) > 2:
+            arms = self._join_alike(arms)
+        if len(arms) > MAX_ARMS:
+            rest = NEVER
+            for guard, value in arms[MAX_ARMS - 1 :]:
+                rest = logic.either(rest, guard)
+                self.escape(value)
+            arms = [*arms[: MAX_ARMS - 1], (rest, Unknown("it can be too many different things"))]
+        return Choice(arms)
+
+    def _join_alike(self, arms: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
+        groups: dict[type, list[tuple[Guard, Value]]] = {}
+        for arm in arms:
+            groups.setdefault(type(arm[1]), []).append(arm)
+        joined = []
+        for group in groups.values():
+            value = self._join(group) if len(group) > 1 else Choice(group)
+            anywhere = NEVER
+            for guard, _ in group:
+                anywhere = self.logic.either(anywhere, guard)
+            joined += value.arms if type(value) is Choice else [(anywhere, value)]
+        return joined
+
+    def read(self, content: Value) -> Value:
+        """The value that a slot's content has on the current path."""
+        kind = type(content)
+        if kind is Layered:
+            if content.guard == self.path and type(content.value) is not Choice:
+                return content.value
+            if content.seen_on != self.path or not self.path:
+                content.seen, content.seen_on = self._flatten(content), self.path
+            return content.seen
+        return self.merge(content.arms) if kind is Choice else content
+
+    def _flatten(self, content: Value) -> Value:
+        logic = self.logic
+        arms = []
+        left = self.path
+        while type(content) is Layered:
+            here = logic.both(left, content.guard)
+            if here == left:
+                content = content.value
+                break
+            if here:
+                arms.append((here, content.value))
+                left = logic.without(left, content.guard)
+            content = content.older
+        if not arms and type(content) is not Choice:
+            return content
+        return self.merge([*arms, (left, content)])
+
+    def write(self, slots: dict[Any, Value], key: Any, value: Value, born: Guard, fallback: Value = ABSENT) -> None:
+        """Set a slot on the current path. An empty slot is set on every path, unless `fallback` is its content."""
+        older = slots.get(key, fallback)
+        if older is ABSENT and key not in slots:
+            slots[key] = value
+            return
+        if self.journal is not None and (type(value) in _NUMBERS or type(value) is Choice):
+            self.journal.numbers.setdefault((id(slots), key), (slots, key, older))
+        path = self.path
+        if path == born or self.logic.implies(born, path):
+            slots[key] = value
+        elif path:
+            while type(older) is Layered and self.logic.implies(older.guard, path):
+                older = older.older
+            slots[key] = value if older is value else Layered(path, value, older)
+
+    def note_test(self, *operands: Any) -> None:
+        """Tell the enclosing loops that this test was settled by these numbers or, given none, was not settled."""
+        if self.journal is not None:
+            self.journal.tests[self.node] = operands or None
+
+    def note_store(self, value: Value, holder: Value, depth: int = 2) -> None:
+        kind = type(value)
+        if kind in CONSTANTS:
+            return
+        if isinstance(value, Model):
+            value.stored(self, holder)
+        elif kind is Choice:
+            for _, arm in value.arms:
+                self.note_store(arm, holder, depth)
+        elif isinstance(value, Holder):
+            if depth == 2 and len(value.names) < MAX_NAMES and not isinstance(self.node, ast.Call):
+                value.names += (self.site(),)
+            if holder is not None and depth and not (type(value) is Instance and value.structural):
+                for inner in self.contents(value)[:12]:
+                    self.note_store(inner, holder, depth - 1)
+
+    def contents(self, value: Value) -> list[Value]:
+        """What a value holds directly, on any path."""
+        kind = type(value)
+        if kind is List:
+            return [entry.value if type(entry) is Guarded else entry for entry in value.entries]
+        if kind is Choice:
+            return [arm for _, arm in value.arms]
+        if kind is Bound:
+            return [value.receiver]
+        if kind is Dict:
+            return [self.read(content) for content in value.slots.values()]
+        if kind is Instance:
+            return [value.payload, *(self.read(content) for content in value.attrs.values())]
+        return []
+
+    def escape(self, value: Value, depth: int = 5) -> None:
+        """Note that code which we cannot see may do anything with a value."""
+        if type(value) in CONSTANTS:
+            return
+        if isinstance(value, Model):
+            value.escape(self)
+            return
+        if isinstance(value, Holder):
+            if value.escaped and (depth < 5 or type(value) is Instance):
+                return
+            value.escaped = True
+        if depth:
+            for inner in self.contents(value):
+                self.escape(inner, depth - 1)
+
+    def observe(self, node: ast.AST, value: Value) -> None:
+        if self.observed is not None and type(value) not in CONSTANTS and self.frame.module.is_user_code and self.path:
+            seen = self.observed.setdefault(node, [])
+            if len(seen) >= 12:
+                del seen[6]
+            seen.append((Site(node, self.frame), value, sources_of([value]) if type(value) is not List else ()))

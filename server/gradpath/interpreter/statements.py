@@ -1,0 +1,314 @@
+"""Runs statements. One that ends a path, such as `return`, sets `vm.path` to NEVER."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from gradpath.interpreter import (
+    attributes,
+    calls,
+    classes,
+    expressions,
+    imports,
+    iteration,
+    loops,
+    methods,
+    operators,
+    patterns,
+    scopes,
+)
+from gradpath.interpreter.frames import Exits
+from gradpath.interpreter.guards import NEVER, Guard
+from gradpath.interpreter.machine import Break, Handler, Machine
+from gradpath.interpreter.values import ABSENT, Choice, Class, Consumer, Instance, Model, Unknown, Value
+
+
+def run(vm: Machine, body: Sequence[ast.stmt]) -> None:
+    for statement in body:
+        if not vm.path:
+            return
+        vm.step()
+        handler = _HANDLERS.get(type(statement))
+        if handler is not None:
+            handler(vm, statement)
+
+
+def _expression(vm: Machine, node: ast.Expr) -> None:
+    if type(node.value) is not ast.Constant:
+        expressions.evaluate(vm, node.value)
+    elif getattr(node, "unread", False):
+        # A half-typed statement may be the one that detaches, clears or steps.
+        vm.breaks.append(Break(vm.tick(), "the statement that could not be read changes nothing"))
+        for name in getattr(node, "names", ()):
+            vm.escape(scopes.load(vm, name))
+
+
+def _assign(vm: Machine, node: ast.Assign) -> None:
+    value = expressions.evaluate(vm, node.value)
+    for target in node.targets:
+        scopes.assign(vm, target, value)
+
+
+def _annotated(vm: Machine, node: ast.AnnAssign) -> None:
+    if node.value is not None:
+        scopes.assign(vm, node.target, expressions.evaluate(vm, node.value))
+
+
+def _augmented(vm: Machine, node: ast.AugAssign) -> None:
+    target = node.target
+    owner = None if isinstance(target, ast.Name) else expressions.evaluate(vm, target.value)
+    key = expressions.evaluate(vm, target.slice) if isinstance(target, ast.Subscript) else None
+    vm.node = target
+    if isinstance(target, ast.Name):
+        old = scopes.load(vm, target.id)
+    elif isinstance(target, ast.Attribute):
+        old = attributes.get(vm, owner, target.attr)
+    else:
+        old = operators.subscript(vm, owner, key)
+    operand = expressions.evaluate(vm, node.value)
+    vm.node = node
+    new = operators.binary(vm, expressions.OPERATORS[type(node.op)], old, operand, inplace=True)
+    if isinstance(target, ast.Name):
+        scopes.assign(vm, target, new)
+        return
+    vm.node = target
+    if isinstance(target, ast.Attribute):
+        attributes.assign(vm, owner, target.attr, new)
+    else:
+        operators.set_subscript(vm, owner, key, new)
+    vm.observe(target, new)
+
+
+def _delete(vm: Machine, node: ast.Delete) -> None:
+    for target in node.targets:
+        if not isinstance(target, ast.Name):
+            scopes.assign(vm, target, ABSENT)
+
+
+def _if(vm: Machine, node: ast.If) -> None:
+    guard = expressions.test(vm, node.test)
+    if guard <= 1:
+        run(vm, node.body if guard else node.orelse)
+        return
+    before = vm.path
+    after = NEVER
+    for arm, body in ((guard, node.body), (guard ^ 1, node.orelse)):
+        entry = vm.path = vm.logic.both(before, arm)
+        gone = vm.gone
+        run(vm, body)
+        # An arm that only raises is excluded anyway. Running on with it keeps the path as simple as before.
+        aborted = len(body) == 1 and isinstance(body[0], ast.Raise) and vm.gone == gone
+        after = vm.logic.either(after, entry if aborted else vm.path)
+    vm.path = after
+
+
+def _loop_pass(vm: Machine, exits: Exits, body: Sequence[ast.stmt]) -> None:
+    frame = vm.frame
+    outer, frame.exits = frame.exits, exits
+    run(vm, body)
+    vm.path, exits.continued = vm.logic.either(vm.path, exits.continued), NEVER
+    frame.exits = outer
+
+
+def _for(vm: Machine, node: ast.For | ast.AsyncFor) -> None:
+    iterable = expressions.evaluate(vm, node.iter)
+    exits = Exits()
+
+    def body(element: Value) -> None:
+        scopes.assign(vm, node.target, element)
+        _loop_pass(vm, exits, node.body)
+
+    vm.node = node.iter
+    iteration.for_each(vm, iterable, body)
+    run(vm, node.orelse)
+    vm.path = vm.logic.either(vm.path, exits.broken)
+
+
+def _while(vm: Machine, node: ast.While) -> None:
+    exits = Exits()
+    finished = NEVER
+
+    def one_pass() -> None:
+        nonlocal finished
+        guard = expressions.test(vm, node.test)
+        finished = vm.logic.either(finished, vm.logic.without(vm.path, guard))
+        vm.path = vm.logic.both(vm.path, guard)
+        _loop_pass(vm, exits, node.body)
+
+    vm.node = node.test
+    before, returns = vm.path, len(vm.frame.returns)
+    loops.while_true(vm, one_pass)
+    if isinstance(node.test, ast.Constant) and vm.path != before and vm.path:
+        # A real run leaves `while True` by one of its exits only.
+        vm.excluded.append(vm.path)
+        if len(vm.frame.returns) > returns and not exits.broken:
+            vm.path = NEVER
+    vm.path = vm.logic.either(vm.path, finished)
+    run(vm, node.orelse)
+    vm.path = vm.logic.either(vm.path, exits.broken)
+
+
+def _leave_pass(vm: Machine, node: ast.Break | ast.Continue) -> None:
+    exits = vm.frame.exits
+    if exits is not None:
+        if isinstance(node, ast.Break):
+            exits.broken = vm.logic.either(exits.broken, vm.path)
+        else:
+            exits.continued = vm.logic.either(exits.continued, vm.path)
+        vm.path = NEVER
+
+
+def _return(vm: Machine, node: ast.Return) -> None:
+    value = node.value and expressions.evaluate(vm, node.value)
+    if vm.path:
+        vm.frame.returns.append((vm.path, value))
+    vm.path = NEVER
+
+
+def within(vm: Machine, manager: Value, body: Consumer) -> None:
+    """Run `body` inside a context manager. It leaves in `vm.path` the paths that reach its end."""
+    entry = vm.path
+    end = NEVER
+
+    def enclosed(value: Value) -> None:
+        nonlocal end
+        start = vm.path
+        body(value)
+        end = vm.logic.either(end, vm.path)
+        vm.path = start  # The manager exits on the paths that returned or raised too.
+
+    if type(manager) is Choice:
+        for guard, arm in manager.arms:
+            vm.path = vm.logic.both(entry, guard)
+            if vm.path:
+                within(vm, arm, body)
+                end = vm.logic.either(end, vm.path)
+    elif isinstance(manager, Model):
+        manager.within(vm, enclosed)
+    elif type(manager) is Instance and manager.cls.find("__enter__") is not ABSENT:
+        enclosed(calls.call_method(vm, manager, "__enter__"))
+        calls.call_method(vm, manager, "__exit__", None, None, None)
+    else:
+        enclosed(Unknown(manager.label if type(manager) is Unknown else ""))
+    vm.path = end
+
+
+def _with(vm: Machine, node: ast.With | ast.AsyncWith, position: int = 0) -> None:
+    if position == len(node.items):
+        run(vm, node.body)
+        return
+    item = node.items[position]
+    manager = expressions.evaluate(vm, item.context_expr)
+
+    def body(value: Value) -> None:
+        if item.optional_vars is not None:
+            scopes.assign(vm, item.optional_vars, value)
+        _with(vm, node, position + 1)
+
+    vm.node = item.context_expr
+    within(vm, manager, body)
+
+
+def catching(vm: Machine, exception: Value) -> tuple[Handler, int] | None:
+    """The innermost clause that would catch an exception."""
+    for handler in reversed(vm.handlers):
+        for index, types in enumerate(handler.types):
+            if types is None or methods.is_instance(vm, exception, types) == 1:
+                return handler, index
+    return None
+
+
+def throw(vm: Machine, exception: Value) -> None:
+    found = catching(vm, exception)
+    if found is not None:
+        found[0].caught.append((found[1], vm.path, exception))
+        vm.gone = vm.logic.either(vm.gone, vm.path)
+    elif vm.path != vm.frame.born:
+        vm.excluded.append(vm.path)
+    # A raise that nothing guards may come from our own blind spot, such as an abstract method. The caller goes on.
+    vm.path = NEVER
+
+
+def _raise(vm: Machine, node: ast.Raise) -> None:
+    kind = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
+    exception = kind and expressions.evaluate(vm, kind)
+    vm.node = node
+    throw(vm, Instance(vm, exception) if type(exception) is Class else exception)
+
+
+def _try(vm: Machine, node: ast.Try) -> None:
+    entry, outer = vm.path, vm.handlers
+    handler = Handler([clause.type and expressions.evaluate(vm, clause.type) for clause in node.handlers])
+    vm.handlers = [*outer, handler]
+    run(vm, node.body)
+    vm.handlers = outer
+    run(vm, node.orelse)
+    end: Guard = vm.path
+    for index, guard, exception in handler.caught:
+        vm.path, vm.gone = guard, vm.logic.without(vm.gone, guard)
+        clause = node.handlers[index]
+        if clause.name:
+            scopes.store(vm, clause.name, exception)
+        run(vm, clause.body)
+        end = vm.logic.either(end, vm.path)
+    if node.finalbody:
+        vm.path = entry
+        run(vm, node.finalbody)
+        end = vm.logic.both(end, vm.path)
+    vm.path = end
+
+
+def _match(vm: Machine, node: ast.Match) -> None:
+    subject = expressions.evaluate(vm, node.subject)
+    left, end = vm.path, NEVER
+    for case in node.cases:
+        vm.path = left
+        vm.path = vm.logic.both(left, patterns.match(vm, case.pattern, vm.read(subject)))
+        if vm.path and case.guard is not None:
+            vm.path = vm.logic.both(vm.path, expressions.test(vm, case.guard))
+        left = vm.logic.without(left, vm.path)
+        run(vm, case.body)
+        end = vm.logic.either(end, vm.path)
+        if not left:
+            break
+    vm.path = vm.logic.either(end, left)
+
+
+def _function(vm: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+    scopes.store(vm, node.name, classes.decorate(vm, classes.make_function(vm, node), node.decorator_list))
+
+
+def _declare(is_global: bool, vm: Machine, node: ast.Global | ast.Nonlocal) -> None:
+    scopes.declare(vm, node.names, is_global)
+
+
+_HANDLERS: dict[type, Callable[[Machine, Any], None]] = {
+    ast.Expr: _expression,
+    ast.Assign: _assign,
+    ast.AnnAssign: _annotated,
+    ast.AugAssign: _augmented,
+    ast.Delete: _delete,
+    ast.If: _if,
+    ast.For: _for,
+    ast.AsyncFor: _for,
+    ast.While: _while,
+    ast.Break: _leave_pass,
+    ast.Continue: _leave_pass,
+    ast.Return: _return,
+    ast.With: _with,
+    ast.AsyncWith: _with,
+    ast.Raise: _raise,
+    ast.Try: _try,
+    getattr(ast, "TryStar", ast.Try): _try,
+    ast.Match: _match,
+    ast.FunctionDef: _function,
+    ast.AsyncFunctionDef: _function,
+    ast.ClassDef: lambda vm, node: scopes.store(vm, node.name, classes.make_class(vm, node)),
+    ast.Import: lambda vm, node: imports.run_import(vm, node),
+    ast.ImportFrom: lambda vm, node: imports.run_import_from(vm, node),
+    ast.Global: partial(_declare, True),
+    ast.Nonlocal: partial(_declare, False),
+}

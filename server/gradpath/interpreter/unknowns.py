@@ -1,0 +1,142 @@
+"""What can be asked of an unknown value. The same question always gets the same answer."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from typing import Any
+
+from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.terms import ARITHMETIC, INFINITY, Number, Symbol, Term, split
+from gradpath.interpreter.values import CONSTANTS, List, Option, Slice, Unknown, Value, sources_of
+
+_MAX_FORMULA_DEPTH = 8
+
+
+def key_of(value: Value) -> Any:
+    """A hashable key that is equal for values known to be equal."""
+    if type(value) is List and value.kind == "tuple" and value.plain:
+        return tuple(map(key_of, value.entries))
+    if type(value) is Slice:
+        return (Slice, *map(key_of, value))
+    return value
+
+
+def derive(parent: Unknown, question: Any, *others: Value) -> Unknown:
+    """The answer to a question about `parent`, which may involve other values."""
+    answer: Unknown | None = parent.memo.get(question)
+    if answer is None:
+        unknowns = [parent, *(other for other in others if type(other) is Unknown)]
+        basis = Basis.DATA if any(unknown.basis is Basis.DATA for unknown in unknowns) else parent.basis
+        plain = all(unknown.plain for unknown in unknowns)
+        answer = Unknown(parent.label, basis, plain=plain, sources=sources_of([parent, *others]))
+        answer.parent = parent
+        if "random" in parent.memo:
+            answer.memo["random"] = True
+        parent.memo[question] = answer
+    return answer
+
+
+def attribute(parent: Unknown, name: str) -> Unknown:
+    answer = derive(parent, ("attribute", name))
+    answer.name = name
+    return answer
+
+
+def random_draw() -> Unknown:
+    """A number, or numbers, drawn afresh. As an index it can mean any element, also one drawn before."""
+    value = Unknown(plain=True)
+    value.memo["random"] = True
+    return value
+
+
+def fact(vm: Machine, value: Unknown, question: Any, basis: Basis | None = None) -> Guard:
+    if question not in value.memo:
+        value.memo[question] = vm.decide(basis or value.basis)
+    guard: Guard = value.memo[question]
+    return guard
+
+
+def as_number(vm: Machine, value: Value, depth: int = _MAX_FORMULA_DEPTH) -> Number:
+    """A value that the program uses as a whole number."""
+    if type(value) in (int, bool):
+        return int(value)
+    if isinstance(value, Term):
+        return value
+    if type(value) is not Unknown:
+        return vm.numbers.symbol()
+    if "number" not in value.memo:
+        if value.formula and value.formula[0] in ARITHMETIC and depth:
+            name, left, right = value.formula
+            operands = as_number(vm, left, depth - 1), as_number(vm, right, depth - 1)
+            value.memo["number"] = vm.numbers.apply(name, *operands)
+        else:
+            value.memo["number"] = vm.numbers.symbol()
+    number: Number = value.memo["number"]
+    return number
+
+
+def is_counted(value: Value, depth: int = _MAX_FORMULA_DEPTH) -> bool:
+    """Whether a value is tied to a counter or to the length of a loop."""
+    if type(value) is not Unknown:
+        return isinstance(value, Term)
+    if "number" in value.memo:
+        return True
+    return bool(depth and value.formula and any(is_counted(operand, depth - 1) for operand in value.formula[1:]))
+
+
+def length(vm: Machine, value: Unknown) -> Number:
+    if "length" not in value.memo:
+        value.memo["length"] = vm.numbers.symbol(0)
+    number: Number = value.memo["length"]
+    return number
+
+
+def is_unseen(count: Number) -> bool:
+    """Whether a count is a length or a setting that we cannot see, give or take a constant."""
+    base, _ = split(count)
+    return isinstance(base, Symbol) and not base.skips and base.high == INFINITY
+
+
+def assume_repeats(count: Number) -> bool:
+    """Take a loop whose length we cannot see to run more than once. False if the length is not of that kind."""
+    base, offset = split(count)
+    if base is None or not is_unseen(count):
+        return False
+    base.low = max(base.low, 2 - offset)
+    return True
+
+
+def below(vm: Machine, value: Unknown, bound: float, inclusive: bool) -> Guard:
+    """`value < bound`, or `<=`, in keeping with the other bounds that it has been compared to."""
+    keys, guards = value.memo.setdefault("bounds", ([], []))
+    key = (bound, inclusive)
+    position = bisect_left(keys, key)
+    if position == len(keys) or keys[position] != key:
+        lower = guards[position - 1] if position else NEVER
+        upper = guards[position] if position < len(keys) else ALWAYS
+        keys.insert(position, key)
+        guards.insert(position, vm.logic.both(upper, vm.logic.either(lower, vm.decide(value.basis))))
+    guard: Guard = guards[position]
+    return guard
+
+
+def equals(vm: Machine, value: Unknown | Option, other: Value) -> Guard:
+    """Equality with another value. It cannot equal two different constants."""
+    if isinstance(value, Unknown):
+        if type(other) in (int, float):
+            return vm.logic.without(below(vm, value, other, True), below(vm, value, other, False))
+        if type(other) not in CONSTANTS:
+            return fact(vm, value, ("equals", key_of(other)))
+    tests: dict[Any, Guard] = value.tests if isinstance(value, Option) else value.memo.setdefault("constants", {})
+    if other not in tests:
+        if isinstance(value, Option):
+            default = str(value) == other
+            note = f"{value.name} is not {other!r}" if default else f"{value.name} is {other!r}"
+            guard = vm.decide(Basis.SETTING, note, default)
+        else:
+            guard = vm.decide(value.basis)
+        for earlier in tests.values():
+            guard = vm.logic.without(guard, earlier)
+        tests[other] = guard
+    return tests[other]
