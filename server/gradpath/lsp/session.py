@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
 from operator import methodcaller
 from pathlib import Path
 from typing import Any
@@ -52,9 +51,10 @@ class Session:
         return bool(self._capability(capability))
 
     def _capability(self, path: str) -> Any:
-        return reduce(
-            lambda parent, name: getattr(parent, name, None), path.split("."), self._server.client_capabilities
-        )
+        found: Any = self._server.client_capabilities
+        for name in path.split("."):
+            found = getattr(found, name, None)
+        return found
 
     def _roots(self) -> list[Path]:
         workspace = self._server.workspace

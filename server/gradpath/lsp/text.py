@@ -102,10 +102,16 @@ def _shared(first: Sequence[str], second: Sequence[str]) -> int:
 
 
 def _narrowed(start: int, old: str, new: str) -> Difference:
-    # No protocol position lies inside a CRLF.
-    head = len(old[: _shared(old, new)].removesuffix("\r"))
-    tail = len(old[len(old) - _shared(old[head:][::-1], new[head:][::-1]) :].removeprefix("\n"))
+    head = _shared(old, new)
+    head -= _splits_line_end(old, head)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
+    tail -= _splits_line_end(old, len(old) - tail)
     return Difference(start + head, start + len(old) - tail, new[head : len(new) - tail])
+
+
+def _splits_line_end(text: str, offset: int) -> bool:
+    """No protocol position lies inside a CRLF."""
+    return offset > 0 and text.startswith("\r\n", offset - 1)
 
 
 def moved(offset: int, changes: Sequence[Difference]) -> int | None:

@@ -1,0 +1,24 @@
+"""The server, with an analysis that a comment can make endless or make fail."""
+
+from gradpath.api import Project
+from gradpath.lsp import serve
+from gradpath.results import Cancelled
+
+real_check = Project.check
+
+
+def check(project, files, **options):
+    text = project.workspace.text(files[0])
+    if "# fail" in text:
+        raise KeyError("planted")
+    if "# endless" in text:
+        files[0].with_name("started").touch()
+        while not options["cancelled"]():
+            pass
+        raise Cancelled
+    return real_check(project, files, **options)
+
+
+if __name__ == "__main__":
+    Project.check = check
+    serve()
