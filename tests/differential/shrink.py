@@ -1,0 +1,34 @@
+"""Cut a mismatching program down to the lines that matter."""
+
+from collections.abc import Callable, Iterator
+
+from tests.differential.generator import Generated
+
+
+def _indentation(line):
+    return len(line) - len(line.lstrip())
+
+
+def _without(lines: list[str], start: int) -> Iterator[list[str]]:
+    """The lines without the statement at `start`, then with only its header gone."""
+    end = start + 1
+    while end < len(lines) and _indentation(lines[end]) > _indentation(lines[start]):
+        end += 1
+    yield lines[:start] + lines[end:]
+    if end > start + 1 and lines[start].lstrip().startswith(("if ", "for ", "with ")):
+        yield lines[:start] + [line[4:] for line in lines[start + 1 : end]] + lines[end:]
+
+
+def shrink(program: Generated, still_wrong: Callable[[Generated], bool]) -> Generated:
+    """Go from the last line to the first, so that uses go before their definitions. Imports stay."""
+    for name, text in program.marked.items():
+        lines = [line for line in text.split("\n") if line]
+        for start in reversed(range(len(lines))):
+            if lines[start].startswith(("import ", "from ")):
+                continue
+            for fewer in _without(lines, start):
+                candidate = Generated(program.marked | {name: "\n".join([*fewer, ""])})
+                if still_wrong(candidate):
+                    program, lines = candidate, fewer
+                    break
+    return program

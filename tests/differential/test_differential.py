@@ -1,0 +1,60 @@
+"""The quick mode: a fixed sample of generated programs."""
+
+import re
+
+import pytest
+
+from tests.differential import crashes
+from tests.differential.experiment import COMPARISONS, conduct
+from tests.differential.generator import Generated, generate
+from tests.differential.shrink import shrink
+from tests.differential.trial import Trial
+
+PROGRAMS, SEED = 150, 1
+RARE_CRASH = """\
+import random
+import torch
+out = torch.ones(1, requires_grad=True)
+unused = 1
+if <<random.random() < 0.0001>>:
+    if <<random.random() < 0.0002>>:
+        out.numpy()
+"""
+
+
+@pytest.fixture(scope="module")
+def programs():
+    return generate(PROGRAMS, SEED)
+
+
+def test_a_seed_gives_the_same_different_programs(programs):
+    assert len(programs) == PROGRAMS
+    assert generate(PROGRAMS, SEED) == programs
+
+
+def test_the_programs_are_valid_and_raise_every_crash_rule(programs):
+    assert conduct(programs, []).shortfalls([]) == []
+
+
+def test_steering_reaches_a_branch_that_the_data_would_not_take():
+    assert {run.rule for run in Trial(Generated({"main.py": RARE_CRASH})).other_runs()} == {None, "numpy-on-graph"}
+
+
+def test_an_error_behind_a_choice_is_not_false():
+    figures = {verdict.figure for verdict in crashes.judge(Trial(Generated({"main.py": RARE_CRASH})))}
+    assert figures <= {"predicted", "raises-by-another-choice"}
+
+
+def test_shrinking_keeps_only_what_the_mismatch_needs():
+    program = Generated({"main.py": re.sub("<<.*>>", "True", RARE_CRASH)})
+    small = shrink(program, lambda candidate: Trial(candidate).run.rule == "numpy-on-graph")
+    assert small.files["main.py"].splitlines()[2:] == ["out = torch.ones(1, requires_grad=True)", "out.numpy()"]
+
+
+@pytest.mark.parametrize("comparison", COMPARISONS)
+def test_gradpath_agrees_with_pytorch(programs, comparison):
+    tally = conduct(programs, [comparison])
+    smallest = [
+        f"{v.figure}: {v.mismatch}\n" + "\n".join(program.files.values()) for program, v in tally.mismatches[:2]
+    ]
+    assert tally.shortfalls([comparison]) == [], "\n\n".join([str(tally.figures), *smallest])
