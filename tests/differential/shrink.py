@@ -24,7 +24,8 @@ def shrink(program: Generated, still_wrong: Callable[[Generated], bool]) -> Gene
     for name, text in program.marked.items():
         lines = [line for line in text.split("\n") if line]
         for start in reversed(range(len(lines))):
-            if lines[start].startswith(("import ", "from ")):
+            # The first line of a `while` loop advances its counter. Without it, the run would never end.
+            if lines[start].startswith(("import ", "from ")) or lines[start - 1].lstrip().startswith("while "):
                 continue
             for fewer in _without(lines, start):
                 candidate = Generated(program.marked | {name: "\n".join([*fewer, ""])})

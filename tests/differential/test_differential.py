@@ -4,11 +4,13 @@ import re
 
 import pytest
 
+from gradpath.results import Severity
 from tests.differential import crashes
 from tests.differential.experiment import COMPARISONS, conduct
 from tests.differential.generator import Generated, generate
 from tests.differential.shrink import shrink
 from tests.differential.trial import Trial
+from tests.support.reports import crash, report_of
 
 PROGRAMS, SEED = 150, 1
 RARE_CRASH = """\
@@ -20,6 +22,7 @@ if <<random.random() < 0.0001>>:
     if <<random.random() < 0.0002>>:
         out.numpy()
 """
+SURE_CRASH = re.sub("<<.*>>", "True", RARE_CRASH)
 
 
 @pytest.fixture(scope="module")
@@ -40,13 +43,26 @@ def test_steering_reaches_a_branch_that_the_data_would_not_take():
     assert {run.rule for run in Trial(Generated({"main.py": RARE_CRASH})).other_runs()} == {None, "numpy-on-graph"}
 
 
-def test_an_error_behind_a_choice_is_not_false():
-    figures = {verdict.figure for verdict in crashes.judge(Trial(Generated({"main.py": RARE_CRASH})))}
-    assert figures <= {"predicted", "raises-by-another-choice"}
+@pytest.mark.parametrize(
+    ("source", "findings", "figure"),
+    [
+        (SURE_CRASH, [crash("numpy-on-graph", 7)], "predicted"),
+        (SURE_CRASH, [crash("no-graph", 7)], "predicted-under-another-rule"),
+        (SURE_CRASH, [crash("numpy-on-graph", 7, Severity.WARNING)], "only-warned"),
+        (SURE_CRASH, [crash("numpy-on-graph", 3)], "missed"),
+        (RARE_CRASH, [], "quiet"),
+        (RARE_CRASH, [crash("numpy-on-graph", 7)], "raises-by-another-choice"),
+        (RARE_CRASH, [crash("numpy-on-graph", 3)], "false-error"),
+    ],
+)
+def test_the_comparison_follows_its_definition(source, findings, figure):
+    trial = Trial(Generated({"main.py": source}))
+    trial.analysed = report_of(*findings)
+    assert [verdict.figure for verdict in crashes.judge(trial)] == [figure]
 
 
 def test_shrinking_keeps_only_what_the_mismatch_needs():
-    program = Generated({"main.py": re.sub("<<.*>>", "True", RARE_CRASH)})
+    program = Generated({"main.py": SURE_CRASH})
     small = shrink(program, lambda candidate: Trial(candidate).run.rule == "numpy-on-graph")
     assert small.files["main.py"].splitlines()[2:] == ["out = torch.ones(1, requires_grad=True)", "out.numpy()"]
 
