@@ -6,6 +6,7 @@ import { drawMap, drawSample, EDGE_MEANINGS } from "./drawing";
 const host = acquireVsCodeApi();
 const [header, main, footer] = [element("header"), element("main"), element("footer")];
 let shown = "";
+let drawn = Promise.resolve();
 
 function element(selector: string): HTMLElement {
   const found = document.querySelector<HTMLElement>(selector);
@@ -25,7 +26,7 @@ function html(tag: string, ...children: (Node | string)[]): HTMLElement {
   return made;
 }
 
-function show(message: ToWebview): void {
+async function show(message: ToWebview): Promise<void> {
   const map = message.type === "map" && message.map.nodes.length > 0 ? message.map : undefined;
   header.hidden = footer.hidden = !map;
   if (!map) {
@@ -33,11 +34,10 @@ function show(message: ToWebview): void {
     main.replaceChildren(html("p", message.type === "problem" ? message.message : empty));
     return;
   }
-  main.replaceChildren(
-    drawMap(map, (location) => {
-      send({ type: "reveal", location });
-    }),
-  );
+  const drawing = await drawMap(map, main.getBoundingClientRect(), (location) => {
+    send({ type: "reveal", location });
+  });
+  main.replaceChildren(drawing);
   const kinds = (Object.keys(EDGE_MEANINGS) as MapEdge["kind"][]).filter((kind) =>
     map.edges.some((edge) => edge.kind === kind),
   );
@@ -52,7 +52,9 @@ window.addEventListener("message", ({ data }: MessageEvent<ToWebview>) => {
   const next = JSON.stringify(data);
   if (next !== shown) {
     shown = next;
-    show(data);
+    drawn = drawn
+      .then(() => show(data))
+      .catch((error: unknown) => show({ type: "problem", message: `The map could not be drawn: ${String(error)}` }));
   }
 });
 

@@ -1,0 +1,216 @@
+"""The built extension in one window of real VS Code. Each test has a file of its own."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+RULE = "stale-weights"
+FIX_ON_SAVE = {"[python]": None, "notebook.codeActionsOnSave": None}
+MARKUP = "<img src=x>"
+PARTLY_TRACED = """\
+import torch
+import unavailable
+
+net = torch.nn.Linear(1, 1)
+net(torch.ones(1)).sum().backward()
+unavailable.loss().backward()
+"""
+NAMED_WITH_MARKUP = f"""\
+import torch
+
+nets = {{"{MARKUP}": torch.nn.Linear(1, 1)}}
+optimizer = torch.optim.SGD(nets["{MARKUP}"].parameters(), lr=0.1)
+nets["{MARKUP}"](torch.ones(1)).sum().backward()
+optimizer.step()
+"""
+
+
+def place(text, snippet):
+    """The line and column at which a snippet starts."""
+    before = text[: text.index(snippet)]
+    return before.count("\n") + 1, len(before) - before.rfind("\n")
+
+
+def notebook(program):
+    """The program in three cells, with a magic, some prose and an output among them."""
+    imports, agent, main = re.split(r"\n\n(?=class Agent|def main)", program)
+    code = {"cell_type": "code", "metadata": {}, "execution_count": None, "outputs": []}
+    output = {"name": "stdout", "output_type": "stream", "text": ["ready\n"]}
+    cells = [
+        code
+        | {"source": ("%load_ext autoreload\n" + imports).splitlines(True), "execution_count": 1, "outputs": [output]},
+        {"cell_type": "markdown", "metadata": {}, "source": ["The agent"]},
+        code | {"source": agent.splitlines(True)},
+        code | {"source": main.splitlines(True)},
+    ]
+    return {"cells": cells, "metadata": {"language_info": {"name": "python"}}, "nbformat": 4, "nbformat_minor": 4}
+
+
+@pytest.fixture(scope="module")
+def window(launch, buggy, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("workspace") / "project"
+    folder.mkdir()
+    for name in ("ddpg.py", "quick_fix.py", "on_save.py"):
+        (folder / name).write_text(buggy, encoding="utf-8")
+    (folder / "ddpg.ipynb").write_text(json.dumps(notebook(buggy)), encoding="utf-8")
+    (folder / "partly_traced.py").write_text(PARTLY_TRACED)
+    (folder / "markup.py").write_text(NAMED_WITH_MARKUP)
+    with launch(folder) as window:
+        yield window
+
+
+@pytest.fixture
+def code(window, request):
+    yield window
+    window.screenshot(request.node.name)
+    print(window.log())
+    window.reset()
+
+
+@pytest.fixture
+def cause(buggy):
+    return place(buggy, "action, reward, next_state))")
+
+
+@pytest.fixture
+def example(code):
+    code.open("ddpg.py")
+    expect(code.status).to_contain_text("2/2 traced")
+    return code
+
+
+@pytest.fixture
+def fix_on_save(code):
+    def turn_on():
+        code.command("gradpath: Turn On Fix on Save")
+        expect(code.notifications).to_contain_text("safe fixes when you save")
+
+    yield turn_on
+    code.configure(FIX_ON_SAVE)
+
+
+def test_squiggle_and_hover_tell_the_story(example, cause):
+    example.expect_problems(2)  # the cause, and the line that raises
+    example.go_to(*cause)
+    expect(example.errors.first).to_be_visible()
+    hover = example.hover(RULE)
+    expect(hover).to_contain_text("self.actor")
+    expect(hover).to_contain_text("critic_loss.backward()")
+
+
+def test_hover_explains_a_tensor_without_a_finding(example, buggy):
+    example.go_to(*place(buggy, "actor_loss ="))
+    expect(example.hover("graph")).to_contain_text("self.actor")
+
+
+def test_rule_page_opens_from_the_diagnostic(example, cause):
+    example.go_to(*cause)
+    example.hover(RULE).locator(".code-link").click()
+    expect(example.webview.get_by_role("heading", level=1)).to_have_text(RULE)
+
+
+def test_quick_fix(code, cause, fixed):
+    code.open("quick_fix.py")
+    code.expect_problems(2)
+    code.go_to(*cause)
+    menu = code.page.locator(".action-widget:visible", has_text="Quick Fix")
+    code.retry(lambda: code.page.keyboard.press("Control+."), menu)
+    code.screenshot("quick_fix_menu")
+    code.page.keyboard.press("Enter")
+    code.expect_problems(0)
+    assert code.save("quick_fix.py") == fixed
+
+
+def test_fix_on_save(code, fix_on_save, fixed):
+    code.open("on_save.py")
+    code.expect_problems(2)
+    fix_on_save()
+    assert code.save("on_save.py") == fixed
+    code.expect_problems(0)
+
+
+def test_map_jumps_to_the_code_in_both_themes(example, buggy):
+    example.command("gradpath: Show Gradient Map")
+    actor = example.webview.locator(".node.network", has_text="actor")
+    expect(example.webview.locator(".node.optimizer")).to_have_count(2)
+    expect(example.webview.locator(".finding").first).to_be_attached()
+    actor.click()
+    expect(example.position).to_contain_text(f"Ln {place(buggy, 'self.actor =')[0]},")
+
+    text_colours = set()
+    for theme, name in (("light", "Light Modern"), ("dark", "Dark Modern")):
+        example.configure({"workbench.colorTheme": name})
+        expect(example.webview.locator(f"body.vscode-{theme}")).to_be_visible()
+        text_colours.add(actor.locator(".label").evaluate("label => getComputedStyle(label).fill"))
+        example.screenshot(f"map_{theme}")
+    assert len(text_colours) == 2
+
+
+def test_map_follows_an_edit(example, cause):
+    example.command("gradpath: Show Gradient Map")
+    expect(example.webview.locator(".finding").first).to_be_attached()
+    line, column = cause
+    example.go_to(line, column + len("action"))
+    example.page.keyboard.insert_text(".detach()")
+    example.expect_problems(0)
+    expect(example.webview.locator(".finding")).to_have_count(0)
+    expect(example.webview.locator(".node.optimizer")).to_have_count(2)
+
+
+def test_map_shows_markup_as_text(code):
+    code.open("markup.py")
+    expect(code.status).to_contain_text("1/1 traced")
+    code.command("gradpath: Show Gradient Map")
+    expect(code.webview.locator(".node.network")).to_contain_text(MARKUP)
+    expect(code.webview.locator("img, image")).to_have_count(0)
+
+
+def test_status_item_leads_to_what_was_not_traced(code):
+    code.open("partly_traced.py")
+    expect(code.status).to_contain_text("1/2 traced")
+    code.status.click()
+    code.pick("Not traced: line 6")
+    expect(code.position).to_contain_text("Ln 6,")
+
+
+def test_settings_apply_without_a_restart(example, buggy):
+    example.go_to(*place(buggy, "actor_loss.backward"))
+    step = example.page.locator(".view-line", has_text="self.actor_optimizer.step()")
+    bare = re.compile(r"step\(\)$")
+    expect(step).not_to_have_text(bare)
+    starts = example.log().count("Starting the server")
+
+    example.configure({"gradpath.ignore": [RULE], "gradpath.inlayHints.step": False})
+    example.expect_problems(0)
+    expect(step).to_have_text(bare)
+    example.configure({"gradpath.ignore": None, "gradpath.inlayHints.step": None})
+    example.expect_problems(2)
+    assert example.log().count("Starting the server") == starts
+
+
+def test_restart_and_log(example):
+    starts = example.log().count("Starting the server")
+    example.command("gradpath: Restart Server")
+    example.until(lambda: example.log().count("Starting the server") == starts + 1, "a second start")
+    expect(example.status).to_contain_text("2/2 traced")
+    example.expect_problems(2)
+    example.command("gradpath: Show Log")
+    expect(example.page.locator(".output-view")).to_contain_text("Starting the server")
+    example.command("View: Toggle Panel Visibility")
+
+
+def test_notebook_is_marked_in_the_right_cell_and_fixed_once(code, fix_on_save, buggy, fixed):
+    code.open("ddpg.ipynb")
+    code.expect_problems(2)
+    code.command("Problems: Focus on Problems View")
+    code.page.locator(".markers-panel .monaco-list-row", has_text=RULE).first.dblclick()
+    cell = code.page.locator(".code-cell-row", has_text="self.replay.append")
+    expect(cell.locator(".squiggly-error").first).to_be_visible()
+    code.screenshot("notebook_finding")
+    code.command("View: Toggle Panel Visibility")
+
+    fix_on_save()
+    assert json.loads(code.save("ddpg.ipynb"))["cells"] == notebook(fixed)["cells"]
+    code.expect_problems(0)
