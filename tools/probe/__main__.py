@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import sys
 import warnings
@@ -47,6 +48,8 @@ def main() -> int:
     wrong = []
     for table in arguments.tables or TABLES:
         probe = getattr(import_module(f"tools.probe.{TABLES[table]}"), f"probe_{table}")
+        # The sample databases hold millions of objects, which every full collection would walk.
+        gc.freeze()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             entries = probe()

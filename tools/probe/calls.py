@@ -129,6 +129,8 @@ class Experiment:
         sequence = type(plain.result) in (tuple, list) and bool(plain.outputs)
         values = dict(zip(self.slots, self.sample.values, strict=True))
         floats = [slot for slot, value in values.items() if any(map(Tensor.is_floating_point, tensors_in(value)))]
+        if len(floats) > MAX_EXHAUSTIVE:
+            floats = [slot for slot in floats if self._may_require_grad(slot)]
         variants = self._variants(plain)
         found = []
         for attached in subsets(floats):
@@ -139,6 +141,13 @@ class Experiment:
         if not found:
             raise Refused("no combination can be differentiated")
         return found
+
+    def _may_require_grad(self, slot: int) -> bool:
+        try:
+            self.run(frozenset({slot}))
+        except Refused:
+            return False
+        return True
 
     def _observe(self, attached: frozenset[int], has_lists: bool) -> Behaviour:
         whole = observe(lambda: self.run(attached))
@@ -169,6 +178,20 @@ class Experiment:
         return variants
 
     def _shapes(self, trial: Trial) -> frozenset[str]:
+        """The shape rules that fit. Where operands of one shape make `same` and `broadcast` alike, one is enlarged."""
+        fitting = self._fitting(trial)
+        tensors = [(position, value) for position, value in enumerate(self.sample.values) if isinstance(value, Tensor)]
+        if len(tensors) < 2 or not fitting & {"same", "broadcast"}:
+            return fitting
+        rank = max(tensor.ndim for _, tensor in tensors)
+        for position, tensor in tensors[1:]:
+            larger = tensor.expand(2, *(1,) * (rank - tensor.ndim), *tensor.shape)
+            other = replace(self, sample=self.sample.replacing(position, larger))
+            with suppress(Refused):
+                return fitting & other._fitting(other.run())
+        return fitting - {"broadcast"}
+
+    def _fitting(self, trial: Trial) -> frozenset[str]:
         values = dict(zip(self.slots, self.sample.values, strict=True))
         if not trial.outputs:
             return frozenset()

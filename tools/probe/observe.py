@@ -73,6 +73,8 @@ def observe(run: Callable[[], Trial]) -> Behaviour:
     # A backward frees the graph, so each further output needs a call of its own.
     trials = [trial, *(run() for _ in attached[1:])]
     seen = merge([_differentiate(each, index, form) for index, each in enumerate(trials)])
+    if not (seen.frees or seen.may_free):
+        return seen
     packed = _packed_arguments(run) - set(seen.saves) - ({0} if form.alias == "self" else set())
     return replace(seen, may_save=tuple(sorted(packed.union(seen.may_save))))
 
@@ -96,9 +98,12 @@ def sharing(sources: Iterable[Tensor], others: Sequence[Tensor]) -> list[bool]:
 @contextmanager
 def _changed(*tensors: Tensor) -> Iterator[None]:
     """Make the tensors count as written in place for a while, so that one graph serves many experiments."""
-    with torch.autograd._unsafe_preserve_version_counter(tensors):
-        torch.autograd.graph.increment_version(tensors)
+    versions = [tensor._version for tensor in tensors]
+    torch.autograd.graph.increment_version(tensors)
+    try:
         yield
+    finally:
+        torch._C._autograd._unsafe_set_version_counter(tensors, versions)
 
 
 def _differentiate(trial: Trial, which: int, form: Behaviour) -> Behaviour:
@@ -111,9 +116,16 @@ def _differentiate(trial: Trial, which: int, form: Behaviour) -> Behaviour:
     if not inputs:
         raise Refused("the result requires grad and no argument does")
 
+    root = torch.ones_like(loss)
+
+    def backward(retain_graph: bool = True) -> tuple[Tensor | None, ...]:
+        # `torch.autograd.grad` without its argument checks, which cost more than these small graphs do.
+        engine = torch.autograd.Variable._execution_engine
+        return engine.run_backward((loss,), (root,), retain_graph, False, tuple(inputs), True, False)  # type: ignore[no-any-return]
+
     def backward_says(words: str) -> bool:
         try:
-            torch.autograd.grad(loss, inputs, retain_graph=True, allow_unused=True)
+            backward()
         except RuntimeError as error:
             if not re.search(words, str(error)):
                 raise
@@ -125,7 +137,7 @@ def _differentiate(trial: Trial, which: int, form: Behaviour) -> Behaviour:
             return backward_says(_MODIFIED)
 
     try:
-        gradients = torch.autograd.grad(loss, inputs, retain_graph=True, allow_unused=True)
+        gradients = backward()
     except RuntimeError as error:
         if re.search(_MODIFIED, str(error)) and form.alias == "self":
             # The call saved the value that it then overwrote, so no backward through it can work.
@@ -147,7 +159,7 @@ def _differentiate(trial: Trial, which: int, form: Behaviour) -> Behaviour:
         saves_outputs=tuple(index for index, output in enumerate(outputs) if is_saved(output)),
         saves_state=tuple(name for name, tensor in trial.state.items() if is_saved(tensor)),
     )
-    torch.autograd.grad(loss, inputs, allow_unused=True)
+    backward(retain_graph=False)
     return replace(seen, frees=backward_says("a second time"))
 
 

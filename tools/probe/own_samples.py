@@ -81,9 +81,16 @@ def _conversions() -> dict[str, list[Sample]]:
     names = ("float", "double", "half", "bfloat16", "long", "int", "short", "byte", "char", "bool", "cpu", "detach")
     dtypes = (torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.int64, torch.int32, torch.int16)
     inputs = [real(4, 3).to(dtype) for dtype in (*dtypes, torch.uint8, torch.int8, torch.bool)]
+    to_integers = [call(real(4, 3), "cpu", torch.int64), call(real(4, 3), dtype=torch.int64)]
     others = [call(real(4, 3), other) for other in (real(2), real(2).double())]
     return {name: [call(each) for each in inputs] for name in names} | {
-        "to": [*others, *_unary(torch.float32), *_unary("cpu", torch.float64), *_unary(dtype=torch.float32)],
+        "to": [
+            *others,
+            *_unary(torch.float32),
+            *_unary("cpu", torch.float64),
+            *_unary(dtype=torch.float32),
+            *to_integers,
+        ],
         "type": _unary(torch.float32) + _unary(torch.float64),
         "type_as": others,
         "contiguous": _unary(),
@@ -149,6 +156,13 @@ def replacement_samples() -> dict[str, list[Sample]]:
         **{name: _unary() for name in ("numel", "nelement", "dim", "ndimension", "size", "stride", "tolist")},
         **{name: _unary() for name in ("is_contiguous", "is_floating_point", "element_size", "data_ptr")},
         "item": [call(real(1)), call(real(1, 1))],
+        **{
+            f"{F}conv{rank}d": [
+                call(real(*batch, 3, *(6,) * rank), real(4, 3, *(3,) * rank), real(4), **options)
+                for batch, options in (((2,), {}), ((), {}), ((2,), {"stride": 2, "padding": 1}))
+            ]
+            for rank in (1, 2, 3)
+        },
         "adjoint": _unary(),
         "new_tensor": [call(x, [1.0, 2.0]), call(x, real(5))],
         "randperm": [call(5)],
@@ -179,6 +193,20 @@ def added_samples() -> dict[str, list[Sample]]:
         **{name: [call(x, 0.5, real(3), real(3))] for name in ("addcmul", "addcdiv")},
         "clamp": [*bounds, call(x, real(3), real(3) + 1)],
         "index_select": [call(x, 0, index(5)), call(x, 1, index(2))],
+        "split_with_sizes": [call(x, [1, 3]), call(x, [1, 1, 1], 1)],
+        "rot90": [call(x), call(x, 1, (0, 1))],
+        **{name: _unary() for name in ("fft.rfft", "fft.ihfft")},
+        "linalg.matrix_norm": [call(real(2, 4, 3))],
+        "searchsorted": [call(torch.arange(4.0), x)],
+        "pinverse": [call(x)],
+        "corrcoef": [call(x)],
+        "inner": [call(x, real(5, 3))],
+        "addr": [call(real(3), real(4), real(3))],
+        "repeat": [call(x, 2, 1), call(real(5), 2, 1, 1)],
+        "expand": [call(real(4, 1), -1, 3), call(real(3), 2, 4, 3)],
+        "permute": [call(real(2, 4, 3), 2, 0, 1)],
+        F + "grid_sample": [call(real(2, 3, 4, 5), real(2, 6, 7, 2), align_corners=False)],
+        F + "scaled_dot_product_attention": [call(real(2, 4, 3), real(2, 5, 3), real(2, 5, 6))],
         "lerp": [call(x, real(3), 0.5), call(x, real(3), real(3))],
         "flatten": _unary() + _unary(-1) + [call(real(2, 4, 3), 1)],
         "squeeze": [call(real(4, 1)), call(real(4, 1), -1), call(x, 1)],

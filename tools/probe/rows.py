@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from gradpath.libraries.tables.behaviour import Behaviour, merge
 from gradpath.libraries.tables.patterns import TENSOR_KINDS, pattern_of
 from tools.probe.calls import Seen
 
+SHAPE_RULES = ("same", "broadcast", "reduce")
 _DEFAULTS = vars(Behaviour())
 
 
@@ -18,8 +19,11 @@ def rows_of(observations: Iterable[Seen], options: Collection[int] = ()) -> dict
     """One row for each pattern, holding the fields that differ from `Behaviour`'s defaults."""
     groups: dict[str, list[Seen]] = defaultdict(list)
     lengths: dict[str, set[int]] = defaultdict(set)
+    shapes: dict[object, frozenset[str]] = defaultdict(lambda: frozenset(SHAPE_RULES))
     for seen in observations:
-        groups[pattern_of(seen.kinds, options)].append(seen)
+        pattern = pattern_of(seen.kinds, options)
+        groups[pattern].append(seen)
+        shapes[_shape_family(pattern)] &= seen.shapes
         if seen.sequence:
             lengths[_overload(seen)].add(seen.behaviour.outputs)
     rows = {}
@@ -30,7 +34,8 @@ def rows_of(observations: Iterable[Seen], options: Collection[int] = ()) -> dict
         ]
         # Where an option's value decides the form of the result, it is taken to be on, as in `return_indices=True`.
         behaviours.sort(key=lambda each: (each.outputs != -1, -each.outputs))
-        row = replace(merge(behaviours), shape=_shape(pattern, group))
+        shape = next((rule for rule in SHAPE_RULES if rule in shapes[_shape_family(pattern)]), "other")
+        row = replace(merge(behaviours), shape=shape)
         rows[pattern] = {name: value for name, value in vars(row).items() if value != _DEFAULTS[name]}
     return rows
 
@@ -52,12 +57,10 @@ def _as_sequence(behaviour: Behaviour) -> Behaviour:
     )
 
 
-def _shape(pattern: str, group: Sequence[Seen]) -> str:
-    fitting = frozenset.intersection(*(seen.shapes for seen in group))
-    # Operands of one shape fit both rules, and broadcast stays true when they differ.
-    several = sum(kind in TENSOR_KINDS for kind in pattern) > 1 and group[0].behaviour.alias != "self"
-    order = ("broadcast", "same", "reduce") if several else ("same", "broadcast", "reduce")
-    return next((rule for rule in order if rule in fitting), "other")
+def _shape_family(pattern: str) -> object:
+    """Patterns that share a shape rule. Few samples can fit a rule by chance, so a family's are judged together."""
+    tensors = sum(kind in TENSOR_KINDS for kind in pattern)
+    return pattern[:1] in TENSOR_KINDS, min(tensors, 2), tuple(slot for slot, kind in enumerate(pattern) if kind == "s")
 
 
 def without_repeats(entries: Mapping[str, Any]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def resolve(name: str) -> Callable[..., object] | None:
     """`torch.NAME` or else `Tensor.NAME`. For a function with an `inplace` option, `NAME_` sets that option."""
     if name.startswith("nn.functional.") and name.endswith("_"):
         plain = resolve(name[:-1])
-        if plain is not None and inspect.isfunction(plain) and "inplace" in inspect.signature(plain).parameters:
+        if plain is not None and has_option(plain, "inplace"):
             return partial(plain, inplace=True)
     for owner in (torch.Tensor,) if name.startswith("__") else (torch, torch.Tensor):
         found: Any = reduce(lambda parent, part: getattr(parent, part, None), name.split("."), owner)
@@ -30,6 +30,10 @@ def resolve(name: str) -> Callable[..., object] | None:
         if callable(found):
             return found  # type: ignore[no-any-return]
     return None
+
+
+def has_option(function: Callable[..., object] | None, option: str) -> bool:
+    return any(option in ordered for ordered in _overloads(function))
 
 
 def signature(name: str, function: Callable[..., object], samples: Iterable[Sample]) -> tuple[dict[str, int], int]:

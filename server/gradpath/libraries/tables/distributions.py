@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -48,7 +49,11 @@ class Distribution:
             slots = (slots + [None] * len(kinds))[: len(kinds)]
             if value:
                 kinds, slots = (*kinds, value), [*slots, len(self.arguments)]
-            answer = self._answers[key] = Patterns(self._members[member]).behaviour(kinds, slots)
+            answer = Patterns(self._members[member]).behaviour(kinds, slots)
+            # A member's row speaks of the first parameter, which need not be the first one given.
+            if member != CONSTRUCTOR and answer.alias == "view" and slots[:1] != [0]:
+                answer = replace(answer, alias="maybe")
+            self._answers[key] = answer
         return answer
 
 
