@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 MAX_SOURCE_SIZE = 2_000_000
-"""Characters of code in one file. Python's parser needs up to 500 bytes of memory for each."""
+"""Characters of code in one file."""
+
+MAX_TOKENS = 750_000
+"""Words, signs and line ends in one file. Python's parser needs up to a kilobyte of memory for each."""
 
 MAX_NOTEBOOK_BYTES = 200_000_000
 """A notebook on disk, which is mostly outputs."""

@@ -17,10 +17,13 @@ _SOFT_KEYWORD = re.compile(r"(?:^|[:;]\s*)(type(?=[ \t]+\w+\s*[=\[])|lazy(?=[ \t
 _EXCEPT = re.compile(r"except(\s*\*)?")
 _STARRED_ANNOTATION = re.compile(r"\*\w+\s*:\s*(\*)")
 _STARRED_INDEX = re.compile(r"[\[,]\s*(\*)(?=\s*[\w(])")
+_MAX_LENGTH = 100_000
 
 
 def lower(text: str) -> str:
     """One logical line in Python 3.10, or the same text. Pass its tree to `fstrings.restore`."""
+    if len(text) > _MAX_LENGTH:
+        return text
     scanned = scan(text)
     code = scanned.code
     pairs = bracket_pairs(code)

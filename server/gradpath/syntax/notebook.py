@@ -68,14 +68,20 @@ def split_cells(cells: Sequence[Cell], joined: str) -> list[tuple[int, str]]:
     ]
 
 
-def _align(old: Sequence[str], new: Sequence[str]) -> Iterator[int]:
+def _align(old: Sequence[str], new: Sequence[str]) -> list[int]:
     """For each new line, the old line that it most resembles, never going back."""
+    places = []
     place = 0
     for line in new:
         likeness = [SequenceMatcher(None, other.strip(), line.strip()).ratio() for other in old[place : place + 8]]
         if max(likeness) > 0.5:
             place += likeness.index(max(likeness))
-        yield place
+        places.append(place)
+    # A header stays with its body.
+    for index in reversed(range(len(new) - 1)):
+        if new[index].rstrip().endswith(":"):
+            places[index] = places[index + 1]
+    return places
 
 
 def read_notebook(document: str) -> list[tuple[int, str]]:

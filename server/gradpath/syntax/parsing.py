@@ -12,7 +12,7 @@ from gradpath.results import Span
 from gradpath.syntax import magics
 from gradpath.syntax.decoding import BINARY, Unreadable
 from gradpath.syntax.depth import limit_depth
-from gradpath.syntax.limits import MAX_SOURCE_SIZE, too_large
+from gradpath.syntax.limits import MAX_SOURCE_SIZE, MAX_TOKENS, too_large
 from gradpath.syntax.native import parse_natively
 from gradpath.syntax.notebook import join_cells
 from gradpath.syntax.recovery import recover
@@ -20,6 +20,7 @@ from gradpath.syntax.source import Problem, Source
 from gradpath.syntax.text import Place, Positions, split_lines, with_lf
 from gradpath.syntax.unread import Gap, unread_statement
 
+_TOKEN = re.compile(r"\w+|[^ \t\r]")
 _STARTS_INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]+[^\s#]")
 
 
@@ -69,6 +70,8 @@ def unreadable(path: Path, error: Unreadable, text: str = "") -> Source:
 def _check_size(text: str) -> None:
     if len(text) > MAX_SOURCE_SIZE:
         raise Unreadable(too_large(len(text), MAX_SOURCE_SIZE))
+    if len(text) > MAX_TOKENS and _TOKEN.subn("", text)[1] > MAX_TOKENS:
+        raise Unreadable(f"it is too large (over {MAX_TOKENS:,} words and signs)")
 
 
 def _read(text: str, *, in_notebook: bool) -> tuple[ast.Module, list[Gap]]:

@@ -14,7 +14,7 @@ from gradpath.syntax.limits import MAX_BROKEN_LINES, MAX_RECOVERED_LINES
 from gradpath.syntax.native import TooDeep, parse_natively
 from gradpath.syntax.scanner import Scan, logical_lines, scan, suspect_quotes
 from gradpath.syntax.statements import INVALID, PYTHON_2, Statement, judge
-from gradpath.syntax.structure import BAD_INDENT, mend
+from gradpath.syntax.structure import mend
 from gradpath.syntax.text import Positions, Splice, splice
 from gradpath.syntax.unread import TOO_DEEP, UNREAD_NAME, Gap, blocks, skipped, unread_statement
 
@@ -79,22 +79,23 @@ def _refuse_hopeless(scanned: Scan, statements: list[Statement], positions: Posi
     if old and len(old) > len(_PYTHON_3.findall(scanned.code)) + sum("f" in s.prefix for s in scanned.literals):
         line = positions.of(old[0].line.start)[0]
         raise Unreadable(f"it is Python 2 (see the statement on line {line}), and gradpath reads Python 3", line)
+    if len(statements) > 1 and all(statement.line.indent for statement in statements):
+        line = positions.of(statements[0].line.start)[0]
+        raise Unreadable("every line is indented, as in a piece cut from a larger file", line)
+    faults = _count_faults(statements)
+    if faults >= _FEW_LINES and 2 * faults > len(statements):
+        raise _mostly_broken(statements, positions)
     flat = [
         header for header, following in pairwise(statements) if header.lacks_body and header.indent == following.indent
     ]
     if len(flat) > 1 and 2 * len(flat) > sum(statement.opens_block for statement in statements):
         line = positions.of(flat[0].line.start)[0]
         raise Unreadable(f"its indentation was lost (nothing is indented under line {line})", line)
-    faults = _count_faults(statements)
-    if faults >= _FEW_LINES and 2 * faults > len(statements):
-        raise _mostly_broken(statements, positions)
 
 
 def _mostly_broken(statements: list[Statement], positions: Positions) -> Unreadable:
     first = next(statement for statement in statements if statement.fault)
     line = positions.of(first.line.start)[0]
-    if first is statements[0] and first.fault == BAD_INDENT:
-        return Unreadable("it starts with an indented line, like a piece cut from a larger file", line)
     return Unreadable(f"too much of it cannot be read, starting with line {line}, where {first.fault}", line)
 
 

@@ -20,8 +20,8 @@ CLOSERS = {"(": ")", "[": "]", "{": "}"}
 HEADER_WORDS = ("def", "class", "if", "for", "while", "with", "try", "else", "elif", "except", "finally")
 
 _NOT_CODE = re.compile(r"""#[^\n]*|\\\n|['"]""")
-_STATEMENT_WORDS = "def|class|return|import|while|try|with|raise|pass|break|continue|del|global|assert|elif|except"
-_BRACKET_OR_STATEMENT = re.compile(rf"[][(){{}}]|\n[ \t]*(?:{_STATEMENT_WORDS})\b")
+_STATEMENT_WORDS = ("def", "class", "return", "import", "while", "try", "with", "raise", "assert", "elif", "except")
+_BRACKET_OR_STATEMENT = re.compile(rf"[][(){{}}]|\n[ \t]*(?:{'|'.join(_STATEMENT_WORDS)})\b")
 _BRACKET_OR_END = re.compile(r"[][(){}\n]")
 _CODE = re.compile(r"[^ \t\f\r\n]")
 _FIRST_WORD = re.compile(r"(?:async\s+)?(\w+|@|)")
@@ -194,7 +194,7 @@ def _last_continuation(pieces: list[Line], first: int) -> int:
         piece = pieces[index]
         if piece.width <= opening.width and not piece.starts_with_closer:
             break
-        if is_header and piece.word in HEADER_WORDS:
+        if piece.word in _STATEMENT_WORDS or (piece.word in HEADER_WORDS and (is_header or piece.ends_in_colon)):
             break
         if piece.width <= opening.width or (is_header and piece.ends_in_colon):
             return index

@@ -18,7 +18,7 @@ _IN_RAW_TEXT = re.compile(r"""\\[^{}]|[{}'"\n]""")
 _IN_EXPRESSION = re.compile(r"""#[^\n]*|[=!<>]=|[][(){}'"=!:]""")
 _FIELD_OPTIONS = re.compile(r"(=\s*)?(?:!([rsa])\s*)?([:}])")
 _MAX_FIELD_LENGTH = 2000
-_MAX_FIELD_NESTING = 20
+_MAX_FIELD_NESTING = 8
 
 
 @dataclass(frozen=True)

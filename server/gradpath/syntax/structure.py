@@ -96,19 +96,38 @@ class _Mender:
         return any(_is_level(indent, block.indent) for block in reversed(self._blocks))
 
     def _check_indent(self, statement: Statement, index: int) -> None:
-        if not statement.is_readable:
-            return
         following = self._next(index)
-        if not self._fits(statement.indent):
+        if not self._fits(statement.indent) or self._overshoots(index):
             indents = statement.indent + self._blocks[-1].indent
             fault = MIXED_INDENT if " " in indents and "\t" in indents else BAD_INDENT
-            _give_up(statement, TOO_DEEP if len(self._blocks) >= _MAX_BLOCKS else fault)
+            statement.fault = statement.fault or (TOO_DEEP if len(self._blocks) >= _MAX_BLOCKS else fault)
+            statement.is_readable = False
+            statement.indent = self._nearest_indent(index)
         elif not statement.opens_block and following and following.is_readable and self._has_body(index):
-            # It is the start of a header, such as `whi`, or it was typed left of the block that it is in.
-            if statement.text.isidentifier():
-                _give_up(statement, INVALID)
+            if statement.text.isidentifier():  # The start of a header, such as `whi`.
+                statement.fault, statement.is_readable = INVALID, False
             elif self._interrupts_block(index):
-                _give_up(statement, BAD_INDENT)
+                statement.fault, statement.is_readable = statement.fault or BAD_INDENT, False
+
+    def _overshoots(self, index: int) -> bool:
+        """Whether the first line of a block is deeper than the two that follow it there."""
+        header, own = self._header, self._statements[index].indent
+        after = [statement.indent for statement in self._statements[index + 1 : index + 3]]
+        if not header or not after or not (_is_deeper(own, after[0]) and _is_deeper(after[0], header.indent)):
+            return False
+        return not _is_level(own, after[-1])
+
+    def _nearest_indent(self, index: int) -> str:
+        """Where a line with impossible indentation most likely belongs."""
+        statement, following = self._statements[index], self._next(index)
+        if self._header and following and _is_deeper(following.indent, self._header.indent):
+            return following.indent if self._fits(following.indent) else self._header.indent
+        indents = [block.indent for block in reversed(self._blocks)]
+        if statement.opens_block and following:
+            indents = [indent for indent in indents if _is_deeper(following.indent, indent)] or indents
+        elif following and self._fits(following.indent) and following.word not in _MAY_FOLLOW:
+            indents = [indent for indent in indents if not _is_deeper(following.indent, indent)] or indents
+        return min(indents, key=lambda indent: abs(_width(indent) - statement.line.width))
 
     def _has_body(self, index: int) -> bool:
         following = self._next(index)
@@ -116,32 +135,35 @@ class _Mender:
 
     def _interrupts_block(self, index: int) -> bool:
         """Whether the deeper line after this one could carry on a block that is open."""
-        return self._has_body(index) and self._fits(self._statements[index + 1].indent)
+        if not self._has_body(index) or not self._fits(self._statements[index + 1].indent):
+            return False
+        return not self._header or self._body_ends_evenly(index, self._header)
 
-    def _body_ends_evenly(self, index: int) -> bool:
-        """Whether the lines after this one would be a well-formed body for it."""
-        own, body = self._statements[index].line.width, self._statements[index + 1].line.width
+    def _body_ends_evenly(self, index: int, header: Statement) -> bool:
+        """Whether the lines after this one would be a well-formed body for `header`."""
+        own, body = _width(header.indent), self._statements[index + 1].line.width
         for later in range(index + 2, min(index + 500, len(self._statements))):
             if (width := self._statements[later].line.width) < body:
                 return width <= own
         return True
 
     def _stand_in(self, statement: Statement, index: int) -> None:
-        """Choose a placeholder for a broken line, and its indentation."""
+        """Choose a placeholder for a broken line. It is a header if the lines after it need one."""
         following = self._next(index)
-        word = self._header_word(statement, index) if self._fits(statement.indent) else None
-        if word and self._has_body(index) and self._body_ends_evenly(index):
-            self._complete_header(statement, word)
-            return
-        if word in _MAY_FOLLOW and statement.line.word == word and not self._has_body(index):
+        word = self._header_word(statement, index)
+        if self._has_body(index):
+            is_header = not self._interrupts_block(index) or self._body_ends_evenly(index, statement)
+        else:
+            is_header = word in _MAY_FOLLOW and statement.line.word == word
+        if word and is_header and len(self._blocks) < _MAX_BLOCKS - 1:
             self._complete_header(statement, word)
             return
         _give_up(statement, INVALID)
         if following and self._interrupts_block(index):
             statement.indent = following.indent
-        elif self._header and following and _is_deeper(following.indent, self._header.indent):
-            statement.indent = following.indent if self._fits(following.indent) else self._header.indent
-        elif not self._fits(statement.indent) or (following and self._parts_clauses(statement, following)):
+        elif following and self._header and _is_deeper(following.indent, self._header.indent):
+            statement.indent = self._nearest_indent(index)
+        elif following and self._parts_clauses(statement, following):
             statement.indent = self._blocks[-1].indent
 
     def _parts_clauses(self, statement: Statement, following: Statement) -> bool:
@@ -164,7 +186,8 @@ class _Mender:
 
     def _complete_header(self, statement: Statement, word: str) -> None:
         line = statement.line
-        if word == line.word and UNCLOSED_STRING not in line.code and statement.fault != TOO_DEEP:
+        is_in_place = word == line.word and statement.indent == line.indent
+        if is_in_place and UNCLOSED_STRING not in line.code and statement.fault != TOO_DEEP:
             closers = "".join(CLOSERS[bracket] for bracket in reversed(line.unclosed))
             completed = f"{line.text.removesuffix(':')}{closers}:"
             if fault_in(completed, word, True) is None:
