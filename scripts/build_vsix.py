@@ -27,7 +27,8 @@ PLATFORMS = {
     "darwin-arm64": "aarch64-apple-darwin",
     "win32-x64": "x86_64-pc-windows-msvc",
 }
-PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
+PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.15")
+NO_LIBCST_WHEEL = {("darwin-x64", "3.15")}
 
 
 def this_platform() -> str:
@@ -71,15 +72,19 @@ def bundle_server(target: str) -> None:
     (libcst,) = LIBRARIES.glob("libcst-*.dist-info")
     same_libcst = libcst.stem.replace("-", "==")
     for python in PYTHONS[1:]:
+        if (target, python) in NO_LIBCST_WHEEL:
+            continue
         with tempfile.TemporaryDirectory() as folder:
             install_wheels(Path(folder), target, python, "--no-deps", same_libcst)
             for native in Path(folder, "libcst").glob("native.cp*"):
                 shutil.copy(native, LIBRARIES / "libcst")
 
-    # YAML serves only libcst's own command line.
-    for pattern in ("bin", "yaml", "_yaml", "[Pp]y[Yy][Aa][Mm][Ll]*", "libcst/**/tests"):
-        for unused in list(LIBRARIES.glob(pattern)):
-            shutil.rmtree(unused)
+    for tests in list(LIBRARIES.glob("libcst/**/tests")):
+        shutil.rmtree(tests)
+    shutil.rmtree(LIBRARIES / "bin", ignore_errors=True)
+    # PyYAML's optional speed-up would load in the oldest Python alone.
+    for native in LIBRARIES.glob("yaml/_yaml.*"):
+        native.unlink()
 
 
 def build(target: str, env: Mapping[str, str] = os.environ) -> Path:

@@ -5,7 +5,7 @@ import { existsSync, realpathSync } from "node:fs";
 import * as path from "node:path";
 import { promisify } from "node:util";
 
-const NAMES = ["python3", "python", "python3.14", "python3.13", "python3.12", "python3.11", "python3.10", "py"];
+const NAMES = ["python3", "python", ...[15, 14, 13, 12, 11, 10].map((minor) => `python3.${String(minor)}`), "py"];
 const PROBE_TIMEOUT_MS = 30_000;
 
 export interface Search {
