@@ -63,7 +63,8 @@ def _attempt(function: Callable[..., object], *arguments: object) -> object:
 
 def probe_array_operators() -> dict[str, Any]:
     entries = {}
-    for name, tensor_left, attached, inplace in product((*_ARITHMETIC, *_COMPARISONS), *[(True, False)] * 3):
+    both = (True, False)
+    for name, tensor_left, attached, inplace in product((*_ARITHMETIC, *_COMPARISONS), both, both, both):
         if inplace and name in _COMPARISONS:
             continue
         cells = [
@@ -82,7 +83,7 @@ def _cell(
     """The verdict and message on which all sizes and dtypes agree. None if not even two arrays of these ranks work."""
     function = getattr(operator, "i" * inplace + name)
 
-    def run(size: int, dtype: type[np.floating[Any]], other: object) -> object:
+    def run(size: int, dtype: Any, other: object) -> object:
         array = dtype(0.5) if array_rank == NUMPY_SCALAR else np.full((size,) * array_rank, 0.5, dtype)
         return _attempt(function, *((other, array) if tensor_left else (array, other)))
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -200,8 +201,8 @@ class Experiment:
         fitting = set()
         if not any(kind_of(value) == "T" for value in values.values()):
             operands = [tensor.shape for tensor in tensors_in(self.sample.values)]
-            with suppress(RuntimeError):
-                if operands and torch.broadcast_shapes(*operands) == shape:
+            with suppress(ValueError):
+                if operands and np.broadcast_shapes(*operands) == shape:
                     fitting.add("broadcast")
         if isinstance(first, Tensor):
             dim, keepdim = (values.get(self.parameters.get(name, -1)) for name in ("dim", "keepdim"))
@@ -213,7 +214,7 @@ def _reduced(tensor: Tensor, dim: object, keepdim: object) -> tuple[int, ...] | 
     # A boolean in this position is the `unbiased` of `std` and `var`.
     if dim is None or isinstance(dim, bool) or (isinstance(dim, list | tuple) and not dim):
         dim = list(range(tensor.ndim))
-    dims = dim if isinstance(dim, list | tuple) else [dim]
+    dims: Sequence[Any] = dim if isinstance(dim, list | tuple) else [dim]
     if not all(isinstance(each, int) for each in dims):
         return None
     gone = {each % max(tensor.ndim, 1) for each in dims}

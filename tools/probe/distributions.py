@@ -98,7 +98,7 @@ def _has(example: td.Distribution, name: str) -> bool:
 def _with_numbers(cls: type[td.Distribution], sample: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     choices = [(value, float(value.mean())) if isinstance(value, Tensor) else (value,) for value in sample.values()]
     for values in product(*choices):
-        given = dict(zip(sample, values, strict=True))
+        given: dict[str, Any] = dict(zip(sample, values, strict=True))
         try:
             cls(**given)
         except (AttributeError, TypeError, ValueError):
@@ -147,7 +147,7 @@ class _Instance:
 
     def _build(self, attached: frozenset[int] | set[int]) -> tuple[td.Distribution, Trial]:
         leaves: dict[int, list[Tensor]] = {slot: [] for slot in attached}
-        tensors = {slot: fresh_copy(self._given[slot], leaves.get(slot)) for slot in self._slots}
+        tensors: dict[int, Any] = {slot: fresh_copy(self._given[slot], leaves.get(slot)) for slot in self._slots}
         made = self._cls(**{self._arguments[slot]: value for slot, value in (self._given | tensors).items()})
         return made, Trial(None, {slot: [tensor] for slot, tensor in tensors.items()}, leaves)
 

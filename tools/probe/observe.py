@@ -98,7 +98,7 @@ def sharing(sources: Iterable[Tensor], others: Sequence[Tensor]) -> list[bool]:
 @contextmanager
 def _changed(*tensors: Tensor) -> Iterator[None]:
     """Make the tensors count as written in place for a while, so that one graph serves many experiments."""
-    versions = [tensor._version for tensor in tensors]
+    versions = tuple(tensor._version for tensor in tensors)
     torch.autograd.graph.increment_version(tensors)
     try:
         yield
@@ -121,7 +121,7 @@ def _differentiate(trial: Trial, which: int, form: Behaviour) -> Behaviour:
     def backward(retain_graph: bool = True) -> tuple[Tensor | None, ...]:
         # `torch.autograd.grad` without its argument checks, which cost more than these small graphs do.
         engine = torch.autograd.Variable._execution_engine
-        return engine.run_backward((loss,), (root,), retain_graph, False, tuple(inputs), True, False)  # type: ignore[no-any-return]
+        return engine.run_backward((loss,), (root,), retain_graph, False, tuple(inputs), True, False)
 
     def backward_says(words: str) -> bool:
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable
-from functools import partial, reduce
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -24,7 +24,9 @@ def resolve(name: str) -> Callable[..., object] | None:
         if plain is not None and has_option(plain, "inplace"):
             return partial(plain, inplace=True)
     for owner in (torch.Tensor,) if name.startswith("__") else (torch, torch.Tensor):
-        found: Any = reduce(lambda parent, part: getattr(parent, part, None), name.split("."), owner)
+        found: Any = owner
+        for part in name.split("."):
+            found = getattr(found, part, None)
         if inspect.isgetsetdescriptor(found):
             return attrgetter(name)
         if callable(found):

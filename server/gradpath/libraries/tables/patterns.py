@@ -41,17 +41,17 @@ def _distance(one: str, other: str) -> int:
     )
 
 
+def _decoded(row: Mapping[str, Any]) -> Behaviour:
+    fields: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in row.items()}
+    return Behaviour(**fields)
+
+
 class Patterns:
     """The probed rows of one callable."""
 
     def __init__(self, rows: Mapping[str, Mapping[str, Any]], options: Collection[int] = ()) -> None:
         self._options = options
-        self._rows = {
-            pattern: Behaviour(
-                **{key: tuple(value) if isinstance(value, list) else value for key, value in row.items()}
-            )
-            for pattern, row in rows.items()
-        }
+        self._rows = {pattern: _decoded(row) for pattern, row in rows.items()}
 
     def behaviour(self, kinds: Sequence[str], slots: Sequence[int | None], *, trainable: bool = False) -> Behaviour:
         """`slots` places each argument, or holds None for one that fits no parameter.
