@@ -101,7 +101,7 @@ def test_a_header_with_wrong_indentation_keeps_its_body(header, shift):
         ("try:\n    a\nexcept E, e:\n    raise F, 'b'\n", 4, "Python 2"),
         ("\n".join(line.strip() for line in AGENT.split("\n")), 16, "indentation was lost"),
         ("    a = 1\n    b = 2\n", 1, "every line is indented"),
-        (AGENT.replace("    ", "\xa0" * 4), 3, "no-break space"),
+        (AGENT.replace("    ", "\xa0" * 4), 4, "no-break space"),
         ("a\n<<<<<<< HEAD\nb\n=======\nc\n>>>>>>> other\n", 2, "merge conflict"),
         ("a = 1\0", 1, "binary data"),
         ("<html>\n" + "<p>Not found</p>\n" * 1000, 1, "too much of it"),
@@ -113,3 +113,12 @@ def test_an_unreadable_file_names_the_cause(text, line, cause):
     [problem] = source.problems
     assert (problem.whole_file, problem.span.line, source.tree.body) == (True, line, [])
     assert cause in problem.message
+
+
+@pytest.mark.parametrize("quotes", ["", '"', '""'])
+@pytest.mark.parametrize("row", [2, 4])
+def test_a_docstring_with_one_end_damaged_costs_no_code(quotes, row):
+    function = 'def f():\n    """\n    Says why.\n    """\n'
+    lines = f"{function}    a = 1\n    b = 2\n{function}    c = 3".split("\n")
+    lines[row - 1] = f"    {quotes}"
+    assert {"a = 1", "b = 2", "c = 3"} <= {found[2] for found in simple_statements(read("\n".join(lines)))}

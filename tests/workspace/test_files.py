@@ -181,3 +181,22 @@ def test_a_refused_write_leaves_the_file_as_it_was(make, root, monkeypatch, caus
         workspace.write(path, "other" if cause == "changed after" else text, "'🚀'" if "hold" in cause else "b")
     assert path.read_text() == text
     assert os.listdir(root) == ["a.py"]
+
+
+def test_an_excluded_folder_is_checked_when_named(make, root):
+    workspace = make("old/deep/a.py", overrides={"exclude": ["old"]})
+    assert workspace.discover([root]) == []
+    assert workspace.discover([root / "old/deep"]) == [root / "old/deep/a.py"]
+
+
+def test_a_folder_that_cannot_be_listed_is_reported_and_the_rest_is_checked(make, root, monkeypatch):
+    workspace, scandir = make("a.py", "data/b.py"), os.scandir
+
+    def guarded(folder):
+        if folder == root / "data":
+            raise PermissionError(13, "Permission denied")
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", guarded)
+    assert names(root, workspace.discover([root])) == ["a.py", "data"]
+    assert "folder that cannot be read (permission denied)" in workspace.problems(root / "data")[0].message

@@ -175,3 +175,10 @@ def test_importers_follow_buffers_and_the_disk(make, root):
 def test_importers_of_a_file_outside_every_workspace_folder(make, root):
     make("agent.py", files={"train.py": "import agent"})
     assert Workspace([]).importers(root / "agent.py") == [root / "train.py"]
+
+
+def test_only_the_scripts_folder_hides_a_library(make, root):
+    workspace = make("utils/random.py", "rl/__init__.py", "rl/torch.py")
+    assert workspace.resolve("random", root / "utils/a.py", search=[root]) is None
+    assert workspace.resolve("random", root / "a.py", search=[root / "utils"]).file == root / "utils/random.py"
+    assert workspace.resolve("torch", root / "rl/a.py", search=[root / "rl"]) is None

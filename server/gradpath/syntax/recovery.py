@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import re
 from collections.abc import Iterator
 from itertools import pairwise
@@ -40,16 +41,16 @@ def recover(text: str, *, in_notebook: bool) -> tuple[ast.Module, list[Gap]]:
 
 
 def _best_reading(text: str, positions: Positions, in_notebook: bool) -> tuple[Scan, list[Statement]]:
-    """Triple quotes that were just typed turn every later string inside out, so try it both ways."""
+    """Triple quotes without a partner turn every later string inside out, so try each likely culprit."""
     scanned = scan(text)
-    statements = _read(scanned, positions, in_notebook)
-    faults = _count_faults(statements)
-    if faults and (suspect := suspect_quotes(scanned)) is not None:
-        other = scan(text, suspect)
-        other_statements = _read(other, positions, in_notebook)
-        if _count_left_open(other) == 1 and (_count_left_open(scanned) or _count_faults(other_statements) <= faults):
-            return other, other_statements
-    return scanned, statements
+    readings = [(scanned, _read(scanned, positions, in_notebook))]
+    first_fault = next((statement.line for statement in readings[0][1] if statement.fault), None)
+    if first_fault and (_count_left_open(scanned) or text.count('"""') % 2 or text.count("'''") % 2):
+        for suspect in suspect_quotes(scanned, first_fault.start):
+            if _count_left_open(other := scan(text, suspect)) == 1:
+                with contextlib.suppress(Unreadable):
+                    readings.append((other, _read(other, positions, in_notebook)))
+    return max(readings, key=lambda reading: len(reading[1]) - 1.5 * _count_faults(reading[1]))
 
 
 def _count_left_open(scanned: Scan) -> int:

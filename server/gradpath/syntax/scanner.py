@@ -26,6 +26,7 @@ _BRACKET_OR_END = re.compile(r"[][(){}\n]")
 _CODE = re.compile(r"[^ \t\f\r\n]")
 _FIRST_WORD = re.compile(r"(?:async\s+)?(\w+|@|)")
 _IDENTIFIER = re.compile(r"\b[^\W\d]\w*")
+_AFTER_OPENING_QUOTES = re.compile(r"[ \t]?[^\s,.:%+#)\]}]")
 _BEFORE_OPENING_QUOTES = re.compile(r"(?:(?:\)|->.*|\bclass \w+):[ \t]*(?:#.*)?\n|[=(])\s*[rRfFbB]{0,2}\Z")
 
 
@@ -60,15 +61,20 @@ def scan(text: str, unclosed_at: int | None = None) -> Scan:
     return Scan(text, "".join((*pieces, text[done:])), tuple(literals), tuple(comments))
 
 
-def suspect_quotes(scanned: Scan) -> int | None:
-    """Where a triple-quoted string opens whose closing quotes look like the opening of the next one."""
+def suspect_quotes(scanned: Scan, fault: int) -> list[int]:
+    """The opening triple quotes that may have lost their partner, given the offset of the first broken line."""
     text = scanned.text
-    for literal in scanned.literals:
-        if len(literal.quote) == 3 and literal.is_closed and text.find("\n", literal.start, literal.end) >= 0:
-            before = text[max(literal.start, literal.end - 200) : literal.end - 3]
-            if _BEFORE_OPENING_QUOTES.search(before) or re.match(r"[ \t]?[^\s,.:%+#)\]}]", text[literal.end :][:2]):
-                return literal.start + len(literal.prefix)
-    return None
+    long = [found for found in scanned.literals if found.is_closed and "\n" in text[found.start : found.end]]
+    # What closes these looks like the opening of another string.
+    inverted = [
+        found
+        for found in long
+        if _BEFORE_OPENING_QUOTES.search(text[max(found.start, found.end - 200) : found.end - 3])
+        or _AFTER_OPENING_QUOTES.match(text, found.end)
+    ]
+    before = sum(found.start < fault for found in long)
+    suspects = (*inverted[:1], *long[max(0, before - 1) : before + 1])
+    return list(dict.fromkeys(found.start + len(found.prefix) for found in suspects))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from gradpath.results import GradpathError
 from gradpath.workspace import disk
 from gradpath.workspace.disk import Listing
 from gradpath.workspace.files import Folders
@@ -26,11 +25,12 @@ def is_environment(listing: Listing) -> bool:
     return "pyvenv.cfg" in listing.files or "conda-meta" in listing.folders
 
 
-def walk(top: Path, folders: Folders, settings: Callable[[Path], Settings], *, strict: bool) -> Iterator[Path]:
-    """The files under `top`, shallowest first. `strict` raises on a folder that cannot be listed.
+def walk(top: Path, folders: Folders, settings: Callable[[Path], Settings]) -> Iterator[Path]:
+    """The files under `top`, shallowest first, and any folder that cannot be listed, so that it is reported.
 
     Links come last and each real file comes once, so a file goes by its own name if it has one under `top`.
     """
+    overrules_excludes = settings(top).excludes(top, is_folder=True)
     seen: set[str] = set()
     pending = deque([(top, os.path.realpath(top), _inherited_ignores(top, folders))])
     linked_folders: deque[tuple[Path, str, _Ignores]] = deque()
@@ -41,12 +41,12 @@ def walk(top: Path, folders: Folders, settings: Callable[[Path], Settings], *, s
             continue
         seen.add(real)
         listing = folders[folder]
-        if listing.error and strict:
-            raise GradpathError(f"{folder}: cannot be read ({listing.error})")
+        if listing.error and folder != top:
+            yield folder
         if folder != top and is_environment(listing):
             continue
         ignores = _own_ignores(folder, listing, ignores)
-        excludes = settings(folder).excludes
+        excludes = (Settings() if overrules_excludes else settings(folder)).excludes
         for name in sorted(name for name in listing.files if name.endswith(SUFFIXES) and not name.startswith(".")):
             path = folder / name
             if _is_ignored(path, ignores) or excludes(path):

@@ -77,6 +77,8 @@ def content_of(path: Path, document: str) -> Content:
 
 def _read_bytes(path: Path) -> bytes:
     status = path.stat()
+    if stat.S_ISDIR(status.st_mode):
+        raise Unreadable(f"it is a folder that cannot be read ({list_folder(path).error or 'a file was expected'})")
     if not stat.S_ISREG(status.st_mode):
         # Opening a pipe would wait for ever.
         raise Unreadable("it is not a regular file")

@@ -1,9 +1,9 @@
-"""Who imports whom, from a scan of the text. Parsing a large project would take a hundred times as long."""
+"""Who imports whom, from a scan of the text. Parsing a large project would take ten times as long."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,25 +46,42 @@ def scan(text: str) -> Imports:
     return Imports(tuple(dict.fromkeys(statements)), words, "sys.path" in text)
 
 
+class _ReverseIndex:
+    """For each name, the files that may import a module of that name."""
+
+    def __init__(self, files: list[tuple[Path, Imports]]) -> None:
+        self.files = files
+        self.answers: dict[Path, list[Path]] = {}
+        self.by_word: dict[str, list[tuple[Path, Imports]]] = {}
+        for entry in files:
+            file, imports = entry
+            levels = {level for level, _, _ in imports.statements if 0 < level < len(file.parts)}
+            for word in imports.words.union(file.parts[-level - 1] for level in levels):
+                self.by_word.setdefault(word, []).append(entry)
+
+
 class ImportGraph:
     """The imports among the user's files, for one state of the folders. Edges are resolved when first asked for."""
 
     def __init__(self, resolver: Resolver) -> None:
         self._resolver = resolver
+        self._index = _ReverseIndex([])
         self._edges: dict[Path, tuple[Imports, dict[Path, None], tuple[str, ...]]] = {}
 
     def imports(self, path: Path, scanned: Imports) -> Iterable[Path]:
         return self._resolved(path, scanned)[1]
 
-    def importers(self, target: Path, files: Iterable[Path], scanned: Callable[[Path], Imports]) -> list[Path]:
+    def importers(self, target: Path, files: list[tuple[Path, Imports]]) -> list[Path]:
+        """The answers are kept until some file's imports change, which most edits leave alone."""
+        index = self._index
+        if index.files != files:
+            index = self._index = _ReverseIndex(files)
+        if target not in index.answers:
+            index.answers[target] = self._search(target, index.by_word)
+        return list(index.answers[target])
+
+    def _search(self, target: Path, by_word: dict[str, list[tuple[Path, Imports]]]) -> list[Path]:
         """Breadth first. Among files equally many imports away, those in nearer folders come first."""
-        by_word: dict[str, list[tuple[Path, Imports]]] = {}
-        for file in files:
-            entry = (file, scanned(file))
-            for word in entry[1].words:
-                by_word.setdefault(word, []).append(entry)
-            for level in {level for level, _, _ in entry[1].statements if 0 < level <= len(file.parents)}:
-                by_word.setdefault(file.parents[level - 1].name, []).append(entry)
         found = {target: None}
         frontier = [target]
         while frontier:

@@ -42,7 +42,9 @@ class ModuleLocation:
 class _SearchPath:
     """Where the modules of one folder look for what they import."""
 
-    certain: tuple[Path, ...]
+    own: tuple[Path, ...]
+    """The folder itself, unless it is part of a package."""
+    source_roots: tuple[Path, ...]
     likely: tuple[Path, ...]
     environment: Environment
     unlikely: tuple[Path, ...]
@@ -98,9 +100,11 @@ class Resolver:
         is_standard = name in sys.stdlib_module_names
         installed = None if is_standard else self._installed(name, path.environment)
         is_library = is_standard or name in _COMMON_LIBRARIES
-        folders = (*search, *path.certain, *(() if is_library else path.likely))
-        if not is_library and not installed:
-            folders += path.unlikely
+        if is_library:
+            # The importer's own folder is on the path only if the script is there. A package's folder hardly ever is.
+            folders = (*(f for f in search or path.own if not self._is_package(f)), *path.source_roots)
+        else:
+            folders = (*search, *path.own, *path.source_roots, *path.likely, *(() if installed else path.unlikely))
         found = [location for folder in dict.fromkeys(folders) if (location := self._find((folder,), name))]
         yield from (location for location in found if location.file)
         if installed and installed.file:
@@ -145,19 +149,21 @@ class Resolver:
     def _plan_search(self, folder: Path) -> _SearchPath:
         if site := self._library_folder(folder):
             # A library sees the environment that it was found in, and none of the user's folders.
-            home = next((e for e in self._environments.values() if site in e.folders), Environment((site,)))
-            return _SearchPath((), (), home, ())
+            home = next((e for e in tuple(self._environments.values()) if site in e.folders), Environment((site,)))
+            return _SearchPath((), (), (), home, ())
         settings = self._settings.lenient(folder)
         ancestors = self._ancestors(folder)
         # A folder without `__init__.py` is still part of a package if the folder above it is one.
         inside = {a for a in ancestors if self._is_package(a)}
-        certain = (*(() if folder in inside or folder.parent in inside else (folder,)), *settings.source_roots)
+        own = () if folder in inside or folder.parent in inside else (folder,)
         likely: list[Path] = []
         for candidate in (*ancestors, *self._roots):
             likely += [] if candidate in inside else [candidate]
             likely += [candidate / "src"] if "src" in self._folders[candidate].folders else []
         libraries = self._environment(settings.environment, [*ancestors, *self._roots])
-        return _SearchPath(certain, tuple(likely), libraries, tuple(a for a in ancestors if a in inside))
+        return _SearchPath(
+            own, settings.source_roots, tuple(likely), libraries, tuple(a for a in ancestors if a in inside)
+        )
 
     def project_folder(self, folder: Path) -> Path | None:
         """The workspace folder that holds `folder` or, if it is further up, the nearest project's."""
@@ -183,7 +189,9 @@ class Resolver:
         return Environment()
 
     def _library_folder(self, folder: Path) -> Path | None:
-        return next((f for f in (folder, *folder.parents) if f.name in LIBRARY_FOLDERS), None)
+        """The site-packages that holds `folder`, unless a workspace folder inside it makes this the user's code."""
+        nearest = next((f for f in (folder, *folder.parents) if f.name in LIBRARY_FOLDERS or f in self._roots), None)
+        return None if nearest in self._roots else nearest
 
     def is_user_folder(self, folder: Path) -> bool:
         """Whichever is nearer decides: a workspace folder, or a folder of the environment."""

@@ -33,7 +33,7 @@ class _Layout:
 
     def files_under(self, folder: Path) -> list[Path]:
         if folder not in self._indexed:
-            files = discovery.walk(folder, self.folders, self.settings.lenient, strict=False)
+            files = discovery.walk(folder, self.folders, self.settings.lenient)
             self._indexed[folder] = list(islice(files, MAX_INDEXED_FILES))
         return self._indexed[folder]
 
@@ -205,7 +205,7 @@ class Workspace:
             if path not in self._buffers:
                 _require_readable(given)
             if path not in self._buffers and path.is_dir():
-                found.update(discovery.walk(path, layout.folders, layout.settings.strict, strict=True))
+                found.update(discovery.walk(path, layout.folders, layout.settings.strict))
             else:
                 layout.settings.strict(path.parent)
                 found.add(path)
@@ -244,7 +244,7 @@ class Workspace:
             else:
                 files += [path.parent / n for n in layout.folders[path.parent].files if n.endswith(discovery.SUFFIXES)]
         files += filter(self.is_user_code, tuple(self._buffers))
-        return layout.graph.importers(path, dict.fromkeys(files), self._scanned)
+        return layout.graph.importers(path, [(file, self._scanned(file)) for file in dict.fromkeys(files)])
 
     def index_importers(self) -> None:
         """Do the slow part of `importers` in advance. Any thread may call this at any time."""
