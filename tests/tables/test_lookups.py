@@ -23,9 +23,9 @@ COMMON = """
     to mean detach item reshape cpu cuda unsqueeze view sum cat concat stack hstack vstack uniform_ normal_ float long
     copy_ squeeze clamp clip clamp_ size min max exp log flatten tanh std var pow permute clone transpose zeros_like
     gather repeat fill_ zero_ argmax mul_ add_ lerp_ addcmul_ scatter_ masked_fill where einsum norm linalg.norm
-    multiply multinomial logsumexp bmm matmul expand chunk split unbind atanh sqrt square abs sigmoid softmax cumsum topk
-    sort __mul__ __rmul__ __imul__ __rtruediv__ __neg__ __matmul__ __pow__ __rpow__ __lt__ __and__ __invert__
-    Tensor.where
+    multiply multinomial logsumexp bmm matmul expand chunk split unbind atanh sqrt square abs sigmoid softmax cumsum
+    topk sort __mul__ __rmul__ __imul__ __rtruediv__ __neg__ __matmul__ __pow__ __rpow__ __lt__ __and__ __invert__
+    Tensor.where rand randn
 """.split()  # noqa: SIM905
 COMMON_FUNCTIONAL = """
     relu relu_ elu_ silu_ dropout dropout_ tanh softmax log_softmax softplus mse_loss smooth_l1_loss huber_loss
