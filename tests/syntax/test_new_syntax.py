@@ -53,7 +53,7 @@ def test_f_strings_of_python_3_12_keep_their_value_and_positions(string, value):
 
 
 def test_an_index_after_an_f_string_is_not_one_of_its_fields():
-    assert outline(read('f"{d["k"]}"[0]')) == "f\"{d['k']}\"[0]"
+    assert ast.dump(read('f"{d["k"]}"[0]').tree) == ast.dump(ast.parse("f\"{d['k']}\"[0]"))
 
 
 def test_starred_annotations():
