@@ -356,6 +356,8 @@ def replace(vm: Machine, items: List, entries: Sequence[Value]) -> None:
     """Give the list these entries on the current path."""
     guard = _condition(vm, items)
     kept = [restrict(vm, entry, guard ^ 1) for entry in items.entries] if guard != ALWAYS else []
+    if not entries:
+        vm.emptyings.append((vm.clock, vm.site()))
     items.emptied = items.emptied or len(entries) < len(items.entries)
     _set_entries(items, [*kept, *(restrict(vm, entry, guard) for entry in entries)])
     if vm.journal is not None:

@@ -96,6 +96,8 @@ class Break(NamedTuple):
 class Handler:
     """An active `try`, with what has been raised into each of its clauses."""
 
+    node: ast.Try
+    frame: Frame
     types: list[Value]
     caught: list[tuple[int, Guard, Value]] = field(default_factory=list)
 
@@ -124,6 +126,10 @@ class Machine:
         self.steps = 0
         self.built = 0
         """How many parts of the program's structure have been created."""
+        self.structures: list[Instance] = []
+        """Every instance of a structural class."""
+        self.emptyings: list[tuple[int, Site]] = []
+        """When and where a list was emptied in place."""
         self.breaks: list[Break] = []
         self.shortfalls: dict[ast.AST, tuple[Site, str]] = {}
         self.entered: set[ast.AST] = set()

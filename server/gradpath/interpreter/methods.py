@@ -223,8 +223,29 @@ _DICT: dict[str, Method] = {
     "items": partial(_view, "items"),
 }
 _TEXT = frozenset(
-    "lower upper strip lstrip rstrip startswith endswith split rsplit partition rpartition replace join format find "
-    "removeprefix removesuffix isdigit capitalize title count".split()
+    [
+        "lower",
+        "upper",
+        "strip",
+        "lstrip",
+        "rstrip",
+        "startswith",
+        "endswith",
+        "split",
+        "rsplit",
+        "partition",
+        "rpartition",
+        "replace",
+        "join",
+        "format",
+        "find",
+        "removeprefix",
+        "removesuffix",
+        "isdigit",
+        "capitalize",
+        "title",
+        "count",
+    ]
 )
 
 

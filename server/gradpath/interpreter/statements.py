@@ -43,7 +43,10 @@ def _expression(vm: Machine, node: ast.Expr) -> None:
         # A half-typed statement may be the one that detaches, clears or steps.
         vm.breaks.append(Break(vm.tick(), "the statement that could not be read changes nothing"))
         for name in getattr(node, "names", ()):
-            vm.escape(scopes.load(vm, name))
+            value = scopes.load(vm, name)
+            vm.escape(value)
+            if name in vm.frame.names and isinstance(value, Model) and value.provenance():
+                scopes.store(vm, name, Unknown("a statement that could not be read may set it"))
 
 
 def _assign(vm: Machine, node: ast.Assign) -> None:
@@ -241,7 +244,9 @@ def _raise(vm: Machine, node: ast.Raise) -> None:
 
 def _try(vm: Machine, node: ast.Try) -> None:
     entry, outer = vm.path, vm.handlers
-    handler = Handler([clause.type and expressions.evaluate(vm, clause.type) for clause in node.handlers])
+    handler = Handler(
+        node, vm.frame, [clause.type and expressions.evaluate(vm, clause.type) for clause in node.handlers]
+    )
     vm.handlers = [*outer, handler]
     run(vm, node.body)
     vm.handlers = outer

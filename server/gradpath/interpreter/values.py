@@ -329,6 +329,8 @@ class Instance(Holder):
         """Belongs to the library that models its base class."""
         self.structural = cls.structural
         self.site = vm.site()
+        if cls.structural:
+            vm.structures.append(self)
 
 
 def is_structural(value: Value) -> bool:

@@ -1,0 +1,160 @@
+"""Runs the entry points that a set of files needs, and reuses those that no edit has touched."""
+
+from __future__ import annotations
+
+import os
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gradpath.analysis import workers
+from gradpath.analysis.outline import Outline
+from gradpath.analysis.planning import Planner
+from gradpath.analysis.runs import Entry, Outcome, Run, run_entry, text_hash, with_deep_stack
+from gradpath.results import BackwardCall, Finding, Report, Severity, Span
+from gradpath.workspace import Workspace, apply_settings
+
+_MAX_OUTCOMES = 2_000
+_MAX_KEPT_RUNS = 12
+_RANK = {Severity.ERROR: 0, Severity.WARNING: 1, Severity.INFO: 2}
+_UNREACHED = "no entry point reaches it"
+
+
+@dataclass(eq=False)
+class Analysis:
+    workspace: Workspace
+    report: Report
+    outcomes: list[Outcome] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
+    """With `explain`, the whole of each run. Scripts come first."""
+
+
+class Analyser:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self._outcomes: OrderedDict[Entry, Outcome] = OrderedDict()
+        self._runs: OrderedDict[Entry, Run] = OrderedDict()
+        self._outlines: dict[Path, tuple[str, Outline]] = {}
+
+    def with_texts(self, texts: dict[Path, str]) -> Analyser:
+        """An analyser for a trial edit. It starts from this one's results, and leaves them as they are."""
+        other = Analyser(self.workspace.with_texts(texts))
+        other._outcomes, other._runs, other._outlines = self._outcomes.copy(), self._runs.copy(), self._outlines.copy()
+        return other
+
+    def analyse(
+        self,
+        files: Iterable[Path],
+        *,
+        explain: bool = False,
+        jobs: int = 1,
+        cancelled: Callable[[], bool] | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> Analysis:
+        paths = dict.fromkeys(Path(os.path.abspath(path)) for path in files)
+        with workers.Pool(self.workspace, 1 if explain else jobs) as pool:
+            batch = _Batch(self, pool, explain, cancelled, progress)
+            return with_deep_stack(partial(self._analyse, paths, batch))
+
+    def _analyse(self, files: dict[Path, None], batch: _Batch) -> Analysis:
+        planner = Planner(self.workspace, self._outlines)
+        batch.run(planner.scripts(files))
+        calls = planner.backward_calls(planner.neighbours(files))
+
+        def untraced() -> list[Entry]:
+            return [Entry(span.path, name) for span, name in calls if name and not batch.traced(span)]
+
+        batch.run(untraced())
+        batch.run([user for entry in dict.fromkeys(untraced()) if entry.path in files for user in planner.users(entry)])
+        outcomes = list(batch.outcomes.values())
+        coverage = [
+            batch.calls.get(span, BackwardCall(span, False, _UNREACHED)) for span, _ in calls if span.path in files
+        ]
+        findings = apply_settings(self.workspace, merged(outcomes), list(files))
+        failures = tuple(outcome.failure for outcome in outcomes if outcome.failure)
+        report = Report(tuple(files), tuple(findings), tuple(coverage), failures)
+        return Analysis(self.workspace, report, outcomes, batch.runs)
+
+    def is_current(self, outcome: Outcome) -> bool:
+        workspace = self.workspace
+        return all(text_hash(workspace.text(path)) == known for path, known in outcome.texts.items()) and all(
+            workspace.resolve(*question) == answer for question, answer in outcome.lookups.items()
+        )
+
+    def known_outcome(self, entry: Entry) -> Outcome | None:
+        outcome = self._outcomes.get(entry)
+        return outcome if outcome is not None and self.is_current(outcome) else None
+
+    def remember(self, outcome: Outcome) -> None:
+        _keep(self._outcomes, outcome.entry, outcome, _MAX_OUTCOMES)
+
+    def run(self, entry: Entry, cancelled: Callable[[], bool] | None = None) -> Run:
+        """The whole run of an entry point on the current text, with the value of every expression."""
+        run = self._runs.get(entry)
+        if run is None or not self.is_current(run.outcome):
+            self._runs.pop(entry, None)
+            run = run_entry(self.workspace, entry, observe=True, cancelled=cancelled)
+            self.remember(run.outcome)
+        _keep(self._runs, entry, run, _MAX_KEPT_RUNS)
+        return run
+
+
+def _keep(cache: OrderedDict[Entry, Any], entry: Entry, value: object, most: int) -> None:
+    cache[entry] = value
+    cache.move_to_end(entry)
+    while len(cache) > most:
+        cache.popitem(last=False)
+
+
+class _Batch:
+    """The entry points of one analysis."""
+
+    def __init__(
+        self,
+        analyser: Analyser,
+        pool: workers.Pool,
+        explain: bool,
+        cancelled: Callable[[], bool] | None,
+        progress: Callable[[int, int], None] | None,
+    ) -> None:
+        self._analyser, self._pool, self._explain = analyser, pool, explain
+        self._cancelled, self._progress = cancelled, progress
+        self.outcomes: dict[Entry, Outcome] = {}
+        self.runs: list[Run] = []
+        self.calls: dict[Span, BackwardCall] = {}
+
+    def traced(self, span: Span) -> bool:
+        return span in self.calls and self.calls[span].traced
+
+    def run(self, wanted: Iterable[Entry]) -> None:
+        analyser = self._analyser
+        entries = [entry for entry in dict.fromkeys(wanted) if entry not in self.outcomes]
+        total = len(self.outcomes) + len(entries)
+        known = {entry: None if self._explain else analyser.known_outcome(entry) for entry in entries}
+        computed = self._pool.outcomes(
+            [] if self._explain else [e for e in entries if known[e] is None], self._cancelled
+        )
+        for entry in entries:
+            if self._explain:
+                self.runs.append(analyser.run(entry, self._cancelled))
+            outcome = self.outcomes[entry] = self.runs[-1].outcome if self._explain else known[entry] or next(computed)
+            analyser.remember(outcome)
+            for call in outcome.backward_calls:
+                if not self.traced(call.span):
+                    self.calls[call.span] = call
+            if self._progress is not None:
+                self._progress(len(self.outcomes), total)
+
+
+def merged(outcomes: Iterable[Outcome]) -> list[Finding]:
+    """Entry points overlap. Keep the most certain finding of each rule at each place."""
+    best: dict[tuple[str, Span], Finding] = {}
+    for outcome in outcomes:
+        for finding in outcome.findings:
+            key = (finding.rule, finding.location)
+            if key not in best or _RANK[finding.severity] < _RANK[best[key].severity]:
+                best[key] = finding
+    return list(best.values())

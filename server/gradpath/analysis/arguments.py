@@ -1,0 +1,103 @@
+"""Arguments for a call that we make ourselves: from defaults, then annotations, else unknown."""
+
+from __future__ import annotations
+
+import ast
+from contextlib import suppress
+
+from gradpath.interpreter import calls, classes, expressions
+from gradpath.interpreter.frames import Frame
+from gradpath.interpreter.guards import ALWAYS, Basis
+from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.values import ABSENT, Arguments, Class, Function, Unknown, Value
+from gradpath.libraries import modules, settings, unseen
+
+_MAX_DEPTH = 3
+_PLAIN = frozenset({"builtins.int", "builtins.float", "builtins.bool", "builtins.str", "numpy.ndarray", "torch.device"})
+
+
+def _evaluate(vm: Machine, node: ast.expr, scope: Frame) -> Value:
+    frame, current = vm.frame, vm.node
+    vm.frame = scope
+    value = expressions.evaluate(vm, node)
+    vm.frame, vm.node = frame, current
+    return value
+
+
+def _options(annotation: ast.expr | None) -> list[ast.expr]:
+    """The members of a union."""
+    match annotation:
+        case ast.Constant(str(text)):
+            with suppress(SyntaxError, ValueError):
+                parsed = ast.parse(text, mode="eval").body
+                return _options(parsed) if not isinstance(parsed, ast.Constant) else []
+        case ast.BinOp(left, ast.BitOr(), right):
+            return [*_options(left), *_options(right)]
+        case ast.Subscript(ast.Name("Optional" | "Union") | ast.Attribute(_, "Optional" | "Union"), inner):
+            return [option for each in getattr(inner, "elts", [inner]) for option in _options(each)]
+        case ast.Name() | ast.Attribute() | ast.Subscript():
+            return [annotation]
+    return []
+
+
+def from_annotation(vm: Machine, name: str, annotation: ast.expr | None, scope: Frame, depth: int) -> Value:
+    value = Unknown(f"no caller in sight gives `{name}`", Basis.UNSEEN)
+    options = _options(annotation)
+    plain = bool(options)
+    for option in options:
+        wants_class = isinstance(option, ast.Subscript) and getattr(option.value, "id", "") in ("type", "Type")
+        inner = _options(option.slice) if isinstance(option, ast.Subscript) and wants_class else [option]
+        cls = (
+            _evaluate(vm, inner[0].value if isinstance(inner[0], ast.Subscript) else inner[0], scope) if inner else None
+        )
+        plain = plain and type(cls) is Class and cls.name in _PLAIN
+        if type(cls) is Class and cls.node is not None and not cls.inherits("enum.Enum"):
+            if wants_class:
+                return cls
+            if depth and not cls.fields:
+                return build(vm, cls, depth - 1)
+        elif type(cls) is Class and cls.name == modules.MODULE and not wants_class:
+            unseen.network(vm, value)
+    value.plain = plain
+    return value
+
+
+def invent_arguments(
+    vm: Machine,
+    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda,
+    scope: Frame,
+    skip: int,
+    depth: int = _MAX_DEPTH,
+) -> Arguments:
+    """`skip` is how many leading parameters are bound already."""
+    signature = node.args
+    positional = [*signature.posonlyargs, *signature.args]
+    defaults = [*[None] * (len(positional) - len(signature.defaults)), *signature.defaults, *signature.kw_defaults]
+    arguments = Arguments()
+    for position, (parameter, default) in enumerate(zip([*positional, *signature.kwonlyargs], defaults, strict=True)):
+        if position < skip:
+            continue
+        if default is None:
+            value = from_annotation(vm, parameter.arg, parameter.annotation, scope, depth)
+        else:
+            value = settings.setting(vm, f"`{parameter.arg}`", _evaluate(vm, default, scope), plain=False)
+        if position < len(positional):
+            arguments.positional.append(value)
+        else:
+            arguments.keywords[parameter.arg] = value
+    return arguments
+
+
+def build(vm: Machine, cls: Class, depth: int = _MAX_DEPTH) -> Value:
+    initialiser = cls.find("__init__")
+    if type(initialiser) is Function:
+        arguments = invent_arguments(vm, initialiser.node, initialiser.closure, 1, depth)
+    else:
+        arguments = Arguments()
+        for name, field in classes.dataclass_fields(cls).items() if cls.find("__dataclass_fields__") is True else ():
+            owner = next(base for base in cls.mro if name in base.annotations)
+            if field.default is ABSENT and field.factory is ABSENT and field.init and owner.frame is not None:
+                arguments.keywords[name] = from_annotation(vm, name, owner.annotations[name], owner.frame, depth)
+    instance = calls.call(vm, cls, arguments)
+    vm.path = vm.path or ALWAYS
+    return instance

@@ -1,0 +1,31 @@
+"""Which backward calls were traced to their parameters, and what blocked the others."""
+
+from __future__ import annotations
+
+from gradpath.autograd.events import Backward
+from gradpath.results import BackwardCall, Span
+from gradpath.rules.recording import Recording
+from gradpath.rules.story import networks_in
+
+
+def describe(recording: Recording, event: Backward) -> tuple[bool, str]:
+    seen = sum(leaf.bit for leaf in event.reached if not leaf.presumed)
+    if seen or (event.functional and any(root.reach for root in event.roots) and not event.reached):
+        bits = sum(leaf.bit for leaf in event.reached) or sum(root.reach for root in event.roots[:1])
+        return True, f"reaches {networks_in(recording.networks, bits)}"
+    if event.reached:
+        names = networks_in(recording.networks, sum(leaf.bit for leaf in event.reached))
+        return False, f"reaches {names}, whose definition cannot be seen"
+    reason = next((root.opaque for root in event.roots if root.opaque), "")
+    return (False, f"the loss comes from an unknown value: {reason}") if reason else (True, "reaches no parameter")
+
+
+def followed(recording: Recording) -> tuple[BackwardCall, ...]:
+    """The best that the run did at each backward call in the user's code."""
+    calls: dict[Span, BackwardCall] = {}
+    for event in recording.autograd.events:
+        if isinstance(event, Backward) and event.site.frame.module.is_user_code:
+            span = event.site.span
+            if span not in calls or not calls[span].traced:
+                calls[span] = BackwardCall(span, *describe(recording, event))
+    return tuple(calls.values())

@@ -1,0 +1,120 @@
+"""Drives a function or a class that no script reaches."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from gradpath.analysis.arguments import build, invent_arguments
+from gradpath.analysis.outline import is_backward_call
+from gradpath.interpreter import attributes, calls, iteration, scopes
+from gradpath.interpreter.frames import Frame
+from gradpath.interpreter.guards import ALWAYS, NEVER
+from gradpath.interpreter.machine import Break, Machine
+from gradpath.interpreter.values import Arguments, Class, Descriptor, Instance, Value
+
+_ROUNDS = 2
+_GUESSED_ORDER = "the methods are called in this order, which no script in sight shows"
+_Method = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def drive(vm: Machine, frame: Frame, name: str) -> None:
+    definitions = (each for each in reversed(frame.source.tree.body) if getattr(each, "name", "") == name)
+    vm.frame, vm.node = frame, next(definitions, frame.source.tree)
+    value, node = scopes.load(vm, name), vm.node
+    if type(value) is Class:
+        _drive_class(vm, value)
+    elif isinstance(node, _Method):
+        _call(vm, value, invent_arguments(vm, node, frame, skip=0))
+
+
+def _call(vm: Machine, callee: Value, arguments: Arguments) -> None:
+    frame, node = vm.frame, vm.node
+    result = calls.call(vm, callee, arguments)
+    if type(result) is iteration.Generator:
+        iteration.collect(vm, result)
+    vm.frame, vm.node, vm.path, vm.gone = frame, node, ALWAYS, NEVER
+
+
+class _Uses:
+    """What a method does with `self`, in its own text."""
+
+    def __init__(self, node: _Method, owner: Class) -> None:
+        assert owner.frame is not None
+        self.node, self.frame = node, owner.frame
+        self.reads: set[str] = set()
+        self.writes: set[str] = set()
+        self.differentiates = False
+        this = node.args.args[0].arg if node.args.args else ""
+        for each in ast.walk(node):
+            if isinstance(each, ast.Attribute) and isinstance(each.value, ast.Name) and each.value.id == this:
+                (self.reads if isinstance(each.ctx, ast.Load) else self.writes).add(each.attr)
+            elif isinstance(each, ast.Attribute) and getattr(getattr(each.value, "func", None), "id", "") == "super":
+                self.reads.add(each.attr)
+            self.differentiates = self.differentiates or is_backward_call(each, self.frame.source)
+
+
+def _methods(cls: Class) -> dict[str, list[_Uses]]:
+    """The definitions of each method, the most derived first."""
+    found: dict[str, list[_Uses]] = {}
+    for base in cls.mro:
+        if base.node is not None and base.frame is not None:
+            for node in reversed(base.node.body):
+                member = base.attrs.get(getattr(node, "name", ""))
+                if isinstance(node, _Method) and not (type(member) is Descriptor and "property" in member.kind):
+                    found.setdefault(node.name, []).append(_Uses(node, base))
+    return found
+
+
+def _closure(methods: dict[str, list[_Uses]], name: str) -> Iterator[_Uses]:
+    seen, pending = {name}, [name]
+    while pending:
+        for uses in methods[pending.pop()]:
+            yield uses
+            called = [other for other in uses.reads if other in methods and other not in seen]
+            seen.update(called)
+            pending += called
+
+
+def _plan(methods: dict[str, list[_Uses]]) -> list[str]:
+    """The public methods that no other one calls: writers of an attribute before its readers, and updates last."""
+    called = {other for name, each in methods.items() for uses in each for other in uses.reads if other != name}
+    reach = {name: list(_closure(methods, name)) for name in methods if not name.startswith("_") and name not in called}
+    updates = {name for name, uses in reach.items() if any(each.differentiates for each in uses)}
+    reads = {name: set().union(*(each.reads for each in uses)) for name, uses in reach.items()}
+    writes = {name: set().union(*(each.writes for each in uses)) for name, uses in reach.items()}
+    needed = set().union(*(reads[name] for name in updates))
+    waiting = [name for name in reach if not updates or name in updates or (reads[name] | writes[name]) & needed]
+    waiting.sort(key=lambda name: (name in updates, methods[name][0].node.lineno))
+    order = []
+    while waiting:
+        ready = (
+            name
+            for name in waiting
+            if not any(writes[other] & reads[name] - writes[name] for other in waiting if other not in updates)
+        )
+        order.append(next(ready, waiting[0]))
+        waiting.remove(order[-1])
+    return order
+
+
+def _drive_class(vm: Machine, cls: Class) -> None:
+    instance = build(vm, cls)
+    if type(instance) is not Instance:
+        return
+    methods = _methods(cls)
+
+    def call(name: str) -> None:
+        uses = methods[name][0]
+        static = getattr(cls.find(name), "kind", "") == "staticmethod"
+        vm.breaks.append(Break(vm.tick(), _GUESSED_ORDER))
+        _call(vm, attributes.get(vm, instance, name), invent_arguments(vm, uses.node, uses.frame, skip=not static))
+
+    order = _plan(methods)
+    for _ in range(_ROUNDS):
+        for name in order:
+            call(name)
+        missed = [name for name, each in methods.items() if each[0].differentiates and each[0].node not in vm.entered]
+        for name in missed:
+            call(name)
+        order += missed

@@ -1,0 +1,77 @@
+"""What a file contains, as far as choosing entry points needs to know."""
+
+from __future__ import annotations
+
+import ast
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gradpath.results import Span
+from gradpath.syntax import Source
+
+BACKWARD = re.compile(r"backward\s*\(|\bgrad\s*\(")
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_INERT = (*_DEFINITIONS, ast.Import, ast.ImportFrom, ast.Pass)
+
+
+@dataclass(frozen=True)
+class Outline:
+    is_script: bool
+    backward_calls: tuple[tuple[Span, str], ...]
+    """Each with the top-level definition that it is in, if any."""
+    definitions: tuple[tuple[str, int, int], ...]
+    """The name, first line and last line of each top-level function and class."""
+
+
+def is_backward_call(node: ast.AST, source: Source) -> bool:
+    if not isinstance(node, ast.Call):
+        return False
+    if isinstance(node.func, ast.Name):
+        return node.func.id in ("grad", "backward") and bool(
+            re.search(rf"autograd import .*\b{node.func.id}\b", source.text)
+        )
+    if not isinstance(node.func, ast.Attribute):
+        return False
+    owner = getattr(node.func.value, "attr", getattr(node.func.value, "id", ""))
+    return node.func.attr in ("backward", "manual_backward") or (node.func.attr == "grad" and owner == "autograd")
+
+
+def _nodes_on(node: ast.AST, lines: list[int]) -> Iterator[ast.AST]:
+    """The nodes that touch one of the sorted lines."""
+    pending = [node]
+    while pending:
+        current = pending.pop()
+        start = getattr(current, "lineno", None)
+        if start is not None:
+            position = bisect_left(lines, start)
+            if position == len(lines) or lines[position] > (current.end_lineno or start):  # type: ignore[attr-defined]
+                continue
+        yield current
+        pending += ast.iter_child_nodes(current)
+
+
+def _acts(statement: ast.stmt) -> bool:
+    return not isinstance(statement, _INERT) and any(
+        isinstance(node, (ast.Call, ast.AugAssign)) for node in ast.walk(statement)
+    )
+
+
+def outline(source: Source) -> Outline:
+    body = source.tree.body
+    lines = (
+        [number for number, line in enumerate(source.lines, 1) if BACKWARD.search(line)]
+        if BACKWARD.search(source.text)
+        else []
+    )
+    calls = [
+        (source.span(node), statement.name if isinstance(statement, _DEFINITIONS) else "")
+        for statement in (body if lines else ())
+        for node in _nodes_on(statement, lines)
+        if is_backward_call(node, source)
+    ]
+    definitions = [
+        (each.name, each.lineno, each.end_lineno or each.lineno) for each in body if isinstance(each, _DEFINITIONS)
+    ]
+    return Outline(any(map(_acts, body)), tuple(sorted(calls)), tuple(definitions))

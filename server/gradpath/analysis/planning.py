@@ -1,0 +1,107 @@
+"""Chooses entry points: scripts first, then the definitions that no script traced, then those that use them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from gradpath.analysis.outline import BACKWARD, Outline, outline
+from gradpath.analysis.runs import Entry
+from gradpath.results import Span
+from gradpath.workspace import Workspace
+
+_MAX_IMPORTING_SCRIPTS = 8
+_MAX_USERS = 6
+_MAX_CANDIDATES = 40
+# A line of code in the first column that is no import, definition, decorator, comment or closing bracket.
+_TOP_LEVEL_CODE = re.compile(r"^(?!import\b|from\b|def\b|class\b|async\b|__all__\b)[^\s#@)\]}\"']", re.MULTILINE)
+_USES_AUTOGRAD = re.compile(r"backward|\bgrad\b|optim|requires_grad|\bnn\b|inference_mode")
+
+
+class Planner:
+    def __init__(self, workspace: Workspace, outlines: dict[Path, tuple[str, Outline]]) -> None:
+        self._workspace, self._outlines = workspace, outlines
+        self._relevant: dict[Path, bool] = {}
+
+    def outline(self, path: Path) -> Outline:
+        text = self._workspace.text(path)
+        known = self._outlines.get(path)
+        if known is None or known[0] != text:
+            known = self._outlines[path] = (text, outline(self._workspace.source(path)))
+        return known[1]
+
+    def _uses_torch(self, path: Path) -> bool:
+        """Whether the file, or one that it imports, can build a graph."""
+        if path not in self._relevant:
+            seen, pending = {path}, [path]
+            found = False
+            while pending and not found:
+                current = pending.pop()
+                text = self._workspace.text(current)
+                found = self._relevant.get(current, False) or ("torch" in text and bool(_USES_AUTOGRAD.search(text)))
+                imported = [] if found else [each for each in self._workspace.imports(current) if each not in seen]
+                seen.update(imported)
+                pending += imported
+            self._relevant.update({path: True} if found else dict.fromkeys(seen, False))
+        return self._relevant[path]
+
+    def _is_script(self, path: Path) -> bool:
+        return (
+            bool(_TOP_LEVEL_CODE.search(self._workspace.text(path)))
+            and self._uses_torch(path)
+            and self.outline(path).is_script
+        )
+
+    def _runs_a_program(self, path: Path) -> bool:
+        """Among the importers of a file, a script is one that nothing else imports, or that says it is one."""
+        text = self._workspace.text(path)
+        return (
+            path.stem != "__init__"
+            and ("__main__" in text or not self._workspace.importers(path))
+            and self._is_script(path)
+        )
+
+    def scripts(self, files: Collection[Path]) -> list[Entry]:
+        found = {path for path in files if self._is_script(path)}
+        for path in files:
+            found.update(each for each in self._workspace.settings(path).entry_points if self._workspace.text(each))
+        outside = {
+            path: [each for each in self._workspace.importers(path) if each not in files]
+            for path in self._with_outsiders(files)
+        }
+        for importers in outside.values():
+            scripts = (each for each in importers[: _MAX_CANDIDATES * 10] if self._runs_a_program(each))
+            found.update(each for each, _ in zip(scripts, range(_MAX_IMPORTING_SCRIPTS), strict=False))
+        return [Entry(path) for path in sorted(found)]
+
+    def _with_outsiders(self, files: Collection[Path]) -> Collection[Path]:
+        """When whole roots are checked, every importer is among the files already."""
+        if len(files) > _MAX_CANDIDATES and all(
+            each in files for each in self._workspace.discover(self._workspace.roots)
+        ):
+            return ()
+        return files
+
+    def backward_calls(self, files: Iterable[Path]) -> list[tuple[Span, str]]:
+        candidates = (path for path in files if BACKWARD.search(self._workspace.text(path)) and self._uses_torch(path))
+        return [call for path in candidates for call in self.outline(path).backward_calls]
+
+    def neighbours(self, files: Collection[Path]) -> list[Path]:
+        """The files, and those nearby whose backward calls may depend on them."""
+        nearby = [each for path in self._with_outsiders(files) for each in self._workspace.importers(path)[:_MAX_USERS]]
+        return list(dict.fromkeys((*files, *nearby)))
+
+    def users(self, entry: Entry) -> list[Entry]:
+        """The definitions that mention a definition, and so may supply what it lacks. Subclasses come first."""
+        name = re.escape(entry.definition)
+        mention, subclass = re.compile(rf"\b{name}\b"), re.compile(rf"class \w+\s*\([^)]*\b{name}\b")
+        found = []
+        for path in [entry.path, *self._workspace.importers(entry.path)]:
+            if mention.search(self._workspace.text(path)) and len(found) < _MAX_CANDIDATES:
+                lines = self._workspace.source(path).lines
+                for other, first, last in self.outline(path).definitions:
+                    text = "\n".join(lines[first - 1 : last])
+                    if Entry(path, other) != entry and mention.search(text):
+                        found.append((not subclass.match(text), Entry(path, other)))
+        return [user for _, user in sorted(found, key=lambda pair: pair[0])[:_MAX_USERS]]

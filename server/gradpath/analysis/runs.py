@@ -1,0 +1,160 @@
+"""Runs one entry point."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import threading
+import traceback
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gradpath import rules
+from gradpath.analysis import coverage, driver
+from gradpath.interpreter import imports
+from gradpath.interpreter.frames import Module
+from gradpath.interpreter.guards import ALWAYS
+from gradpath.interpreter.machine import Machine, OutOfBudget
+from gradpath.libraries.host import Libraries
+from gradpath.results import BackwardCall, Cancelled, Failure, Finding, Severity, Span
+from gradpath.rules.recording import Diagnosis, Recording
+from gradpath.workspace import ModuleLocation, Workspace
+
+_Result = TypeVar("_Result")
+_RECURSION_LIMIT = 30_000
+_STACK_BYTES = 512 * 1024 * 1024 if sys.platform != "win32" else 255 * 1024 * 1024
+_deep = threading.local()
+
+
+@dataclass(frozen=True, order=True)
+class Entry:
+    path: Path
+    definition: str = ""
+    """The top-level function or class to drive. Empty to run the file as a script."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The picklable part of a run."""
+
+    entry: Entry
+    findings: tuple[Finding, ...] = ()
+    backward_calls: tuple[BackwardCall, ...] = ()
+    failure: Failure | None = None
+    texts: dict[Path, int] = field(default_factory=dict)
+    """The hash of each file that it read."""
+    lookups: dict[tuple[str, Path, int, tuple[Path, ...]], ModuleLocation | None] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Run:
+    outcome: Outcome
+    recording: Recording | None
+    """None after a failure of our own."""
+    diagnoses: list[Diagnosis]
+
+
+def text_hash(text: str) -> int:
+    return zlib.crc32(text.encode("utf-8", "surrogatepass")) | len(text) << 32
+
+
+def with_deep_stack(action: Callable[[], _Result]) -> _Result:
+    """Run on a thread whose stack is large enough for the interpreter's recursion."""
+    if getattr(_deep, "active", False):
+        return action()
+    outcome: dict[str, Any] = {}
+
+    def target() -> None:
+        _deep.active = True
+        try:
+            outcome["result"] = action()
+        except BaseException as error:  # Handed to the caller below.
+            outcome["error"] = error
+
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    previous = threading.stack_size(_STACK_BYTES)
+    thread = threading.Thread(target=target, daemon=True)
+    thread.start()
+    threading.stack_size(previous)
+    thread.join()
+    if "error" in outcome:
+        raise outcome["error"]
+    result: _Result = outcome["result"]
+    return result
+
+
+def run_entry(
+    workspace: Workspace, entry: Entry, *, observe: bool = False, cancelled: Callable[[], bool] | None = None
+) -> Run:
+    """With `observe`, the machine also keeps the value of every expression."""
+    collecting = gc.isenabled()
+    # Nearly everything that a run allocates lives until its end, so collecting during it is wasted time.
+    gc.disable()
+    try:
+        return with_deep_stack(lambda: _run(workspace, entry, observe, cancelled))
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _run(workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[[], bool] | None) -> Run:
+    vm = Machine(workspace, cancelled)
+    libraries = vm.host = Libraries(vm)
+    vm.observed = {} if observe else None
+    vm.search.append(entry.path.parent)
+    source = workspace.source(entry.path)
+    location = ModuleLocation(entry.path, (entry.path.parent,) if entry.path.stem == "__init__" else ())
+    module = vm.modules[entry.path] = Module(
+        entry.path.stem if entry.definition else "__main__", location, source, True
+    )
+    recording, diagnoses, failure = None, [], None
+    findings: list[Finding] = []
+    calls: tuple[BackwardCall, ...] = ()
+    try:
+        try:
+            frame = imports.run_module(vm, module)
+            if entry.definition and frame is not None:
+                driver.drive(vm, frame, entry.definition)
+        except (OutOfBudget, RecursionError):
+            vm.fall_short("the work limit for one entry point was reached here, and the rest was not followed")
+        vm.path = ALWAYS
+        recording = Recording(vm, libraries.autograd, not entry.definition, not vm.shortfalls and not _has_unread(vm))
+        diagnoses = rules.diagnose(recording)
+        findings = [diagnosis.finding for diagnosis in diagnoses] + _shortfalls(recording)
+        calls = coverage.followed(recording)
+    except Cancelled:
+        raise
+    except Exception as error:  # A fault of ours must cost this entry point only.
+        where = vm.site().user().span if hasattr(getattr(vm, "node", None), "lineno") else Span(entry.path, 1, 1, 1, 1)
+        failure = Failure(
+            entry.path, entry.definition or "the script", f"near {where.path}:{where.line}\n{traceback.format_exc(-25)}"
+        )
+        message = (
+            f"gradpath failed here ({type(error).__name__}), so {failure.entry} was not analysed. Please report this."
+        )
+        recording, diagnoses = None, []
+        findings = [
+            Finding(
+                "not-analysed",
+                Severity.INFO,
+                message,
+                where if where.path == entry.path else Span(entry.path, 1, 1, 1, 1),
+            )
+        ]
+    texts = {path: text_hash(each.source.text) for path, each in vm.modules.items() if each.source is not None}
+    return Run(Outcome(entry, tuple(findings), calls, failure, texts, vm.lookups), recording, diagnoses)
+
+
+def _has_unread(vm: Machine) -> bool:
+    return any(module.source is not None and module.source.problems for module in vm.modules.values())
+
+
+def _shortfalls(recording: Recording) -> list[Finding]:
+    return [
+        Finding("not-analysed", Severity.INFO, f"Not fully analysed: {reason}.", site.span)
+        for site, reason in recording.vm.shortfalls.values()
+        if site.frame.module.is_user_code and hasattr(site.node, "lineno")
+    ]

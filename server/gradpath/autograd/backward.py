@@ -1,0 +1,166 @@
+"""The backward pass: which nodes it runs, what it needs from each, and what it frees."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Sequence
+
+from gradpath.autograd.engine import Autograd
+from gradpath.autograd.events import Backward
+from gradpath.autograd.graph import Node, Tensor
+from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
+
+_MAX_CULPRITS = 6
+
+
+def run_backward(
+    autograd: Autograd,
+    roots: Sequence[tuple[Guard, Tensor]],
+    retains: Guard,
+    targets: Sequence[Node] | None = None,
+    *,
+    creates_graph: bool = False,
+    functional: bool = False,
+    provable: bool = True,
+) -> Backward:
+    """Run backward from `roots`. With `targets`, only the nodes that lead to those run.
+
+    Without `provable`, as when the targets are unknown, the pass neither frees nor raises.
+    """
+    logic = autograd.vm.logic
+    edges = [edge for guard, root in roots for edge in autograd.edges(root, ALWAYS, present=guard)]
+    nodes = tuple(edge.node for edge in edges)
+    event = autograd.log(Backward, roots=nodes, retains=retains, creates_graph=creates_graph, functional=functional)
+    for edge in edges:
+        leaf = edge.node.leaf
+        if not edge.node.opaque and not (leaf is not None and leaf.escaped):
+            missing = logic.both(logic.without(edge.present, edge.flows), edge.node.guard)
+            autograd.fault("no-graph", missing, node=edge.node, backward=event)
+    walk = _Walk(autograd, event, targets)
+    for edge in edges:
+        walk.offer(edge.node, edge.flows if provable else NEVER, ALWAYS if edge.node.opaque else edge.flows, None)
+    walk.run()
+    if not functional:
+        for leaf, guard in event.reached.items():
+            if not leaf.bit & event.doubtful or leaf.presumed:
+                leaf.has_gradient = logic.either(leaf.has_gradient, logic.both(event.guard, guard))
+            else:
+                autograd.escaped_reach |= leaf.bit
+    return event
+
+
+class _Walk:
+    """Visits nodes from the newest to the oldest, as PyTorch does, with two guards for each.
+
+    The first is where the node provably runs, and the second where gradient may reach it.
+    """
+
+    def __init__(self, autograd: Autograd, event: Backward, targets: Sequence[Node] | None) -> None:
+        self._autograd, self._event = autograd, event
+        self._logic = autograd.vm.logic
+        self._guards: dict[Node, list[Guard]] = {}
+        self._came_from: dict[Node, Node | None] = {}
+        self._queue: list[tuple[int, int, Node]] = []
+        self._targets = None if targets is None else set(targets)
+        self._leads: dict[Node, bool] = {}
+
+    def offer(self, node: Node, sure: Guard, possible: Guard, came_from: Node | None) -> None:
+        guards = self._guards.get(node)
+        if guards is None:
+            if possible:
+                self._guards[node] = [sure, possible]
+                self._came_from[node] = came_from
+                heapq.heappush(self._queue, (-node.time, len(self._guards), node))
+        else:
+            if sure and not guards[0]:
+                self._came_from[node] = came_from
+            guards[0], guards[1] = self._logic.either(guards[0], sure), self._logic.either(guards[1], possible)
+
+    def _leads_to_target(self, start: Node) -> bool:
+        assert self._targets is not None
+        leads = self._leads
+        pending = [start]
+        while pending:
+            node = pending[-1]
+            inputs = [edge.node for edge in node.inputs if edge.flows] if node not in self._targets else []
+            waiting = [source for source in inputs if source not in leads]
+            if waiting and node not in leads:
+                pending += waiting
+            else:
+                leads.setdefault(node, node in self._targets or any(leads.get(source) for source in inputs))
+                pending.pop()
+        return leads[start]
+
+    def run(self) -> None:
+        logic, event, settled = self._logic, self._event, self._autograd.vm.settled
+        while self._queue:
+            node = heapq.heappop(self._queue)[2]
+            sure, possible = self._guards[node]
+            event.nodes.append(node)
+            if node.leaf is not None:
+                self._deliver(node, sure, possible)
+                continue
+            edges = [edge for edge in node.inputs if edge.flows or (node.opaque and edge.node.opaque)]
+            checked = sure
+            if self._targets is not None:
+                needed = [edge for edge in edges if self._leads_to_target(edge.node)]
+                if not needed or (not node.single and len(needed) < len(edges)):
+                    checked = NEVER
+                edges = needed
+            if checked and (node.frees or node.saved):
+                sure = logic.without(sure, self._execute(node, checked))
+            if node.soft:
+                sure = NEVER
+            for source, _, flows, _ in edges:
+                flows = settled(flows)
+                if flows == ALWAYS:
+                    self.offer(source, sure, possible, node)
+                else:
+                    self.offer(
+                        source, logic.both(sure, flows), logic.both(possible, flows or int(bool(source.opaque))), node
+                    )
+
+    def _deliver(self, node: Node, sure: Guard, possible: Guard) -> None:
+        leaf = node.leaf
+        assert leaf is not None
+        if self._targets is None or node in self._targets:
+            guard = self._autograd.vm.settled(self._logic.both(possible, leaf.tensor.trainable))
+            if guard:
+                self._event.reached[leaf] = guard
+                if not sure and not self._event.faulty:
+                    self._event.doubtful |= leaf.bit
+
+    def _execute(self, node: Node, runs: Guard) -> Guard:
+        """Check what the node needs, free it, and return where it raised. The walk goes no further there."""
+        logic, event = self._logic, self._event
+        runs = logic.both(logic.both(runs, event.guard), node.guard)
+        raised = NEVER
+        for guard, earlier in node.freed[:_MAX_CULPRITS]:
+            where = logic.without(logic.both(runs, guard), raised)
+            if where:
+                raised = logic.either(raised, where)
+                self._raise("freed-graph", where, node, culprit=earlier, assumption=node.assumption)
+        for saved in node.saved:
+            for write in saved.storage.writes[saved.version : saved.version + _MAX_CULPRITS]:
+                where = logic.without(logic.both(logic.both(runs, saved.guard), write.guard), raised)
+                if where:
+                    raised = logic.either(raised, where)
+                    weights = saved.storage.leaf is not None or write.op == "load_state_dict"
+                    rule = "stale-weights" if weights else "saved-tensor-mutated"
+                    assumption = write.assumption or node.assumption
+                    self._raise(rule, where, node, culprit=write, saved=saved, assumption=assumption)
+        freed = logic.without(logic.both(runs, node.frees), event.retains)
+        if freed and len(node.freed) < _MAX_CULPRITS:
+            node.freed += ((freed, event),)
+        return raised
+
+    def _raise(self, rule: str, guard: Guard, node: Node, **fields: object) -> None:
+        route = []
+        current: Node | None = node
+        while current is not None:
+            route.append(current)
+            current = self._came_from[current]
+        self._event.faulty = True
+        self._autograd.fault(
+            rule, guard, "RuntimeError", node=node, backward=self._event, route=tuple(reversed(route)), **fields
+        )

@@ -1,0 +1,300 @@
+"""The autograd state of one run, and the changes that operations make to it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from gradpath.autograd.events import Clear, Event, Fault, GradientWrite, Step, Write
+from gradpath.autograd.graph import Edge, Leaf, Node, Saved, Shape, Storage, Tensor
+from gradpath.interpreter import statements
+from gradpath.interpreter.frames import Site
+from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
+from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.values import Instance, Value
+
+_Event = TypeVar("_Event", bound=Event)
+_MAX_FAULTS_PER_LINE = 96
+
+
+class Autograd:
+    def __init__(self, vm: Machine, tensor_type: Callable[..., Tensor]) -> None:
+        self.vm = vm
+        self._tensor_type = tensor_type
+        self.enabled: Guard = ALWAYS
+        self.inference: Guard = NEVER
+        self.autocast: Guard = NEVER
+        self.recomputes = False
+        """Inside a checkpoint, where operations keep no tensors."""
+        self.mode_site: Site | None = None
+        """Where the grad mode was last switched."""
+        self.leaves: list[Leaf] = []
+        self.nodes: list[Node] = []
+        self.events: list[Event] = []
+        self.faults: list[Fault] = []
+        self.escaped_reach = 0
+        """The leaves to which unseen code could send gradient."""
+        self.graph_gradients = 0
+        """The leaves whose gradients carry a graph of their own."""
+        self.activity = 0
+        self._fault_counts: dict[tuple[Any, ...], int] = {}
+
+    def log(self, kind: type[_Event], **fields: Any) -> _Event:
+        vm = self.vm
+        event = kind(vm.site(), vm.tick(), vm.path, **fields)
+        self.activity += 1
+        if vm.path:
+            self.events.append(event)
+        return event
+
+    def fault(self, rule: str, guard: Guard, error: str = "RuntimeError", **fields: Any) -> None:
+        """Log that PyTorch raises here where `guard` holds, unless the program expects it to."""
+        vm = self.vm
+        guard = vm.logic.both(vm.path, guard)
+        if not guard:
+            return
+        fault = Fault(vm.site(), vm.tick(), guard, rule, vm.path, **fields)
+        caught = vm.handlers and statements.catching(vm, Instance(vm, vm.host.library(f"builtins.{error}")))
+        if caught:
+            handler, clause = caught
+            if not isinstance(handler.node.handlers[clause].body[-1], ast.Raise):
+                if handler.frame.depth >= vm.frame.depth - 1:
+                    return
+                fault.assumption = fault.assumption or "the `except` clause around it is not meant to hide this error"
+        key = (rule, *(site.node for site in fault.site.stack()))
+        self._fault_counts[key] = self._fault_counts.get(key, 0) + 1
+        if self._fault_counts[key] <= _MAX_FAULTS_PER_LINE:
+            self.faults.append(fault)
+
+    def node(self, op: str, inputs: Sequence[Edge] = ()) -> Node:
+        vm = self.vm
+        vm.clock += 1
+        node = Node(op, Site(vm.node, vm.frame), vm.clock, vm.path, tuple(inputs))
+        for source, _, flows, _ in inputs:
+            node.influence |= source.influence
+            if flows:
+                node.reach |= source.reach
+                node.attached = flows if flows == ALWAYS else vm.logic.either(node.attached, flows)
+                if source.assumption:
+                    node.assumption = node.assumption or source.assumption
+                if source.leaf is not None:
+                    self.activity += 1
+        if node.assumption and any(edge.flows and not edge.node.assumption for edge in inputs):
+            node.assumption = ""
+        self.nodes.append(node)
+        return node
+
+    def tensor(self, node: Node, shape: Shape = None, dtype: str | None = None) -> Tensor:
+        """A tensor with memory of its own."""
+        storage = Storage(self.mode_site, self.vm.settled(self.inference)) if self.inference else Storage()
+        return self._tensor_type(node, storage, shape, dtype)
+
+    def view(self, node: Node, of: Tensor, shape: Shape, differentiable: bool = True) -> Tensor:
+        tensor = self._tensor_type(node, of.storage, shape, of.dtype)
+        tensor.device, tensor.dense = of.device, of.dense
+        if differentiable:
+            tensor.base = of.base or of
+            tensor.follows = tensor.base.node
+        return tensor
+
+    def constant(
+        self, shape: Shape = None, dtype: str | None = None, op: str = "constant", sources: Iterable[Node] = ()
+    ) -> Tensor:
+        """A tensor with no graph, whose values may come from `sources`."""
+        return self.tensor(self.node(op, [Edge(source, ALWAYS, NEVER, 0) for source in sources]), shape, dtype)
+
+    def either(self, arms: Sequence[tuple[Guard, Tensor]]) -> Tensor:
+        """One value for a tensor that differs by path."""
+        first = arms[0][1]
+        tensor = self._tensor_type(first.node, first.storage, first.shape, first.dtype)
+        tensor.arms, tensor.device = tuple(arms), first.device
+        for _, other in arms[1:]:
+            if other.shape != tensor.shape:
+                alike = other.shape is not None and tensor.shape is not None and len(other.shape) == len(tensor.shape)
+                pairs = zip(tensor.shape or (), other.shape or (), strict=False)
+                tensor.shape = tuple(a if a == b else None for a, b in pairs) if alike else None
+            tensor.dtype = tensor.dtype if other.dtype == tensor.dtype else None
+            tensor.dense = tensor.dense and other.dense
+        return tensor
+
+    def variants(self, tensor: Tensor) -> Sequence[tuple[Guard, Tensor]]:
+        """The real tensors that a value can be on the current path, brought up to date with their bases."""
+        if not tensor.arms:
+            if tensor.base is not None and tensor.follows is not tensor.base.node:
+                self._catch_up(tensor, tensor.base)
+            return ((ALWAYS, tensor),)
+        settled = self.vm.settled
+        return [(here, self.variants(arm)[0][1]) for guard, arm in tensor.arms if (here := settled(guard))]
+
+    def _catch_up(self, view: Tensor, base: Tensor) -> None:
+        # The new node replaces the old on every path, so it must not take the current path as its guard.
+        old = view.node
+        flows = self.vm.logic.either(base.node.attached, base.trainable) if old.cut is None else NEVER
+        node = view.node = self.node("rebase", [Edge(base.node, ALWAYS, flows, 0)])
+        node.site, node.guard, node.opaque, node.cut = old.site, old.guard, base.node.opaque, old.cut
+        node.stores, view.follows = old.stores, base.node
+
+    def requires(self, tensor: Tensor) -> Guard:
+        """Where `tensor.requires_grad` is known to be true."""
+        logic = self.vm.logic
+        guard = NEVER
+        for present, real in self.variants(tensor):
+            own = real.node.attached if not real.trainable else logic.either(real.node.attached, real.trainable)
+            guard = own if present == ALWAYS else logic.either(guard, logic.both(present, own))
+        return guard if guard <= ALWAYS else self.vm.settled(guard)
+
+    def edges(self, tensor: Tensor, flows: Guard, position: int = 0, present: Guard = ALWAYS) -> list[Edge]:
+        both = self.vm.logic.both
+        found = []
+        for guard, real in self.variants(tensor):
+            guard = both(guard, present)
+            found.append(
+                Edge(real.node, guard, both(both(guard, flows), self.requires(real)) if flows else NEVER, position)
+            )
+        return found
+
+    def derived(self, op: str, tensor: Tensor, flows: bool) -> Node:
+        """A node with one input, which saves nothing."""
+        enabled = self.vm.settled(self.enabled)
+        node = self.node(op, self.edges(tensor, enabled if flows else NEVER))
+        if flows and enabled:
+            node.opaque = next((edge.node.opaque for edge in node.inputs if edge.node.opaque), "")
+        elif flows and self.requires(tensor):
+            self.mark_cut(node)
+        return node
+
+    def mark_cut(self, node: Node) -> None:
+        node.cut = self.mode_site or node.site
+
+    def make_leaf(self, tensor: Tensor) -> Leaf:
+        if tensor.node.leaf is not None:
+            return tensor.node.leaf
+        old = tensor.node
+        node = tensor.node = self.node("leaf", [Edge(old, ALWAYS, NEVER, 0)] if old.inputs else ())
+        node.guard, node.stores = old.guard, old.stores
+        leaf = node.leaf = Leaf(1 << len(self.leaves), tensor, node)
+        node.reach = leaf.bit
+        node.influence |= leaf.bit
+        tensor.base = None
+        tensor.storage.leaf = tensor.storage.leaf or leaf
+        self.leaves.append(leaf)
+        return leaf
+
+    def set_requires_grad(self, tensor: Tensor, wanted: Guard) -> None:
+        logic, path = self.vm.logic, self.vm.path
+        for guard, real in self.variants(tensor):
+            if self.vm.settled(real.node.attached) or (real.node.opaque and real.node.leaf is None and not wanted):
+                continue
+            if wanted and real.storage.inference:
+                outside = logic.without(logic.both(wanted, real.storage.inference), self.inference)
+                self.fault("inference-tensor", outside, node=real.node, mode=real.storage.made, detail="trained")
+            if wanted:
+                opaque = real.node.opaque
+                self.make_leaf(real).node.opaque = opaque
+            here = guard if logic.implies(real.born, path) else logic.both(path, guard)
+            real.trainable = logic.select(here, wanted, real.trainable)
+
+    def save(self, node: Node, tensor: Tensor, guard: Guard) -> None:
+        both = self.vm.logic.both
+        for present, real in self.variants(tensor):
+            storage = real.storage
+            where = both(guard, present)
+            if storage.inference:
+                self.fault(
+                    "inference-tensor",
+                    both(where, storage.inference),
+                    node=real.node,
+                    mode=storage.made,
+                    detail="saved",
+                )
+            elif where and not self.recomputes:
+                node.saved += (Saved(storage, len(storage.writes), where, real.node),)
+
+    def bump(self, tensor: Tensor, op: str, sources: tuple[Node, ...] = (), guard: Guard = ALWAYS) -> None:
+        """Count a write to a real tensor's memory."""
+        vm = self.vm
+        storage = tensor.storage
+        write = Write(vm.site(), vm.tick(), vm.logic.both(vm.path, guard), op, storage.leaf, sources)
+        if not write.guard:
+            return
+        storage.writes.append(write)
+        if storage.leaf is not None:
+            self.activity += 1
+            self.events.append(write)
+        elif storage.gradient_of is not None and op == "zero_":
+            self.log(Clear, leaves=(storage.gradient_of,), drops=False)
+        elif storage.gradient_of is not None:
+            self.log(GradientWrite, leaf=storage.gradient_of, op=op, sources=sources)
+
+    def overwrite(self, tensor: Tensor, node: Node) -> None:
+        """Make `node`, an in-place operation on a real tensor, its new state."""
+        vm = self.vm
+        root = tensor.base or tensor
+        enabled = vm.settled(self.enabled)
+        if root.trainable and enabled:
+            self.fault(
+                "leaf-mutated",
+                vm.logic.both(enabled, root.trainable),
+                node=root.node,
+                detail="view" * (root is not tensor),
+            )
+        if tensor.storage.inference:
+            self.fault(
+                "inference-tensor",
+                vm.logic.without(tensor.storage.inference, self.inference),
+                node=tensor.node,
+                mode=tensor.storage.made,
+                detail="written",
+            )
+        self.bump(tensor, node.op, tuple(edge.node for edge in node.inputs if edge.position != 0))
+        if root.node.leaf is not None and (root.trainable or not node.attached):
+            return
+        old = root.node
+        if enabled != ALWAYS or root is not tensor:
+            # Without grad mode a write leaves the history as it was. A write to a view leaves the rest of the base.
+            kept = Edge(old, ALWAYS, old.attached, 0)
+            inner, node = node, self.node("rebase", [Edge(node, ALWAYS, node.attached, 1), kept])
+            node.opaque, node.single = inner.opaque or old.opaque, False
+            if root is not tensor and inner.attached:
+                inner.inputs = tuple(
+                    edge._replace(node=old) if edge.node is tensor.node else edge for edge in inner.inputs
+                )
+        if not vm.logic.implies(root.born, vm.path):
+            both = vm.logic.both
+            arms = [
+                Edge(arm, guard, both(guard, arm.attached), 0) for guard, arm in ((vm.path, node), (vm.path ^ 1, old))
+            ]
+            opaque = node.opaque or old.opaque
+            node = self.node("pick", arms)
+            node.guard, node.opaque = old.guard, opaque
+        node.stores = old.stores
+        root.node = node
+
+    def step(
+        self, optimizer: Value, leaves: Sequence[tuple[Guard, Leaf]], versioned: bool = True, assumption: str = ""
+    ) -> None:
+        vm = self.vm
+        event = self.log(Step, optimizer=optimizer, leaves=tuple(leaf for _, leaf in leaves), assumption=assumption)
+        for guard, leaf in leaves:
+            guard = vm.settled(vm.logic.both(guard, leaf.has_gradient))
+            if guard:
+                event.updated[leaf] = guard
+                write = Write(event.site, event.time, vm.logic.both(vm.path, guard), "step", leaf, (), assumption)
+                if versioned:
+                    leaf.tensor.storage.writes.append(write)
+
+    def clear(self, leaves: Sequence[tuple[Guard, Leaf]], drops: Guard, owner: Value) -> None:
+        logic, path = self.vm.logic, self.vm.path
+        self.log(Clear, leaves=tuple(leaf for _, leaf in leaves), drops=drops != NEVER, owner=owner)
+        where = logic.both(path, drops)
+        for guard, leaf in leaves:
+            leaf.has_gradient = logic.without(leaf.has_gradient, logic.both(where, guard))
+
+    def escape(self, tensor: Tensor) -> None:
+        for _, real in tensor.variants():
+            real.node.escaped = True
+            self.escaped_reach |= real.node.reach
+            for leaf in (real.node.leaf, real.storage.leaf, real.storage.gradient_of):
+                if leaf is not None:
+                    leaf.escaped = True

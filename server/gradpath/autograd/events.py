@@ -1,0 +1,138 @@
+"""What a run logs. Each event happened on the paths where its `guard` holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from gradpath.autograd.graph import Leaf, Node, Saved
+from gradpath.interpreter.frames import Site
+from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
+from gradpath.interpreter.values import Value
+
+
+@dataclass(eq=False, slots=True)
+class Event:
+    site: Site
+    time: int
+    guard: Guard
+
+
+@dataclass(eq=False, slots=True)
+class Backward(Event):
+    roots: tuple[Node, ...] = ()
+    retains: Guard = NEVER
+    creates_graph: bool = False
+    functional: bool = False
+    """`autograd.grad`, which returns the gradients and stores none."""
+    reached: dict[Leaf, Guard] = field(default_factory=dict)
+    """Where each leaf gets a gradient, given that the call happens."""
+    doubtful: int = 0
+    """The bits of the leaves that it reaches only through soft nodes."""
+    nodes: list[Node] = field(default_factory=list)
+    """The nodes that it walked, from the loss back."""
+    faulty: bool = False
+    """A node raised on some path. Whether that path can happen is for a rule to judge."""
+
+
+@dataclass(eq=False, slots=True)
+class Write(Event):
+    """An in-place change. It is in the log if it changes a leaf's values."""
+
+    op: str = ""
+    """`step`, `load_state_dict`, `setitem`, `data` (assigning to `.data`), `init`, or an operation such as `mul_`."""
+    leaf: Leaf | None = None
+    sources: tuple[Node, ...] = ()
+    """What the new values were computed from."""
+    assumption: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class NewOptimizer(Event):
+    """An optimizer was made, or given another group."""
+
+    optimizer: Value = None
+    leaves: tuple[Leaf, ...] = ()
+    complete: bool = True
+    """We could see everything that it was given."""
+
+
+@dataclass(eq=False, slots=True)
+class Step(Event):
+    optimizer: Value = None
+    leaves: tuple[Leaf, ...] = ()
+    updated: dict[Leaf, Guard] = field(default_factory=dict)
+    """Where each had a gradient."""
+    assumption: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Clear(Event):
+    leaves: tuple[Leaf, ...] = ()
+    drops: bool = True
+    """It sets `.grad` to None, where the other kind fills the buffer with zeros."""
+    owner: Value = None
+
+
+@dataclass(eq=False, slots=True)
+class Clip(Event):
+    leaves: tuple[Leaf, ...] = ()
+    limit: Value = None
+    norm: Node | None = None
+    """The norm that it returned."""
+
+
+@dataclass(eq=False, slots=True)
+class GradientRead(Event):
+    """`.grad` was read. `node` is the value, whose op is `grad`."""
+
+    leaf: Leaf | None = None
+    node: Node | None = None
+
+
+@dataclass(eq=False, slots=True)
+class GradientWrite(Event):
+    """`.grad` was assigned (`op` is `assign`) or changed in place."""
+
+    leaf: Leaf | None = None
+    op: str = ""
+    sources: tuple[Node, ...] = ()
+    shares: Leaf | None = None
+    """The leaf whose very buffer was assigned."""
+
+
+@dataclass(eq=False, slots=True)
+class WeightCopy(Event):
+    """`load_state_dict`. Its single writes are logged too."""
+
+    target: Value = None
+    source: Value = None
+    """The module whose own `state_dict()` it was given, if so."""
+
+
+@dataclass(eq=False, slots=True)
+class UnseenCall(Event):
+    """`step`, `zero_grad` or the like was called on an object that we cannot see."""
+
+    method: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Fault(Event):
+    """PyTorch raises at `site` where `guard` holds."""
+
+    rule: str = ""
+    reached: Guard = ALWAYS
+    """Where the line runs at all."""
+    node: Node | None = None
+    """The operation or value at fault."""
+    culprit: Backward | Write | None = None
+    saved: Saved | None = None
+    backward: Backward | None = None
+    route: tuple[Node, ...] = ()
+    """From the loss back to `node`."""
+    mode: Site | None = None
+    """Where inference mode was entered."""
+    array: Value = None
+    """The NumPy array that met a tensor."""
+    detail: str = ""
+    assumption: str = ""

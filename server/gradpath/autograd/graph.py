@@ -1,0 +1,177 @@
+"""Tensors, their memory, and the graph of how they were computed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from gradpath.interpreter.frames import Site
+from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
+from gradpath.interpreter.terms import Number
+from gradpath.interpreter.values import Model, Value
+
+if TYPE_CHECKING:
+    from gradpath.autograd.events import Backward, Write
+
+Shape: TypeAlias = "tuple[Number | None, ...] | None"
+"""None for an unknown rank, and None for each unknown size."""
+
+
+class Edge(NamedTuple):
+    node: Node
+    present: Guard
+    """Where this is an input at all."""
+    flows: Guard
+    """Where gradient flows back along it."""
+    position: int
+    """Which argument of the operation it is, or -1 for a layer's own parameter or buffer."""
+
+
+class Saved(NamedTuple):
+    storage: Storage
+    version: int
+    """How many writes the storage had seen."""
+    guard: Guard
+    node: Node
+
+
+class Store(NamedTuple):
+    """A value was put in an object or a container, or (`holder` is None) bound to a name."""
+
+    site: Site
+    holder: Value
+    time: int
+    guard: Guard
+
+
+class Node:
+    """One state of one tensor. Every operation makes a node, so the edges also show where gradient does not flow."""
+
+    __slots__ = (
+        "assumption",
+        "attached",
+        "cut",
+        "detail",
+        "escaped",
+        "freed",
+        "frees",
+        "guard",
+        "influence",
+        "inputs",
+        "leaf",
+        "op",
+        "opaque",
+        "reach",
+        "saved",
+        "single",
+        "site",
+        "soft",
+        "stores",
+        "time",
+    )
+
+    def __init__(self, op: str, site: Site, time: int, guard: Guard, inputs: tuple[Edge, ...]) -> None:
+        self.op = op
+        """A name from the operation table, such as `__mul__`, `Linear` or `Normal.log_prob`, or one of our own:
+        `leaf`, `constant`, `unknown`, `output` (one of several results), `pick` (it differs by path), `shadow`,
+        `setitem`, `rebase` (a view and its base follow each other's writes), `grad`, `forward` (an unseen network).
+        """
+        self.site, self.time, self.guard, self.inputs = site, time, guard, inputs
+        self.attached: Guard = NEVER
+        """Where the result has a `grad_fn`."""
+        self.opaque = ""
+        """Why it may have a graph that we cannot see. Empty if it cannot."""
+        self.cut: Site | None = None
+        """Where grad mode was switched off, if that is what kept an attached input from flowing."""
+        self.leaf: Leaf | None = None
+        self.reach = 0
+        """The `Leaf.bit` of each leaf that its gradient reaches on some path."""
+        self.influence = 0
+        """Likewise, of each leaf that its value was computed from, also through cuts."""
+        self.saved: tuple[Saved, ...] = ()
+        self.frees: Guard = NEVER
+        """Where a backward through it releases something that a second one needs."""
+        self.freed: tuple[tuple[Guard, Backward], ...] = ()
+        self.single = True
+        self.soft = False
+        """Gradient may flow on through it, but nothing can be proved about the graph behind it."""
+        self.assumption = ""
+        """What we took for granted in making it."""
+        self.stores: tuple[Store, ...] = ()
+        self.escaped = False
+        self.detail: Any = None
+        """The layer, distribution or leaf that the operation belongs to."""
+
+
+@dataclass(eq=False, slots=True)
+class Leaf:
+    """A tensor that can accumulate gradients: a parameter, or one that was told to require grad."""
+
+    bit: int
+    tensor: Tensor
+    node: Node
+    has_gradient: Guard = NEVER
+    owner: Value = None
+    """The module that it was first set on, or the unknown that it stands for."""
+    name: str = ""
+    is_parameter: bool = False
+    copy_of: Leaf | None = None
+    presumed: bool = False
+    """It stands for all the weights of a network that we cannot see."""
+    escaped: bool = False
+
+
+class Storage:
+    """Memory with one version counter."""
+
+    __slots__ = ("gradient_of", "inference", "leaf", "made", "writes")
+
+    def __init__(self, made: Site | None = None, inference: Guard = NEVER) -> None:
+        self.writes: list[Write] = []
+        self.inference = inference
+        self.made = made
+        """For an inference tensor, where the mode was entered."""
+        self.leaf: Leaf | None = None
+        """The leaf whose values it holds. `.data` has the leaf's memory under a version counter of its own."""
+        self.gradient_of: Leaf | None = None
+
+
+class Tensor(Model):
+    __slots__ = (
+        "arms",
+        "base",
+        "born",
+        "dense",
+        "device",
+        "dtype",
+        "follows",
+        "memo",
+        "node",
+        "shape",
+        "storage",
+        "trainable",
+    )
+
+    def __init__(self, node: Node, storage: Storage, shape: Shape = None, dtype: str | None = None) -> None:
+        self.node, self.storage, self.shape = node, storage, shape
+        self.dtype = dtype
+        """float (32 bits), double, half, int or bool."""
+        self.born = node.guard
+        self.trainable: Guard = NEVER
+        """Where it is a leaf that requires grad."""
+        self.base: Tensor | None = None
+        """What it is a differentiable view of."""
+        self.follows: Node | None = None
+        """The state of its base when its own node was made."""
+        self.arms: tuple[tuple[Guard, Tensor], ...] = ()
+        """If it is one of several tensors depending on the path: those."""
+        self.dense = True
+        """Known to be contiguous, so that reshaping it gives a view."""
+        self.device: Any = "cpu"
+        self.memo: dict[Any, Any] | None = None
+
+    def variants(self) -> tuple[tuple[Guard, Tensor], ...]:
+        return self.arms or ((ALWAYS, self),)
+
+    def provenance(self) -> tuple[Any, ...]:
+        return tuple(tensor.node for _, tensor in self.arms) or (self.node,)

@@ -1,0 +1,75 @@
+"""Joins the library models to one run of the interpreter."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from gradpath.autograd.engine import Autograd
+from gradpath.interpreter.guards import ALWAYS, NEVER, Basis
+from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.values import ABSENT, Arguments, Native, Unknown, Value
+from gradpath.libraries import (  # noqa: F401  Importing a module registers its models.
+    copies,
+    datasets,
+    distributions,
+    gradients,
+    layers,
+    operations,
+    optimizers,
+    settings,
+    standard,
+    surroundings,
+    tables,
+    tensors,
+    unseen,
+)
+from gradpath.libraries.registry import Registry, alias, constant, define, resolve_with
+
+
+class Libraries:
+    def __init__(self, vm: Machine) -> None:
+        self._vm = vm
+        self.autograd = Autograd(vm, tensors.TorchTensor)
+        self.library = Registry().find
+
+    def call_unknown(self, callee: Unknown, arguments: Arguments) -> Value:
+        return unseen.call_unknown(self._vm, callee, arguments)
+
+    @property
+    def activity(self) -> int:
+        return self.autograd.activity
+
+    def isolated(self, action: Callable[[], None]) -> None:
+        autograd = self.autograd
+        modes = autograd.enabled, autograd.inference, autograd.autocast
+        autograd.enabled, autograd.inference, autograd.autocast = ALWAYS, NEVER, NEVER
+        action()
+        autograd.enabled, autograd.inference, autograd.autocast = modes
+
+
+def _operation(prefix: str, name: str, registry: Registry) -> Value:
+    if name.startswith("_foreach_") and tables.operation(name.removeprefix("_foreach_")):
+        return Native(partial(gradients.for_each_tensor, name.removeprefix("_foreach_")), whole=True)
+    for candidate in (prefix + name, name):
+        if tables.operation(candidate) is not None and not name.startswith("__"):
+            return Native(lambda vm, arguments, found=candidate: operations.apply(vm, found, arguments), whole=True)  # type: ignore[misc]
+    return ABSENT
+
+
+def _has_gpu(vm: Machine, arguments: Arguments) -> Value:
+    return vm.answers.setdefault(("gpu",), Unknown("it depends on the machine", Basis.UNSEEN, plain=True))
+
+
+for _prefix in ("", "nn.functional.", "linalg.", "special.", "fft."):
+    resolve_with(f"torch.{_prefix}".rstrip("."), partial(_operation, _prefix))
+for _name in ("no_grad", "enable_grad", "set_grad_enabled", "inference_mode"):
+    alias(f"torch.autograd.{_name}", f"torch.{_name}")
+alias("torch.autograd.grad_mode", "torch")
+alias("torch.autograd.function", "torch.autograd")
+alias("torch.autograd.variable", "torch.autograd")
+alias("torch.nn.utils.clip_grad", "torch.nn.utils")
+alias("torch.nn.utils.convert_parameters", "torch.nn.utils")
+define("torch.cuda", "is_available", _has_gpu)
+constant("torch.pi", 3.141592653589793)
+constant("torch.inf", float("inf"))

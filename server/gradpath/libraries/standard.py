@@ -1,0 +1,448 @@
+"""The parts of the standard library that training code leans on."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from gradpath.interpreter import (
+    attributes,
+    builtins,
+    calls,
+    classes,
+    imports,
+    iteration,
+    lists,
+    operators,
+    unknowns,
+)
+from gradpath.interpreter.guards import ALWAYS, Basis
+from gradpath.interpreter.iteration import Generator, Stream
+from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.terms import Number, Term
+from gradpath.interpreter.values import (
+    ABSENT,
+    Arguments,
+    Class,
+    Consumer,
+    Descriptor,
+    Dict,
+    Instance,
+    List,
+    Model,
+    Native,
+    Part,
+    Slice,
+    Unknown,
+    Value,
+    datum,
+)
+from gradpath.libraries.registry import (
+    Registry,
+    alias,
+    constant,
+    define,
+    define_class,
+    define_type,
+    first,
+    function,
+    nothing,
+    provide,
+    resolve_with,
+)
+
+_OPERATORS = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
+
+
+def _deque(vm: Machine, arguments: Arguments) -> List:
+    given = arguments.get(0, "iterable")
+    items = List(vm, [], "deque") if given is None else iteration.collect(vm, given, "deque")
+    items.limit = arguments.get(1, "maxlen")
+    return items
+
+
+def _default_dict(vm: Machine, arguments: Arguments) -> Dict:
+    mapping = builtins.make_dict(vm, arguments.rest())
+    mapping.factory = arguments.get(0)
+    return mapping
+
+
+def _named_tuple_base(registry: Registry) -> Class:
+    cls = Class("typing.NamedTuple")
+    cls.make = lambda vm, made, given: (
+        classes.make_named_tuple(vm, made, given) if made.fields else _named_tuple(vm, given)
+    )
+    return cls
+
+
+@function("collections", "namedtuple")
+def _named_tuple(vm: Machine, arguments: Arguments) -> Value:
+    given = arguments.get(1, "field_names")
+    names = given.replace(",", " ").split() if isinstance(given, str) else lists.exact(vm, iteration.collect(vm, given))
+    fields = [name.entries[0] if type(name) is List and name.entries else name for name in names or ()]
+    if not fields or not all(isinstance(name, str) for name in fields):
+        return Unknown("its fields cannot be seen")
+    cls = Class(arguments.get(0) if isinstance(arguments.get(0), str) else "namedtuple")
+    cls.fields, cls.make = tuple(fields), classes.make_named_tuple
+    defaults = arguments.get(None, "defaults")
+    if type(defaults) is List:
+        cls.attrs.update(zip(reversed(fields), reversed(defaults.entries), strict=False))
+    return cls
+
+
+def _enumeration(registry: Registry) -> Class:
+    def member(vm: Machine, cls: Class, arguments: Arguments) -> Value:
+        members = [value for value in cls.attrs.values() if type(value) is Instance]
+        matching = (found for found in members if arguments.get(0) in (found, found.attrs.get("value")))
+        return next(matching, Unknown(basis=Basis.UNSEEN))
+
+    cls = Class("enum.Enum")
+    cls.make = member
+    return cls
+
+
+@function("dataclasses", "dataclass")
+def _dataclass(vm: Machine, arguments: Arguments) -> Value:
+    cls = arguments.get(0)
+    return classes.make_dataclass(cls) if type(cls) is Class else Native(_dataclass)
+
+
+@function("dataclasses", "field", whole=True)
+def _field(vm: Machine, arguments: Arguments) -> Value:
+    get = arguments.keywords.get
+    return classes.Field(get("default", ABSENT), get("default_factory", ABSENT), get("init", True) is not False)
+
+
+def _field_values(vm: Machine, instance: Value) -> dict[str, Value]:
+    names = classes.dataclass_fields(instance.cls) if type(instance) is Instance else {}
+    return {name: attributes.get(vm, instance, name) for name in names}
+
+
+@function("dataclasses", "replace")
+def _replace(vm: Machine, arguments: Arguments) -> Value:
+    instance = arguments.get(0)
+    if type(instance) is not Instance:
+        return instance
+    return calls.call(vm, instance.cls, Arguments((), {**_field_values(vm, instance), **arguments.keywords}))
+
+
+@function("dataclasses", "fields")
+def _fields(vm: Machine, arguments: Arguments) -> Value:
+    cls = getattr(arguments.get(0), "cls", arguments.get(0))
+    if type(cls) is not Class:
+        return Unknown()
+    return lists.make_tuple(vm, [namespace(vm, {"name": name}) for name in classes.dataclass_fields(cls)])
+
+
+def namespace(vm: Machine, attrs: dict[str, Value]) -> Instance:
+    instance = Instance(vm, vm.host.library("types.SimpleNamespace"))
+    instance.attrs.update(attrs)
+    return instance
+
+
+def _as_dict(vm: Machine, arguments: Arguments) -> Value:
+    return Dict(vm, _field_values(vm, arguments.get(0))) if type(arguments.get(0)) is Instance else Unknown()
+
+
+@function("functools", "partial", whole=True)
+def _partial(vm: Machine, fixed: Arguments) -> Value:
+    def run(vm: Machine, given: Arguments) -> Value:
+        arguments = Arguments([*fixed.positional[1:], *given.positional], {**fixed.keywords, **given.keywords})
+        return calls.call(vm, fixed.get(0), arguments)
+
+    return Native(run, whole=True)
+
+
+@function("functools", "reduce")
+def _reduce(vm: Machine, arguments: Arguments) -> Value:
+    def combine(a: Value, b: Value) -> Value:
+        return calls.call(vm, arguments.get(0), Arguments([a, b]))
+
+    return builtins.fold(vm, arguments.get(1), arguments.get(2, default=ABSENT), combine)
+
+
+@function("functools", "cache lru_cache")
+def _cached(vm: Machine, arguments: Arguments) -> Value:
+    cached = arguments.get(0)
+    if cached is None or isinstance(cached, int):
+        return Native(_cached)
+    results = Dict(vm)
+
+    def run(vm: Machine, given: Arguments) -> Value:
+        key = unknowns.key_of(lists.make_tuple(vm, given.values()))
+        if key not in results.slots:
+            results.slots[key] = calls.call(vm, cached, given)
+        return vm.read(results.slots[key])
+
+    return Native(run, method=True)
+
+
+class _Managed(Model):
+    """What a `@contextmanager` function returns: the body of the `with` runs at its `yield`."""
+
+    def __init__(self, generator: Value) -> None:
+        self._generator = generator
+
+    def within(self, vm: Machine, body: Consumer) -> None:
+        if type(self._generator) is Generator:
+            iteration.for_each(vm, self._generator, body)
+        else:
+            body(self._generator)
+
+
+class _ExitStack(Model):
+    def __init__(self) -> None:
+        self._entered: list[Value] = []
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        def enter(vm: Machine, arguments: Arguments) -> Value:
+            self._entered.append(arguments.get(0))
+            return calls.call_method(vm, arguments.get(0), "__enter__")
+
+        return Native(enter) if name == "enter_context" else ABSENT
+
+    def within(self, vm: Machine, body: Consumer) -> None:
+        body(self)
+        while self._entered:
+            calls.call_method(vm, self._entered.pop(), "__exit__", None, None, None)
+
+
+@function("contextlib", "contextmanager")
+def _context_manager(vm: Machine, decorated: Arguments) -> Value:
+    return Native(lambda vm, given: _Managed(calls.call(vm, decorated.get(0), given)), method=True, whole=True)
+
+
+def _chained(vm: Machine, iterables: Value) -> Generator:
+    return iteration.mapped(vm, iterables, lambda iterable, consumer: iteration.for_each(vm, iterable, consumer))
+
+
+def _chain_class(registry: Registry) -> Class:
+    cls = builtins.builtin_type(
+        "itertools.chain", lambda vm, given: _chained(vm, List(vm, given.entries or given.positional))
+    )
+    cls.attrs["from_iterable"] = Native(lambda vm, given: _chained(vm, given.get(0)))
+    return cls
+
+
+def _endless(vm: Machine, at: Callable[[Number], Value]) -> Stream:
+    return Stream([Part(ALWAYS, vm.numbers.symbol(0), at)])
+
+
+@function("itertools", "count")
+def _count(vm: Machine, arguments: Arguments) -> Value:
+    start, step = iteration.number(vm, arguments.get(0, "start", 0)), iteration.number(vm, arguments.get(1, "step", 1))
+    return _endless(vm, lambda position: vm.numbers.add(start, vm.numbers.apply("mul", position, step)))
+
+
+@function("itertools", "repeat")
+def _repeat(vm: Machine, arguments: Arguments) -> Value:
+    times = arguments.get(1, "times")
+    size = vm.numbers.symbol(0) if times is None else iteration.number(vm, times)
+    return Stream([Part(ALWAYS, size, lambda _: arguments.get(0))])
+
+
+@function("itertools", "cycle")
+def _cycle(vm: Machine, arguments: Arguments) -> Value:
+    return _endless(vm, partial(iteration.element_at, vm, iteration.parts(vm, arguments.get(0))))
+
+
+@function("itertools", "islice")
+def _islice(vm: Machine, arguments: Arguments) -> Value:
+    bounds = arguments.positional[1:4]
+    key = Slice(None, *bounds) if len(bounds) == 1 else Slice(*bounds)
+    source = iteration.resolve(vm, arguments.get(0))
+    if type(source) is Generator and key.start is None:
+        return source
+    return operators.subscript(vm, iteration.collect(vm, source), key)
+
+
+@function("itertools", "product")
+def _product(vm: Machine, arguments: Arguments) -> Value:
+    def produce(chosen: tuple[Value, ...], consumer: Consumer) -> None:
+        if len(chosen) == len(arguments.positional):
+            consumer(lists.make_tuple(vm, chosen))
+        else:
+            iteration.for_each(vm, arguments.get(len(chosen)), lambda value: produce((*chosen, value), consumer))
+
+    return Unknown() if arguments.keywords else Generator(partial(produce, ()))
+
+
+@function("random", "choice")
+def _choice(vm: Machine, arguments: Arguments) -> Value:
+    return operators.subscript(vm, arguments.get(0), unknowns.random_draw())
+
+
+@function("random", "sample choices")
+def _sample(vm: Machine, arguments: Arguments) -> Value:
+    population = iteration.resolve(vm, arguments.get(0, "population"))
+    if type(population) is Unknown:
+        return Unknown(population.label, plain=population.plain, sources=population.sources)
+    if type(population) is not List:
+        return unknowns.random_draw()
+    size = arguments.keywords.get("k", 1 if type(arguments.get(1)) in (List, type(None)) else arguments.get(1))
+    return lists.sample(vm, population, iteration.number(vm, size))
+
+
+def _mathematics(name: str, registry: Registry) -> Value:
+    real = getattr(math, name, ABSENT)
+
+    def run(vm: Machine, arguments: Arguments) -> Value:
+        given = arguments.positional
+        if name in ("floor", "ceil", "trunc") and given and isinstance(given[0], Term):
+            return given[0]
+        if name in ("floor", "ceil", "sqrt", "log", "exp") and all(type(value) in (int, float) for value in given):
+            with suppress(ArithmeticError, TypeError, ValueError):
+                return real(*given)
+        return builtins.reads(vm, arguments)
+
+    return Native(run) if callable(real) else real
+
+
+class _PathValue(Model):
+    """A `pathlib.Path`, followed far enough to understand edits of `sys.path`."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        if name == "parent":
+            return _PathValue(os.path.dirname(self.text))
+        if name == "parents":
+            return List(vm, [_PathValue(str(parent)) for parent in Path(self.text).parents])
+        if name in ("resolve", "absolute", "as_posix"):
+            return Native(lambda vm, _: self.text if name == "as_posix" else self)
+        return datum()
+
+    def operate(self, vm: Machine, name: str, other: Value, reflected: bool = False, inplace: bool = False) -> Value:
+        return _PathValue(os.path.join(self.text, other)) if name == "truediv" and isinstance(other, str) else datum()
+
+    def scalar(self, vm: Machine) -> Value:
+        return self.text
+
+
+def _path_text(value: Value) -> str | None:
+    return value.text if type(value) is _PathValue else value if isinstance(value, str) else None
+
+
+def _path_function(name: str, vm: Machine, arguments: Arguments) -> Value:
+    given = [_path_text(value) for value in arguments.positional]
+    if not given or None in given or (name != "join" and len(given) > 1):
+        return datum()
+    result = getattr(os.path, name)(*given)
+    return lists.make_tuple(vm, result) if name == "split" else result
+
+
+def _script_folder(vm: Machine, arguments: Arguments | None = None) -> str:
+    """The working directory is not known. The script's own folder is the likeliest."""
+    return str(vm.search[0]) if vm.search else "."
+
+
+class _SearchPath(Model):
+    def attribute(self, vm: Machine, name: str) -> Value:
+        def add(vm: Machine, arguments: Arguments) -> None:
+            given = arguments.positional[-1] if arguments.positional else None
+            for text in map(_path_text, vm.contents(given) if type(given) is List else [given]):
+                if text is not None and "\0" not in text and len(vm.search) < 32:
+                    folder = Path(os.path.normpath(os.path.join(_script_folder(vm), text)))
+                    if folder not in vm.search:
+                        vm.search.append(folder)
+
+        return Native(add) if name in ("append", "insert", "extend") else ABSENT
+
+    def item(self, vm: Machine, key: Value) -> Value:
+        return _script_folder(vm)
+
+
+@function("importlib", "import_module")
+def _import_module(vm: Machine, arguments: Arguments) -> Value:
+    name = arguments.get(0, "name")
+    if not isinstance(name, str) or not all(part.isidentifier() for part in name.split(".")):
+        return Unknown("it is imported by a name that cannot be seen", Basis.UNSEEN)
+    return imports.find(vm, name, vm.frame.source.path)
+
+
+def _getter(read: Callable[[Machine, Value, Value], Value], vm: Machine, keys: Arguments) -> Value:
+    def run(vm: Machine, given: Arguments) -> Value:
+        values = [read(vm, given.get(0), key) for key in keys.positional]
+        return values[0] if len(values) == 1 else lists.make_tuple(vm, values)
+
+    return Native(run)
+
+
+def _named_attribute(vm: Machine, value: Value, name: Value) -> Value:
+    return attributes.get(vm, value, name) if isinstance(name, str) else Unknown()
+
+
+def _keywords_as_attributes(vm: Machine, arguments: Arguments) -> None:
+    for name, value in arguments.keywords.items():
+        attributes.assign(vm, arguments.get(0), name, value)
+
+
+define_type("collections.deque", _deque)
+define_type("collections.defaultdict", _default_dict)
+define_type("collections.OrderedDict", builtins.make_dict)
+define_type("collections.Counter", lambda vm, given: datum())
+provide("typing.NamedTuple", _named_tuple_base)
+provide("enum.Enum", _enumeration)
+provide("itertools.chain", _chain_class)
+for _name in ("IntEnum", "StrEnum", "Flag"):
+    alias(f"enum.{_name}", "enum.Enum")
+for _name in ("Sequence", "Iterable", "Mapping", "Sized", "Callable"):
+    define_class(f"collections.abc.{_name}")
+    alias(f"typing.{_name}", f"collections.abc.{_name}")
+for _name in ("List", "Dict", "Tuple"):
+    alias(f"typing.{_name}", f"builtins.{_name.lower()}")
+for _name in ("abc.ABC", "abc.ABCMeta", "typing.Generic", "typing.Protocol", "numbers.Number"):
+    define_class(_name)
+alias("typing_extensions", "typing")
+alias("typing.TypedDict", "builtins.dict")
+define_class("types.SimpleNamespace", {"__init__": _keywords_as_attributes})
+constant("typing.TYPE_CHECKING", False)
+define("typing", "cast", lambda vm, given: given.get(1, "val"), whole=True)
+define("typing", "overload final override no_type_check", first, whole=True)
+define("abc", "abstractmethod", first, whole=True)
+define("dataclasses", "asdict", _as_dict)
+define("dataclasses", "astuple", lambda vm, given: lists.make_tuple(vm, list(_field_values(vm, given.get(0)).values())))
+define("functools", "wraps", lambda vm, given: Native(first, whole=True), whole=True)
+define("functools", "cached_property", lambda vm, given: Descriptor("cached_property", given.get(0)))
+define("contextlib", "nullcontext", lambda vm, given: _Managed(given.get(0)))
+define("contextlib", "ExitStack", lambda vm, given: _ExitStack())
+define(
+    "itertools",
+    "zip_longest",
+    lambda vm, given: calls.call(vm, vm.host.library("builtins.zip"), given.replace(given.positional, given.entries)),
+)
+define(
+    "random",
+    "randint randrange random uniform gauss normalvariate getrandbits",
+    lambda vm, given: unknowns.random_draw(),
+)
+define("random", "seed shuffle setstate", nothing, whole=True)
+define("random", "Random", lambda vm, given: imports.Library("random"))
+resolve_with("math", _mathematics)
+for _name in _OPERATORS:
+    define(
+        "operator",
+        [_name],
+        partial(lambda name, vm, given: operators.binary(vm, name, given.get(0), given.get(1)), _name),
+    )
+define("operator", "itemgetter", partial(_getter, operators.subscript))
+define("operator", "attrgetter", partial(_getter, _named_attribute))
+for _name in ("dirname", "join", "basename", "split", "normpath"):
+    define("os.path", [_name], partial(_path_function, _name))
+define("os.path", "abspath realpath expanduser", first)
+define("os", "getcwd", _script_folder)
+constant("os.pardir", "..")
+define(
+    "pathlib",
+    "Path",
+    lambda vm, given: (
+        _PathValue(text) if (text := _path_text(given.get(0))) and len(given.positional) == 1 else datum()
+    ),
+)
+constant("sys.path", _SearchPath())
+define("sys", "exit", builtins.leave)

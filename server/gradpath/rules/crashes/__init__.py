@@ -1,0 +1,1 @@
+"""The rules for what PyTorch raises. The autograd model logs the faults; these judge and explain them."""

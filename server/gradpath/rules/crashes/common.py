@@ -1,0 +1,156 @@
+"""What the crash rules share: judging faults, and following a graph to where it meets an older one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from gradpath.autograd.events import Fault
+from gradpath.autograd.graph import Node, Store
+from gradpath.interpreter.frames import Site
+from gradpath.interpreter.values import Instance
+from gradpath.results import Finding, Severity
+from gradpath.rules.recording import Diagnosis, Recording
+from gradpath.rules.story import BOOKKEEPING, Story, outside_networks, quote
+
+_MAX_ATTEMPTS = 24
+_MAX_HISTORY = 40
+
+
+@dataclass
+class Account:
+    """A rule's explanation of one fault."""
+
+    location: Site
+    message: str
+    story: Story
+    ending: str
+    evidence: dict[str, Any] = field(default_factory=dict)
+
+
+def _start_of(fault: Fault) -> int:
+    return fault.node.time if fault.node is not None and fault.node.leaf is None else fault.time
+
+
+def diagnoses(recording: Recording, rule: str, explain: Callable[[Recording, Fault], Account]) -> Iterator[Diagnosis]:
+    """One diagnosis for each line that raises and each cause, told from its most certain fault."""
+    groups: dict[tuple[Any, ...], list[Fault]] = {}
+    for fault in recording.autograd.faults:
+        if fault.rule == rule and fault.site.user().frame.module.is_user_code:
+            groups.setdefault((fault.site.user().node, fault.culprit and fault.culprit.site.user().node), []).append(
+                fault
+            )
+    found: dict[Any, Diagnosis] = {}
+    for faults in groups.values():
+        best: tuple[Fault, tuple[str, ...]] | None = None
+        for fault in faults[:_MAX_ATTEMPTS]:
+            conditions = recording.conditions(fault.guard, fault.reached, _start_of(fault), fault.time)
+            if conditions is not None:
+                conditions += (fault.assumption,) * bool(fault.assumption)
+                if best is None or len(conditions) < len(best[1]):
+                    best = fault, conditions
+                if not conditions:
+                    break
+        if best is not None:
+            diagnosis = _diagnosis(rule, explain(recording, best[0]), *best, faults)
+            earlier = found.get(diagnosis.finding.location)
+            if earlier is None or (earlier.finding.severity, diagnosis.finding.severity) == (
+                Severity.WARNING,
+                Severity.ERROR,
+            ):
+                found[diagnosis.finding.location] = diagnosis
+            else:
+                earlier.faults += faults
+    return iter(found.values())
+
+
+def _diagnosis(
+    rule: str, account: Account, fault: Fault, conditions: tuple[str, ...], faults: list[Fault]
+) -> Diagnosis:
+    message = account.message + (f" This holds if {' and '.join(conditions[:3])}." if conditions else "")
+    account.story.add_callers(fault.time, fault.site, fault.node.site if fault.node else None)
+    location = account.location.user()
+    finding = Finding(
+        rule,
+        Severity.WARNING if conditions else Severity.ERROR,
+        message,
+        (location if location.frame.module.is_user_code else fault.site.user()).span,
+        account.story.steps(fault.site, account.ending),
+        fault.site.user().span,
+    )
+    return Diagnosis(finding, [fault, *(other for other in faults if other is not fault)], account.evidence)
+
+
+class Crossing:
+    """Where the graph of a failing backward enters the part that was built before the culprit ran."""
+
+    def __init__(self, fault: Fault) -> None:
+        assert fault.culprit is not None and fault.node is not None
+        self.fault, self.node, self.culprit = fault, fault.node, fault.culprit
+        route = fault.route
+        split = next((i for i, node in enumerate(route) if node.time < self.culprit.time), len(route) - 1)
+        self.fresh = [node for node in route[:split] if node.op not in BOOKKEEPING]
+        """The operations made after the culprit, from the loss back."""
+        self.old = route[split:]
+        self.carrier = next((node for node in self.old if node.stores), self.old[0])
+        """The older value that the newer operations use."""
+        self.kept: tuple[Node, Store] | None = next(
+            (
+                (node, store)
+                for node in self.old
+                for store in reversed(node.stores)
+                if store.holder is not None and type(store.holder) is not Instance and _outlives(store, node)
+            ),
+            None,
+        )
+        """The value that a container keeps, if there is one on the way."""
+
+    def site_of(self, node: Node) -> Site:
+        while node.op in ("pick", "rebase") and node in self.fault.route[:-1]:
+            node = self.fault.route[self.fault.route.index(node) + 1]
+        return outside_networks(node.site, self.fault.site)
+
+    def story(self, saves: str) -> Story:
+        story, fault = Story(), self.fault
+        story.add_origin(self.node, saves, fault.site)
+        for node in self.old:
+            story.add_stores(node, fault.site, "the result, with its graph,")
+            site = self.site_of(node)
+            story.add(node.time, site, f"{quote(site)} carries that graph on", 1 if node is self.carrier else 4)
+            story.add_callers(node.time, site, fault.site, 1)
+        story.add_callers(self.culprit.time, self.culprit.site, fault.site)
+        for rank, node in enumerate(reversed(self.fresh)):
+            for site in dict.fromkeys((self.site_of(node), node.site.user())):
+                text = "uses the old graph again" if rank == 0 else "builds the new loss on it"
+                story.add(node.time, site, f"{quote(site)} {text}", 1 if rank == 0 else 3 + rank // 3)
+        return story
+
+
+def _outlives(store: Store, node: Node) -> bool:
+    """A container made for the value, as by a comprehension or a `return`, is not a place where it is kept."""
+    holder = store.holder
+    made = holder.node.time if hasattr(holder, "node") else getattr(holder, "time", 0)
+    return bool(made < node.time) or hasattr(holder, "node")
+
+
+def history(fault: Fault, node: Node) -> Story:
+    """Where an attached value got its graph, and where it has been since."""
+    story = Story()
+    origin = node
+    for _ in range(_MAX_HISTORY):
+        sources = [edge.node for edge in origin.inputs if edge.flows and edge.node.leaf is None]
+        if not sources or any(edge.position < 0 and edge.flows for edge in origin.inputs):
+            break
+        story.add_stores(origin, fault.site)
+        origin = max(sources, key=lambda source: source.time)
+    if origin.attached:
+        story.add_origin(origin, "gives a tensor with a graph", fault.site)
+    story.add_stores(origin, fault.site)
+    story.add(
+        node.time,
+        node.site,
+        f"{quote(node.site)} keeps that graph" if node.attached else f"{quote(node.site)} is a tensor",
+        1,
+    )
+    return story

@@ -1,0 +1,103 @@
+"""`freed-graph`: a backward needs saved tensors that an earlier one freed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradpath.autograd.events import Backward, Fault, Step
+from gradpath.interpreter.values import List
+from gradpath.rules.crashes.common import Account, Crossing, diagnoses
+from gradpath.rules.recording import Diagnosis, Recording
+from gradpath.rules.story import Story, code, holder_name, networks_in, quote, value_name
+
+_ERROR = '"Trying to backward through the graph a second time"'
+
+
+def check(recording: Recording) -> Iterator[Diagnosis]:
+    return diagnoses(recording, "freed-graph", _explain)
+
+
+def _trained_by(recording: Recording, backward: Backward) -> int:
+    """The leaves that are stepped after a backward and before the next."""
+    events = recording.autograd.events
+    bits = 0
+    for event in events[events.index(backward) + 1 :] if backward in events else ():
+        if isinstance(event, Backward):
+            break
+        if isinstance(event, Step):
+            bits |= sum(leaf.bit for leaf in event.leaves)
+    return bits
+
+
+def _kind(recording: Recording, crossing: Crossing, earlier: Backward) -> str:
+    fault, carrier = crossing.fault, crossing.carrier
+    repeats = [site.node for site in earlier.site.stack()] == [site.node for site in fault.site.stack()]
+    if fault.route[0] in earlier.roots:
+        return "same loss"
+    if crossing.kept and repeats:
+        node, store = crossing.kept
+        grows = type(store.holder) is List and any(
+            other.site.node is node.site.node and other.time > earlier.time for other in recording.autograd.nodes
+        )
+        if grows and node.reach & _trained_by(recording, earlier):
+            return "never cleared"
+        if grows or type(store.holder) is not List:
+            return "buffer"
+    if any(node.site.node is carrier.site.node for node in crossing.fresh):
+        return "carried over"
+    return "outside the loop" if repeats and crossing.fresh else "shared"
+
+
+def _explain(recording: Recording, fault: Fault) -> Account:
+    crossing, earlier = Crossing(fault), fault.culprit
+    assert isinstance(earlier, Backward)
+    kind = _kind(recording, crossing, earlier)
+    subject = crossing.kept[0] if crossing.kept and kind in ("never cleared", "buffer") else crossing.carrier
+    name, first, again = code(value_name(subject)), quote(earlier.site), quote(fault.site)
+    holder = code(holder_name(crossing.kept[1])) if crossing.kept else ""
+    graph = f"the graph of {networks_in(recording.networks, subject.reach)}"
+    cause, advice = {
+        "same loss": (
+            f"{name} is differentiated twice, and {first} frees its graph the first time.",
+            "Compute the loss again for each backward, or call backward once.",
+        ),
+        "never cleared": (
+            f"{name} is stored in {holder} with {graph}, and is still there after {first} has freed that graph.",
+            f"Empty {holder} after each update.",
+        ),
+        "buffer": (
+            f"{name} enters {holder} with {graph}. {first} frees that graph, and a later batch uses it again.",
+            "Compute it under `torch.no_grad()`, or detach what you store.",
+        ),
+        "carried over": (
+            f"{name} is carried into the next update with {graph}, which {first} has freed by then.",
+            "Detach it, or start it afresh, between updates.",
+        ),
+        "outside the loop": (
+            f"{name} is computed once, with {graph}, but every pass of the loop differentiates through it.",
+            "Compute it inside the loop, or detach it if it is only data.",
+        ),
+        "shared": (
+            f"Two losses share {name} and {graph}, and {first} frees it before the second is differentiated.",
+            "Detach it for the loss that should not train through it, or add the losses and call backward once.",
+        ),
+    }[kind]
+    story = crossing.story("saves tensors for the backward pass")
+    story.add(earlier.time, earlier.site, f"{first} frees the saved tensors")
+    if kind == "never cleared" and crossing.kept:
+        _add_other_lists(recording, story, crossing, holder)
+    message = f"{cause} {again} will raise {_ERROR}. {advice}"
+    return Account(
+        crossing.site_of(subject),
+        message,
+        story,
+        f"{again} needs them, and raises",
+        {"kind": kind, "crossing": crossing},
+    )
+
+
+def _add_other_lists(recording: Recording, story: Story, crossing: Crossing, holder: str) -> None:
+    """The place where the update empties its other lists is where this one was forgotten."""
+    for time, site in recording.vm.emptyings:
+        if crossing.culprit.time <= time < crossing.fault.time and site.frame is crossing.culprit.site.frame:
+            story.add(time + 0.5, site, f"{quote(site)} empties another list, but not {holder}", 1)
