@@ -6,6 +6,8 @@ import random
 import torch
 from torch import nn
 
+BATCH_SIZE = 32
+
 
 def network(inputs, *last):
     return nn.Sequential(nn.Linear(inputs, 32), nn.ReLU(), nn.Linear(32, 1), *last)
@@ -28,7 +30,7 @@ class Agent:
         self.replay.append((state, action, reward, next_state))
 
     def update(self):
-        batch = random.sample(self.replay, 32)
+        batch = random.sample(self.replay, BATCH_SIZE)
         states, actions, rewards, next_states = (torch.stack(column) for column in zip(*batch, strict=True))
         with torch.no_grad():
             future = self.target_critic(torch.cat([next_states, self.actor(next_states)], dim=1))
@@ -56,9 +58,9 @@ def main():
     torch.manual_seed(0)
     agent = Agent()
     print(f"miss before training: {agent.miss():.3f}")
-    for step in range(500):
+    for step in range(400):
         agent.explore()
-        if step >= 100:
+        if len(agent.replay) >= BATCH_SIZE:
             agent.update()
         if step % 20 == 0:
             agent.target_critic.load_state_dict(agent.critic.state_dict())

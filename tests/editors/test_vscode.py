@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-RULE = "stale-weights"
+RULE = "freed-graph"
 FIX_ON_SAVE = {"[python]": None, "notebook.codeActionsOnSave": None}
 MARKUP = "<img src=x>"
 PARTLY_TRACED = """\
@@ -71,7 +71,7 @@ def code(window, request):
 
 @pytest.fixture
 def cause(buggy):
-    return place(buggy, "action, reward, next_state))")
+    return place(buggy, "self.actor(state) +")
 
 
 @pytest.fixture
@@ -148,11 +148,10 @@ def test_map_jumps_to_the_code_in_both_themes(example, buggy):
     assert len(text_colours) == 2
 
 
-def test_map_follows_an_edit(example, cause):
+def test_map_follows_an_edit(example, buggy):
     example.command("gradpath: Show Gradient Map")
     expect(example.webview.locator(".finding").first).to_be_attached()
-    line, column = cause
-    example.go_to(line, column + len("action"))
+    example.go_to(*place(buggy, ", reward, next_state))"))
     example.page.keyboard.insert_text(".detach()")
     example.expect_problems(0)
     expect(example.webview.locator(".finding")).to_have_count(0)

@@ -22,8 +22,8 @@ def test_pytorch_raises_where_gradpath_says(python):
     (finding,) = json.loads(python("-m", "gradpath", "check", "--output-format=json").stdout)
     traceback = python("ddpg.py").stderr
 
-    assert (finding["rule"], finding["severity"]) == ("stale-weights", "error")
-    assert "modified by an inplace operation" in traceback
+    assert (finding["rule"], finding["severity"]) == ("freed-graph", "error")
+    assert "backward through the graph a second time" in traceback
     assert int(re.findall(r'ddpg\.py", line (\d+)', traceback)[-1]) == finding["related"][-1]["line"]
 
 

@@ -69,9 +69,9 @@ def test_an_install_finds_and_fixes_the_example_without_torch(origin, request, t
     assert "gradpath" in installed
     assert not installed & {"torch", "numpy"}
     (finding,) = json.loads(run(programs / "gradpath", "check", "--output-format=json", cwd=tmp_path, status=1))
-    assert (finding["rule"], finding["location"]["path"]) == ("stale-weights", "ddpg.py")
+    assert (finding["rule"], finding["location"]["path"]) == ("freed-graph", "ddpg.py")
     assert json.loads(run(programs / "gradpath", "check", "--fix", "--output-format=json", cwd=tmp_path)) == []
-    assert catalogue.summary("stale-weights")[:30] in run(programs / "gradpath", "rule", "stale-weights")
+    assert catalogue.summary("freed-graph")[:30] in run(programs / "gradpath", "rule", "freed-graph")
 
 
 def test_the_oldest_and_a_recent_python_give_the_same_findings(wheel, tmp_path):
