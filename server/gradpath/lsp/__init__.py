@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import logging
 import os
 import sys
@@ -23,8 +22,6 @@ def serve() -> NoReturn:
     channel, sys.stdout = sys.stdout, sys.stderr
     sys.setswitchinterval(_SWITCH_INTERVAL)
     server = Server()
-    # A full collection stops every thread, so it should not walk the modules that live for ever.
-    gc.freeze()
     server.start_io(sys.stdin.buffer, channel.buffer)
     # The server writes no file, so there is nothing to finish, and an analysis must not delay the end.
     os._exit(server.exit_status)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Sequence
 from concurrent.futures import Future
 
 from lsprotocol import types
-from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
+from pygls.exceptions import FeatureNotificationError, JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
 
 from gradpath import __version__
@@ -15,7 +16,7 @@ from gradpath.lsp import actions, commands, watchdog
 from gradpath.lsp.options import SECTION
 from gradpath.lsp.scheduler import DEBOUNCE
 from gradpath.lsp.session import Session
-from gradpath.lsp.worker import log
+from gradpath.lsp.worker import BUG, log
 from gradpath.results import GradpathError
 from gradpath.workspace import SETTINGS_FILES
 
@@ -52,8 +53,9 @@ class Server(LanguageServer):
 
     def report_server_error(self, error: Exception, source: object) -> None:
         """Log a failure. pygls would show a popup for each, which can mean one for every keystroke."""
-        details = error.data if isinstance(error, JsonRpcException) else None
-        log.error("%s %s", error, details or "")
+        # pygls itself logs every other kind.
+        if source is FeatureNotificationError:
+            log.error("A notification failed. %s", BUG, exc_info=sys.exc_info()[1] or error)
 
 
 def _lifecycle(server: Server) -> None:

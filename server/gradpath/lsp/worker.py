@@ -17,6 +17,7 @@ from typing import TypeVar
 from gradpath import __version__
 from gradpath.api import Project
 from gradpath.lsp.documents import Document
+from gradpath.lsp.garbage import Collector
 from gradpath.lsp.layout import Locator
 from gradpath.lsp.view import View
 from gradpath.results import Cancelled, GradpathError
@@ -26,7 +27,7 @@ T = TypeVar("T")
 
 # The interpreter recurses as deeply as the user's program, and some platforms give a thread only 512 KiB.
 _STACK_SIZE = 200 * 1024 * 1024
-_BUG = f"This is a bug in gradpath {__version__} (Python {platform.python_version()}, {sys.platform})."
+BUG = f"This is a bug in gradpath {__version__} (Python {platform.python_version()}, {sys.platform})."
 
 log = logging.getLogger("gradpath")
 
@@ -45,6 +46,7 @@ class Worker:
         self._encoding = encoding
         self._applied: dict[Path, Document] = {}
         self._changes: SimpleQueue[Callable[[Workspace], None]] = SimpleQueue()
+        self._collector = Collector()
         self._executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix="gradpath-worker")
         usual = threading.stack_size(_STACK_SIZE)
         self._executor.submit(lambda: None)
@@ -56,7 +58,8 @@ class Worker:
 
     async def run(self, job: Callable[..., T], *arguments: object) -> T:
         """Run a job after those before it. One that is cancelled before its turn never starts."""
-        return await asyncio.wrap_future(self._executor.submit(job, *arguments))
+        with self._collector.postponed():
+            return await asyncio.wrap_future(self._executor.submit(job, *arguments))
 
     def catch_up(self, snapshot: Snapshot, document: Document | None) -> Locator:
         """Make the workspace match the editor. Every job starts with this."""
@@ -88,12 +91,12 @@ class Worker:
             workspace.settings(document.path)
             result = self.project.check([document.path], explain=True, cancelled=cancelled)
             for failure in result.report.failures:
-                log.error("Failed on %s (%s). %s\n%s", failure.path, failure.entry, _BUG, failure.traceback)
+                log.error("Failed on %s (%s). %s\n%s", failure.path, failure.entry, BUG, failure.traceback)
             return View.of(document, snapshot.generation, result, locator)
         except Cancelled:
             return None
         except GradpathError as error:
             return View.failed(document, snapshot.generation, str(error), complaint=str(error))
         except Exception:
-            log.exception("Failed on %s. %s", document.path, _BUG)
+            log.exception("Failed on %s. %s", document.path, BUG)
             return View.failed(document, snapshot.generation, "gradpath failed. Its log has what a bug report needs.")
