@@ -98,6 +98,7 @@ def test_standard_input_stands_for_a_file(gradpath, write):
     ("arguments", "stdin", "cause"),
     [
         (["missing.py"], b"", "missing.py: no such file"),
+        ([""], b"", "empty"),
         (["--select", "freed-grahp"], b"", "`freed-graph`"),
         (["--environment", "nowhere"], b"", "nowhere"),
         (["-", "a.py"], b"", "standard input"),
@@ -111,7 +112,9 @@ def test_a_wrong_call_gets_one_line(gradpath, arguments, stdin, cause):
     assert cause in run.err
 
 
-@pytest.mark.parametrize("arguments", [[], ["check", "--jobs", "0"], ["check", "--fixx"], ["rule", "a", "b"]])
+@pytest.mark.parametrize(
+    "arguments", [[], ["check", "--jobs", "0"], ["check", "--fixx"], ["check", "--select="], ["rule", "a", "b"]]
+)
 def test_wrong_options_show_the_usage(gradpath, arguments):
     run = gradpath(*arguments)
     assert run.status == 2
@@ -175,6 +178,13 @@ def test_a_closed_pipe_changes_nothing_else(write):
     run = subprocess.run([*COMMAND, "check"], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (run.returncode, run.stderr) == (1, b"")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_output_that_cannot_be_written_gets_one_line():
+    with open("/dev/full", "w") as full:
+        run = subprocess.run([*COMMAND, "rule"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (run.returncode, run.stderr) == (2, "gradpath: the output cannot be written (No space left on device)\n")
 
 
 def test_an_ascii_terminal_gets_escapes(write):

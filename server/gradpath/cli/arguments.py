@@ -66,7 +66,9 @@ def _add_check_options(check: argparse.ArgumentParser) -> None:
 
 
 def _names(text: str) -> list[str]:
-    return text.replace(",", " ").split()
+    if names := text.replace(",", " ").split():
+        return names
+    raise argparse.ArgumentTypeError("expected at least one rule")
 
 
 def _count(text: str) -> int:

@@ -33,6 +33,9 @@ def report_failures(report: Report) -> None:
 class _Check:
     def __init__(self, options: argparse.Namespace) -> None:
         self._options = options
+        if "" in options.paths:
+            # It is usually an unset shell variable, and `Path` would read it as the working directory.
+            raise GradpathError("a path is empty")
         self._piped = _piped_file(options)
         paths = [self._piped.path] if self._piped else [Path(path) for path in options.paths or ["."]]
         rules = {"select": options.select, "ignore": options.ignore}

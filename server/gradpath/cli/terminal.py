@@ -15,6 +15,7 @@ from enum import Enum, IntEnum
 from typing import TextIO
 
 from gradpath import __version__
+from gradpath.results import GradpathError
 
 _PROGRESS_DELAY = 0.5
 _PROGRESS_INTERVAL = 0.1
@@ -82,9 +83,11 @@ def write(stream: TextIO, content: str | bytes) -> None:
         else:
             stream.write(content)
         stream.flush()
-    except BrokenPipeError:
+    except OSError as error:
         # Python flushes the stream again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not isinstance(error, BrokenPipeError) and stream is sys.stdout:
+            raise GradpathError(f"the output cannot be written ({error.strerror})") from None
 
 
 def complain(message: str) -> None:
