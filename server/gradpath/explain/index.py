@@ -1,0 +1,154 @@
+"""A finished run, turned around so that questions about one place are quick. Each table is built on first use."""
+
+from __future__ import annotations
+
+import ast
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+from gradpath.analysis import Analysis
+from gradpath.analysis.runs import Run
+from gradpath.autograd.events import Backward, Event
+from gradpath.autograd.graph import Edge, Node, Storage
+from gradpath.explain.buffers import Buffers
+from gradpath.explain.ledger import Ledger
+from gradpath.explain.losses import Loss
+from gradpath.explain.naming import Names
+from gradpath.interpreter.frames import Site
+from gradpath.interpreter.guards import ALWAYS, Guard, Logic
+from gradpath.interpreter.values import Value
+from gradpath.rules.recording import Recording
+
+_Event = TypeVar("_Event", bound=Event)
+MAX_OBSERVATIONS = 12
+
+
+class Sighting(NamedTuple):
+    """One evaluation of an expression."""
+
+    site: Site
+    value: Value
+    nodes: tuple[Node, ...]
+    time: int = 0
+    guard: Guard = ALWAYS
+
+
+class _OwnLogic(Logic):
+    """The run's guards in a diagram of our own. Combining guards adds to it, and another thread may hold the run."""
+
+    def __init__(self, shared: Logic) -> None:
+        super().__init__()
+        self.decisions = shared.decisions
+        self._unique = shared._unique.copy()
+        self._nodes = shared._nodes.copy()
+
+
+class Index:
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self.autograd = recording.autograd
+        self.certain_reach: dict[Node, int] = {}
+        """Filled in by `reach.certain`."""
+        self._losses: dict[Backward, Loss] = {}
+
+    @cached_property
+    def logic(self) -> Logic:
+        return _OwnLogic(self.recording.vm.logic)
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.recording)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.autograd, self.logic)
+
+    @cached_property
+    def buffers(self) -> Buffers:
+        return Buffers(self.autograd)
+
+    def sightings(self, expression: ast.AST) -> list[Sighting]:
+        return [Sighting(*seen) for seen in (self.recording.vm.observed or {}).get(expression, ())]
+
+    def loss(self, event: Backward) -> Loss:
+        if event not in self._losses:
+            self._losses[event] = Loss(event)
+        return self._losses[event]
+
+    def events(self, kind: type[_Event]) -> list[_Event]:
+        return [event for event in self.autograd.events if isinstance(event, kind)]
+
+    def events_at(self, call: ast.AST, kind: type[_Event]) -> list[_Event]:
+        return [event for event in self._by_place.get(call, ()) if isinstance(event, kind)]
+
+    @cached_property
+    def _by_place(self) -> dict[ast.AST, list[Event]]:
+        found: dict[ast.AST, list[Event]] = {}
+        for event in self.autograd.events:
+            site = event.site
+            found.setdefault((site if site.frame.module.is_user_code else site.user()).node, []).append(event)
+        return found
+
+    @cached_property
+    def users(self) -> dict[Node, list[tuple[Node, Edge]]]:
+        found: dict[Node, list[tuple[Node, Edge]]] = {}
+        for node in self.autograd.nodes:
+            for edge in node.inputs:
+                found.setdefault(edge.node, []).append((node, edge))
+        return found
+
+    @cached_property
+    def walkers(self) -> dict[Node, list[Backward]]:
+        """The backwards that go through each node."""
+        found: dict[Node, list[Backward]] = {}
+        for event in self.events(Backward):
+            for node in event.nodes:
+                found.setdefault(node, []).append(event)
+        return found
+
+    @cached_property
+    def savers(self) -> dict[Storage, list[Node]]:
+        found: dict[Storage, list[Node]] = {}
+        for node in self.autograd.nodes:
+            for saved in node.saved:
+                found.setdefault(saved.storage, []).append(node)
+        return found
+
+    @cached_property
+    def feeds(self) -> dict[Node, Backward]:
+        """For each node that a loss was computed from, also through cuts, one such backward."""
+        found: dict[Node, Backward] = {}
+        for event in self.events(Backward):
+            pending = list(event.roots)
+            while pending:
+                node = pending.pop()
+                if node not in found:
+                    found[node] = event
+                    if not (node.op == "unknown" and node.opaque):
+                        pending += [edge.node for edge in node.inputs]
+        return found
+
+    @cached_property
+    def escaped(self) -> int:
+        """The leaves that unseen code may differentiate, step or change."""
+        return self.autograd.escaped_reach | sum(leaf.bit for leaf in self.autograd.leaves if leaf.escaped)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether what did not happen in this run does not happen in the program."""
+        return self.recording.is_script and self.recording.is_complete
+
+
+_indexes: WeakKeyDictionary[Run, Index] = WeakKeyDictionary()
+
+
+def indexes(analysis: Analysis) -> list[tuple[Run, Index]]:
+    """Scripts come first."""
+    found = []
+    for run in analysis.runs:
+        if run.recording is not None:
+            if run not in _indexes:
+                _indexes[run] = Index(run.recording)
+            found.append((run, _indexes[run]))
+    return found

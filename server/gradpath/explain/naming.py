@@ -1,0 +1,144 @@
+"""Names for sets of weights, and for optimizers."""
+
+from __future__ import annotations
+
+import ast
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from gradpath.autograd.graph import Leaf
+from gradpath.explain import holdings
+from gradpath.explain.wording import Code, Line, say
+from gradpath.interpreter.frames import Site
+from gradpath.interpreter.values import Holder, Instance, Value
+from gradpath.libraries import modules
+from gradpath.rules.networks import Network, name_of
+from gradpath.rules.recording import Recording
+
+_MAX_PARTS = 3
+
+
+def origin(site: Site) -> tuple[ast.AST, ...]:
+    """Equal for the things that one line made, when called from the same lines."""
+    return tuple(each.node for each in site.stack())
+
+
+def bits_of(leaves: Iterable[Leaf]) -> int:
+    return sum({leaf.bit for leaf in leaves})
+
+
+def _qualified(name: str, holder: Value) -> str:
+    """`self.net` as `critic.net`, to tell it from another object's."""
+    binding = next((site for site in getattr(holder, "names", ()) if site.text == name), None)
+    owner = binding.frame.receiver if binding else None
+    if type(owner) is not Instance or not owner.names or "." not in name:
+        return name
+    return f"{name_of(owner)}.{name.partition('.')[2]}"
+
+
+@dataclass(eq=False)
+class Family:
+    """The networks that one line made, such as the actor of each agent. The first stands for all."""
+
+    name: str
+    networks: list[Network] = field(default_factory=list)
+    bits: int = 0
+    """The leaves of all of them."""
+
+    @property
+    def first(self) -> Network:
+        return self.networks[0]
+
+
+class Names:
+    def __init__(self, recording: Recording) -> None:
+        self._owned: dict[Value, list[Leaf]] = {}
+        for leaf in recording.autograd.leaves:
+            if type(leaf.owner) is Instance and leaf.is_parameter:
+                self._owned.setdefault(leaf.owner, []).append(leaf)
+        self._module_bits: dict[Instance, int] = {}
+        self._stand_in: dict[int, int] = {}
+        self._folded: dict[int, int] = {}
+        self._described: dict[int, list[Line]] = {}
+        families: dict[tuple[object, ...], Family] = {}
+        for network in recording.networks.all:
+            family = families.setdefault(
+                (network.name, origin(network.site), len(network.leaves)), Family(network.name)
+            )
+            family.networks.append(network)
+            family.bits |= network.bits
+            for leaf, counterpart in zip(network.leaves, family.first.leaves, strict=True):
+                self._stand_in[leaf.bit] = counterpart.bit
+        self.families = list(families.values())
+        uses = Counter(family.name for family in self.families)
+        for family in self.families:
+            if uses[family.name] > 1:
+                family.name = _qualified(family.name, family.first.module)
+        self._optimizers = {id(each): each for held in recording.networks.optimizers.values() for each in held}
+
+    def fold(self, bits: int) -> int:
+        """The same weights in the first network of each family, so that passes over different agents compare."""
+        if bits not in self._folded:
+            folded, left = 0, bits
+            while left:
+                lowest = left & -left
+                folded |= self._stand_in.get(lowest, 0)
+                left ^= lowest
+            self._folded[bits] = folded
+        return self._folded[bits]
+
+    def among(self, bits: int) -> list[Family]:
+        return [family for family in self.families if family.bits & bits]
+
+    def module_bits(self, module: Instance) -> int:
+        if module not in self._module_bits:
+            bits = self._module_bits[module] = bits_of(self._owned.get(module, ()))
+            for _, child in self._children(module):
+                bits |= self.module_bits(child)
+            self._module_bits[module] = bits
+        return self._module_bits[module]
+
+    def _children(self, module: Instance) -> Iterator[tuple[str, Instance]]:
+        return ((accessor, value) for accessor, value in holdings.members(module) if modules.is_module(value))
+
+    def weights(self, bits: int) -> list[Line]:
+        """The fewest names that cover these weights and no others."""
+        bits = self.fold(bits)
+        if bits not in self._described:
+            self._described[bits] = [name for family in self.among(bits) for name in self._weights_of(family, bits)]
+        return self._described[bits]
+
+    def _weights_of(self, family: Family, bits: int) -> list[Line]:
+        network = family.first
+        whole = Code(family.name, network.site)
+        if not network.bits & ~bits:
+            return [say(whole)]
+        parts = dict(self._parts(network.module, family.name, bits & network.bits, set())) if network.module else {}
+        if not parts or len(parts) > _MAX_PARTS or sum(parts.values()) != bits & network.bits:
+            return [say("part of ", whole)]
+        return [say(part) for part in parts]
+
+    def _parts(self, module: Instance, name: str, bits: int, seen: set[Instance]) -> Iterator[tuple[Code, int]]:
+        own = self.module_bits(module)
+        if module in seen or not own & bits:
+            return
+        seen.add(module)
+        if not own & ~bits:
+            yield Code(name, module.site and module.site.user()), own
+            return
+        for accessor, child in self._children(module):
+            yield from self._parts(child, name + accessor, bits, seen)
+        for leaf in self._owned.get(module, ()):
+            if leaf.bit & bits and leaf.name:
+                yield Code(f"{name}.{leaf.name}", leaf.node.site.user()), leaf.bit
+
+    def optimizer(self, optimizer: Value, used_at: Site) -> Code:
+        if not isinstance(optimizer, Holder) or optimizer.site is None:
+            receiver = getattr(getattr(used_at.node, "func", None), "value", used_at.node)
+            return Code(Site(receiver, used_at.frame).text, used_at.user())
+        name, made = name_of(optimizer), origin(optimizer.site)
+        others = (each for each in self._optimizers.values() if isinstance(each, Holder) and each.site)
+        if any(each.site and origin(each.site) != made and name_of(each) == name for each in others):
+            name = _qualified(name, optimizer)
+        return Code(name, optimizer.site.user())

@@ -1,0 +1,144 @@
+"""The answers for a network, an optimizer and a buffer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from gradpath.autograd.events import Backward, NewOptimizer, Step, Write
+from gradpath.autograd.graph import Node, Store, Tensor
+from gradpath.explain import holdings, training
+from gradpath.explain.buffers import identity
+from gradpath.explain.index import Index
+from gradpath.explain.losses import variable
+from gradpath.explain.naming import bits_of
+from gradpath.explain.onward import Onward
+from gradpath.explain.wording import Code, Line, listing, quoted, say
+from gradpath.interpreter.values import Dict, Instance, List, Unknown, Value
+from gradpath.libraries import modules, optimizers
+from gradpath.rules.story import outside_networks
+
+_MAX_COPY_DEPTH = 4
+
+
+def is_optimizer(value: Value) -> bool:
+    return type(value) is Instance and value.cls.inherits(optimizers.OPTIMIZER)
+
+
+def weights_of(index: Index, values: Sequence[Value]) -> int:
+    bits = 0
+    for value in values:
+        if modules.is_module(value):
+            bits |= index.names.module_bits(value)
+        elif type(value) is Unknown and value.role is not None:
+            bits |= value.role.bit
+    return bits
+
+
+def weight_copies(index: Index) -> Iterator[tuple[Write, int]]:
+    """Each write to a leaf from the values of other leaves, with those."""
+    for write in index.events(Write):
+        if write.leaf is not None:
+            bits, layer = 0, list(write.sources)
+            for _ in range(_MAX_COPY_DEPTH):
+                bits |= bits_of(node.leaf for node in layer if node.leaf is not None)
+                layer = [edge.node for node in layer if node.leaf is None for edge in node.inputs]
+            if bits & ~write.leaf.bit:
+                yield write, bits & ~write.leaf.bit
+
+
+def network(index: Index, bits: int) -> list[Line]:
+    names, ledger = index.names, index.ledger
+    steps: dict[Code, list[Step]] = {}
+    for event in index.events(Step):
+        if bits & bits_of(event.updated):
+            steps.setdefault(names.optimizer(event.optimizer, event.site), []).append(event)
+    lines = []
+    for name, events in list(steps.items())[:3]:
+        moved = bits & bits_of(leaf for event in events for leaf in event.updated)
+        what = listing(names.weights(moved)) if names.fold(moved) != names.fold(bits) else "it"
+        losses = training.losses_of(index, events, bits)
+        lines.append(say(name, " trains ", what, say(" on ", losses) if losses else (), "."))
+    reaching = [event for event in index.events(Backward) if bits & bits_of(event.reached)]
+    stepped = {index.loss(e).name for e in reaching if any(use.bits & bits for use in ledger.of_backward.get(e, ()))}
+    idle = [event for event in reaching if index.loss(event).name not in stepped]
+    is_closed = index.is_whole and not bits & index.escaped
+    if idle:
+        unused = is_closed and not any(ledger.used(event) & bits for event in idle)
+        ending = ", but no step uses that." if unused else ". Cannot see a step that uses that."
+        lines.append(say("It gets gradient from ", listing(index.loss(event).name for event in idle), ending))
+    elif not reaching:
+        lines.append(say("No backward reaches it." if is_closed else "No backward was seen to reach it."))
+    if not steps:
+        holders = [e for e in index.events(NewOptimizer) if bits & bits_of(e.leaves)]
+        if held_by := listing(names.optimizer(event.optimizer, event.site) for event in holders):
+            lines.append(say("It is held by ", held_by, "."))
+    sources, writes = 0, {}
+    for write, copied in weight_copies(index):
+        if write.leaf is not None and write.leaf.bit & bits and copied & ~bits:
+            sources |= copied & ~bits
+            writes[write.site.user().node] = write.site
+    if sources:
+        places = listing(map(quoted, writes.values()), 2)
+        lines.append(say("It takes weights from ", listing(names.weights(sources)), " at ", places, "."))
+    if any(leaf.presumed and leaf.bit & bits for leaf in index.autograd.leaves):
+        lines.append(say("Its definition cannot be seen. It is taken for a network from the way it is used."))
+    return lines
+
+
+def optimizer(index: Index, values: Sequence[Value]) -> list[Line]:
+    made = [event for event in index.events(NewOptimizer) if event.optimizer in values]
+    steps = [event for event in index.events(Step) if event.optimizer in values]
+    held = bits_of(leaf for event in made for leaf in event.leaves)
+    lines = []
+    if held:
+        verb = "Holds " if len({index.names.optimizer(e.optimizer, e.site) for e in made}) == 1 else "Can hold "
+        lines.append(say(verb, listing(index.names.weights(held)), "."))
+    if not all(event.complete for event in made):
+        lines.append(say("Cannot see all the parameters that it holds."))
+    if steps:
+        losses = training.losses_of(index, steps)
+        lines.append(say("Steps at ", training.places(steps), say(" on ", losses) if losses else (), "."))
+    elif all(value.cls.node is None for value in values):
+        is_closed = index.is_whole and not any(value.escaped for value in values)
+        lines.append(say("It never steps." if is_closed else "No step of it was seen."))
+    return lines
+
+
+def contents(index: Index, values: Sequence[Value]) -> list[tuple[Node, Store]]:
+    """What was stored in a container, or in those of an object that holds no network or optimizer."""
+    inside = holdings.within(values, 2)
+    if any(type(value) is Instance and value.structural for value in inside):
+        return []
+    holders = [value for value in inside if type(value) in (List, Dict) or isinstance(value, Tensor)]
+    return [pair for holder in dict.fromkeys(map(identity, holders)) for pair in index.buffers.contents.get(holder, ())]
+
+
+def buffer(index: Index, stored: Sequence[tuple[Node, Store]]) -> list[Line]:
+    kinds: dict[Code, list[Node]] = {}
+    for node, store in stored:
+        name = variable(node) or quoted(outside_networks(node.site, store.site))
+        kinds.setdefault(Code(name.text, store.site.user()), []).append(node)
+    attached = {name: nodes for name, nodes in kinds.items() if any(node.reach for node in nodes)}
+    unseen = [name for name, nodes in kinds.items() if name not in attached and any(node.opaque for node in nodes)]
+    plain = [name for name in kinds if name not in attached and name not in unseen]
+    lines = []
+    if attached:
+        nodes = [node for group in attached.values() for node in group]
+        bits = 0
+        for node in nodes:
+            bits |= node.reach
+        always = all((node.reach and index.logic.implies(node.guard, node.attached)) or node.leaf for node in nodes)
+        graph = say(" with the graph of ", listing(index.names.weights(bits)), "" if always else ", on some paths")
+        lines.append(say("Gets ", listing(attached), graph, "."))
+        onward = Onward(index, nodes)
+        if losses := listing(term for event in onward.backwards for term in onward.terms(event)):
+            lines.append(say("The gradient of ", losses, " can flow back through what it holds."))
+        elif onward.leaves_sight:
+            lines.append(say("No backward was seen to use those graphs, but ", onward.leaves_sight, "."))
+        else:
+            lines.append(say("No backward uses those graphs."))
+    if plain:
+        lines.append(say("Gets ", listing(plain), " with no graph."))
+    if unseen:
+        lines.append(say("Cannot see whether a graph comes with ", listing(unseen), "."))
+    return lines

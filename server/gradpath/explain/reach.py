@@ -1,0 +1,131 @@
+"""Looking back: the weights that a tensor or a backward reaches, and where the way to others is cut."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import and_, or_
+
+from gradpath.autograd.events import Backward
+from gradpath.autograd.graph import Edge, Node
+from gradpath.explain.index import Index
+from gradpath.explain.naming import bits_of
+from gradpath.explain.wording import MAX_LISTED, Line, listing, prose, quoted, say
+from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
+
+WHERE_SEEN = " on the passes that can be seen"
+_MAX_CUT_SEARCH = 1_500
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Sets of leaves, folded by `Names.fold`."""
+
+    always: int
+    sometimes: int
+    """On some paths or passes, or through something about which nothing can be proved."""
+    unseen: str = ""
+    """Why there may be more."""
+    blind: bool = False
+    """Some passes show nothing but an unknown, and `always` leaves those out."""
+
+    @classmethod
+    def over(cls, passes: Sequence[Reach]) -> Reach:
+        seen = [each for each in passes if each.always or each.sometimes or not each.unseen] or passes
+        always = reduce(and_, (each.always for each in seen))
+        ever = reduce(or_, (each.always | each.sometimes for each in seen))
+        unseen = next((each.unseen for each in passes if each.unseen), "")
+        return cls(always, ever & ~always, unseen, len(seen) < len(passes) or any(each.blind for each in seen))
+
+    def words(self, index: Index, most: int = MAX_LISTED) -> Line:
+        """The weights, each with how sure it is. Empty if there are none."""
+        always, sometimes = (listing(index.names.weights(bits), most) for bits in (self.always, self.sometimes))
+        always = always and say(always, WHERE_SEEN * self.blind)
+        if always and sometimes:
+            return say(always, " and, on some paths, ", sometimes)
+        return always or (sometimes and say(sometimes, " on some paths"))
+
+
+def reason(opaque: str) -> Line:
+    return say("(", prose(opaque), ")")
+
+
+def certain(index: Index, start: Node) -> int:
+    """The leaves that a node's gradient reaches on every path on which the node exists."""
+    known = index.certain_reach
+    needed, pending = set(), [start]
+    while pending:
+        node = pending.pop()
+        if node not in known and node not in needed:
+            needed.add(node)
+            pending += [edge.node for edge in node.inputs if edge.flows]
+    for node in sorted(needed, key=lambda each: each.time):
+        if node.leaf is not None:
+            known[node] = node.leaf.bit
+        else:
+            arms = [(edge.flows, known.get(edge.node, 0)) for edge in node.inputs if edge.flows and not node.soft]
+            known[node] = covered(index, arms, node.guard)
+    return known[start]
+
+
+def covered(index: Index, arms: Iterable[tuple[Guard, int]], path: Guard) -> int:
+    """The bits that some arm has on every part of `path`."""
+    bits = 0
+    where: list[tuple[int, Guard]] = [(-1, NEVER)]
+    for guard, arm in arms:
+        if guard == ALWAYS:
+            bits |= arm
+        elif arm:
+            inside = [(some & arm, index.logic.either(known, guard)) for some, known in where if some & arm]
+            where = inside + [(some & ~arm, known) for some, known in where if some & ~arm]
+    return reduce(or_, (some for some, guard in where if guard and index.logic.implies(path, guard)), bits)
+
+
+def of_backward(index: Index, event: Backward) -> Reach:
+    ever = bits_of(event.reached)
+    always = bits_of(leaf for leaf, guard in event.reached.items() if guard == ALWAYS) & ~event.doubtful
+    if any(node.soft and (node.reach or node.influence) for node in event.nodes):
+        always &= reduce(or_, (certain(index, root) for root in event.roots), 0)
+    unseen = next((root.opaque for root in event.roots if root.opaque), "")
+    fold = index.names.fold
+    return Reach(fold(always), fold(ever) & ~fold(always), unseen)
+
+
+def of_backwards(index: Index, events: Sequence[Backward]) -> Reach:
+    return Reach.over([of_backward(index, event) for event in events])
+
+
+def cut_by(user: Node, edge: Edge) -> Line:
+    """What keeps gradient from flowing along an edge."""
+    if user.cut is not None:
+        return say(quoted(user.cut))
+    if edge.position < 0:
+        return say("the frozen weights in ", quoted(user.site))
+    if user.op == "unknown":
+        return say("a conversion to plain data before ", quoted(user.site))
+    return say(quoted(user.site))
+
+
+def cuts_behind(nodes: Iterable[Node]) -> dict[Line, int]:
+    """For tensors with no graph: each cut, nearest first, with the leaves on its other side."""
+    cuts: dict[Line, int] = {}
+    places: dict[object, Line] = {}
+    seen = set(nodes)
+    queue = sorted((-node.time, id(node), node) for node in seen)
+    for _ in range(_MAX_CUT_SEARCH):
+        if not queue:
+            break
+        node = heapq.heappop(queue)[2]
+        for edge in node.inputs if not (node.op == "unknown" and node.opaque) else ():
+            source = edge.node
+            if source.reach:
+                key = (node.cut or node.site).node
+                if key not in places:
+                    places[key] = cut_by(node, edge)
+                cuts[places[key]] = cuts.get(places[key], 0) | source.reach
+            elif source.influence and source not in seen:
+                seen.add(source)
+                heapq.heappush(queue, (-source.time, id(source), source))
+    return cuts

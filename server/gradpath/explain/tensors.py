@@ -1,0 +1,294 @@
+"""The answer for a tensor: where its graph comes from, where its gradient goes, and what a cut would change."""
+
+from __future__ import annotations
+
+import ast
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from gradpath.autograd.events import Backward
+from gradpath.autograd.graph import Node, Store, Tensor
+from gradpath.explain import holdings, reach, training
+from gradpath.explain.index import MAX_OBSERVATIONS, Index, Sighting
+from gradpath.explain.losses import variable
+from gradpath.explain.onward import Onward
+from gradpath.explain.reach import Reach
+from gradpath.explain.wording import Code, Line, called, listing, quoted, say
+from gradpath.interpreter.frames import Site
+from gradpath.interpreter.guards import ALWAYS, Guard
+from gradpath.interpreter.values import Instance, Unknown
+from gradpath.rules.story import BOOKKEEPING, holder_name, outside_networks
+
+_MAX_LOSSES = 3
+_OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.Call)
+
+
+class _Pass(NamedTuple):
+    sighting: Sighting
+    arms: list[tuple[Guard, Node]]
+    tensors: list[Tensor]
+    unseen: str
+    """Why it may be a tensor that has no node."""
+
+
+def _pass(index: Index, sighting: Sighting) -> _Pass:
+    """The tensors that one evaluation can have given, in the state that they had then."""
+    value, logic = sighting.value, index.logic
+    arms, tensors, unseen = [], [], ""
+    then = iter(sighting.nodes) if isinstance(value, Tensor) and len(sighting.nodes) == len(value.variants()) else None
+    for outer, option in value.arms if hasattr(value, "arms") and not isinstance(value, Tensor) else [(ALWAYS, value)]:
+        if type(option) is Unknown and not option.plain:
+            unseen = "" if "tensor" in option.memo else option.label or "it comes from code that cannot be seen"
+            option = option.memo.get("tensor")
+        for inner, real in option.variants() if isinstance(option, Tensor) else ():
+            node = next(then) if then else _state(real.node, sighting)
+            if logic.both(sighting.guard, guard := logic.both(outer, inner)):
+                arms.append((guard, node))
+                tensors.append(real)
+    return _Pass(sighting, arms, tensors, unseen)
+
+
+def _state(node: Node, sighting: Sighting) -> Node:
+    """The node that a tensor had before later in-place changes."""
+    while node not in sighting.nodes and node.time > sighting.time and node.op != "unknown":
+        earlier = [edge.node for edge in node.inputs if edge.position == 0]
+        if not earlier:
+            break
+        node = earlier[-1]
+    return node
+
+
+def describe(index: Index, ancestry: Sequence[ast.AST]) -> list[Line]:
+    """`ancestry` runs from the module to the expression. Empty if that was never a tensor."""
+    sightings = index.sightings(ancestry[-1])
+    values = [value for sighting in sightings for value in holdings.alternatives(sighting.value)]
+    if not any(isinstance(value, Tensor) for value in values):
+        return _unknown(index, values)
+    passes = [found for each in sightings if (found := _pass(index, each)).arms or found.unseen]
+    if not any(each.arms for each in passes):
+        return []
+    lines = _Description(index, ancestry, passes).lines()
+    if len(sightings) >= MAX_OBSERVATIONS:
+        lines.append(say(f"This is from {len(sightings)} of its evaluations, and others may differ."))
+    return lines
+
+
+def _unknown(index: Index, values: Sequence[object]) -> list[Line]:
+    """An unknown is worth a word only if it was computed from a graph and is then used as a tensor."""
+    bits = 0
+    for value in values:
+        if type(value) is Unknown and not value.plain and "tensor" in value.memo:
+            for source in value.sources:
+                bits |= source.reach
+    weights = listing(index.names.weights(bits))
+    return [say("Cannot see whether it keeps the graph of ", weights, ": it comes out of unseen code.")] if bits else []
+
+
+class _Description:
+    def __init__(self, index: Index, ancestry: Sequence[ast.AST], passes: list[_Pass]) -> None:
+        self._index, self._ancestry, self._passes = index, ancestry, passes
+        self._here = passes[0].sighting.site
+        self._nodes = list(dict.fromkeys(node for each in passes for _, node in each.arms))
+        self._reach = Reach.over([self._reach_of(each) for each in passes])
+
+    def _reach_of(self, one: _Pass) -> Reach:
+        index, ever, anywhere = self._index, 0, 0
+        for guard, node in one.arms:
+            ever |= node.reach
+            anywhere = index.logic.either(anywhere, index.logic.both(guard, node.guard))
+        arms = [(guard, reach.certain(index, node)) for guard, node in one.arms]
+        always = index.names.fold(reach.covered(index, arms, index.logic.both(one.sighting.guard, anywhere)))
+        unseen = one.unseen or next((node.opaque for _, node in one.arms if node.opaque), "")
+        return Reach(always, index.names.fold(ever) & ~always, unseen)
+
+    def lines(self) -> list[Line]:
+        attached = self._reach.always or self._reach.sometimes or self._reach.unseen
+        forward = self._forward() if attached else self._as_data()
+        return [line for line in (*self._back(), *forward, self._stored(), self._saved()) if line]
+
+    def _back(self) -> list[Line]:
+        index, found = self._index, self._reach
+        words, made = found.words(index), self._made()
+        if all(node.leaf is not None for node in self._nodes):
+            return [
+                say("A leaf, where gradients end: ", listing(index.names.weights(found.always | found.sometimes)), ".")
+            ]
+        if words:
+            more = say(" Cannot see all of its inputs ", reach.reason(found.unseen), ".") if found.unseen else ()
+            return [say("Attached to ", words, ".", made, more)]
+        if found.unseen:
+            return [say("Cannot see whether it has a graph ", reach.reason(found.unseen), ".", made)]
+        cuts = [
+            say(listing(index.names.weights(bits)), " by ", cut) for cut, bits in reach.cuts_behind(self._nodes).items()
+        ]
+        return [say("No graph: cut from ", listing(cuts, 3), ".", made) if cuts else say("No graph.", made)]
+
+    def _made(self) -> Line:
+        sites: dict[ast.AST, Site] = {}
+        for node in self._nodes:
+            while node.op in BOOKKEEPING and node.inputs:
+                node = node.inputs[0].node
+            if node.op != "unknown":
+                site = outside_networks(node.site, self._here)
+                sites.setdefault(site.node, site)
+        here = self._here.span
+        elsewhere = [site for site in sites.values() if (site.span.path, site.span.line) != (here.path, here.line)]
+        is_target = isinstance(getattr(self._here.node, "ctx", None), ast.Store) and len(elsewhere) < len(sites)
+        if not elsewhere or is_target or self._here.node in sites:
+            return ()
+        return say(" Made by ", listing(map(quoted, sites.values()), 2), ".")
+
+    def _as_data(self) -> list[Line]:
+        index = self._index
+        events = dict.fromkeys(index.feeds[node] for node in self._nodes if node in index.feeds)
+        losses = listing(index.loss(event).name for event in events if not set(event.roots) & set(self._nodes))
+        return [say("It can enter ", losses, ", but only as data.")] if losses else []
+
+    def _forward(self) -> list[Line]:
+        index = self._index
+        onward = Onward(index, self._nodes)
+        doubt = onward.leaves_sight
+        if any(each.unseen for each in self._passes):
+            doubt = doubt or say("it is unknown on some passes")
+        if not onward.backwards:
+            cuts = listing(onward.cuts(), 2)
+            because = say(", because of ", cuts) if cuts else ()
+            if doubt:
+                return [say("No gradient was seen to flow through it", because, ", but ", doubt, ".")]
+            return [say("No gradient flows through it", because, ". Detaching it here loses nothing.")]
+        carrying = self._carrying(onward)
+        through = training.trained(index, onward.backwards, onward.carried, "through it")
+        is_leaf = all(node.leaf is not None for node in self._nodes)
+        return [carrying, *through[:1], () if is_leaf else self._detaching(onward, doubt)]
+
+    def _carrying(self, onward: Onward) -> Line:
+        index, logic = self._index, self._index.logic
+        losses: dict[Code, list[Backward]] = {}
+        for event in onward.backwards:
+            losses.setdefault(index.loss(event).name, []).append(event)
+        own = set(self._nodes)
+        if all(own.intersection(event.roots) for event in onward.backwards):
+            return say("It is the loss of ", training.places(onward.backwards), ".")
+        passes = [
+            (logic.both(logic.both(each.sighting.guard, guard), node.guard), [node])
+            for each in self._passes
+            for guard, node in each.arms
+            if node.reach or not self._reach.blind
+        ]
+        always: list[Line] = []
+        sometimes: list[Line] = []
+        for rank, (name, events) in enumerate(losses.items()):
+            terms = list(dict.fromkeys(term for event in events for term in onward.terms(event)))
+            if name in terms or terms == [variable(self._nodes[-1])]:
+                words = say(name)
+            else:
+                words = say(
+                    listing(terms, 3), " in ", name if index.loss(events[0]).is_named else called(events[0].site)
+                )
+            (always if rank < _MAX_LOSSES and onward.always_reached(passes, events) else sometimes).append(words)
+        start = say("Carries the gradient of ", listing(always), reach.WHERE_SEEN * self._reach.blind)
+        if always and sometimes:
+            return say(start, " and, on some paths, of ", listing(sometimes), ".")
+        return say(start, ".") if always else say("Carries the gradient of ", listing(sometimes), " on some paths.")
+
+    def _detaching(self, whole: Onward, doubt: Line) -> Line:
+        index, first = self._index, self._this_use()
+        onward = Onward(index, self._nodes, first) if first else whole
+        start = "Detaching it here" if first or self._is_made_here() else "Detaching it for all of its uses"
+        doubt = doubt and (onward.leaves_sight or (() if first else doubt))
+        if not onward.backwards:
+            if doubt:
+                return say(start, " changes no gradient that was seen, but ", doubt, ".")
+            return say(start, " loses nothing: no gradient flows through this use.")
+        fold = index.names.fold
+        carried = kept = useful = 0
+        terms: list[Code] = []
+        for event in onward.backwards:
+            bits, loss, names = onward.carried(event), index.loss(event), onward.terms(event)
+            roots = event.roots if loss.name in names else [node for node, name in loss.terms.items() if name in names]
+            carried, kept = carried | fold(bits), kept | fold(bits & onward.remaining(roots))
+            useful |= bits & (index.ledger.used(event) | index.escaped)
+            terms += names
+        if not carried:
+            return ()
+        if not useful and index.is_whole and not doubt and not self._reach.unseen:
+            return say(start, " changes no weights.")
+        carried &= fold(useful) or carried
+        if carried & ~kept:
+            weights = listing(index.names.weights(carried & ~kept))
+            return say(start, " would cut ", listing(terms, 3), " off from ", weights, ".")
+        weights = listing(index.names.weights(carried))
+        return say(start, " would change the gradient that ", listing(terms, 3), " sends to ", weights, ".")
+
+    def _is_made_here(self) -> bool:
+        """Whether every use of the tensor starts from this expression or this name."""
+        expression = self._ancestry[-1]
+        for node in self._nodes:
+            bindings = [store.site.node for store in node.stores]
+            made = any(site.node is expression for site in node.site.stack())
+            if not made and bindings[:1] != [expression]:
+                return False
+        return True
+
+    def _this_use(self) -> Callable[[Node], bool] | None:
+        """The operations that this very expression is an operand of, if it hands the tensor on to nothing else."""
+        ancestry = self._ancestry
+        if isinstance(getattr(ancestry[-1], "ctx", None), ast.Store):
+            return None
+        outer = (each for each in reversed(ancestry[:-1]) if not isinstance(each, (ast.Attribute, ast.keyword)))
+        parent = next((each for each in outer if not isinstance(each, (ast.List, ast.Tuple))), None)
+        if not isinstance(parent, _OPERATIONS):
+            return None
+
+        def inside(site: Site) -> bool:
+            return any(each.node is parent for each in site.stack())
+
+        results = self._index.sightings(parent)
+        given_back = holdings.nodes_within(each.value for each in results if not isinstance(each.value, Tensor))
+        given_back.update(node for each in results if isinstance(each.value, Tensor) for node in each.nodes)
+        for node in self._nodes:
+            uses = [user for user, _ in self._index.users.get(node, ()) if inside(user.site)]
+            kept = any(store.holder is not None and inside(store.site) for store in node.stores)
+            if kept or node in given_back or len(uses) > len(set(uses)):
+                return None
+            if not uses and not (results and all(type(each.value) is Unknown and each.value.plain for each in results)):
+                return None
+        return lambda user: inside(user.site)
+
+    def _stored(self) -> Line:
+        stores = {store.site.user().node: store for node in self._nodes for store in node.stores if _lasts(store, node)}
+        places = [Code(holder_name(store), store.site.user()) for store in stores.values()]
+        places = [place for place in places if place.text and place.text != self._here.text]
+        return say("Stored in ", listing(places, 3), ".") if places else ()
+
+    def _saved(self) -> Line:
+        index = self._index
+        later: tuple[Node, Backward] | None = None
+        for each in self._passes:
+            now = each.sighting.time
+            for tensor in each.tensors if not any(node.leaf for _, node in each.arms) else ():
+                savers = index.savers.get(tensor.storage, [])
+                split = bisect_right(savers, now, key=lambda node: node.time)
+                for saver in (*reversed(savers[:split]), *savers[split:]):
+                    event = next(
+                        (e for e in index.walkers.get(saver, ()) if e.time > now and self._meets(each, e)), None
+                    )
+                    if event is not None and saver.time <= now:
+                        who = quoted(outside_networks(saver.site, self._here))
+                        breaks = say("Changing it in place here would break ", called(event.site), ".")
+                        return say(who, " saved it for backward. ", breaks)
+                    if event is not None and later is None:
+                        later = saver, event
+        if later is None:
+            return ()
+        who = quoted(outside_networks(later[0].site, self._here))
+        return say(who, " saves it for backward, so it must not change in place before ", called(later[1].site), ".")
+
+    def _meets(self, one: _Pass, event: Backward) -> bool:
+        return bool(self._index.logic.both(one.sighting.guard, event.guard))
+
+
+def _lasts(store: Store, node: Node) -> bool:
+    """An object that was made around the value, such as a transition, is not where it is kept."""
+    return store.holder is not None and (type(store.holder) is not Instance or store.holder.time < node.time)
