@@ -37,11 +37,11 @@ class Project:
         analysis = self._analyser.analyse(files, explain=explain, jobs=jobs, cancelled=cancelled, progress=progress)
         return Result(analysis)
 
-    def fixes(self, finding: Finding) -> Sequence[Fix]:
+    def fixes(self, finding: Finding, *, cancelled: Callable[[], bool] | None = None) -> Sequence[Fix]:
         """The checked fixes for a finding in the current text, best first."""
         from gradpath import fixes
 
-        return fixes.checked_fixes(self._analyser, finding)
+        return fixes.checked_fixes(self._analyser, finding, cancelled=cancelled)
 
     def ignore(self, finding: Finding) -> Fix | None:
         """The edit that adds an ignore comment for a finding."""
@@ -49,11 +49,13 @@ class Project:
 
         return fixes.ignore_comment(self.workspace, finding)
 
-    def fix_all(self, files: Collection[Path], *, unsafe: bool = False) -> FixedTexts:
+    def fix_all(
+        self, files: Collection[Path], *, unsafe: bool = False, cancelled: Callable[[], bool] | None = None
+    ) -> FixedTexts:
         """Apply fixes to copies of `files` until none is left. No other file is edited."""
         from gradpath import fixes
 
-        return fixes.fix_all(self._analyser, files, unsafe=unsafe)
+        return fixes.fix_all(self._analyser, files, unsafe=unsafe, cancelled=cancelled)
 
 
 class Result:

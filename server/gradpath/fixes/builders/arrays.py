@@ -1,0 +1,143 @@
+"""Converts between tensors and NumPy arrays."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+
+from gradpath.autograd.graph import Tensor
+from gradpath.fixes import expressions, imports
+from gradpath.fixes.builders import cuts
+from gradpath.fixes.builders.cuts import Place
+from gradpath.fixes.case import Candidate, Case, code_at
+from gradpath.fixes.code import dotted, method_call
+from gradpath.interpreter.frames import Site
+from gradpath.interpreter.values import Gap, List
+from gradpath.libraries.arrays import Array
+from gradpath.results import Edit
+from gradpath.rules.story import quote
+
+_DTYPES = {"float": "float32", "double": "float64"}
+
+
+def convert_array(case: Case) -> Iterator[Candidate]:
+    """An array meets a tensor: make it a tensor too, so that the gradient flows on."""
+    site = case.fault.site.user()
+    if case.fault.array is None:
+        return
+    node = code_at(site).parent(site.node) if isinstance(site.node, (ast.Name, ast.Attribute)) else site.node
+    if isinstance(node, ast.BinOp):
+        sides = [node.left, node.right]
+    elif isinstance(node, ast.AugAssign):
+        sides = [node.target, node.value]
+    elif isinstance(node, ast.Compare):
+        sides = [node.left, node.comparators[0]]
+    else:
+        return
+    for array, other in (sides, sides[::-1]):
+        if Array in case.kinds(array) and Tensor in case.kinds(other) and array is not getattr(node, "target", None):
+            place = Site(array, site.frame)
+            # With an array on both sides on some call, the result would turn from an array into a tensor.
+            yield Candidate(
+                f"Convert {quote(place)} with `torch.as_tensor`",
+                partial(_as_tensor, case, place, other),
+                "convert",
+                case.is_tensor(other),
+                needs_callers=False,
+            )
+
+
+def _as_tensor(case: Case, site: Site, other: ast.expr) -> list[Edit]:
+    assert isinstance(site.node, ast.expr)
+    code = code_at(site)
+    function, added = imports.spell(code, "torch.as_tensor", site.node)
+    tensors = [value for value in case.values(other) if isinstance(value, Tensor)]
+    wanted = {tensor.dtype for tensor in tensors}
+    named = (each for each in ast.walk(other) if case.is_tensor(each) and _is_repeatable(each))
+    model = next((code.text(each) for each in named), "")
+    options = []
+    # NumPy's default is 64 bits, which would spread through the loss and clash with 32-bit weights.
+    if {getattr(value, "dtype", None) for value in case.values(site.node)} != wanted or None in wanted:
+        if len(wanted) == 1 and (name := _DTYPES.get(next(iter(wanted)) or "")):
+            options.append(f"dtype={imports.spell(code, f'torch.{name}', site.node)[0]}")
+        elif model and any(tensor.node.attached for tensor in tensors):
+            options.append(f"dtype={model}.dtype")
+    if model and any(tensor.device != "cpu" for tensor in tensors):
+        options.append(f"device={model}.device")
+    added += imports.spell(code, "torch.float32", site.node)[1] if options else []
+    return [*added, expressions.wrapped(code, site.node, function, *options)]
+
+
+def _is_repeatable(node: ast.AST) -> bool:
+    if isinstance(node, ast.Subscript):
+        return _is_repeatable(node.value) and not any(isinstance(each, ast.Call) for each in ast.walk(node.slice))
+    return bool(dotted(node))
+
+
+def detach_for_numpy(case: Case) -> Iterator[Candidate]:
+    node, site = case.fault.node, case.fault.site.user()
+    assert node is not None
+    code = code_at(site)
+    if case.fault.array is not None or code.parent(site.node) is None:
+        return
+    call = method_call(site.node)
+    if call and call[1] == "numpy":
+        receiver = call[0]
+        while (inner := method_call(receiver)) and inner[1] == "cpu":
+            receiver = inner[0]
+        place = Site(receiver, site.frame)
+        title = f"Detach {quote(place)} before converting it"
+        yield Candidate(title, partial(cuts.detach, place), "detach", True, needs_callers=False)
+        return
+    given = [*getattr(site.node, "args", ()), *(each.value for each in getattr(site.node, "keywords", ()))]
+    if isinstance(site.node, ast.Subscript):
+        given = [getattr(code.statement(site.node), "value", site.node)]
+    given = [inner for each in given for inner in _elements(each)]
+    direct = [Site(each, site.frame) for each in given if case.is_tensor(each) and _is_attached(case, each)]
+    if direct:
+        title = f"Detach {quote(direct[0])} before NumPy reads it"
+        yield Candidate(title, partial(_as_arrays, case, direct), "detach", True, needs_callers=False)
+        return
+    for place_kind, sighting in cuts.places(case, node):
+        if place_kind is Place.STORED:
+            number = cuts.is_number(case, sighting)
+            title = f"Store {quote(sighting.site)} " + ("as a number, with `.item()`" if number else "detached")
+            # That no loss will use the stored values is an absence.
+            yield Candidate(title, partial(cuts.detach, sighting.site, ".item()" if number else ".detach()"), "store")
+    for each in given:
+        lists = case.values(each)
+        if case.kinds(each) == {List} and all(_holds_tensors(case, value) for value in lists):
+            place = Site(each, site.frame)
+            title = f"Detach each tensor in {quote(place)} for NumPy"
+            yield Candidate(title, partial(_each_as_array, place), "detach", True)
+
+
+def _elements(node: ast.expr) -> list[ast.expr]:
+    if isinstance(node, (ast.List, ast.Tuple)):
+        return [inner for each in node.elts for inner in _elements(each)]
+    return [node.elt] if isinstance(node, (ast.ListComp, ast.GeneratorExp)) else [node]
+
+
+def _is_attached(case: Case, expression: ast.AST) -> bool:
+    return any(real.node.reach for value in case.values(expression) for _, real in value.variants())
+
+
+def _holds_tensors(case: Case, value: List) -> bool:
+    entries = [entry for entry in case.recording.vm.contents(value) if type(entry) is not Gap]
+    return not value.escaped and all(isinstance(entry, Tensor) for entry in entries)
+
+
+def _as_arrays(case: Case, sites: list[Site]) -> list[Edit]:
+    edits = []
+    for site in sites:
+        on_cpu = all(value.device == "cpu" for value in case.values(site.node))
+        edits += cuts.detach(site, ".detach().numpy()" if on_cpu else ".detach().cpu().numpy()")
+    return edits
+
+
+def _each_as_array(site: Site) -> list[Edit]:
+    code = code_at(site)
+    name = code.fresh_name("tensor")
+    source = expressions.operand(code.text(site.node))
+    return [expressions.replace(code, site.node, f"[{name}.detach().cpu().numpy() for {name} in {source}]")]

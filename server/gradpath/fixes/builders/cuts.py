@@ -1,0 +1,142 @@
+"""The places where a value can be cut from its graph."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import partial
+
+from gradpath.autograd.graph import Node, Tensor
+from gradpath.fixes import expressions, imports, statements
+from gradpath.fixes.case import Candidate, Case, Sighting, code_at, is_read, origin
+from gradpath.fixes.code import Code, dotted, method_call
+from gradpath.interpreter.frames import Site
+from gradpath.results import Edit
+from gradpath.rules.story import outside_networks, quote
+
+_PLAIN = frozenset({"detach", "item", "tolist", "size", "dim", "numel", "shape", "data", "device", "dtype", "backward"})
+
+
+class Place(IntEnum):
+    STORED = 0
+    MADE = 1
+    USED = 2
+    PASSED = 3
+
+
+def places(case: Case, node: Node, users: list[Node] | None = None) -> list[tuple[Place, Sighting]]:
+    """The expressions that give a value and could take a `.detach()`. `users` are the operations that should not train it."""
+    stores = {each.node for store in node.stores if store.holder is not None for each in list(store.site.stack())[:3]}
+    uses = {each.node for user in users or () for each in user.site.stack()}
+    made = {each.node for each in node.site.stack()}
+    found = []
+    for sighting in case.sightings_of(node):
+        expression, code = sighting.site.node, code_at(sighting.site)
+        parent = code.parent(expression)
+        if (
+            not is_read(expression)
+            or not case.is_tensor(expression)
+            or isinstance(parent, (ast.Expr, ast.FormattedValue))
+        ):
+            continue
+        if isinstance(parent, ast.Attribute) and (parent.attr in _PLAIN or not is_read(parent)):
+            continue
+        if isinstance(parent, ast.Subscript) and not is_read(parent):
+            continue
+        consumer = _consumer(code, expression)
+        targets = [each for target in getattr(consumer, "targets", ()) for each in ast.walk(target)]
+        kept = [each for each in (consumer, *targets) if each in stores]
+        if kept and not (expression in made and isinstance(consumer, ast.Call) and consumer in made):
+            # A container keeps it for good, where an attribute may be read by anyone.
+            found.append((Place.STORED, isinstance(kept[0], ast.Attribute), sighting))
+        elif expression in made:
+            found.append((Place.MADE, _is_inside_network(sighting.site), sighting))
+        else:
+            found.append((Place.USED if consumer in uses else Place.PASSED, False, sighting))
+    return [(place, sighting) for place, _, sighting in sorted(found, key=lambda each: each[:2])]
+
+
+def _is_inside_network(site: Site) -> bool:
+    return outside_networks(site).node is not site.node
+
+
+def _consumer(code: Code, expression: ast.AST) -> ast.AST | None:
+    """What takes the value, past the tuples, records and keywords that it is packed in."""
+    packing = (ast.Tuple, ast.List, ast.Dict, ast.keyword, ast.Starred, ast.Attribute)
+    parent = code.parent(expression)
+    while isinstance(parent, packing):
+        parent = code.parent(parent)
+    return parent
+
+
+def detach(site: Site, suffix: str = ".detach()") -> list[Edit]:
+    assert isinstance(site.node, ast.expr)
+    return [expressions.suffixed(code_at(site), site.node, suffix)]
+
+
+def detach_title(place: Place, site: Site) -> str:
+    where = {Place.STORED: " where it is stored", Place.USED: " where it is used"}.get(place, "")
+    return f"Detach {quote(site)}{where}"
+
+
+def is_number(case: Case, sighting: Sighting) -> bool:
+    """Whether `.item()` can stand for it: it has no axes, and nothing goes on to treat it as a tensor."""
+    if not all(isinstance(value, Tensor) and value.shape == () for value in case.values(sighting.site.node)):
+        return False
+    stores = [store for store in sighting.node.stores if store.holder is not None]
+    since = min((store.time for store in stores), default=sighting.node.time)
+    later = (node for node in case.recording.autograd.nodes if node.time > since and node.op not in ("shadow", "pick"))
+    if any(edge.node is sighting.node and node.op != "unknown" for node in later for edge in node.inputs):
+        return False
+    own = dotted(sighting.site.node)
+    return not any(
+        isinstance(code_at(each.site).parent(each.site.node), ast.Attribute) and dotted(each.site.node) != own
+        for each in case.sightings_of(sighting.node)
+    )
+
+
+def without_gradients(case: Case, node: Node, seen_from: Site | None, *, evident: bool) -> Iterator[Candidate]:
+    """`no_grad` around the statements that compute a value, from the forward pass on."""
+    source = _forward_pass(node)
+    site = outside_networks(source.site, seen_from)
+    code = code_at(site)
+    if not site.frame.module.is_user_code or code.parent(site.node) is None:
+        return
+    statement = code.statement(site.node)
+    if not isinstance(statement, (ast.Assign, ast.AnnAssign, ast.Return, ast.Expr)):
+        return
+    if isinstance(statement, ast.Expr) and not method_call(statement.value):
+        return
+    yield Candidate(
+        f"Compute {quote(site)} under `torch.no_grad()`",
+        partial(under, code, [statement], "no_grad"),
+        "no_grad",
+        evident and is_unescaped(case, source),
+    )
+
+
+def under(code: Code, body: list[ast.stmt], mode: str) -> list[Edit]:
+    name, added = imports.spell(code, f"torch.{mode}", body[0])
+    return [*added, statements.within(code, body, f"with {name}():")]
+
+
+def _forward_pass(node: Node) -> Node:
+    """The newest operation behind a value that takes a parameter itself."""
+    while True:
+        sources = [edge.node for edge in node.inputs if edge.flows]
+        if not sources or any(source.leaf is not None for source in sources):
+            return node
+        node = max(sources, key=lambda source: source.time)
+
+
+def is_unescaped(case: Case, node: Node) -> bool:
+    """No code that we cannot see was given the value, on any pass, or anything that carries its graph."""
+    key = origin(node)
+    carriers: set[Node] = set()
+    for each in case.recording.autograd.nodes:
+        if (each.site.node is node.site.node and origin(each) == key) or any(
+            edge.flows and edge.node in carriers for edge in each.inputs
+        ):
+            carriers.add(each)
+    return not any(each.escaped for each in carriers)

@@ -1,0 +1,146 @@
+"""Keeps an in-place write away from a tensor that a backward needs."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from gradpath.autograd.graph import Node, Tensor
+from gradpath.fixes import expressions, statements
+from gradpath.fixes.builders import cuts
+from gradpath.fixes.case import Candidate, Case, code_at, is_read
+from gradpath.fixes.code import Code, dotted, keyword, method_call
+from gradpath.interpreter.frames import Site
+from gradpath.interpreter.terms import Term
+from gradpath.results import Edit
+from gradpath.rules.story import code as quoted
+from gradpath.rules.story import quote
+
+_OPERATORS = {
+    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"},
+    **{ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"},
+}
+PLAIN_METHODS = frozenset(
+    {
+        *("abs", "add", "addcdiv", "addcmul", "clamp", "clamp_max", "clamp_min", "clip", "div", "exp", "index_add"),
+        *("index_fill", "lerp", "log", "masked_fill", "mul", "neg", "pow", "relu", "scatter", "scatter_add"),
+        *("sigmoid", "sqrt", "square", "sub", "tanh"),
+    }
+)
+"""`x.name(...)` gives in new memory what `x.name_(...)` writes."""
+_Rewrite = tuple[str, Callable[[], list[Edit]]]
+
+
+def out_of_place(case: Case) -> Iterator[Candidate]:
+    write, saved = case.fault.culprit, case.fault.saved
+    assert write is not None and saved is not None
+    site = write.site.user()
+    results = tuple(node for node in case.recording.autograd.nodes if node.site.node is write.site.node)
+    # Reads through a view, a detached alias or an array do not show as reads of the write's result.
+    sharing = {
+        each.tensor for each in case.sightings if saved.storage in (t.storage for _, t in each.tensor.variants())
+    }
+    alone = len(sharing) == 1 and not any(tensor.base or tensor.arms for tensor in sharing)
+    alone = (
+        alone and not any(node.escaped for node in (saved.node, *results)) and not _has_array_alias(case, saved.node)
+    )
+    for title, edits in rewrites(case, site, results):
+        yield Candidate(title, edits, "out of place", alone, keeps_readers_of=results)
+
+
+def _has_array_alias(case: Case, node: Node) -> bool:
+    calls = (code_at(each.site).parent(each.site.node) for each in case.sightings_of(node))
+    return node.op == "tensor" or any(getattr(call, "attr", "") == "numpy" for call in calls)
+
+
+def rewrites(case: Case, site: Site, results: tuple[Node, ...]) -> Iterator[_Rewrite]:
+    """The ways to give the write at `site` a tensor of its own."""
+    code, node = code_at(site), site.node
+    if code.parent(node) is None:
+        return
+    statement = code.statement(node)
+    if isinstance(statement, ast.AugAssign) and node in (statement, statement.target):
+        if dotted(statement.target) and type(statement.op) in _OPERATORS and _keeps_type(case, statement):
+            yield f"Replace {quote(Site(statement, site.frame))} with a new tensor", partial(_expanded, code, statement)
+            return
+        node = statement.target
+    flagged = [site, *(each.detail.site for each in results if getattr(each.detail, "site", None))]
+    for each in dict.fromkeys(flagged):
+        if isinstance(each.node, ast.Call) and keyword(each.node, "inplace") and each.frame.module.is_user_code:
+            yield f"Drop `inplace` from {quote(each)}", partial(_without_flag, code_at(each), each.node)
+            return
+    call = method_call(node)
+    if call and isinstance(node, ast.Call) and call[1].endswith("_"):
+        plain = call[1][:-1]
+        is_statement = isinstance(statement, ast.Expr) and statement.value is node
+        if plain in PLAIN_METHODS and (dotted(call[0]) or not is_statement):
+            yield f"Use `{plain}` in place of `{call[1]}`", partial(_plain_method, code, node, plain, is_statement)
+            return
+        if not is_statement:
+            yield (
+                f"Change a clone of {quoted(code.text(call[0]))}",
+                partial(cuts.detach, Site(call[0], site.frame), ".clone()"),
+            )
+            return
+    target = call[0] if call else node
+    while isinstance(target, ast.Subscript) and (case.is_tensor(target.value) or not case.kinds(target.value)):
+        target = target.value
+    name = dotted(target)
+    if name and case.kinds(target) <= {Tensor}:
+        clone = [f"{name} = {name}.clone()"]
+        yield f"Clone `{name}` before it is changed", lambda: [statements.before(code, statement, clone)]
+
+
+def _keeps_type(case: Case, statement: ast.AugAssign) -> bool:
+    """`x += y` keeps the data type of `x`, where `x + y` takes the wider of the two."""
+    if not case.kinds(statement.target) | case.kinds(statement.value) <= {Tensor, int, float, bool, Term}:
+        return False
+    own, other = ({getattr(v, "dtype", None) for v in case.values(e)} for e in (statement.target, statement.value))
+    return own == other or not (own | other) & {"double", "half"} or Tensor not in case.kinds(statement.value)
+
+
+def _expanded(code: Code, statement: ast.AugAssign) -> list[Edit]:
+    name, value = code.text(statement.target), code.text(statement.value)
+    binds_tighter = isinstance(statement.op, (ast.Add, ast.Sub)) and isinstance(
+        getattr(statement.value, "op", None), (ast.Mult, ast.Div, ast.MatMult, ast.Pow, ast.USub)
+    )
+    symbol = _OPERATORS[type(statement.op)]
+    head, found, written = code.text(statement).partition(f"{symbol}=")
+    if not found or head.strip() != name:
+        raise statements.Unsuitable
+    is_bracketed = written.strip() != value
+    right = written.lstrip(" \t") if binds_tighter or is_bracketed else expressions.operand(value)
+    if right.startswith("\\"):
+        right = expressions.operand(value)
+    return [expressions.replace(code, statement, f"{name} = {name} {symbol} {right}")]
+
+
+def _without_flag(code: Code, call: ast.Call) -> list[Edit]:
+    return [expressions.with_keywords(code, call, inplace=None)]
+
+
+def _plain_method(code: Code, call: ast.Call, name: str, assign: bool) -> list[Edit]:
+    edit = expressions.renamed(code, call, name)
+    receiver = dotted(getattr(call.func, "value", None))
+    return [Edit(edit.span, f"{receiver} = {edit.text}") if assign else edit]
+
+
+def clone_what_is_saved(case: Case) -> Iterator[Candidate]:
+    """Give the operation that saves a tensor a copy. Every value in the program stays as it was."""
+    node, saved = case.fault.node, case.fault.saved
+    assert node is not None and saved is not None
+    is_result = saved.node is node or any(edge.node is node for edge in saved.node.inputs)
+    callers = [each.node for each in node.site.stack()]
+    found = []
+    for sighting in case.sightings_of(saved.node):
+        site, code = sighting.site, code_at(sighting.site)
+        parent = code.parent(site.node)
+        parent = code.parent(parent) if isinstance(parent, (ast.keyword, ast.Attribute, ast.Tuple)) else parent
+        holder = site.node if is_result else parent
+        if is_read(site.node) and case.is_tensor(site.node) and holder in callers and is_read(holder):
+            found.append((callers.index(holder), site))
+    for depth, site in sorted(found, key=lambda pair: pair[0]):
+        direct = callers[depth] is node.site.user().node and not node.op.endswith("_") and "inplace" not in site.text
+        title = f"Clone the result of {quote(site)}" if is_result else f"Pass a clone of {quote(site)}"
+        yield Candidate(title, partial(cuts.detach, site, ".clone()"), "clone", direct, needs_callers=False)

@@ -1,0 +1,147 @@
+"""What a fix builder is given, and what it gives back."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+from gradpath.autograd.events import Event, Fault
+from gradpath.autograd.graph import Node, Tensor
+from gradpath.fixes.code import Code, code_of
+from gradpath.fixes.learning import Learning, learning_of
+from gradpath.interpreter.frames import Frame, Site
+from gradpath.interpreter.values import Choice, Value
+from gradpath.results import Edit
+from gradpath.rules.recording import Diagnosis, Recording
+from gradpath.rules.story import BOOKKEEPING
+
+_Event = TypeVar("_Event", bound=Event)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A fix that has not been checked."""
+
+    title: str
+    edits: Callable[[], Sequence[Edit]]
+    """Called only if the candidate is tried. It may raise `Unsuitable`."""
+    approach: str
+    """One fix of each approach is offered: the first that passes."""
+    evident: bool = False
+    """It is the one evident repair, as far as the builder can tell. Only such a fix can turn out safe."""
+    needs_callers: bool = True
+    """It changes a value that other code can see, so it is safe only if all that code is known."""
+    releases: int = 0
+    """The bits of the leaves that a term may lose, provided that it trains others and another term trains these."""
+    keeps_readers_of: tuple[Node, ...] = ()
+    """It is safe only if whatever read the result of these operations still does."""
+
+
+class Sighting(NamedTuple):
+    """An expression of the user's, at a moment when it was a tensor."""
+
+    site: Site
+    tensor: Tensor
+    node: Node
+
+
+class Case:
+    """One diagnosis, with the run that gave it."""
+
+    def __init__(self, diagnosis: Diagnosis, recording: Recording) -> None:
+        self.diagnosis, self.recording = diagnosis, recording
+        self.finding = diagnosis.finding
+        self.evidence: dict[str, Any] = diagnosis.evidence
+        self._observed = recording.vm.observed or {}
+
+    @property
+    def fault(self) -> Fault:
+        return self.diagnosis.faults[0]
+
+    @property
+    def learning(self) -> Learning:
+        return learning_of(self.recording)
+
+    def events(self, kind: type[_Event]) -> list[_Event]:
+        return [event for event in self.recording.autograd.events if isinstance(event, kind)]
+
+    def values(self, expression: ast.AST) -> list[Value]:
+        """A sample of what an expression was, without constants."""
+        found = [value for _, value, _ in self._observed.get(expression, ())]
+        return [arm for value in found for _, arm in (value.arms if type(value) is Choice else [(0, value)])]
+
+    def kinds(self, expression: ast.AST) -> set[type]:
+        """The type of everything that an expression was."""
+        kinds: Collection[type] = getattr(self.recording.vm, "kinds", {}).get(expression, ())
+        return {Tensor if issubclass(kind, Tensor) else kind for kind in (*kinds, *map(type, self.values(expression)))}
+
+    def is_tensor(self, expression: ast.AST) -> bool:
+        return self.kinds(expression) == {Tensor}
+
+    def sites(self) -> Iterator[tuple[Site, Value]]:
+        """Each sampled value of each expression and assignment target."""
+        for seen in self._observed.values():
+            for site, value, _ in seen:
+                for _, arm in value.arms if type(value) is Choice else [(0, value)]:
+                    yield site, arm
+
+    @cached_property
+    def sightings(self) -> list[Sighting]:
+        found = []
+        for seen in self._observed.values():
+            for site, value, nodes in seen:
+                arms = value.arms if type(value) is Choice else [(0, value)]
+                tensor = next((arm for _, arm in arms if isinstance(arm, Tensor)), None)
+                if tensor is not None:
+                    found += [Sighting(site, tensor, node) for node in nodes]
+        return found
+
+    @cached_property
+    def _by_origin(self) -> dict[tuple[Any, ...], list[Sighting]]:
+        found: dict[tuple[Any, ...], list[Sighting]] = {}
+        for sighting in self.sightings:
+            found.setdefault(origin(sighting.node), []).append(sighting)
+        return found
+
+    def sightings_of(self, node: Node) -> list[Sighting]:
+        """Where a value was seen, or one that another pass made in the same way. Each expression comes once."""
+        found = sorted(self._by_origin.get(origin(node), ()), key=lambda sighting: sighting.node is node)
+        return list({sighting.site.node: sighting for sighting in found}.values())
+
+
+def origin(node: Node) -> tuple[Any, ...]:
+    """Equal for the values that one operation, reached by the same calls, gives on different passes."""
+    position = node.inputs[0].position if node.op == "output" else 0
+    return (node.op in BOOKKEEPING and node.op, position, *place(node.site))
+
+
+def place(site: Site) -> tuple[ast.AST, ...]:
+    return tuple(each.node for each in site.stack())
+
+
+def code_at(site: Site) -> Code:
+    return code_of(site.frame.source)
+
+
+def is_read(node: ast.AST) -> bool:
+    """Whether it is an expression whose value is used, and not an assignment target or a parameter."""
+    return isinstance(node, ast.expr) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+
+
+def activation(frame: Frame) -> object:
+    """Equal for the frame of one call and the frames of the comprehensions in it."""
+    return frame.caller or frame.module
+
+
+def meeting(first: Site, second: Site) -> tuple[Site, Site] | None:
+    """The two sites, or their callers, in the innermost call of the user's that both were reached from."""
+    others = {activation(each.frame): each for each in reversed(list(second.stack()))}
+    for each in first.stack():
+        other = others.get(activation(each.frame))
+        if other is not None and each.frame.module.is_user_code:
+            placed = all(code_at(site).parent(site.node) is not None for site in (each, other))
+            return (each, other) if placed and each.frame.source is other.frame.source else None
+    return None

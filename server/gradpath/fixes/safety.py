@@ -1,0 +1,107 @@
+"""Whether an evident repair may be applied without asking."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from gradpath.analysis import Entry
+from gradpath.autograd.graph import Node
+from gradpath.fixes.case import Candidate, Case
+from gradpath.fixes.code import FUNCTIONS, code_of
+from gradpath.fixes.trial import Trial
+from gradpath.results import Severity, Span
+from gradpath.rules.recording import Recording
+
+_MAX_KNOWN_SCRIPTS = 7
+"""With more, the analysis follows only some of those that import a file."""
+_LOST_GRADIENT = ("cut-gradient", "no-graph")
+
+
+def is_safe(trial: Trial, steps: Sequence[tuple[Case, Candidate]], entries: Sequence[Entry]) -> bool:
+    if not all(candidate.evident and case.finding.severity is Severity.ERROR for case, candidate in steps):
+        return False
+    if sum(not entry.definition for entry in entries) > _MAX_KNOWN_SCRIPTS:
+        return False
+    recordings = []
+    for entry in entries:
+        before, after = trial.runs(entry)
+        learning = trial.learning(entry)
+        if before.recording is None or learning is None or not before.recording.is_complete:
+            return False
+        if not learning[0].is_unchanged_in(learning[1]):
+            return False
+        # If a loss lacks its gradient because of the edited line, that line needs more than this repair.
+        lost = [finding for finding in before.outcome.findings if finding.rule in _LOST_GRADIENT]
+        if any(_is_edited(trial, finding.location) for finding in lost):
+            return False
+        recordings.append(before.recording)
+    case, candidate = steps[0]
+    after_fix = trial.runs(entries[0])[1].recording
+    if any(later.keeps_readers_of for _, later in steps[1:]) or after_fix is None:
+        return False
+    if candidate.keeps_readers_of and not _keeps_readers(trial, case, candidate.keeps_readers_of, after_fix):
+        return False
+    return not any(each.needs_callers for _, each in steps) or _callers_are_known(trial, case, recordings)
+
+
+def _is_edited(trial: Trial, span: Span) -> bool:
+    return span.path in trial.differences and span.line in trial.differences[span.path].changed_lines()
+
+
+def _callers_are_known(trial: Trial, case: Case, recordings: Sequence[Recording]) -> bool:
+    """A script drives the code, and each function that mentions an edited function was followed."""
+    workspace = trial.original.workspace
+    entered = {node for recording in recordings for node in recording.vm.entered}
+    followed = {(getattr(node, "name", ""), getattr(node, "lineno", 0)) for node in entered}
+    for path, difference in trial.differences.items():
+        names = set(_functions_at(workspace.source(path).tree, difference.changed_lines()))
+        for user in (path, *workspace.importers(path)) if names else ():
+            if any(re.search(rf"\b{name}\b", workspace.text(user)) for name in names):
+                if not _mentions_followed(trial, user, names, followed, recordings):
+                    return False
+    return case.recording.is_script
+
+
+def _functions_at(tree: ast.Module, lines: Collection[int]) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, FUNCTIONS) and any(node.lineno <= line <= (node.end_lineno or 0) for line in lines):
+            if not node.name.startswith("__"):
+                yield node.name
+
+
+def _mentions_followed(
+    trial: Trial, path: Path, names: set[str], followed: set[tuple[str, int]], recordings: Sequence[Recording]
+) -> bool:
+    code = code_of(trial.original.workspace.source(path))
+    for node in ast.walk(code.source.tree):
+        if getattr(node, "id", None) in names or getattr(node, "attr", None) in names:
+            scope = code.scope(node)
+            if not any(path in recording.vm.modules for recording in recordings):
+                return False
+            if isinstance(scope, FUNCTIONS) and (scope.name, scope.lineno) not in followed:
+                return False
+    return True
+
+
+def _readers(recording: Recording, results: Collection[Node]) -> set[tuple[Path, int]]:
+    """The lines that use any of some values."""
+    sites = [node.site for node in recording.autograd.nodes if any(edge.node in results for edge in node.inputs)]
+    for seen in (recording.vm.observed or {}).values():
+        sites += [site for site, _, nodes in seen if any(node in results for node in nodes)]
+    return {(span.path, span.line) for span in (site.user().span for site in sites)}
+
+
+def _keeps_readers(trial: Trial, case: Case, writes: Collection[Node], after: Recording) -> bool:
+    """After a write is made out of place, no alias is left reading the old values."""
+    spans = {node.site.user().span for node in writes}
+    results = {node for node in after.autograd.nodes if any(trial.is_at(span, node.site.user().span) for span in spans)}
+    still = _readers(after, results)
+    return all(
+        any((path, new) in still for new in trial.differences[path].lines_after(line))
+        if path in trial.differences
+        else (path, line) in still
+        for path, line in _readers(case.recording, set(writes))
+    )

@@ -1,0 +1,170 @@
+"""Tries the candidates for one finding, and keeps those that pass every check."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+
+from gradpath import catalogue
+from gradpath.analysis import Analyser, Entry
+from gradpath.fixes import retaining, safety
+from gradpath.fixes.builders import BUILDERS
+from gradpath.fixes.case import Candidate, Case
+from gradpath.fixes.statements import Unsuitable
+from gradpath.fixes.trial import Trial, is_same
+from gradpath.results import Applicability, Cancelled, Finding, Fix
+
+MAX_TRIALS = 24
+"""Edited copies that are analysed for one finding."""
+_MAX_PER_APPROACH = 5
+_MAX_STEPS = 5
+"""One line can raise for several causes, each hiding the next. A fix mends up to this many together."""
+_Steps = Sequence[tuple[Case, Candidate]]
+logger = logging.getLogger(__name__)
+
+
+class Search:
+    def __init__(
+        self,
+        analyser: Analyser,
+        finding: Finding,
+        cancelled: Callable[[], bool] | None,
+        *,
+        safe_only: bool = False,
+        editable: Collection[Path] | None = None,
+    ) -> None:
+        self._analyser, self._finding, self._cancelled = analyser, finding, cancelled
+        self._trusted = finding.rule in analyser.workspace.settings(finding.location.path).safe_fixes
+        self._safe_only, self._editable = safe_only and not self._trusted, editable
+        self._tried: set[tuple[tuple[Path, str], ...]] = set()
+
+    def fixes(self) -> Iterator[Fix]:
+        """The fixes that pass, best first. Each is worked out when it is asked for."""
+        finding = self._finding
+        if finding.rule in self._analyser.workspace.settings(finding.location.path).no_fixes:
+            return
+        if finding.rule not in BUILDERS or (self._safe_only and finding.rule not in catalogue.CRASH_RULES):
+            return
+        start = Trial(self._analyser, {}, self._cancelled)
+        entry = self._entry()
+        case = self._case(start, entry, finding) if entry else None
+        if entry is None or case is None:
+            return
+        done: set[str] = set()
+        for candidate in self._candidates(case):
+            if candidate.approach not in done and len(self._tried) < MAX_TRIALS:
+                fix = self._guarded(start, entry, (case, candidate))
+                if fix is not None and (fix.applicability is Applicability.SAFE or not self._safe_only):
+                    done.add(candidate.approach)
+                    yield fix
+
+    def _entry(self) -> Entry | None:
+        """The entry point that gives the finding, a script if there is one."""
+        finding = self._finding
+        places = [finding.location, *(step.span for step in finding.related)]
+        for paths in ({finding.location.path}, {span.path for span in places}):
+            outcomes = self._analyser.analyse(sorted(paths), cancelled=self._cancelled).outcomes
+            found = [(each, o.entry) for o in outcomes for each in o.findings if is_same(each, finding)]
+            if found:
+                return min(found, key=lambda pair: pair[0].message != finding.message)[1]
+        return None
+
+    def _case(self, trial: Trial, entry: Entry, finding: Finding) -> Case | None:
+        run = trial.analyser.run(entry, self._cancelled)
+        diagnosis = next((each for each in run.diagnoses if is_same(each.finding, finding)), None)
+        return Case(diagnosis, run.recording) if diagnosis and run.recording else None
+
+    def _candidates(self, case: Case) -> list[Candidate]:
+        found: list[Candidate] = []
+        for builder in BUILDERS.get(case.finding.rule, ()):
+            try:
+                for candidate in builder(case):
+                    alike = sum(each.approach == candidate.approach for each in found)
+                    if alike < _MAX_PER_APPROACH and (candidate.evident or not self._safe_only):
+                        found.append(candidate)
+            except Unsuitable:
+                continue
+            except Exception:  # A fault of ours must cost this builder's fixes only.
+                logger.debug("the fix builder %s failed", builder.__name__, exc_info=True)
+        return sorted(found, key=lambda candidate: not candidate.evident)
+
+    def _guarded(self, start: Trial, entry: Entry, step: tuple[Case, Candidate]) -> Fix | None:
+        try:
+            found = self._pursue(start, entry, [step])
+            return self._finish(entry, *found) if found else None
+        except Cancelled:
+            raise
+        except Exception:  # Likewise, this fix only.
+            logger.debug("the fix %r failed", step[1].title, exc_info=True)
+            return None
+
+    def _pursue(self, start: Trial, entry: Entry, steps: _Steps) -> tuple[Trial, _Steps] | None:
+        """Apply the last step and, if that uncovers another cause of the same trouble, mend that too."""
+        try:
+            trial = start.edited(steps[-1][1].edits())
+        except Unsuitable:
+            return None
+        key = tuple(sorted(trial.texts.items()))
+        if key in self._tried or len(self._tried) >= MAX_TRIALS or not self._may_edit(trial):
+            return None
+        self._tried.add(key)
+        if not trial.is_readable() or not self._keeps_learning(trial, entry, steps):
+            return None
+        left = trial.unresolved(entry, self._finding)
+        if not left:
+            return trial, steps
+        uncovered = [finding for finding in left if self._was_hidden(trial, finding)]
+        case = self._case(trial, entry, uncovered[0]) if len(uncovered) == len(left) else None
+        if case is None or len(steps) >= _MAX_STEPS or _cause(case) in [_cause(each) for each, _ in steps]:
+            return None
+        candidates = sorted(self._candidates(case), key=lambda each: each.approach != steps[0][1].approach)
+        attempts = (self._pursue(trial, entry, [*steps, (case, candidate)]) for candidate in candidates[:3])
+        return next(filter(None, attempts), None)
+
+    def _was_hidden(self, trial: Trial, finding: Finding) -> bool:
+        raised = self._finding.raises_at
+        if raised is None or finding.raises_at is None:
+            return finding.rule == self._finding.rule
+        return finding.rule == self._finding.rule or trial.is_at(raised, finding.raises_at)
+
+    def _may_edit(self, trial: Trial) -> bool:
+        return self._editable is None or all(path in self._editable for path in trial.texts)
+
+    @staticmethod
+    def _keeps_learning(trial: Trial, entry: Entry, steps: _Steps) -> bool:
+        learning = trial.learning(entry)
+        if learning is None:
+            return False
+        released = frozenset().union(*(case.learning.names(candidate.releases) for case, candidate in steps))
+        return learning[0].survives_in(learning[1], released)
+
+    def _holds_in(self, trial: Trial, entries: Sequence[Entry], steps: _Steps) -> bool:
+        return all(
+            not trial.unresolved(entry, self._finding) and self._keeps_learning(trial, entry, steps)
+            for entry in entries
+            if trial.original.run(entry, self._cancelled).recording is not None
+        )
+
+    def _finish(self, entry: Entry, trial: Trial, steps: _Steps) -> Fix | None:
+        title = steps[0][1].title + _more(len(steps) - 1)
+        tidy = trial.edited(retaining.drop_needless(trial, entry))
+        options = [(trial, title)]
+        if tidy.texts != trial.texts and self._may_edit(tidy) and tidy.is_readable():
+            options.insert(0, (tidy, f"{title}, and drop `retain_graph=True`"))
+        for option, name in options:
+            entries = list(dict.fromkeys((entry, *option.affected())))
+            if self._holds_in(option, entries, steps):
+                safe = self._trusted or safety.is_safe(option, steps, entries)
+                edits = tuple(edit for difference in option.differences.values() for edit in difference.edits())
+                basis = {path: self._analyser.workspace.text(path) for path in option.texts}
+                return Fix(name, Applicability.SAFE if safe else Applicability.UNSAFE, edits, basis)
+        return None
+
+
+def _cause(case: Case) -> tuple[str, str]:
+    return case.finding.rule, case.finding.message
+
+
+def _more(count: int) -> str:
+    return f", with {count} more change{'s' * (count > 1)} for the same error" if count else ""

@@ -1,0 +1,94 @@
+"""An edited copy of the program, and how its analysis differs from the original's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from gradpath import catalogue
+from gradpath.analysis import Analyser, Entry, Run
+from gradpath.fixes.differences import Difference
+from gradpath.fixes.learning import Learning, learning_of
+from gradpath.results import Edit, Finding, Span
+from gradpath.syntax import apply_edits
+
+
+class Trial:
+    def __init__(self, original: Analyser, texts: Mapping[Path, str], cancelled: Callable[[], bool] | None) -> None:
+        self.original, self._cancelled = original, cancelled
+        self.texts = {path: text for path, text in texts.items() if text != original.workspace.text(path)}
+        self.analyser = original.with_texts(self.texts) if self.texts else original
+
+    def edited(self, edits: Iterable[Edit]) -> Trial:
+        """This copy with more edits, whose spans refer to its own texts."""
+        by_path: dict[Path, list[Edit]] = {}
+        for edit in dict.fromkeys(edits):
+            by_path.setdefault(edit.span.path, []).append(edit)
+        texts = {path: apply_edits(self.analyser.workspace.text(path), each) for path, each in by_path.items()}
+        return Trial(self.original, {**self.texts, **texts}, self._cancelled)
+
+    @cached_property
+    def differences(self) -> dict[Path, Difference]:
+        return {path: Difference(path, self.original.workspace.text(path), text) for path, text in self.texts.items()}
+
+    def is_readable(self) -> bool:
+        """Only the user's own files changed, they parse as well as they did, and notebooks keep their cells."""
+        before, after = self.original.workspace, self.analyser.workspace
+        return bool(self.texts) and all(
+            before.is_user_code(path)
+            and len(after.problems(path)) <= len(before.problems(path))
+            and len(after.source(path).cells) == len(before.source(path).cells)
+            for path in self.texts
+        )
+
+    def runs(self, entry: Entry) -> tuple[Run, Run]:
+        """The entry point before and after."""
+        return self.original.run(entry, self._cancelled), self.analyser.run(entry, self._cancelled)
+
+    def learning(self, entry: Entry) -> tuple[Learning, Learning] | None:
+        before, after = (run.recording for run in self.runs(entry))
+        return (learning_of(before), learning_of(after)) if before and after else None
+
+    def affected(self) -> list[Entry]:
+        """Every known entry point that reads an edited file."""
+        outcomes = self.original.analyse(self.texts, cancelled=self._cancelled).outcomes
+        return [outcome.entry for outcome in outcomes if not self.texts.keys().isdisjoint(outcome.texts)]
+
+    def unresolved(self, entry: Entry, target: Finding) -> list[Finding]:
+        """The findings after the edit that are new, or that still are the one to be fixed."""
+        before, after = (list(_that_count(run, target)) for run in self.runs(entry))
+        others = [finding for finding in before if not is_same(finding, target)]
+        left = []
+        for finding in after:
+            known = next((old for old in others if self.corresponds(old, finding)), None)
+            if known is None:
+                left.append(finding)
+            else:
+                others.remove(known)
+        return left
+
+    def corresponds(self, old: Finding, new: Finding) -> bool:
+        return old.rule == new.rule and self.is_at(old.location, new.location)
+
+    def is_at(self, old: Span, new: Span) -> bool:
+        """Whether a place after the edit is the same code, where it was or where it was moved to."""
+        difference = self.differences.get(old.path)
+        if old.path != new.path or difference is None:
+            return old == new
+        if new.line in difference.lines_after(old.line):
+            return True
+        was, now = self.original.workspace.source(old.path), self.analyser.workspace.source(old.path)
+        return old.line in difference.changed_lines() and was.text_at(old).split() == now.text_at(new).split()
+
+
+def is_same(a: Finding, b: Finding) -> bool:
+    """Settings can change a finding's severity, and entry points can tell its story differently."""
+    return (a.rule, a.location) == (b.rule, b.location)
+
+
+def _that_count(run: Run, target: Finding) -> Iterator[Finding]:
+    """A remark on waste is no reason to refuse the repair of a bug."""
+    for finding in run.outcome.findings:
+        if finding.rule not in catalogue.INFO_RULES or target.rule in catalogue.INFO_RULES:
+            yield finding
