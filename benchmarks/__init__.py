@@ -1,0 +1,1 @@
+"""Measurements of gradpath on published code. docs/benchmarks.md gives the commands."""

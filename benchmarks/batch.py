@@ -1,0 +1,102 @@
+"""The cost of a cold `gradpath check`: beside other linters, as the code grows, and on the largest release."""
+
+from __future__ import annotations
+
+import ast
+import shutil
+import sys
+import tempfile
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from benchmarks.figures import Figure
+from benchmarks.peers import PEERS
+from benchmarks.processes import finished, gradpath_check
+from benchmarks.releases import RELEASES
+
+_GROWTH = 10
+_PARSE_ALL = """\
+import ast, pathlib, time
+texts = [path.read_bytes() for path in pathlib.Path().rglob("*.py")]
+started = time.process_time()
+for text in texts:
+    ast.parse(text)
+print(time.process_time() - started)
+"""
+_PROGRAM = Path(__file__).resolve().parent.parent / "examples" / "ddpg.py"
+
+
+def _least_cpu(command: Sequence[str | Path], folder: Path, repeats: int) -> float:
+    return min(finished(command, folder).cpu for _ in range(repeats))
+
+
+def beside_peers(names: Sequence[str], repeats: int) -> Iterator[Figure]:
+    for name in names:
+        with tempfile.TemporaryDirectory() as scratch:
+            # Outside this repository, so that no tool reads its settings or its .gitignore.
+            root = shutil.copytree(RELEASES[name].sources(), Path(scratch, name))
+            parse = min(float(finished([sys.executable, "-Wignore", "-c", _PARSE_ALL], root).output) for _ in range(3))
+            yield Figure(f"{name}: ast.parse", parse, "s")
+            own = _least_cpu(gradpath_check(), root, repeats)
+            yield Figure(f"{name}: gradpath", own, f"s, {own / parse:.1f} times ast.parse")
+            others = []
+            for peer in PEERS:
+                others.append(_least_cpu(peer.command(), root, repeats))
+                unit = f"s, {others[-1] / parse:.1f} times ast.parse"
+                yield Figure(f"{name}: {peer.name} {peer.version}", others[-1], unit)
+        yield Figure(f"{name}: gradpath over the faster peer", own / min(others), "", limit=0.2)
+
+
+def _many_folders(root: Path, size: int) -> None:
+    """Copies of a release, each a project whose imports lead to itself."""
+    for number in range(size):
+        shutil.copytree(RELEASES["rsl-rl-lib"].sources(), root / f"copy{number}")
+        (root / f"copy{number}" / "gradpath.toml").touch()
+
+
+def _long_script(root: Path, size: int) -> None:
+    """One script, and so one entry point, that trains one agent after another."""
+    (root / "main.py").write_text(_PROGRAM.read_text(encoding="utf-8") * size * 3, encoding="utf-8")
+
+
+def _long_module(root: Path, size: int) -> None:
+    """One module of training functions, each its own entry point."""
+    body = textwrap.indent(ast.unparse(ast.parse(_PROGRAM.read_bytes())), "    ")
+    body = body.replace("__name__ == '__main__'", "True")
+    text = "".join(f"def train{number}():\n{body}\n" for number in range(size * 3))
+    (root / "main.py").write_text(text, encoding="utf-8")
+
+
+SHAPES: dict[str, Callable[[Path, int], None]] = {
+    "a project": _many_folders,
+    "one script": _long_script,
+    "one module": _long_module,
+}
+
+
+def _checked(write: Callable[[Path, int], None], size: int, repeats: int) -> tuple[float, str]:
+    with tempfile.TemporaryDirectory() as root:
+        write(Path(root), size)
+        command = gradpath_check("--jobs=1", "--stats", "--output-format=concise")
+        runs = [finished(command, Path(root)) for _ in range(repeats)]
+    # Shown, because giving up on the larger input would also look like good scaling.
+    coverage = next((line for line in runs[0].output.splitlines() if line.startswith("Traced")), "No backward calls.")
+    return min(run.cpu for run in runs), coverage
+
+
+def scaling(repeats: int) -> Iterator[Figure]:
+    start, _ = _checked(_long_script, 0, max(repeats, 3))
+    yield Figure("start-up, on an empty file", start, "s")
+    for label, write in SHAPES.items():
+        small, coverage = _checked(write, 1, max(repeats, 3))
+        yield Figure(label, small, f"s. {coverage}")
+        large, coverage = _checked(write, _GROWTH, repeats)
+        yield Figure(f"{label}, {_GROWTH} times the code", large, f"s. {coverage}")
+        yield Figure(f"{label}: growth, start-up left out", (large - start) / (small - start), "times", limit=12)
+
+
+def memory(name: str) -> Iterator[Figure]:
+    result = finished(gradpath_check(), RELEASES[name].sources())
+    yield Figure(f"{name}: CPU time", result.cpu, f"s, in {result.wall:.1f} s of wall time")
+    yield Figure(f"{name}: peak of the largest process", result.mebibytes, "MiB", limit=1024)
