@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from gradpath.explain.picture import HOLDS
 from gradpath.explain.wording import one_line
 from gradpath.results import GradientMap, GradpathError, MapEdge, MapNode
 
@@ -11,16 +12,18 @@ _RED = "#d1242f"
 _INK = "#1f2328"
 _FILLS = {"network": "#dbeafe", "buffer": "#fef3c7", "loss": "#dcfce7", "optimizer": "#ede9fe"}
 _STROKES = {"gradient": _INK, "cut": "#6e7781", "update": "#8250df", "copy": "#0969da"}
-_CAPTIONS = {"update": "steps", "copy": "copied to"}
+_CAPTIONS = {"update": "steps", "copy": "weights"}
 _DOT_SHAPES = {"network": "box", "buffer": "cylinder", "loss": "ellipse", "optimizer": "hexagon"}
 _DOT_LINES = {
     "gradient": "style=solid, penwidth=1.8",
     "cut": "style=dashed, arrowhead=tee",
     "update": "style=solid, dir=back, arrowtail=empty",
-    "copy": "style=dotted, penwidth=1.5, arrowhead=empty, constraint=false",
+    "copy": "style=dotted, penwidth=1.5, dir=back, arrowtail=empty",
 }
 _MERMAID_SHAPES = {"network": ("[", "]"), "buffer": ("[(", ")]"), "loss": ("([", "])"), "optimizer": ("{{", "}}")}
-_MERMAID_LINES = {"gradient": "==>", "cut": "-.-x", "update": "---", "copy": "--o"}
+_MERMAID_LINES = {"gradient": "==>", "cut": "-.-x", "update": "---", "copy": "---"}
+# Mermaid cannot point an arrow against the layout, so these edges are read from the network.
+_MERMAID_CAPTIONS = {("update", ""): "stepped by", ("update", HOLDS): "held by", ("copy", ""): "takes weights from"}
 
 
 def draw(gradient_map: GradientMap, notation: str) -> str:
@@ -30,8 +33,8 @@ def draw(gradient_map: GradientMap, notation: str) -> str:
 
 
 def _ends(edge: MapEdge) -> tuple[str, str]:
-    """Gradient runs from left to right, and optimizers stand on the far side of their networks."""
-    return (edge.target, edge.source) if edge.kind == "update" else (edge.source, edge.target)
+    """Gradient runs from left to right. What changes a network's weights stands to the right of it."""
+    return (edge.target, edge.source) if edge.kind in ("update", "copy") else (edge.source, edge.target)
 
 
 def _colour(part: MapNode | MapEdge) -> str:
@@ -53,8 +56,9 @@ def _dot(gradient_map: GradientMap) -> list[str]:
     for node in gradient_map.nodes:
         look = f'shape={_DOT_SHAPES[node.kind]}, fillcolor="{_FILLS[node.kind]}", color="{_colour(node)}"'
         lines.append(f"  {node.id} [label={_dot_text(node.label)}, {look}{', penwidth=2.5' * node.has_finding}];")
+    copies = {edge.target for edge in gradient_map.edges if edge.kind == "copy"}
     for kind in ("loss", "network", "optimizer"):
-        if column := [node.id for node in gradient_map.nodes if node.kind == kind]:
+        if column := [node.id for node in gradient_map.nodes if node.kind == kind and node.id not in copies]:
             lines.append(f"  {{ rank=same; {'; '.join(column)}; }}")
     for edge in gradient_map.edges:
         label = _dot_text(edge.label or _CAPTIONS.get(edge.kind, ""))
@@ -74,7 +78,7 @@ def _mermaid(gradient_map: GradientMap) -> list[str]:
         opening, closing = _MERMAID_SHAPES[node.kind]
         lines.append(f"  {node.id}{opening}{_mermaid_text(node.label or node.kind)}{closing}:::{node.kind}")
     for edge in gradient_map.edges:
-        label = edge.label or ("stepped by" if edge.kind == "update" else _CAPTIONS.get(edge.kind, ""))
+        label = _MERMAID_CAPTIONS.get((edge.kind, edge.label), edge.label)
         arrow = _MERMAID_LINES[edge.kind] + (f"|{_mermaid_text(label)}|" if label else "")
         lines.append(f"  {f' {arrow} '.join(_ends(edge))}")
     lines += [f"  classDef {kind} fill:{fill},stroke:{_INK},color:{_INK}" for kind, fill in _FILLS.items()]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,9 +14,9 @@ from gradpath.explain import objects, positions
 from gradpath.explain.index import Index, indexes
 from gradpath.explain.losses import passes_gradient
 from gradpath.explain.naming import Family, bits_of
-from gradpath.explain.wording import one_line
+from gradpath.explain.picture import HOLDS, Picture
 from gradpath.interpreter.frames import Site
-from gradpath.results import Finding, GradientMap, MapEdge, MapNode, Severity, Span
+from gradpath.results import Finding, GradientMap, Severity, Span
 from gradpath.rules.story import holder_name
 
 _CUT_LABELS = {"unknown": "plain data", "tensor": "copied", "data": ".data", "constant": "copied"}
@@ -34,40 +33,11 @@ def gradient_map(analysis: Analysis, path: Path) -> GradientMap:
     if not any(index.recording.is_script for index in own):
         scripts = [index for entry, index in runs if not entry.definition]
         own[:0] = [index for index in scripts if index.events(Backward)][:1] or ([] if own else scripts[:1])
-    picture = _Picture()
+    picture = Picture()
     findings = [finding for finding in analysis.report.findings if finding.severity is not Severity.INFO]
     for index in own:
         _Survey(index, picture, findings).run()
     return picture.finished()
-
-
-class _Picture:
-    def __init__(self) -> None:
-        self._nodes: dict[tuple[str, str, Span | None], MapNode] = {}
-        self._edges: dict[tuple[str, str, str], MapEdge] = {}
-
-    def node(self, kind: str, label: str, span: Span | None, has_finding: bool = False) -> str:
-        key = (kind, label, None if kind == "buffer" else span)
-        node = self._nodes.setdefault(key, MapNode(f"n{len(self._nodes) + 1}", kind, one_line(label), span))
-        if has_finding:
-            self._nodes[key] = replace(node, has_finding=True)
-        return node.id
-
-    def edge(self, source: str, target: str, kind: str, label: str, site: Site, has_finding: bool = False) -> None:
-        known = self._edges.get((source, target, kind))
-        if source != target and (known is None or (has_finding and not known.has_finding)):
-            edge = MapEdge(source, target, kind, one_line(label), site.user().span, has_finding)
-            self._edges[source, target, kind] = edge
-
-    def finished(self) -> GradientMap:
-        """Without the buffers that hold nothing from a network."""
-        edges = list(self._edges.values())
-        buffers = {node.id for node in self._nodes.values() if node.kind == "buffer"}
-        while idle := buffers - {edge.source for edge in edges}:
-            buffers -= idle
-            edges = [edge for edge in edges if edge.target not in idle]
-        nodes = [node for node in self._nodes.values() if node.kind != "buffer" or node.id in buffers]
-        return GradientMap(tuple(nodes), tuple(edges))
 
 
 class _Way(NamedTuple):
@@ -83,7 +53,7 @@ class _Way(NamedTuple):
 class _Survey:
     """Adds one run to a picture."""
 
-    def __init__(self, index: Index, picture: _Picture, findings: list[Finding]) -> None:
+    def __init__(self, index: Index, picture: Picture, findings: list[Finding]) -> None:
         self._index, self._picture = index, picture
         self._causes = {finding: self._syntax_in(finding.location) for finding in findings}
         self._marked = set().union(*self._causes.values())
@@ -207,7 +177,8 @@ class _Survey:
             source = self._picture.node("optimizer", name.text, (name.site or event.site).span, marked)
             for family in index.names.among(bits_of(event.leaves)):
                 if target := self._network(family):
-                    self._picture.edge(source, target, "update", "", event.site, marked)
+                    label = "" if isinstance(event, Step) else HOLDS
+                    self._picture.edge(source, target, "update", label, event.site, marked)
 
 
 def _covers(outer: Span, inner: Span) -> bool:

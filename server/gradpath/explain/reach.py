@@ -45,7 +45,7 @@ class Reach:
         always = always and say(always, WHERE_SEEN * self.blind)
         if always and sometimes:
             return say(always, " and, on some paths, ", sometimes)
-        return always or (sometimes and say(sometimes, " on some paths"))
+        return always or (sometimes and say(sometimes, ", on some paths"))
 
 
 def reason(opaque: str) -> Line:
@@ -104,7 +104,7 @@ def cut_by(user: Node, edge: Edge) -> Line:
     if edge.position < 0:
         return say("the frozen weights in ", quoted(user.site))
     if user.op == "unknown":
-        return say("a conversion to plain data before ", quoted(user.site))
+        return say("a conversion to a number or an array")
     return say(quoted(user.site))
 
 

@@ -21,6 +21,7 @@ from gradpath.interpreter.values import Instance, Unknown
 from gradpath.rules.story import BOOKKEEPING, holder_name, outside_networks
 
 _MAX_LOSSES = 3
+_MAX_CUTS = 2
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.Call)
 
 
@@ -120,9 +121,10 @@ class _Description:
         if found.unseen:
             return [say("Cannot see whether it has a graph ", reach.reason(found.unseen), ".", made)]
         cuts = [
-            say(listing(index.names.weights(bits)), " by ", cut) for cut, bits in reach.cuts_behind(self._nodes).items()
+            say(", and" * bool(rank), " from ", listing(index.names.weights(bits)), " by ", cut)
+            for rank, (cut, bits) in enumerate(reach.cuts_behind(self._nodes).items())
         ]
-        return [say("No graph: cut from ", listing(cuts, 3), ".", made) if cuts else say("No graph.", made)]
+        return [say("No graph: cut", *cuts[:_MAX_CUTS], ".", made) if cuts else say("No graph.", made)]
 
     def _made(self) -> Line:
         sites: dict[ast.AST, Site] = {}
@@ -190,11 +192,13 @@ class _Description:
         start = say("Carries the gradient of ", listing(always), reach.WHERE_SEEN * self._reach.blind)
         if always and sometimes:
             return say(start, " and, on some paths, of ", listing(sometimes), ".")
-        return say(start, ".") if always else say("Carries the gradient of ", listing(sometimes), " on some paths.")
+        return say(start, ".") if always else say("Carries the gradient of ", listing(sometimes), ", on some paths.")
 
     def _detaching(self, whole: Onward, doubt: Line) -> Line:
         index, first = self._index, self._this_use()
         onward = Onward(index, self._nodes, first) if first else whole
+        if not first and all(whole.starts.keys() & event.roots for event in whole.backwards):
+            return ()
         start = "Detaching it here" if first or self._is_made_here() else "Detaching it for all of its uses"
         doubt = doubt and (onward.leaves_sight or (() if first else doubt))
         if not onward.backwards:
@@ -222,12 +226,16 @@ class _Description:
         return say(start, " would change the gradient that ", listing(terms, 3), " sends to ", weights, ".")
 
     def _is_made_here(self) -> bool:
-        """Whether every use of the tensor starts from this expression or this name."""
-        expression = self._ancestry[-1]
+        """Whether every use of the tensor starts from this expression, or from the name that it is assigned to."""
+        maker = self._ancestry[-1]
+        if isinstance(getattr(maker, "ctx", None), ast.Store):
+            statement = next(each for each in reversed(self._ancestry) if isinstance(each, ast.stmt))
+            maker = statement if isinstance(statement, ast.AugAssign) else getattr(statement, "value", statement)
         for node in self._nodes:
-            bindings = [store.site.node for store in node.stores]
-            made = any(site.node is expression for site in node.site.stack())
-            if not made and bindings[:1] != [expression]:
+            kept = any(store.holder is not None and _is_under(store.site, maker) for store in node.stores)
+            uses = (user for user, _ in self._index.users.get(node, ()) if user.op not in BOOKKEEPING)
+            used = any(_is_under(user.site, maker) and user.site.node is not node.site.node for user in uses)
+            if kept or not _is_under(node.site, maker) or (used and node.site.node is not maker):
                 return False
         return True
 
@@ -241,20 +249,17 @@ class _Description:
         if not isinstance(parent, _OPERATIONS):
             return None
 
-        def inside(site: Site) -> bool:
-            return any(each.node is parent for each in site.stack())
-
         results = self._index.sightings(parent)
         given_back = holdings.nodes_within(each.value for each in results if not isinstance(each.value, Tensor))
         given_back.update(node for each in results if isinstance(each.value, Tensor) for node in each.nodes)
         for node in self._nodes:
-            uses = [user for user, _ in self._index.users.get(node, ()) if inside(user.site)]
-            kept = any(store.holder is not None and inside(store.site) for store in node.stores)
+            uses = [user for user, _ in self._index.users.get(node, ()) if _is_under(user.site, parent)]
+            kept = any(store.holder is not None and _is_under(store.site, parent) for store in node.stores)
             if kept or node in given_back or len(uses) > len(set(uses)):
                 return None
             if not uses and not (results and all(type(each.value) is Unknown and each.value.plain for each in results)):
                 return None
-        return lambda user: inside(user.site)
+        return lambda user: _is_under(user.site, parent)
 
     def _stored(self) -> Line:
         stores = {store.site.user().node: store for node in self._nodes for store in node.stores if _lasts(store, node)}
@@ -291,4 +296,10 @@ class _Description:
 
 def _lasts(store: Store, node: Node) -> bool:
     """An object that was made around the value, such as a transition, is not where it is kept."""
-    return store.holder is not None and (type(store.holder) is not Instance or store.holder.time < node.time)
+    if store.holder is None or node.leaf is not None:
+        return False
+    return type(store.holder) is not Instance or store.holder.time < node.time
+
+
+def _is_under(site: Site, expression: ast.AST) -> bool:
+    return any(each.node is expression for each in site.stack())
