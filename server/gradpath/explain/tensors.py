@@ -150,7 +150,7 @@ class _Description:
     def _forward(self) -> list[Line]:
         index = self._index
         onward = Onward(index, self._nodes)
-        doubt = onward.leaves_sight
+        doubt, is_leaf = onward.leaves_sight, all(node.leaf is not None for node in self._nodes)
         if any(each.unseen for each in self._passes):
             doubt = doubt or say("it is unknown on some passes")
         if not onward.backwards:
@@ -158,10 +158,11 @@ class _Description:
             because = say(", because of ", cuts) if cuts else ()
             if doubt:
                 return [say("No gradient was seen to flow through it", because, ", but ", doubt, ".")]
-            return [say("No gradient flows through it", because, ". Detaching it here loses nothing.")]
+            return [
+                say("No gradient flows through it", because, ".", " Detaching it here loses nothing." * (not is_leaf))
+            ]
         carrying = self._carrying(onward)
         through = training.trained(index, onward.backwards, onward.carried, "through it")
-        is_leaf = all(node.leaf is not None for node in self._nodes)
         return [carrying, *through[:1], () if is_leaf else self._detaching(onward, doubt)]
 
     def _carrying(self, onward: Onward) -> Line:
