@@ -4,7 +4,7 @@ from gradpath.api import Project
 from gradpath.lsp import serve
 from gradpath.results import Cancelled
 
-real_check = Project.check
+real_check, real_fixes = Project.check, Project.fixes
 
 
 def check(project, files, **options):
@@ -19,6 +19,12 @@ def check(project, files, **options):
     return real_check(project, files, **options)
 
 
+def fixes(project, finding, **options):
+    if "# no fixes" in project.workspace.text(finding.location.path):
+        raise KeyError("planted")
+    return real_fixes(project, finding, **options)
+
+
 if __name__ == "__main__":
-    Project.check = check
+    Project.check, Project.fixes = check, fixes
     serve()

@@ -85,6 +85,13 @@ async def test_an_untitled_document_can_import_the_project(editor):
     }
 
 
+async def test_a_hover_in_an_untitled_document_links_to_it(editor):
+    editor.open("untitled:Untitled-1", CORRECT)
+    await editor.diagnostics("untitled:Untitled-1")
+    markdown = (await editor.hover("untitled:Untitled-1", "loss =")).contents.value
+    assert "](untitled:Untitled-1#L" in markdown and "file:" not in markdown
+
+
 async def test_a_second_workspace_folder(editor):
     other = editor.root.parent / "other"
     editor.write("../other/train.py", DRIVER)

@@ -69,6 +69,13 @@ async def test_a_failure_is_logged_and_shown_and_the_server_lives_on(editor, cap
     assert "KeyError: 'planted'" in capfd.readouterr().err
 
 
+async def test_a_failure_to_find_fixes_leaves_the_ignore_action(editor):
+    editor.open("train.py", "# no fixes\n" + BUGGY)
+    (action,) = await editor.actions("train.py")
+    editor.apply(action)
+    assert await editor.diagnostics("train.py") == []
+
+
 async def test_messages_about_unknown_documents_are_harmless(editor):
     editor.texts[editor.uri("never.py")], editor.versions[editor.uri("never.py")] = "x", 1
     editor.replace("never.py", "x", "y")

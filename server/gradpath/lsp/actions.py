@@ -12,8 +12,8 @@ from gradpath.lsp.documents import Buffer, Document
 from gradpath.lsp.layout import BOM, Locator
 from gradpath.lsp.text import Text, differences
 from gradpath.lsp.view import Marker, View
-from gradpath.lsp.worker import Snapshot, Worker
-from gradpath.results import Applicability, Finding, Fix
+from gradpath.lsp.worker import BUG, Snapshot, Worker, log
+from gradpath.results import Applicability, Cancelled, Finding, Fix
 from gradpath.syntax import apply_edits
 
 QUICK_FIX = "quickfix"
@@ -72,6 +72,7 @@ class Actions:
     def compute(
         self, snapshot: Snapshot, document: Document, request: Request, cancelled: Callable[[], bool]
     ) -> list[types.CodeAction]:
+        """Raises `Cancelled` or `DiskChanged`."""
         locator = self._worker.catch_up(snapshot, document)
         if snapshot.generation != self._generation:
             self._generation, self._fixes, self._fixed_texts = snapshot.generation, {}, {}
@@ -83,10 +84,8 @@ class Actions:
         actions: list[types.CodeAction] = []
         ignores: list[types.CodeAction] = []
         for finding, marked in diagnostics.items():
-            if cancelled():
-                return []
             if finding not in self._fixes:
-                self._fixes[finding] = self._project.fixes(finding)
+                self._fixes[finding] = self._checked_fixes(finding, cancelled)
             for rank, fix in enumerate(self._fixes[finding]):
                 actions += self._quick_fix(fix, marked, locator, preferred=rank == 0)
             if comment := self._project.ignore(finding):
@@ -94,8 +93,18 @@ class Actions:
 
         any_safe = any(fix.applicability is Applicability.SAFE for found in diagnostics for fix in self._fixes[found])
         kind = request.fix_all or (FIX_ALL if request.open_ended and any_safe else None)
-        fix_all = self._fix_all(document, request.uri, kind, locator) if kind and not cancelled() else []
+        fix_all = self._fix_all(document, request.uri, kind, locator, cancelled) if kind else []
         return [*actions, *ignores, *fix_all]
+
+    def _checked_fixes(self, finding: Finding, cancelled: Callable[[], bool]) -> Sequence[Fix]:
+        try:
+            return self._project.fixes(finding, cancelled=cancelled)
+        except Cancelled:
+            raise
+        except Exception:
+            # A failed request is a popup in many editors, at every move of the cursor.
+            log.exception("Failed to find fixes for %s at %s. %s", finding.rule, finding.location, BUG)
+            return ()
 
     def _quick_fix(
         self, fix: Fix, diagnostics: list[types.Diagnostic], locator: Locator, *, preferred: bool
@@ -116,12 +125,14 @@ class Actions:
         edit = self._workspace_edit(edits)
         return [types.CodeAction(fix.title, QUICK_FIX, diagnostics, is_preferred=preferred, edit=edit)]
 
-    def _fix_all(self, document: Document, uri: str, kind: str, locator: Locator) -> list[types.CodeAction]:
+    def _fix_all(
+        self, document: Document, uri: str, kind: str, locator: Locator, cancelled: Callable[[], bool]
+    ) -> list[types.CodeAction]:
         path = document.path
         if self._project.workspace.source(path).problems:
             return []
         if path not in self._fixed_texts:
-            self._fixed_texts[path] = self._project.fix_all([path]).after.get(path)
+            self._fixed_texts[path] = self._project.fix_all([path], cancelled=cancelled).after.get(path)
         after = self._fixed_texts[path]
         edits = {} if after is None else self._edits(path, after, locator)
         # On saving a notebook, editors ask once for each cell, and may apply all the answers unchecked. A fix can span

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from operator import methodcaller
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,12 @@ from pygls.lsp.server import LanguageServer
 
 from gradpath.lsp import commands
 from gradpath.lsp.actions import Actions, DiskChanged, Request
-from gradpath.lsp.documents import Document, Documents, file_path
+from gradpath.lsp.documents import Documents, file_path
 from gradpath.lsp.options import Options, read_options
 from gradpath.lsp.publisher import Publisher
 from gradpath.lsp.scheduler import DEBOUNCE, Scheduler
 from gradpath.lsp.worker import Snapshot, Worker
-from gradpath.results import GradpathError
+from gradpath.results import Cancelled, GradpathError
 from gradpath.workspace import Workspace
 
 _NOISY_FOLDERS = frozenset({".git", "__pycache__"})
@@ -148,6 +148,8 @@ class Session:
             is_outdated = self._scheduler.outdates(snapshot)
             try:
                 actions = await self._worker.run(self._actions.compute, snapshot, asked_of, request, is_outdated)
+            except Cancelled:
+                continue
             except DiskChanged:
                 self._scheduler.invalidate()
                 continue
@@ -160,8 +162,11 @@ class Session:
         path = document.path if document else file_path(uri)
         if path is None or not (document or path.is_file()):
             raise GradpathError(f"{uri} is neither an open document nor a file.")
-        return await self._worker.run(self._map, self._scheduler.snapshot(), document, path)
+        while True:
+            with suppress(Cancelled):
+                return await self._worker.run(self._map, self._scheduler.snapshot(), path)
 
-    def _map(self, snapshot: Snapshot, document: Document | None, path: Path) -> dict[str, object]:
-        locator = self._worker.catch_up(snapshot, document)
-        return commands.gradient_map(self._worker.project.check([path], explain=True), path, locator)
+    def _map(self, snapshot: Snapshot, path: Path) -> dict[str, object]:
+        locator = self._worker.catch_up(snapshot, None)
+        result = self._worker.project.check([path], explain=True, cancelled=self._scheduler.outdates(snapshot))
+        return commands.gradient_map(result, path, locator)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from lsprotocol import types
 
@@ -74,7 +75,7 @@ class View:
         parts = [_described(finding, markdown) for finding, _ in marked]
         spans = [span for _, span in marked]
         if hover := self.result.hover(self.document.path, line, column):
-            parts.append(hover.markdown if markdown else hover.text)
+            parts.append(self._relinked(hover.markdown) if markdown else hover.text)
             spans.append(hover.span)
         if not parts:
             return None
@@ -87,6 +88,11 @@ class View:
             types.MarkupContent(kind, rule.join(parts)),
             None if first is None or last is None else current.text.range_of(first, last + 1),
         )
+
+    def _relinked(self, markdown: str) -> str:
+        """The path of an untitled document is made up, so links to it need its URI."""
+        uri, path = self.document.uri, self.document.path
+        return markdown if uri.startswith("file:") else markdown.replace(f"({path.as_uri()}", f"({quote(uri, '%:/')}")
 
     def hints(self, uri: str, within: types.Range, kinds: Collection[HintKind]) -> list[types.InlayHint]:
         if self.result is None or self.layout is None or not kinds:

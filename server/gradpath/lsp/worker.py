@@ -92,6 +92,8 @@ class Worker:
             result = self.project.check([document.path], explain=True, cancelled=cancelled)
             for failure in result.report.failures:
                 log.error("Failed on %s (%s). %s\n%s", failure.path, failure.entry, BUG, failure.traceback)
+            # This loads the code that explains, so that the first hover does not have to.
+            result.hints(document.path, ())
             return View.of(document, snapshot.generation, result, locator)
         except Cancelled:
             return None
