@@ -36,6 +36,10 @@ class Candidate:
     """It changes a value that other code can see, so it is safe only if all that code is known."""
     releases: int = 0
     """The bits of the leaves that a term may lose, provided that it trains others and another term trains these."""
+    reorders: bool = False
+    """It moves backwards or steps, so it must also be shown that no term starts to feed another network's step."""
+    is_whole: bool = False
+    """If it uncovers another error it is the wrong repair, and not the first part of a right one."""
     keeps_readers_of: tuple[Node, ...] = ()
     """It is safe only if whatever read the result of these operations still does."""
 
@@ -70,7 +74,7 @@ class Case:
 
     def values(self, expression: ast.AST) -> list[Value]:
         """A sample of what an expression was, without constants."""
-        found = [value for _, value, _ in self._observed.get(expression, ())]
+        found = [seen[1] for seen in self._observed.get(expression, ())]
         return [arm for value in found for _, arm in (value.arms if type(value) is Choice else [(0, value)])]
 
     def kinds(self, expression: ast.AST) -> set[type]:
@@ -84,7 +88,7 @@ class Case:
     def sites(self) -> Iterator[tuple[Site, Value]]:
         """Each sampled value of each expression and assignment target."""
         for seen in self._observed.values():
-            for site, value, _ in seen:
+            for site, value, *_ in seen:
                 for _, arm in value.arms if type(value) is Choice else [(0, value)]:
                     yield site, arm
 
@@ -92,7 +96,7 @@ class Case:
     def sightings(self) -> list[Sighting]:
         found = []
         for seen in self._observed.values():
-            for site, value, nodes in seen:
+            for site, value, nodes, *_ in seen:
                 arms = value.arms if type(value) is Choice else [(0, value)]
                 tensor = next((arm for _, arm in arms if isinstance(arm, Tensor)), None)
                 if tensor is not None:

@@ -11,6 +11,7 @@ from typing import Any
 from gradpath.autograd.events import Backward, Clear, GradientRead, NewOptimizer, Step, Write
 from gradpath.autograd.graph import Leaf, Node
 from gradpath.fixes.roles import Roles
+from gradpath.interpreter.frames import Site
 from gradpath.rules.recording import Recording
 
 Name = tuple[Any, ...]
@@ -52,9 +53,13 @@ class Learning:
         self._fates: dict[Backward, tuple[int, int]] = {}
         self.roles = Roles()
 
-    def trained_by(self, backward: Backward) -> int:
-        """The parameters that a loss trains."""
-        return self._fate(backward)[0]
+    def trained_at(self, backward: Backward) -> int:
+        """The parameters that a loss trains. One pass may end before its step, so all passes through the call count."""
+        bits = 0
+        for event in self._positions:
+            if event.site.node is backward.site.node and _stack(event.site) == _stack(backward.site):
+                bits |= self._fate(event)[0]
+        return bits
 
     def _fate(self, backward: Backward) -> tuple[int, int]:
         """The leaves that a backward trains, and all that may use its gradients."""
@@ -138,11 +143,16 @@ class Learning:
 
     def survives_in(self, after: Learning, releases: frozenset[Name] = frozenset()) -> bool:
         """Whether every term has a term of its own in the edited program that reaches what it trained."""
-        supplies = [after.names(term.reaches) for term in after.terms]
+        supplies = [after.names(term.feeds) for term in after.terms]
         still_trained = frozenset().union(*(after.names(term.trains) for term in after.terms))
         released = releases & still_trained
         demands = [self.names(term.trains) for term in self.terms]
         return _all_matched([demand - released or demand for demand in demands], supplies)
+
+    def gains_nothing_in(self, after: Learning) -> bool:
+        """Whether no term of the edited program feeds a step that it did not."""
+        known = [self.names(term.feeds) for term in self.terms]
+        return all(any(after.names(term.feeds) <= fed for fed in known) for term in after.terms if term.feeds)
 
     def is_unchanged_in(self, after: Learning) -> bool:
         """Whether no term loses any leaf but those that certainly ignore its gradient."""
@@ -150,7 +160,7 @@ class Learning:
         return _all_matched([self.names(term.feeds) for term in self.terms], supplies)
 
 
-def _stack(site: Any) -> Name:
+def _stack(site: Site) -> Name:
     return tuple(each.node for each in site.stack())
 
 

@@ -116,24 +116,30 @@ def _prediction(node: Node) -> list[Edge]:
     return flowing(node)
 
 
+def _is_linear(node: Node) -> bool:
+    name = operation(node)
+    if name in _ARRANGING or name in _REDUCING or name in _SUMS or _is_scaling(node):
+        return True
+    return name in ("mul", "dot") and len({edge.position for edge in essential(node)}) == 1
+
+
 class Roles:
     def __init__(self) -> None:
         self._reach: dict[Node, int] = {}
 
     def terms(self, roots: Iterable[Node]) -> list[Node]:
         """The operations whose weighted sum is the loss."""
-        found, seen = [], set(roots)
-        pending = list(roots)
-        while pending:
-            node = pending.pop()
-            edges, name = essential(node), operation(node)
-            one_sided = len({edge.position for edge in edges}) == 1
-            if name in _ARRANGING | _REDUCING | _SUMS or _is_scaling(node) or (name in ("mul", "dot") and one_sided):
-                inputs = [edge.node for edge in edges if edge.node not in seen]
-                seen.update(inputs)
-                pending += inputs
-            elif node.reach:
-                found.append(node)
+        return [node for node in self.sums(roots) if node.reach and not _is_linear(node)]
+
+    def sums(self, roots: Iterable[Node]) -> list[Node]:
+        """A loss, its terms, and the partial sums between them."""
+        found = list(dict.fromkeys(roots))
+        seen = set(found)
+        for node in found:
+            for edge in essential(node) if _is_linear(node) else ():
+                if edge.node not in seen:
+                    seen.add(edge.node)
+                    found.append(edge.node)
         return found
 
     def _inputs(self, node: Node) -> list[Node]:

@@ -90,7 +90,7 @@ def _readers(recording: Recording, results: Collection[Node]) -> set[tuple[Path,
     """The lines that use any of some values."""
     sites = [node.site for node in recording.autograd.nodes if any(edge.node in results for edge in node.inputs)]
     for seen in (recording.vm.observed or {}).values():
-        sites += [site for site, _, nodes in seen if any(node in results for node in nodes)]
+        sites += [site for site, _, nodes, *_ in seen if any(node in results for node in nodes)]
     return {(span.path, span.line) for span in (site.user().span for site in sites)}
 
 

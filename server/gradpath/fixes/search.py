@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice, product
 from pathlib import Path
 
 from gradpath import catalogue
@@ -37,7 +38,8 @@ class Search:
         self._analyser, self._finding, self._cancelled = analyser, finding, cancelled
         self._trusted = finding.rule in analyser.workspace.settings(finding.location.path).safe_fixes
         self._safe_only, self._editable = safe_only and not self._trusted, editable
-        self._tried: set[tuple[tuple[Path, str], ...]] = set()
+        self._tried: dict[tuple[tuple[Path, str], ...], Trial | None] = {}
+        self._finished: set[Trial] = set()
 
     def fixes(self) -> Iterator[Fix]:
         """The fixes that pass, best first. Each is worked out when it is asked for."""
@@ -52,9 +54,10 @@ class Search:
         if entry is None or case is None:
             return
         done: set[str] = set()
-        for candidate in self._candidates(case):
-            if candidate.approach not in done and len(self._tried) < MAX_TRIALS:
-                fix = self._guarded(start, entry, (case, candidate))
+        for group in self._candidates(case):
+            # Among one builder's candidates, one edit that is enough is better than several together.
+            for most, candidate in product((1, _MAX_STEPS), group):
+                fix = None if candidate.approach in done else self._guarded(start, entry, (case, candidate), most)
                 if fix is not None and (fix.applicability is Applicability.SAFE or not self._safe_only):
                     done.add(candidate.approach)
                     yield fix
@@ -75,54 +78,65 @@ class Search:
         diagnosis = next((each for each in run.diagnoses if is_same(each.finding, finding)), None)
         return Case(diagnosis, run.recording) if diagnosis and run.recording else None
 
-    def _candidates(self, case: Case) -> list[Candidate]:
-        found: list[Candidate] = []
+    def _candidates(self, case: Case) -> Iterator[list[Candidate]]:
+        """The candidates of each builder in turn, the evident ones first."""
         for builder in BUILDERS.get(case.finding.rule, ()):
+            found: list[Candidate] = []
             try:
                 for candidate in builder(case):
                     alike = sum(each.approach == candidate.approach for each in found)
                     if alike < _MAX_PER_APPROACH and (candidate.evident or not self._safe_only):
                         found.append(candidate)
             except Unsuitable:
-                continue
+                pass
             except Exception:  # A fault of ours must cost this builder's fixes only.
                 logger.debug("the fix builder %s failed", builder.__name__, exc_info=True)
-        return sorted(found, key=lambda candidate: not candidate.evident)
+            yield sorted(found, key=lambda candidate: not candidate.evident)
 
-    def _guarded(self, start: Trial, entry: Entry, step: tuple[Case, Candidate]) -> Fix | None:
+    def _guarded(self, start: Trial, entry: Entry, step: tuple[Case, Candidate], most: int) -> Fix | None:
         try:
-            found = self._pursue(start, entry, [step])
-            return self._finish(entry, *found) if found else None
+            found = self._pursue(start, entry, [step], most)
+            if found is None or found[0] in self._finished:
+                return None
+            self._finished.add(found[0])
+            return self._finish(entry, *found)
         except Cancelled:
             raise
         except Exception:  # Likewise, this fix only.
             logger.debug("the fix %r failed", step[1].title, exc_info=True)
             return None
 
-    def _pursue(self, start: Trial, entry: Entry, steps: _Steps) -> tuple[Trial, _Steps] | None:
-        """Apply the last step and, if that uncovers another cause of the same trouble, mend that too."""
+    def _trial(self, start: Trial, entry: Entry, steps: _Steps) -> Trial | None:
+        """The program after the last step, if it is allowed, parses and still learns."""
         try:
             trial = start.edited(steps[-1][1].edits())
         except Unsuitable:
             return None
         key = tuple(sorted(trial.texts.items()))
-        if key in self._tried or len(self._tried) >= MAX_TRIALS or not self._may_edit(trial):
-            return None
-        self._tried.add(key)
-        if not trial.is_readable() or not self._keeps_learning(trial, entry, steps):
+        if key not in self._tried and len(self._tried) < MAX_TRIALS and self._may_edit(trial):
+            self._tried[key] = trial if trial.is_readable() and self._keeps_learning(trial, entry, steps) else None
+        return self._tried.get(key)
+
+    def _pursue(self, start: Trial, entry: Entry, steps: _Steps, most: int) -> tuple[Trial, _Steps] | None:
+        """Apply the last step and, if that uncovers another cause of the same trouble, mend that too."""
+        trial = self._trial(start, entry, steps)
+        if trial is None:
             return None
         left = trial.unresolved(entry, self._finding)
         if not left:
             return trial, steps
-        uncovered = [finding for finding in left if self._was_hidden(trial, finding)]
-        case = self._case(trial, entry, uncovered[0]) if len(uncovered) == len(left) else None
-        if case is None or len(steps) >= _MAX_STEPS or _cause(case) in [_cause(each) for each, _ in steps]:
+        if len(steps) >= most or steps[-1][1].is_whole or not all(self._was_hidden(trial, each) for each in left):
             return None
-        candidates = sorted(self._candidates(case), key=lambda each: each.approach != steps[0][1].approach)
-        attempts = (self._pursue(trial, entry, [*steps, (case, candidate)]) for candidate in candidates[:3])
+        case = self._case(trial, entry, left[0])
+        if case is None or _cause(case) in [_cause(each) for each, _ in steps]:
+            return None
+        candidates = (candidate for group in self._candidates(case) for candidate in group[:2])
+        attempts = (self._pursue(trial, entry, [*steps, (case, each)], most) for each in islice(candidates, 3))
         return next(filter(None, attempts), None)
 
     def _was_hidden(self, trial: Trial, finding: Finding) -> bool:
+        if finding.rule == "numpy-on-graph" and self._finding.rule in ("no-graph", "cut-gradient"):
+            return True  # A value that gets its graph back must be detached on its way to the environment.
         raised = self._finding.raises_at
         if raised is None or finding.raises_at is None:
             return finding.rule == self._finding.rule
@@ -137,7 +151,9 @@ class Search:
         if learning is None:
             return False
         released = frozenset().union(*(case.learning.names(candidate.releases) for case, candidate in steps))
-        return learning[0].survives_in(learning[1], released)
+        before, after = learning
+        reorders = any(candidate.reorders for _, candidate in steps)
+        return before.survives_in(after, released) and (not reorders or before.gains_nothing_in(after))
 
     def _holds_in(self, trial: Trial, entries: Sequence[Entry], steps: _Steps) -> bool:
         return all(
@@ -162,8 +178,9 @@ class Search:
         return None
 
 
-def _cause(case: Case) -> tuple[str, str]:
-    return case.finding.rule, case.finding.message
+def _cause(case: Case) -> tuple[str, ...]:
+    route = case.fault.route if case.diagnosis.faults else ()
+    return case.finding.rule, case.finding.message, *(node.op for node in route)
 
 
 def _more(count: int) -> str:

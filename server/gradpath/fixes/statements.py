@@ -125,6 +125,14 @@ def within(code: Code, statements: Sequence[ast.stmt], header: str) -> Edit:
     return rewritten(code, statements, [header, *body])
 
 
+def shifted(code: Code, statements: Sequence[ast.stmt], indent: str) -> Edit:
+    """A run of statements, and the comments that head it, with another indentation."""
+    first, start = _with_comments(code, statements[0]), first_line(statements[0])
+    comments = [line.lstrip() for line in code.source.lines[first - 1 : start - 1]]
+    span = _lines_span(code, first, last_line(statements[-1]))
+    return Edit(span, _joined(code, [*comments, *lines_of(code, statements)], indent))
+
+
 def removed(code: Code, statements: Iterable[ast.stmt]) -> list[Edit]:
     """Take statements out. Comments on lines of their own stay, and a block that would be empty keeps a `pass`."""
     gone = list(statements)

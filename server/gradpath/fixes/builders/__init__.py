@@ -4,15 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from gradpath.fixes.builders import arrays, detaching, writes
+from gradpath.fixes.builders import arrays, boundaries, detaching, leaves, recomputing, reconnecting, reordering, writes
 from gradpath.fixes.case import Candidate, Case
 
 Builder = Callable[[Case], Iterable[Candidate]]
 
+_BETWEEN_UPDATES = (boundaries.reset_total, boundaries.empty_rollout, boundaries.detach_state)
+
 BUILDERS: dict[str, tuple[Builder, ...]] = {
-    "freed-graph": (detaching.old_graph,),
-    "stale-weights": (detaching.old_graph,),
+    "freed-graph": (
+        detaching.old_data,
+        *_BETWEEN_UPDATES,
+        reordering.merge_backwards,
+        reordering.retain,
+        recomputing.recompute,
+        detaching.old_inputs,
+    ),
+    "stale-weights": (
+        detaching.old_data,
+        *_BETWEEN_UPDATES,
+        reordering.merge_backwards,
+        reordering.swap_updates,
+        reordering.delay_change,
+        recomputing.recompute,
+        detaching.old_inputs,
+    ),
     "saved-tensor-mutated": (writes.out_of_place, writes.clone_what_is_saved),
     "numpy-on-graph": (arrays.convert_array, arrays.detach_for_numpy),
+    "no-graph": (reconnecting.missing_graph,),
+    "leaf-mutated": (leaves.written_leaf,),
+    "non-leaf-parameter": (leaves.computed_parameter,),
     "graph-copied": (detaching.copied_graph,),
+    "inference-tensor": (leaves.inference_mode,),
 }

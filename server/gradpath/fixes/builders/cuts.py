@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from functools import partial
 
+from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.fixes import expressions, imports, statements
 from gradpath.fixes.case import Candidate, Case, Sighting, code_at, is_read, origin
@@ -134,9 +135,11 @@ def is_unescaped(case: Case, node: Node) -> bool:
     """No code that we cannot see was given the value, on any pass, or anything that carries its graph."""
     key = origin(node)
     carriers: set[Node] = set()
+    # A loss whose backward we saw goes to unseen code to be logged.
+    losses = {each for event in case.events(Backward) for each in case.learning.roles.sums(event.roots)}
     for each in case.recording.autograd.nodes:
         if (each.site.node is node.site.node and origin(each) == key) or any(
             edge.flows and edge.node in carriers for edge in each.inputs
         ):
             carriers.add(each)
-    return not any(each.escaped for each in carriers)
+    return not any(each.escaped for each in carriers - losses)

@@ -11,7 +11,7 @@ from gradpath.autograd.graph import Node
 from gradpath.fixes import roles
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.builders.cuts import Place
-from gradpath.fixes.case import Candidate, Case, code_at, origin
+from gradpath.fixes.case import Candidate, Case, Sighting, code_at, origin
 from gradpath.rules.crashes.common import Crossing
 
 _MAX_VALUES = 6
@@ -47,53 +47,64 @@ def _is_old_policy(crossing: Crossing, node: Node) -> bool:
     )
 
 
-def _is_inessential(crossing: Crossing, node: Node) -> bool:
+def is_inessential(crossing: Crossing, node: Node) -> bool:
     route = crossing.fault.route[: crossing.fault.route.index(node) + 1]
     return any(all(edge.node is not source for edge in roles.essential(user)) for user, source in pairwise(route))
 
 
-def old_graph(case: Case) -> Iterator[Candidate]:
-    """For `freed-graph` and `stale-weights`: cut the failing loss off from the part that was built earlier."""
+def _cuttable(case: Case, *, data: bool) -> list[Node]:
+    """The values on the way to the fault, likeliest first: those that are only data for this loss, or the others."""
     crossing: Crossing = case.evidence["crossing"]
-    backward, kind = case.fault.backward, case.evidence.get("kind")
-    if backward is None or kind == "same loss":
-        return
-    # The last pass may end before its step, so every pass through this backward counts.
-    trained = 0
-    for event in case.events(Backward):
-        trained |= case.learning.trained_by(event) if event.site.node is backward.site.node else 0
-    values = [node for node in crossing.old if node.leaf is None and case.sightings_of(node)]
+    if case.fault.backward is None or case.evidence.get("kind") == "same loss":
+        return []
+    trained = case.learning.trained_at(case.fault.backward)
+    # A helper that both losses call cannot take the cut, so newer values that train nothing are candidates too.
+    newer = [node for node in crossing.fresh if not node.reach & trained]
+    values = [node for node in (*crossing.old, *newer) if node.leaf is None and case.sightings_of(node)]
+    values = [node for node in values if (not node.reach & trained or _is_old_policy(crossing, node)) == data]
     kept = crossing.kept[0] if crossing.kept else None
-    values.sort(key=lambda node: (bool(node.reach & trained), node is not kept, not node.stores))
-    found: list[tuple[tuple[int, ...], Candidate]] = []
-    for rank, node in enumerate(values[:_MAX_VALUES]):
-        is_data = not node.reach & trained or _is_old_policy(crossing, node)
-        if not is_data and recurs(case, node) and not (crossing.kept and _is_inessential(crossing, node)):
-            if kind != "buffer" and not crossing.kept:
-                continue
-        stored = kept is not None and node.time <= kept.time
-        evident = is_data and kind != "never cleared" and cuts.is_unescaped(case, node) and not recurs(case, node)
-        evident = evident and (stored or not node.reach & ~case.learning.lagged or _is_old_policy(crossing, node))
-        # What a buffer replays is data for the networks that it is fed to, even if one optimizer steps them all.
-        releases = node.reach if stored and _is_replayed(crossing) else 0
-        users = list(crossing.fault.route[: crossing.fault.route.index(node)][-2:])
-        for order, (place, sighting) in enumerate(cuts.places(case, node, users)):
-            if place is Place.PASSED and order > 3:
-                continue
-            candidate = Candidate(
-                cuts.detach_title(place, sighting.site),
-                partial(cuts.detach, sighting.site),
-                "detach",
-                evident,
-                releases=releases,
-            )
-            # Where two losses share a value, only the second one's use of it can go.
-            preferred = Place.USED if kind == "shared" else Place.STORED if stored else Place.MADE
-            found.append(((not is_data, order // 2 + rank, place is not preferred, order), candidate))
-        if is_data and rank == 0 and kind != "shared":
-            forwards = cuts.without_gradients(case, node, case.fault.site, evident=evident and stored)
-            found += [((False, 1, 0, 0), candidate) for candidate in forwards]
+    return sorted(values, key=lambda node: (node is not kept, not node.stores and node not in newer))[:_MAX_VALUES]
+
+
+def _places(case: Case, node: Node) -> list[tuple[Place, Sighting]]:
+    route = case.fault.route
+    found = cuts.places(case, node, list(route[: route.index(node)][-2:]))
+    if case.evidence.get("kind") == "shared":
+        # The first loss still needs the graph, so only the second one's use of it can go.
+        found.sort(key=lambda pair: pair[0] is not Place.USED)
+    return found
+
+
+def old_data(case: Case) -> Iterator[Candidate]:
+    """Detach an older value that the failing loss does not train through."""
+    crossing: Crossing = case.evidence["crossing"]
+    kind = case.evidence.get("kind")
+    found: list[tuple[int, Candidate]] = []
+    for rank, node in enumerate(_cuttable(case, data=True)):
+        stored = crossing.kept is not None and node.time <= crossing.kept[0].time
+        settled = stored or not node.reach & ~case.learning.lagged or _is_old_policy(crossing, node)
+        evident = settled and kind != "never cleared" and cuts.is_unescaped(case, node) and not recurs(case, node)
+        for order, (place, sighting) in enumerate(_places(case, node)):
+            title = cuts.detach_title(place, sighting.site)
+            found.append((order + rank, Candidate(title, partial(cuts.detach, sighting.site), "detach", evident)))
+        if not rank and kind != "shared":
+            found += [(1, each) for each in cuts.without_gradients(case, node, case.fault.site, evident=evident)]
     yield from (candidate for _, candidate in sorted(found, key=lambda pair: pair[0]))
+
+
+def old_inputs(case: Case) -> Iterator[Candidate]:
+    """Detach an older weight, target or replayed input, although it leads to parameters that the loss trains."""
+    crossing: Crossing = case.evidence["crossing"]
+    for node in _cuttable(case, data=False):
+        replayed = crossing.kept is not None and node.time <= crossing.kept[0].time and _is_replayed(crossing)
+        if not replayed and not is_inessential(crossing, node):
+            continue
+        for place, sighting in _places(case, node)[:3]:
+            # Cutting a recurrence at every step would leave it one step of memory.
+            if place is Place.STORED or not recurs(case, node):
+                title = cuts.detach_title(place, sighting.site)
+                edits = partial(cuts.detach, sighting.site)
+                yield Candidate(title, edits, "detach input", releases=node.reach if replayed else 0)
 
 
 def _is_replayed(crossing: Crossing) -> bool:

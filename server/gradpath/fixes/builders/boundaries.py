@@ -1,0 +1,195 @@
+"""Stops something from living on into the next update: a rollout list, a running loss or a recurrent state."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+
+from gradpath.autograd.events import Backward
+from gradpath.autograd.graph import Node, Tensor
+from gradpath.fixes import roles, statements
+from gradpath.fixes.builders.detaching import recurs
+from gradpath.fixes.case import Candidate, Case, activation, code_at, is_read, meeting, origin
+from gradpath.fixes.code import Code, binds, dotted, reads
+from gradpath.fixes.naming import name_at
+from gradpath.fixes.timeline import Timeline, end_of_update, holds, user_frames
+from gradpath.interpreter.frames import Site
+from gradpath.interpreter.values import List, Value
+from gradpath.results import Edit
+from gradpath.rules.crashes.common import Crossing
+from gradpath.rules.story import listing
+
+
+def _added_after(code: Code, anchor: ast.stmt, lines: list[str]) -> list[Edit]:
+    return [statements.after(code, anchor, lines)]
+
+
+def empty_rollout(case: Case) -> Iterator[Candidate]:
+    crossing: Crossing = case.evidence["crossing"]
+    if crossing.kept is None or case.fault.backward is None:
+        return
+    node, store = crossing.kept
+    holder = store.holder
+    trained = case.learning.trained_at(case.fault.backward)
+    # A list whose values the loss does not train is a replay buffer, which is meant to last.
+    if type(holder) is not List or not node.reach & trained or holder.limit is not None:
+        return
+    timeline = Timeline(case)
+    for site in user_frames(case.fault.site):
+        name = name_at(case, site, holder)
+        if name:
+            code = code_at(site)
+            names = list(dict.fromkeys((name, *_companions(case, site, holder))))
+            anchor = end_of_update(timeline, site, names, [store.site])
+            lines = [f"{each}.clear()" for each in names]
+            title = f"Empty {listing(names)} after the update"
+            yield Candidate(title, partial(_added_after, code, anchor, lines), "empty")
+
+
+def _companions(case: Case, update: Site, holder: List) -> Iterator[str]:
+    """The other lists that grow in step with `holder` and that the loss is built from. They must stay in step."""
+    code = code_at(update)
+    callees = {each.node for each in case.fault.site.stack()}
+    for site, value in case.sites():
+        if type(value) is not List or value is holder or value.emptied or value.kind != holder.kind:
+            continue
+        if len(value.entries) != len(holder.entries) or not is_read(site.node) or value.time > case.fault.node.time:  # type: ignore[union-attr]
+            continue
+        parent = code_at(site).parent(site.node)
+        if getattr(parent, "attr", "") in ("append", "extend"):
+            continue
+        inside = activation(site.frame) is activation(update.frame)
+        before_backward = inside and code.source.span(site.node).line <= update.span.end_line
+        if (before_backward or site.frame.caller is not None and site.frame.caller.node in callees) and (
+            name := name_at(case, update, value)
+        ):
+            yield name
+
+
+def reset_total(case: Case) -> Iterator[Candidate]:
+    """A loss that is summed into a variable which still holds the previous loss."""
+    crossing: Crossing = case.evidence["crossing"]
+    fault = case.fault
+    if fault.backward is None or not crossing.fresh or roles.operation(crossing.fresh[-1]) not in ("add", "sub"):
+        return
+    if crossing.old[0] not in case.learning.roles.sums(fault.backward.roots):
+        return
+    earlier = [each for each in case.events(Backward) if each.time <= crossing.culprit.time]
+    sites = meeting(crossing.fresh[-1].site, earlier[-1].site) if earlier else None
+    if sites is None:
+        return
+    code = code_at(sites[0])
+    adding = code.statement(sites[0].node)
+    name = next(iter(binds(adding) & reads(adding)), "")
+    scope = code.scope(adding)
+    starts = [
+        each
+        for each in ast.walk(scope)
+        if isinstance(each, ast.Assign) and each.lineno < adding.lineno and code.scope(each) is scope
+        if [dotted(target) for target in each.targets] == [name] and name not in reads(each)
+    ]
+    start = max(starts, key=lambda each: each.lineno, default=None)
+    if not name or (
+        start is not None and any(getattr(v, "node", None) and v.node.reach for v in case.values(start.value))
+    ):
+        return
+    lines = statements.lines_of(code, [start]) if start else [f"{name} = 0"]
+    title = f"Start `{name}` again for each backward"
+    pair = code.siblings(adding, sites[1].node)
+    if pair and not isinstance(pair[1], ast.If) and pair[0] is not pair[1]:
+        block = code.block(pair[0])
+        floor = block.index(pair[1]) if pair[1].lineno < pair[0].lineno else -1
+        first = next(each for each in block[floor + 1 :] if name in binds(each))
+        yield Candidate(title, lambda: [statements.before(code, first, lines, above_comments=True)], "reset")
+    anchor = end_of_update(Timeline(case), sites[1], [name], [sites[0]])
+    yield Candidate(title, partial(_added_after, code, anchor, lines), "reset")
+
+
+def detach_state(case: Case) -> Iterator[Candidate]:
+    """Truncated backpropagation: the state keeps its values, and loses its graph, once for each update."""
+    crossing: Crossing = case.evidence["crossing"]
+    backward, boundary = case.fault.backward, crossing.culprit.time
+    if backward is None or not crossing.fresh or not recurs(case, crossing.old[0]):
+        return
+    newer = [node for node in backward.nodes if node.time > boundary]
+    carried = [edge.node for node in newer for edge in roles.flowing(node) if edge.node.leaf is None]
+    carried = [node for node in carried if node.time < boundary and recurs(case, node)]
+    yield from cut_between_updates(case, carried, case.fault.site)
+
+
+def cut_between_updates(case: Case, carried: list[Node], update: Site) -> Iterator[Candidate]:
+    origins = {origin(node) for node in carried}
+    timeline = Timeline(case)
+    for site in user_frames(update):
+        code = code_at(site)
+        variables = _state_variables(case, site, origins)
+        if variables:
+            anchor = end_of_update(timeline, site, (), [node.site for node in carried])
+            block = code.block(anchor)
+            for later in block[block.index(anchor) + 1 :]:
+                if binds(later) & variables.keys() and not holds(code, later, [node.site for node in carried]):
+                    anchor = later
+            lines = [f"{name} = {detached}" for name, detached in variables.items()]
+            title = f"Detach {listing(variables)} between updates"
+            yield Candidate(title, partial(_added_after, code, anchor, lines), "truncate")
+
+
+def _state_variables(case: Case, update: Site, origins: set[tuple[object, ...]]) -> dict[str, str]:
+    """Each variable that hands the state on, as it is called at `update`, with the expression that detaches it."""
+    found = {}
+    for site, value in case.sites():
+        target = site.node
+        if is_read(target) or not dotted(target) or not _holds_state(case, value, origins):
+            continue
+        if isinstance(target, ast.Attribute):
+            owners = case.values(target.value)
+            owner = name_at(case, update, owners[-1]) if owners else ""
+            name = owner and f"{owner}.{target.attr}"
+        else:
+            name = dotted(target) if activation(site.frame) is activation(update.frame) and _is_carried(site) else ""
+        if name and name not in found:
+            part = code_at(update).fresh_name("part")
+            kind = getattr(value, "kind", "")
+            each = f"{part}.detach() for {part} in {name}"
+            detached = f"{name}.detach()" if not kind else f"tuple({each})" if kind == "tuple" else f"[{each}]"
+            # An episode's end may reset it to None before the update.
+            may_be_none = isinstance(target, ast.Attribute) or len(_assignments(site, name)) > 2
+            resets = may_be_none and _is_ever_none(site, name)
+            found[name] = f"None if {name} is None else {detached}" if resets else detached
+    return found
+
+
+def _holds_state(case: Case, value: Value, origins: set[tuple[object, ...]]) -> bool:
+    parts = case.recording.vm.contents(value) if type(value) is List and value.cls is None else [value]
+    tensors = [real for part in parts if isinstance(part, Tensor) for _, real in part.variants()]
+    return all(isinstance(part, Tensor) for part in parts) and any(origin(each.node) in origins for each in tensors)
+
+
+def _assignments(site: Site, name: str) -> list[ast.Assign]:
+    scope = code_at(site).scope(site.node)
+    return [each for each in ast.walk(scope) if isinstance(each, ast.Assign) and name in binds(each)]
+
+
+def _is_ever_none(site: Site, name: str) -> bool:
+    last = name.rpartition(".")[2]
+    return any(
+        isinstance(each, ast.Assign)
+        and any(isinstance(part, ast.Constant) and part.value is None for part in ast.walk(each.value))
+        and any(bound.rpartition(".")[2] == last for bound in binds(each))
+        for each in ast.walk(code_at(site).source.tree)
+    )
+
+
+def _is_carried(site: Site) -> bool:
+    """Whether a loop reads the variable before this assignment, and so sees the previous pass's value."""
+    code = code_at(site)
+    statement, name = code.statement(site.node), dotted(site.node)
+    return any(
+        isinstance(each, ast.Name)
+        and each.id == name
+        and is_read(each)
+        and each.lineno <= statements.last_line(statement)
+        for loop in code.loops(site.node)
+        for each in ast.walk(loop)
+    )

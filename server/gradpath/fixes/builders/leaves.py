@@ -1,0 +1,101 @@
+"""Repairs for leaves that are written or computed, and for tensors made in inference mode."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from gradpath.fixes import expressions, imports
+from gradpath.fixes.builders import cuts, writes
+from gradpath.fixes.case import Candidate, Case, code_at
+from gradpath.fixes.code import Code, dotted, keyword
+from gradpath.fixes.timeline import summary
+from gradpath.interpreter.frames import Site
+from gradpath.results import Edit
+from gradpath.rules.story import quote
+
+
+def written_leaf(case: Case) -> Iterator[Candidate]:
+    """The write is either an update by hand or a step of the computation, and what is written suggests which."""
+    site, node = case.fault.site.user(), case.fault.node
+    assert node is not None and node.leaf is not None
+    code = code_at(site)
+    statement = code.statement(site.node)
+    results = tuple(each for each in case.recording.autograd.nodes if each.site.node is case.fault.site.node)
+    by_hand = [
+        Candidate(
+            f"Run {summary(code, statement)} under `torch.no_grad()`",
+            partial(cuts.under, code, [statement], "no_grad"),
+            "no_grad",
+        )
+    ]
+    computed = [Candidate(title, edits, "out of place") for title, edits in writes.rewrites(case, site, results)]
+    is_weight = node.leaf.is_parameter or node.leaf.bit & (case.learning.used | case.learning.optimized)
+    if hasattr(statement, "body"):
+        yield from computed
+    elif not is_weight:
+        yield from (*computed, *by_hand)
+    else:
+        # Rebinding the name of a weight would leave the weight itself as it was, but a view may be scratch space.
+        in_forward = site.frame.function is not None and site.frame.function.name == "forward"
+        yield from (*computed, *by_hand) if case.fault.detail and in_forward else by_hand
+
+
+def computed_parameter(case: Case) -> Iterator[Candidate]:
+    node = case.fault.node
+    assert node is not None
+    site = node.site.user()
+    code = code_at(site)
+    if not isinstance(site.node, ast.expr):
+        return
+    calls = [each for each in ast.walk(site.node) if isinstance(each, ast.Call) and each is not site.node]
+    for call in calls:
+        if dotted(call.func).rpartition(".")[2] == "Parameter" and call.args:
+            yield Candidate(
+                f"Make the parameter last in {quote(site)}", partial(_parameter_last, code, site.node, call), "leaf"
+            )
+        elif keyword(call, "requires_grad") and dotted(call.func).rpartition(".")[2] != "Variable":
+            yield Candidate(
+                f"Make {quote(site)} require grad last", partial(_requiring_last, code, site.node, call), "leaf"
+            )
+    yield Candidate(f"Make {quote(site)} a leaf", partial(cuts.detach, site, ".detach().requires_grad_()"), "leaf")
+
+
+def _text_with(code: Code, outer: ast.AST, edit: Edit) -> str:
+    """The text of an expression after an edit inside it."""
+    whole, part, text_at = code.source.span(outer), edit.span, code.source.text_at
+    head = text_at(replace(whole, end_line=part.line, end_column=part.column))
+    return head + edit.text + text_at(replace(whole, line=part.end_line, column=part.end_column))
+
+
+def _parameter_last(code: Code, outer: ast.expr, call: ast.Call) -> list[Edit]:
+    data = _text_with(code, outer, expressions.replace(code, call, expressions.operand(code.text(call.args[0]))))
+    options = [code.text(each) for each in (*call.args[1:], *call.keywords)]
+    return [expressions.replace(code, outer, f"{code.text(call.func)}({', '.join((data, *options))})")]
+
+
+def _requiring_last(code: Code, outer: ast.expr, call: ast.Call) -> list[Edit]:
+    plain = _text_with(code, outer, expressions.with_keywords(code, call, requires_grad=None))
+    flag = keyword(call, "requires_grad")
+    wanted = code.text(flag.value) if flag else ""
+    return [
+        expressions.replace(code, outer, f"{expressions.operand(plain)}.requires_grad_({wanted.removeprefix('True')})")
+    ]
+
+
+def inference_mode(case: Case) -> Iterator[Candidate]:
+    assert case.fault.mode is not None
+    site = case.fault.mode.user()
+    function = getattr(site.node, "func", site.node)
+    is_plain = not getattr(site.node, "args", None) and not getattr(site.node, "keywords", None)
+    if dotted(function).rpartition(".")[2] == "inference_mode" and is_plain:
+        title = f"Use `torch.no_grad()` in place of {quote(site)}"
+        yield Candidate(title, partial(_no_grad, site), "no_grad", evident=True, needs_callers=False)
+
+
+def _no_grad(site: Site) -> list[Edit]:
+    code = code_at(site)
+    name, added = imports.spell(code, "torch.no_grad", code.parent(site.node) or site.node)
+    return [*added, expressions.replace(code, site.node, f"{name}()")]

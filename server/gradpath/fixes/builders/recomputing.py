@@ -1,0 +1,89 @@
+"""Runs a forward pass again where its result is needed: after the step, or inside the loop."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+
+from gradpath.autograd.events import Backward, Step, Write
+from gradpath.autograd.graph import Node
+from gradpath.fixes import roles
+from gradpath.fixes.builders.detaching import is_inessential, recurs
+from gradpath.fixes.case import Candidate, Case, activation, code_at, meeting
+from gradpath.fixes.code import LOOPS, binds, reads
+from gradpath.fixes.learning import bits_of
+from gradpath.fixes.slicing import Slice
+from gradpath.fixes.timeline import Timeline, holds
+from gradpath.interpreter.frames import Site
+from gradpath.results import Edit
+from gradpath.rules.crashes.common import Crossing
+from gradpath.rules.story import code as quoted
+from gradpath.rules.story import value_name
+
+
+def recompute(case: Case) -> Iterator[Candidate]:
+    crossing: Crossing = case.evidence["crossing"]
+    backward = case.fault.backward
+    # An old policy or a stored target is meant to be old.
+    if backward is None or is_inessential(crossing, crossing.node) or recurs(case, crossing.old[0]):
+        return
+    if not crossing.old[0].reach & case.learning.trained_at(backward):
+        return
+    sites = meeting(crossing.node.site, crossing.fresh[-1].site if crossing.fresh else backward.site)
+    if sites is None:
+        return
+    made, used = sites
+    code = code_at(used)
+    outdated = _outdated(case, backward, crossing)
+    places = [site for node in outdated for site in (node.site, *(store.site for store in node.stores))]
+    own = (each for site in places for each in site.stack() if activation(each.frame) is activation(made.frame))
+    chosen = {code.statement(each.node) for each in own if code.parent(each.node) is not None}
+    timeline = Timeline(case)
+    anchor = _anchor(timeline, used, crossing.culprit.site, chosen)
+    chosen = {each for each in chosen if each.lineno < anchor.lineno and not timeline.events(each)}
+    if chosen:
+        in_loop = any(not code.encloses(loop, made.node) for loop in code.loops(anchor))
+        title = f"Compute {quoted(value_name(crossing.carrier))} "
+        title += "inside the loop" if in_loop else "again where it is needed"
+        yield Candidate(title, partial(_edits, case, used, chosen, anchor), "recompute")
+
+
+def _edits(case: Case, site: Site, chosen: set[ast.stmt], anchor: ast.stmt) -> list[Edit]:
+    return Slice(case, code_at(site), chosen, anchor).edits()
+
+
+def _outdated(case: Case, backward: Backward, crossing: Crossing) -> list[Node]:
+    """The older operations of the failing graph that cannot be differentiated any more, and those built on them."""
+    culprit = crossing.culprit
+    window = [each for each in case.recording.autograd.events if culprit.time <= each.time < backward.time]
+    changed = bits_of(leaf for each in window if isinstance(each, Step) for leaf in each.updated)
+    changed |= bits_of(each.leaf for each in window if isinstance(each, Write))
+    broken: dict[Node, None] = {}
+    for node in reversed(backward.nodes):
+        if node.time < culprit.time and node.leaf is None:
+            freed = any(earlier is not backward for _, earlier in node.freed)
+            sources = [edge.node for edge in roles.flowing(node)]
+            if freed or any(source in broken or (source.leaf and source.reach & changed) for source in sources):
+                broken[node] = None
+    return list(broken)
+
+
+def _anchor(timeline: Timeline, used: Site, culprit: Site, chosen: set[ast.stmt]) -> ast.stmt:
+    """The statement before which the new forward pass goes: the first use since the culprit, on this pass."""
+    code = code_at(used)
+    nesting = code.nesting(used.node)
+    anchor = nesting[0]
+    for outer in nesting[1:]:
+        if holds(code, outer, [culprit]):
+            break
+        if isinstance(outer, (*LOOPS, ast.With)):
+            anchor = outer
+    results = {name for each in chosen if each.lineno < anchor.lineno for name in binds(each)}
+    block = code.block(anchor)
+    for earlier in reversed(block[: block.index(anchor)]):
+        if timeline.does(earlier, (Backward, Step)) or holds(code, earlier, [culprit]) or earlier in chosen:
+            break
+        if results & reads(earlier):
+            anchor = earlier
+    return anchor

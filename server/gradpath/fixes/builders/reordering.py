@@ -1,0 +1,150 @@
+"""Changes the order of backwards and steps, or makes two backwards one."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+
+from gradpath.autograd.events import Backward, Clear, Step
+from gradpath.fixes import expressions, statements
+from gradpath.fixes.case import Candidate, Case, code_at, meeting
+from gradpath.fixes.code import Code, binds, keyword, method_call, reads
+from gradpath.fixes.learning import bits_of
+from gradpath.fixes.timeline import Timeline, can_pass, summary
+from gradpath.interpreter.frames import Site
+from gradpath.results import Edit
+from gradpath.rules.crashes.common import Crossing
+from gradpath.rules.story import code as quoted
+from gradpath.rules.story import quote
+
+
+def in_order(first: Site, second: Site) -> tuple[Code, ast.stmt, ast.stmt] | None:
+    """The statements of one block that lead to two sites, if they are two and come in this order."""
+    sites = meeting(first, second)
+    pair = code_at(sites[0]).siblings(sites[0].node, sites[1].node) if sites else None
+    return (code_at(sites[0]), *pair) if sites and pair and pair[0].lineno < pair[1].lineno else None
+
+
+def between(code: Code, first: ast.stmt, second: ast.stmt) -> list[ast.stmt]:
+    block = code.block(first)
+    return block[block.index(first) + 1 : block.index(second)]
+
+
+def _previous_backward(case: Case, crossing: Crossing) -> Backward | None:
+    earlier = [each for each in case.events(Backward) if each.time <= crossing.culprit.time]
+    return earlier[-1] if earlier else None
+
+
+def _loss_of(statement: ast.stmt) -> ast.expr | None:
+    """The `loss` of a statement that is just `loss.backward()`."""
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    parts = method_call(call)
+    if isinstance(call, ast.Call) and parts and parts[1] == "backward" and not call.args:
+        return parts[0] if all(each.arg == "retain_graph" for each in call.keywords) else None
+    return None
+
+
+def merge_backwards(case: Case) -> Iterator[Candidate]:
+    crossing: Crossing = case.evidence["crossing"]
+    first, second = _previous_backward(case, crossing), case.fault.backward
+    found = in_order(first.site, second.site) if first and second else None
+    if found is None or first is None or second is None or not set(first.nodes).intersection(crossing.old):
+        return
+    code, early, late = found
+    losses = _loss_of(early), _loss_of(late)
+    if losses[0] is None or losses[1] is None:
+        return
+    timeline, middle = Timeline(case), between(code, early, late)
+    if any(timeline.does(each, Backward) or binds(each) & reads(losses[0]) for each in middle):
+        return
+    delayed = _delayed(timeline, middle)
+    if not can_pass(delayed, [each for each in middle if each not in delayed]):
+        return
+    same = first.roots == second.roots
+    total = " + ".join(expressions.operand(code.text(each)) for each in losses if each)
+
+    def edits() -> list[Edit]:
+        call = late.value  # type: ignore[attr-defined]
+        summed = [] if same else [expressions.replace(code, call.func, f"({total}).backward")]
+        lines = [line for each in delayed for line in statements.lines_of(code, [each])]
+        placed = [statements.after(code, late, lines)] if lines else []
+        return [*summed, *placed, *statements.removed(code, [early, *delayed])]
+
+    title = f"Call {quote(second.site)} once" if same else f"Call backward once, on {quoted(total)}"
+    yield Candidate(title + (", before the steps" if delayed else ""), edits, "merge", reorders=True)
+
+
+def _delayed(timeline: Timeline, middle: list[ast.stmt]) -> list[ast.stmt]:
+    """Of the statements between two backwards, those that use the first one's gradients or follow its step."""
+    delayed, stepped = [], 0
+    for statement in middle:
+        events = timeline.events(statement)
+        cleared = bits_of(leaf for each in events if isinstance(each, Clear) for leaf in each.leaves)
+        if events and (not timeline.only(statement, Clear) or not cleared & ~stepped):
+            delayed.append(statement)
+        stepped |= bits_of(leaf for each in events if isinstance(each, Step) for leaf in each.leaves)
+    return delayed
+
+
+def swap_updates(case: Case) -> Iterator[Candidate]:
+    """Differentiate the waiting loss first, while the weights that it saved are still there."""
+    crossing: Crossing = case.evidence["crossing"]
+    found = in_order(crossing.culprit.site, case.fault.site)
+    previous = _previous_backward(case, crossing)
+    if found is None or crossing.fresh:
+        return
+    code, changing, failing = found
+    timeline = Timeline(case)
+    own = in_order(previous.site, case.fault.site) if previous and previous.time > case.fault.route[0].time else None
+    start = timeline.update_around(code, own[1])[0] if own and own[1] in code.block(changing) else changing
+    moving = timeline.update_around(code, failing)
+    if start.lineno < moving[0].lineno and can_pass(moving, [start, *between(code, start, moving[0])]):
+        title = f"Move {summary(code, failing)} before {summary(code, changing)}"
+        yield Candidate(title, partial(statements.moved, code, moving, start, behind=False), "reorder", reorders=True)
+
+
+def delay_change(case: Case) -> Iterator[Candidate]:
+    """Put the step, or whatever else changes a saved tensor, after the backward that needs it."""
+    culprit = case.fault.culprit
+    found = in_order(culprit.site, case.fault.site) if culprit else None
+    if found is None:
+        return
+    code, changing, failing = found
+    timeline = Timeline(case)
+    middle = between(code, changing, failing)
+    delayed = _delayed(timeline, [changing, *middle])
+    if changing not in delayed or any(timeline.does(each, Backward) for each in delayed):
+        return
+    if can_pass(delayed, [each for each in (*middle, failing) if each not in delayed]):
+        title = f"Move {summary(code, changing)} after {summary(code, failing)}"
+        yield Candidate(title, partial(statements.moved, code, delayed, failing, behind=True), "reorder", reorders=True)
+
+
+def retain(case: Case) -> Iterator[Candidate]:
+    """Only for two backwards that both train through one graph, with nothing changed between them."""
+    crossing: Crossing = case.evidence["crossing"]
+    first, second = crossing.culprit, case.fault.backward
+    if not isinstance(first, Backward) or second is None or case.evidence["kind"] in ("carried over", "never cleared"):
+        return
+    shared = crossing.node.reach
+    stepped = [each for each in case.events(Step) if first.time < each.time < second.time]
+    repeats = first.site.node is second.site.node
+    if not shared & case.learning.trained_at(second) or any(
+        repeats or shared & bits_of(each.leaves) for each in stepped
+    ):
+        return
+    site = first.site
+    flag = keyword(site.node, "retain_graph")
+    if (
+        isinstance(site.node, ast.Call)
+        and site.frame.module.is_user_code
+        and (flag is None or isinstance(flag.value, ast.Constant))
+    ):
+        edit = partial(expressions.with_keywords, code_at(site), site.node, retain_graph="True")
+        yield Candidate(
+            f"Keep the shared graph with `retain_graph=True` in {quote(site)}",
+            lambda: [edit()],
+            "retain",
+            is_whole=True,
+        )

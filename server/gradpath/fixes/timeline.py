@@ -1,0 +1,101 @@
+"""Which statements caused which events, and where in a block an update begins and ends."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Sequence
+
+from gradpath.autograd.events import Backward, Clear, Clip, Event, Step
+from gradpath.fixes.case import Case, code_at
+from gradpath.fixes.code import LOOPS, Code, binds, leaves_block, reads
+from gradpath.interpreter.frames import Site
+from gradpath.rules.story import code as quoted
+from gradpath.syntax import split_lines
+
+UPDATING = (Backward, Clear, Clip, Step)
+_TITLE_WIDTH = 48
+
+
+class Timeline:
+    def __init__(self, case: Case) -> None:
+        self._events: dict[ast.AST, list[Event]] = {}
+        enclosing: dict[ast.AST, list[ast.AST]] = {}
+        for event in case.recording.autograd.events:
+            for site in event.site.stack():
+                if site.node not in enclosing:
+                    is_placed = site.frame.module.is_user_code and code_at(site).parent(site.node) is not None
+                    enclosing[site.node] = [*code_at(site).nesting(site.node)] if is_placed else []
+                for statement in enclosing[site.node]:
+                    self._events.setdefault(statement, []).append(event)
+
+    def events(self, statement: ast.stmt) -> list[Event]:
+        """What running the statement logged, in the functions that it calls too."""
+        return self._events.get(statement, [])
+
+    def does(self, statement: ast.stmt, kinds: type[Event] | tuple[type[Event], ...]) -> bool:
+        return any(isinstance(event, kinds) for event in self.events(statement))
+
+    def only(self, statement: ast.stmt, kinds: type[Event] | tuple[type[Event], ...]) -> bool:
+        return self.does(statement, kinds) and all(
+            isinstance(event, kinds) for event in self.events(statement) if isinstance(event, UPDATING)
+        )
+
+    def update_around(self, code: Code, statement: ast.stmt) -> list[ast.stmt]:
+        """A statement with a backward, the clears just before it, and the clips and steps just after."""
+        block = code.block(statement)
+        start = end = block.index(statement)
+        while start and self.only(block[start - 1], Clear):
+            start -= 1
+        while end + 1 < len(block) and self.only(block[end + 1], (Clip, Step)):
+            end += 1
+        return block[start : end + 1]
+
+
+def user_frames(site: Site) -> list[Site]:
+    """The site and its callers, where they are in the user's source."""
+    own = (each for each in site.stack() if each.frame.module.is_user_code)
+    return [each for each in own if code_at(each).parent(each.node) is not None]
+
+
+def holds(code: Code, statement: ast.stmt, sites: Iterable[Site]) -> bool:
+    """Whether running the statement leads to one of the sites."""
+    return any(code.encloses(statement, each.node) for site in sites for each in site.stack())
+
+
+def end_of_update(timeline: Timeline, site: Site, names: Iterable[str], collecting: Sequence[Site]) -> ast.stmt:
+    """The last statement of the update at `site` that steps or uses `names`, before `collecting` happens again."""
+    code, wanted = code_at(site), set(names)
+    nesting = code.nesting(site.node)
+    anchor = nesting[0]
+    for outer in nesting[1:]:
+        if holds(code, outer, collecting):
+            break
+        if isinstance(outer, (*LOOPS, ast.With)):
+            anchor = outer
+    block = code.block(anchor)
+    for later in block[block.index(anchor) + 1 :]:
+        if holds(code, later, collecting) or isinstance(later, (ast.Return, ast.Break, ast.Continue)):
+            break
+        if timeline.does(later, UPDATING) or wanted & (reads(later) | binds(later)) or _empties(later):
+            anchor = later
+        elif leaves_block(later):
+            break
+    return anchor
+
+
+def _empties(statement: ast.stmt) -> bool:
+    function = getattr(getattr(statement, "value", None), "func", None)
+    return isinstance(statement, ast.Delete) or getattr(function, "attr", "") == "clear"
+
+
+def can_pass(moving: Sequence[ast.stmt], passed: Sequence[ast.stmt]) -> bool:
+    """Whether some statements can change places with others, as far as names and jumps go."""
+    if any(leaves_block(each) for each in (*moving, *passed)):
+        return False
+    return not any(binds(a) & (reads(b) | binds(b)) or binds(b) & reads(a) for a in moving for b in passed)
+
+
+def summary(code: Code, statement: ast.stmt) -> str:
+    """A statement's first line, quoted for a title."""
+    text = split_lines(code.text(statement))[0].partition("  #")[0].strip().rstrip(":")
+    return quoted(text if len(text) <= _TITLE_WIDTH else f"{text[: _TITLE_WIDTH - 3]}...")
