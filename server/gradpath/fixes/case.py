@@ -14,9 +14,9 @@ from gradpath.fixes.code import Code, code_of
 from gradpath.fixes.learning import Learning, learning_of
 from gradpath.interpreter.frames import Frame, Site
 from gradpath.interpreter.values import Choice, Value
+from gradpath.libraries.modules import is_module
 from gradpath.results import Edit
 from gradpath.rules.recording import Diagnosis, Recording
-from gradpath.rules.story import BOOKKEEPING
 
 _Event = TypeVar("_Event", bound=Event)
 
@@ -119,7 +119,8 @@ class Case:
 def origin(node: Node) -> tuple[Any, ...]:
     """Equal for the values that one operation, reached by the same calls, gives on different passes."""
     position = node.inputs[0].position if node.op == "output" else 0
-    return (node.op in BOOKKEEPING and node.op, position, *place(node.site))
+    layer = node.detail if is_module(node.detail) else None
+    return (node.op, position, layer, *place(node.site))
 
 
 def place(site: Site) -> tuple[ast.AST, ...]:

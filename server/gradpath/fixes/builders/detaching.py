@@ -13,20 +13,24 @@ from gradpath.fixes.builders import cuts
 from gradpath.fixes.builders.cuts import Place
 from gradpath.fixes.case import Candidate, Case, Sighting, code_at, origin
 from gradpath.rules.crashes.common import Crossing
+from gradpath.rules.story import outside_networks
 
 _MAX_VALUES = 6
 
 
 def is_recurrent(node: Node) -> bool:
-    """Whether a value is computed from what the same operation gave on an earlier pass."""
-    key, seen, pending = origin(node), {node}, [node]
+    """Whether a value is computed from what the same operation gave on an earlier pass.
+
+    The layers that one forward pass loops over are no recurrence.
+    """
+    key, call, seen, pending = origin(node), outside_networks(node.site), {node}, [node]
     while pending:
-        for edge in roles.flowing(pending.pop()):
-            if edge.node not in seen:
-                if edge.node.site.node is node.site.node and edge.node.op == node.op and origin(edge.node) == key:
+        for source in (edge.node for edge in roles.flowing(pending.pop()) if edge.node not in seen):
+            if source.site.node is node.site.node and origin(source) == key:
+                if outside_networks(source.site) is not call:
                     return True
-                seen.add(edge.node)
-                pending.append(edge.node)
+            seen.add(source)
+            pending.append(source)
     return False
 
 
