@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from gradpath.catalogue import CRASH_RULES
-from tests.differential import crashes, hovers
+from tests.differential import crashes, harm, hovers
 from tests.differential.generator import Generated
 from tests.differential.trial import Trial, Verdict
 
 # A comparison is a module with `judge(trial)`, `summary(figures)` and `shortfalls(figures)`.
-COMPARISONS = {"crashes": crashes, "hovers": hovers}
+COMPARISONS = {"crashes": crashes, "harm": harm, "hovers": hovers}
 RUNS, INVALID = "runs", "invalid"
 
 
