@@ -21,7 +21,7 @@ _ASSIGNMENT = re.compile(r"( *\w+ = )(.*)")
 
 
 def weight_path(name: str) -> str:
-    """`self.net0[2]` and `agent.net0.2` as `net0.2`. Tensors made for one batch have no lasting name, and count as one."""
+    """`self.net0[2]` and `agent.net0.2` as `net0.2`. Leaves made for one batch count as one."""
     path = re.sub(r"\[(\d+)\]", r".\1", re.sub(r"^(self|agent)\.|#\d+$", "", name))
     return path if _KEPT.match(path) else INPUT
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from functools import cached_property
 
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.graph import Node, Store, Tensor
@@ -18,9 +19,7 @@ def identity(holder: Value) -> Value:
 
 class Buffers:
     def __init__(self, autograd: Autograd) -> None:
-        self._network_calls = [
-            node.time for node in autograd.nodes if any(edge.node.leaf is not None for edge in node.inputs)
-        ]
+        self._nodes = autograd.nodes
         self._allocations: dict[Tensor, Node] = {}
         self.contents: dict[Value, list[tuple[Node, Store]]] = {}
         """What was put in each list, dictionary or tensor, be it a buffer or not."""
@@ -28,9 +27,13 @@ class Buffers:
         for node in autograd.nodes:
             for store in node.stores:
                 # A tensor that is changed in place hands its stores on to its next node.
-                if isinstance(store.holder, (List, Dict, Tensor)) and (store.time < node.time) <= (store not in seen):
+                if isinstance(store.holder, (List, Dict, Tensor)) and (node.time <= store.time or store not in seen):
                     seen.add(store)
                     self.contents.setdefault(identity(store.holder), []).append((node, store))
+
+    @cached_property
+    def _network_calls(self) -> list[int]:
+        return [node.time for node in self._nodes for edge in node.inputs if edge.node.leaf is not None]
 
     def keeps(self, store: Store) -> bool:
         """Whether a store is into a buffer, as opposed to a container that serves one computation."""
@@ -53,8 +56,6 @@ class Buffers:
         if tensor not in self._allocations:
             node = tensor.node
             while node.op in _REWRITES and node.inputs:
-                node = min((e.node for e in node.inputs if e.position == 0), key=lambda n: n.time, default=None) or (
-                    node.inputs[0].node
-                )
+                node = min(node.inputs, key=lambda edge: (edge.position != 0, edge.node.time)).node
             self._allocations[tensor] = node
         return self._allocations[tensor]

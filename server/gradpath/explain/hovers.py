@@ -12,11 +12,12 @@ from gradpath.analysis.runs import Run
 from gradpath.autograd.events import Backward, Clear, Step
 from gradpath.autograd.graph import Tensor
 from gradpath.explain import holdings, objects, positions, tensors, training
-from gradpath.explain.index import Index, indexes
+from gradpath.explain.index import Index, Sighting, indexes
 from gradpath.explain.positions import Ancestry
 from gradpath.explain.wording import Code, Line, as_markdown, as_text, called, prose, say
 from gradpath.interpreter.frames import Frame, Module, Site
 from gradpath.interpreter.guards import ALWAYS
+from gradpath.interpreter.values import Instance
 from gradpath.results import Hover
 from gradpath.syntax import Source
 
@@ -113,9 +114,17 @@ def _result(index: Index, ancestry: Ancestry) -> _Answer | None:
     return _answer("tensor", tensors.describe(index, ancestry))
 
 
+def _is_self(sighting: Sighting) -> bool:
+    frame = sighting.site.frame
+    if frame.function is None or frame.function.owner is None or isinstance(sighting.site.node, ast.Attribute):
+        return False
+    return sighting.value is frame.receiver and type(frame.receiver) is Instance
+
+
 def _value(index: Index, ancestry: Ancestry) -> _Answer | None:
-    values = [value for each in index.sightings(ancestry[-1]) for value in holdings.alternatives(each.value)]
-    if not values:
+    sightings = index.sightings(ancestry[-1])
+    values = [value for each in sightings for value in holdings.alternatives(each.value)]
+    if not values or all(_is_self(each) for each in sightings):
         return None
     if bits := objects.weights_of(index, values):
         return _answer("network", objects.network(index, bits))

@@ -14,8 +14,8 @@ from gradpath.autograd.graph import Edge, Node, Storage
 from gradpath.explain.buffers import Buffers
 from gradpath.explain.ledger import Ledger
 from gradpath.explain.losses import Loss
-from gradpath.explain.naming import Names
-from gradpath.interpreter.frames import Site
+from gradpath.explain.naming import Names, origin
+from gradpath.interpreter.frames import Frame, Site
 from gradpath.interpreter.guards import ALWAYS, Guard, Logic
 from gradpath.interpreter.values import Value
 from gradpath.rules.recording import Recording
@@ -99,12 +99,51 @@ class Index:
         return found
 
     @cached_property
-    def walkers(self) -> dict[Node, list[Backward]]:
-        """The backwards that go through each node."""
-        found: dict[Node, list[Backward]] = {}
+    def made_at(self) -> dict[ast.AST, list[Node]]:
+        found: dict[ast.AST, list[Node]] = {}
+        for node in self.autograd.nodes:
+            found.setdefault(node.site.node, []).append(node)
+        return found
+
+    def states(self, node: Node) -> list[Node]:
+        """A node and, for a view, those that replace it when its base is written. They inherit its very site."""
+        return [node, *(later for later in self._rebased.get(node.site, ()) if later.time > node.time)]
+
+    @cached_property
+    def _rebased(self) -> dict[Site, list[Node]]:
+        found: dict[Site, list[Node]] = {}
+        for node in self.autograd.nodes:
+            if node.op == "rebase":
+                found.setdefault(node.site, []).append(node)
+        return found
+
+    def callers(self, frame: Frame) -> set[tuple[ast.AST, ...]]:
+        """The chains of calls through which the function of a frame computed with tensors."""
+        return self._callers.get(frame.function.node, set()) if frame.function else set()
+
+    @cached_property
+    def _callers(self) -> dict[ast.AST, set[tuple[ast.AST, ...]]]:
+        found: dict[ast.AST, set[tuple[ast.AST, ...]]] = {}
+        pending = {node.site.frame for node in self.autograd.nodes}
+        seen = set(pending)
+        while pending:
+            frame = pending.pop()
+            if frame.function is not None and frame.caller is not None:
+                found.setdefault(frame.function.node, set()).add(origin(frame.caller))
+                if frame.caller.frame not in seen:
+                    seen.add(frame.caller.frame)
+                    pending.add(frame.caller.frame)
+        return found
+
+    @cached_property
+    def walkers(self) -> dict[Node, tuple[Backward, ...]]:
+        """The backwards that go through each node. Nodes share the tuples, which spares the garbage collector."""
+        found: dict[Node, tuple[Backward, ...]] = {}
         for event in self.events(Backward):
+            longer: dict[tuple[Backward, ...], tuple[Backward, ...]] = {}
             for node in event.nodes:
-                found.setdefault(node, []).append(event)
+                earlier = found.get(node, ())
+                found[node] = longer.get(earlier) or longer.setdefault(earlier, (*earlier, event))
         return found
 
     @cached_property

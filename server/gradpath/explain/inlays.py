@@ -85,7 +85,14 @@ def _stores(index: Index, path: Path) -> Iterator[tuple[Span, Reach]]:
     fold = index.names.fold
     for place, site in sites.items():
         reaches = [Reach(fold(always), fold(ever) & ~fold(always)) for always, ever in passes[place].values()]
-        yield _whole_store(site), Reach.over(reaches)
+        found = Reach.over(reaches)
+        # Which layers of a network a stored graph covers is more than a hint should say.
+        always, ever = (_whole(index, bits) for bits in (found.always, found.sometimes))
+        yield _whole_store(site), Reach(always, ever & ~always)
+
+
+def _whole(index: Index, bits: int) -> int:
+    return sum(family.first.bits for family in index.names.among(bits))
 
 
 def _whole_store(site: Site) -> Span:

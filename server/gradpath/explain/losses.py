@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from math import inf
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
@@ -19,14 +20,13 @@ def passes_gradient(user: Node, edge: Edge) -> bool:
     return bool(edge.flows or (user.opaque and edge.node.opaque and user.op != "unknown"))
 
 
-def variable(node: Node) -> Code | None:
+def variable(node: Node, until: float = inf) -> Code | None:
     """The first name that a tensor has in the outermost function that names it."""
-    sites = [store.site for store in node.stores if store.site.frame.module.is_user_code]
+    sites = [store.site for store in node.stores if store.time <= until and store.site.frame.module.is_user_code]
     names = [site for site in sites if isinstance(site.node, ast.Name)]
     names = names or [site for site in sites if isinstance(site.node, ast.Attribute)]
     if not names:
         return None
-    # An in-place sum is one tensor under every name that it has had, and only the first says what it is.
     site = min(names, key=lambda each: each.frame.depth)
     return Code(site.text, site)
 
@@ -50,7 +50,7 @@ class Loss:
 
     def __init__(self, event: Backward) -> None:
         roots = [root.inputs[0].node if root.op == "scale" and len(root.inputs) == 1 else root for root in event.roots]
-        names = [variable(root) for root in roots]
+        names = [variable(root, event.time) for root in roots]
         self.is_named = bool(names) and None not in names and len(set(names)) == 1
         self.name: Code = names[0] if self.is_named and names[0] else _written(event)
         self._roots = roots

@@ -15,6 +15,7 @@ from gradpath.explain.index import Index, indexes
 from gradpath.explain.losses import passes_gradient
 from gradpath.explain.naming import Family, bits_of
 from gradpath.explain.picture import HOLDS, Picture
+from gradpath.explain.reach import FROM_DATA
 from gradpath.interpreter.frames import Site
 from gradpath.results import Finding, GradientMap, Severity, Span
 from gradpath.rules.story import holder_name
@@ -58,7 +59,9 @@ class _Survey:
         self._causes = {finding: self._syntax_in(finding.location) for finding in findings}
         self._marked = set().union(*self._causes.values())
         self._families = {leaf: f for f in index.names.families for each in f.networks for leaf in each.leaves}
+        self._walked: dict[str, set[tuple[Node, bool, bool]]] = {}
         self._optimized = bits_of(leaf for event in index.events(NewOptimizer) for leaf in event.leaves)
+        self._networks = {family: self._network(family) for family in index.names.families}
 
     def _syntax_in(self, span: Span) -> set[ast.AST]:
         source = positions.source_of(self._index, span.path)
@@ -74,8 +77,6 @@ class _Survey:
 
     def run(self) -> None:
         index = self._index
-        for family in index.names.families:
-            self._network(family)
         for event in index.events(Backward):
             self._loss(event)
         for stored in index.buffers.contents.values():
@@ -86,9 +87,9 @@ class _Survey:
                     self._walk(source, [_Way(node, None, marked)], store.site, self._marked, store.time)
         self._optimizers()
         for write, bits in objects.weight_copies(index):
-            target = self._network(self._families[write.leaf]) if write.leaf else None
+            target = self._networks[self._families[write.leaf]] if write.leaf else None
             for family in index.names.among(bits):
-                if target and (source_id := self._network(family)):
+                if target and (source_id := self._networks[family]):
                     self._picture.edge(source_id, target, "copy", "", write.site, self._is_marked(write.site))
 
     def _network(self, family: Family) -> str | None:
@@ -127,15 +128,16 @@ class _Survey:
         time: int,
         event: Backward | None = None,
     ) -> None:
-        seen = set()
+        seen = self._walked.setdefault(source, set())
         while pending:
             node, cut, marked = way = pending.pop()
             if (node, cut is None, marked) in seen:
                 continue
+            if node.leaf is not None and not (cut or event is None or node.leaf in event.reached):
+                continue
             seen.add((node, cut is None, marked))
             if node.leaf is not None:
-                target = self._network(self._families[node.leaf])
-                if target and (cut or event is None or node.leaf in event.reached):
+                if target := self._networks[self._families[node.leaf]]:
                     self._connect(source, target, way, site)
                 continue
             for edge in node.inputs if not (node.op == "unknown" and node.opaque) else ():
@@ -144,10 +146,10 @@ class _Survey:
                 flows = passes_gradient(node, edge) or not edge.node.reach
                 onward = _Way(edge.node, cut or (None if flows else node), marked or self._is_cause(edge.node, causes))
                 store = self._read_from(node, edge, time)
-                if store is None:
-                    pending.append(onward)
-                else:
+                if store is not None:
                     self._connect(source, self._buffer(store), onward, site, bool(edge.flows))
+                elif edge.node.reach or node.op not in FROM_DATA:
+                    pending.append(onward)
 
     def _connect(self, source: str, target: str, way: _Way, site: Site, attached: bool = True) -> None:
         if way.cut is None and attached:
@@ -176,7 +178,7 @@ class _Survey:
             name, marked = index.names.optimizer(event.optimizer, event.site), event.site.user().node in self._marked
             source = self._picture.node("optimizer", name.text, (name.site or event.site).span, marked)
             for family in index.names.among(bits_of(event.leaves)):
-                if target := self._network(family):
+                if target := self._networks[family]:
                     label = "" if isinstance(event, Step) else HOLDS
                     self._picture.edge(source, target, "update", label, event.site, marked)
 

@@ -104,19 +104,24 @@ def optimizer(index: Index, values: Sequence[Value]) -> list[Line]:
     return lines
 
 
+def _was_written(value: Value) -> bool:
+    return isinstance(value, Tensor) and bool(value.storage.writes)
+
+
 def contents(index: Index, values: Sequence[Value]) -> list[tuple[Node, Store]]:
     """What was stored in a container, or in those of an object that holds no network or optimizer."""
     inside = holdings.within(values, 2)
     if any(type(value) is Instance and value.structural for value in inside):
         return []
-    holders = [value for value in inside if type(value) in (List, Dict) or isinstance(value, Tensor)]
-    return [pair for holder in dict.fromkeys(map(identity, holders)) for pair in index.buffers.contents.get(holder, ())]
+    holders = dict.fromkeys(identity(value) for value in inside if type(value) in (List, Dict) or _was_written(value))
+    stored = (pair for holder in holders for pair in index.buffers.contents.get(holder, ()))
+    return [(node, store) for node, store in stored if node.leaf is None]
 
 
 def buffer(index: Index, stored: Sequence[tuple[Node, Store]]) -> list[Line]:
     kinds: dict[Code, list[Node]] = {}
     for node, store in stored:
-        name = variable(node) or quoted(outside_networks(node.site, store.site))
+        name = variable(node, store.time) or quoted(outside_networks(node.site, store.site))
         kinds.setdefault(Code(name.text, store.site.user()), []).append(node)
     attached = {name: nodes for name, nodes in kinds.items() if any(node.reach for node in nodes)}
     unseen = [name for name, nodes in kinds.items() if name not in attached and any(node.opaque for node in nodes)]
@@ -127,7 +132,7 @@ def buffer(index: Index, stored: Sequence[tuple[Node, Store]]) -> list[Line]:
         bits = 0
         for node in nodes:
             bits |= node.reach
-        always = all((node.reach and index.logic.implies(node.guard, node.attached)) or node.leaf for node in nodes)
+        always = all((node.reach and index.logic.implies(node.guard, node.attached)) for node in nodes)
         graph = say(" with the graph of ", listing(index.names.weights(bits)), "" if always else ", on some paths")
         lines.append(say("Gets ", listing(attached), graph, "."))
         onward = Onward(index, nodes)

@@ -61,6 +61,7 @@ def candidates(source: Source, line: int) -> list[Ancestry]:
     kinds = (ast.Name, ast.Attribute, ast.arg, *_COMPOUND)
     found = [each for each in on_line(source.tree, line) if isinstance(each[-1], kinds)]
     found = [each for each in found if getattr(each[-1], "lineno", 0) == line or isinstance(each[-1], ast.Call)]
+    found = [each for each in found if getattr(each[-1], "id", "") != "_"]
     return sorted(
         found,
         key=lambda each: (

@@ -16,6 +16,8 @@ from gradpath.explain.wording import MAX_LISTED, Line, listing, prose, quoted, s
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 
 WHERE_SEEN = " on the passes that can be seen"
+FROM_DATA = frozenset({"unknown", "tensor", "constant"})
+"""Behind these lies whatever the data came from, such as the action before an observation, which nobody asks about."""
 _MAX_CUT_SEARCH = 1_500
 
 
@@ -125,7 +127,7 @@ def cuts_behind(nodes: Iterable[Node]) -> dict[Line, int]:
                 if key not in places:
                     places[key] = cut_by(node, edge)
                 cuts[places[key]] = cuts.get(places[key], 0) | source.reach
-            elif source.influence and source not in seen:
+            elif source.influence and source not in seen and node.op not in FROM_DATA:
                 seen.add(source)
                 heapq.heappush(queue, (-source.time, id(source), source))
     return cuts

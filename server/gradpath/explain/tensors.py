@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from gradpath.autograd.events import Backward
@@ -12,16 +12,19 @@ from gradpath.autograd.graph import Node, Store, Tensor
 from gradpath.explain import holdings, reach, training
 from gradpath.explain.index import MAX_OBSERVATIONS, Index, Sighting
 from gradpath.explain.losses import variable
+from gradpath.explain.naming import origin
 from gradpath.explain.onward import Onward
 from gradpath.explain.reach import Reach
 from gradpath.explain.wording import Code, Line, called, listing, quoted, say
 from gradpath.interpreter.frames import Site
 from gradpath.interpreter.guards import ALWAYS, Guard
 from gradpath.interpreter.values import Instance, Unknown
+from gradpath.libraries import modules
 from gradpath.rules.story import BOOKKEEPING, holder_name, outside_networks
 
 _MAX_LOSSES = 3
 _MAX_CUTS = 2
+_MAX_SAVERS = 4
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.Call)
 
 
@@ -31,6 +34,15 @@ class _Pass(NamedTuple):
     tensors: list[Tensor]
     unseen: str
     """Why it may be a tensor that has no node."""
+
+
+class _Saving(NamedTuple):
+    saver: Node
+    backward: Backward
+    """The next that needs what was saved."""
+    is_past: bool
+    is_own: bool
+    """The tensor itself was saved, and not another view of its memory."""
 
 
 def _pass(index: Index, sighting: Sighting) -> _Pass:
@@ -69,10 +81,26 @@ def describe(index: Index, ancestry: Sequence[ast.AST]) -> list[Line]:
     passes = [found for each in sightings if (found := _pass(index, each)).arms or found.unseen]
     if not any(each.arms for each in passes):
         return []
-    lines = _Description(index, ancestry, passes).lines()
-    if len(sightings) >= MAX_OBSERVATIONS:
-        lines.append(say(f"This is from {len(sightings)} of its evaluations, and others may differ."))
+    is_sample = len(sightings) >= MAX_OBSERVATIONS
+    others = _other_passes(index, passes) if is_sample else []
+    lines = _Description(index, ancestry, passes, others).lines()
+    if is_sample and index.callers(sightings[0].site.frame) - {origin(each.site)[1:] for each in sightings}:
+        lines.append(say("This is from some of the calls that run it. Other callers may differ."))
     return lines
+
+
+def _other_passes(index: Index, passes: Sequence[_Pass]) -> list[Node]:
+    """Only so many evaluations are kept. The rest are taken to give what the same operations made."""
+    sampled = {node: None for each in passes for _, node in each.arms if node.leaf is None and node.op != "unknown"}
+
+    def kind(node: Node) -> tuple[object, ...]:
+        which = node.inputs[0].position if node.op == "output" else None
+        layer = node.detail if modules.is_module(node.detail) else None
+        return node.op, which, layer, origin(node.site), tuple(store.site.node for store in node.stores[:1])
+
+    kinds = set(map(kind, sampled))
+    made = (node for place in dict.fromkeys(node.site.node for node in sampled) for node in index.made_at[place])
+    return [node for node in made if node not in sampled and kind(node) in kinds]
 
 
 def _unknown(index: Index, values: Sequence[object]) -> list[Line]:
@@ -87,11 +115,14 @@ def _unknown(index: Index, values: Sequence[object]) -> list[Line]:
 
 
 class _Description:
-    def __init__(self, index: Index, ancestry: Sequence[ast.AST], passes: list[_Pass]) -> None:
+    def __init__(self, index: Index, ancestry: Sequence[ast.AST], passes: list[_Pass], others: list[Node]) -> None:
         self._index, self._ancestry, self._passes = index, ancestry, passes
         self._here = passes[0].sighting.site
         self._nodes = list(dict.fromkeys(node for each in passes for _, node in each.arms))
-        self._reach = Reach.over([self._reach_of(each) for each in passes])
+        self._starts = [state for node in (*self._nodes, *others) for state in index.states(node)]
+        known = {node.reach for node in self._nodes}
+        different = {index.names.fold(node.reach) for node in others if node.reach not in known}
+        self._reach = Reach.over([*map(self._reach_of, passes), *(Reach(bits, 0) for bits in different)])
 
     def _reach_of(self, one: _Pass) -> Reach:
         index, ever, anywhere = self._index, 0, 0
@@ -124,6 +155,7 @@ class _Description:
             say(", and" * bool(rank), " from ", listing(index.names.weights(bits)), " by ", cut)
             for rank, (cut, bits) in enumerate(reach.cuts_behind(self._nodes).items())
         ]
+        made = () if cuts and made and made[1] == cuts[0][-1] else made
         return [say("No graph: cut", *cuts[:_MAX_CUTS], ".", made) if cuts else say("No graph.", made)]
 
     def _made(self) -> Line:
@@ -149,7 +181,7 @@ class _Description:
 
     def _forward(self) -> list[Line]:
         index = self._index
-        onward = Onward(index, self._nodes)
+        onward = Onward(index, self._starts)
         doubt, is_leaf = onward.leaves_sight, all(node.leaf is not None for node in self._nodes)
         if any(each.unseen for each in self._passes):
             doubt = doubt or say("it is unknown on some passes")
@@ -158,9 +190,10 @@ class _Description:
             because = say(", because of ", cuts) if cuts else ()
             if doubt:
                 return [say("No gradient was seen to flow through it", because, ", but ", doubt, ".")]
-            return [
-                say("No gradient flows through it", because, ".", " Detaching it here loses nothing." * (not is_leaf))
-            ]
+            # A later write through it can carry gradient to the other views of its memory.
+            is_written = any(tensor.storage.writes and tensor.base for each in self._passes for tensor in each.tensors)
+            harmless = "" if is_leaf or is_written else " Detaching it here loses nothing."
+            return [say("No gradient flows through it", because, ".", harmless)]
         carrying = self._carrying(onward)
         through = training.trained(index, onward.backwards, onward.carried, "through it")
         return [carrying, *through[:1], () if is_leaf else self._detaching(onward, doubt)]
@@ -170,11 +203,13 @@ class _Description:
         losses: dict[Code, list[Backward]] = {}
         for event in onward.backwards:
             losses.setdefault(index.loss(event).name, []).append(event)
-        own = set(self._nodes)
+        if not self._reach.always | self._reach.sometimes:
+            return say("If it has one, it can carry the gradient of ", listing(losses), ".")
+        own = set(self._starts)
         if all(own.intersection(event.roots) for event in onward.backwards):
             return say("It is the loss of ", training.places(onward.backwards), ".")
         passes = [
-            (logic.both(logic.both(each.sighting.guard, guard), node.guard), [node])
+            (logic.both(logic.both(each.sighting.guard, guard), node.guard), index.states(node))
             for each in self._passes
             for guard, node in each.arms
             if node.reach or not self._reach.blind
@@ -197,7 +232,7 @@ class _Description:
 
     def _detaching(self, whole: Onward, doubt: Line) -> Line:
         index, first = self._index, self._this_use()
-        onward = Onward(index, self._nodes, first) if first else whole
+        onward = Onward(index, self._starts, first) if first else whole
         if not first and all(whole.starts.keys() & event.roots for event in whole.backwards):
             return ()
         start = "Detaching it here" if first or self._is_made_here() else "Detaching it for all of its uses"
@@ -211,7 +246,7 @@ class _Description:
         terms: list[Code] = []
         for event in onward.backwards:
             bits, loss, names = onward.carried(event), index.loss(event), onward.terms(event)
-            roots = event.roots if loss.name in names else [node for node, name in loss.terms.items() if name in names]
+            roots = event.roots if loss.name in names else [node for node in loss.terms if node in onward.flowing]
             carried, kept = carried | fold(bits), kept | fold(bits & onward.remaining(roots))
             useful |= bits & (index.ledger.used(event) | index.escaped)
             terms += names
@@ -269,30 +304,31 @@ class _Description:
         return say("Stored in ", listing(places, 3), ".") if places else ()
 
     def _saved(self) -> Line:
-        index = self._index
-        later: tuple[Node, Backward] | None = None
-        for each in self._passes:
-            now = each.sighting.time
-            for tensor in each.tensors if not any(node.leaf for _, node in each.arms) else ():
-                savers = index.savers.get(tensor.storage, [])
-                split = bisect_right(savers, now, key=lambda node: node.time)
-                for saver in (*reversed(savers[:split]), *savers[split:]):
-                    event = next(
-                        (e for e in index.walkers.get(saver, ()) if e.time > now and self._meets(each, e)), None
-                    )
-                    if event is not None and saver.time <= now:
-                        who = quoted(outside_networks(saver.site, self._here))
-                        breaks = say("Changing it in place here would break ", called(event.site), ".")
-                        return say(who, " saved it for backward. ", breaks)
-                    if event is not None and later is None:
-                        later = saver, event
-        if later is None:
+        """An operation that has saved it already matters more than one that will."""
+        savings = (saving for each in self._passes for saving in self._savings(each))
+        found = max(savings, key=lambda saving: (saving.is_past, saving.is_own), default=None)
+        if found is None:
             return ()
-        who = quoted(outside_networks(later[0].site, self._here))
-        return say(who, " saves it for backward, so it must not change in place before ", called(later[1].site), ".")
+        who, backward = quoted(outside_networks(found.saver.site, self._here)), called(found.backward.site)
+        what = "it" if found.is_own else "its memory"
+        if found.saver in self._nodes:
+            start = say("It is saved for backward")
+        else:
+            start = say(who, f" {'saved' if found.is_past else 'saves'} {what} for backward")
+        if found.is_past:
+            return say(start, ". Changing it in place here would break ", backward, ".")
+        return say(start, ", so it must not change in place before ", backward, ".")
 
-    def _meets(self, one: _Pass, event: Backward) -> bool:
-        return bool(self._index.logic.both(one.sighting.guard, event.guard))
+    def _savings(self, one: _Pass) -> Iterator[_Saving]:
+        index, now = self._index, one.sighting.time
+        for (_, node), tensor in zip(one.arms, one.tensors, strict=True):
+            savers = index.savers.get(tensor.storage, []) if node.leaf is None else []
+            split = bisect_right(savers, now, key=lambda saver: saver.time)
+            for saver in savers[max(0, split - _MAX_SAVERS) : split + _MAX_SAVERS]:
+                for event in index.walkers.get(saver, ()):
+                    if event.time > now and index.logic.both(one.sighting.guard, event.guard):
+                        yield _Saving(saver, event, saver.time <= now, any(each.node is node for each in saver.saved))
+                        break
 
 
 def _lasts(store: Store, node: Node) -> bool:
