@@ -13,6 +13,7 @@ from gradpath.libraries import (  # noqa: F401  Importing a module registers its
     copies,
     datasets,
     distributions,
+    frameworks,
     gradients,
     layers,
     operations,
