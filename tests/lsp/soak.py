@@ -37,8 +37,9 @@ class Typist:
         if not self.open_names():
             return
         name = self.random.choice(self.open_names())
+        careful = self.random.random() < 0.5
         for _ in range(self.random.randint(1, 12)):
-            self.type_in(name)
+            self.type_in(name, careful)
             self.edits += 1
             # The pauses land before, during and after an analysis.
             await asyncio.sleep(self.random.choice((0, 0, 0, 0.01, 0.04, 0.06)))
@@ -47,10 +48,11 @@ class Typist:
         if self.random.random() < 0.15 and (actions := await self.editor.actions(name)):
             self.editor.apply(self.random.choice(actions))
 
-    def type_in(self, name):
+    def type_in(self, name, careful):
+        """Make one edit. A careful one leaves the syntax whole."""
         editor, choose = self.editor, self.random
         text = editor.texts[editor.uri(name)]
-        start, roll = choose.randint(0, len(text)), choose.random()
+        start, roll = choose.randint(0, len(text)), choose.uniform(0, 0.5 if careful else 1)
         if roll < 0.2:
             # Without fresh starts every file would soon be rubble with nothing to find.
             editor.splice(name, 0, len(text), FILES.get(name) or choose.choice(PROGRAMS))
