@@ -16,6 +16,24 @@ from gradpath.rules.crashes import (
     stale_weights,
 )
 from gradpath.rules.recording import Diagnosis, Recording
+from gradpath.rules.silent import (
+    aliased_target,
+    attached_advantage,
+    attached_old_policy,
+    attached_target,
+    crossed_gradients,
+    cut_gradient,
+    discarded_gradients,
+    frozen_target,
+    graph_leak,
+    ineffective_clip,
+    needless_graph,
+    needless_retain_graph,
+    reparameterized_score,
+    stale_gradients,
+    untrained_parameters,
+)
+from gradpath.rules.silent.training import Training
 
 Rule = Callable[[Recording], Iterable[Diagnosis]]
 CRASH_RULES: tuple[Rule, ...] = (
@@ -29,6 +47,24 @@ CRASH_RULES: tuple[Rule, ...] = (
     graph_copied.check,
     inference_tensor.check,
 )
+SILENT_RULES: tuple[Callable[[Training], Iterable[Diagnosis]], ...] = (
+    cut_gradient.check,
+    untrained_parameters.check,
+    stale_gradients.check,
+    discarded_gradients.check,
+    attached_target.check,
+    attached_advantage.check,
+    attached_old_policy.check,
+    reparameterized_score.check,
+    crossed_gradients.check,
+    ineffective_clip.check,
+    aliased_target.check,
+    frozen_target.check,
+    graph_leak.check,
+    needless_graph.check,
+    needless_retain_graph.check,
+)
+"""Causes come before their consequences: a rule skips what an earlier one has explained."""
 
 
 def diagnose(recording: Recording) -> list[Diagnosis]:
@@ -36,4 +72,7 @@ def diagnose(recording: Recording) -> list[Diagnosis]:
     crashes = [diagnosis for rule in CRASH_RULES for diagnosis in rule(recording)]
     crashes.sort(key=lambda diagnosis: diagnosis.faults[0].time)
     recording.crashes = crashes
-    return crashes
+    if not recording.autograd.events:
+        return crashes
+    training = Training(recording)
+    return [*crashes, *(diagnosis for rule in SILENT_RULES for diagnosis in rule(training))]

@@ -1,0 +1,1 @@
+"""The rules for programs that run, and train wrongly or wastefully."""

@@ -1,0 +1,82 @@
+"""`ineffective-clip`: a clip is not between the backward that makes those gradients and the step that uses them.
+
+Evidence: `clip`; `backward` and `step`, between which it belongs (None if these weights never get a gradient);
+`kind`, one of `too early`, `too late` and `other network`.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from gradpath.autograd.events import Clip, GradientRead
+from gradpath.rules.recording import Diagnosis
+from gradpath.rules.silent.training import Training, bits_of, by_place, diagnosis, tell
+from gradpath.rules.story import Story, quote
+
+_NO_LIMIT = 1e6
+
+
+def check(training: Training) -> Iterator[Diagnosis]:
+    ledger, recording = training.ledger, training.recording
+    if not training.sees_every_backward or training.has_unseen("step") or not training.updates:
+        return
+    effective = {clip.site.node for clip in ledger.effective_clips}
+    blamed = sum({training.blamed[rule] for rule in ("untrained-parameters",)}) | training.blamed["cut-gradient"]
+    blamed |= training.blamed["discarded-gradients"]
+    for clips in by_place(training.events(Clip)):
+        clip, bits = clips[0], bits_of(clips[0].leaves)
+        if ledger.effective_clips.intersection(clips) or not bits or bits & (training.hidden | blamed):
+            continue
+        if bits & recording.autograd.escaped_reach or _only_reads(training, clips):
+            continue
+        if not bits & training.trained and (not recording.is_script or clip.site.node in effective):
+            continue
+        if training.happens(clip.guard, clip, clip):
+            yield from _explain(training, clip, bits)
+
+
+def _only_reads(training: Training, clips: list[Clip]) -> bool:
+    clip = clips[0]
+    if isinstance(clip.limit, (int, float)) and clip.limit >= _NO_LIMIT:
+        return True
+    if training.ledger.empty_clips.issuperset(clips):
+        return False
+    bits = bits_of(clip.leaves)
+    if not bits & training.trained and any(e.leaf and e.leaf.bit & bits for e in training.events(GradientRead)):
+        return True
+    statements = (node for node in ast.walk(clip.site.frame.source.tree) if isinstance(node, ast.Expr))
+    return not any(statement.value is clip.site.node for statement in statements)
+
+
+def _explain(training: Training, clip: Clip, bits: int) -> Iterator[Diagnosis]:
+    network = training.names(bits)
+    before = next((event for event in reversed(training.backwards) if event.time < clip.time), None)
+    after = next((event for event in training.backwards if event.time > clip.time), None)
+    stepped_since = before is not None and bool(training.updates_between(before.time, clip.time))
+    reaches_next = after is not None and training.trained_by(after) & bits
+    if before is not None and training.trained_by(before) & bits and stepped_since:
+        kind, backward = "too late", before
+    elif reaches_next and after is not None and not training.updates_between(clip.time, after.time):
+        kind, backward = "too early", after
+    else:
+        kind, backward = "other network", before
+    use = training.use_of(backward, -1) if backward is not None else None
+    story = Story()
+    if backward is not None:
+        tell(story, backward, f"computes the gradients of {training.names(bits_of(backward.reached))}")
+    if use is not None:
+        tell(story, use.event, "applies them unclipped")
+    tell(story, clip, f"clips the gradients of {network}, which no step goes on to use")
+    cause = {
+        "too early": f"runs before the backward that computes the gradients of {network}",
+        "too late": f"runs after the step has applied the gradients of {network}",
+        "other network": f"clips {network}, but no step uses the gradients that are there at that moment",
+    }[kind]
+    message = (
+        f"{quote(clip.site)} {cause}, so the update is not clipped. Clip the weights that are about to step, between "
+        "their `backward()` and their `step()`."
+    )
+    yield from diagnosis(
+        "ineffective-clip", clip.site, message, story, clip=clip, backward=backward, step=use and use.event, kind=kind
+    )

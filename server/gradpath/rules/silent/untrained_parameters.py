@@ -1,0 +1,175 @@
+"""`untrained-parameters`: parameters get gradients, and nothing updates them.
+
+Evidence: `backward`; `leaves`; `kind`, one of `plain container`, `never steps` and `no optimizer`; `container`, the
+`List` or `Dict` that hides the layers from `parameters()`, or None; `optimizer`, the `NewOptimizer` event of the one
+that never steps, or of the one that steps after this backward, or None; `step`, the step after it, or None.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradpath.autograd.events import Backward, GradientRead, NewOptimizer, Step, Write
+from gradpath.autograd.graph import Leaf
+from gradpath.interpreter.values import Dict, Instance, List, Value
+from gradpath.libraries import modules
+from gradpath.rules.recording import Diagnosis
+from gradpath.rules.silent import algebra
+from gradpath.rules.silent.ledger import origins
+from gradpath.rules.silent.training import Training, bits_of, diagnosis, outermost_call, tell
+from gradpath.rules.story import Story, code, name_of, quote
+
+_Container = List | Dict
+
+
+def check(training: Training) -> Iterator[Diagnosis]:
+    if not training.recording.is_complete or not training.events(NewOptimizer):
+        return
+    if not training.recording.is_script and (training.has_unseen("step") or not training.events(Step)):
+        return
+    read = bits_of(event.leaf for event in training.events(GradientRead) if event.leaf)
+    idle = training.reached & ~(training.stepped | training.rewritten | training.hidden | read)
+    told = set()
+    for events in training.passes if idle else ():
+        backward = events[0]
+        bits = bits_of(backward.reached) & idle & ~backward.doubtful
+        if not bits or backward.site.node in training.explained["cut-gradient"]:
+            continue
+        leaves = _meant_to_learn(training, events, bits)
+        if leaves and training.happens(backward.guard, backward, backward):
+            idle &= ~bits_of(leaves)
+            training.blamed["untrained-parameters"] |= bits_of(leaves)
+            for container, group in _by_cause(training, leaves).items():
+                for found in _explain(training, backward, group, container):
+                    if found.finding.location not in told:
+                        told.add(found.finding.location)
+                        yield found
+
+
+def _meant_to_learn(training: Training, events: list[Backward], bits: int) -> list[Leaf]:
+    backward = events[0]
+    if len(events) < 2 and not training.updates_between(backward.time, float("inf")):
+        return []
+    if bits_of(backward.reached) & training.stepped:
+        bits &= ~(_fixed(training, bits) | _targets(training, backward))
+    elif bits & _fixed(training, bits) and training.trained:
+        bits &= ~_fixed(training, bits) | bits_of(leaf for leaf in training.leaves if leaf.copy_of)
+    callers = {outermost_call(event.site) for event in training.events(NewOptimizer)}
+    return [
+        leaf
+        for leaf in backward.reached
+        if leaf.bit & bits
+        and (leaf.is_parameter or _is_kept(training, events, leaf))
+        and (training.recording.is_script or outermost_call(leaf.node.site) in callers)
+    ]
+
+
+def _fixed(training: Training, bits: int) -> int:
+    """Copies of other networks, and networks that are loaded or put in evaluation mode."""
+    fixed = 0
+    for write in training.events(Write):
+        if write.leaf is not None and write.leaf.bit & bits:
+            is_copy = any(node.leaf not in (None, write.leaf) for node in origins(write.sources))
+            fixed |= write.leaf.bit if is_copy or write.op == "load_state_dict" else 0
+    for leaf in training.leaves:
+        mode = training.recording.vm.read(leaf.owner.attrs.get("training")) if type(leaf.owner) is Instance else None
+        if leaf.copy_of is not None or mode is False:
+            fixed |= leaf.bit
+    return fixed
+
+
+def _targets(training: Training, backward: Backward) -> int:
+    """The leaves that only give what a trained network is fitted to."""
+    bits = 0
+    for regression in algebra.regressions(backward.nodes):
+        sides = [sum({node.reach for node in side[:1]}) for side in (regression.left, regression.right)]
+        for side, other in (sides, sides[::-1]):
+            if other & training.trained_by(backward) and not side & training.trained_by(backward):
+                bits |= side
+    return bits
+
+
+def _is_kept(training: Training, events: list[Backward], leaf: Leaf) -> bool:
+    """Whether a plain leaf is used across updates, and is not just the input of a network."""
+    times = [event.time for event in events if leaf in event.reached]
+    if len(times) < 2 or (training.updates and not training.updates_between(times[0], times[-1])):
+        return False
+    is_input = any(algebra.is_layer(node) and leaf.node in algebra.operand(node, 0) for node in events[0].nodes)
+    return leaf.owner is not None or not is_input
+
+
+def _by_cause(training: Training, leaves: list[Leaf]) -> dict[object, list[Leaf]]:
+    vm = training.recording.vm
+    containers: dict[Value, _Container] = {}
+
+    def note(value: Value, container: _Container, depth: int) -> None:
+        for inner in vm.contents(value) if depth else ():
+            if modules.is_module(inner):
+                containers.update(dict.fromkeys((leaf for _, leaf in modules.leaves(vm, inner)), container))
+            elif type(inner) in (List, Dict):
+                note(inner, container, depth - 1)
+            elif getattr(getattr(inner, "node", None), "leaf", None):
+                containers[inner.node.leaf] = container
+
+    for module in filter(modules.is_module, vm.structures):
+        for value in map(vm.read, module.attrs.values()):
+            if type(value) in (List, Dict):
+                note(value, value, 2)
+    groups: dict[object, list[Leaf]] = {}
+    for leaf in leaves:
+        optimizers = training.networks.optimizers[leaf]
+        groups.setdefault(optimizers[0] if optimizers else containers.get(leaf), []).append(leaf)
+    return groups
+
+
+def _explain(training: Training, backward: Backward, leaves: list[Leaf], cause: object) -> Iterator[Diagnosis]:
+    networks = training.networks.among(bits_of(leaves))
+    names, site = training.names(bits_of(leaves)), networks[0].site
+    following = training.updates_between(backward.time, float("inf"))
+    step = next((event for event in following if isinstance(event, Step)), None)
+    container = cause if isinstance(cause, (List, Dict)) else None
+    is_idle = cause is not None and container is None
+    wanted = cause if is_idle else step and step.optimizer
+    made = next((event for event in training.events(NewOptimizer) if event.optimizer is wanted), None)
+    story = Story()
+    for network in networks[:3]:
+        story.add(network.leaves[0].node.time, network.site, f"{quote(network.site)} makes the weights")
+    if is_idle and made is not None:
+        kind, site, optimizer = "never steps", made.site, code(name_of(made.optimizer, "the optimizer"))
+        tell(story, made, "is given them, and never steps")
+        message = (
+            f"{quote(backward.site)} computes gradients for {names}, but `step()` is never called on {optimizer}, so "
+            "the weights keep their starting values. Step it after the backward."
+        )
+    elif container is not None:
+        kind, site = "plain container", container.names[0] if container.names else site
+        plain, registered = ("dict", "Dict") if type(container) is Dict else ("list", "List")
+        registered = f"nn.{'Module' if networks[0].module else 'Parameter'}{registered}"
+        story.add(leaves[0].node.time + 0.5, site, f"{quote(site)} is a plain {plain}, which `parameters()` ignores")
+        message = (
+            f"{quote(site)} is a plain Python {plain}, so `parameters()` leaves out the weights in it. They get "
+            f"gradients, and no optimizer updates them. Use `{registered}`."
+        )
+    else:
+        kind = "no optimizer"
+        message = (
+            f"{quote(backward.site)} computes gradients for {names}, but no optimizer was given these very weights, so "
+            "they keep their starting values. Give them to an optimizer once they are made, or freeze them."
+        )
+    if made is not None and not is_idle:
+        tell(story, made, "is not given them")
+    tell(story, backward, "computes their gradients")
+    if step is not None:
+        tell(story, step, "updates other weights only")
+    yield from diagnosis(
+        "untrained-parameters",
+        site,
+        message,
+        story,
+        backward=backward,
+        leaves=leaves,
+        kind=kind,
+        container=container,
+        optimizer=made,
+        step=step,
+    )
