@@ -1,0 +1,1 @@
+"""Hovers, inlay hints and the gradient map."""
