@@ -53,7 +53,7 @@ def _analyse(options, tally, seeds):
         for seed in seeds:
             files = fuzzed(seed, options.programs)
             features = not options.check_only and seed % _FEATURES_EVERY == 0
-            tally.add(seed, files, watched.faults_in(files, features=features))
+            tally.add(seed, files, watched.check(files, features=features))
         return watched.slowest
 
 

@@ -1,6 +1,7 @@
 """Inputs that would take a real run, or a naive analyser, hours or all the memory."""
 
 import random
+import re
 from pathlib import Path
 
 from gradpath.syntax import MAX_DEPTH
@@ -74,6 +75,10 @@ _SNIPPETS = {
     "30 MB file": lambda: "y = x + 1\n" * 3_000_000,
 }
 NAMES = (*_SNIPPETS, "binary data", "symlink loop")
+# The others must be analysed to their end.
+MAY_BE_REFUSED = frozenset(
+    name for name in NAMES if re.search("recursion|fan of|19 nested|,000 .*(branches|updates)|30 MB|binary", name)
+)
 
 
 def write(name: str, root: Path) -> Path:

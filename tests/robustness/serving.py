@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import sys
 import tempfile
 import traceback
 from contextlib import suppress
@@ -10,6 +11,12 @@ from pathlib import Path
 from tests.lsp.editor import SERVER, Editor, make_client
 from tests.robustness.watched import Fault
 
+_LOG_TO_FILE = """\
+import os, sys
+log = open(sys.argv[1], "a")
+os.dup2(log.fileno(), 2)
+os.execv(sys.argv[2], sys.argv[2:])
+"""
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -18,20 +25,14 @@ class Served:
 
     async def start(self, root):
         self._client = make_client()
-        await self._client.start_io(*SERVER)
-        self._log = []
-        self._reading = asyncio.create_task(self._read_log())
+        self._log = root / "server.log"
+        await self._client.start_io(sys.executable, "-c", _LOG_TO_FILE, str(self._log), *SERVER)
         self.editor = Editor(self._client, root)
         await self.editor.start("visual-studio-code", {"environment": str(root)})
-
-    async def _read_log(self):
-        while chunk := await self._client._server.stderr.read(1 << 16):
-            self._log.append(chunk.decode(errors="replace"))
 
     async def stop(self):
         with suppress(ProcessLookupError):
             self._client._server.kill()
-        await self._reading
         await self._client.stop()
 
     async def faults_in(self, files):
@@ -45,6 +46,7 @@ class Served:
                 editor.open(name, text)
         for uri in editor.texts.keys() - set(map(editor.uri, files)):
             editor.close(uri)
+        raised = ""
         try:
             for name, text in files.items():
                 await editor.diagnostics(name)
@@ -53,10 +55,9 @@ class Served:
         except asyncio.TimeoutError:
             return [Fault("hang", "The server did not answer.")]
         except Exception:
-            self._log.append(traceback.format_exc())
-        logged = "".join([*self._log, *(message.message for message in self._client.log_messages)])
-        self._log.clear()
-        self._client.log_messages.clear()
+            raised = traceback.format_exc()
+        logged = self._log.read_text(errors="replace") + raised
+        self._log.write_text("")
         return [Fault("crash", part) for part in logged.split("Traceback (most recent call last):")[1:]]
 
 

@@ -83,7 +83,8 @@ class Watched:
         self._stop()
         self._folder.cleanup()
 
-    def faults_in(self, files, **options):
+    def check(self, files, **options):
+        """What the check returns, or the fault that kept it from returning."""
         if self._process is None:
             self._start()
         started = time.perf_counter()

@@ -15,7 +15,7 @@ from gradpath.libraries import gradients, optimizers
 from gradpath.libraries.registry import Function, alias, define_class, nothing
 
 FABRIC = "lightning.fabric.Fabric"
-_FIRST_PROCESS = {"is_main_process": True, "is_local_main_process": True, "is_global_zero": True}
+_FIRST_PROCESS: dict[str, Value] = {"is_main_process": True, "is_local_main_process": True, "is_global_zero": True}
 
 
 def without_receiver(run: Function) -> Function:
