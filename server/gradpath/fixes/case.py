@@ -41,7 +41,7 @@ class Candidate:
     is_whole: bool = False
     """If it uncovers another error it is the wrong repair, and not the first part of a right one."""
     keeps_readers_of: tuple[Node, ...] = ()
-    """It is safe only if whatever read the result of these operations still does."""
+    """It is offered only if whatever read the result of these operations still does."""
 
 
 class Sighting(NamedTuple):

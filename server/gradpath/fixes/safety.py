@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from gradpath.analysis import Entry
-from gradpath.autograd.graph import Node
 from gradpath.fixes.case import Candidate, Case
 from gradpath.fixes.code import FUNCTIONS, code_of
 from gradpath.fixes.trial import Trial
@@ -38,13 +37,7 @@ def is_safe(trial: Trial, steps: Sequence[tuple[Case, Candidate]], entries: Sequ
         if any(_is_edited(trial, finding.location) for finding in lost):
             return False
         recordings.append(before.recording)
-    case, candidate = steps[0]
-    after_fix = trial.runs(entries[0])[1].recording
-    if any(later.keeps_readers_of for _, later in steps[1:]) or after_fix is None:
-        return False
-    if candidate.keeps_readers_of and not _keeps_readers(trial, case, candidate.keeps_readers_of, after_fix):
-        return False
-    return not any(each.needs_callers for _, each in steps) or _callers_are_known(trial, case, recordings)
+    return not any(each.needs_callers for _, each in steps) or _callers_are_known(trial, steps[0][0], recordings)
 
 
 def _is_edited(trial: Trial, span: Span) -> bool:
@@ -84,24 +77,3 @@ def _mentions_followed(
             if isinstance(scope, FUNCTIONS) and (scope.name, scope.lineno) not in followed:
                 return False
     return True
-
-
-def _readers(recording: Recording, results: Collection[Node]) -> set[tuple[Path, int]]:
-    """The lines that use any of some values."""
-    sites = [node.site for node in recording.autograd.nodes if any(edge.node in results for edge in node.inputs)]
-    for seen in (recording.vm.observed or {}).values():
-        sites += [site for site, _, nodes, *_ in seen if any(node in results for node in nodes)]
-    return {(span.path, span.line) for span in (site.user().span for site in sites)}
-
-
-def _keeps_readers(trial: Trial, case: Case, writes: Collection[Node], after: Recording) -> bool:
-    """After a write is made out of place, no alias is left reading the old values."""
-    spans = {node.site.user().span for node in writes}
-    results = {node for node in after.autograd.nodes if any(trial.is_at(span, node.site.user().span) for span in spans)}
-    still = _readers(after, results)
-    return all(
-        any((path, new) in still for new in trial.differences[path].lines_after(line))
-        if path in trial.differences
-        else (path, line) in still
-        for path, line in _readers(case.recording, set(writes))
-    )

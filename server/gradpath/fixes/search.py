@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gradpath import catalogue
 from gradpath.analysis import Analyser, Entry
-from gradpath.fixes import retaining, safety
+from gradpath.fixes import readers, retaining, safety
 from gradpath.fixes.builders import BUILDERS
 from gradpath.fixes.case import Candidate, Case
 from gradpath.fixes.statements import Unsuitable
@@ -108,14 +108,24 @@ class Search:
 
     def _trial(self, start: Trial, entry: Entry, steps: _Steps) -> Trial | None:
         """The program after the last step, if it is allowed, parses and still learns."""
+        if self._cancelled is not None and self._cancelled():
+            raise Cancelled
         try:
             trial = start.edited(steps[-1][1].edits())
         except Unsuitable:
             return None
         key = tuple(sorted(trial.texts.items()))
         if key not in self._tried and len(self._tried) < MAX_TRIALS and self._may_edit(trial):
-            self._tried[key] = trial if trial.is_readable() and self._keeps_learning(trial, entry, steps) else None
+            passes = trial.is_readable() and self._keeps_learning(trial, entry, steps)
+            self._tried[key] = trial if passes and self._keeps_readers(start, trial, entry, *steps[-1]) else None
         return self._tried.get(key)
+
+    def _keeps_readers(self, start: Trial, trial: Trial, entry: Entry, case: Case, candidate: Candidate) -> bool:
+        after = trial.runs(entry)[1].recording
+        if not candidate.keeps_readers_of or after is None:
+            return True
+        edit = Trial(start.analyser, trial.texts, self._cancelled)
+        return readers.keeps_readers(edit, candidate.keeps_readers_of, case.recording, after)
 
     def _pursue(self, start: Trial, entry: Entry, steps: _Steps, most: int) -> tuple[Trial, _Steps] | None:
         """Apply the last step and, if that uncovers another cause of the same trouble, mend that too."""

@@ -130,7 +130,13 @@ class Slice:
             if name in _PURE_BUILTINS or name in _GROWING:
                 continue
             kinds = self._case.kinds(call)
-            if not kinds or not kinds <= {Tensor, Array, List} or call in self._callers or "rand" in name or "sample" in name:
+            if (
+                not kinds
+                or not kinds <= {Tensor, Array, List}
+                or call in self._callers
+                or "rand" in name
+                or "sample" in name
+            ):
                 return False
         return True
 

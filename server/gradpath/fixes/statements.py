@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from gradpath.fixes.code import Code
 from gradpath.results import Edit, Span
@@ -135,20 +136,27 @@ def shifted(code: Code, statements: Sequence[ast.stmt], indent: str) -> Edit:
 
 def removed(code: Code, statements: Iterable[ast.stmt]) -> list[Edit]:
     """Take statements out. Comments on lines of their own stay, and a block that would be empty keeps a `pass`."""
-    gone = list(statements)
-    edits = []
+    gone = sorted(statements, key=lambda statement: statement.lineno)
+    runs: list[list[ast.stmt]] = []
     for statement in gone:
         indentation(code, statement)
-        first, last, block = first_line(statement), last_line(statement), code.block(statement)
-        if statement is block[0] and all(each in gone for each in block):
-            edits.append(rewritten(code, [statement], ["pass"]))
-        elif last < len(code.source.lines) and not _ends_cell(code, last):
-            edits.append(Edit(Span(code.source.path, first, 1, last + 1, 1), ""))
+        if runs and first_line(statement) == last_line(runs[-1][-1]) + 1 and statement in code.block(runs[-1][0]):
+            runs[-1].append(statement)
         else:
-            above = _lines_span(code, first - 1, last)
-            start = len(code.source.lines[first - 2]) + 1
-            edits.append(Edit(Span(above.path, above.line, start, above.end_line, above.end_column), ""))
-    return edits
+            runs.append([statement])
+    return [_removal(code, run, gone) for run in runs]
+
+
+def _removal(code: Code, run: list[ast.stmt], gone: list[ast.stmt]) -> Edit:
+    first, last, block = first_line(run[0]), last_line(run[-1]), code.block(run[0])
+    if run[0] is block[0] and all(each in gone for each in block):
+        return rewritten(code, run, ["pass"])
+    if last < len(code.source.lines) and not _ends_cell(code, last):
+        return Edit(Span(code.source.path, first, 1, last + 1, 1), "")
+    # The last line of a file or cell has no line end of its own, so the one before it goes.
+    lines = _lines_span(code, first, last)
+    starts_cell = bool(code.source.cells) and code.source.locate(first)[1] == 1
+    return Edit(lines if starts_cell else replace(lines, line=first - 1, column=len(code.source.lines[first - 2]) + 1), "")
 
 
 def _ends_cell(code: Code, line: int) -> bool:

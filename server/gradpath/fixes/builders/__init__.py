@@ -14,6 +14,7 @@ _BETWEEN_UPDATES = (boundaries.reset_total, boundaries.empty_rollout, boundaries
 BUILDERS: dict[str, tuple[Builder, ...]] = {
     "freed-graph": (
         detaching.old_data,
+        detaching.unused_by_first,
         *_BETWEEN_UPDATES,
         reordering.merge_backwards,
         reordering.retain,

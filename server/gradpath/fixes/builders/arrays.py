@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
+from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Tensor
 from gradpath.fixes import expressions, imports
 from gradpath.fixes.builders import cuts
@@ -103,8 +104,10 @@ def detach_for_numpy(case: Case) -> Iterator[Candidate]:
         if place_kind is Place.STORED:
             number = cuts.is_number(case, sighting)
             title = f"Store {quote(sighting.site)} " + ("as a number, with `.item()`" if number else "detached")
-            # That no loss will use the stored values is an absence.
-            yield Candidate(title, partial(cuts.detach, sighting.site, ".item()" if number else ".detach()"), "store")
+            # That no loss will use the stored values is an absence, unless they are losses that have been used.
+            spent = any(node in each.roots and not each.retains for each in case.events(Backward))
+            edits = partial(cuts.detach, sighting.site, ".item()" if number else ".detach()")
+            yield Candidate(title, edits, "store", spent and number and cuts.is_unescaped(case, node))
     for each in given:
         lists = case.values(each)
         if case.kinds(each) == {List} and all(_holds_tensors(case, value) for value in lists):

@@ -38,33 +38,32 @@ def empty_rollout(case: Case) -> Iterator[Candidate]:
     timeline = Timeline(case)
     for site in user_frames(case.fault.site):
         name = name_at(case, site, holder)
-        if name:
-            code = code_at(site)
-            names = list(dict.fromkeys((name, *_companions(case, site, holder))))
+        companions = [name_at(case, site, each) for each in _companions(case, site, holder)]
+        if name and all(companions):
+            names = list(dict.fromkeys((name, *companions)))
             anchor = end_of_update(timeline, site, names, [store.site])
             lines = [f"{each}.clear()" for each in names]
             title = f"Empty {listing(names)} after the update"
-            yield Candidate(title, partial(_added_after, code, anchor, lines), "empty")
+            yield Candidate(title, partial(_added_after, code_at(site), anchor, lines), "empty")
 
 
-def _companions(case: Case, update: Site, holder: List) -> Iterator[str]:
+def _companions(case: Case, update: Site, holder: List) -> list[List]:
     """The other lists that grow in step with `holder` and that the loss is built from. They must stay in step."""
-    code = code_at(update)
-    callees = {each.node for each in case.fault.site.stack()}
+    crossing: Crossing = case.evidence["crossing"]
+    builders = {activation(node.site.frame) for node in crossing.fresh} - {activation(update.frame)}
+    found = {}
     for site, value in case.sites():
-        if type(value) is not List or value is holder or value.emptied or value.kind != holder.kind:
+        if type(value) is not List or value is holder or value.emptied or not is_read(site.node):
             continue
-        if len(value.entries) != len(holder.entries) or not is_read(site.node) or value.time > case.fault.node.time:  # type: ignore[union-attr]
+        if value.kind == "tuple" or len(value.entries) != len(holder.entries) or value.time > crossing.node.time:
             continue
-        parent = code_at(site).parent(site.node)
-        if getattr(parent, "attr", "") in ("append", "extend"):
-            continue
-        inside = activation(site.frame) is activation(update.frame)
-        before_backward = inside and code.source.span(site.node).line <= update.span.end_line
-        if (before_backward or site.frame.caller is not None and site.frame.caller.node in callees) and (
-            name := name_at(case, update, value)
+        if getattr(code_at(site).parent(site.node), "attr", "") not in ("append", "extend") and any(
+            activation(each.frame) in builders
+            or (activation(each.frame) is activation(update.frame) and each.span.line <= update.span.end_line)
+            for each in site.stack()
         ):
-            yield name
+            found[value] = None
+    return list(found)
 
 
 def reset_total(case: Case) -> Iterator[Candidate]:

@@ -96,6 +96,20 @@ def old_data(case: Case) -> Iterator[Candidate]:
     yield from (candidate for _, candidate in sorted(found, key=lambda pair: pair[0]))
 
 
+def unused_by_first(case: Case) -> Iterator[Candidate]:
+    """Detach a shared value in the loss that frees its graph, if that loss does not train through it."""
+    crossing: Crossing = case.evidence["crossing"]
+    first = crossing.culprit
+    if not isinstance(first, Backward) or first.site.node is case.fault.site.node and case.evidence["kind"] != "shared":
+        return
+    trained, walked = case.learning.trained_at(first), set(first.nodes)
+    for node in [each for each in crossing.old if each in walked and not each.reach & trained][:2]:
+        users = [each for each in first.nodes if any(edge.node is node for edge in roles.flowing(each))]
+        for place, sighting in cuts.places(case, node, users):
+            if place is Place.USED:
+                yield Candidate(cuts.detach_title(place, sighting.site), partial(cuts.detach, sighting.site), "detach")
+
+
 def old_inputs(case: Case) -> Iterator[Candidate]:
     """Detach an older weight, target or replayed input, although it leads to parameters that the loss trains."""
     crossing: Crossing = case.evidence["crossing"]

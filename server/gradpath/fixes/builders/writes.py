@@ -38,20 +38,19 @@ def out_of_place(case: Case) -> Iterator[Candidate]:
     site = write.site.user()
     results = tuple(node for node in case.recording.autograd.nodes if node.site.node is write.site.node)
     # Reads through a view, a detached alias or an array do not show as reads of the write's result.
-    sharing = {
-        each.tensor for each in case.sightings if saved.storage in (t.storage for _, t in each.tensor.variants())
-    }
-    alone = len(sharing) == 1 and not any(tensor.base or tensor.arms for tensor in sharing)
-    alone = (
-        alone and not any(node.escaped for node in (saved.node, *results)) and not _has_array_alias(case, saved.node)
-    )
+    sharing = {real for each in case.sightings for _, real in each.tensor.variants() if real.storage is saved.storage}
+    if len(sharing) > 1 or any(tensor.base for tensor in sharing) or _has_array_alias(case, saved.node):
+        return
+    alone = not any(node.escaped for node in (saved.node, *results))
     for title, edits in rewrites(case, site, results):
         yield Candidate(title, edits, "out of place", alone, keeps_readers_of=results)
 
 
 def _has_array_alias(case: Case, node: Node) -> bool:
     calls = (code_at(each.site).parent(each.site.node) for each in case.sightings_of(node))
-    return node.op == "tensor" or any(getattr(call, "attr", "") == "numpy" for call in calls)
+    return node.site.text.rpartition("(")[0].endswith(("from_numpy", "as_tensor")) or any(
+        getattr(call, "attr", "") == "numpy" for call in calls
+    )
 
 
 def rewrites(case: Case, site: Site, results: tuple[Node, ...]) -> Iterator[_Rewrite]:
@@ -65,11 +64,15 @@ def rewrites(case: Case, site: Site, results: tuple[Node, ...]) -> Iterator[_Rew
             yield f"Replace {quote(Site(statement, site.frame))} with a new tensor", partial(_expanded, code, statement)
             return
         node = statement.target
-    flagged = [site, *(each.detail.site for each in results if getattr(each.detail, "site", None))]
-    for each in dict.fromkeys(flagged):
-        if isinstance(each.node, ast.Call) and keyword(each.node, "inplace") and each.frame.module.is_user_code:
-            yield f"Drop `inplace` from {quote(each)}", partial(_without_flag, code_at(each), each.node)
-            return
+    names = {each.op for each in results}
+    layers = [each for each in case.recording.vm.structures if each.cls.name.rpartition(".")[2] in names]
+    made = (layer.site for layer in layers if layer.site and layer.attrs.get("inplace") is True)
+    flagged = {each.node: each for each in (site, *made) if each.frame.module.is_user_code}
+    dropped = [(each, call) for call, each in flagged.items() if isinstance(call, ast.Call) and _has_flag(call)]
+    for each, call in dropped:
+        yield f"Make {quote(each)} work out of place", partial(_without_flag, code_at(each), call)
+    if dropped:
+        return
     call = method_call(node)
     if call and isinstance(node, ast.Call) and call[1].endswith("_"):
         plain = call[1][:-1]
@@ -116,8 +119,14 @@ def _expanded(code: Code, statement: ast.AugAssign) -> list[Edit]:
     return [expressions.replace(code, statement, f"{name} = {name} {symbol} {right}")]
 
 
+def _has_flag(call: ast.Call) -> bool:
+    return bool(keyword(call, "inplace") or (call.args and getattr(call.args[-1], "value", None) is True))
+
+
 def _without_flag(code: Code, call: ast.Call) -> list[Edit]:
-    return [expressions.with_keywords(code, call, inplace=None)]
+    if keyword(call, "inplace"):
+        return [expressions.with_keywords(code, call, inplace=None)]
+    return [expressions.replace(code, call.args[-1], "False")]
 
 
 def _plain_method(code: Code, call: ast.Call, name: str, assign: bool) -> list[Edit]:

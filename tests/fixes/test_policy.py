@@ -1,0 +1,210 @@
+"""When a fix is safe, which files it may touch, and what settings and faults do to it."""
+
+import pytest
+
+from gradpath.fixes import search
+from gradpath.fixes.builders import BUILDERS
+from gradpath.fixes.case import Candidate
+from gradpath.results import Applicability, Cancelled, Edit
+from gradpath.syntax import apply_edits
+from tests.fixes.support import PRELUDE, fix_all, offers
+from tests.support import oracle
+from tests.support.analyse import analyse, open_project
+from tests.support.programs import write
+
+AGENT = """\
+import torch
+def collect(policy, state):
+    dist = torch.distributions.Categorical(logits=policy(state))
+    action = dist.sample()
+    return action, dist.log_prob(action)
+"""
+TRAIN = f"""{PRELUDE}\
+from agent import collect
+policy = mlp()
+opt = sgd(policy)
+state = torch.randn(3, 4)
+action, old = collect(policy, state)
+for epoch in range(3):
+    ratio = (Categorical(logits=policy(state)).log_prob(action) - old).exp()
+    opt.zero_grad()
+    ratio.mean().backward(retain_graph=True)
+    opt.step()
+"""
+REINFORCE = f"""{PRELUDE}\
+from agent import collect
+policy = mlp()
+opt = sgd(policy)
+for _ in range(2):
+    opt.zero_grad()
+    collect(policy, torch.randn(4))[1].backward()
+    opt.step()
+"""
+PPO = {"main.py": TRAIN, "agent.py": AGENT}
+
+
+def safe_titles(files):
+    return [fix.title for _, fixes in offers(files) for fix, _ in fixes if fix.applicability is Applicability.SAFE]
+
+
+def test_one_fix_edits_two_files():
+    fixed, applied = fix_all(PPO, unsafe=False)
+    assert len(applied) == 1
+    assert "dist.log_prob(action).detach()" in fixed["agent.py"]
+    assert "retain_graph" not in fixed["main.py"]
+    assert not oracle.run(fixed, fork=False).error
+
+
+def test_a_fix_respects_another_script_that_trains_through_the_value():
+    fixed, applied = fix_all(PPO | {"reinforce.py": REINFORCE}, unsafe=True)
+    assert applied
+    assert fixed["agent.py"] == AGENT
+    assert not oracle.run(fixed, fork=False).error
+
+
+def test_a_caller_that_was_not_followed_keeps_the_fix_out_of_the_shared_function():
+    files = PPO | {"agent.py": f"{AGENT}def score(policy, state):\n    return -collect(policy, state)[1]\n"}
+    fixed, applied = fix_all(files, unsafe=False)
+    assert applied
+    assert fixed["agent.py"] == files["agent.py"]
+
+
+def test_nothing_is_safe_once_the_value_has_escaped():
+    files = PPO | {"main.py": TRAIN.replace("for epoch", "import plugin\nplugin.consume(old)\nfor epoch")}
+    assert offers(files)[0][1]
+    assert safe_titles(files) == []
+
+
+def test_only_the_given_files_are_edited(tmp_path):
+    write(tmp_path, PPO)
+    fixed = open_project(tmp_path).fix_all([tmp_path / "main.py"])
+    assert list(fixed.after) == [tmp_path / "main.py"]
+    assert analyse(PPO | {"main.py": fixed.after[tmp_path / "main.py"]}).problems == []
+
+
+def test_a_file_with_a_syntax_error_is_left_alone():
+    text = "import torch\nw = torch.ones(1, requires_grad=True)\nw.numpy()\n"
+    assert fix_all(text, unsafe=False)[1]
+    assert fix_all(f"{text}def broken(:\n", unsafe=True)[1] == ()
+
+
+def test_a_warning_has_no_safe_fix():
+    text = "import torch\nw = torch.ones(1, requires_grad=True)\ndef show():\n    w.numpy()\n"
+    text += "import argparse\np = argparse.ArgumentParser()\np.add_argument('--show', action='store_true')\n"
+    text += "if p.parse_args().show:\n    show()\n"
+    [(finding, fixes)] = offers(text)
+    assert finding.severity.value == "warning"
+    assert [fix.applicability for fix, _ in fixes] == [Applicability.UNSAFE]
+
+
+WRITTEN_LEAF = "import torch\nw = torch.nn.Parameter(torch.ones(2))\nw -= 1\n"
+
+
+@pytest.mark.parametrize(
+    ("setting", "on_save", "on_request"),
+    [("", 0, 1), ('safe-fixes = ["leaf-mutated"]', 1, 1), ('no-fixes = ["crash"]', 0, 0)],
+)
+def test_settings_trust_a_rule_or_turn_its_fixes_off(setting, on_save, on_request):
+    files = {"main.py": WRITTEN_LEAF, "gradpath.toml": setting}
+    assert [len(fix_all(files, unsafe=unsafe)[1]) for unsafe in (False, True)] == [on_save, on_request]
+
+
+def test_a_faulty_builder_costs_only_its_own_fixes(monkeypatch):
+    def raising(case):
+        raise KeyError
+
+    def misbehaving(case):
+        yield Candidate("Raises", lambda: 1 / 0, "a")
+        yield Candidate("Does not parse", lambda: [Edit(case.finding.location, "(")], "b")
+        yield Candidate("Changes nothing that matters", lambda: [Edit(case.finding.location, "w -= 2")], "c")
+
+    monkeypatch.setitem(BUILDERS, "leaf-mutated", (raising, misbehaving, *BUILDERS["leaf-mutated"]))
+    [(_, fixes)] = offers(WRITTEN_LEAF)
+    assert [fix.title for fix, _ in fixes] == ["Run `w -= 1` under `torch.no_grad()`"]
+
+
+def test_a_candidate_that_kills_a_term_is_refused_although_the_network_still_learns(monkeypatch):
+    text = f"""{PRELUDE}\
+policy = mlp()
+opt = sgd(policy)
+for _ in range(2):
+    dist = Categorical(logits=policy(torch.randn(4)))
+    action = dist.sample()
+    logp = dist.log_prob(action)
+    action += 1
+    opt.zero_grad()
+    (-logp * 2 - 0.01 * dist.entropy()).backward()
+    opt.step()
+"""
+
+    def harmful(case):
+        yield Candidate("Detach", lambda: [Edit(case.fault.node.site.span, "dist.log_prob(action).detach()")], "a")
+
+    assert analyse(text.replace("log_prob(action)", "log_prob(action).detach()")).errors == []
+    monkeypatch.setitem(BUILDERS, "saved-tensor-mutated", (harmful,))
+    assert [fixes for _, fixes in offers(text)] == [[]]
+
+
+def test_the_number_of_trials_is_bounded(monkeypatch):
+    analysed = []
+
+    def endless(case):
+        for number in range(200):
+            yield Candidate("", lambda number=number: [Edit(case.finding.location, f"w -= {number}.5")], str(number))
+
+    monkeypatch.setitem(BUILDERS, "leaf-mutated", (endless,))
+    monkeypatch.setattr(search.Trial, "is_readable", lambda trial: analysed.append(trial))
+    offers(WRITTEN_LEAF)
+    assert len(analysed) == search.MAX_TRIALS
+
+
+def test_a_search_can_be_cancelled(tmp_path):
+    write(tmp_path, PPO)
+    project = open_project(tmp_path)
+    finding = project.check([tmp_path / "main.py"]).report.findings[0]
+    with pytest.raises(Cancelled):
+        project.fixes(finding, cancelled=lambda: True)
+
+
+def test_a_finding_from_older_text_has_no_fix(tmp_path):
+    write(tmp_path, {"main.py": WRITTEN_LEAF})
+    project, path = open_project(tmp_path), tmp_path / "main.py"
+    [finding] = project.check([path]).report.findings
+    project.workspace.set_text(path, "import torch\n")
+    assert project.fixes(finding) == []
+    assert project.ignore(finding) is None
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("w -= 1", "w -= 1  # gradpath: ignore[leaf-mutated]"),
+        ("w -= 1  # by hand ", "w -= 1  # by hand  # gradpath: ignore[leaf-mutated]"),
+        ("w -= \\\n  1", "w -= \\\n  1  # gradpath: ignore[leaf-mutated]"),
+        ("w -= len('''\n''')", "w -= len('''\n''')  # gradpath: ignore[leaf-mutated]"),
+        ("w -= 1  # gradpath: ignore[unused-ignore]", "w -= 1  # gradpath: ignore[unused-ignore, leaf-mutated]"),
+    ],
+)
+def test_an_ignore_comment_goes_where_it_works(tmp_path, line, expected):
+    text = WRITTEN_LEAF.replace("w -= 1", line)
+    write(tmp_path, {"main.py": text})
+    project = open_project(tmp_path)
+    [finding] = project.check([tmp_path / "main.py"]).report.findings
+    ignored = apply_edits(text, project.ignore(finding).edits)
+    assert ignored == WRITTEN_LEAF.replace("w -= 1", expected)
+    assert analyse(ignored).problems == []
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("x = 1  # gradpath: ignore[no-graph]", "x = 1"),
+        ("x = 1  # gradpath: ignore[no-graph]  # noqa", "x = 1  # noqa"),
+        ("x = 1  # gradpath: ignore[no-graph] on purpose", "x = 1  # on purpose"),
+        ("w -= 2  # gradpath: ignore[no-graph, leaf-mutated]", "w -= 2  # gradpath: ignore[leaf-mutated]"),
+    ],
+)
+def test_an_unused_ignore_is_removed_but_not_on_save(line, expected):
+    text = WRITTEN_LEAF.replace("w -= 1", line)
+    assert fix_all(text, unsafe=True)[0]["main.py"] == WRITTEN_LEAF.replace("w -= 1", expected)
+    assert fix_all(text, unsafe=False)[1] == ()
