@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import asyncio
 import statistics
+import time
 import timeit
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
@@ -41,7 +42,9 @@ async def _type(root: Path, scripts: Sequence[Path], edits: int) -> tuple[list[f
     waits, multiples, hovers = [], [], []
     async with _editor(root) as editor:
         for script in scripts:
-            parse = min(timeit.repeat(partial(ast.parse, script.read_bytes()), number=1, repeat=10))
+            parse = min(
+                timeit.repeat(partial(ast.parse, script.read_bytes()), timer=time.process_time, number=1, repeat=10)
+            )
             _, refreshes, answers = await measure(editor, script.relative_to(root).as_posix(), edits)
             waits += refreshes
             multiples += [wait / parse for wait in refreshes]
