@@ -30,6 +30,8 @@ class Analysis:
     outcomes: list[Outcome] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     """With `explain`, the whole of each run. Scripts come first."""
+    everywhere: tuple[Finding, ...] = ()
+    """With `explain`, the findings of those runs in any file."""
 
 
 class Analyser:
@@ -76,7 +78,12 @@ class Analyser:
         findings = apply_settings(self.workspace, merged(outcomes), list(files))
         failures = tuple(outcome.failure for outcome in outcomes if outcome.failure)
         report = Report(tuple(files), tuple(findings), tuple(coverage), failures)
-        return Analysis(self.workspace, report, outcomes, batch.runs)
+        analysis = Analysis(self.workspace, report, outcomes, batch.runs)
+        if batch.runs:
+            raw = merged(outcomes)
+            paths = list({finding.location.path for finding in raw})
+            analysis.everywhere = tuple(apply_settings(self.workspace, raw, paths))
+        return analysis
 
     def is_current(self, outcome: Outcome) -> bool:
         workspace = self.workspace
@@ -151,10 +158,10 @@ class _Batch:
 
 def merged(outcomes: Iterable[Outcome]) -> list[Finding]:
     """Entry points overlap. Keep the most certain finding of each rule at each place."""
-    best: dict[tuple[str, Span], Finding] = {}
+    best: dict[tuple[str, Span, Span | None], Finding] = {}
     for outcome in outcomes:
         for finding in outcome.findings:
-            key = (finding.rule, finding.location)
+            key = (finding.rule, finding.location, finding.raises_at)
             if key not in best or _RANK[finding.severity] < _RANK[best[key].severity]:
                 best[key] = finding
     return list(best.values())

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from gradpath.analysis.arguments import build, invent_arguments
 from gradpath.analysis.outline import is_backward_call
 from gradpath.interpreter import attributes, calls, iteration, scopes
 from gradpath.interpreter.frames import Frame
-from gradpath.interpreter.guards import ALWAYS, NEVER
-from gradpath.interpreter.machine import Break, Machine
+from gradpath.interpreter.guards import ALWAYS, MAX_PRODUCTS, NEVER, OutOfBudget
+from gradpath.interpreter.machine import MAX_WORK, Break, Machine
 from gradpath.interpreter.values import Arguments, Class, Descriptor, Instance, Value
 
 _ROUNDS = 2
@@ -30,9 +31,13 @@ def drive(vm: Machine, frame: Frame, name: str) -> None:
 
 def _call(vm: Machine, callee: Value, arguments: Arguments) -> None:
     frame, node = vm.frame, vm.node
-    result = calls.call(vm, callee, arguments)
-    if type(result) is iteration.Generator:
-        iteration.collect(vm, result)
+
+    def run() -> None:
+        result = calls.call(vm, callee, arguments)
+        if type(result) is iteration.Generator:
+            iteration.collect(vm, result)
+
+    vm.host.isolated(run)
     vm.frame, vm.node, vm.path, vm.gone = frame, node, ALWAYS, NEVER
 
 
@@ -104,17 +109,35 @@ def _drive_class(vm: Machine, cls: Class) -> None:
         return
     methods = _methods(cls)
 
-    def call(name: str) -> None:
+    def call(name: str) -> bool:
+        """Whether the call did anything that autograd sees."""
         uses = methods[name][0]
         static = getattr(cls.find(name), "kind", "") == "staticmethod"
         vm.breaks.append(Break(vm.tick(), _GUESSED_ORDER))
+        before = vm.host.operations, vm.effects
         _call(vm, attributes.get(vm, instance, name), invent_arguments(vm, uses.node, uses.frame, skip=not static))
+        return before != (vm.host.operations, vm.effects)
 
     order = _plan(methods)
     for _ in range(_ROUNDS):
-        for name in order:
-            call(name)
-        missed = [name for name, each in methods.items() if each[0].differentiates and each[0].node not in vm.entered]
-        for name in missed:
-            call(name)
-        order += missed
+        order = [name for name in order if vm.work < MAX_WORK // 3 and _within_share(vm, partial(call, name))]
+        for name, (uses, *_) in methods.items():
+            if uses.differentiates and uses.node not in vm.activations and _within_share(vm, partial(call, name)):
+                order.append(name)
+
+
+def _within_share(vm: Machine, action: Callable[[], bool]) -> bool:
+    """Run one call on a share of the budget, so that a costly method does not keep us from the others."""
+    frame, node, limits = vm.frame, vm.node, (vm.limit, vm.logic.limit)
+    if vm.work > vm.limit:
+        raise OutOfBudget
+    vm.limit, vm.logic.limit = vm.work + MAX_WORK // 3, vm.logic.work + MAX_PRODUCTS // 6
+    try:
+        return action()
+    except OutOfBudget:
+        vm.fall_short("the work limit for one call was reached here, and the rest of it was not followed")
+        vm.frame, vm.node, vm.path, vm.gone, vm.journal, vm.handlers = frame, node, ALWAYS, NEVER, None, []
+        vm.activations = dict.fromkeys(vm.activations, 0)
+        return False
+    finally:
+        vm.limit, vm.logic.limit = limits

@@ -16,8 +16,8 @@ from gradpath import rules
 from gradpath.analysis import coverage, driver
 from gradpath.interpreter import imports
 from gradpath.interpreter.frames import Module
-from gradpath.interpreter.guards import ALWAYS
-from gradpath.interpreter.machine import Machine, OutOfBudget
+from gradpath.interpreter.guards import ALWAYS, MAX_PRODUCTS, OutOfBudget
+from gradpath.interpreter.machine import Machine
 from gradpath.libraries.host import Libraries
 from gradpath.results import BackwardCall, Cancelled, Failure, Finding, Severity, Span
 from gradpath.rules.recording import Diagnosis, Recording
@@ -120,9 +120,14 @@ def _run(workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[
                 driver.drive(vm, frame, entry.definition)
         except (OutOfBudget, RecursionError):
             vm.fall_short("the work limit for one entry point was reached here, and the rest was not followed")
-        vm.path = ALWAYS
+        vm.path, vm.logic.limit = ALWAYS, vm.logic.work + MAX_PRODUCTS
         recording = Recording(vm, libraries.autograd, not entry.definition, not vm.shortfalls and not _has_unread(vm))
-        diagnoses = rules.diagnose(recording)
+        try:
+            diagnoses = rules.diagnose(recording)
+        except OutOfBudget:
+            vm.fall_short("the conditions in this entry point are too involved to judge")
+            diagnoses = recording.crashes
+        vm.logic.limit = vm.logic.work + MAX_PRODUCTS
         findings = [diagnosis.finding for diagnosis in diagnoses] + _shortfalls(recording)
         calls = coverage.followed(recording)
     except Cancelled:

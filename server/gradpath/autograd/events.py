@@ -66,6 +66,11 @@ class Step(Event):
 
 
 @dataclass(eq=False, slots=True)
+class SchedulerStep(Event):
+    optimizer: Value = None
+
+
+@dataclass(eq=False, slots=True)
 class Clear(Event):
     leaves: tuple[Leaf, ...] = ()
     drops: bool = True

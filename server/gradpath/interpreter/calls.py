@@ -6,12 +6,16 @@ import ast
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from gradpath.interpreter import attributes, expressions, iteration, lists, statements
+from gradpath.interpreter import attributes, expressions, iteration, lists, statements, unknowns
 from gradpath.interpreter.frames import Frame, Site
 from gradpath.interpreter.guards import Basis
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.terms import Term
 from gradpath.interpreter.values import (
     ABSENT,
+    CONSTANTS,
+    Gap,
+    Truth,
     Arguments,
     Bound,
     Choice,
@@ -30,8 +34,10 @@ from gradpath.interpreter.values import (
 )
 
 MAX_DEPTH = 64
-MAX_RECURSION = 5
+MAX_RECURSION = 7
 _MAX_SPLIT_ARGUMENTS = 2
+_FRUITLESS_DECISIONS = 3
+_LOOKUPS = frozenset({"get", "items", "keys", "values", "lower", "startswith"})
 _YIELDS: WeakKeyDictionary[ast.AST, bool] = WeakKeyDictionary()
 
 
@@ -76,13 +82,13 @@ def call_unseen(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
     sources = sources_of([callee, *values])
     plain = callee.plain and not any(type(value) is Unknown and not value.plain for value in values)
     # A look-up in unseen configuration, such as `config.get("x")`, is as fixed as the configuration.
-    fixed = callee.basis is Basis.UNSEEN and callee.name == "get" and isinstance(arguments.get(0), str)
-    if fixed and ("get", values[0]) in callee.memo:
-        known: Unknown = callee.memo["get", values[0]]
-        return known
-    result = Unknown(callee.label, Basis.UNSEEN if fixed else Basis.DATA, plain=plain, sources=sources)
-    if fixed:
-        callee.memo["get", values[0]] = result
+    if (
+        callee.basis is Basis.UNSEEN
+        and callee.name in _LOOKUPS
+        and all(type(value) in CONSTANTS for value in values[:1])
+    ):
+        return unknowns.derive(callee, ("call", *values[:1]))
+    result = Unknown(callee.label, plain=plain, sources=sources)
     if "random" in callee.memo:
         result.memo["random"] = True
     return result
@@ -158,20 +164,50 @@ def _call_function(vm: Machine, function: Function, arguments: Arguments) -> Val
     if yields(function):
         site = vm.site()
         return iteration.Generator(partial(_run, vm, function, arguments, site))
-    return _run(vm, function, arguments, Site(vm.node, vm.frame), None)
+    values = arguments.values()
+    if function.closure.parent is not None or not all(map(_is_inert, values)):
+        return _run(vm, function, arguments, Site(vm.node, vm.frame), None)
+    # A function that only pores over unknowns, as validation does, tells us nothing new the second time.
+    question = ("result", function, *values)
+    if function in vm.fruitless and any(type(value) in (Unknown, Choice) for value in values):
+        return vm.answers.setdefault(
+            question, Unknown(f"`{function.name}` works on values that cannot be seen", Basis.UNSEEN)
+        )
+    before, decisions = (vm.host.operations, vm.effects), len(vm.logic.decisions)
+    result = _run(vm, function, arguments, Site(vm.node, vm.frame), None)
+    if (
+        len(vm.logic.decisions) - decisions >= _FRUITLESS_DECISIONS
+        and before == (vm.host.operations, vm.effects)
+        and _is_inert(result)
+    ):
+        vm.fruitless.add(function)
+        vm.answers[question] = result
+    return result
 
 
-def _too_deep(function: Function, site: Site) -> bool:
-    if site.frame.depth < MAX_RECURSION:
-        return False
-    repeats = sum(caller.node is site.node and caller.frame.function is site.frame.function for caller in site.stack())
-    own = sum(caller.frame.function is function for caller in site.stack())
-    return site.frame.depth >= MAX_DEPTH or (repeats > MAX_RECURSION and own >= MAX_RECURSION)
+def _is_inert(value: Value) -> bool:
+    """Whether a value has nothing in it that we track."""
+    kind = type(value)
+    if kind is Unknown:
+        return not value.sources and value.role is None
+    if kind is Choice:
+        return all(_is_inert(arm) for _, arm in value.arms)
+    if kind is List:
+        return value.kind == "tuple" and all(type(entry) is not List and _is_inert(entry) for entry in value.entries)
+    return kind in CONSTANTS or kind in (Truth, Term, Gap) or (isinstance(value, Model) and value.is_data)
+
+
+def _too_deep(vm: Machine, function: Function, site: Site) -> bool:
+    """A recursion that once went all the way down is followed for one level only."""
+    running = vm.activations.get(function.node, 0)
+    if running >= MAX_RECURSION:
+        vm.bottomless.add(function.node)
+    return site.frame.depth >= MAX_DEPTH or (running > 1 and function.node in vm.bottomless)
 
 
 def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, consumer: Consumer | None) -> Value:
     vm.step()
-    if _too_deep(function, site):
+    if _too_deep(vm, function, site):
         for value in arguments.values():
             vm.escape(value)
         return Unknown("the calls nest too deeply", sources=sources_of(arguments.values()))
@@ -182,7 +218,7 @@ def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, cons
     _bind(vm, function, arguments, frame.names)
     caller, node, entry, gone = vm.frame, vm.node, vm.path, vm.gone
     vm.frame = frame
-    vm.entered.add(function.node)
+    vm.activations[function.node] = vm.activations.get(function.node, 0) + 1
     if isinstance(function.node, ast.Lambda):
         frame.returns.append((vm.path, expressions.evaluate(vm, function.node.body)))
     else:
@@ -192,6 +228,7 @@ def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, cons
         statements.run(vm, function.node.body)
         if vm.path:
             frame.returns.append((vm.path, None))
+    vm.activations[function.node] -= 1
     vm.frame, vm.node = caller, node
     vm.path = entry if vm.gone == gone else vm.logic.without(entry, vm.gone)
     returns = frame.returns

@@ -79,7 +79,7 @@ def test(vm: Machine, node: ast.expr) -> Guard:
         return test(vm, node.operand) ^ 1
     value = evaluate(vm, node)
     vm.node = node
-    return operators.truth(vm, value)
+    return vm.manageable(operators.truth(vm, value))
 
 
 def _unmodelled(vm: Machine, node: ast.expr) -> Value:

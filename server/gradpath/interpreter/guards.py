@@ -13,6 +13,8 @@ from typing import Any, Final, TypeAlias
 Guard: TypeAlias = int
 NEVER: Final = 0
 ALWAYS: Final = 1
+MAX_PRODUCTS = 500_000
+_MAX_TEST_NODES = 48
 
 
 class Basis(Enum):
@@ -40,6 +42,10 @@ class Decision:
     test: tuple[str, Any, Any] | None = None
 
 
+class OutOfBudget(Exception):
+    """A run has done all the work that it may."""
+
+
 class Logic:
     def __init__(self) -> None:
         self.decisions: list[Decision] = []
@@ -47,6 +53,9 @@ class Logic:
         self._nodes: list[tuple[int, Guard, Guard]] = [(-1, NEVER, NEVER)]
         self._unique: dict[tuple[int, Guard, Guard], Guard] = {}
         self._products: dict[int, Guard] = {}
+        self._simplified: dict[int, Guard] = {}
+        self._unwieldy: dict[int, bool] = {}
+        self.limit = MAX_PRODUCTS
 
     @property
     def work(self) -> int:
@@ -79,6 +88,8 @@ class Logic:
         key = a << 32 | b
         result = self._products.get(key)
         if result is None:
+            if len(self._products) > self.limit:
+                raise OutOfBudget
             top_a, low_a, high_a = self._nodes[a >> 1]
             top_b, low_b, high_b = self._nodes[b >> 1]
             flip_a, flip_b = a & 1, b & 1
@@ -106,11 +117,45 @@ class Logic:
         return self.either(self.both(condition, then), self.without(otherwise, condition))
 
     def given(self, path: Guard, guard: Guard) -> Guard:
-        """`guard`, or a constant if `path` settles it."""
-        if guard <= ALWAYS or path == ALWAYS:
+        """A guard that agrees with `guard` wherever `path` holds: a constant if the path settles it, else small."""
+        if guard <= ALWAYS or path <= ALWAYS:
             return guard
-        joint = self.both(path, guard)
-        return ALWAYS if joint == path else guard if joint else NEVER
+        key = path << 32 | guard
+        result = self._simplified.get(key)
+        if result is None:
+            joint = self.both(path, guard)
+            result = self._simplified[key] = ALWAYS if joint == path else joint and self._restrict(path, guard)
+        return result
+
+    def _restrict(self, path: Guard, guard: Guard) -> Guard:
+        """Coudert and Madre's restriction: drop the parts of `guard` that the path never looks at."""
+        top_path, low_path, high_path = self._nodes[path >> 1]
+        top, low, high = self._nodes[guard >> 1]
+        low_path, high_path = low_path ^ path & 1, high_path ^ path & 1
+        if top_path > top:
+            return self.given(self.either(low_path, high_path), guard)
+        low, high = low ^ guard & 1, high ^ guard & 1
+        if top_path < top:
+            low_path = high_path = path
+        if not low_path or not high_path:
+            return self.given(low_path, low) if low_path else self.given(high_path, high)
+        return self._node(top, self.given(low_path, low), self.given(high_path, high))
+
+    def is_unwieldy(self, guard: Guard) -> bool:
+        """Whether a guard is so large that combining it with others could take very long."""
+        if guard >> 1 not in self._unwieldy:
+            seen, pending = {0}, [guard >> 1]
+            while pending and len(seen) <= _MAX_TEST_NODES:
+                node = pending.pop()
+                if node not in seen:
+                    seen.add(node)
+                    pending += (self._nodes[node][1] >> 1, self._nodes[node][2] >> 1)
+            self._unwieldy[guard >> 1] = len(seen) > _MAX_TEST_NODES
+        return self._unwieldy[guard >> 1]
+
+    def top(self, guard: Guard) -> int:
+        """The newest decision that a guard depends on."""
+        return self._nodes[guard >> 1][0]
 
     def support(self, guard: Guard) -> list[int]:
         """The indices of the decisions that a guard depends on, oldest first."""

@@ -102,7 +102,13 @@ def find(vm: Machine, name: str, importer: Path, level: int = 0) -> Value:
         if name.partition(".")[0] in sys.stdlib_module_names:
             return _unseen(vm, name, f"`{name}` is not modelled")
     if location is None:
-        return _unseen(vm, "." * level + name, f"`{'.' * level}{name}` was not found")
+        # Some libraries are better read than modelled, so their models serve only when the source is missing.
+        fallback = ABSENT if level else vm.host.library(f"fallback.{name}")
+        return (
+            fallback
+            if fallback is not ABSENT
+            else _unseen(vm, "." * level + name, f"`{'.' * level}{name}` was not found")
+        )
     return load(vm, name or "package", location)
 
 

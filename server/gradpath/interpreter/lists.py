@@ -356,6 +356,7 @@ def replace(vm: Machine, items: List, entries: Sequence[Value]) -> None:
     """Give the list these entries on the current path."""
     guard = _condition(vm, items)
     kept = [restrict(vm, entry, guard ^ 1) for entry in items.entries] if guard != ALWAYS else []
+    vm.effects += 1
     if not entries:
         vm.emptyings.append((vm.clock, vm.site()))
     items.emptied = items.emptied or len(entries) < len(items.entries)
@@ -369,6 +370,7 @@ def append(vm: Machine, items: List, entry: Value, position: int | None = None, 
         return
     if type(entry) is not Gap:
         if note:
+            vm.effects += 1
             vm.note_store(entry.value if type(entry) is Guarded else entry, items)
         if vm.journal is not None:
             vm.journal.appended.setdefault(items, []).append(vm.logic.both(vm.path, guard_of(entry)))

@@ -13,7 +13,7 @@ from typing import Any
 
 from gradpath.interpreter import lists, terms, unknowns
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
-from gradpath.interpreter.machine import MAX_STEPS, Break, Journal, Machine
+from gradpath.interpreter.machine import MAX_WORK, Break, Journal, Machine
 from gradpath.interpreter.terms import INFINITY, Number, Symbol, Term, bounds
 from gradpath.interpreter.values import Consumer, List, Part, Value, datum, is_structural
 
@@ -22,8 +22,8 @@ _CHEAP_RANGE_STEPS = 240
 _LISTED_STEPS = 1_200
 _STRUCTURE_PASSES = 16
 _STRUCTURE_STEPS = 6_000
-_STOP_WIDENING_AT = MAX_STEPS // 4
-_STOP_REPEATING_AT = MAX_STEPS // 2
+_STOP_WIDENING_AT = MAX_WORK * 3 // 10
+_STOP_REPEATING_AT = MAX_WORK // 2
 _FEWER_PASSES = "the work limit is near, so from here on loops run fewer passes"
 
 
@@ -110,13 +110,13 @@ class Loop:
     def wants_widening(self) -> bool:
         if not self._varies("tests"):
             return False
-        if self._vm.steps > _STOP_WIDENING_AT:
+        if self._vm.work > _STOP_WIDENING_AT:
             self._cut_short()
             return False
         return True
 
     def may_repeat(self) -> bool:
-        if self._vm.steps > _STOP_REPEATING_AT and self._journals:
+        if self._vm.work > _STOP_REPEATING_AT and self._journals:
             self._cut_short()
             return False
         return True

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from gradpath.interpreter.frames import Frame, Module, Site
-from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic
+from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, OutOfBudget
 from gradpath.interpreter.terms import Arithmetic, Term
 from gradpath.interpreter.values import (
     ABSENT,
@@ -19,6 +19,7 @@ from gradpath.interpreter.values import (
     Bound,
     Choice,
     Dict,
+    Function,
     Guarded,
     Holder,
     Instance,
@@ -34,9 +35,11 @@ from gradpath.interpreter.values import (
 from gradpath.results import Cancelled
 from gradpath.workspace import ModuleLocation, Workspace
 
-MAX_STEPS = 400_000
-MAX_LOGIC = 2_500_000
+MAX_WORK = 160_000
+"""Statements, calls, loop passes and tensor operations for one entry point."""
+MAX_OBSERVATIONS = 48
 MAX_ARMS = 8
+_UNREMARKABLE = CONSTANTS | {Term, Truth}
 _NUMBERS = frozenset({int, float, Term})
 
 
@@ -52,12 +55,12 @@ class Host(Protocol):
     def call_unknown(self, callee: Unknown, arguments: Arguments) -> Value: ...
 
     @property
+    def operations(self) -> int:
+        """How many operations the libraries have recorded."""
+
+    @property
     def activity(self) -> int:
         """A count that grows whenever something happens whose timing matters."""
-
-
-class OutOfBudget(Exception):
-    pass
 
 
 class Layered:
@@ -124,6 +127,7 @@ class Machine:
         """What each import resolved to. The run is out of date once one resolves differently."""
         self.clock = 0
         self.steps = 0
+        self.limit = MAX_WORK
         self.built = 0
         """How many parts of the program's structure have been created."""
         self.structures: list[Instance] = []
@@ -132,11 +136,24 @@ class Machine:
         """When and where a list was emptied in place."""
         self.breaks: list[Break] = []
         self.shortfalls: dict[ast.AST, tuple[Site, str]] = {}
-        self.entered: set[ast.AST] = set()
-        self.observed: dict[ast.AST, list[tuple[Site, Value, tuple[Any, ...]]]] | None = None
-        """If kept: what each expression of the user's evaluated to, with its provenance at that moment."""
+        self.observed: dict[ast.AST, list[tuple[Site, Value, tuple[Any, ...], int, Guard]]] | None = None
+        """If kept: what each expression of the user's evaluated to, with its provenance, the time and the path."""
+        self.kinds: dict[ast.AST, set[type]] = {}
+        """Kept with `observed`: the types of all the values of each expression."""
+        self.activations: dict[ast.AST, int] = {}
+        """For each function that has been called: how many calls of it are running."""
+        self.fruitless: set[Function] = set()
+        """The functions that, given unknowns, branched a good deal and neither changed nor made anything."""
+        self.effects = 0
+        """A count of the changes to objects, containers and outer scopes."""
+        self.bottomless: set[ast.AST] = set()
+        """The functions whose recursion has reached its limit."""
         self.answers: dict[tuple[Any, ...], Any] = {}
         self._cancelled = cancelled
+
+    @property
+    def work(self) -> int:
+        return self.steps + self.clock + self.logic.work // 4
 
     def site(self) -> Site:
         return Site(self.node, self.frame)
@@ -150,7 +167,7 @@ class Machine:
         if not self.steps & 63:
             if self._cancelled is not None and self._cancelled():
                 raise Cancelled
-            if self.steps > MAX_STEPS or self.logic.work > MAX_LOGIC:
+            if self.work > self.limit:
                 raise OutOfBudget
 
     def fall_short(self, reason: str) -> Unknown:
@@ -167,6 +184,14 @@ class Machine:
 
     def settled(self, guard: Guard) -> Guard:
         return guard if guard <= ALWAYS else self.logic.given(self.path, guard)
+
+    def manageable(self, guard: Guard) -> Guard:
+        """The outcome of a test. One that is too involved becomes a decision that we cannot see into."""
+        if guard <= ALWAYS or not self.logic.is_unwieldy(guard):
+            return guard
+        if ("blurred", guard >> 1) not in self.answers:
+            self.answers["blurred", guard >> 1] = self.decide(Basis.UNSEEN)
+        return self.settled(self.answers["blurred", guard >> 1] ^ guard & 1)
 
     def under(self, guard: Guard, action: Callable[[], Value]) -> Value:
         """Run `action` where `guard` holds. Gives ABSENT if that is nowhere."""
@@ -206,7 +231,21 @@ class Machine:
                     distinct[key] = (logic.either(distinct[key][0], guard) if key in distinct else guard, value)
         if len(distinct) <= 1:
             return next(iter(distinct.values()))[1] if distinct else Unknown()
-        return self._join(list(distinct.values()))
+        arms = [(logic.given(self.path, guard), value) for guard, value in distinct.values()]
+        if any(logic.is_unwieldy(guard) for guard, _ in arms):
+            arms = self._blur(arms)
+        return self._join(arms)
+
+    def _blur(self, arms: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
+        """The same values, chosen between by decisions that we cannot see into."""
+        blurred, rest = [], ALWAYS
+        for guard, value in arms[:-1]:
+            if ("blurred", guard >> 1) not in self.answers:
+                self.answers["blurred", guard >> 1] = self.decide(Basis.UNSEEN, "the value is the one that leads here")
+            here = self.logic.both(rest, self.answers["blurred", guard >> 1] ^ guard & 1)
+            blurred.append((here, value))
+            rest = self.logic.without(rest, here)
+        return [*blurred, (rest, arms[-1][1])]
 
     def _join(self, arms: list[tuple[Guard, Value]]) -> Value:
         logic = self.logic
@@ -288,6 +327,8 @@ class Machine:
     def write(self, slots: dict[Any, Value], key: Any, value: Value, born: Guard, fallback: Value = ABSENT) -> None:
         """Set a slot on the current path. An empty slot is set on every path, unless `fallback` is its content."""
         older = slots.get(key, fallback)
+        if slots is not self.frame.names:
+            self.effects += 1
         if older is ABSENT and key not in slots:
             slots[key] = value
             return
@@ -353,8 +394,18 @@ class Machine:
                 self.escape(inner, depth - 1)
 
     def observe(self, node: ast.AST, value: Value) -> None:
-        if self.observed is not None and type(value) not in CONSTANTS and self.frame.module.is_user_code and self.path:
-            seen = self.observed.setdefault(node, [])
-            if len(seen) >= 12:
-                del seen[6]
-            seen.append((Site(node, self.frame), value, sources_of([value]) if type(value) is not List else ()))
+        if self.observed is None or not self.path or not self.frame.module.is_user_code:
+            return
+        kind = type(value)
+        kinds = self.kinds.get(node) or self.kinds.setdefault(node, set())
+        if kind is Choice:
+            kinds.update(type(arm) for _, arm in value.arms)
+        else:
+            kinds.add(kind)
+        if kind in _UNREMARKABLE:
+            return
+        seen = self.observed.setdefault(node, [])
+        if len(seen) >= MAX_OBSERVATIONS:
+            del seen[MAX_OBSERVATIONS // 2]
+        nodes = value.provenance() if isinstance(value, Model) else () if kind is List else sources_of([value])
+        seen.append((Site(node, self.frame), value, nodes, self.clock, self.path))

@@ -257,7 +257,7 @@ def _equal(vm: Machine, a: Value, b: Value) -> Guard:
         left, right = lists.exact(vm, a), lists.exact(vm, b)
         if left == [] or right == []:
             return lists.occupied(vm, b if left == [] else a) ^ 1
-        if left is None or right is None:
+        if left is None or right is None or any(type(entry) is List for entry in left):
             return vm.decide(Basis.UNSEEN)
         guard = int(len(left) == len(right))
         for x, y in zip(left, right, strict=False):

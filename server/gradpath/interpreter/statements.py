@@ -97,14 +97,20 @@ def _if(vm: Machine, node: ast.If) -> None:
         run(vm, node.body if guard else node.orelse)
         return
     before = vm.path
+    arms = [(guard, node.body), (guard ^ 1, node.orelse)]
+    if node.orelse and isinstance(node.orelse[-1], ast.Raise):
+        arms.reverse()
     after = NEVER
-    for arm, body in ((guard, node.body), (guard ^ 1, node.orelse)):
+    for arm, body in arms:
         entry = vm.path = vm.logic.both(before, arm)
-        gone = vm.gone
+        excluded = len(vm.excluded)
         run(vm, body)
-        # An arm that only raises is excluded anyway. Running on with it keeps the path as simple as before.
-        aborted = len(body) == 1 and isinstance(body[0], ast.Raise) and vm.gone == gone
-        after = vm.logic.either(after, entry if aborted else vm.path)
+        if entry and vm.excluded[excluded:] == [entry] and body is arms[0][1]:
+            # That arm ends the program, and is never reported. Running on as if it had not been taken keeps guards small.
+            vm.path = before
+            run(vm, arms[1][1])
+            return
+        after = vm.logic.either(after, vm.path)
     vm.path = after
 
 

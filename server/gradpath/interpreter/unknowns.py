@@ -13,12 +13,12 @@ from gradpath.interpreter.values import CONSTANTS, List, Option, Slice, Unknown,
 _MAX_FORMULA_DEPTH = 8
 
 
-def key_of(value: Value) -> Any:
+def key_of(value: Value, depth: int = 3) -> Any:
     """A hashable key that is equal for values known to be equal."""
-    if type(value) is List and value.kind == "tuple" and value.plain:
-        return tuple(map(key_of, value.entries))
+    if type(value) is List and value.kind == "tuple" and value.plain and depth:
+        return tuple(key_of(entry, depth - 1) for entry in value.entries)
     if type(value) is Slice:
-        return (Slice, *map(key_of, value))
+        return (Slice, *(key_of(bound, 0) for bound in value))
     return value
 
 

@@ -134,6 +134,9 @@ class Model:
     structural = False
     """A part of the program's fixed structure. Loops over such values run in full."""
 
+    is_data = False
+    """It holds nothing that we track."""
+
     def attribute(self, vm: Machine, name: str) -> Value:
         return ABSENT
 

@@ -59,7 +59,7 @@ def judge(logic: Logic, guard: Guard, reached: Guard, excluded: list[Guard], tim
 def _exclude(logic: Logic, guard: Guard, excluded: list[Guard]) -> Guard:
     support = set(logic.support(guard))
     for paths in excluded:
-        if paths > ALWAYS and logic.support(paths)[-1] in support:
+        if paths > ALWAYS and logic.top(paths) in support and not logic.is_unwieldy(paths):
             guard = logic.without(guard, paths)
     return guard
 

@@ -130,6 +130,10 @@ class Array(Model):
     def provenance(self) -> tuple[Any, ...]:
         return self.sources
 
+    @property
+    def is_data(self) -> bool:  # type: ignore[override]
+        return not self.sources
+
     def stored(self, vm: Machine, holder: Value) -> None:
         if len(self.stores) < 6:
             self.stores.append((vm.site(), holder))

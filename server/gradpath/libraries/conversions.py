@@ -33,6 +33,7 @@ DTYPES = {
     **dict.fromkeys(("int", "long", "short", "int8", "int16", "int32", "int64", "uint8", "byte"), "int"),
     "bool": "bool",
 }
+_MAX_NESTING = 4
 _ON_ANOTHER_DEVICE = "the tensor moves to another device, as it does on a machine with a GPU"
 
 
@@ -114,7 +115,7 @@ def _numpy(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
     arrays.refuse_attached(
         vm, tensor, "`.numpy()`", vm.logic.without(autograd.enabled, flag(vm, arguments, None, "force"))
     )
-    return arrays.make(vm, tensor.shape, tensor.dtype, tensor.provenance(), certain=False)
+    return arrays.make(vm, tensor.shape, tensor.dtype, tensors.read_out(vm, tensor, "numpy"), certain=False)
 
 
 def _finish(vm: Machine, tensor: Tensor, arguments: Arguments) -> Tensor:
@@ -157,7 +158,9 @@ def _like(name: str, vm: Machine, arguments: Arguments) -> Tensor:
 
 
 def _dtype_of_data(vm: Machine, data: Value) -> str | None:
-    while type(data) is List and data.entries:
+    for _ in range(_MAX_NESTING):
+        if type(data) is not List or not data.entries:
+            break
         kinds = {type(entry) for entry in vm.contents(data)}
         data = 0.0 if float in kinds else vm.contents(data)[0] if len(kinds) == 1 else None
     return {float: "float", int: "int", bool: "bool"}.get(type(data), getattr(data, "dtype", None))

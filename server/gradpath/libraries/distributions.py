@@ -75,7 +75,7 @@ def _member(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Val
     def lookup(needs: tuple[bool, ...]) -> Behaviour:
         kinds = _kinds(needs)
         behaviour = state.table.member(name, state.given, kinds[:count], "".join(kinds[count:])) or Behaviour()
-        if "Categorical" in state.table.name and getattr(values[-1], "dtype", None) != "int":
+        if "Categorical" in state.table.name and takes_value and getattr(values[-1], "dtype", None) != "int":
             # Any other value is converted to an index first, and that copy is what gets saved.
             return replace(behaviour, saves=tuple(position for position in behaviour.saves if position < count))
         return behaviour

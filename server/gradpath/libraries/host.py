@@ -38,6 +38,10 @@ class Libraries:
         return unseen.call_unknown(self._vm, callee, arguments)
 
     @property
+    def operations(self) -> int:
+        return len(self.autograd.nodes) + len(self.autograd.events)
+
+    @property
     def activity(self) -> int:
         return self.autograd.activity
 
@@ -45,8 +49,10 @@ class Libraries:
         autograd = self.autograd
         modes = autograd.enabled, autograd.inference, autograd.autocast
         autograd.enabled, autograd.inference, autograd.autocast = ALWAYS, NEVER, NEVER
-        action()
-        autograd.enabled, autograd.inference, autograd.autocast = modes
+        try:
+            action()
+        finally:
+            autograd.enabled, autograd.inference, autograd.autocast = modes
 
 
 def _operation(prefix: str, name: str, registry: Registry) -> Value:

@@ -109,7 +109,7 @@ def named_tensors(
     found: dict[Tensor, tuple[Guard, str, Tensor]] = {}
     for outer, prefix, module in walk(vm, root, recurse):
         for inner, name, value in members(vm, module):
-            if type(value) is Unknown and parameters and unseen.may_be_network(value):
+            if type(value) is Unknown and parameters and module.cls.node and unseen.may_be_network(value):
                 value = unseen.network(vm, value).tensor
             if not isinstance(value, Tensor):
                 continue

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from gradpath.autograd.events import NewOptimizer
+from gradpath.autograd.events import NewOptimizer, SchedulerStep
 from gradpath.autograd.graph import Leaf, Tensor
 from gradpath.interpreter import calls, dicts, iteration, lists, operators
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
@@ -148,7 +148,10 @@ def _scheduler_class(name: str, registry: Registry) -> Class:
     def initialise(vm: Machine, scheduler: Instance, arguments: Arguments) -> None:
         scheduler.attrs["optimizer"] = arguments.get(0, "optimizer")
 
-    functions = {"__init__": on_instance(initialise), "step": nothing, "load_state_dict": nothing}
+    def step(vm: Machine, scheduler: Instance, arguments: Arguments) -> None:
+        autograd_of(vm).log(SchedulerStep, optimizer=scheduler.attrs.get("optimizer"))
+
+    functions = {"__init__": on_instance(initialise), "step": on_instance(step), "load_state_dict": nothing}
     return Class(
         f"torch.optim.lr_scheduler.{name}",
         attrs=methods({**functions, "get_last_lr": _plain_data, "state_dict": _plain_data}),

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from gradpath.autograd.events import GradientRead, GradientWrite
-from gradpath.autograd.graph import Edge, Leaf, Storage, Store, Tensor
+from gradpath.autograd.graph import Edge, Leaf, Node, Storage, Store, Tensor
 from gradpath.interpreter import operators, unknowns
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.interpreter.machine import Machine
@@ -108,7 +108,7 @@ class TorchTensor(Tensor):
             return operators.compare(vm, *notes["test"])
         key = ("scalar", len(self.storage.writes))
         if key not in notes:
-            notes[key] = datum(self.provenance())
+            notes[key] = datum(read_out(vm, self, "item"))
             if self.node.op in ("randint", "multinomial") or "random" in notes:
                 notes[key].memo["random"] = True
         return notes[key]
@@ -197,6 +197,12 @@ class TorchTensor(Tensor):
 
     def escape(self, vm: Machine) -> None:
         autograd_of(vm).escape(self)
+
+
+def read_out(vm: Machine, tensor: Tensor, op: str) -> tuple[Node, ...]:
+    """The provenance of a tensor's values as plain data. For an attached tensor, reading them out is a cut."""
+    autograd = autograd_of(vm)
+    return (autograd.derived(op, tensor, False),) if autograd.requires(tensor) else tensor.provenance()
 
 
 def _is_update(view: Tensor) -> bool:
@@ -367,7 +373,9 @@ _METHODS: dict[str, Callable[[Machine, TorchTensor, Arguments], Value]] = {
     "dim": _rank,
     "ndimension": _rank,
     "item": lambda vm, tensor, _: tensor.scalar(vm),
-    "tolist": lambda vm, tensor, _: tensor.scalar(vm) if "test" not in tensor.notes() else datum(tensor.provenance()),
+    "tolist": lambda vm, tensor, _: (
+        tensor.scalar(vm) if "test" not in tensor.notes() else datum(read_out(vm, tensor, "item"))
+    ),
     "numel": lambda vm, tensor, _: tensor.notes().setdefault("numel", vm.numbers.symbol(1)),
     "share_memory_": lambda vm, tensor, _: tensor,
 }

@@ -7,7 +7,7 @@ from gradpath.autograd.graph import Leaf, Tensor
 from gradpath.interpreter import calls, lists
 from gradpath.interpreter.guards import ALWAYS, Basis
 from gradpath.interpreter.machine import Machine
-from gradpath.interpreter.values import ABSENT, Arguments, Bound, Instance, List, Unknown, Value, datum
+from gradpath.interpreter.values import ABSENT, CONSTANTS, Arguments, Bound, Instance, List, Unknown, Value, datum
 from gradpath.libraries import gradients, modules, operations, tensors
 from gradpath.libraries.operations import Call, operand
 from gradpath.libraries.registry import autograd_of, flag
@@ -107,7 +107,8 @@ def _as_tensor(vm: Machine, receiver: Unknown, name: str, arguments: Arguments) 
         return tensors.detached(vm, operations.unknown_tensor(autograd, receiver))
     if name in _GIVES_DATA:
         return datum(receiver.sources)
-    return receiver if name in _RETURNS_ITSELF and not (receiver.sources or receiver.plain) else ABSENT
+    takes_objects = name != "to" and any(type(value) not in CONSTANTS for value in arguments.values())
+    return receiver if name in _RETURNS_ITSELF and not (receiver.sources or receiver.plain or takes_objects) else ABSENT
 
 
 def call_unknown(vm: Machine, callee: Unknown, arguments: Arguments) -> Value:

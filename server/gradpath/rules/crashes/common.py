@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from gradpath.autograd.events import Fault
-from gradpath.autograd.graph import Node, Store
+from gradpath.autograd.graph import Node, Store, Tensor
 from gradpath.interpreter.frames import Site
-from gradpath.interpreter.values import Instance
+from gradpath.interpreter.values import Holder, Instance, List
 from gradpath.results import Finding, Severity
 from gradpath.rules.recording import Diagnosis, Recording
 from gradpath.rules.story import BOOKKEEPING, Story, outside_networks, quote
@@ -41,28 +42,47 @@ def diagnoses(recording: Recording, rule: str, explain: Callable[[Recording, Fau
             groups.setdefault((fault.site.user().node, fault.culprit and fault.culprit.site.user().node), []).append(
                 fault
             )
-    found: dict[Any, Diagnosis] = {}
+    found: list[Diagnosis] = []
     for faults in groups.values():
-        best: tuple[Fault, tuple[str, ...]] | None = None
-        for fault in faults[:_MAX_ATTEMPTS]:
-            conditions = recording.conditions(fault.guard, fault.reached, _start_of(fault), fault.time)
-            if conditions is not None:
-                conditions += (fault.assumption,) * bool(fault.assumption)
-                if best is None or len(conditions) < len(best[1]):
-                    best = fault, conditions
-                if not conditions:
-                    break
-        if best is not None:
-            diagnosis = _diagnosis(rule, explain(recording, best[0]), *best, faults)
-            earlier = found.get(diagnosis.finding.location)
-            if earlier is None or (earlier.finding.severity, diagnosis.finding.severity) == (
-                Severity.WARNING,
-                Severity.ERROR,
-            ):
-                found[diagnosis.finding.location] = diagnosis
-            else:
-                earlier.faults += faults
-    return iter(found.values())
+        best = _most_certain(recording, faults)
+        if best is None:
+            continue
+        diagnosis = _diagnosis(rule, explain(recording, best[0]), *best, faults)
+        earlier = next((each for each in found if each.finding.location == diagnosis.finding.location), None)
+        if earlier is None:
+            found.append(diagnosis)
+        elif (earlier.finding.severity, diagnosis.finding.severity) == (Severity.WARNING, Severity.ERROR):
+            found[found.index(earlier)] = diagnosis
+        elif _can_come_first(recording, diagnosis, earlier):
+            found.append(diagnosis)
+        else:
+            earlier.faults += faults
+    return iter(found)
+
+
+def _most_certain(recording: Recording, faults: list[Fault]) -> tuple[Fault, tuple[str, ...]] | None:
+    best: tuple[Fault, tuple[str, ...]] | None = None
+    for fault in faults[:_MAX_ATTEMPTS]:
+        conditions = recording.conditions(fault.guard, fault.reached, _start_of(fault), fault.time)
+        if conditions is not None:
+            conditions += (fault.assumption,) * bool(fault.assumption)
+            if best is None or len(conditions) < len(best[1]):
+                best = fault, conditions
+            if not conditions:
+                break
+    return best
+
+
+def _can_come_first(recording: Recording, later: Diagnosis, earlier: Diagnosis) -> bool:
+    """One cause is told once, unless a run can get past the line first told of and raise at another."""
+    fault = later.faults[0]
+    if later.finding.raises_at == earlier.finding.raises_at or later.finding.severity is not Severity.ERROR:
+        return False
+    guard = fault.guard
+    for other in earlier.faults:
+        if other.time < fault.time:
+            guard = recording.vm.logic.without(guard, other.guard)
+    return recording.conditions(guard, fault.reached, _start_of(fault), fault.time) == ()
 
 
 def _diagnosis(
@@ -130,8 +150,14 @@ class Crossing:
 def _outlives(store: Store, node: Node) -> bool:
     """A container made for the value, as by a comprehension or a `return`, is not a place where it is kept."""
     holder = store.holder
-    made = holder.node.time if hasattr(holder, "node") else getattr(holder, "time", 0)
-    return bool(made < node.time) or hasattr(holder, "node")
+    return isinstance(holder, Tensor) or (
+        isinstance(holder, Holder) and holder.time < node.time and not _is_literal(store)
+    )
+
+
+def _is_literal(store: Store) -> bool:
+    node = store.site.node
+    return not isinstance(node, (ast.Subscript, ast.Attribute, ast.AugAssign)) and type(store.holder) is not List
 
 
 def history(fault: Fault, node: Node) -> Story:

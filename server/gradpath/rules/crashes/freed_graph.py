@@ -86,7 +86,9 @@ def _explain(recording: Recording, fault: Fault) -> Account:
     story.add(earlier.time, earlier.site, f"{first} frees the saved tensors")
     if kind == "never cleared" and crossing.kept:
         _add_other_lists(recording, story, crossing, holder)
-    message = f"{cause} {again} will raise {_ERROR}. {advice}"
+    # A batch drawn at random may meet an entry that no backward has freed, but whose weights have been stepped.
+    other = ', or "modified by an inplace operation"' if kind == "buffer" else ""
+    message = f"{cause} {again} will raise {_ERROR}{other}. {advice}"
     return Account(
         crossing.site_of(subject),
         message,
