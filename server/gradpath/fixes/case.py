@@ -44,6 +44,11 @@ class Candidate:
     """It is offered only if whatever read the result of these operations still does."""
 
 
+def one_edit(build: Callable[..., Edit], *arguments: Any, **options: Any) -> Callable[[], list[Edit]]:
+    """The `edits` of a candidate that makes a single edit."""
+    return lambda: [build(*arguments, **options)]
+
+
 class Sighting(NamedTuple):
     """An expression of the user's, at a moment when it was a tensor."""
 

@@ -47,6 +47,17 @@ def name_at(case: Case, site: Site, value: Value) -> str:
     return min(names, key=lambda name: name.count("."), default="")
 
 
+def weights_at(case: Case, site: Site, bits: int) -> list[str]:
+    """List items, such as `*actor.parameters()`, that give some networks' weights at `site`. Empty if one has no name."""
+    items = []
+    for network in case.recording.networks.among(bits):
+        name = name_at(case, site, network.module or network.leaves[0].tensor)
+        if not name:
+            return []
+        items.append(f"*{name}.parameters()" if network.module else name)
+    return items
+
+
 def _stored_name(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) else ""
 

@@ -47,7 +47,7 @@ def _is_edited(trial: Trial, span: Span) -> bool:
 def _callers_are_known(trial: Trial, case: Case, recordings: Sequence[Recording]) -> bool:
     """A script drives the code, and each function that mentions an edited function was followed."""
     workspace = trial.original.workspace
-    entered = {node for recording in recordings for node in recording.vm.entered}
+    entered = {node for recording in recordings for node in recording.vm.activations}
     followed = {(getattr(node, "name", ""), getattr(node, "lineno", 0)) for node in entered}
     for path, difference in trial.differences.items():
         names = set(_functions_at(workspace.source(path).tree, difference.changed_lines()))

@@ -156,7 +156,9 @@ def _removal(code: Code, run: list[ast.stmt], gone: list[ast.stmt]) -> Edit:
     # The last line of a file or cell has no line end of its own, so the one before it goes.
     lines = _lines_span(code, first, last)
     starts_cell = bool(code.source.cells) and code.source.locate(first)[1] == 1
-    return Edit(lines if starts_cell else replace(lines, line=first - 1, column=len(code.source.lines[first - 2]) + 1), "")
+    return Edit(
+        lines if starts_cell else replace(lines, line=first - 1, column=len(code.source.lines[first - 2]) + 1), ""
+    )
 
 
 def _ends_cell(code: Code, line: int) -> bool:

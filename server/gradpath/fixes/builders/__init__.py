@@ -4,7 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from gradpath.fixes.builders import arrays, boundaries, detaching, leaves, recomputing, reconnecting, reordering, writes
+from gradpath.fixes.builders import (
+    arrays,
+    attached,
+    boundaries,
+    detaching,
+    gradients,
+    leaves,
+    parameters,
+    recomputing,
+    reconnecting,
+    reordering,
+    writes,
+)
 from gradpath.fixes.case import Candidate, Case
 
 Builder = Callable[[Case], Iterable[Candidate]]
@@ -37,4 +49,23 @@ BUILDERS: dict[str, tuple[Builder, ...]] = {
     "non-leaf-parameter": (leaves.computed_parameter,),
     "graph-copied": (detaching.copied_graph,),
     "inference-tensor": (leaves.inference_mode,),
+    "untrained-parameters": (
+        parameters.plain_container,
+        parameters.missing_step,
+        parameters.rebound_leaf,
+        parameters.missing_parameters,
+    ),
+    "cut-gradient": (reconnecting.cut_term,),
+    "attached-target": (attached.target,),
+    "attached-advantage": (attached.advantage,),
+    "attached-old-policy": (attached.old_policy,),
+    "reparameterized-score": (attached.own_sample,),
+    "stale-gradients": (gradients.missing_clear,),
+    "discarded-gradients": (gradients.early_clear,),
+    "crossed-gradients": (gradients.stray_gradients,),
+    "ineffective-clip": (gradients.misplaced_clip,),
+    "aliased-target": (parameters.own_weights,),
+    "graph-leak": (attached.leak,),
+    "needless-graph": (attached.needless_graph,),
+    "needless-retain-graph": (attached.needless_retain_graph,),
 }

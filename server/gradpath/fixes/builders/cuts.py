@@ -14,7 +14,7 @@ from gradpath.fixes.case import Candidate, Case, Sighting, code_at, is_read, ori
 from gradpath.fixes.code import Code, dotted, method_call
 from gradpath.interpreter.frames import Site
 from gradpath.results import Edit
-from gradpath.rules.story import outside_networks, quote
+from gradpath.rules.story import BOOKKEEPING, outside_networks, quote
 
 _PLAIN = frozenset({"detach", "item", "tolist", "size", "dim", "numel", "shape", "data", "device", "dtype", "backward"})
 
@@ -81,20 +81,42 @@ def detach_title(place: Place, site: Site) -> str:
     return f"Detach {quote(site)}{where}"
 
 
-def is_number(case: Case, sighting: Sighting) -> bool:
-    """Whether `.item()` can stand for it: it has no axes, and nothing goes on to treat it as a tensor."""
+def is_number(case: Case, sighting: Sighting, total: Node | None = None) -> bool:
+    """Whether `.item()` can stand for it: it has no axes, and what keeps it is never treated as a tensor.
+
+    It is kept in a container or, if `total` is given, added into that.
+    """
     if not all(isinstance(value, Tensor) and value.shape == () for value in case.values(sighting.site.node)):
         return False
-    stores = [store for store in sighting.node.stores if store.holder is not None]
-    since = min((store.time for store in stores), default=sighting.node.time)
-    later = (node for node in case.recording.autograd.nodes if node.time > since and node.op not in ("shadow", "pick"))
-    if any(edge.node is sighting.node and node.op != "unknown" for node in later for edge in node.inputs):
+    nodes = case.recording.autograd.nodes
+    kept = total or sighting.node
+    since = {
+        node: min((store.time for store in node.stores if store.holder is not None and not total), default=node.time)
+        for node in nodes
+        if node.site.node is kept.site.node
+    }
+    users = (node for node in nodes if node.op not in (*BOOKKEEPING, "unknown", "item", "numpy") and node not in since)
+    if any(node.time > since.get(edge.node, node.time) for node in users for edge in node.inputs):
         return False
     own = dotted(sighting.site.node)
     return not any(
-        isinstance(code_at(each.site).parent(each.site.node), ast.Attribute) and dotted(each.site.node) != own
-        for each in case.sightings_of(sighting.node)
+        isinstance(code_at(each.site).parent(each.site.node), ast.Attribute)
+        and (
+            total
+            or not own
+            or dotted(each.site.node) != own
+            or each.site.frame.function is not sighting.site.frame.function
+        )
+        and not code_at(each.site).encloses(sighting.site.node, each.site.node)
+        and getattr(code_at(each.site).parent(each.site.node), "attr", "") != "backward"
+        for each in case.sightings_of(kept)
     )
+
+
+def shares_statement(first: Node, second: Node) -> bool:
+    """Whether `no_grad` around the forward pass of one value would take in the other."""
+    sites = [outside_networks(_forward_pass(node).site) for node in (first, second)]
+    return len({code_at(site).statement(site.node) for site in sites}) == 1
 
 
 def without_gradients(case: Case, node: Node, seen_from: Site | None, *, evident: bool) -> Iterator[Candidate]:

@@ -31,6 +31,11 @@ def missing_graph(case: Case) -> Iterator[Candidate]:
         yield from reconnect(case, cut, root, case.fault.site)
 
 
+def cut_term(case: Case) -> Iterator[Candidate]:
+    backward = case.evidence["backward"]
+    yield from reconnect(case, case.evidence["cut"], backward.roots[0], backward.site)
+
+
 def reconnect(case: Case, cut: Node, root: Node, backward: Site) -> Iterator[Candidate]:
     site = cut.site.user()
     if cut.cut is not None:
@@ -43,6 +48,18 @@ def reconnect(case: Case, cut: Node, root: Node, backward: Site) -> Iterator[Can
             yield from resampled(site, "sample", "rsample")
     else:
         yield from _drop_cut(case, site)
+        for each in _conversions(case, cut):
+            yield from _drop_cut(case, each)
+
+
+def _conversions(case: Case, cut: Node) -> Iterator[Site]:
+    """The `.item()` calls that give plain numbers to an operation."""
+    for edge in cut.inputs[:1] if cut.op == "unknown" else ():
+        for sighting in case.sightings_of(edge.node):
+            code = code_at(sighting.site)
+            call = code.parent(code.parent(sighting.site.node) or sighting.site.node)
+            if call and method_call(call) == (sighting.site.node, "item"):
+                yield Site(call, sighting.site.frame)
 
 
 def resampled(site: Site, old: str, new: str) -> Iterator[Candidate]:

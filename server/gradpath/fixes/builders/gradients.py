@@ -1,0 +1,141 @@
+"""Puts `zero_grad` and clipping where they belong."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+
+from gradpath.autograd.events import Backward, Clear, Clip, Event, Step
+from gradpath.fixes import expressions, statements
+from gradpath.fixes.builders.reordering import in_order
+from gradpath.fixes.case import Candidate, Case, code_at, meeting
+from gradpath.fixes.code import Code, dotted, keyword, method_call, reads
+from gradpath.fixes.learning import bits_of
+from gradpath.fixes.naming import name_at, weights_at
+from gradpath.fixes.timeline import Timeline, summary, user_frames
+from gradpath.interpreter.frames import Site
+from gradpath.results import Edit
+from gradpath.rules.story import quote
+
+
+def _inserted(code: Code, anchor: ast.stmt, lines: list[str], *, behind: bool) -> list[Edit]:
+    return [statements.after(code, anchor, lines) if behind else statements.before(code, anchor, lines)]
+
+
+def _clearing(case: Case, site: Site, update: Event, bits: int) -> list[str]:
+    """Statements that clear some gradients at `site`: by the optimizer that steps them, or by their networks."""
+    if isinstance(update, Step) and not bits & ~bits_of(update.leaves):
+        name = name_at(case, site, update.optimizer)
+        call = method_call(site.node if site.node is update.site.node else None)
+        name = name or (dotted(call[0]) if call and not getattr(site.node, "args", None) else "")
+        if name:
+            return [f"{name}.zero_grad()"]
+    lines = []
+    for network in case.recording.networks.among(bits):
+        name = name_at(case, site, network.module or network.leaves[0].tensor)
+        if not name:
+            return []
+        lines.append(f"{name}.zero_grad()" if network.module else f"{name}.grad = None")
+    return lines
+
+
+def missing_clear(case: Case) -> Iterator[Candidate]:
+    backward, update, bits = (case.evidence[name] for name in ("backward", "first", "bits"))
+    timeline = Timeline(case)
+    sites, found = meeting(backward.site, update.site), in_order(backward.site, update.site)
+    if sites and found and (lines := _clearing(case, sites[1], update, bits)):
+        code, first, stepping = found
+        wrong = [each for each in timeline.update_around(code, first) if each.lineno < first.lineno]
+        for statement in wrong if len(lines) == 1 else ():
+            title = f"Call `{lines[0]}` in place of {summary(code, statement)}"
+            yield Candidate(title, lambda s=statement: [expressions.replace(code, s, lines[0])], "clear", is_whole=True)  # type: ignore[misc]
+        # A step that does not follow every backward is accumulating them, so its clear must come after it.
+        if not isinstance(stepping, ast.If):
+            title = f"Call `{lines[0]}` before {summary(code, first)}"
+            yield Candidate(title, partial(_inserted, code, first, lines, behind=False), "clear")
+    for site in user_frames(update.site):
+        code = code_at(site)
+        if lines := _clearing(case, site, update, bits):
+            nesting = code.nesting(site.node)
+            # An update by hand loops over the weights, and is over only when that loop is.
+            anchor = nesting[0] if isinstance(update, Step) else _outermost_without(timeline, nesting)
+            title = f"Call `{lines[0]}` after {summary(code, anchor)}"
+            yield Candidate(title, partial(_inserted, code, anchor, lines, behind=True), "clear")
+
+
+def _outermost_without(timeline: Timeline, nesting: list[ast.stmt]) -> ast.stmt:
+    inner = [each for each in nesting if not timeline.does(each, Backward) and not isinstance(each, ast.If)]
+    return inner[-1] if inner else nesting[0]
+
+
+def _move(case: Case, event: Event, anchor: Event, *, behind: bool) -> Iterator[Candidate]:
+    """Move the statement of a clear or a clip next to that of another event in the same call."""
+    sites = meeting(event.site, anchor.site)
+    if sites is None:
+        return
+    code, timeline = code_at(sites[0]), Timeline(case)
+    moving, beside = (code.statement(site.node) for site in sites)
+    # A condition or a loop that is there for this statement alone goes with it.
+    for outer in code.nesting(moving)[1:] if isinstance(event, Clip) else ():
+        if timeline.only(outer, Clip) and not code.encloses(outer, beside):
+            moving = outer
+    if moving is beside or not timeline.only(moving, type(event)):
+        return
+    loops = [loop for loop in code.loops(moving) if not code.encloses(loop, beside) and isinstance(loop, ast.For)]
+    if any(reads(moving) & {dotted(each) for each in ast.walk(loop.target)} for loop in loops):
+        return
+    block = code.block(beside)
+    neighbour = block[block.index(beside) + (1 if behind else -1) :][:1]
+    if neighbour and neighbour[0] is not moving and ast.dump(neighbour[0]) == ast.dump(moving):
+        yield Candidate(f"Remove {summary(code, moving)}", partial(statements.removed, code, [moving]), "move")
+    title = f"Move {summary(code, moving)} {'after' if behind else 'before'} {summary(code, beside)}"
+    yield Candidate(title, partial(statements.moved, code, [moving], beside, behind=behind), "move")
+
+
+def early_clear(case: Case) -> Iterator[Candidate]:
+    backward, clear, step = (case.evidence[name] for name in ("backward", "clear", "step"))
+    if not case.evidence["accumulates"]:
+        yield from _move(case, clear, backward, behind=False)
+    if isinstance(step, Step):
+        yield from _move(case, clear, step, behind=True)
+
+
+def stray_gradients(case: Case) -> Iterator[Candidate]:
+    stray, own, step, clear, bits = (case.evidence[name] for name in ("backward", "own", "step", "clear", "bits"))
+    if own is not None and own.time > stray.time:
+        is_own = isinstance(clear, Clear) and not bits_of(clear.leaves) & ~bits_of(step.leaves)
+        for each in _move(case, clear, own, behind=False) if is_own else ():
+            yield Candidate(each.title, each.edits, "clear", releases=bits)
+        for site in user_frames(own.site):
+            if lines := _clearing(case, site, step, bits):
+                code = code_at(site)
+                anchor = code.statement(site.node)
+                title = f"Call `{lines[0]}` before {summary(code, anchor)}"
+                yield Candidate(title, partial(_inserted, code, anchor, lines, behind=False), "clear", releases=bits)
+    site = stray.site
+    weights = weights_at(case, site, case.evidence["trains"]) if site.frame.module.is_user_code else []
+    if weights and method_call(site.node) and not keyword(site.node, "inputs"):
+        inputs = f"[{', '.join(weights)}]"
+        edit = partial(expressions.with_keywords, code_at(site), site.node, inputs=inputs)
+        yield Candidate(f"Limit {quote(site)} to `inputs={inputs}`", lambda: [edit()], "inputs", releases=bits)
+
+
+def misplaced_clip(case: Case) -> Iterator[Candidate]:
+    clip, backward, step = (case.evidence[name] for name in ("clip", "backward", "step"))
+    if backward is None or step is None:
+        return
+    code = code_at(step.site.user())
+    # Scaled gradients must be unscaled first, or the clip would shrink them to nearly nothing.
+    if getattr(step.site.user().node, "args", None) and "unscale_" not in code.text(code.scope(step.site.user().node)):
+        return
+    if case.evidence["kind"] != "other network":
+        yield from _move(case, clip, step, behind=False) if isinstance(step, Step) else ()
+        yield from _move(case, clip, backward, behind=True)
+        return
+    site = clip.site.user()
+    weights = weights_at(case, site, case.learning.trained_at(backward))
+    if weights and getattr(site.node, "args", None):
+        text = weights[0][1:] if len(weights) == 1 and weights[0].startswith("*") else f"[{', '.join(weights)}]"
+        edit = expressions.replace(code_at(site), site.node.args[0], text)
+        yield Candidate(f"Clip `{text}`, which is about to step", lambda: [edit], "clip")

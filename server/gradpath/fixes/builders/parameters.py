@@ -1,0 +1,155 @@
+"""Gets weights to an optimizer, and gives a target network weights of its own."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from gradpath.autograd.events import Clear, NewOptimizer
+from gradpath.autograd.graph import Leaf, Tensor
+from gradpath.fixes import expressions, imports, statements
+from gradpath.fixes.case import Candidate, Case, code_at
+from gradpath.fixes.code import dotted, keyword
+from gradpath.fixes.learning import bits_of
+from gradpath.fixes.naming import name_at, weights_at
+from gradpath.fixes.timeline import Timeline, user_frames
+from gradpath.interpreter.frames import Site
+from gradpath.interpreter.values import Dict, List
+from gradpath.libraries.modules import is_module
+from gradpath.results import Edit
+from gradpath.rules.story import code as quoted
+from gradpath.rules.story import quote
+
+
+def _assigned(target: Site) -> Site | None:
+    """The expression that an assignment gives to one of its targets."""
+    code = code_at(target)
+    parent = code.parent(target.node)
+    if isinstance(parent, ast.Tuple):
+        value = getattr(code.parent(parent), "value", None)
+        if isinstance(value, ast.Tuple) and len(value.elts) == len(parent.elts):
+            return Site(value.elts[parent.elts.index(target.node)], target.frame)  # type: ignore[arg-type]
+    elif isinstance(parent, (ast.Assign, ast.AnnAssign)) and parent.value and len(getattr(parent, "targets", "x")) == 1:
+        return Site(parent.value, target.frame)
+    return None
+
+
+def _wrapped(site: Site, function: str) -> list[Edit]:
+    assert isinstance(site.node, ast.expr)
+    code = code_at(site)
+    name, added = imports.spell(code, function, site.node)
+    if code.text(site.node) in ("[]", "{}", "list()", "dict()"):
+        return [*added, expressions.replace(code, site.node, f"{name}()")]
+    return [*added, expressions.wrapped(code, site.node, name)]
+
+
+def plain_container(case: Case) -> Iterator[Candidate]:
+    container = case.evidence["container"]
+    if container is None:
+        return
+    contents = case.recording.vm.contents(container)
+    if type(container) is Dict and not all(isinstance(key, str) and key and "." not in key for key in container.slots):
+        return
+    if all(is_module(each) for each in contents):
+        kind = "Module"
+    elif all(isinstance(each, Tensor) and each.structural for each in contents):
+        kind = "Parameter"
+    else:
+        return
+    kind += "Dict" if type(container) is Dict else "List"
+    for target in (each for each in container.names if isinstance(each.node, ast.Attribute)):
+        if value := _assigned(target):
+            yield Candidate(
+                f"Make {quote(target)} an `nn.{kind}`", partial(_wrapped, value, f"torch.nn.{kind}"), "register"
+            )
+
+
+def missing_step(case: Case) -> Iterator[Candidate]:
+    made, backward = case.evidence["optimizer"], case.evidence["backward"]
+    if case.evidence["kind"] != "never steps":
+        return
+    timeline = Timeline(case)
+    is_cleared = any(set(each.leaves) & set(made.leaves) for each in case.events(Clear))
+    for site in user_frames(backward.site):
+        if name := name_at(case, site, made.optimizer):
+            code = code_at(site)
+            update = timeline.update_around(code, code.statement(site.node))
+            lines = [f"{name}.step()", *[f"{name}.zero_grad()"] * (not is_cleared)]
+            edit = partial(statements.after, code, update[-1], lines)
+            yield Candidate(f"Call `{name}.step()` after the backward", lambda edit=edit: [edit()], "step")  # type: ignore[misc]
+
+
+def rebound_leaf(case: Case) -> Iterator[Candidate]:
+    """A variable that an optimizer holds was given a new tensor. Write the new values into the old one instead."""
+    leaves: list[Leaf] = case.evidence["leaves"]
+    held = [leaf for leaf in case.recording.autograd.leaves if leaf.bit & case.learning.optimized]
+    for store in leaves[0].node.stores if len(leaves) == 1 else ():
+        target = store.site
+        name = dotted(target.node).rpartition(".")[2]
+        same = (other for leaf in held for other in leaf.node.stores if other.holder is store.holder)
+        value = _assigned(target) if name else None
+        if value and any(
+            dotted(other.site.node).rpartition(".")[2] == name and other.time < store.time for other in same
+        ):
+            yield Candidate(f"Copy the new values into {quote(target)}", partial(_copied_into, target, value), "copy")
+
+
+def _copied_into(target: Site, value: Site) -> list[Edit]:
+    code, node = code_at(target), value.node
+    statement = code.statement(node)
+    if getattr(statement, "value", None) is not node:
+        raise statements.Unsuitable
+    text = code.text(node)
+    if isinstance(node, ast.Call) and dotted(node.func).endswith("Parameter") and node.args:
+        text = code.text(node.args[0])
+    elif keyword(node, "requires_grad"):
+        text = expressions.call_with_keywords(text, requires_grad=None)
+    else:
+        text = f"{expressions.operand(text)}.detach()"
+    return [expressions.replace(code, statement, f"{code.text(target.node)}.data.copy_({text})")]
+
+
+def missing_parameters(case: Case) -> Iterator[Candidate]:
+    made: NewOptimizer | None = case.evidence["optimizer"]
+    if case.evidence["kind"] != "no optimizer" or made is None:
+        return
+    leaves: list[Leaf] = case.evidence["leaves"]
+    bits, site = bits_of(leaves), made.site.user()
+    code = code_at(site)
+    if all(leaf.node.time < made.time for leaf in leaves):
+        weights = weights_at(case, site, bits)
+        given = getattr(site.node, "args", None) or [getattr(keyword(site.node, "params"), "value", None)]
+        if weights and given[0] is not None and not any(_has_groups(case, each) for each in case.values(given[0])):
+            elsewhere = bits_of(leaf for each in case.events(NewOptimizer) if each is not made for leaf in each.leaves)
+            # An optimizer that has only another one's weights was given the wrong network.
+            is_mistaken = not bits_of(made.leaves) & ~elsewhere
+            parts = weights if is_mistaken else [*_unpacked(code.text, given[0]), *weights]
+            text = parts[0][1:] if len(parts) == 1 and parts[0].startswith("*") else f"[{', '.join(parts)}]"
+            edit = expressions.replace(code, given[0], text)
+            yield Candidate(f"Give {quoted(weights[0].lstrip('*'))} to the optimizer", lambda: [edit], "optimize")
+    last = max((made, *(leaf.node for leaf in leaves)), key=lambda each: each.time)
+    for place in user_frames(last.site):
+        optimizer, weights = name_at(case, place, made.optimizer), weights_at(case, place, bits)
+        if optimizer and weights:
+            line = f'{optimizer}.add_param_group({{"params": [{", ".join(weights)}]}})'
+            added = partial(statements.after, code_at(place), code_at(place).statement(place.node), [line])
+            title = f"Add {quoted(weights[0].lstrip('*'))} to `{optimizer}`"
+            yield Candidate(title, lambda added=added: [added()], "optimize")  # type: ignore[misc]
+
+
+def _has_groups(case: Case, value: object) -> bool:
+    return type(value) is List and any(type(each) is Dict for each in case.recording.vm.contents(value))
+
+
+def _unpacked(text: Callable[[ast.AST], str], node: ast.expr) -> list[str]:
+    if isinstance(node, ast.List) and "#" not in text(node):
+        return [text(each) for each in node.elts]
+    return [f"*{expressions.operand(text(node))}"]
+
+
+def own_weights(case: Case) -> Iterator[Candidate]:
+    snapshot, alias = case.evidence["snapshot"], case.evidence["alias"]
+    site = snapshot.site.user() if snapshot else _assigned(alias) if alias else None
+    if site is not None:
+        yield Candidate(f"Use a `copy.deepcopy` of {quote(site)}", partial(_wrapped, site, "copy.deepcopy"), "copy")
