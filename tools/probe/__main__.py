@@ -19,7 +19,7 @@ TABLES = {
     "layers": "layers",
     "distributions": "distributions",
     "array_operators": "arrays",
-    "numpy_functions": "arrays",
+    "numpy_functions": "numpy_functions",
 }
 
 

@@ -1,10 +1,9 @@
-"""Probes what happens when a tensor meets NumPy, in an operator or as a function's argument."""
+"""Probes what happens when a tensor meets NumPy, in an operator."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import reduce
 from itertools import product
 from typing import Any
 
@@ -16,38 +15,6 @@ from gradpath.libraries.tables.arrays import ARRAY_RANKS, NUMPY_SCALAR, TENSOR_R
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
-
-_OF_ONE = """
-    abs absolute all amax amin any arccos arcsin arctan arctanh argmax argmin argsort argwhere around array asanyarray
-    asarray ascontiguousarray atleast_1d atleast_2d average ceil column_stack concatenate copy cos cosh count_nonzero
-    cumprod cumsum diag diff dstack empty_like exp expm1 flatnonzero flip float32 float64 floor hstack int32 int64
-    isfinite isinf isnan isscalar linalg.norm log log10 log1p log2 logical_not max mean median min nan_to_num nanmax
-    nanmean nanmin nanstd nansum ndim negative nonzero ones_like prod ptp random.permutation ravel reciprocal rint round
-    shape sign sin sinh size sort sqrt square squeeze stack std sum tan tanh transpose unique var vstack zeros_like
-""".split()  # noqa: SIM905
-_OF_TWO = """
-    add allclose append arctan2 array_equal divide dot equal greater inner isclose less logical_and logical_or matmul
-    maximum minimum mod multiply outer power subtract
-""".split()  # noqa: SIM905
-_WITH_OPTIONS: dict[str, tuple[object, ...]] = {
-    "array_split": (1,),
-    "clip": (0.0, 1.0),
-    "delete": (0,),
-    "expand_dims": (0,),
-    "full_like": (1.0,),
-    "insert": (0, 1.0),
-    "moveaxis": (0, -1),
-    "pad": (1,),
-    "percentile": (50,),
-    "quantile": (0.5,),
-    "repeat": (2,),
-    "reshape": ((-1,),),
-    "roll": (1,),
-    "split": (1,),
-    "swapaxes": (0, -1),
-    "take": (0,),
-    "tile": (2,),
-}
 
 
 def _tensor(shape: tuple[int, ...], attached: bool) -> Tensor:
@@ -110,33 +77,3 @@ def _cell(
 
 def _start(error: Exception) -> str:
     return str(error).splitlines()[0].split(". ")[0]
-
-
-def probe_numpy_functions() -> dict[str, Any]:
-    return {
-        name: {argument: _verdict(name, argument) for argument in ("tensor", "list")}
-        for name in sorted((*_OF_ONE, *_OF_TWO, *_WITH_OPTIONS, "where"))
-    }
-
-
-def _verdict(name: str, argument: str) -> str:
-    """What holds for every shape on which the function accepts arrays."""
-    function: Any = reduce(getattr, name.split("."), np)
-    verdicts = set()
-    for shape in ((), (1,), (3,), (3, 3)):
-        tensors = (_tensor(shape, False).numpy(), _tensor(shape, False), _tensor(shape, True))
-        inputs = [each if argument == "tensor" else [each, each] for each in tensors]
-        results = (_attempt(function, *_arguments(name, each)) for each in inputs)
-        on_array, on_detached, on_attached = (isinstance(result, Exception) for result in results)
-        if not on_array:
-            verdicts.add("runs" if not on_attached else "raises" if on_detached else "raises-attached")
-    # It always raises, and detaching mends it for some shapes.
-    if verdicts == {"raises", "raises-attached"}:
-        return "raises-attached"
-    return verdicts.pop() if len(verdicts) == 1 else "unknown"
-
-
-def _arguments(name: str, value: object) -> tuple[object, ...]:
-    if name == "where":
-        return True, value, 0.0
-    return (value, value) if name in _OF_TWO else (value, *_WITH_OPTIONS.get(name, ()))

@@ -30,90 +30,20 @@ from gradpath.interpreter.values import (
 from gradpath.libraries import conversions, operations, shapes, tables
 from gradpath.libraries.registry import Registry, autograd_of, constant, define, define_type, nothing, resolve_with
 
-_ELEMENTWISE = frozenset(
-    [
-        "abs",
-        "absolute",
-        "add",
-        "clip",
-        "cos",
-        "divide",
-        "exp",
-        "floor",
-        "ceil",
-        "log",
-        "log1p",
-        "maximum",
-        "minimum",
-        "multiply",
-        "power",
-        "round",
-        "sign",
-        "sin",
-        "sqrt",
-        "square",
-        "subtract",
-        "tanh",
-        "where",
-        "nan_to_num",
-        "copy",
-        "astype",
-        "cumsum",
-        "flip",
-        "sort",
-        "argsort",
-        "isnan",
-        "logical_and",
-        "logical_or",
-        "logical_not",
-    ]
-)
-_REDUCING = frozenset(
-    [
-        "sum",
-        "mean",
-        "std",
-        "var",
-        "min",
-        "max",
-        "amin",
-        "amax",
-        "argmax",
-        "argmin",
-        "prod",
-        "any",
-        "all",
-        "median",
-        "average",
-        "norm",
-    ]
-)
-_AT_LEAST_RANK_ONE = frozenset(
-    [
-        "stack",
-        "vstack",
-        "hstack",
-        "dstack",
-        "column_stack",
-        "concatenate",
-        "append",
-        "tile",
-        "repeat",
-        "convolve",
-        "expand_dims",
-        "atleast_1d",
-        "atleast_2d",
-        "linspace",
-        "arange",
-        "eye",
-        "identity",
-        "flatten",
-        "ravel",
-        "unique",
-        "outer",
-        "diag",
-    ]
-)
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_ELEMENTWISE = _names("""
+    abs absolute add clip cos divide exp floor ceil log log1p maximum minimum multiply power round sign sin sqrt square
+    subtract tanh where nan_to_num copy astype cumsum flip sort argsort isnan logical_and logical_or logical_not
+""")
+_REDUCING = _names("sum mean std var min max amin amax argmax argmin prod any all median average linalg.norm")
+_AT_LEAST_RANK_ONE = _names("""
+    stack vstack hstack dstack column_stack concatenate append tile repeat convolve expand_dims atleast_1d atleast_2d
+    linspace arange eye identity flatten ravel unique outer diag
+""")
 _FILLED = frozenset({"zeros", "ones", "empty", "full"})
 
 
@@ -230,16 +160,17 @@ def refuse_attached(vm: Machine, value: Value, how: str, when: Guard = ALWAYS) -
 def meet(vm: Machine, name: str, tensor: Tensor, array: Array, tensor_left: bool, inplace: bool) -> Value:
     """An operator between a tensor and an array."""
     autograd = autograd_of(vm)
-    ranks = [None if shape is None else len(shape) for shape in (array.shape, tensor.shape)]
+    array_rank, tensor_rank = (None if shape is None else len(shape) for shape in (array.shape, tensor.shape))
     attached = autograd.requires(tensor)
     outcomes = set()
     for guard, has_graph in ((attached, True), (attached ^ 1, False)):
-        outcome = tables.array_operation(name, tensor_left, has_graph, *ranks, inplace) if guard else ""
-        if ranks[1] is None and outcome != tables.array_operation(name, tensor_left, has_graph, ranks[0], 0, inplace):
+        case = (name, tensor_left, has_graph, array_rank)
+        outcome = tables.array_operation(*case, tensor_rank, inplace) if guard else ""
+        if tensor_rank is None and outcome != tables.array_operation(*case, 0, inplace):
             outcome = outcome and "unknown"
         if outcome.startswith("raises") and (has_graph or not tensor.node.opaque) and not tensor.node.assumption:
             node = next((real.node for _, real in autograd.variants(tensor) if autograd.requires(real)), tensor.node)
-            message = tables.array_error(name, tensor_left, has_graph, *ranks, inplace)
+            message = tables.array_error(*case, tensor_rank, inplace)
             autograd.fault("numpy-on-graph", guard, "TypeError", node=node, detail=message, array=array)
         outcomes.add(outcome)
     if outcomes - {""} == {"array"}:
@@ -247,6 +178,15 @@ def meet(vm: Machine, name: str, tensor: Tensor, array: Array, tensor_left: bool
     converted = autograd.constant(array.shape, array.dtype, "tensor", array.sources)
     pair = (tensor, converted) if tensor_left else (converted, tensor)
     return pair[0].operate(vm, name, pair[1], inplace=inplace and tensor_left)
+
+
+def _check_arguments(vm: Machine, name: str, arguments: Arguments) -> None:
+    """Raise for the attached tensors that `numpy.NAME` would convert, alone or inside containers."""
+    slots: list[tuple[int | str, Value]] = [*enumerate(arguments.positional), *arguments.keywords.items()]
+    for slot, value in slots:
+        kind = "tensor" if isinstance(value, Tensor) else "list" if type(value) is List and value.kind != "set" else ""
+        if kind and tables.numpy_function(name, kind, slot) == "raises-attached":
+            refuse_attached(vm, value, f"`np.{name}`", autograd_of(vm).enabled)
 
 
 def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
@@ -260,12 +200,14 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
     if type(dtype_argument) is Class and dtype_argument.name == "builtins.object":
         vm.escape(subject)
         return Unknown("it is an array of objects")
-    if isinstance(subject, (Tensor, List)):
-        outcome = tables.numpy_function(name, "tensor" if isinstance(subject, Tensor) else "list")
-        if outcome == "raises-attached":
-            refuse_attached(vm, subject, f"`np.{name}`", autograd_of(vm).enabled)
-        elif isinstance(subject, Tensor) and name not in ("shape", "ndim", "size", "isscalar"):
-            return Unknown(f"`np.{name}` may give a tensor here", sources=subject.provenance())
+    _check_arguments(vm, name, arguments)
+    converts = tables.numpy_function(name, "tensor") == "raises-attached"
+    if isinstance(subject, Tensor) and not converts and name not in ("shape", "ndim", "size", "isscalar"):
+        return Unknown(f"`np.{name}` may give a tensor here", sources=subject.provenance())
+    holds_objects = type(subject) is List and any(type(value) is Instance for value in vm.contents(subject))
+    if holds_objects and name not in ("array", "asarray"):
+        vm.escape(subject)
+        return Unknown("it is an array of objects")
     sources = sources_of(arguments.values())
     own = shapes.of_data(vm, subject)
     dtype = conversions.dtype_of(dtype_argument, getattr(subject, "dtype", None) if type(subject) is Array else None)
@@ -275,7 +217,7 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
             vm, shapes.given(vm, [size]), dtype or ("double" if dtype_argument is None and name != "full" else None), ()
         )
     if name in ("array", "asarray", "ascontiguousarray") or name.endswith("_like"):
-        if type(subject) is List and any(type(value) is Instance for value in vm.contents(subject)):
+        if holds_objects:
             return subject
         return make(vm, own, dtype, () if name.endswith("_like") else sources, type(subject) in (List, Array))
     if name == "arange" and len(arguments.positional) == 1 and isinstance(subject, (int, Term)):
@@ -300,7 +242,7 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
         )
     if name in _REDUCING:
         shape = shapes.reduced(own, arguments.get(1, "axis"), arguments.get(None, "keepdims", False))
-        return make(vm, shape if name != "norm" else None, None, sources, certain=False)
+        return make(vm, shape if name != "linalg.norm" else None, None, sources, certain=False)
     if name in ("split", "array_split"):
         return datum(sources)
     return make(vm, shapes.of_result(vm, name, arguments), dtype, sources, certain=name in _AT_LEAST_RANK_ONE)
@@ -311,14 +253,13 @@ def _random(name: str, vm: Machine, arguments: Arguments) -> Value:
     if name in ("default_rng", "RandomState", "Generator"):
         return Library("numpy.random")
     subject = arguments.get(0)
+    _check_arguments(vm, f"random.{name}", arguments)
     if name == "permutation":
         return make(vm, (subject,) if isinstance(subject, (int, Term)) else shapes.of_data(vm, subject), "int", ())
     position = {"choice": 1, "random": 0, "random_sample": 0, "standard_normal": 0}.get(name, 2)
     size = arguments.get(position, "size")
     if name == "choice" and type(subject) is List and size is None:
         return lists.element(vm, subject, unknowns.random_draw())
-    if name == "choice" and isinstance(arguments.get(3, "p"), Tensor):
-        refuse_attached(vm, arguments.get(3, "p"), "`np.random.choice`", autograd_of(vm).enabled)
     sizes = arguments.positional if name in ("rand", "randn") else [] if size is None else [size]
     shape = shapes.given(vm, sizes, arguments.open)
     whole = name in ("randint", "integers", "choice")
@@ -329,15 +270,13 @@ def _random(name: str, vm: Machine, arguments: Arguments) -> Value:
 
 
 def _numpy_name(name: str, registry: Registry) -> Value:
-    return (
-        Native(partial(_function, name), name=name)
-        if tables.numpy_function(name, "list") != "unknown" or name in _KNOWN
-        else ABSENT
-    )
+    return Native(partial(_function, name), name=name) if tables.is_numpy_function(name) or name in _KNOWN else ABSENT
 
 
-def _scalar(vm: Machine, arguments: Arguments) -> Value:
+def _scalar(name: str, vm: Machine, arguments: Arguments) -> Value:
     subject = arguments.get(0)
+    if isinstance(subject, Tensor) and not subject.shape:
+        _check_arguments(vm, name, arguments)
     if type(subject) in (List, Array) or (isinstance(subject, Tensor) and subject.shape):
         return _function("array", vm, Arguments([subject]))
     return subject if isinstance(subject, (int, Term)) else datum(sources_of([subject]))
@@ -351,11 +290,12 @@ _KNOWN = (
     | {"array", "asarray", "reshape", "squeeze", "zeros_like", "ones_like"}
 )
 resolve_with("numpy", _numpy_name)
-resolve_with("numpy.linalg", lambda name, _: Native(partial(_function, name)))
+resolve_with("numpy.linalg", lambda name, _: Native(partial(_function, f"linalg.{name}")))
+resolve_with("numpy.fft", lambda name, _: Native(partial(_function, f"fft.{name}")))
 resolve_with("numpy.random", lambda name, _: Native(partial(_random, name)))
 define("numpy.random", "seed shuffle set_state", nothing, whole=True)
 define_type("numpy.ndarray", partial(_function, "empty"))
 for _name in ["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool_"]:
-    define_type(f"numpy.{_name}", _scalar)
+    define_type(f"numpy.{_name}", partial(_scalar, _name))
 for _name, _value in {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None}.items():
     constant(f"numpy.{_name}", _value)

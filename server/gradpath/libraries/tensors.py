@@ -142,9 +142,8 @@ class TorchTensor(Tensor):
     def set_item(self, vm: Machine, key: Value, value: Value) -> None:
         autograd = autograd_of(vm)
         indices, basic = _indices(vm, key)
-        if isinstance(value, Tensor) and value.storage is self.storage and value.base is (self.base or self):
-            if value.storage.writes and value.storage.writes[-1].site.node is not vm.node and _is_update(value):
-                return
+        if isinstance(value, Tensor) and value.base is (self.base or self) and _is_update(vm, value):
+            return
         values = operand(autograd, value)
 
         def write(real: Tensor) -> None:
@@ -205,9 +204,10 @@ def read_out(vm: Machine, tensor: Tensor, op: str) -> tuple[Node, ...]:
     return (autograd.derived(op, tensor, False),) if autograd.requires(tensor) else tensor.provenance()
 
 
-def _is_update(view: Tensor) -> bool:
+def _is_update(vm: Machine, view: Tensor) -> bool:
     """Whether the view was just changed in place, as in `x[i] += y`, so that storing it back changes nothing."""
-    return view.storage.writes[-1].op.startswith("__i") and view.storage.writes[-1].time > view.node.time
+    writes = view.storage.writes[-1:]
+    return any(w.op.startswith("__i") and w.time > view.node.time and w.site.node is not vm.node for w in writes)
 
 
 def _indices(vm: Machine, key: Value) -> tuple[operations.Operand, bool | None]:

@@ -1,6 +1,6 @@
 """What PyTorch's operations, layers and distributions do to autograd, as measured by `python -m tools.probe`."""
 
-from gradpath.libraries.tables.arrays import array_error, array_operation, numpy_function
+from gradpath.libraries.tables.arrays import array_error, array_operation, is_numpy_function, numpy_function
 from gradpath.libraries.tables.behaviour import Behaviour
 from gradpath.libraries.tables.distributions import Distribution, distribution, distribution_names
 from gradpath.libraries.tables.layers import Layer, layer, layer_names
@@ -15,6 +15,7 @@ __all__ = [
     "array_operation",
     "distribution",
     "distribution_names",
+    "is_numpy_function",
     "layer",
     "layer_names",
     "numpy_function",

@@ -76,7 +76,15 @@ def array_error(
 
 
 @cache
-def numpy_function(name: str, argument: str) -> str:
-    """raises-attached, raises, runs or unknown, for `numpy.NAME` given an attached `tensor` or a `list` of them."""
-    verdicts: dict[str, str] = storage.entry("numpy_functions", name) or {}
-    return verdicts.get(argument, "unknown")
+def numpy_function(name: str, argument: str, slot: int | str = 0) -> str:
+    """raises-attached, raises, runs or unknown, for `numpy.NAME` given an attached `tensor` or a `list` of them.
+
+    `slot` is the argument's position or keyword.
+    """
+    slots: dict[str, dict[str, str]] = storage.entry("numpy_functions", name) or {}
+    found = (verdicts for position, verdicts in slots.items() if str(slot) in (position, verdicts.get("name")))
+    return next(found, {}).get(argument, "unknown")
+
+
+def is_numpy_function(name: str) -> bool:
+    return storage.entry("numpy_functions", name) is not None

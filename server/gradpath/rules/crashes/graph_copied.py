@@ -28,8 +28,9 @@ def _explain(recording: Recording, fault: Fault) -> Account:
             "sends it to another process",
             "Cowardly refusing to serialize non-leaf tensor which requires_grad",
         )
+    network = networks_in(recording.networks, node.reach)
     message = (
-        f"{code(value_name(node))} carries the graph of {networks_in(recording.networks, node.reach)}, and {here} {action}. "
+        f"{code(value_name(node))} carries the graph of {network}, and {here} {action}. "
         f'That will raise "{error}". Keep a detached value instead.'
     )
     return Account(node.site, message, history(fault, node), f"{here} {action}, and raises")

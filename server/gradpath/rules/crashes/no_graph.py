@@ -20,7 +20,7 @@ def check(recording: Recording) -> Iterator[Diagnosis]:
 
 def find_cuts(root: Node) -> list[Node]:
     """The newest operations behind `root` at which an input with a graph gave a result without."""
-    cuts = []
+    cuts: list[Node] = []
     queue, seen = [(-root.time, 0, root)], {root}
     while queue and len(seen) < _MAX_SEARCH and len(cuts) < 3:
         node = heapq.heappop(queue)[2]
@@ -58,7 +58,8 @@ def _explain(recording: Recording, fault: Fault) -> Account:
         advice = "Run this forward pass with gradients on."
     else:
         location = cuts[0].site
-        cause = f"{name} has no graph, because {quote(location)} cuts it off from {networks_in(recording.networks, cuts[0].influence)}."
+        network = networks_in(recording.networks, cuts[0].influence)
+        cause = f"{name} has no graph, because {quote(location)} cuts it off from {network}."
         advice = (
             "Pass `create_graph=True`."
             if cuts[0].op == "autograd.grad"

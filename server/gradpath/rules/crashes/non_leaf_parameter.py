@@ -19,8 +19,8 @@ def _explain(recording: Recording, fault: Fault) -> Account:
     assert node is not None
     here = quote(fault.site)
     message = (
-        f"{code(value_name(node))} is computed from another tensor that requires grad, so it is not a leaf and gets no gradient of "
-        f'its own. {here} will raise "can\'t optimize a non-leaf Tensor". Make it require grad last, after all '
-        "arithmetic and `.to(...)`."
+        f"{code(value_name(node))} is computed from another tensor that requires grad, so it is not a leaf and "
+        f'gets no gradient of its own. {here} will raise "can\'t optimize a non-leaf Tensor". Make it require grad '
+        "last, after all arithmetic and `.to(...)`."
     )
     return Account(node.site, message, history(fault, node), f"{here} is given it, and raises")

@@ -20,8 +20,9 @@ def _explain(recording: Recording, fault: Fault) -> Account:
     name, here = code(value_name(node)), quote(fault.site)
     story = history(fault, node)
     if array is None:
+        network = networks_in(recording.networks, node.reach)
         message = (
-            f"{name} carries the graph of {networks_in(recording.networks, node.reach)}, and {fault.detail} needs plain values. "
+            f"{name} carries the graph of {network}, and {fault.detail} needs plain values. "
             f'{here} will raise "Can\'t call numpy() on Tensor that requires grad". '
             "Use `.detach()` first, or `.item()` for a single number."
         )

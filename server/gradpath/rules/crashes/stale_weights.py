@@ -21,11 +21,17 @@ def _explain(recording: Recording, fault: Fault) -> Account:
     change, backward = quote(crossing.culprit.site), quote(fault.site)
     if crossing.fresh:
         subject = crossing.kept[0] if crossing.kept and crossing.kept[0] is crossing.carrier else crossing.carrier
-        cause = f"{code(value_name(subject))} keeps the graph of {network}, and {change} changes those weights before it is used again."
+        cause = (
+            f"{code(value_name(subject))} keeps the graph of {network}, "
+            f"and {change} changes those weights before it is used again."
+        )
         advice = "Detach it if it is only data, or compute it again after the change."
     else:
         subject = crossing.node
-        cause = f"{quote(crossing.site_of(subject))} saves the weights of {network}, and {change} changes them before the backward that needs them."
+        cause = (
+            f"{quote(crossing.site_of(subject))} saves the weights of {network}, "
+            f"and {change} changes them before the backward that needs them."
+        )
         advice = "Call backward before the change, or run the forward pass again after it."
     hopeless = " `retain_graph=True` cannot prevent this." if fault.backward and fault.backward.retains else ""
     story = crossing.story(f"saves the weights of {network} for the backward pass")
