@@ -15,7 +15,7 @@ from gradpath.explain.index import Index, indexes
 from gradpath.explain.losses import passes_gradient
 from gradpath.explain.naming import Family, bits_of
 from gradpath.explain.picture import HOLDS, Picture
-from gradpath.explain.reach import FROM_DATA
+from gradpath.explain.reach import is_only_data
 from gradpath.interpreter.frames import Site
 from gradpath.results import Finding, GradientMap, Severity, Span
 from gradpath.rules.story import holder_name
@@ -35,7 +35,7 @@ def gradient_map(analysis: Analysis, path: Path) -> GradientMap:
         scripts = [index for entry, index in runs if not entry.definition]
         own[:0] = [index for index in scripts if index.events(Backward)][:1] or ([] if own else scripts[:1])
     picture = Picture()
-    findings = [finding for finding in analysis.report.findings if finding.severity is not Severity.INFO]
+    findings = [finding for finding in analysis.everywhere if finding.severity is not Severity.INFO]
     for index in own:
         _Survey(index, picture, findings).run()
     return picture.finished()
@@ -148,7 +148,7 @@ class _Survey:
                 store = self._read_from(node, edge, time)
                 if store is not None:
                     self._connect(source, self._buffer(store), onward, site, bool(edge.flows))
-                elif edge.node.reach or node.op not in FROM_DATA:
+                elif not is_only_data(node, edge.node):
                     pending.append(onward)
 
     def _connect(self, source: str, target: str, way: _Way, site: Site, attached: bool = True) -> None:

@@ -16,8 +16,8 @@ from gradpath.explain.wording import MAX_LISTED, Line, listing, prose, quoted, s
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 
 WHERE_SEEN = " on the passes that can be seen"
-FROM_DATA = frozenset({"unknown", "tensor", "constant"})
-"""Behind these lies whatever the data came from, such as the action before an observation, which nobody asks about."""
+_FROM_DATA = frozenset({"unknown", "tensor", "constant"})
+_READ_OUTS = frozenset({"item", "numpy"})
 _MAX_CUT_SEARCH = 1_500
 
 
@@ -110,6 +110,11 @@ def cut_by(user: Node, edge: Edge) -> Line:
     return say(quoted(user.site))
 
 
+def is_only_data(user: Node, source: Node) -> bool:
+    """Whether a tensor was made from data that had lost its graph before, as an observation follows from an action."""
+    return user.op in _FROM_DATA and not source.reach and source.op not in _READ_OUTS
+
+
 def cuts_behind(nodes: Iterable[Node]) -> dict[Line, int]:
     """For tensors with no graph: each cut, nearest first, with the leaves on its other side."""
     cuts: dict[Line, int] = {}
@@ -127,7 +132,7 @@ def cuts_behind(nodes: Iterable[Node]) -> dict[Line, int]:
                 if key not in places:
                     places[key] = cut_by(node, edge)
                 cuts[places[key]] = cuts.get(places[key], 0) | source.reach
-            elif source.influence and source not in seen and node.op not in FROM_DATA:
+            elif source.influence and source not in seen and not is_only_data(node, source):
                 seen.add(source)
                 heapq.heappush(queue, (-source.time, id(source), source))
     return cuts
