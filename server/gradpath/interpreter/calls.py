@@ -197,17 +197,17 @@ def _is_inert(value: Value) -> bool:
     return kind in CONSTANTS or kind in (Truth, Term, Gap) or (isinstance(value, Model) and value.is_data)
 
 
-def _too_deep(vm: Machine, function: Function, site: Site) -> bool:
+def _too_deep(vm: Machine, function: Function, arguments: Arguments, site: Site) -> bool:
     """A recursion that once went all the way down is followed for one level only."""
     running = vm.activations.get(function.node, 0)
-    if running >= MAX_RECURSION:
+    if running >= MAX_RECURSION or (running > 1 and any(type(value) is Unknown for value in arguments.values())):
         vm.bottomless.add(function.node)
     return site.frame.depth >= MAX_DEPTH or (running > 1 and function.node in vm.bottomless)
 
 
 def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, consumer: Consumer | None) -> Value:
     vm.step()
-    if _too_deep(vm, function, site):
+    if _too_deep(vm, function, arguments, site):
         for value in arguments.values():
             vm.escape(value)
         return Unknown("the calls nest too deeply", sources=sources_of(arguments.values()))

@@ -51,6 +51,8 @@ class Logic:
         self.decisions: list[Decision] = []
         # Later decisions sit nearer the root, so narrowing a path by a new test adds one node.
         self._nodes: list[tuple[int, Guard, Guard]] = [(-1, NEVER, NEVER)]
+        self._supports = [0]
+        """For each node, one bit for each decision that it depends on."""
         self._unique: dict[tuple[int, Guard, Guard], Guard] = {}
         self._products: dict[int, Guard] = {}
         self._simplified: dict[int, Guard] = {}
@@ -59,7 +61,7 @@ class Logic:
 
     @property
     def work(self) -> int:
-        return len(self._products)
+        return len(self._products) + len(self._simplified) // 2
 
     def decide(self, decision: Decision) -> Guard:
         self.decisions.append(decision)
@@ -74,6 +76,7 @@ class Logic:
         if guard is None:
             guard = self._unique[key] = len(self._nodes) << 1
             self._nodes.append(key)
+            self._supports.append(1 << index | self._supports[low >> 1] | self._supports[high >> 1])
         return guard ^ flip
 
     def both(self, a: Guard, b: Guard) -> Guard:
@@ -88,7 +91,7 @@ class Logic:
         key = a << 32 | b
         result = self._products.get(key)
         if result is None:
-            if len(self._products) > self.limit:
+            if len(self._products) > self.limit - len(self._simplified) // 2:
                 raise OutOfBudget
             top_a, low_a, high_a = self._nodes[a >> 1]
             top_b, low_b, high_b = self._nodes[b >> 1]
@@ -109,7 +112,11 @@ class Logic:
         return self.both(a, b ^ 1)
 
     def implies(self, a: Guard, b: Guard) -> bool:
-        return a == b or b == ALWAYS or not self.both(a, b ^ 1)
+        return a == b or not a or self.given(a, b) == ALWAYS
+
+    def meets(self, a: Guard, b: Guard) -> bool:
+        """Whether both can hold. Cheaper than `both`, most of all where `a` is a long path."""
+        return bool(a and self.given(a, b))
 
     def select(self, condition: Guard, then: Guard, otherwise: Guard) -> Guard:
         if then == otherwise:
@@ -120,29 +127,37 @@ class Logic:
         """A guard that agrees with `guard` wherever `path` holds: a constant if the path settles it, else small."""
         if guard <= ALWAYS or path <= ALWAYS:
             return guard
-        key = path << 32 | guard
+        if path >> 1 == guard >> 1:
+            return int(path == guard)
+        if not self._supports[path >> 1] & self._supports[guard >> 1]:
+            return guard
+        flip = guard & 1
+        key = path << 32 | guard ^ flip
         result = self._simplified.get(key)
         if result is None:
-            joint = self.both(path, guard)
-            result = self._simplified[key] = ALWAYS if joint == path else joint and self._restrict(path, guard)
-        return result
+            result = self._simplified[key] = self._restrict(path, guard ^ flip)
+        return result ^ flip
 
     def _restrict(self, path: Guard, guard: Guard) -> Guard:
         """Coudert and Madre's restriction: drop the parts of `guard` that the path never looks at."""
         top_path, low_path, high_path = self._nodes[path >> 1]
         top, low, high = self._nodes[guard >> 1]
-        low_path, high_path = low_path ^ path & 1, high_path ^ path & 1
+        if path & 1:
+            low_path, high_path = low_path ^ 1, high_path ^ 1
         if top_path > top:
-            return self.given(self.either(low_path, high_path), guard)
-        low, high = low ^ guard & 1, high ^ guard & 1
+            return self.given(self.both(low_path ^ 1, high_path ^ 1) ^ 1, guard)
         if top_path < top:
             low_path = high_path = path
         if not low_path or not high_path:
             return self.given(low_path, low) if low_path else self.given(high_path, high)
+        if self.work > self.limit:
+            raise OutOfBudget
         return self._node(top, self.given(low_path, low), self.given(high_path, high))
 
     def is_unwieldy(self, guard: Guard) -> bool:
         """Whether a guard is so large that combining it with others could take very long."""
+        if self._supports[guard >> 1].bit_count() < 7:
+            return False
         if guard >> 1 not in self._unwieldy:
             seen, pending = {0}, [guard >> 1]
             while pending and len(seen) <= _MAX_TEST_NODES:
@@ -159,17 +174,12 @@ class Logic:
 
     def support(self, guard: Guard) -> list[int]:
         """The indices of the decisions that a guard depends on, oldest first."""
-        found: set[int] = set()
-        seen = {0}
-        pending = [guard >> 1]
-        while pending:
-            node = pending.pop()
-            if node not in seen:
-                seen.add(node)
-                index, low, high = self._nodes[node]
-                found.add(index)
-                pending += (low >> 1, high >> 1)
-        return sorted(found)
+        found = []
+        bits = self._supports[guard >> 1]
+        while bits:
+            found.append(bits.bit_length() - 1)
+            bits ^= 1 << found[-1]
+        return found[::-1]
 
     def settle(self, guard: Guard, outcomes: dict[int, bool | None]) -> Guard:
         """Fix some decisions. For None, keep only what holds whichever way that decision goes."""

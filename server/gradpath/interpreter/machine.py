@@ -198,7 +198,7 @@ class Machine:
         if guard == ALWAYS:
             return action()
         before, gone = self.path, self.gone
-        self.path = self.logic.both(before, guard)
+        self.path = self.logic.both(before, self.logic.given(before, guard))
         result = action() if self.path else ABSENT
         self.path = before if self.gone == gone else self.logic.without(before, self.gone)
         return result
@@ -221,20 +221,43 @@ class Machine:
 
     def merge(self, arms: list[tuple[Guard, Value]]) -> Value:
         """One value for several that hold under guards which exclude each other."""
-        logic = self.logic
+        logic, path = self.logic, self.path
         distinct: dict[Any, tuple[Guard, Value]] = {}
         for outer, held in arms:
+            outer = logic.given(path, outer)
             for inner, value in held.arms if type(held) is Choice else ((ALWAYS, held),):
-                guard = logic.both(outer, inner)
-                if logic.both(guard, self.path):
+                guard = outer if inner == ALWAYS else logic.given(path, logic.both(outer, logic.given(path, inner)))
+                if guard and path:
                     key = (type(value), value) if type(value) in CONSTANTS else id(value)
                     distinct[key] = (logic.either(distinct[key][0], guard) if key in distinct else guard, value)
         if len(distinct) <= 1:
             return next(iter(distinct.values()))[1] if distinct else Unknown()
-        arms = [(logic.given(self.path, guard), value) for guard, value in distinct.values()]
+        arms = [(logic.given(path, guard), value) for guard, value in distinct.values()]
+        if sum(type(value) is Unknown for _, value in arms) > 1:
+            arms = self._pool_unknowns(arms)
+            if len(arms) == 1:
+                return arms[0][1]
         if any(logic.is_unwieldy(guard) for guard, _ in arms):
             arms = self._blur(arms)
         return self._join(arms)
+
+    def _pool_unknowns(self, arms: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
+        """A choice between things that we cannot see is one such thing. Kept apart, each would need its own tests."""
+        pooled = [arm for arm in arms if type(arm[1]) is Unknown and arm[1].role is None and not arm[1].attrs]
+        members = [value for _, value in pooled]
+        if len(pooled) < 2 or (len(pooled) == 2 and any(value.basis is Basis.DATA for value in members)):
+            return arms
+        one = self.answers.get(("pool", *pooled))
+        if one is None:
+            plain, sources = all(value.plain for value in members), sources_of(members)
+            basis = Basis.DATA if all(value.basis is Basis.DATA for value in members) else Basis.UNSEEN
+            one = self.answers[("pool", *pooled)] = Unknown(members[0].label, basis, plain=plain, sources=sources)
+            if all(value.memo.get(("is", None)) == NEVER for value in members):
+                one.memo["is", None] = NEVER
+        anywhere = NEVER
+        for guard, _ in pooled:
+            anywhere = self.logic.either(anywhere, guard)
+        return [*(arm for arm in arms if not any(arm[1] is value for value in members)), (anywhere, one)]
 
     def _blur(self, arms: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
         """The same values, chosen between by decisions that we cannot see into."""
@@ -287,7 +310,7 @@ class Machine:
         groups: dict[type, list[tuple[Guard, Value]]] = {}
         for arm in arms:
             groups.setdefault(type(arm[1]), []).append(arm)
-        joined = []
+        joined: list[tuple[Guard, Value]] = []
         for group in groups.values():
             value = self._join(group) if len(group) > 1 else Choice(group)
             anywhere = NEVER
@@ -310,16 +333,19 @@ class Machine:
     def _flatten(self, content: Value) -> Value:
         logic = self.logic
         arms = []
-        left = self.path
-        while type(content) is Layered:
-            here = logic.both(left, content.guard)
-            if here == left:
-                content = content.value
-                break
-            if here:
-                arms.append((here, content.value))
-                left = logic.without(left, content.guard)
+        path, left = self.path, ALWAYS
+        while type(content) is Layered and path:
+            guard = logic.given(path, content.guard)
+            if guard:
+                rest = logic.given(path, logic.without(left, guard))
+                if not rest:
+                    break
+                if here := logic.given(path, logic.both(left, guard)):
+                    arms.append((here, content.value))
+                    left = rest
             content = content.older
+        if type(content) is Layered:
+            content = content.value
         if not arms and type(content) is not Choice:
             return content
         return self.merge([*arms, (left, content)])
