@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
@@ -34,27 +35,21 @@ class Sighting(NamedTuple):
     guard: Guard = ALWAYS
 
 
-class _OwnLogic(Logic):
+def _own_logic(shared: Logic) -> Logic:
     """The run's guards in a diagram of our own. Combining guards adds to it, and another thread may hold the run."""
-
-    def __init__(self, shared: Logic) -> None:
-        super().__init__()
-        self.decisions = shared.decisions
-        self._unique = shared._unique.copy()
-        self._nodes = shared._nodes.copy()
+    own = Logic()
+    vars(own).update({name: copy(part) for name, part in vars(shared).items()})
+    return own
 
 
 class Index:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         self.autograd = recording.autograd
+        self.logic = _own_logic(recording.vm.logic)
         self.certain_reach: dict[Node, int] = {}
         """Filled in by `reach.certain`."""
         self._losses: dict[Backward, Loss] = {}
-
-    @cached_property
-    def logic(self) -> Logic:
-        return _OwnLogic(self.recording.vm.logic)
 
     @cached_property
     def names(self) -> Names:
