@@ -50,7 +50,7 @@ def install_browser() -> str:
 
 def main() -> None:
     environment = HOME / "venv"
-    prepare(environment, "--editable", ".[editor-test]")
+    prepare(environment, "--editable", ".[editor-test]", "psutil")
     browser = install_browser()
     install_editors()
 

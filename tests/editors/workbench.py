@@ -5,11 +5,11 @@ import json
 import os
 import re
 import shutil
-import signal
 import subprocess
 import time
 from urllib.parse import urlencode, urlsplit
 
+import psutil
 from playwright.sync_api import expect
 
 # Every wait ends as soon as its condition holds. The limit is for a busy machine.
@@ -64,7 +64,7 @@ def code_server(home, vsix, *, trusted=True, env=None):
     environment = os.environ | own | {"VSCODE_CLI": "1"} | (env or {})
     log = home / "code-server.log"
     with log.open("w") as output:
-        process = subprocess.Popen(command, env=environment, stdout=output, stderr=output, start_new_session=True)
+        process = psutil.Popen(command, env=environment, stdout=output, stderr=output)
 
     def address():
         assert process.poll() is None, log.read_text()
@@ -73,10 +73,16 @@ def code_server(home, vsix, *, trusted=True, env=None):
     try:
         yield eventually(address, "code-server to listen")[1]
     finally:
-        # The whole group: extension hosts and the language server outlive the browser.
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+        stop(process)
+
+
+def stop(process):
+    """End a process of ours and each one that it started: extension hosts outlive the browser."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for each in (process, *process.children(recursive=True)):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                each.kill()
+    process.wait()
 
 
 class Workbench:
