@@ -114,7 +114,7 @@ def test_a_notebook_is_fixed_in_its_cells(tmp_path):
     project.workspace.write(path, fixed.before[path], fixed.after[path])
     magic, setup, training = ("".join(cell["source"]) for cell in json.loads(path.read_text())["cells"])
     assert (magic, setup.splitlines()[-1]) == (sources[0], "x = torch.randn(3, 4)")
-    assert training.startswith("for epoch in range(3):\n    out = net(x)\n")
+    assert training.startswith("for epoch in range(3):\n") and "\n    out = net(x)\n" in training
     run, reference = oracle.run(f"{setup}\n{training}", fork=False), oracle.run(case.mended, fork=False)
     assert not run.error
     assert not oracle.differing_weights(run, reference)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from os.path import commonprefix
 from pathlib import Path
 
 from gradpath.results import Edit, Span
@@ -15,8 +14,8 @@ class Difference:
     def __init__(self, path: Path, before: str, after: str) -> None:
         self._path = path
         old, new = self._old, self._new = split_lines(before, keep_ends=True), split_lines(after, keep_ends=True)
-        start = len(commonprefix([old, new]))  # type: ignore[type-var, unused-ignore]
-        end = len(commonprefix([old[start:][::-1], new[start:][::-1]]))  # type: ignore[type-var, unused-ignore]
+        start = _shared(old, new)
+        end = _shared(old[start:][::-1], new[start:][::-1])
         matcher = SequenceMatcher(None, old[start : len(old) - end], new[start : len(new) - end], autojunk=False)
         self._hunks = [
             (range(start + a, start + b), range(start + c, start + d))
@@ -42,11 +41,17 @@ class Difference:
         for old, new in self._hunks:
             was, now = "".join(self._old[old.start : old.stop]), "".join(self._new[new.start : new.stop])
             # A line end is never split, so that CRLF stays whole.
-            head = len(commonprefix([was, now]).rstrip("\r")) if old and new else 0
-            tail = commonprefix([was[head:][::-1], now[head:][::-1]])
+            head = len(was[: _shared(was, now)].rstrip("\r")) if old and new else 0
+            tail = was[::-1][: _shared(was[head:][::-1], now[head:][::-1])]
             kept = len(tail) - (tail.endswith("\n") and "\r" in (was[: -len(tail)][-1:], now[: -len(tail)][-1:]))
             start, end = (_position(was[:offset], old.start + 1) for offset in (head, len(was) - kept))
             yield Edit(Span(self._path, *start, *end), now[head : len(now) - kept])
+
+
+def _shared(first: Sequence[str], second: Sequence[str]) -> int:
+    """How many items the two begin with alike."""
+    differing = (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))
 
 
 def _position(text: str, first_line: int) -> tuple[int, int]:

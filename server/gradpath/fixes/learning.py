@@ -79,10 +79,9 @@ class Learning:
     def _effective(self) -> set[Name]:
         """The backward calls whose gradients are used on some pass."""
         found = set()
-        for event in self._events:
-            if isinstance(event, Backward) and _stack(event.site) not in found:
-                if self._follow(event, bits_of(event.reached))[0]:
-                    found.add(_stack(event.site))
+        for event in self._positions:
+            if _stack(event.site) not in found and self._follow(event, bits_of(event.reached))[0]:
+                found.add(_stack(event.site))
         return found
 
     @cached_property

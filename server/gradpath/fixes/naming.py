@@ -48,7 +48,7 @@ def name_at(case: Case, site: Site, value: Value) -> str:
 
 
 def weights_at(case: Case, site: Site, bits: int) -> list[str]:
-    """List items, such as `*actor.parameters()`, that give some networks' weights at `site`. Empty if one has no name."""
+    """List items, such as `*actor.parameters()`, that give some weights at `site`. Empty if one has no name."""
     items = []
     for network in case.recording.networks.among(bits):
         name = name_at(case, site, network.module or network.leaves[0].tensor)

@@ -26,7 +26,7 @@ def is_safe(trial: Trial, steps: Sequence[tuple[Case, Candidate]], entries: Sequ
         return False
     recordings = []
     for entry in entries:
-        before, after = trial.runs(entry)
+        before = trial.runs(entry)[0]
         learning = trial.learning(entry)
         if before.recording is None or learning is None or not before.recording.is_complete:
             return False
@@ -52,17 +52,16 @@ def _callers_are_known(trial: Trial, case: Case, recordings: Sequence[Recording]
     for path, difference in trial.differences.items():
         names = set(_functions_at(workspace.source(path).tree, difference.changed_lines()))
         for user in (path, *workspace.importers(path)) if names else ():
-            if any(re.search(rf"\b{name}\b", workspace.text(user)) for name in names):
-                if not _mentions_followed(trial, user, names, followed, recordings):
-                    return False
+            is_mentioned = any(re.search(rf"\b{name}\b", workspace.text(user)) for name in names)
+            if is_mentioned and not _mentions_followed(trial, user, names, followed, recordings):
+                return False
     return case.recording.is_script
 
 
 def _functions_at(tree: ast.Module, lines: Collection[int]) -> Iterator[str]:
     for node in ast.walk(tree):
-        if isinstance(node, FUNCTIONS) and any(node.lineno <= line <= (node.end_lineno or 0) for line in lines):
-            if not node.name.startswith("__"):
-                yield node.name
+        if isinstance(node, FUNCTIONS) and not node.name.startswith("__"):
+            yield from {node.name for line in lines if node.lineno <= line <= (node.end_lineno or 0)}
 
 
 def _mentions_followed(

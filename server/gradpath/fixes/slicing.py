@@ -9,7 +9,7 @@ from functools import cached_property
 from gradpath.autograd.graph import Tensor
 from gradpath.fixes import statements
 from gradpath.fixes.case import Case
-from gradpath.fixes.code import Code, binds, dotted, leaves_block, method_call, reads
+from gradpath.fixes.code import LOOPS, Code, binds, dotted, leaves_block, method_call, reads
 from gradpath.fixes.statements import Unsuitable
 from gradpath.interpreter.values import List
 from gradpath.libraries.arrays import Array
@@ -83,7 +83,7 @@ class Slice:
                 matters = any(
                     _reads(each) & _binds(outer) or _grown(each) or _reads(each) & _binds(each) for each in inside
                 )
-                if isinstance(outer, ast.While) and not matters or isinstance(outer, ast.For) and not matters:
+                if isinstance(outer, LOOPS) and not matters:
                     continue
                 if not isinstance(outer, (ast.For, ast.If, ast.With)) or leaves_block(outer):
                     raise Unsuitable
@@ -169,7 +169,7 @@ class Slice:
 
     def _parts(self, statement: ast.stmt) -> list[str]:
         """Of `a, b = [], []`, only the lists that the copy fills."""
-        targets, value = getattr(statement, "targets", ()), getattr(statement, "value", None)
+        targets, value = getattr(statement, "targets", []), getattr(statement, "value", None)
         if len(targets) != 1 or not isinstance(targets[0], ast.Tuple) or not isinstance(value, ast.Tuple):
             return []
         grown = {name for each in self._body for name in _grown(each)} - self._renames().keys()
@@ -190,13 +190,13 @@ class Slice:
             yield from whole
             return
         end = max(getattr(each, "end_lineno", 0) for part in _header(statement) for each in ast.walk(part))
-        while end < statement.body[0].lineno - 1 and not whole[end - statement.lineno].split("#")[0].rstrip().endswith(
-            ":"
-        ):  # type: ignore[attr-defined]
+        assert isinstance(statement, (ast.For, ast.If, ast.With))
+        first = statement.body[0]
+        while end < first.lineno - 1 and not whole[end - statement.lineno].split("#")[0].rstrip().endswith(":"):
             end += 1
         yield from whole[: end - statement.lineno + 1]
         members = self._body | self._wrappers
-        step = statements.indent_step(code, statement.body[0])  # type: ignore[attr-defined]
+        step = statements.indent_step(code, first)
         for each in self._earlier:
             if each in members and next((outer for outer in self._around(each) if outer in members), None) is statement:
                 yield from statements.indented(self._lines(each, text), step)

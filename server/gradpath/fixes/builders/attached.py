@@ -95,7 +95,7 @@ def own_sample(case: Case) -> Iterator[Candidate]:
     sample, pick = case.evidence["sample"], case.evidence["log_prob"]
     yield from resampled(sample.site.user(), "rsample", "sample")
     site = pick.site.user()
-    actions = getattr(site.node, "args", ())
+    actions = getattr(site.node, "args", [])
     if len(actions) == 1 and case.is_tensor(actions[0]):
         action = Site(actions[0], site.frame)
         yield Candidate(f"Detach {quote(action)} in {quote(site)}", partial(cuts.detach, action), "detach")

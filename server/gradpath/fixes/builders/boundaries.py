@@ -51,7 +51,7 @@ def _companions(case: Case, update: Site, holder: List) -> list[List]:
     """The other lists that grow in step with `holder` and that the loss is built from. They must stay in step."""
     crossing: Crossing = case.evidence["crossing"]
     builders = {activation(node.site.frame) for node in crossing.fresh} - {activation(update.frame)}
-    found = {}
+    found: dict[List, None] = {}
     for site, value in case.sites():
         if type(value) is not List or value is holder or value.emptied or not is_read(site.node):
             continue

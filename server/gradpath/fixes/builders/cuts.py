@@ -27,7 +27,7 @@ class Place(IntEnum):
 
 
 def places(case: Case, node: Node, users: list[Node] | None = None) -> list[tuple[Place, Sighting]]:
-    """The expressions that give a value and could take a `.detach()`. `users` are the operations that should not train it."""
+    """The expressions that give a value and could take a `.detach()`. `users` should not train through it."""
     stores = {each.node for store in node.stores if store.holder is not None for each in list(store.site.stack())[:3]}
     uses = {each.node for user in users or () for each in user.site.stack()}
     made = {each.node for each in node.site.stack()}

@@ -26,9 +26,12 @@ def is_recurrent(node: Node) -> bool:
     key, call, seen, pending = origin(node), outside_networks(node.site), {node}, [node]
     while pending:
         for source in (edge.node for edge in roles.flowing(pending.pop()) if edge.node not in seen):
-            if source.site.node is node.site.node and origin(source) == key:
-                if outside_networks(source.site) is not call:
-                    return True
+            if (
+                source.site.node is node.site.node
+                and origin(source) == key
+                and outside_networks(source.site) is not call
+            ):
+                return True
             seen.add(source)
             pending.append(source)
     return False
@@ -100,7 +103,9 @@ def unused_by_first(case: Case) -> Iterator[Candidate]:
     """Detach a shared value in the loss that frees its graph, if that loss does not train through it."""
     crossing: Crossing = case.evidence["crossing"]
     first = crossing.culprit
-    if not isinstance(first, Backward) or first.site.node is case.fault.site.node and case.evidence["kind"] != "shared":
+    if not isinstance(first, Backward) or (
+        first.site.node is case.fault.site.node and case.evidence["kind"] != "shared"
+    ):
         return
     trained, walked = case.learning.trained_at(first), set(first.nodes)
     for node in [each for each in crossing.old if each in walked and not each.reach & trained][:2]:

@@ -128,8 +128,8 @@ def missing_parameters(case: Case) -> Iterator[Candidate]:
             text = parts[0][1:] if len(parts) == 1 and parts[0].startswith("*") else f"[{', '.join(parts)}]"
             edit = expressions.replace(code, given[0], text)
             yield Candidate(f"Give {quoted(weights[0].lstrip('*'))} to the optimizer", lambda: [edit], "optimize")
-    last = max((made, *(leaf.node for leaf in leaves)), key=lambda each: each.time)
-    for place in user_frames(last.site):
+    newest = max((leaf.node for leaf in leaves), key=lambda node: node.time)
+    for place in user_frames(newest.site if newest.time > made.time else made.site):
         optimizer, weights = name_at(case, place, made.optimizer), weights_at(case, place, bits)
         if optimizer and weights:
             line = f'{optimizer}.add_param_group({{"params": [{", ".join(weights)}]}})'

@@ -18,8 +18,16 @@ from gradpath.rules.story import code as quoted
 from gradpath.rules.story import quote
 
 _OPERATORS = {
-    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"},
-    **{ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"},
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.Pow: "**",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.BitXor: "^",
 }
 PLAIN_METHODS = frozenset(
     {
@@ -69,8 +77,8 @@ def rewrites(case: Case, site: Site, results: tuple[Node, ...]) -> Iterator[_Rew
     made = (layer.site for layer in layers if layer.site and layer.attrs.get("inplace") is True)
     flagged = {each.node: each for each in (site, *made) if each.frame.module.is_user_code}
     dropped = [(each, call) for call, each in flagged.items() if isinstance(call, ast.Call) and _has_flag(call)]
-    for each, call in dropped:
-        yield f"Make {quote(each)} work out of place", partial(_without_flag, code_at(each), call)
+    for each, maker in dropped:
+        yield f"Make {quote(each)} work out of place", partial(_without_flag, code_at(each), maker)
     if dropped:
         return
     call = method_call(node)
