@@ -128,7 +128,7 @@ def _drive_class(vm: Machine, cls: Class) -> None:
 
 def _within_share(vm: Machine, action: Callable[[], bool]) -> bool:
     """Run one call on a share of the budget, so that a costly method does not keep us from the others."""
-    frame, node, limits = vm.frame, vm.node, (vm.limit, vm.logic.limit)
+    position, limits = vm.position(), (vm.limit, vm.logic.limit)
     if vm.work > vm.limit:
         raise OutOfBudget
     vm.limit, vm.logic.limit = vm.work + MAX_WORK // 3, vm.logic.work + MAX_PRODUCTS // 6
@@ -136,8 +136,7 @@ def _within_share(vm: Machine, action: Callable[[], bool]) -> bool:
         return action()
     except OutOfBudget:
         vm.fall_short("the work limit for one call was reached here, and the rest of it was not followed")
-        vm.frame, vm.node, vm.path, vm.gone, vm.journal, vm.handlers = frame, node, ALWAYS, NEVER, None, []
-        vm.activations = dict.fromkeys(vm.activations, 0)
+        vm.resume(position)
         return False
     finally:
         vm.limit, vm.logic.limit = limits

@@ -19,6 +19,10 @@ _TOP_LEVEL_CODE = re.compile(r"^(?!import\b|from\b|def\b|class\b|async\b|__all__
 _USES_AUTOGRAD = re.compile(r"backward|\bgrad\b|optim|requires_grad|\bnn\b|inference_mode")
 
 
+def _builds_graphs(text: str) -> bool:
+    return "torch" in text and bool(_USES_AUTOGRAD.search(text))
+
+
 class Planner:
     def __init__(self, workspace: Workspace, outlines: dict[Path, tuple[str, Outline]]) -> None:
         self._workspace, self._outlines = workspace, outlines
@@ -33,18 +37,7 @@ class Planner:
 
     def _uses_torch(self, path: Path) -> bool:
         """Whether the file, or one that it imports, can build a graph."""
-        if path not in self._relevant:
-            seen, pending = {path}, [path]
-            found = False
-            while pending and not found:
-                current = pending.pop()
-                text = self._workspace.text(current)
-                found = self._relevant.get(current, False) or ("torch" in text and bool(_USES_AUTOGRAD.search(text)))
-                imported = [] if found else [each for each in self._workspace.imports(current) if each not in seen]
-                seen.update(imported)
-                pending += imported
-            self._relevant.update({path: True} if found else dict.fromkeys(seen, False))
-        return self._relevant[path]
+        return self._workspace.reaches(path, _builds_graphs, self._relevant)
 
     def _is_script(self, path: Path) -> bool:
         return (
@@ -96,7 +89,7 @@ class Planner:
         """The definitions that mention a definition, and so may supply what it lacks. Subclasses come first."""
         name = re.escape(entry.definition)
         mention, subclass = re.compile(rf"\b{name}\b"), re.compile(rf"class \w+\s*\([^)]*\b{name}\b")
-        found = []
+        found: list[tuple[bool, Entry]] = []
         for path in [entry.path, *self._workspace.importers(entry.path)]:
             if mention.search(self._workspace.text(path)) and len(found) < _MAX_CANDIDATES:
                 lines = self._workspace.source(path).lines

@@ -43,7 +43,7 @@ def run_backward(
     if not functional:
         for leaf, guard in event.reached.items():
             if not leaf.bit & event.doubtful or leaf.presumed:
-                leaf.has_gradient = logic.either(leaf.has_gradient, logic.both(event.guard, guard))
+                autograd.add_gradient(leaf, guard)
             else:
                 autograd.escaped_reach |= leaf.bit
     return event

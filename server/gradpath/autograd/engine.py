@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from gradpath.autograd.events import Clear, Event, Fault, GradientWrite, Step, Write
-from gradpath.autograd.graph import Edge, Leaf, Node, Saved, Shape, Storage, Tensor
+from gradpath.autograd.graph import Edge, Leaf, Node, Presence, Saved, Shape, Storage, Tensor
 from gradpath.interpreter import statements
 from gradpath.interpreter.frames import Site
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
@@ -38,6 +38,7 @@ class Autograd:
         self.graph_gradients = 0
         """The leaves whose gradients carry a graph of their own."""
         self.activity = 0
+        self.writes = 0
         self._fault_counts: dict[tuple[Any, ...], int] = {}
 
     def log(self, kind: type[_Event], **fields: Any) -> _Event:
@@ -219,6 +220,7 @@ class Autograd:
         if not write.guard:
             return
         storage.writes.append(write)
+        self.writes += 1
         if storage.leaf is not None:
             self.activity += 1
             self.events.append(write)
@@ -277,7 +279,7 @@ class Autograd:
         vm = self.vm
         event = self.log(Step, optimizer=optimizer, leaves=tuple(leaf for _, leaf in leaves), assumption=assumption)
         for guard, leaf in leaves:
-            guard = vm.settled(vm.logic.both(guard, leaf.has_gradient))
+            guard = vm.settled(vm.logic.both(guard, self.has_gradient(leaf)))
             if guard:
                 event.updated[leaf] = guard
                 write = Write(event.site, event.time, vm.logic.both(vm.path, guard), "step", leaf, (), assumption)
@@ -285,11 +287,35 @@ class Autograd:
                     leaf.tensor.storage.writes.append(write)
 
     def clear(self, leaves: Sequence[tuple[Guard, Leaf]], drops: Guard, owner: Value) -> None:
-        logic, path = self.vm.logic, self.vm.path
+        logic = self.vm.logic
         self.log(Clear, leaves=tuple(leaf for _, leaf in leaves), drops=drops != NEVER, owner=owner)
-        where = logic.both(path, drops)
         for guard, leaf in leaves:
-            leaf.has_gradient = logic.without(leaf.has_gradient, logic.both(where, guard))
+            if leaf.gradient is not None:
+                # Where the leaf does not exist it has no gradient to keep.
+                cleared = logic.both(drops, logic.given(leaf.node.guard, guard))
+                self._set_gradient(leaf, NEVER if cleared == ALWAYS else logic.without(self.has_gradient(leaf), cleared))
+
+    def has_gradient(self, leaf: Leaf) -> Guard:
+        """Where, on the current path, a leaf's `.grad` is set."""
+        logic, path = self.vm.logic, self.vm.path
+        layers = []
+        layer = leaf.gradient
+        while layer is not None and not logic.implies(path, layer.path):
+            layers.append(layer)
+            layer = layer.earlier
+        present = NEVER if layer is None else logic.given(path, layer.present)
+        for layer in reversed(layers):
+            present = logic.select(logic.given(path, layer.path), logic.given(path, layer.present), present)
+        return logic.given(path, present)
+
+    def add_gradient(self, leaf: Leaf, guard: Guard) -> None:
+        self._set_gradient(leaf, guard if guard == ALWAYS else self.vm.logic.either(self.has_gradient(leaf), guard))
+
+    def _set_gradient(self, leaf: Leaf, present: Guard) -> None:
+        earlier, path = leaf.gradient, self.vm.path
+        while earlier is not None and self.vm.logic.implies(earlier.path, path):
+            earlier = earlier.earlier
+        leaf.gradient = Presence(path, present, earlier)
 
     def escape(self, tensor: Tensor) -> None:
         for _, real in tensor.variants():

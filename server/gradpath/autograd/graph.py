@@ -103,6 +103,14 @@ class Node:
         """The layer, distribution or leaf that the operation belongs to."""
 
 
+class Presence(NamedTuple):
+    """On `path`, a leaf has a gradient where `present` holds. Elsewhere `earlier` tells."""
+
+    path: Guard
+    present: Guard
+    earlier: Presence | None
+
+
 @dataclass(eq=False, slots=True)
 class Leaf:
     """A tensor that can accumulate gradients: a parameter, or one that was told to require grad."""
@@ -110,7 +118,8 @@ class Leaf:
     bit: int
     tensor: Tensor
     node: Node
-    has_gradient: Guard = NEVER
+    gradient: Presence | None = None
+    """Where `.grad` is set. None until it first is."""
     owner: Value = None
     """The module that it was first set on, or the unknown that it stands for."""
     name: str = ""
@@ -169,6 +178,15 @@ class Tensor(Model):
         """Known to be contiguous, so that reshaping it gives a view."""
         self.device: Any = "cpu"
         self.memo: dict[Any, Any] | None = None
+
+    is_tracked = True
+
+    @property
+    def is_data(self) -> bool:  # type: ignore[override]
+        return not any(
+            real.node.attached or real.node.leaf or real.storage.leaf or real.storage.gradient_of or real.storage.inference
+            for _, real in self.variants()
+        )
 
     def variants(self) -> tuple[tuple[Guard, Tensor], ...]:
         return self.arms or ((ALWAYS, self),)

@@ -6,16 +6,13 @@ import ast
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from gradpath.interpreter import attributes, expressions, iteration, lists, statements, unknowns
+from gradpath.interpreter import attributes, expressions, iteration, lists, statements, summaries, unknowns
 from gradpath.interpreter.frames import Frame, Site
 from gradpath.interpreter.guards import Basis
 from gradpath.interpreter.machine import Machine
-from gradpath.interpreter.terms import Term
 from gradpath.interpreter.values import (
     ABSENT,
     CONSTANTS,
-    Gap,
-    Truth,
     Arguments,
     Bound,
     Choice,
@@ -36,7 +33,6 @@ from gradpath.interpreter.values import (
 MAX_DEPTH = 64
 MAX_RECURSION = 7
 _MAX_SPLIT_ARGUMENTS = 2
-_FRUITLESS_DECISIONS = 3
 _LOOKUPS = frozenset({"get", "items", "keys", "values", "lower", "startswith"})
 _YIELDS: WeakKeyDictionary[ast.AST, bool] = WeakKeyDictionary()
 
@@ -164,37 +160,8 @@ def _call_function(vm: Machine, function: Function, arguments: Arguments) -> Val
     if yields(function):
         site = vm.site()
         return iteration.Generator(partial(_run, vm, function, arguments, site))
-    values = arguments.values()
-    if function.closure.parent is not None or not all(map(_is_inert, values)):
-        return _run(vm, function, arguments, Site(vm.node, vm.frame), None)
-    # A function that only pores over unknowns, as validation does, tells us nothing new the second time.
-    question = ("result", function, *values)
-    if function in vm.fruitless and any(type(value) in (Unknown, Choice) for value in values):
-        return vm.answers.setdefault(
-            question, Unknown(f"`{function.name}` works on values that cannot be seen", Basis.UNSEEN)
-        )
-    before, decisions = (vm.host.operations, vm.effects), len(vm.logic.decisions)
-    result = _run(vm, function, arguments, Site(vm.node, vm.frame), None)
-    if (
-        len(vm.logic.decisions) - decisions >= _FRUITLESS_DECISIONS
-        and before == (vm.host.operations, vm.effects)
-        and _is_inert(result)
-    ):
-        vm.fruitless.add(function)
-        vm.answers[question] = result
-    return result
-
-
-def _is_inert(value: Value) -> bool:
-    """Whether a value has nothing in it that we track."""
-    kind = type(value)
-    if kind is Unknown:
-        return not value.sources and value.role is None
-    if kind is Choice:
-        return all(_is_inert(arm) for _, arm in value.arms)
-    if kind is List:
-        return value.kind == "tuple" and all(type(entry) is not List and _is_inert(entry) for entry in value.entries)
-    return kind in CONSTANTS or kind in (Truth, Term, Gap) or (isinstance(value, Model) and value.is_data)
+    run = partial(_run, vm, function, arguments, Site(vm.node, vm.frame), None)
+    return summaries.call(vm, function, arguments.values(), run)
 
 
 def _too_deep(vm: Machine, function: Function, arguments: Arguments, site: Site) -> bool:

@@ -18,13 +18,15 @@ if TYPE_CHECKING:
 class Module:
     """A module of the user's, or of a pure-Python library that we read."""
 
-    __slots__ = ("is_user_code", "location", "name", "names", "source", "stars")
+    __slots__ = ("is_bystander", "is_user_code", "location", "name", "names", "source", "stars")
 
     def __init__(self, name: str, location: ModuleLocation | None, source: Source | None, is_user_code: bool) -> None:
         self.name, self.location, self.source, self.is_user_code = name, location, source, is_user_code
         self.names: dict[str, Value] = {"__name__": name}
         self.stars: list[Value] = []
         """The modules that it imports everything from."""
+        self.is_bystander: bool | None = None
+        """Whether it has nothing to do with torch, once that has been asked."""
 
 
 class Exits:

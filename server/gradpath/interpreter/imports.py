@@ -12,7 +12,7 @@ from gradpath.interpreter import attributes, scopes, statements
 from gradpath.interpreter.frames import Frame, Module
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis
 from gradpath.interpreter.machine import Machine
-from gradpath.interpreter.values import ABSENT, Model, Unknown, Value
+from gradpath.interpreter.values import ABSENT, Class, Function, Model, Native, Unknown, Value
 from gradpath.workspace import ModuleLocation
 
 _MAX_LIBRARY_MODULES = 150
@@ -40,6 +40,10 @@ class Library(Model):
         dotted = f"{self.dotted}.{name}"
         value = vm.host.library(dotted)
         return _unseen(vm, dotted, f"`{dotted}` is not modelled") if value is ABSENT else value
+
+
+FIXED = frozenset({Deferred, Library, Module, Function, Class, Native, Unknown, str})
+"""The kinds of global that a program does not change as it runs."""
 
 
 def _unseen(vm: Machine, dotted: str, reason: str) -> Unknown:
@@ -133,6 +137,7 @@ def member(vm: Machine, module: Module, name: str) -> Value:
     if type(content) is Deferred and not content.started:
         return force(vm, content, module.names, name)
     if content is not ABSENT and type(content) is not Deferred:
+        vm.outer_reads += type(content) not in FIXED
         return vm.read(content)
     location = module.location and vm.workspace.submodule(module.location, name)
     if location:

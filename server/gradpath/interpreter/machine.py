@@ -59,6 +59,10 @@ class Host(Protocol):
         """How many operations the libraries have recorded."""
 
     @property
+    def changes(self) -> int:
+        """A count that grows with `activity`, and with each write to a tensor and each fault."""
+
+    @property
     def activity(self) -> int:
         """A count that grows whenever something happens whose timing matters."""
 
@@ -142,10 +146,14 @@ class Machine:
         """Kept with `observed`: the types of all the values of each expression."""
         self.activations: dict[ast.AST, int] = {}
         """For each function that has been called: how many calls of it are running."""
-        self.fruitless: set[Function] = set()
-        """The functions that, given unknowns, branched a good deal and neither changed nor made anything."""
+        self.on_detour = False
+        """A call of code that has nothing to do with torch is running, on a small budget."""
+        self.abandoned: set[Function] = set()
+        """The functions for which that budget was too small."""
         self.effects = 0
         """A count of the changes to objects, containers and outer scopes."""
+        self.outer_reads = 0
+        """A count of the reads of data from outer scopes."""
         self.bottomless: set[ast.AST] = set()
         """The functions whose recursion has reached its limit."""
         self.answers: dict[tuple[Any, ...], Any] = {}
@@ -157,6 +165,15 @@ class Machine:
 
     def site(self) -> Site:
         return Site(self.node, self.frame)
+
+    def position(self) -> tuple[Any, ...]:
+        """Where the run is, for `resume`."""
+        return self.frame, self.node, self.path, self.gone, self.journal, self.handlers, dict(self.activations)
+
+    def resume(self, position: tuple[Any, ...]) -> None:
+        """Go on from an earlier position, after a call was given up."""
+        self.frame, self.node, self.path, self.gone, self.journal, self.handlers, running = position
+        self.activations = {**dict.fromkeys(self.activations, 0), **running}
 
     def tick(self) -> int:
         self.clock += 1

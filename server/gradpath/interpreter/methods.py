@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import collections.abc
+import numbers
 from collections.abc import Callable
 from functools import partial
+from types import FunctionType, ModuleType
 from typing import Any
 
 from gradpath.interpreter import attributes, dicts, iteration, lists, operators, unknowns
@@ -34,27 +37,39 @@ from gradpath.interpreter.values import (
 
 Method = Callable[[Machine, Any, Arguments], Value]
 NOTHING = Native(lambda vm, arguments: None, whole=True)
-_SEQUENCE = ("collections.abc.Sequence", "collections.abc.Iterable", "collections.abc.Sized")
-_TYPE_NAMES: dict[Any, tuple[str, ...]] = {
-    bool: ("builtins.bool", "builtins.int", "numbers.Number"),
-    Truth: ("builtins.bool", "builtins.int", "numbers.Number"),
-    int: ("builtins.int", "numbers.Number"),
-    float: ("builtins.float", "numbers.Number"),
-    str: ("builtins.str", *_SEQUENCE),
-    bytes: ("builtins.bytes", *_SEQUENCE),
-    type(None): ("builtins.NoneType",),
-    "list": ("builtins.list", *_SEQUENCE),
-    "tuple": ("builtins.tuple", *_SEQUENCE),
-    "deque": ("collections.deque", *_SEQUENCE),
-    "set": ("builtins.set", *_SEQUENCE[1:]),
-    Dict: ("builtins.dict", "collections.OrderedDict", "collections.abc.Mapping", *_SEQUENCE[1:]),
-    Slice: ("builtins.slice",),
-    Class: ("builtins.type", "collections.abc.Callable"),
-    Function: ("builtins.function", "collections.abc.Callable"),
-    Bound: ("builtins.function", "collections.abc.Callable"),
-    Native: ("builtins.function", "collections.abc.Callable"),
-    Module: ("builtins.module",),
+ABSTRACT_TYPES: dict[str, type] = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in (collections.abc, numbers)
+    for name in module.__all__
+    if name != "ByteString"
 }
+
+
+def _names(real: type, *more: str) -> tuple[str, ...]:
+    concrete = (f"{base.__module__}.{base.__name__}" for base in real.__mro__)
+    return (*concrete, *more, *(name for name, base in ABSTRACT_TYPES.items() if issubclass(real, base)))
+
+
+_TYPE_NAMES: dict[Any, tuple[str, ...]] = {
+    **{real: _names(real) for real in (bool, int, float, complex, str, bytes, type(None))},
+    **{real.__name__: _names(real) for real in (list, tuple, collections.deque)},
+    **dict.fromkeys((Function, Bound, Native), _names(FunctionType)),
+    "set": _names(set, "builtins.frozenset"),
+    Truth: _names(bool),
+    Dict: _names(dict, "collections.OrderedDict"),
+    Slice: _names(slice),
+    Class: _names(type),
+    Module: _names(ModuleType),
+}
+
+
+_PROTOCOLS = {
+    "collections.abc.Callable": ("__call__",),
+    "collections.abc.Iterable": ("__iter__",),
+    "collections.abc.Sized": ("__len__",),
+    "collections.abc.Collection": ("__len__", "__iter__"),
+}
+_HOOKS = {"__call__": "call", "__iter__": "parts", "__len__": "length"}
 
 
 def _type_names(value: Value) -> tuple[str, ...]:
@@ -87,20 +102,41 @@ def is_instance(vm: Machine, value: Value, cls: Value) -> Guard:
         if value.plain and type(cls) is Class and (cls.node is not None or cls.name.startswith("torch.")):
             return NEVER
         return vm.settled(unknowns.fact(vm, value, ("instance", cls), Basis.UNSEEN))
+    if cls is None:
+        return int(value is None)
     if type(cls) is not Class:
-        if cls is None or (type(value) is not Instance) or not value.cls.opaque:
-            return int(cls is None and value is None)
-        return vm.answers.setdefault(("instance", value, cls), vm.decide(Basis.UNSEEN))  # type: ignore[no-any-return]
+        return _undecided(vm, value, cls) if _may_belong_to_unseen_class(value) else NEVER
     if cls.name == "builtins.object":
         return ALWAYS
-    if type(value) in (Instance, List) and value.cls is not None:
-        if cls in value.cls.mro or (
-            cls.name == "collections.abc.Callable" and value.cls.find("__call__") is not ABSENT
-        ):
+    has_class = type(value) in (Instance, List) and value.cls is not None
+    if has_class and cls in value.cls.mro:
+        return ALWAYS
+    if type(value) is Instance:
+        if value.payload is not None and cls.name in _type_names(value.payload):
             return ALWAYS
-        if type(value) is Instance:
-            return NEVER if value.payload is None else int(cls.name in _type_names(value.payload))
+        protocol = _PROTOCOLS.get(cls.name)
+        if protocol and all(value.cls.find(method) is not ABSENT for method in protocol):
+            return ALWAYS
+        return _undecided(vm, value, cls) if value.cls.opaque and cls.node is None else NEVER
+    if isinstance(value, Model) and cls.node is None and cls.name not in value.type_names:
+        if not value.type_names:
+            return NEVER if cls.make is not None else _undecided(vm, value, cls)
+        hooks = [_HOOKS[method] for method in _PROTOCOLS.get(cls.name, ())]
+        return int(bool(hooks) and all(getattr(type(value), hook) is not getattr(Model, hook) for hook in hooks))
     return int(cls.name in _type_names(value))
+
+
+def _may_belong_to_unseen_class(value: Value) -> bool:
+    """We know every class of built-in values, of tensors and arrays, and of objects whose bases are all the user's."""
+    if type(value) is Instance:
+        return value.cls.opaque or value.cls.node is None
+    return isinstance(value, Model) and not value.type_names
+
+
+def _undecided(vm: Machine, value: Value, cls: Value) -> Guard:
+    if ("instance", value, cls) not in vm.answers:
+        vm.answers["instance", value, cls] = vm.decide(Basis.UNSEEN)
+    return vm.settled(vm.answers["instance", value, cls])
 
 
 def _extend(vm: Machine, items: List, arguments: Arguments) -> None:

@@ -17,6 +17,8 @@ def load(vm: Machine, name: str) -> Value:
         content = frame.names.get(name, ABSENT)
         if content is not ABSENT:
             kind = type(content)
+            if frame.parent is None and kind not in imports.FIXED:
+                vm.outer_reads += 1
             if kind is Layered or kind is Choice:
                 content = vm.read(content)
                 return Unknown(f"`{name}` was deleted") if content is ABSENT else content

@@ -248,6 +248,12 @@ def _raise(vm: Machine, node: ast.Raise) -> None:
     throw(vm, Instance(vm, exception) if type(exception) is Class else exception)
 
 
+def _assert(vm: Machine, node: ast.Assert) -> None:
+    failing = vm.logic.without(vm.path, expressions.test(vm, node.test))
+    if failing and failing != vm.frame.born and not vm.handlers:
+        vm.excluded.append(failing)
+
+
 def _try(vm: Machine, node: ast.Try) -> None:
     entry, outer = vm.path, vm.handlers
     handler = Handler(
@@ -312,6 +318,7 @@ _HANDLERS: dict[type, Callable[[Machine, Any], None]] = {
     ast.With: _with,
     ast.AsyncWith: _with,
     ast.Raise: _raise,
+    ast.Assert: _assert,
     ast.Try: _try,
     getattr(ast, "TryStar", ast.Try): _try,
     ast.Match: _match,

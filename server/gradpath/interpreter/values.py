@@ -66,7 +66,7 @@ class Unknown:
         self.plain = plain
         """Known to be ordinary data, which carries no graph."""
         self.sources = sources
-        """The provenance of the modelled values that it was computed from."""
+        """The provenance of the modelled values that it was computed from. The `reach` of each is 0 without a graph."""
         self.attrs: dict[Any, Value] = {}
         self.memo: dict[Any, Any] = {}
         self.parent: Value = None
@@ -135,7 +135,9 @@ class Model:
     """A part of the program's fixed structure. Loops over such values run in full."""
 
     is_data = False
-    """It holds nothing that we track."""
+    """It has no graph, and holds nothing that has one."""
+    is_tracked = False
+    """Even as data, changing it in place matters."""
 
     def attribute(self, vm: Machine, name: str) -> Value:
         return ABSENT

@@ -49,6 +49,7 @@ _FILLED = frozenset({"zeros", "ones", "empty", "full"})
 
 class Array(Model):
     type_names = ("numpy.ndarray",)
+    is_data = True
 
     def __init__(self, vm: Machine, shape: Shape, dtype: str | None, sources: tuple[Node, ...]) -> None:
         self.shape, self.dtype, self.sources = shape, dtype, sources
@@ -59,10 +60,6 @@ class Array(Model):
 
     def provenance(self) -> tuple[Any, ...]:
         return self.sources
-
-    @property
-    def is_data(self) -> bool:  # type: ignore[override]
-        return not self.sources
 
     def stored(self, vm: Machine, holder: Value) -> None:
         if len(self.stores) < 6:

@@ -17,6 +17,7 @@ from gradpath.interpreter import (
     imports,
     iteration,
     lists,
+    methods,
     operators,
     unknowns,
 )
@@ -91,6 +92,12 @@ def _named_tuple(vm: Machine, arguments: Arguments) -> Value:
     defaults = arguments.get(None, "defaults")
     if type(defaults) is List:
         cls.attrs.update(zip(reversed(fields), reversed(defaults.entries), strict=False))
+    return cls
+
+
+def _abstract_class(name: str, registry: Registry) -> Class:
+    cls = Class(name)
+    cls.opaque = name.endswith(("Mapping", "MutableSequence", "Set"))  # These supply methods, which are not modelled.
     return cls
 
 
@@ -391,12 +398,14 @@ provide("enum.Enum", _enumeration)
 provide("itertools.chain", _chain_class)
 for _name in ("IntEnum", "StrEnum", "Flag"):
     alias(f"enum.{_name}", "enum.Enum")
-for _name in ("Sequence", "Iterable", "Mapping", "Sized", "Callable"):
-    define_class(f"collections.abc.{_name}")
-    alias(f"typing.{_name}", f"collections.abc.{_name}")
+for _name in methods.ABSTRACT_TYPES:
+    provide(_name, partial(_abstract_class, _name))
+    if _name.startswith("collections.abc."):
+        for _module in ("typing", "collections"):
+            alias(f"{_module}.{_name.rpartition('.')[2]}", _name)
 for _name in ("List", "Dict", "Tuple"):
     alias(f"typing.{_name}", f"builtins.{_name.lower()}")
-for _name in ("abc.ABC", "abc.ABCMeta", "typing.Generic", "typing.Protocol", "numbers.Number"):
+for _name in ("abc.ABC", "abc.ABCMeta", "typing.Generic", "typing.Protocol"):
     define_class(_name)
 alias("typing_extensions", "typing")
 alias("typing.TypedDict", "builtins.dict")

@@ -38,6 +38,8 @@ from gradpath.libraries.registry import (
 class Observer(Model):
     """A module or object that reads what it is given and keeps none of it, such as a logger."""
 
+    is_data = True
+
     def attribute(self, vm: Machine, name: str) -> Value:
         return self
 
@@ -98,6 +100,8 @@ def _progress_class(registry: Registry) -> Class:
 
 class Environment(Model):
     """A Gym environment, single or vectorised. What it returns is data, and what it describes is fixed."""
+
+    is_data = True
 
     def __init__(self) -> None:
         self._description = Unknown("it belongs to the environment", Basis.UNSEEN, plain=True)

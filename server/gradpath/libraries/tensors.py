@@ -283,7 +283,7 @@ def _gradient(vm: Machine, real: Tensor) -> Value:
         retained = real.node.opaque or (real.memo and "retains_grad" in real.memo)
         return autograd.constant(real.shape, real.dtype, sources=[real.node]) if retained else None
     unsure = leaf.escaped or leaf.bit & autograd.escaped_reach
-    present = ALWAYS if unsure and not leaf.presumed else vm.settled(leaf.has_gradient)
+    present = ALWAYS if unsure and not leaf.presumed else autograd.has_gradient(leaf)
     if not present:
         return None
     node = autograd.node("grad")
@@ -305,7 +305,7 @@ def _set_gradient(vm: Machine, real: Tensor, value: Value) -> None:
         shares: Leaf | None = value.storage.gradient_of if isinstance(value, Tensor) else None
         sources = tuple(tensor.node for _, tensor in operand(autograd, value))
         autograd.log(GradientWrite, leaf=leaf, op="assign", sources=sources, shares=shares)
-        leaf.has_gradient = vm.logic.either(leaf.has_gradient, vm.path)
+        autograd.add_gradient(leaf, ALWAYS)
 
 
 def _each_real(action: Callable[[Machine, Tensor], Value], vm: Machine, tensor: Tensor) -> Value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
+from functools import cached_property
 
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.events import NewOptimizer
@@ -23,7 +24,7 @@ class Network:
     leaves: list[Leaf]
     module: Instance | None = None
 
-    @property
+    @cached_property
     def bits(self) -> int:
         return sum(leaf.bit for leaf in self.leaves)
 
@@ -47,6 +48,12 @@ def name_of(holder: Value, otherwise: str = "") -> str:
         return best_name(holder.names) or (holder.site.user().text if holder.site else otherwise)
     stores = getattr(getattr(holder, "node", None), "stores", ())
     return best_name([store.site for store in stores]) or otherwise
+
+
+def _made_at(module: Instance, name: str) -> Site | None:
+    """The call that makes a module, in the scope that gives it this name: a factory's caller, not its body."""
+    scope = next((site.frame for site in module.names if site.text == name), None)
+    return module.site and next((site for site in module.site.stack() if site.frame is scope), module.site)
 
 
 class Networks:
@@ -91,7 +98,7 @@ class Networks:
             return
         seen.add(module)
         if len({(tuple(map(id, self.optimizers[leaf])), leaf.copy_of is None) for leaf in leaves}) == 1:
-            self._add(name, module.site or leaves[0].node.site, leaves, module)
+            self._add(name, _made_at(module, name) or leaves[0].node.site, leaves, module)
             return
         for member, child in self._children.get(module, ()):
             self._divide(

@@ -71,6 +71,16 @@ class ImportGraph:
     def imports(self, path: Path, scanned: Imports) -> Iterable[Path]:
         return self._resolved(path, scanned)[1]
 
+    def used(self, path: Path, scanned: Imports) -> Iterator[Path]:
+        """The files that it takes something from: `imports` without the packages that are only on the way."""
+        for level, module, names in scanned.statements:
+            location = self._resolver.resolve(module, path, level, ())
+            for name in (names or ("",)) if location else ():
+                assert location is not None
+                file = ((name and self._resolver.submodule(location, name)) or location).file
+                if file is not None and self._resolver.is_user_folder(file.parent):
+                    yield file
+
     def importers(self, target: Path, files: list[tuple[Path, Imports]]) -> list[Path]:
         """The answers are kept until some file's imports change, which most edits leave alone."""
         index = self._index

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -233,6 +233,24 @@ class Workspace:
         """The user's files that a file imports directly, with the `__init__.py` of their packages."""
         path = absolute(path)
         return list(self._layout.graph.imports(path, self._scanned(path)))
+
+    def reaches(self, path: Path, test: Callable[[str], bool], known: dict[Path, bool]) -> bool:
+        """Whether the text of a file, or of one that it imports directly or not, passes a test.
+
+        `known` holds the answers so far, and gets the new ones.
+        """
+        if path not in known:
+            seen, pending = {path}, [path]
+            found = False
+            while pending and not found:
+                current = pending.pop()
+                found = known[current] if current in known else test(self.text(current))
+                if not found and current not in known:
+                    imported = set(self._layout.graph.used(current, self._scanned(current))) - seen
+                    seen.update(imported)
+                    pending += imported
+            known.update({path: True} if found else dict.fromkeys(seen, False))
+        return known[path]
 
     def importers(self, path: Path) -> list[Path]:
         """The user's files that import a file, directly or not, nearest first."""

@@ -33,6 +33,8 @@ PRODUCTS = _words("mul multiply matmul dot mm bmm")
 QUOTIENTS = _words("div truediv divide true_divide")
 SUMS = _words("add sub subtract")
 REGRESSIONS = _words("mse_loss smooth_l1_loss huber_loss l1_loss mseloss smoothl1loss huberloss l1loss")
+_SPREADS = _words("entropy stddev variance")
+"""Properties of a distribution that may not depend on its mean."""
 _NEGATIONS = _words("neg negative")
 _OPERATORS = _words("add sub mul truediv matmul pow")
 
@@ -99,6 +101,8 @@ def carries_value(node: Node, edge: Edge) -> bool:
     kind = name(node)
     if kind in SELECTIONS or kind in CLAMPS:
         return edge.position == 0
+    if kind.endswith("_like") or kind.startswith("new") or (kind in _SPREADS and not edge.flows and node.cut is None):
+        return False
     if kind == "setitem":
         return edge.position != 1
     if kind == "where":

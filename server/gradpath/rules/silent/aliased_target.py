@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from gradpath.autograd.events import WeightCopy, Write
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.interpreter.frames import Site
+from gradpath.interpreter.values import Instance
 from gradpath.libraries import modules
 from gradpath.rules.networks import Network
 from gradpath.rules.recording import Diagnosis
@@ -75,19 +76,27 @@ def _weight_names(training: Training, write: Write) -> set[str]:
     return max(held.values(), key=len, default=set())
 
 
+def _bits(training: Training, module: Instance) -> int:
+    return bits_of(leaf for _, leaf in modules.leaves(training.recording.vm, module))
+
+
 def _is_shared_part(training: Training, bits: int) -> bool:
     """Whether the weights are one part of two different modules that also have weights of their own."""
     vm = training.recording.vm
-    wholes = {
-        bits_of(leaf for _, leaf in modules.leaves(vm, each)) for each in vm.structures if modules.is_module(each)
-    }
+    wholes = {_bits(training, each) for each in vm.structures if modules.is_module(each)}
     larger = [whole for whole in wholes if whole & bits == bits and whole != bits]
     return any(a & ~b and b & ~a for a in larger for b in larger)
 
 
-def _second_name(network: Network) -> Site | None:
-    """The assignment that binds the network to another attribute or variable in the scope of an earlier one."""
-    names = [site for site in network.module.names if site.frame.module.is_user_code] if network.module else []
+def _second_name(training: Training, network: Network) -> Site | None:
+    """The assignment that binds the network, or a shallow copy, to another name in the scope of an earlier one."""
+    vm = training.recording.vm
+    alike_modules = [
+        each
+        for each in vm.structures
+        if network.module and each.cls is network.module.cls and _bits(training, each) == network.bits
+    ]
+    names = [site for each in alike_modules for site in each.names if site.frame.module.is_user_code]
     for kind in (ast.Attribute, ast.Name):
         alike = [site for site in names if isinstance(site.node, kind)]
         for position, site in enumerate(alike):
@@ -97,7 +106,7 @@ def _second_name(network: Network) -> Site | None:
 
 
 def _explain(training: Training, write: Write, network: Network) -> Iterator[Diagnosis]:
-    alias = _second_name(network)
+    alias = _second_name(training, network)
     state = next((node for node in write.sources if node.op == "state_dict"), None)
     snapshot = state if state and _is_snapshot(training, write, state) else None
     story = Story()

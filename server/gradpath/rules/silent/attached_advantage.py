@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import permutations
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
 from gradpath.rules.recording import Diagnosis
 from gradpath.rules.silent import algebra
-from gradpath.rules.silent.scores import Kind, Weighting
+from gradpath.rules.silent.scores import Kind, Weighting, sources
 from gradpath.rules.silent.training import Training, diagnosis, tell
 from gradpath.rules.story import BOOKKEEPING, Story, code, outside_networks, quote, value_name
 
@@ -31,6 +32,9 @@ def check(training: Training) -> Iterator[Diagnosis]:
                 estimate = _estimate_in(training, factor, trained) if factor.reach & trained else None
                 if estimate is not None and factor is not weighting.scored:
                     faulty[line] = (weighting, factor, estimate)
+        for weighting, factor in _expectations(training, backward) if trained and not faulty else ():
+            if weighting.product.site.node not in told:
+                faulty[weighting.product.site.node] = (weighting, factor, factor)
         if faulty:
             for found in _explain(training, backward, list(faulty.values())[::-1]):
                 told.update(faulty)
@@ -54,6 +58,36 @@ def _estimate_in(training: Training, factor: Node, trained: int) -> Node | None:
     return None
 
 
+def _expectations(training: Training, backward: Backward) -> Iterator[tuple[Weighting, Node]]:
+    """Products of every action's probability, its logarithm and an advantage, each with that probability.
+
+    Without the advantage it is an entropy. With it, the probability only weights a policy gradient.
+    """
+    pairs = {}
+    for node in backward.nodes:
+        if algebra.name(node) == "mul" and len(node.inputs) == 2:
+            for first, second in permutations(edge.node for edge in node.inputs):
+                score, other = training.scores.of(first), training.scores.of(second)
+                if score and other and (score.kind, other.kind) == (Kind.LOG_PROBABILITIES, Kind.PROBABILITIES):
+                    pairs[node] = Weighting(node, first, score, [second])
+    for node in backward.nodes if pairs else ():
+        if algebra.name(node) == "mul":
+            factors = algebra.ancestors([node], lambda each, _: algebra.name(each) in ("mul", "neg"), 20)
+            weighting = next((pairs.pop(each) for each in factors if each in pairs), None)
+            if weighting is not None and any(_is_advantage(each) for each in factors if not each.attached):
+                yield weighting, weighting.factors[0]
+
+
+def _is_advantage(constant: Node) -> bool:
+    """Whether it is a network's output minus a baseline."""
+    return any(
+        algebra.name(each) == "sub"
+        and algebra.operand(each, 1)
+        and any(algebra.is_layer(output) for output in sources(algebra.operand(each, 0)))
+        for each in sources([constant])
+    )
+
+
 def _explain(training: Training, backward: Backward, faulty: list[tuple[Weighting, Node, Node]]) -> Iterator[Diagnosis]:
     weighting, factor, estimate = faulty[0]
     product = weighting.product
@@ -75,10 +109,14 @@ def _explain(training: Training, backward: Backward, faulty: list[tuple[Weightin
         story.add(each.product.time, each.product.site, f"{quote(each.product.site)} uses it to weight the action")
     tell(story, backward, f"sends the policy loss's gradient through that weight into {network}")
     tell(story, use.event, "applies that gradient")
+    harm = (
+        "lowers the policy loss by changing that weight, which is no part of the policy gradient"
+        if training.scores.of(estimate)
+        else "changes those estimates to lower the policy loss, which pulls them away from the true returns"
+    )
     message = (
         f"{code(value_name(factor))} weights an action's probability, and still has the graph of {network}. "
-        f"{quote(use.event.site)} therefore also changes those estimates to lower the policy loss, which pulls them "
-        "away from the true returns. Detach it in this product only."
+        f"{quote(use.event.site)} therefore also {harm}. Detach it in this product only."
     )
     yield from diagnosis(
         "attached-advantage",

@@ -48,9 +48,10 @@ def attached_bootstrap(regression: Regression) -> Bootstrap | None:
     for sign in sorted(rewards):
         estimates = [term for term in terms if term.sign == sign]
         predictions = [term for term in terms if term.sign != sign]
-        if not any(term.scaled for term in estimates) and _outputs(estimates) & _outputs(predictions):
-            continue
-        if all(term.scaled for term in predictions) and not any(term.scaled for term in estimates):
+        # Without a discount, only a target that is written out as one tells it from a fitted difference.
+        if not any(term.scaled for term in estimates) and (
+            not all(sides) or _outputs(estimates) & _outputs(predictions) or all(term.scaled for term in predictions)
+        ):
             continue
         if _outputs(estimates) == _outputs(predictions) and not _are_slices(estimates, predictions):
             continue

@@ -54,7 +54,7 @@ def _unreached(training: Training) -> int:
     bits = training.stepped & ~(training.reached | training.hidden | training.rewritten)
     bits &= ~training.recording.autograd.escaped_reach
     return bits_of(
-        leaf for leaf in training.leaves if leaf.bit & bits and leaf.tensor.trainable and not leaf.has_gradient
+        leaf for leaf in training.leaves if leaf.bit & bits and leaf.tensor.trainable and leaf.gradient is None
     )
 
 
@@ -85,7 +85,7 @@ def _intended(training: Training, backward: Backward) -> int:
         return trained
     until = next((event.time for event in training.backwards if event.time > backward.time), float("inf"))
     steps = [step for step in training.updates_between(backward.time, until) if isinstance(step, Step)]
-    return bits_of(leaf for step in steps for leaf in step.leaves) & ~training.hidden
+    return bits_of(leaf for step in steps for leaf in step.leaves) & ~(training.hidden | training.rewritten)
 
 
 def _dead_terms(training: Training, backward: Backward) -> Iterator[tuple[_Cut, bool]]:

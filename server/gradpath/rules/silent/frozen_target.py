@@ -104,6 +104,21 @@ def _lagged_calls(training: Training, layer: Node, fitted: list[Node], twins: di
 _DATA = frozenset({"tensor", "unknown", "stack", "getitem", "setitem"})
 
 
+def _tell_failed_refresh(training: Training, story: Story, target: Network, online: Network) -> None:
+    """A copy in the wrong direction, or a blend of the two networks that is never written to the target."""
+    for write in training.events(Write):
+        if write.leaf and write.leaf.bit & online.bits and any(node.influence & target.bits for node in write.sources):
+            tell(story, write, f"copies the wrong way, into {code(online.name)}")
+            story.add_callers(write.time, write.site)
+            return
+    for node in training.recording.autograd.nodes:
+        bits = node.influence
+        if bits & target.bits and bits & online.bits and bits.bit_count() == 2:
+            story.add(node.time, node.site, f"{quote(node.site)} is never written into {code(target.name)}")
+            story.add_callers(node.time, node.site)
+            return
+
+
 def _explain(
     training: Training, backward: Backward, call: Node, addition: Node, target: Network, online: Network
 ) -> Iterator[Diagnosis]:
@@ -114,6 +129,7 @@ def _explain(
     story.add(target.leaves[0].node.time, target.site, f"{quote(target.site)} makes the target network")
     for write in [each for each in training.events(Write) if each.leaf in target.leaves and each.sources][-1:]:
         tell(story, write, "gives it its weights, before training starts")
+    _tell_failed_refresh(training, story, target, online)
     story.add_origin(call, "gives an estimate from those first weights", backward.site)
     story.add(addition.time, addition.site, f"{quote(addition.site)} makes the target from it", 1)
     tell(story, use.event, f"changes the trained network, and nothing copies that to {code(target.name)}")

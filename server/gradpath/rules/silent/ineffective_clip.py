@@ -21,16 +21,19 @@ def check(training: Training) -> Iterator[Diagnosis]:
     ledger, recording = training.ledger, training.recording
     if not training.sees_every_backward or training.has_unseen("step") or not training.updates:
         return
+    reads = training.events(GradientRead)
     effective = {clip.site.node for clip in ledger.effective_clips}
-    blamed = sum({training.blamed[rule] for rule in ("untrained-parameters",)}) | training.blamed["cut-gradient"]
+    blamed = training.blamed["untrained-parameters"] | training.blamed["cut-gradient"]
     blamed |= training.blamed["discarded-gradients"]
-    for clips in by_place(training.events(Clip)):
-        clip, bits = clips[0], bits_of(clips[0].leaves)
+    for clips in by_place(ledger.clips):
+        clip, bits = clips[0], bits_of(leaf for each in clips for leaf in each.leaves)
         if ledger.effective_clips.intersection(clips) or not bits or bits & (training.hidden | blamed):
             continue
         if bits & recording.autograd.escaped_reach or _only_reads(training, clips):
             continue
         if not bits & training.trained and (not recording.is_script or clip.site.node in effective):
+            continue
+        if not bits & training.trained and any(read.leaf.bit & training.hidden for read in reads if read.leaf):
             continue
         if training.happens(clip.guard, clip, clip):
             yield from _explain(training, clip, bits)

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from gradpath.autograd.events import Backward, Clear, Clip, Event, GradientRead, GradientWrite, Step, Write
+from gradpath.autograd.events import Backward, Clear, Clip, Event, GradientRead, GradientWrite, Step, UnseenCall, Write
 from gradpath.autograd.graph import Leaf, Node
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 from gradpath.rules.recording import Recording
+from gradpath.rules.silent.algebra import CLAMPS
 
 _MAX_PENDING = 6
 _MAX_USES = 4
@@ -79,6 +80,8 @@ class Ledger:
         """The bits of the leaves that each replayed leaf stands for."""
         self.contributions: dict[Backward, list[Contribution]] = defaultdict(list)
         self.used_by: dict[tuple[Event, Leaf], list[tuple[Contribution, Guard]]] = defaultdict(list)
+        self.clips: list[Clip] = []
+        """The calls that clip, and the clamps by hand of single gradients."""
         self.effective_clips: set[Clip] = set()
         self.empty_clips: set[Clip] = set()
         """The clips that found no gradient at all."""
@@ -86,6 +89,7 @@ class Ledger:
         self._shared: dict[Leaf, dict[Leaf, Guard]] = defaultdict(dict)
         """Where two leaves' gradients are one tensor."""
         self._snapshots: dict[Node, list[_Pending]] = {}
+        self._given: dict[Leaf, None] = {}
         handlers: dict[type, Any] = {
             Backward: self._backward,
             Step: self._step,
@@ -93,7 +97,8 @@ class Ledger:
             Clear: self._clear,
             Clip: self._clip,
             GradientRead: self._read,
-            GradientWrite: self._assign,
+            GradientWrite: self._change,
+            UnseenCall: self._unseen,
         }
         for event in recording.autograd.events:
             if type(event) in handlers:
@@ -171,6 +176,7 @@ class Ledger:
                     self._empty(holder, guard, event)
 
     def _clip(self, event: Clip) -> None:
+        self.clips.append(event)
         holders = [holder for leaf in self._replayed(event.leaves) for holder, _ in self._holders(leaf, event.guard)]
         if not any(self._logic.both(each.guard, event.guard) for leaf in holders for each in self._buffers[leaf]):
             self.empty_clips.add(event)
@@ -183,10 +189,25 @@ class Ledger:
             for contribution, guard, _ in buffer:
                 contribution.read = self._logic.either(contribution.read, self._logic.both(guard, event.guard))
 
-    def _assign(self, event: GradientWrite) -> None:
-        leaf, logic = event.leaf, self._logic
+    def _unseen(self, event: UnseenCall) -> None:
+        """An optimizer that we cannot see steps the unseen network that was just handed gradients."""
+        given, self._given = self._given, {}
+        if event.method == "step" and given:
+            self._step(Step(event.site, event.time, event.guard, event.site.node, tuple(given)))
+
+    def _change(self, event: GradientWrite) -> None:
+        leaf = event.leaf
         if leaf is None or leaf not in self.groups or event.shares is leaf:
             return
+        if event.op.rstrip("_") in CLAMPS:
+            self._clip(Clip(event.site, event.time, event.guard, (leaf,)))
+        else:
+            self._assign(event, leaf)
+
+    def _assign(self, event: GradientWrite, leaf: Leaf) -> None:
+        logic = self._logic
+        if leaf.presumed and event.op == "assign":
+            self._given[leaf] = None
         readings = self._gradients_in(event.sources)
         if event.op in ("assign", "copy_", "data", "fill_", "setitem"):
             if event.op == "assign":

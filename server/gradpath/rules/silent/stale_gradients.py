@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import combinations
 
-from gradpath.autograd.events import Clear, Step, UnseenCall
+from gradpath.autograd.events import Clear, Step, UnseenCall, Write
 from gradpath.rules.recording import Diagnosis
 from gradpath.rules.silent.ledger import Contribution, Use
 from gradpath.rules.silent.training import Training, bits_of, diagnosis, sample, tell
@@ -50,6 +50,8 @@ def _repeated_use(training: Training, contribution: Contribution) -> tuple[Use, 
         refilled = any(since < event.time < until and leaf in event.reached for event in training.backwards)
         # Two optimizers may each apply one backward, and an update by hand may take several writes.
         if not refilled and (first.updater is not second.updater or not isinstance(first.event, Step)):
+            continue
+        if isinstance(second.event, Write) and first.updater is not second.updater:
             continue
         unseen = [event for event in training.events(UnseenCall) if since < event.time < until]
         if unseen and not training.recording.is_script and contribution.handed is None:

@@ -51,7 +51,7 @@ def _meant_to_learn(training: Training, events: list[Backward], bits: int) -> li
     if len(events) < 2 and not training.updates_between(backward.time, float("inf")):
         return []
     if bits_of(backward.reached) & training.stepped:
-        bits &= ~(_fixed(training, bits) | _targets(training, backward))
+        bits &= ~(_fixed(training, bits) | _targets(training, backward)) | _fitted(training, backward)
     elif bits & _fixed(training, bits) and training.trained:
         bits &= ~_fixed(training, bits) | bits_of(leaf for leaf in training.leaves if leaf.copy_of)
     callers = {outermost_call(event.site) for event in training.events(NewOptimizer)}
@@ -86,6 +86,16 @@ def _targets(training: Training, backward: Backward) -> int:
         for side, other in (sides, sides[::-1]):
             if other & training.trained_by(backward) and not side & training.trained_by(backward):
                 bits |= side
+    return bits
+
+
+def _fitted(training: Training, backward: Backward) -> int:
+    """The leaves that have a part of the loss to themselves, which fits them to a target."""
+    bits = 0
+    for regression in algebra.regressions(backward.nodes):
+        sides = [side for side in (regression.left, regression.right) if any(node.attached for node in side)]
+        if len(sides) == 1 and not regression.node.reach & (training.stepped | training.trained):
+            bits |= regression.node.reach
     return bits
 
 
