@@ -159,6 +159,10 @@ def _as_script(root, module, args, seed):
     script = Path(module.__file__)
     output = io.StringIO()
     with ExitStack() as stack:
+        # The program's own modules come before those of the tests that have the same name.
+        own = {path.stem for path in script.parent.iterdir()}
+        shadowed = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in own}
+        stack.callback(sys.modules.update, shadowed)
         stack.callback(_restore_modules, root, set(sys.modules), sys.modules["__main__"])
         stack.callback(os.chdir, os.getcwd())
         stack.callback(random.setstate, random.getstate())

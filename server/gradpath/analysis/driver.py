@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from gradpath.analysis.arguments import build, invent_arguments
 from gradpath.analysis.outline import is_backward_call
+from gradpath.autograd.events import Step
 from gradpath.interpreter import attributes, calls, iteration, scopes
 from gradpath.interpreter.frames import Frame
 from gradpath.interpreter.guards import ALWAYS, MAX_PRODUCTS, NEVER, OutOfBudget
 from gradpath.interpreter.machine import MAX_WORK, Break, Machine
 from gradpath.interpreter.values import Arguments, Class, Descriptor, Instance, Value
+from gradpath.libraries.registry import autograd_of
 
 _ROUNDS = 2
+_LONG_CALL = 4_000
 _GUESSED_ORDER = "the methods are called in this order, which no script in sight shows"
 _Method = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -120,10 +124,25 @@ def _drive_class(vm: Machine, cls: Class) -> None:
 
     order = _plan(methods)
     for _ in range(_ROUNDS):
-        order = [name for name in order if vm.work < MAX_WORK // 3 and _within_share(vm, partial(call, name))]
+        repeat = []
+        for name in order:
+            work, events = vm.work, _steps(vm)
+            if vm.work < MAX_WORK // 3 and _within_share(vm, partial(call, name)) and _is_short(vm, work, events):
+                repeat.append(name)
         for name, (uses, *_) in methods.items():
             if uses.differentiates and uses.node not in vm.activations and _within_share(vm, partial(call, name)):
-                order.append(name)
+                repeat.append(name)
+        order = repeat
+
+
+def _steps(vm: Machine) -> list[Step]:
+    return [event for event in autograd_of(vm).events if isinstance(event, Step)]
+
+
+def _is_short(vm: Machine, work: int, earlier: list[Step]) -> bool:
+    """A long call that has stepped again and again is a training loop, and a second call would show nothing new."""
+    places = Counter(step.site.node for step in _steps(vm)[len(earlier) :])
+    return vm.work - work < _LONG_CALL or max(places.values(), default=0) < 2
 
 
 def _within_share(vm: Machine, action: Callable[[], bool]) -> bool:

@@ -8,16 +8,19 @@ import threading
 import traceback
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from gradpath import rules
 from gradpath.analysis import coverage, driver
+from gradpath.analysis.outline import outline
 from gradpath.interpreter import imports
 from gradpath.interpreter.frames import Module
 from gradpath.interpreter.guards import ALWAYS, MAX_PRODUCTS, OutOfBudget
-from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.machine import Machine, TooManySettings
+from gradpath.interpreter.terms import INFINITY
 from gradpath.libraries.host import Libraries
 from gradpath.results import BackwardCall, Cancelled, Failure, Finding, Severity, Span
 from gradpath.rules.recording import Diagnosis, Recording
@@ -26,6 +29,9 @@ from gradpath.workspace import ModuleLocation, Workspace
 _Result = TypeVar("_Result")
 _RECURSION_LIMIT = 30_000
 _STACK_BYTES = 512 * 1024 * 1024 if sys.platform != "win32" else 255 * 1024 * 1024
+_SCRIPT_PATIENCE = 60_000
+_DRIVEN_PATIENCE = 4_000
+_DEFAULTS_ONLY = "there are too many settings, so only their defaults were followed"
 _deep = threading.local()
 
 
@@ -94,14 +100,28 @@ def run_entry(
     # Nearly everything that a run allocates lives until its end, so collecting during it is wasted time.
     gc.disable()
     try:
-        return with_deep_stack(lambda: _run(workspace, entry, observe, cancelled))
+        return with_deep_stack(lambda: _run_affordably(workspace, entry, observe, cancelled))
     finally:
         if collecting:
             gc.enable()
 
 
-def _run(workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[[], bool] | None) -> Run:
+def _run_affordably(workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[[], bool] | None) -> Run:
+    """Follow all values of the settings or, if that is slow and the defaults reach every backward, just those."""
     vm = Machine(workspace, cancelled)
+    vm.patience = _DRIVEN_PATIENCE if entry.definition else _SCRIPT_PATIENCE
+    with suppress(TooManySettings):
+        return _run(vm, entry, observe)
+    vm = Machine(workspace, cancelled)
+    vm.defaults_only = True
+    run = _run(vm, entry, observe)
+    wanted = {span for span, name in outline(workspace.source(entry.path)).backward_calls if name == entry.definition}
+    followed = {call.span for call in run.outcome.backward_calls}
+    return run if followed and wanted <= followed else _run(Machine(workspace, cancelled), entry, observe)
+
+
+def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
+    workspace = vm.workspace
     libraries = vm.host = Libraries(vm)
     vm.observed = {} if observe else None
     vm.search.append(entry.path.parent)
@@ -120,6 +140,7 @@ def _run(workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[
                 driver.drive(vm, frame, entry.definition)
         except (OutOfBudget, RecursionError):
             vm.fall_short("the work limit for one entry point was reached here, and the rest was not followed")
+        vm.patience = INFINITY
         vm.path, vm.logic.limit = ALWAYS, vm.logic.work + MAX_PRODUCTS
         recording = Recording(vm, libraries.autograd, not entry.definition, not vm.shortfalls and not _has_unread(vm))
         try:
@@ -130,7 +151,7 @@ def _run(workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[
         vm.logic.limit = vm.logic.work + MAX_PRODUCTS
         findings = [diagnosis.finding for diagnosis in diagnoses] + _shortfalls(recording)
         calls = coverage.followed(recording)
-    except Cancelled:
+    except (Cancelled, TooManySettings):
         raise
     except Exception as error:  # A fault of ours must cost this entry point only.
         where = vm.site().user().span if hasattr(getattr(vm, "node", None), "lineno") else Span(entry.path, 1, 1, 1, 1)
@@ -158,8 +179,12 @@ def _has_unread(vm: Machine) -> bool:
 
 
 def _shortfalls(recording: Recording) -> list[Finding]:
+    vm = recording.vm
+    notes = list(vm.shortfalls.values())
+    if vm.defaults_only:
+        notes += [(site.user(), _DEFAULTS_ONLY) for site in vm.settings[:1]]
     return [
         Finding("not-analysed", Severity.INFO, f"Not fully analysed: {reason}.", site.span)
-        for site, reason in recording.vm.shortfalls.values()
+        for site, reason in notes
         if site.frame.module.is_user_code and hasattr(site.node, "lineno")
     ]

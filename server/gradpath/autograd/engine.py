@@ -293,7 +293,9 @@ class Autograd:
             if leaf.gradient is not None:
                 # Where the leaf does not exist it has no gradient to keep.
                 cleared = logic.both(drops, logic.given(leaf.node.guard, guard))
-                self._set_gradient(leaf, NEVER if cleared == ALWAYS else logic.without(self.has_gradient(leaf), cleared))
+                self._set_gradient(
+                    leaf, NEVER if cleared == ALWAYS else logic.without(self.has_gradient(leaf), cleared)
+                )
 
     def has_gradient(self, leaf: Leaf) -> Guard:
         """Where, on the current path, a leaf's `.grad` is set."""

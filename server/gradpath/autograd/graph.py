@@ -184,7 +184,11 @@ class Tensor(Model):
     @property
     def is_data(self) -> bool:  # type: ignore[override]
         return not any(
-            real.node.attached or real.node.leaf or real.storage.leaf or real.storage.gradient_of or real.storage.inference
+            real.node.attached
+            or real.node.leaf
+            or real.storage.leaf
+            or real.storage.gradient_of
+            or real.storage.inference
             for _, real in self.variants()
         )
 

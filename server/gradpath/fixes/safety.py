@@ -30,7 +30,7 @@ def is_safe(trial: Trial, steps: Sequence[tuple[Case, Candidate]], entries: Sequ
         learning = trial.learning(entry)
         if before.recording is None or learning is None or not before.recording.is_complete:
             return False
-        if not learning[0].is_unchanged_in(learning[1]):
+        if before.recording.vm.defaults_only or not learning[0].is_unchanged_in(learning[1]):
             return False
         # If a loss lacks its gradient because of the edited line, that line needs more than this repair.
         lost = [finding for finding in before.outcome.findings if finding.rule in _LOST_GRADIENT]

@@ -88,9 +88,9 @@ def _range(vm: Machine, arguments: Arguments) -> Value:
     span = numbers.subtract(start, stop) if backwards else numbers.subtract(stop, start)
     stride = -step if isinstance(step, int) and backwards else step
     size: Number = numbers.apply("floordiv", numbers.add(span, numbers.subtract(stride, 1)), stride)
-    if isinstance(size, Term) and (stride != 1 or (start != 0 and not backwards and not unknowns.is_unseen(size))):
-        if size.high == float("inf") and size.low < 2:
-            size = numbers.symbol(0)
+    is_derived = stride != 1 or (start != 0 and not backwards and not unknowns.is_unseen(size))
+    if isinstance(size, Term) and is_derived and size.high == float("inf") and size.low < 2:
+        size = numbers.symbol(0)
     part = Part(ALWAYS, max(size, 0) if isinstance(size, int) else size, partial(_nth, vm, start, step))
     return Stream([part], "builtins.range")
 
@@ -249,7 +249,7 @@ def _descriptor(kind: str, vm: Machine, arguments: Arguments) -> Value:
 
 def leave(vm: Machine, arguments: Arguments) -> None:
     """`sys.exit`."""
-    statements.throw(vm, Instance(vm, vm.host.library("builtins.SystemExit")))
+    statements.throw(vm, Instance(vm, vm.host.library("builtins.SystemExit")), meant=True)
 
 
 def reads(vm: Machine, arguments: Arguments) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
+from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.terms import Number, Term, bounds, difference
 from gradpath.interpreter.values import (
@@ -25,10 +25,12 @@ from gradpath.interpreter.values import (
     Value,
     datum,
     is_structural,
+    sources_of,
 )
 
 MAX_ENTRIES = 256
 _MAX_CLAIMS = 3
+_MAX_COMPARED = 12
 SOME_MORE = -1
 """Among the guards of a pass's appends: an inner loop added a gap. NEVER there means that entries were taken out."""
 
@@ -250,7 +252,7 @@ def _uncertain(vm: Machine, items: List, entries: Sequence[Value], index: Value)
     if all(type(value) in CONSTANTS for _, value in values):
         return values[0][1] if items.plain and len({value for _, value in values}) == 1 else datum()
     if type(index) is Unknown and "random" in index.memo:
-        return vm.merge(_walk(vm, [Guarded(guard, value) for guard, value in values], 0)[0])
+        return _drawn(vm, [Guarded(guard, value) for guard, value in values])
     if items.claims is None:
         items.claims = {}
     if index not in items.claims:
@@ -266,13 +268,24 @@ def _uncertain(vm: Machine, items: List, entries: Sequence[Value], index: Value)
     return vm.read(items.claims[index])
 
 
+def _drawn(vm: Machine, values: Sequence[Guarded]) -> Value:
+    """One element at random: the oldest or, if some have another graph than that, the oldest of those."""
+    oldest = vm.merge(_walk(vm, values, 0)[0])
+    reaches = [{source.reach for source in sources_of([entry])} for entry in values[:_MAX_COMPARED]]
+    unlike = [entry for entry, reach in zip(values, reaches, strict=False) if reach != reaches[0]]
+    if not unlike:
+        return oldest
+    other = vm.merge(_walk(vm, [*unlike, *values], 0)[0])
+    return vm.select(vm.decide(Basis.DATA), other, oldest)
+
+
 def sample(vm: Machine, items: List, size: Number) -> List:
     """`size` elements drawn at random. The oldest and the newest stand for them."""
     values = [Guarded(guard, value) for guard, value in present(live(vm, items)) if value is not None]
     if all(type(entry.value) in CONSTANTS for entry in values):
         chosen = [datum() if values else Unknown()]
     else:
-        chosen = [vm.merge(_walk(vm, values, 0)[0])]
+        chosen = [_drawn(vm, values) if size == 1 else vm.merge(_walk(vm, values, 0)[0])]
         if size != 1 and len(values) > 1:
             chosen.append(vm.merge(_walk(vm, values[::-1], 0)[0]))
     rest = vm.numbers.apply("max", vm.numbers.subtract(size, len(chosen)), 0)
@@ -386,17 +399,24 @@ def append(vm: Machine, items: List, entry: Value, position: int | None = None, 
         _evict(vm, items)
 
 
+def _size_range(entry: Value) -> tuple[float, float]:
+    low, high = bounds(entry.size) if type(entry) is Gap else (1, 1)
+    return low if guard_of(entry) == ALWAYS else 0, high
+
+
 def _evict(vm: Machine, items: List) -> None:
     """Drop what a bounded deque has certainly lost. What it may have lost becomes a shadow."""
     entries = live(vm, items)
-    if bounds(count(vm, entries))[1] <= items.limit:
+    if sum(_size_range(entry)[1] for entry in entries) <= items.limit:
         return
     kept: list[Value] = []
+    low = high = 0.0
     for entry in reversed(entries):
-        low, high = bounds(count(vm, kept))
         if low >= items.limit:
             break
         kept.insert(0, entry if high < items.limit or type(entry) is Gap or items.limit > 8 else shadow(vm, entry))
+        least, most = _size_range(entry)
+        low, high = low + least, high + most
     if len(kept) != len(entries) or any(a is not b for a, b in zip(kept, entries, strict=True)):
         emptied = items.emptied
         replace(vm, items, kept)

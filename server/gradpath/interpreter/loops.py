@@ -3,11 +3,15 @@
 A loop runs two exact passes, or all of them if they are cheap or walk the program's structure. If a test in it was
 settled only because a counter was still small, it skips an unknown number of passes and runs another, twice. Last,
 its counters and lists are moved on to where the whole loop would leave them.
+
+So that nested loops do not multiply, a costly loop that has run that way twice, and shows nothing new, runs half of
+those passes from then on.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -18,13 +22,27 @@ from gradpath.interpreter.terms import INFINITY, Number, Symbol, Term, bounds
 from gradpath.interpreter.values import Consumer, List, Part, Value, datum, is_structural
 
 _CHEAP_RANGE = 8
-_CHEAP_RANGE_STEPS = 240
+_CHEAP_RANGE_WORK = 400
 _LISTED_STEPS = 1_200
 _STRUCTURE_PASSES = 16
 _STRUCTURE_STEPS = 6_000
+_FULL_RUNS = 2
+_SMALL_WINDOW = 16
+_COSTLY_PASS = int(__import__("os").environ.get("CP", 50))
+_SHORTEN_AT = int(__import__("os").environ.get("SA", 1500))
 _STOP_WIDENING_AT = MAX_WORK * 3 // 10
 _STOP_REPEATING_AT = MAX_WORK // 2
 _FEWER_PASSES = "the work limit is near, so from here on loops run fewer passes"
+
+
+@dataclass(slots=True)
+class _History:
+    """What the earlier runs of one loop, under one stack of calls, have shown."""
+
+    full_runs: int = 0
+    tests: set[object] = field(default_factory=set)
+    """The places of the tests that counters settled."""
+    widened: bool = False
 
 
 class Loop:
@@ -39,6 +57,11 @@ class Loop:
         self._growth: dict[List, list[Guard]] = {}
         self._started, self._built = vm.steps, vm.built
         self._overwritten: dict[List, list[Value]] = {}
+        self._work, self._faults = vm.work, vm.host.faults
+        key = (Loop, *(site.node for site in vm.site().stack()))
+        self._history: _History = vm.answers.get(key) or vm.answers.setdefault(key, _History())
+        self.is_short = False
+        """Its first pass showed nothing that earlier runs had not."""
 
     @property
     def has_run(self) -> bool:
@@ -56,6 +79,25 @@ class Loop:
             if vm.path:
                 self._measure(journal, started)
             self._pass_up(journal)
+            self._compare(journal)
+
+    def _compare(self, journal: Journal) -> None:
+        vm, history = self._vm, self._history
+        if len(self._journals) == 1:
+            self.is_short = (
+                history.full_runs >= _FULL_RUNS
+                and self._work >= _SHORTEN_AT
+                and vm.work - self._work >= _COSTLY_PASS
+                and (vm.built, vm.host.faults) == (self._built, self._faults)
+                and not journal.lookups
+                and not any(type(items.limit) is int and items.limit <= _SMALL_WINDOW for items in journal.appended)
+                and history.tests.issuperset(journal.tests)
+            )
+        elif len(self._journals) == 2 and not self.is_short:
+            history.full_runs += 1
+            history.widened = history.widened or self._varies("tests")
+        if not self.is_short and len(self._journals) > 1:
+            history.tests.update(journal.tests, self._journals[0].tests)
 
     def _pass_up(self, journal: Journal) -> None:
         for items, values in journal.overwritten.items():
@@ -108,7 +150,7 @@ class Loop:
         return any(seen is not None and earlier.get(place) != seen for place, seen in last.items())
 
     def wants_widening(self) -> bool:
-        if not self._varies("tests"):
+        if not (self._history.widened if self.is_short else self._varies("tests")):
             return False
         if self._vm.work > _STOP_WIDENING_AT:
             self._cut_short()
@@ -131,8 +173,10 @@ class Loop:
 
     def runs_on(self, part: Part, done: int, element: Value) -> bool:
         """Whether the next pass should be an exact one too."""
+        if part.listed or (isinstance(part.size, int) and part.size <= 3):
+            self.is_short = False
         if len(self._journals) < 2:
-            return self.may_repeat()
+            return not self.is_short and self.may_repeat()
         spent = self._vm.steps - self._started
         if part.listed and (spent < _LISTED_STEPS or (is_structural(element) and spent < _STRUCTURE_STEPS * 4)):
             return True
@@ -142,7 +186,8 @@ class Loop:
             return part.size <= _STRUCTURE_PASSES and spent < _STRUCTURE_STEPS
         if part.size - done <= 2 and self.wants_widening():
             return True
-        return part.size <= _CHEAP_RANGE and spent * part.size <= _CHEAP_RANGE_STEPS * max(done, 1)
+        work = self._vm.work - self._work
+        return part.size <= _CHEAP_RANGE and work * part.size <= _CHEAP_RANGE_WORK * max(done, 1)
 
     def skip(self, passes: Number) -> None:
         """Move counters and lists on, as if more passes like the last had run."""
@@ -210,7 +255,7 @@ def _over_part(vm: Machine, loop: Loop, part: Part, body: Consumer) -> Guard:
         return ended
     if bounds(left)[1] >= 2 and loop.wants_widening():
         position: Number = done
-        for reserved in (2, 1):
+        for reserved in (1,) if loop.is_short else (2, 1):
             gap = loop.skip_some(numbers.subtract(numbers.subtract(part.size, position), reserved))
             position = numbers.add(position, gap)
             loop.run_pass(partial(_visit, body, part, position))
@@ -229,10 +274,10 @@ def while_true(vm: Machine, one_pass: Callable[[], None]) -> None:
     """Run a loop whose passes end it themselves."""
     loop = Loop(vm)
     for _ in range(2):
-        if loop.may_repeat():
+        if not loop.is_short and loop.may_repeat():
             loop.run_pass(one_pass)
     if vm.path and loop.wants_widening():
-        for _ in range(2):
+        for _ in range(1 if loop.is_short else 2):
             loop.skip_some(None)
             loop.run_pass(one_pass)
     if vm.path:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from gradpath.interpreter.frames import Frame, Module, Site
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, OutOfBudget
-from gradpath.interpreter.terms import Arithmetic, Term
+from gradpath.interpreter.terms import INFINITY, Arithmetic, Term
 from gradpath.interpreter.values import (
     ABSENT,
     CONSTANTS,
@@ -39,8 +39,13 @@ MAX_WORK = 160_000
 """Statements, calls, loop passes and tensor operations for one entry point."""
 MAX_OBSERVATIONS = 48
 MAX_ARMS = 8
+_FEW_SETTINGS = 3
 _UNREMARKABLE = CONSTANTS | {Term, Truth}
 _NUMBERS = frozenset({int, float, Term})
+
+
+class TooManySettings(Exception):
+    """Following every value of the settings takes too long."""
 
 
 class Host(Protocol):
@@ -57,6 +62,10 @@ class Host(Protocol):
     @property
     def operations(self) -> int:
         """How many operations the libraries have recorded."""
+
+    @property
+    def faults(self) -> int:
+        """How many times a library has found that it would raise."""
 
     @property
     def changes(self) -> int:
@@ -122,7 +131,7 @@ class Machine:
         self.gone: Guard = NEVER
         """The paths that are unwinding to a handler, or out of a generator."""
         self.excluded: list[Guard] = []
-        """Paths that ended in an uncaught exception. They are run on, as that keeps guards small, and never reported."""
+        """Paths that ended in an uncaught exception. They run on, which keeps guards small, and are never reported."""
         self.handlers: list[Handler] = []
         self.journal: Journal | None = None
         self.modules: dict[Path, Module] = {}
@@ -132,6 +141,12 @@ class Machine:
         self.clock = 0
         self.steps = 0
         self.limit = MAX_WORK
+        self.defaults_only = False
+        """Settings have their defaults, and tests of them go that way only."""
+        self.settings: list[Site] = []
+        """Where each decision on a setting was made."""
+        self.patience: float = INFINITY
+        """How much logic a run with many settings may take."""
         self.built = 0
         """How many parts of the program's structure have been created."""
         self.structures: list[Instance] = []
@@ -186,6 +201,8 @@ class Machine:
                 raise Cancelled
             if self.work > self.limit:
                 raise OutOfBudget
+            if self.logic.work > self.patience and len(self.settings) > _FEW_SETTINGS:
+                raise TooManySettings
 
     def fall_short(self, reason: str) -> Unknown:
         """Record that a budget ran out here."""
@@ -195,6 +212,10 @@ class Machine:
         return Unknown(reason)
 
     def decide(self, basis: Basis, note: str = "", default: bool = False) -> Guard:
+        if basis is Basis.SETTING:
+            self.settings.append(self.site())
+            if self.defaults_only:
+                return int(default)
         if basis is Basis.UNSEEN and not note:
             note = f"`{self.site().text}` goes the way that leads here"
         return self.logic.decide(Decision(basis, self.node, note, default))

@@ -21,7 +21,7 @@ from gradpath.interpreter import (
     scopes,
 )
 from gradpath.interpreter.frames import Exits
-from gradpath.interpreter.guards import NEVER, Guard
+from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 from gradpath.interpreter.machine import Break, Handler, Machine
 from gradpath.interpreter.values import ABSENT, Choice, Class, Consumer, Instance, Model, Unknown, Value
 
@@ -106,7 +106,7 @@ def _if(vm: Machine, node: ast.If) -> None:
         excluded = len(vm.excluded)
         run(vm, body)
         if entry and vm.excluded[excluded:] == [entry] and body is arms[0][1]:
-            # That arm ends the program, and is never reported. Running on as if it had not been taken keeps guards small.
+            # That arm ends the program and is never reported. Running on as if it were not taken keeps guards small.
             vm.path = before
             run(vm, arms[1][1])
             return
@@ -230,12 +230,13 @@ def catching(vm: Machine, exception: Value) -> tuple[Handler, int] | None:
     return None
 
 
-def throw(vm: Machine, exception: Value) -> None:
+def throw(vm: Machine, exception: Value, meant: bool = False) -> None:
+    """With `meant`, the function is there to end the program."""
     found = catching(vm, exception)
     if found is not None:
         found[0].caught.append((found[1], vm.path, exception))
         vm.gone = vm.logic.either(vm.gone, vm.path)
-    elif vm.path != vm.frame.born:
+    elif meant or vm.path != vm.frame.born:
         vm.excluded.append(vm.path)
     # A raise that nothing guards may come from our own blind spot, such as an abstract method. The caller goes on.
     vm.path = NEVER
@@ -245,7 +246,11 @@ def _raise(vm: Machine, node: ast.Raise) -> None:
     kind = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
     exception = kind and expressions.evaluate(vm, kind)
     vm.node = node
-    throw(vm, Instance(vm, exception) if type(exception) is Class else exception)
+    # A helper such as `fail(message)`, called on some paths only.
+    body = getattr(getattr(vm.frame.function, "node", None), "body", None)
+    is_helper = isinstance(body, list) and body[-1] is node and vm.frame.born != ALWAYS
+    meant = is_helper and type(exception) is Class and not exception.inherits("builtins.NotImplementedError")
+    throw(vm, Instance(vm, exception) if type(exception) is Class else exception, meant)
 
 
 def _assert(vm: Machine, node: ast.Assert) -> None:

@@ -7,7 +7,7 @@ later guard larger. Their results matter only as data.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 from gradpath.interpreter.frames import Frame
@@ -76,7 +76,7 @@ def _summarised(vm: Machine, function: Function, values: Sequence[Value], run: C
         summary = vm.answers["summary", function, kinds] = (result, basis)
     question = ("result", function, *values)
     if question not in vm.answers or summary[1] is Basis.DATA:
-        vm.answers[question] = _standing_for(*summary, function, values)
+        vm.answers[question] = _standing_for(summary[0], summary[1], function, values)
     return vm.answers[question]
 
 
@@ -87,7 +87,7 @@ def _is_vague(result: Value) -> bool:
     return _kind(result) is not None and not exact and not all(isinstance(arm, Model) for arm in arms)
 
 
-def _kind(value: Value, depth: int = 2) -> Hashable:
+def _kind(value: Value, depth: int = 2) -> object:
     """What decides how a function treats a value that has no graph. None if it may have one that we track."""
     kind = type(value)
     if kind in CONSTANTS:
@@ -97,7 +97,7 @@ def _kind(value: Value, depth: int = 2) -> Hashable:
     if kind in (Truth, Gap) or isinstance(value, Term):
         return Term
     if kind is Class:
-        return value  # type: ignore[no-any-return]
+        return value
     if isinstance(value, Model):
         return kind if value.is_data else None
     if kind is Choice or (kind in (List, Dict) and depth):
@@ -184,7 +184,9 @@ def _detour(vm: Machine, function: Function, values: Sequence[Value], run: Calla
             vm.limit, vm.logic.limit = limits
     for value in values:
         _forget(vm, value)
-    return Unknown(f"`{function.name}` has nothing to do with torch, and is too long to follow", sources=sources_of(values))
+    return Unknown(
+        f"`{function.name}` has nothing to do with torch, and is too long to follow", sources=sources_of(values)
+    )
 
 
 def _forget(vm: Machine, value: Value) -> None:

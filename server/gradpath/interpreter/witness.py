@@ -25,9 +25,12 @@ class Verdict:
 
 def judge(logic: Logic, guard: Guard, reached: Guard, excluded: list[Guard], time: int) -> Verdict:
     """Judge `guard` for an event at `time`, on a line that runs under `reached`. `excluded` paths never get there."""
-    guard = _exclude(logic, guard, excluded)
     decisions = logic.decisions
-    on_the_way = {decisions[index].place for index in logic.support(reached)}
+    deciding = logic.support(logic.given(reached, guard))
+    happens, guard = guard, _exclude(logic, guard, excluded)
+    reached = _exclude(logic, reached, excluded)
+    on_the_way = set(logic.support(reached))
+    places = {decisions[index].place for index in on_the_way}
     strict: dict[int, bool | None] = {}
     for index in logic.support(guard):
         decision = decisions[index]
@@ -35,9 +38,19 @@ def judge(logic: Logic, guard: Guard, reached: Guard, excluded: list[Guard], tim
             strict[index] = decision.default
         elif decision.basis is Basis.ASSUMED:
             strict[index] = False
-        elif decision.basis is Basis.UNSEEN and decision.place not in on_the_way:
+        elif decision.basis is Basis.UNSEEN and decision.place not in places:
             strict[index] = None
-    found = _Search(logic, time).run(logic.settle(guard, strict))
+    certain = logic.settle(guard, strict)
+    # What we cannot see may decide whether the line runs at all. It may not decide what happens when it does.
+    leading: dict[int, bool | None] = {
+        index: None for index in deciding if index in on_the_way and decisions[index].basis is Basis.UNSEEN
+    }
+    if certain and leading:
+        fixed = {index: outcome for index, outcome in strict.items() if outcome is not None}
+        spared = logic.without(reached, happens)
+        certain = logic.both(certain, logic.settle(logic.settle(spared ^ 1, fixed), leading))
+        strict.update(leading)
+    found = _Search(logic, time).run(certain)
     if found:
         return Verdict(True)
     if found is None or not strict or not _Search(logic, time).run(guard):

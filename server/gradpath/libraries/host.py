@@ -42,6 +42,10 @@ class Libraries:
         return len(self.autograd.nodes) + len(self.autograd.events)
 
     @property
+    def faults(self) -> int:
+        return len(self.autograd.faults)
+
+    @property
     def changes(self) -> int:
         return self.autograd.activity + self.autograd.writes + len(self.autograd.faults)
 

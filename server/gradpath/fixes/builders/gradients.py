@@ -9,7 +9,7 @@ from functools import partial
 from gradpath.autograd.events import Backward, Clear, Clip, Event, Step
 from gradpath.fixes import expressions, statements
 from gradpath.fixes.builders.reordering import in_order
-from gradpath.fixes.case import Candidate, Case, code_at, meeting
+from gradpath.fixes.case import Candidate, Case, code_at, meeting, one_edit
 from gradpath.fixes.code import Code, dotted, keyword, method_call, reads
 from gradpath.fixes.learning import bits_of
 from gradpath.fixes.naming import name_at, weights_at
@@ -49,7 +49,7 @@ def missing_clear(case: Case) -> Iterator[Candidate]:
         wrong = [each for each in timeline.update_around(code, first) if each.lineno < first.lineno]
         for statement in wrong if len(lines) == 1 else ():
             title = f"Call `{lines[0]}` in place of {summary(code, statement)}"
-            yield Candidate(title, lambda s=statement: [expressions.replace(code, s, lines[0])], "clear", is_whole=True)  # type: ignore[misc]
+            yield Candidate(title, one_edit(expressions.replace, code, statement, lines[0]), "clear", is_whole=True)
         # A step that does not follow every backward is accumulating them, so its clear must come after it.
         if not isinstance(stepping, ast.If):
             title = f"Call `{lines[0]}` before {summary(code, first)}"

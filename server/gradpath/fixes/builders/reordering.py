@@ -87,6 +87,11 @@ def _delayed(timeline: Timeline, middle: list[ast.stmt]) -> list[ast.stmt]:
     return delayed
 
 
+def _stepped(timeline: Timeline, run: list[ast.stmt]) -> int:
+    events = (event for statement in run for event in timeline.events(statement))
+    return bits_of(leaf for event in events if isinstance(event, Step) for leaf in event.leaves)
+
+
 def swap_updates(case: Case) -> Iterator[Candidate]:
     """Differentiate the waiting loss first, while the weights that it saved are still there."""
     crossing: Crossing = case.evidence["crossing"]
@@ -99,6 +104,8 @@ def swap_updates(case: Case) -> Iterator[Candidate]:
     own = in_order(previous.site, case.fault.site) if previous and previous.time > case.fault.route[0].time else None
     start = timeline.update_around(code, own[1])[0] if own and own[1] in code.block(changing) else changing
     moving = timeline.update_around(code, failing)
+    if _stepped(timeline, moving) & _stepped(timeline, [changing]):
+        return  # The two steps would then follow each other, and the second would use the same gradients again.
     if start.lineno < moving[0].lineno and can_pass(moving, [start, *between(code, start, moving[0])]):
         title = f"Move {summary(code, failing)} before {summary(code, changing)}"
         yield Candidate(title, partial(statements.moved, code, moving, start, behind=False), "reorder", reorders=True)

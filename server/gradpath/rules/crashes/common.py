@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 from gradpath.autograd.events import Fault
@@ -69,8 +70,22 @@ def _most_certain(recording: Recording, faults: list[Fault]) -> tuple[Fault, tup
             if best is None or len(conditions) < len(best[1]):
                 best = fault, conditions
             if not conditions:
-                break
-    return best
+                return best
+    return _together(recording, faults) or best
+
+
+def _together(recording: Recording, faults: list[Fault]) -> tuple[Fault, tuple[str, ...]] | None:
+    """One backward can raise at one operation on some paths and at another on the rest, and so on all of them."""
+    first = next((fault for fault in faults if fault.backward is not None and not fault.assumption), None)
+    if first is None:
+        return None
+    alike = [each for each in recording.autograd.faults if each.backward is first.backward and not each.assumption]
+    guard = reduce(recording.vm.logic.either, (each.guard for each in alike))
+    since = min(map(_start_of, alike))
+    is_certain = len(alike) > 1 and recording.conditions(guard, first.reached, since, first.time) == ()
+    return (
+        (first, ()) if is_certain and recording.conditions(first.guard, first.guard, since, first.time) == () else None
+    )
 
 
 def _can_come_first(recording: Recording, later: Diagnosis, earlier: Diagnosis) -> bool:

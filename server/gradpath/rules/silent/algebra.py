@@ -174,7 +174,7 @@ def as_sum(
     """Expand signed values. `through` names further operations to treat as linear."""
     result = Sum()
     pending = [Term(node, sign, False, False, None) for node, sign in roots]
-    seen = set()
+    seen: set[tuple[object, ...]] = set()
     while pending and len(seen) < _MAX_VISITS:
         term = pending.pop()
         node = term.node

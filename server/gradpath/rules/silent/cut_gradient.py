@@ -156,6 +156,8 @@ def _starved(training: Training, backward: Backward, unreached: int) -> Iterator
 
 def _is_meant(training: Training, consumer: Node, edge: Edge, cut: _Cut) -> bool:
     kind = name(consumer)
+    if name(cut.way[0]) == "sample" and any(name(each) in ("detach", "numpy", "item") for each in cut.way):
+        return True  # An action on its way to the environment.
     if kind in algebra.PRODUCTS or kind in algebra.QUOTIENTS:
         score = training.scores.of(cut.before) if cut.before else None
         return score is None or score.kind is not Kind.LOG_PROBABILITY

@@ -9,7 +9,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from gradpath.autograd.events import Clip, GradientRead
+from gradpath.autograd.events import Backward, Clip, GradientRead
+from gradpath.interpreter.frames import Site
 from gradpath.rules.recording import Diagnosis
 from gradpath.rules.silent.training import Training, bits_of, by_place, diagnosis, tell
 from gradpath.rules.story import Story, quote
@@ -48,8 +49,16 @@ def _only_reads(training: Training, clips: list[Clip]) -> bool:
     bits = bits_of(clip.leaves)
     if not bits & training.trained and any(e.leaf and e.leaf.bit & bits for e in training.events(GradientRead)):
         return True
-    statements = (node for node in ast.walk(clip.site.frame.source.tree) if isinstance(node, ast.Expr))
-    return not any(statement.value is clip.site.node for statement in statements)
+    return _is_result_used(clip.site)
+
+
+def _is_result_used(call: Site) -> bool:
+    """Whether anything takes the value of a call, here or, if it is returned, in the callers."""
+    for node in ast.walk(call.frame.source.tree):
+        if isinstance(node, (ast.Expr, ast.Return)) and node.value is call.node:
+            caller = call.frame.caller
+            return isinstance(node, ast.Return) and (caller is None or _is_result_used(caller))
+    return True
 
 
 def _explain(training: Training, clip: Clip, bits: int) -> Iterator[Diagnosis]:
@@ -58,6 +67,7 @@ def _explain(training: Training, clip: Clip, bits: int) -> Iterator[Diagnosis]:
     after = next((event for event in training.backwards if event.time > clip.time), None)
     stepped_since = before is not None and bool(training.updates_between(before.time, clip.time))
     reaches_next = after is not None and training.trained_by(after) & bits
+    backward: Backward | None
     if before is not None and training.trained_by(before) & bits and stepped_since:
         kind, backward = "too late", before
     elif reaches_next and after is not None and not training.updates_between(clip.time, after.time):

@@ -25,7 +25,7 @@ def check(training: Training) -> Iterator[Diagnosis]:
     idle &= ~(training.stepped | training.trained | training.hidden | read | training.blamed["untrained-parameters"])
     if not recording.is_script:
         idle &= training.rewritten
-    told = set()
+    told: set[object] = set()
     for events in training.passes if idle else ():
         backward = events[0]
         if not training.trained_by(backward) or not bits_of(backward.reached) & idle:

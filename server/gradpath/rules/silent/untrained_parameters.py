@@ -13,11 +13,12 @@ from gradpath.autograd.events import Backward, GradientRead, NewOptimizer, Step,
 from gradpath.autograd.graph import Leaf
 from gradpath.interpreter.values import Dict, Instance, List, Value
 from gradpath.libraries import modules
+from gradpath.rules.networks import name_of
 from gradpath.rules.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.ledger import origins
 from gradpath.rules.silent.training import Training, bits_of, diagnosis, outermost_call, tell
-from gradpath.rules.story import Story, code, name_of, quote
+from gradpath.rules.story import Story, code, quote
 
 _Container = List | Dict
 
