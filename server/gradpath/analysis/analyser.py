@@ -13,7 +13,8 @@ from typing import Any
 from gradpath.analysis import workers
 from gradpath.analysis.outline import Outline
 from gradpath.analysis.planning import Planner
-from gradpath.analysis.runs import Entry, Outcome, Run, run_entry, text_hash, with_deep_stack
+from gradpath.analysis.runs import Entry, Outcome, Run, run_entry, text_hash
+from gradpath.analysis.runtime import with_deep_stack, without_collecting
 from gradpath.results import BackwardCall, Finding, Report, Severity, Span
 from gradpath.workspace import Workspace, apply_settings
 
@@ -57,7 +58,7 @@ class Analyser:
         progress: Callable[[int, int], None] | None = None,
     ) -> Analysis:
         paths = dict.fromkeys(Path(os.path.abspath(path)) for path in files)
-        with workers.Pool(self.workspace, 1 if explain else jobs) as pool:
+        with workers.Pool(self.workspace, 1 if explain else jobs) as pool, without_collecting():
             batch = _Batch(self, pool, explain, cancelled, progress)
             return with_deep_stack(partial(self._analyse, paths, batch))
 

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import gc
-import sys
-import threading
 import traceback
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
 
 from gradpath import rules
 from gradpath.analysis import coverage, driver
 from gradpath.analysis.outline import outline
+from gradpath.analysis.runtime import with_deep_stack, without_collecting
 from gradpath.interpreter import imports
 from gradpath.interpreter.frames import Module
 from gradpath.interpreter.guards import ALWAYS, MAX_PRODUCTS, OutOfBudget
@@ -26,13 +24,9 @@ from gradpath.results import BackwardCall, Cancelled, Failure, Finding, Severity
 from gradpath.rules.recording import Diagnosis, Recording
 from gradpath.workspace import ModuleLocation, Workspace
 
-_Result = TypeVar("_Result")
-_RECURSION_LIMIT = 30_000
-_STACK_BYTES = 512 * 1024 * 1024 if sys.platform != "win32" else 255 * 1024 * 1024
 _SCRIPT_PATIENCE = 60_000
 _DRIVEN_PATIENCE = 4_000
 _DEFAULTS_ONLY = "there are too many settings, so only their defaults were followed"
-_deep = threading.local()
 
 
 @dataclass(frozen=True, order=True)
@@ -67,43 +61,20 @@ def text_hash(text: str) -> int:
     return zlib.crc32(text.encode("utf-8", "surrogatepass")) | len(text) << 32
 
 
-def with_deep_stack(action: Callable[[], _Result]) -> _Result:
-    """Run on a thread whose stack is large enough for the interpreter's recursion."""
-    if getattr(_deep, "active", False):
-        return action()
-    outcome: dict[str, Any] = {}
-
-    def target() -> None:
-        _deep.active = True
-        try:
-            outcome["result"] = action()
-        except BaseException as error:  # Handed to the caller below.
-            outcome["error"] = error
-
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-    previous = threading.stack_size(_STACK_BYTES)
-    thread = threading.Thread(target=target, daemon=True)
-    thread.start()
-    threading.stack_size(previous)
-    thread.join()
-    if "error" in outcome:
-        raise outcome["error"]
-    result: _Result = outcome["result"]
-    return result
-
-
 def run_entry(
     workspace: Workspace, entry: Entry, *, observe: bool = False, cancelled: Callable[[], bool] | None = None
 ) -> Run:
     """With `observe`, the machine also keeps the value of every expression."""
-    collecting = gc.isenabled()
-    # Nearly everything that a run allocates lives until its end, so collecting during it is wasted time.
-    gc.disable()
-    try:
+    with without_collecting():
         return with_deep_stack(lambda: _run_affordably(workspace, entry, observe, cancelled))
-    finally:
-        if collecting:
-            gc.enable()
+
+
+def outcome_of(workspace: Workspace, entry: Entry, cancelled: Callable[[], bool] | None = None) -> Outcome:
+    """Run an entry point and free the run, while its objects are all in the youngest generation."""
+    with without_collecting():
+        outcome = run_entry(workspace, entry, cancelled=cancelled).outcome
+        gc.collect(0)
+    return outcome
 
 
 def _run_affordably(workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[[], bool] | None) -> Run:

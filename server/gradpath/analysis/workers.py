@@ -1,23 +1,29 @@
-"""Runs entry points on several cores, once there are enough of them to pay for the processes."""
+"""Runs entry points on several cores, once there is enough work to pay for the processes."""
 
 from __future__ import annotations
 
 import signal
+import sys
+import threading
+import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from gradpath.analysis.runs import Entry, Outcome, run_entry
+from gradpath.analysis.runs import Entry, Outcome, outcome_of
 from gradpath.workspace import Workspace
 
 if TYPE_CHECKING:
     from concurrent.futures import ProcessPoolExecutor
 
-_ENTRIES_PER_PROCESS = 6
+_SECONDS_ALONE = 0.5
+"""Until then the entry points run here. That also parses the files that most of them share, for a fork to inherit."""
+_ENTRIES_PER_PROCESS = 2
 _workspace: list[Workspace] = []
 
 
 def _outcome(entry: Entry) -> Outcome:
-    return run_entry(_workspace[0], entry).outcome
+    return outcome_of(_workspace[0], entry)
 
 
 def _start(workspace: Workspace) -> None:
@@ -25,10 +31,16 @@ def _start(workspace: Workspace) -> None:
     _workspace.append(workspace)
 
 
+def _can_fork() -> bool:
+    """Besides the analysis there is only the thread that waits for it, and that one holds no lock."""
+    return sys.platform == "linux" and threading.active_count() <= 2
+
+
 class Pool:
     def __init__(self, workspace: Workspace, jobs: int) -> None:
         self._workspace, self._jobs = workspace, jobs
         self._executor: ProcessPoolExecutor | None = None
+        self._spent = 0.0
 
     def __enter__(self) -> Pool:
         return self
@@ -39,14 +51,23 @@ class Pool:
 
     def outcomes(self, entries: Sequence[Entry], cancelled: Callable[[], bool] | None) -> Iterator[Outcome]:
         """In the order of `entries`."""
-        processes = min(self._jobs, len(entries) // _ENTRIES_PER_PROCESS)
-        if self._executor is None and processes > 1:
-            import multiprocessing
-            from concurrent.futures import ProcessPoolExecutor
+        for done, entry in enumerate(entries):
+            processes = min(self._jobs, (len(entries) - done) // _ENTRIES_PER_PROCESS)
+            if self._executor is not None or (processes > 1 and self._spent > _SECONDS_ALONE):
+                yield from self._in_parallel(entries[done:], processes)
+                return
+            started = time.process_time()
+            outcome = outcome_of(self._workspace, entry, cancelled)
+            self._spent += time.process_time() - started
+            yield outcome
 
-            # Forking is unsafe here, as the analysis runs on a thread of its own.
-            context = multiprocessing.get_context("spawn")
+    def _in_parallel(self, entries: Sequence[Entry], processes: int) -> Iterator[Outcome]:
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+
+        if self._executor is None:
+            context = multiprocessing.get_context("fork" if _can_fork() else "spawn")
             self._executor = ProcessPoolExecutor(processes, context, _start, (self._workspace,))
-        if self._executor is not None:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*multi-threaded.*fork", DeprecationWarning)
             return self._executor.map(_outcome, entries)
-        return (run_entry(self._workspace, entry, cancelled=cancelled).outcome for entry in entries)

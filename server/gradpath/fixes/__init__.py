@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from gradpath.analysis import Analyser
-from gradpath.analysis.runs import with_deep_stack
+from gradpath.analysis.runtime import with_deep_stack
 from gradpath.fixes.ignoring import ignore_comment, remove_unused
 from gradpath.results import Applicability, Finding, Fix, FixedTexts
 from gradpath.syntax import apply_edits
