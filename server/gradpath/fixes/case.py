@@ -146,11 +146,18 @@ def activation(frame: Frame) -> object:
     return frame.caller or frame.module
 
 
-def meeting(first: Site, second: Site) -> tuple[Site, Site] | None:
-    """The two sites, or their callers, in the innermost call of the user's that both were reached from."""
-    others = {activation(each.frame): each for each in reversed(list(second.stack()))}
+def meeting(first: Site, second: Site, *, on_any_pass: bool = False) -> tuple[Site, Site] | None:
+    """The two sites, or their callers, in the innermost call of the user's that both were reached from.
+
+    With `on_any_pass`, the calls that one line makes on different passes count as one.
+    """
+
+    def call(frame: Frame) -> object:
+        return place(frame.caller) if on_any_pass and frame.caller else activation(frame)
+
+    others = {call(each.frame): each for each in reversed(list(second.stack()))}
     for each in first.stack():
-        other = others.get(activation(each.frame))
+        other = others.get(call(each.frame))
         if other is not None and each.frame.module.is_user_code:
             placed = all(code_at(site).parent(site.node) is not None for site in (each, other))
             return (each, other) if placed and each.frame.source is other.frame.source else None

@@ -102,6 +102,8 @@ def own(vm: Machine, instance: Instance, name: str) -> Value:
         return instance.cls
     if name == "__dict__":
         return attribute_dict(vm, instance)
+    if name in ("__setattr__", "__getattribute__") and not instance.cls.opaque:
+        return Bound(methods.OBJECT[name], instance)
     return ABSENT if instance.payload is None else methods.find(instance.payload, name)
 
 

@@ -25,6 +25,8 @@ from gradpath.interpreter.values import (
     datum,
 )
 
+_MAX_UNCERTAIN_PARTS = 4
+
 
 class Stream(Model):
     """A lazy sequence, such as a range or a zip."""
@@ -90,7 +92,11 @@ def element_at(vm: Machine, parts: Sequence[Part], position: Number) -> Value:
 
 
 def _later(vm: Machine, parts: Sequence[Part], position: int, like: Part) -> Value:
-    return element_at(vm, parts[:4], position) if parts else lists.shadow(vm, like.at(0))
+    """What is at `position` where the part before these is absent. Past the next few, a shadow stands in."""
+    if len(parts) > _MAX_UNCERTAIN_PARTS:
+        rest = Part(ALWAYS, vm.numbers.symbol(1), lambda _: lists.shadow(vm, like.at(0)))
+        parts = [*parts[: _MAX_UNCERTAIN_PARTS - 1], rest]
+    return element_at(vm, parts, position) if parts else lists.shadow(vm, like.at(0))
 
 
 def unknown_parts(vm: Machine, value: Unknown) -> list[Part]:

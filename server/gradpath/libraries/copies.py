@@ -69,7 +69,7 @@ class _Copier:
             return mapping
         if kind is Instance:
             return self._instance(value, inner)
-        if kind is Unknown and not value.plain:
+        if kind is Unknown and not unseen.is_data(value):
             other = self._keep(value, Unknown(value.label, value.basis, sources=value.sources))
             if value.role is not None:
                 unseen.network(vm, other).copy_of = value.role

@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import partial
 
 from gradpath.autograd.graph import Shape, Tensor
-from gradpath.interpreter import attributes, lists, operators
+from gradpath.interpreter import attributes, lists, operators, unknowns
 from gradpath.interpreter.guards import ALWAYS
 from gradpath.interpreter.machine import Machine
-from gradpath.interpreter.values import ABSENT, Arguments, Class, Instance, Value
+from gradpath.interpreter.values import ABSENT, Arguments, Class, Instance, Unknown, Value
 from gradpath.libraries import conversions, modules, operations, shapes, tables
 from gradpath.libraries.operations import Call, operand
 from gradpath.libraries.registry import Registry, autograd_of, methods, nothing, resolve_with
@@ -21,6 +21,9 @@ _TENSOR_KEYWORDS = ("input", "target", "hx", "query", "key", "value", "src", "tg
 def _initialise(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) -> None:
     autograd = autograd_of(vm)
     options = {name: arguments.get(i, name, layer.defaults.get(name)) for i, name in enumerate(layer.arguments)}
+    for value in arguments.positional[:2]:
+        if type(value) is Unknown and layer.parameters:
+            unknowns.as_number(vm, value)  # A size, so no submodule of the network that keeps it.
     module.attrs.update((name, value) for name, value in options.items() if name not in ("device", "dtype"))
     for name in (*layer.parameters, *layer.buffers):
         switch = layer.optional.get(name)

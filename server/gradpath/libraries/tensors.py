@@ -43,7 +43,8 @@ class TorchTensor(Tensor):
     @property
     def type_names(self) -> tuple[str, ...]:  # type: ignore[override]
         leaf = self.node.leaf
-        return ("torch.nn.Parameter", "torch.Tensor") if leaf is not None and leaf.is_parameter else ("torch.Tensor",)
+        names = ("torch.Tensor", "torch.autograd.Variable")
+        return ("torch.nn.Parameter", *names) if leaf is not None and leaf.is_parameter else names
 
     @property
     def structural(self) -> bool:  # type: ignore[override]

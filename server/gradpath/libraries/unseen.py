@@ -20,9 +20,12 @@ _CHANGES_TRAINING = frozenset({"step", "zero_grad", "minimize", "apply_gradients
 
 def may_be_network(value: Unknown) -> bool:
     """Whether an unknown attribute of a module may be a submodule."""
-    return value.role is not None or (
-        not value.plain and value.formula is None and value.basis is Basis.DATA and "tensor" not in value.memo
-    )
+    return value.role is not None or (value.basis is Basis.DATA and not is_data(value) and "tensor" not in value.memo)
+
+
+def is_data(value: Unknown) -> bool:
+    """Whether an unknown is plain, or has been used as a number."""
+    return value.plain or value.formula is not None or "number" in value.memo
 
 
 def network(vm: Machine, value: Unknown) -> Leaf:

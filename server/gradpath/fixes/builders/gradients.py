@@ -71,7 +71,7 @@ def _outermost_without(timeline: Timeline, nesting: list[ast.stmt]) -> ast.stmt:
 
 def _move(case: Case, event: Event, anchor: Event, *, behind: bool) -> Iterator[Candidate]:
     """Move the statement of a clear or a clip next to that of another event in the same call."""
-    sites = meeting(event.site, anchor.site)
+    sites = meeting(event.site, anchor.site, on_any_pass=True)
     if sites is None:
         return
     code, timeline = code_at(sites[0]), Timeline(case)

@@ -30,7 +30,7 @@ def check(training: Training) -> Iterator[Diagnosis]:
             line = weighting.product.site.node
             for factor in weighting.factors if line not in told and line not in faulty else ():
                 estimate = _estimate_in(training, factor, trained) if factor.reach & trained else None
-                if estimate is not None and factor is not weighting.scored:
+                if estimate is not None and not _is_entropy(training, weighting, factor):
                     faulty[line] = (weighting, factor, estimate)
         for weighting, factor in _expectations(training, backward) if trained and not faulty else ():
             if weighting.product.site.node not in told:
@@ -39,6 +39,14 @@ def check(training: Training) -> Iterator[Diagnosis]:
             for found in _explain(training, backward, list(faulty.values())[::-1]):
                 told.update(faulty)
                 yield found
+
+
+def _is_entropy(training: Training, weighting: Weighting, factor: Node) -> bool:
+    """Whether the product is of an action's probability and its own logarithm."""
+    score = training.scores.of(factor)
+    is_alike = score is not None and score.kind is not weighting.score.kind and score.picks == weighting.score.picks
+    is_shifted = any(algebra.name(node) in algebra.SUMS for node in algebra.as_sum([(factor, 1)]).spine)
+    return factor is weighting.scored or (is_alike and not is_shifted)
 
 
 def _estimate_in(training: Training, factor: Node, trained: int) -> Node | None:

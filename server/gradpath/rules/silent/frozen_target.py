@@ -45,7 +45,8 @@ def check(training: Training) -> Iterator[Diagnosis]:
 
 def _unrefreshed(training: Training) -> dict[Leaf, Leaf]:
     """Each parameter that never changes, with the trained one that it was copied from or built like."""
-    still = ~(training.trained | training.rewritten | training.hidden)
+    refreshed = sum({network.bits for network in training.networks.among(training.rewritten)})
+    still = ~(training.trained | training.rewritten | refreshed | training.hidden)
     trained = [leaf for leaf in training.leaves if leaf.bit & training.trained]
     start = training.updates[0].time if training.updates else 0
     twins: dict[Leaf, Leaf] = {}
