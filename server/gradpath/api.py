@@ -25,16 +25,20 @@ class Project:
         files: Iterable[Path],
         *,
         explain: bool = False,
+        alone: bool = False,
         jobs: int = 1,
         cancelled: Callable[[], bool] | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> Result:
         """Report on `files`, starting from them and from the scripts that import them.
 
-        `explain` keeps what hovers, hints and the map need. `progress` gets the entry points done and in all.
+        `explain` keeps what hovers, hints and the map need. `alone` leaves out those scripts, for a quick first result.
+        `progress` gets the entry points done and in all.
         Raises `Cancelled` soon after `cancelled` returns true.
         """
-        analysis = self._analyser.analyse(files, explain=explain, jobs=jobs, cancelled=cancelled, progress=progress)
+        analysis = self._analyser.analyse(
+            files, explain=explain, alone=alone, jobs=jobs, cancelled=cancelled, progress=progress
+        )
         return Result(analysis)
 
     def fixes(self, finding: Finding, *, cancelled: Callable[[], bool] | None = None) -> Sequence[Fix]:

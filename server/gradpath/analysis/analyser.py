@@ -53,6 +53,7 @@ class Analyser:
         files: Iterable[Path],
         *,
         explain: bool = False,
+        alone: bool = False,
         jobs: int = 1,
         cancelled: Callable[[], bool] | None = None,
         progress: Callable[[int, int], None] | None = None,
@@ -60,10 +61,10 @@ class Analyser:
         paths = dict.fromkeys(Path(os.path.abspath(path)) for path in files)
         with workers.Pool(self.workspace, 1 if explain else jobs) as pool, without_collecting():
             batch = _Batch(self, pool, explain, cancelled, progress)
-            return with_deep_stack(partial(self._analyse, paths, batch))
+            return with_deep_stack(partial(self._analyse, paths, batch, alone))
 
-    def _analyse(self, files: dict[Path, None], batch: _Batch) -> Analysis:
-        planner = Planner(self.workspace, self._outlines)
+    def _analyse(self, files: dict[Path, None], batch: _Batch, alone: bool) -> Analysis:
+        planner = Planner(self.workspace, self._outlines, alone)
         batch.run(planner.scripts(files))
         calls = planner.backward_calls(planner.neighbours(files))
 

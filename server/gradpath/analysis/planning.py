@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from gradpath.analysis.outline import BACKWARD, Outline, outline
@@ -24,8 +24,10 @@ def _builds_graphs(text: str) -> bool:
 
 
 class Planner:
-    def __init__(self, workspace: Workspace, outlines: dict[Path, tuple[str, Outline]]) -> None:
+    def __init__(self, workspace: Workspace, outlines: dict[Path, tuple[str, Outline]], alone: bool = False) -> None:
+        """With `alone`, the files that import the checked ones are left out."""
         self._workspace, self._outlines = workspace, outlines
+        self._importers: Callable[[Path], list[Path]] = (lambda _: []) if alone else workspace.importers
         self._relevant: dict[Path, bool] = {}
 
     def outline(self, path: Path) -> Outline:
@@ -51,7 +53,7 @@ class Planner:
         text = self._workspace.text(path)
         return (
             path.stem != "__init__"
-            and ("__main__" in text or not self._workspace.importers(path))
+            and ("__main__" in text or not self._workspace.is_imported(path))
             and self._is_script(path)
         )
 
@@ -60,8 +62,7 @@ class Planner:
         for path in files:
             found.update(each for each in self._workspace.settings(path).entry_points if self._workspace.text(each))
         outside = {
-            path: [each for each in self._workspace.importers(path) if each not in files]
-            for path in self._with_outsiders(files)
+            path: [each for each in self._importers(path) if each not in files] for path in self._with_outsiders(files)
         }
         for importers in outside.values():
             scripts = (each for each in importers[: _MAX_CANDIDATES * 10] if self._runs_a_program(each))
@@ -82,7 +83,7 @@ class Planner:
 
     def neighbours(self, files: Collection[Path]) -> list[Path]:
         """The files, and those nearby whose backward calls may depend on them."""
-        nearby = [each for path in self._with_outsiders(files) for each in self._workspace.importers(path)[:_MAX_USERS]]
+        nearby = [each for path in self._with_outsiders(files) for each in self._importers(path)[:_MAX_USERS]]
         return list(dict.fromkeys((*files, *nearby)))
 
     def users(self, entry: Entry) -> list[Entry]:
@@ -90,7 +91,7 @@ class Planner:
         name = re.escape(entry.definition)
         mention, subclass = re.compile(rf"\b{name}\b"), re.compile(rf"class \w+\s*\([^)]*\b{name}\b")
         found: list[tuple[bool, Entry]] = []
-        for path in [entry.path, *self._workspace.importers(entry.path)]:
+        for path in [entry.path, *self._importers(entry.path)]:
             if mention.search(self._workspace.text(path)) and len(found) < _MAX_CANDIDATES:
                 lines = self._workspace.source(path).lines
                 for other, first, last in self.outline(path).definitions:

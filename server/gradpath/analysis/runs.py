@@ -6,26 +6,23 @@ import gc
 import traceback
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gradpath import rules
 from gradpath.analysis import coverage, driver
+from gradpath.analysis.narrowing import Narrower, Narrowing, watch
 from gradpath.analysis.outline import outline
 from gradpath.analysis.runtime import with_deep_stack, without_collecting
 from gradpath.interpreter import imports
 from gradpath.interpreter.frames import Module
 from gradpath.interpreter.guards import ALWAYS, MAX_PRODUCTS, OutOfBudget
-from gradpath.interpreter.machine import Machine, TooManySettings
-from gradpath.interpreter.terms import INFINITY
+from gradpath.interpreter.machine import Machine
 from gradpath.libraries.host import Libraries
 from gradpath.results import BackwardCall, Cancelled, Failure, Finding, Severity, Span
 from gradpath.rules.recording import Diagnosis, Recording
 from gradpath.workspace import ModuleLocation, Workspace
 
-_SCRIPT_PATIENCE = 60_000
-_DRIVEN_PATIENCE = 4_000
 _DEFAULTS_ONLY = "there are too many settings, so only their defaults were followed"
 
 
@@ -78,17 +75,24 @@ def outcome_of(workspace: Workspace, entry: Entry, cancelled: Callable[[], bool]
 
 
 def _run_affordably(workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[[], bool] | None) -> Run:
-    """Follow all values of the settings or, if that is slow and the defaults reach every backward, just those."""
-    vm = Machine(workspace, cancelled)
-    vm.patience = _DRIVEN_PATIENCE if entry.definition else _SCRIPT_PATIENCE
-    with suppress(TooManySettings):
-        return _run(vm, entry, observe)
-    vm = Machine(workspace, cancelled)
-    vm.defaults_only = True
-    run = _run(vm, entry, observe)
-    wanted = {span for span, name in outline(workspace.source(entry.path)).backward_calls if name == entry.definition}
-    followed = {call.span for call in run.outcome.backward_calls}
-    return run if followed and wanted <= followed else _run(Machine(workspace, cancelled), entry, observe)
+    narrowing = Narrowing()
+    while True:
+        vm = Machine(workspace, cancelled)
+        watch(vm, narrowing, entry.path, not entry.definition)
+        try:
+            run = _run(vm, entry, observe)
+        except Narrower as request:
+            narrowing = request.narrowing
+            continue
+        if not narrowing.defaults_only or vm.shortfalls or _reaches_its_backwards(workspace, run.outcome):
+            return run
+        narrowing = replace(narrowing, defaults_only=False, keeps_settings=True)
+
+
+def _reaches_its_backwards(workspace: Workspace, outcome: Outcome) -> bool:
+    calls = outline(workspace.source(outcome.entry.path)).backward_calls
+    followed = {call.span for call in outcome.backward_calls}
+    return bool(followed) and all(span in followed for span, name in calls if name == outcome.entry.definition)
 
 
 def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
@@ -111,7 +115,7 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
                 driver.drive(vm, frame, entry.definition)
         except (OutOfBudget, RecursionError):
             vm.fall_short("the work limit for one entry point was reached here, and the rest was not followed")
-        vm.patience = INFINITY
+        vm.checkpoint = None
         vm.path, vm.logic.limit = ALWAYS, vm.logic.work + MAX_PRODUCTS
         recording = Recording(vm, libraries.autograd, not entry.definition, not vm.shortfalls and not _has_unread(vm))
         try:
@@ -122,7 +126,7 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
         vm.logic.limit = vm.logic.work + MAX_PRODUCTS
         findings = [diagnosis.finding for diagnosis in diagnoses] + _shortfalls(recording)
         calls = coverage.followed(recording)
-    except (Cancelled, TooManySettings):
+    except (Cancelled, Narrower):
         raise
     except Exception as error:  # A fault of ours must cost this entry point only.
         where = vm.site().user().span if hasattr(getattr(vm, "node", None), "lineno") else Span(entry.path, 1, 1, 1, 1)

@@ -83,6 +83,11 @@ def load(vm: Machine, name: str, location: ModuleLocation) -> Value:
     module = vm.modules.get(key)
     if module is None:
         is_user_code = vm.workspace.is_user_code(key)
+        if left_out := next((each for each in vm.left_out if key.is_relative_to(each)), None):
+            reason = f"`{left_out.stem}` takes too long to follow"
+            if ("left out", left_out) not in vm.answers:
+                vm.answers["left out", left_out] = vm.fall_short(reason)
+            return _unseen(vm, name, reason)
         if not is_user_code and sum(not other.is_user_code for other in vm.modules.values()) >= _MAX_LIBRARY_MODULES:
             return _unseen(vm, name, f"`{name}` lies too deep in other people's libraries")
         source = vm.workspace.source(location.file) if location.file else None

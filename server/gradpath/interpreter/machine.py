@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from gradpath.interpreter.frames import Frame, Module, Site
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, OutOfBudget
-from gradpath.interpreter.terms import INFINITY, Arithmetic, Term
+from gradpath.interpreter.terms import Arithmetic, Term
 from gradpath.interpreter.values import (
     ABSENT,
     CONSTANTS,
@@ -39,13 +39,8 @@ MAX_WORK = 160_000
 """Statements, calls, loop passes and tensor operations for one entry point."""
 MAX_OBSERVATIONS = 48
 MAX_ARMS = 8
-_FEW_SETTINGS = 3
 _UNREMARKABLE = CONSTANTS | {Term, Truth}
 _NUMBERS = frozenset({int, float, Term})
-
-
-class TooManySettings(Exception):
-    """Following every value of the settings takes too long."""
 
 
 class Host(Protocol):
@@ -145,8 +140,10 @@ class Machine:
         """Settings have their defaults, and tests of them go that way only."""
         self.settings: list[Site] = []
         """Where each decision on a setting was made."""
-        self.patience: float = INFINITY
-        """How much logic a run with many settings may take."""
+        self.left_out: tuple[Path, ...] = ()
+        """The packages and modules that are not to be followed."""
+        self.checkpoint: Callable[[], None] | None = None
+        """Called every few steps. It may raise to end the run."""
         self.built = 0
         """How many parts of the program's structure have been created."""
         self.structures: list[Instance] = []
@@ -201,8 +198,8 @@ class Machine:
                 raise Cancelled
             if self.work > self.limit:
                 raise OutOfBudget
-            if self.logic.work > self.patience and len(self.settings) > _FEW_SETTINGS:
-                raise TooManySettings
+            if self.checkpoint is not None:
+                self.checkpoint()
 
     def fall_short(self, reason: str) -> Unknown:
         """Record that a budget ran out here."""

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from gradpath.lsp.documents import Document, Documents
 from gradpath.lsp.view import View
 from gradpath.lsp.worker import Snapshot, Worker, log
 
 DEBOUNCE = 0.03
+_PREVIEW_AFTER = 0.7
 
 
 class Scheduler:
@@ -86,12 +88,21 @@ class Scheduler:
     async def _analyse(self, uri: str) -> None:
         snapshot = self.snapshot()
         is_outdated = self.outdates(snapshot)
-        view = await self._worker.run(self._worker.analyse, snapshot, snapshot.documents[uri], is_outdated)
-        if view is None or is_outdated():
-            return
-        self._views[uri] = view
-        self._wake_waiters()
+        analyse = partial(self._worker.run, self._worker.analyse, snapshot, snapshot.documents[uri], is_outdated)
+        # In a large project, the scripts that import a newly opened file can take seconds to find and follow.
+        preview = None if uri in self._views else await analyse(True)
+        whole = asyncio.ensure_future(analyse())
+        await asyncio.wait([whole], timeout=_PREVIEW_AFTER)
+        if preview is not None and not whole.done() and not is_outdated():
+            self._publish(preview)
+        view = await whole
+        if view is not None and not is_outdated():
+            self._views[uri] = view
+            self._wake_waiters()
+            self._publish(view)
+
+    def _publish(self, view: View) -> None:
         try:
             self._on_view(view)
         except Exception:
-            log.exception("Could not publish the diagnostics of %s", uri)
+            log.exception("Could not publish the diagnostics of %s", view.document.uri)

@@ -80,7 +80,9 @@ class Worker:
         self._applied = wanted
         return Locator(workspace, wanted, self._encoding)
 
-    def analyse(self, snapshot: Snapshot, document: Document, cancelled: Callable[[], bool]) -> View | None:
+    def analyse(
+        self, snapshot: Snapshot, document: Document, cancelled: Callable[[], bool], alone: bool = False
+    ) -> View | None:
         """The view of a document, or None if the analysis was cancelled."""
         try:
             locator = self.catch_up(snapshot, document)
@@ -89,7 +91,7 @@ class Worker:
             if not document.buffers or not workspace.is_user_code(document.path):
                 return View(document, snapshot.generation)
             workspace.settings(document.path)
-            result = self.project.check([document.path], explain=True, cancelled=cancelled)
+            result = self.project.check([document.path], explain=True, alone=alone, cancelled=cancelled)
             for failure in result.report.failures:
                 log.error("Failed on %s (%s). %s\n%s", failure.path, failure.entry, BUG, failure.traceback)
             # This loads the code that explains, so that the first hover does not have to.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -83,12 +83,26 @@ class ImportGraph:
 
     def importers(self, target: Path, files: list[tuple[Path, Imports]]) -> list[Path]:
         """The answers are kept until some file's imports change, which most edits leave alone."""
-        index = self._index
-        if index.files != files:
-            index = self._index = _ReverseIndex(files)
+        index = self._index_of(files)
         if target not in index.answers:
             index.answers[target] = self._search(target, index.by_word)
         return list(index.answers[target])
+
+    def is_imported(self, target: Path, files: list[tuple[Path, Imports]]) -> bool:
+        return any(self._direct(target, self._index_of(files).by_word, {target}))
+
+    def _index_of(self, files: list[tuple[Path, Imports]]) -> _ReverseIndex:
+        if self._index.files != files:
+            self._index = _ReverseIndex(files)
+        return self._index
+
+    def _direct(
+        self, module: Path, by_word: dict[str, list[tuple[Path, Imports]]], known: Container[Path]
+    ) -> Iterator[Path]:
+        name = module.parent if module.name == "__init__.py" else module.with_name(module.stem)
+        for file, imports in by_word.get(name.name, ()):
+            if file not in known and self._imports(file, imports, module, name):
+                yield file
 
     def _search(self, target: Path, by_word: dict[str, list[tuple[Path, Imports]]]) -> list[Path]:
         """Breadth first. Among files equally many imports away, those in nearer folders come first."""
@@ -97,11 +111,9 @@ class ImportGraph:
         while frontier:
             reached: list[Path] = []
             for module in frontier:
-                name = module.parent if module.name == "__init__.py" else module.with_name(module.stem)
-                for file, imports in by_word.get(name.name, ()):
-                    if file not in found and self._imports(file, imports, module, name):
-                        found[file] = None
-                        reached.append(file)
+                for file in self._direct(module, by_word, found):
+                    found[file] = None
+                    reached.append(file)
             frontier = sorted(reached, key=lambda file: (_distance(file, target), file))
             for file in frontier:
                 found[file] = found.pop(file)

@@ -254,7 +254,15 @@ class Workspace:
 
     def importers(self, path: Path) -> list[Path]:
         """The user's files that import a file, directly or not, nearest first."""
-        path, layout = absolute(path), self._layout
+        path = absolute(path)
+        return self._layout.graph.importers(path, self._possible_importers(path))
+
+    def is_imported(self, path: Path) -> bool:
+        path = absolute(path)
+        return self._layout.graph.is_imported(path, self._possible_importers(path))
+
+    def _possible_importers(self, path: Path) -> list[tuple[Path, Imports]]:
+        layout = self._layout
         files = self._indexed_files(layout)
         if not any(path.is_relative_to(root) for root in self.roots) and self.is_user_code(path):
             if project := layout.resolver.project_folder(path.parent):
@@ -262,7 +270,7 @@ class Workspace:
             else:
                 files += [path.parent / n for n in layout.folders[path.parent].files if n.endswith(discovery.SUFFIXES)]
         files += filter(self.is_user_code, tuple(self._buffers))
-        return layout.graph.importers(path, [(file, self._scanned(file)) for file in dict.fromkeys(files)])
+        return [(file, self._scanned(file)) for file in dict.fromkeys(files)]
 
     def index_importers(self) -> None:
         """Do the slow part of `importers` in advance. Any thread may call this at any time."""
