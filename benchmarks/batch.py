@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import compileall
 import shutil
 import sys
 import tempfile
@@ -10,6 +11,7 @@ import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import gradpath
 from benchmarks.figures import Figure
 from benchmarks.peers import PEERS
 from benchmarks.processes import finished, gradpath_check
@@ -32,6 +34,8 @@ def _least_cpu(command: Sequence[str | Path], folder: Path, repeats: int) -> flo
 
 
 def beside_peers(names: Sequence[str], repeats: int) -> Iterator[Figure]:
+    # pip has done this for the peers, and does it for any install of gradpath that is not editable.
+    compileall.compile_dir(Path(gradpath.__file__).parent, quiet=1)
     for name in names:
         with tempfile.TemporaryDirectory() as scratch:
             # Outside this repository, so that no tool reads its settings or its .gitignore.

@@ -69,7 +69,7 @@ class Analyser:
         calls = planner.backward_calls(planner.neighbours(files))
 
         def untraced() -> list[Entry]:
-            return [Entry(span.path, name) for span, name in calls if name and not batch.traced(span)]
+            return [Entry(span.path, name) for span, name in calls if name and not batch.is_settled(span)]
 
         batch.run(untraced())
         batch.run([user for entry in dict.fromkeys(untraced()) if entry.path in files for user in planner.users(entry)])
@@ -137,6 +137,11 @@ class _Batch:
 
     def traced(self, span: Span) -> bool:
         return span in self.calls and self.calls[span].traced
+
+    def is_settled(self, span: Span) -> bool:
+        """Whether a call is traced, or its own script had to leave out a package, as driving it would have to."""
+        own = self.outcomes.get(Entry(span.path))
+        return self.traced(span) or (span in self.calls and own is not None and own.is_narrowed)
 
     def run(self, wanted: Iterable[Entry]) -> None:
         analyser = self._analyser

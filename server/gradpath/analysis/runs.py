@@ -44,6 +44,8 @@ class Outcome:
     texts: dict[Path, int] = field(default_factory=dict)
     """The hash of each file that it read."""
     lookups: dict[tuple[str, Path, int, tuple[Path, ...]], ModuleLocation | None] = field(default_factory=dict)
+    is_narrowed: bool = False
+    """It left out a package that took too long to follow."""
 
 
 @dataclass(eq=False)
@@ -146,7 +148,9 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
             )
         ]
     texts = {path: text_hash(each.source.text) for path, each in vm.modules.items() if each.source is not None}
-    return Run(Outcome(entry, tuple(findings), calls, failure, texts, vm.lookups), recording, diagnoses)
+    return Run(
+        Outcome(entry, tuple(findings), calls, failure, texts, vm.lookups, bool(vm.left_out)), recording, diagnoses
+    )
 
 
 def _has_unread(vm: Machine) -> bool:

@@ -6,6 +6,7 @@ marks a complemented edge, which makes negation `guard ^ 1`.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Final, TypeAlias
@@ -181,7 +182,7 @@ class Logic:
             bits ^= 1 << found[-1]
         return found[::-1]
 
-    def settle(self, guard: Guard, outcomes: dict[int, bool | None]) -> Guard:
+    def settle(self, guard: Guard, outcomes: Mapping[int, bool | None]) -> Guard:
         """Fix some decisions. For None, keep only what holds whichever way that decision goes."""
         if not outcomes:
             return guard

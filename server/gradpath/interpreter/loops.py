@@ -10,6 +10,7 @@ those passes from then on.
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -28,8 +29,8 @@ _STRUCTURE_PASSES = 16
 _STRUCTURE_STEPS = 6_000
 _FULL_RUNS = 2
 _SMALL_WINDOW = 16
-_COSTLY_PASS = int(__import__("os").environ.get("CP", 50))
-_SHORTEN_AT = int(__import__("os").environ.get("SA", 1500))
+_COSTLY_PASS = 50
+_SHORTEN_AT = 1_500
 _STOP_WIDENING_AT = MAX_WORK * 3 // 10
 _STOP_REPEATING_AT = MAX_WORK // 2
 _FEWER_PASSES = "the work limit is near, so from here on loops run fewer passes"
@@ -57,6 +58,7 @@ class Loop:
         self._growth: dict[List, list[Guard]] = {}
         self._started, self._built = vm.steps, vm.built
         self._overwritten: dict[List, list[Value]] = {}
+        self._first_tests: dict[ast.AST, tuple[Any, ...]] = {}
         self._work, self._faults = vm.work, vm.host.faults
         key = (Loop, *(site.node for site in vm.site().stack()))
         self._history: _History = vm.answers.get(key) or vm.answers.setdefault(key, _History())
@@ -108,7 +110,9 @@ class Loop:
                 outer.numbers.setdefault(key, change)
             for items, guards in journal.appended.items():
                 outer.appended.setdefault(items, []).extend(guards)
-            outer.tests.update(journal.tests)
+            # The operands of later passes hold this run's own symbols, which would look new to the outer loop.
+            for place, operands in journal.tests.items():
+                outer.tests[place] = operands and self._first_tests.setdefault(place, operands)
             outer.lookups.update(journal.lookups)
 
     def _measure(self, journal: Journal, started: int) -> None:

@@ -25,6 +25,7 @@ from gradpath.interpreter.values import (
     Instance,
     List,
     Model,
+    Native,
     Truth,
     Unknown,
     Value,
@@ -39,7 +40,7 @@ MAX_WORK = 160_000
 """Statements, calls, loop passes and tensor operations for one entry point."""
 MAX_OBSERVATIONS = 48
 MAX_ARMS = 8
-_UNREMARKABLE = CONSTANTS | {Term, Truth}
+_UNREMARKABLE = CONSTANTS | {Term, Truth, Native, Bound, Function, Module}
 _NUMBERS = frozenset({int, float, Term})
 
 
