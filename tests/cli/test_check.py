@@ -163,8 +163,13 @@ def test_check_imports_only_what_it_needs(write, program, output_format):
 def test_several_processes_give_the_same_output(write):
     for number in range(12):
         write(f"train_{number}.py", (BUGGY, SILENT, CORRECT)[number % 3])
+    # These files are too quick to start the workers by themselves.
+    script = "import gradpath.cli, gradpath.analysis.workers as w; w._SECONDS_ALONE = -1; gradpath.cli.main()"
     one, two = (
-        subprocess.run([*COMMAND, "check", "--output-format=concise", "--stats", "-j", jobs], capture_output=True)
+        subprocess.run(
+            [sys.executable, "-c", script, "check", "--output-format=concise", "--stats", "-j", jobs],
+            capture_output=True,
+        )
         for jobs in "12"
     )
     assert one.stdout == two.stdout

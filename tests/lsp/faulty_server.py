@@ -11,7 +11,7 @@ def check(project, files, **options):
     text = project.workspace.text(files[0])
     if "# fail" in text:
         raise KeyError("planted")
-    if "# endless" in text:
+    if "# endless" in text or ("# slow importers" in text and not options["alone"]):
         files[0].with_name("started").touch()
         while not options["cancelled"]():
             pass

@@ -30,6 +30,12 @@ async def exit_status(editor):
     return await asyncio.wait_for(editor.client._server.wait(), TIMEOUT)
 
 
+async def test_a_file_gets_its_own_findings_before_its_importers_are_followed(editor):
+    editor.open("train.py", f"# slow importers\n{BUGGY}")
+    await until(lambda: editor.uri("train.py") in editor.client.published)
+    assert editor.client.published[editor.uri("train.py")].diagnostics
+
+
 async def test_hover_answers_from_the_last_result_while_an_analysis_runs(editor):
     editor.open("train.py", CORRECT)
     await editor.diagnostics("train.py")

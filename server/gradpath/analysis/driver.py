@@ -9,10 +9,10 @@ from functools import partial
 
 from gradpath.analysis.arguments import build, invent_arguments
 from gradpath.analysis.outline import is_backward_call
-from gradpath.autograd.events import Step
+from gradpath.autograd.events import Backward, Step
 from gradpath.interpreter import attributes, calls, iteration, scopes
 from gradpath.interpreter.frames import Frame
-from gradpath.interpreter.guards import ALWAYS, MAX_PRODUCTS, NEVER, OutOfBudget
+from gradpath.interpreter.guards import ALWAYS, MAX_PRODUCTS, NEVER, Basis, OutOfBudget
 from gradpath.interpreter.machine import MAX_WORK, Break, Machine
 from gradpath.interpreter.values import Arguments, Class, Descriptor, Instance, Value
 from gradpath.libraries.registry import autograd_of
@@ -30,6 +30,9 @@ def drive(vm: Machine, frame: Frame, name: str) -> None:
     if type(value) is Class:
         _drive_class(vm, value)
     elif isinstance(node, _Method):
+        if any(isinstance(event, Backward) for event in autograd_of(vm).events):
+            # The file has trained without it, so it may be dead code, or meant for another moment.
+            vm.path = vm.decide(Basis.ASSUMED, f"`{name}` is called once the rest of the file has run")
         _call(vm, value, invent_arguments(vm, node, frame, skip=0))
 
 

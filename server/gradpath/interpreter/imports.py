@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from gradpath.interpreter import attributes, scopes, statements
-from gradpath.interpreter.frames import Frame, Module
+from gradpath.interpreter.frames import Frame, Module, Site
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.values import ABSENT, Class, Function, Model, Native, Unknown, Value
@@ -21,10 +21,10 @@ _MAX_LIBRARY_MODULES = 150
 class Deferred:
     """An imported name that has not been used yet."""
 
-    __slots__ = ("fetch", "started")
+    __slots__ = ("fetch", "site", "started")
 
-    def __init__(self, fetch: Callable[[], Value]) -> None:
-        self.fetch = fetch
+    def __init__(self, fetch: Callable[[], Value], site: Site) -> None:
+        self.fetch, self.site = fetch, site
         self.started = False
 
 
@@ -55,7 +55,10 @@ def force(vm: Machine, deferred: Deferred, names: dict[str, Value], name: str) -
     if deferred.started:
         return Unknown("it is imported in a cycle", Basis.UNSEEN)
     deferred.started = True
+    frame, node = vm.frame, vm.node
+    vm.frame, vm.node = deferred.site.frame, deferred.site.node
     value = deferred.fetch()
+    vm.frame, vm.node = frame, node
     deferred.started = False
     if names.get(name) is deferred:
         names[name] = value
@@ -154,21 +157,23 @@ def member(vm: Machine, module: Module, name: str) -> Value:
 def _bind(vm: Machine, name: str, fetch: Callable[[], Value]) -> None:
     frame = vm.frame
     if frame.parent is None and (name not in frame.names or vm.path == frame.born):
-        frame.names[name] = Deferred(fetch)
+        frame.names[name] = Deferred(fetch, vm.site())
     else:
         scopes.store(vm, name, fetch())
 
 
 def run_import(vm: Machine, node: ast.Import) -> None:
+    vm.node = node
     for alias in node.names:
         target = alias.name if alias.asname else alias.name.partition(".")[0]
         _bind(vm, alias.asname or target, partial(find, vm, target, vm.frame.source.path))
 
 
 def run_import_from(vm: Machine, node: ast.ImportFrom) -> None:
+    vm.node = node
     module = partial(find, vm, node.module or "", vm.frame.source.path, node.level)
     for alias in node.names:
         if alias.name == "*":
-            vm.frame.module.stars.append(Deferred(module))
+            vm.frame.module.stars.append(Deferred(module, vm.site()))
         else:
             _bind(vm, alias.asname or alias.name, lambda name=alias.name: attributes.get(vm, module(), name))  # type: ignore[misc]

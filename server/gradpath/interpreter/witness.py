@@ -48,8 +48,10 @@ def judge(logic: Logic, guard: Guard, reached: Guard, excluded: list[Guard], tim
     if certain and leading:
         fixed = {index: outcome for index, outcome in strict.items() if outcome is not None}
         spared = logic.without(reached, happens)
-        certain = logic.both(certain, logic.settle(logic.settle(spared ^ 1, fixed), leading))
-        strict.update(leading)
+        unspared = logic.settle(spared ^ 1, fixed)
+        matter = [index for index in leading if not logic.both(certain, logic.settle(unspared, {index: None}))]
+        certain = logic.both(certain, logic.settle(unspared, leading))
+        strict.update(dict.fromkeys(matter or leading))
     found = _Search(logic, time).run(certain)
     if found:
         return Verdict(True)
