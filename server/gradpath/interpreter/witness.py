@@ -11,6 +11,7 @@ from gradpath.interpreter.terms import ARITHMETIC, INFINITY, Symbol, Term
 
 _MAX_EVALUATIONS = 150_000
 _MAX_SCAN = 260
+_MAX_STARTS = 7
 _FAR = 1 << 40
 
 
@@ -216,7 +217,7 @@ class _Search:
             starts.update(self._crossings(test, symbol, first, int(high)))
         found = set(starts)
         for test in tests:
-            for start in sorted(starts)[:4]:
+            for start in {first, *sorted(starts)[-_MAX_STARTS:]}:
                 found.update(self._repeats(test, symbol, start))
         found.update((first + 1, first + 2, first + 3, first - 1, *(() if symbol.skips else (_FAR,))))
         yield from (value for value in sorted(found - {first}, key=abs) if symbol.low <= value <= high)

@@ -13,7 +13,7 @@ from gradpath.fixes.case import Candidate, Case, code_at, meeting, one_edit
 from gradpath.fixes.code import Code, dotted, keyword, method_call, reads
 from gradpath.fixes.learning import bits_of
 from gradpath.fixes.naming import name_at, weights_at
-from gradpath.fixes.timeline import Timeline, summary, user_frames
+from gradpath.fixes.timeline import Timeline, can_pass, summary, user_frames
 from gradpath.interpreter.frames import Site
 from gradpath.results import Edit
 from gradpath.rules.story import quote
@@ -81,6 +81,14 @@ def _move(case: Case, event: Event, anchor: Event, *, behind: bool) -> Iterator[
         if timeline.only(outer, Clip) and not code.encloses(outer, beside):
             moving = outer
     if moving is beside or not timeline.only(moving, type(event)):
+        return
+    low, high = sorted((moving.lineno, beside.lineno))
+    passed = [
+        each for each in ast.walk(code.scope(moving)) if isinstance(each, ast.stmt) and low <= each.lineno <= high
+    ]
+    if not can_pass(
+        [moving], [each for each in passed if not hasattr(each, "body") and not code.encloses(moving, each)]
+    ):
         return
     loops = [loop for loop in code.loops(moving) if not code.encloses(loop, beside) and isinstance(loop, ast.For)]
     if any(reads(moving) & {dotted(each) for each in ast.walk(loop.target)} for loop in loops):

@@ -106,6 +106,9 @@ def swap_updates(case: Case) -> Iterator[Candidate]:
     moving = timeline.update_around(code, failing)
     if _stepped(timeline, moving) & _stepped(timeline, [changing]):
         return  # The two steps would then follow each other, and the second would use the same gradients again.
+    clears = (event for statement in moving for event in timeline.events(statement) if isinstance(event, Clear))
+    if start is changing and any(bits_of(clear.leaves) & _stepped(timeline, [changing]) for clear in clears):
+        return  # The clear would take away what the step is there to apply.
     if start.lineno < moving[0].lineno and can_pass(moving, [start, *between(code, start, moving[0])]):
         title = f"Move {summary(code, failing)} before {summary(code, changing)}"
         yield Candidate(title, partial(statements.moved, code, moving, start, behind=False), "reorder", reorders=True)

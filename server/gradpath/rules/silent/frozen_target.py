@@ -63,10 +63,11 @@ def _unrefreshed(training: Training) -> dict[Leaf, Leaf]:
             elif write.op == "load_state_dict" and write.guard == 1:
                 twins.pop(write.leaf, None)
     # A copy that is made during training is a refresh of the earlier ones.
+    end = training.backwards[-1].time if training.backwards else 0
     remade = {
         twin
         for leaf, twin in twins.items()
-        if leaf.node.time > max(start, twin.node.time) and _after_update(training, leaf, twin)
+        if max(start, twin.node.time) < leaf.node.time < end and _after_update(training, leaf, twin)
     }
     return {
         leaf: twin

@@ -22,6 +22,7 @@ from gradpath.rules.story import Story, networks_in, quote
 _Event = TypeVar("_Event", bound=Event)
 _SAMPLED_FIRST, _SAMPLED_LAST = 3, 2
 _MAX_JUDGEMENTS = 4
+_MAX_PASSES_JUDGED = 8
 
 
 def bits_of(leaves: Iterable[Leaf]) -> int:
@@ -153,7 +154,20 @@ class Training:
     @cached_property
     def passes(self) -> list[list[Backward]]:
         """The passes through each `backward()` that takes no part in a crash."""
-        return by_place(event for event in self.backwards if event.site.node not in self.crashing)
+        return [
+            self._possible(events)
+            for events in by_place(event for event in self.backwards if event.site.node not in self.crashing)
+        ]
+
+    def _possible(self, events: list[Backward]) -> list[Backward]:
+        """Without the first passes, if no values of the counters lead to them."""
+        guards: set[Guard] = set()
+        for position, event in enumerate(events):
+            if event.guard not in guards and len(guards) < _MAX_PASSES_JUDGED:
+                guards.add(event.guard)
+                if self._conditions(event.guard, event.guard, event.time, event.time) is not None:
+                    return events[position:]
+        return events
 
     @cached_property
     def losses(self) -> list[Backward]:

@@ -32,7 +32,8 @@ def check(training: Training) -> Iterator[Diagnosis]:
     idle = training.reached & ~(training.stepped | training.rewritten | training.hidden | read)
     told = set()
     for events in training.passes if idle else ():
-        backward = events[0]
+        backward = next((event for event in events if not event.doubtful & idle), events[0])
+        events = events[events.index(backward) :]
         bits = bits_of(backward.reached) & idle & ~backward.doubtful
         if not bits or backward.site.node in training.explained["cut-gradient"]:
             continue
