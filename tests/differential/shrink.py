@@ -1,5 +1,6 @@
 """Cut a mismatching program down to the lines that matter."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from tests.differential.generator import Generated
@@ -19,6 +20,13 @@ def _without(lines: list[str], start: int) -> Iterator[list[str]]:
         yield lines[:start] + [line[4:] for line in lines[start + 1 : end]] + lines[end:]
 
 
+def _uncalled(program: Generated) -> set[str]:
+    """gradpath calls these itself, and PyTorch never does, so leaving one behind would make a mismatch of its own."""
+    text = "\n".join(program.marked.values())
+    functions = re.findall(r"^def (\w+)\(.*\n(?:    .*\n)*?    .*backward", text, re.MULTILINE)
+    return {name for name in functions if len(re.findall(rf"\b{name}\(", text)) < 2}
+
+
 def shrink(program: Generated, still_wrong: Callable[[Generated], bool]) -> Generated:
     """Go from the last line to the first, so that uses go before their definitions. Imports stay."""
     for name, text in program.marked.items():
@@ -29,7 +37,7 @@ def shrink(program: Generated, still_wrong: Callable[[Generated], bool]) -> Gene
                 continue
             for fewer in _without(lines, start):
                 candidate = Generated(program.marked | {name: "\n".join([*fewer, ""])})
-                if still_wrong(candidate):
+                if _uncalled(candidate) <= _uncalled(program) and still_wrong(candidate):
                     program, lines = candidate, fewer
                     break
     return program

@@ -153,6 +153,18 @@ class Loop:
         earlier, last = getattr(self._journals[-2], field), getattr(self._journals[-1], field)
         return any(seen is not None and earlier.get(place) != seen for place, seen in last.items())
 
+    def passes_left(self, test: ast.expr) -> int | None:
+        """For a test such as `i < 10`, whose sides have come closer in a pass: how many more passes it allows."""
+        operands = [journal.tests.get(test) for journal in self._journals]
+        if not isinstance(test, ast.Compare) or len(test.ops) > 1 or len(operands) != 2:
+            return None
+        distances = [abs(pair[0] - pair[1]) for pair in operands if pair and all(type(each) is int for each in pair)]
+        paces = {abs(stride) for _, _, stride in self._strides.values() if isinstance(stride, int)}
+        if len(distances) < 2 or (pace := distances[0] - distances[1]) not in paces or not pace:
+            return None
+        inclusive = isinstance(test.ops[0], (ast.LtE, ast.GtE))
+        return max(0, int(distances[1] + inclusive - 1) // int(pace))
+
     def wants_widening(self) -> bool:
         if not (self._history.widened if self.is_short else self._varies("tests")):
             return False
@@ -274,15 +286,21 @@ def _visit(body: Consumer, part: Part, position: Number) -> None:
     body(part.at(position))
 
 
-def while_true(vm: Machine, one_pass: Callable[[], None]) -> None:
-    """Run a loop whose passes end it themselves."""
+def while_true(vm: Machine, test: ast.expr, one_pass: Callable[[], None]) -> None:
+    """Run a loop whose passes end it themselves. Each starts with `test`."""
     loop = Loop(vm)
     for _ in range(2):
         if not loop.is_short and loop.may_repeat():
             loop.run_pass(one_pass)
-    if vm.path and loop.wants_widening():
-        for _ in range(1 if loop.is_short else 2):
-            loop.skip_some(None)
+    left: Number | None = loop.passes_left(test)
+    if isinstance(left, int) and left <= 2:
+        for _ in range(left + 1):
             loop.run_pass(one_pass)
+        left = None
+    if vm.path and loop.wants_widening():
+        for reserved in (1,) if loop.is_short else (2, 1):
+            gap = loop.skip_some(None if left is None else vm.numbers.subtract(left, reserved))
+            loop.run_pass(one_pass)
+            left = None if left is None else vm.numbers.subtract(vm.numbers.subtract(left, gap), 1)
     if vm.path:
-        loop.skip(vm.numbers.symbol(0))
+        loop.skip(vm.numbers.symbol(0) if left is None else vm.numbers.apply("max", left, 0))

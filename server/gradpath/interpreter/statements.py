@@ -149,7 +149,7 @@ def _while(vm: Machine, node: ast.While) -> None:
 
     vm.node = node.test
     before, returns = vm.path, len(vm.frame.returns)
-    loops.while_true(vm, one_pass)
+    loops.while_true(vm, node.test, one_pass)
     if isinstance(node.test, ast.Constant) and vm.path != before and vm.path:
         # A real run leaves `while True` by one of its exits only.
         vm.excluded.append(vm.path)
