@@ -38,7 +38,7 @@ def test_diagnostics_and_fix(kind, buggy, fixed, tmp_path):
         for each in json.loads(neovim.stdout)
     ]
     assert sorted(marked) == [
-        ("gradpath", "freed-graph", "self.actor(état) + 0.3 * torch.randn(1)"),
         ("gradpath", "freed-graph", "critic_loss.backward()"),
+        ("gradpath", "freed-graph", "self.actor(état) + 0.3 * torch.randn(1)"),
     ]
     assert program.read_text(encoding="utf-8") == fixed

@@ -20,7 +20,8 @@ unavailable.loss().backward()
 NAMED_WITH_MARKUP = f"""\
 import torch
 
-nets = {{"{MARKUP}": torch.nn.Linear(1, 1)}}
+nets = {{}}
+nets["{MARKUP}"] = torch.nn.Linear(1, 1)
 optimizer = torch.optim.SGD(nets["{MARKUP}"].parameters(), lr=0.1)
 nets["{MARKUP}"](torch.ones(1)).sum().backward()
 optimizer.step()
@@ -102,7 +103,7 @@ def test_squiggle_and_hover_tell_the_story(example, cause):
 
 def test_hover_explains_a_tensor_without_a_finding(example, buggy):
     example.go_to(*place(buggy, "actor_loss ="))
-    expect(example.hover("graph")).to_contain_text("self.actor")
+    expect(example.hover("Attached to")).to_contain_text("self.actor")
 
 
 def test_rule_page_opens_from_the_diagnostic(example, cause):

@@ -104,6 +104,8 @@ class Site:
     @property
     def text(self) -> str:
         """The source on one line, with long arguments left out."""
+        if isinstance(self.node, (ast.ClassDef, ast.FunctionDef)):
+            return self.node.name
         segment = self.frame.source.segment
         text = " ".join(segment(self.node).split())
         if len(text) > 48 and isinstance(self.node, ast.Call):
