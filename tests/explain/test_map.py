@@ -95,3 +95,22 @@ def test_gradient_paths_are_solid_cuts_dashed_and_findings_red(explained, notati
 def test_an_unknown_notation_is_named():
     with pytest.raises(GradpathError, match="`svg`"):
         draw_map(GradientMap(), "svg")
+
+
+def test_an_attribute_that_two_branches_set_is_one_node(explained):
+    program = """\
+import sys, torch
+
+class Agent:
+    def __init__(self):
+        self.net = torch.nn.Linear(1, 1)
+        if len(sys.argv) > 1:
+            self.optimizer = torch.optim.SGD(self.net.parameters(), lr=0.1)
+        else:
+            self.optimizer = torch.optim.Adam(self.net.parameters())
+
+agent = Agent()
+agent.net(torch.ones(1)).sum().backward()
+agent.optimizer.step()
+"""
+    assert [node.kind for node in explained(program).map.nodes].count("optimizer") == 1

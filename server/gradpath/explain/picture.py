@@ -19,7 +19,9 @@ class Picture:
         self._edges: dict[tuple[str, str, str], MapEdge] = {}
 
     def node(self, kind: str, label: str, span: Span | None, has_finding: bool = False) -> str:
-        key = (kind, label, None if kind == "buffer" else span)
+        # One attribute that the arms of a branch set in different ways is still one thing to the reader.
+        is_attribute = kind != "loss" and "." in label
+        key = (kind, label, None if kind == "buffer" or is_attribute else span)
         node = self._nodes.setdefault(key, MapNode(f"n{len(self._nodes) + 1}", kind, one_line(label), span))
         if has_finding:
             self._nodes[key] = replace(node, has_finding=True)
