@@ -18,6 +18,8 @@ from benchmarks.processes import finished, gradpath_check
 from benchmarks.releases import RELEASES
 
 _GROWTH = 10
+_COPIES = 10
+"""Of the example in the smaller input: enough to stand clear of the noise in the start-up."""
 _PARSE_ALL = """\
 import ast, pathlib, time
 texts = [path.read_bytes() for path in pathlib.Path().rglob("*.py")]
@@ -61,14 +63,14 @@ def _many_folders(root: Path, size: int) -> None:
 
 def _long_script(root: Path, size: int) -> None:
     """One script, and so one entry point, that trains one agent after another."""
-    (root / "main.py").write_text(_PROGRAM.read_text(encoding="utf-8") * size * 3, encoding="utf-8")
+    (root / "main.py").write_text(_PROGRAM.read_text(encoding="utf-8") * size * _COPIES, encoding="utf-8")
 
 
 def _long_module(root: Path, size: int) -> None:
     """One module of training functions, each its own entry point."""
     body = textwrap.indent(ast.unparse(ast.parse(_PROGRAM.read_bytes())), "    ")
     body = body.replace("__name__ == '__main__'", "True")
-    text = "".join(f"def train{number}():\n{body}\n" for number in range(size * 3))
+    text = "".join(f"def train{number}():\n{body}\n" for number in range(size * _COPIES))
     (root / "main.py").write_text(text, encoding="utf-8")
 
 
@@ -90,7 +92,7 @@ def _checked(write: Callable[[Path, int], None], size: int, repeats: int) -> tup
 
 
 def scaling(repeats: int) -> Iterator[Figure]:
-    start, _ = _checked(_long_script, 0, max(repeats, 3))
+    start, _ = _checked(_long_script, 0, max(repeats, 5))
     yield Figure("start-up, on an empty file", start, "s")
     for label, write in SHAPES.items():
         small, coverage = _checked(write, 1, max(repeats, 3))

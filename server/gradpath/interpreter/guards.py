@@ -6,9 +6,10 @@ marks a complemented edge, which makes negation `guard ^ 1`.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import islice
 from typing import Any, Final, TypeAlias
 
 Guard: TypeAlias = int
@@ -16,6 +17,7 @@ NEVER: Final = 0
 ALWAYS: Final = 1
 MAX_PRODUCTS = 500_000
 _MAX_TEST_NODES = 48
+_SUPPORT_BITS = 2048
 
 
 class Basis(Enum):
@@ -53,7 +55,7 @@ class Logic:
         # Later decisions sit nearer the root, so narrowing a path by a new test adds one node.
         self._nodes: list[tuple[int, Guard, Guard]] = [(-1, NEVER, NEVER)]
         self._supports = [0]
-        """For each node, one bit for each decision that it depends on."""
+        """For each node, one bit for each decision that it depends on. To bound memory, later decisions share bits."""
         self._unique: dict[tuple[int, Guard, Guard], Guard] = {}
         self._products: dict[int, Guard] = {}
         self._simplified: dict[int, Guard] = {}
@@ -77,7 +79,7 @@ class Logic:
         if guard is None:
             guard = self._unique[key] = len(self._nodes) << 1
             self._nodes.append(key)
-            self._supports.append(1 << index | self._supports[low >> 1] | self._supports[high >> 1])
+            self._supports.append(1 << index % _SUPPORT_BITS | self._supports[low >> 1] | self._supports[high >> 1])
         return guard ^ flip
 
     def both(self, a: Guard, b: Guard) -> Guard:
@@ -160,14 +162,18 @@ class Logic:
         if self._supports[guard >> 1].bit_count() < 7:
             return False
         if guard >> 1 not in self._unwieldy:
-            seen, pending = {0}, [guard >> 1]
-            while pending and len(seen) <= _MAX_TEST_NODES:
-                node = pending.pop()
-                if node not in seen:
-                    seen.add(node)
-                    pending += (self._nodes[node][1] >> 1, self._nodes[node][2] >> 1)
-            self._unwieldy[guard >> 1] = len(seen) > _MAX_TEST_NODES
+            self._unwieldy[guard >> 1] = any(islice(self._below(guard), _MAX_TEST_NODES - 1, None))
         return self._unwieldy[guard >> 1]
+
+    def _below(self, guard: Guard) -> Iterator[int]:
+        """The nodes of a guard, without the constant."""
+        seen, pending = {0}, [guard >> 1]
+        while pending:
+            node = pending.pop()
+            if node not in seen:
+                seen.add(node)
+                pending += (self._nodes[node][1] >> 1, self._nodes[node][2] >> 1)
+                yield node
 
     def top(self, guard: Guard) -> int:
         """The newest decision that a guard depends on."""
@@ -175,6 +181,8 @@ class Logic:
 
     def support(self, guard: Guard) -> list[int]:
         """The indices of the decisions that a guard depends on, oldest first."""
+        if self.top(guard) >= _SUPPORT_BITS:
+            return sorted({self._nodes[node][0] for node in self._below(guard)})
         found = []
         bits = self._supports[guard >> 1]
         while bits:
