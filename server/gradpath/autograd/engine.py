@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from gradpath.interpreter.values import Instance, Value
 
 _Event = TypeVar("_Event", bound=Event)
 _MAX_FAULTS_PER_LINE = 96
+_MIN_FAULTS_PER_PATH = 6
 
 
 class Autograd:
@@ -37,9 +39,12 @@ class Autograd:
         """The leaves to which unseen code could send gradient."""
         self.graph_gradients = 0
         """The leaves whose gradients carry a graph of their own."""
+        self.generators: dict[Value, Site] = {}
+        """Where each result of `parameters()` was made. It can be read once."""
+        self.used_up: set[Value] = set()
         self.activity = 0
         self.writes = 0
-        self._fault_counts: dict[tuple[Any, ...], int] = {}
+        self._fault_counts: Counter[tuple[Any, ...]] = Counter()
 
     def log(self, kind: type[_Event], **fields: Any) -> _Event:
         vm = self.vm
@@ -64,8 +69,10 @@ class Autograd:
                     return
                 fault.assumption = fault.assumption or "the `except` clause around it is not meant to hide this error"
         key = (rule, *(site.node for site in fault.site.stack()))
-        self._fault_counts[key] = self._fault_counts.get(key, 0) + 1
-        if self._fault_counts[key] <= _MAX_FAULTS_PER_LINE:
+        self._fault_counts.update((key, (key, vm.path)))
+        # The first passes can be on paths that no run takes, so each later path gets a few too.
+        most = _MAX_FAULTS_PER_LINE * (4 if self._fault_counts[key, vm.path] <= _MIN_FAULTS_PER_PATH else 1)
+        if self._fault_counts[key] <= most:
             self.faults.append(fault)
 
     def node(self, op: str, inputs: Sequence[Edge] = ()) -> Node:

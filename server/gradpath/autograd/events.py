@@ -84,6 +84,8 @@ class Clip(Event):
     limit: Value = None
     norm: Node | None = None
     """The norm that it returned."""
+    used_up: Site | None = None
+    """If it was given a generator of these leaves that an optimizer had emptied: where that was made."""
 
 
 @dataclass(eq=False, slots=True)

@@ -29,6 +29,7 @@ _STRUCTURE_PASSES = 16
 _STRUCTURE_STEPS = 6_000
 _FULL_RUNS = 2
 _SMALL_WINDOW = 16
+_SMALL_THRESHOLD = 5
 _COSTLY_PASS = 50
 _SHORTEN_AT = 1_500
 _STOP_WIDENING_AT = MAX_WORK * 3 // 10
@@ -196,6 +197,8 @@ class Loop:
         spent = self._vm.steps - self._started
         if part.listed and (spent < _LISTED_STEPS or (is_structural(element) and spent < _STRUCTURE_STEPS * 4)):
             return True
+        if self._is_near_threshold():
+            return True
         if not isinstance(part.size, int):
             return False
         if self._vm.built > self._built or self._varies("lookups"):
@@ -204,6 +207,19 @@ class Loop:
             return True
         work = self._vm.work - self._work
         return part.size <= _CHEAP_RANGE and work * part.size <= _CHEAP_RANGE_WORK * max(done, 1)
+
+    def _is_near_threshold(self) -> bool:
+        """Whether cheap passes are filling a small window, as in `len(steps) == 3`, or have only just filled it."""
+        done = len(self._journals)
+        if done > _SMALL_THRESHOLD + 1 or self._vm.work > _SHORTEN_AT:
+            return False
+        first, second = (journal.tests for journal in self._journals[:2])
+        pairs = ((first.get(place) or (), operands or ()) for place, operands in second.items())
+        return any(
+            before != now and len(now) == 2 and all(type(each) is int for each in now) and done <= max(now) + 1
+            for before, now in pairs
+            if 2 < max((each for each in now if type(each) is int), default=0) <= _SMALL_THRESHOLD
+        )
 
     def skip(self, passes: Number) -> None:
         """Move counters and lists on, as if more passes like the last had run."""

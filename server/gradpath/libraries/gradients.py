@@ -312,10 +312,10 @@ def _checkpoint_sequential(vm: Machine, arguments: Arguments) -> Value:
 def clip(vm: Machine, arguments: Arguments) -> Value:
     autograd = autograd_of(vm)
     norm = autograd.constant((), "float", "gradient_norm")
-    leaves = tuple(leaf for _, leaf in leaves_in(vm, arguments.get(0, "parameters")))
-    autograd.log(
-        Clip, leaves=leaves, limit=arguments.get(1, "max_norm", arguments.get(None, "clip_value")), norm=norm.node
-    )
+    given, limit = arguments.get(0, "parameters"), arguments.get(1, "max_norm", arguments.get(None, "clip_value"))
+    leaves = tuple(leaf for _, leaf in leaves_in(vm, given))
+    used_up = autograd.generators.get(given) if type(given) is List and given in autograd.used_up else None
+    autograd.log(Clip, leaves=leaves, limit=limit, norm=norm.node, used_up=used_up)
     return norm
 
 

@@ -133,7 +133,9 @@ def _listing(vm: Machine, rows: list[tuple[Guard, str, Value]], named: bool) -> 
 
 def _tensors(named: bool, buffers: bool, vm: Machine, module: Instance, arguments: Arguments) -> List:
     recurse = flag(vm, arguments, 1 if named else 0, "recurse", True) != NEVER
-    return _listing(vm, named_tensors(vm, module, parameters=not buffers, buffers=buffers, recurse=recurse), named)
+    found = _listing(vm, named_tensors(vm, module, parameters=not buffers, buffers=buffers, recurse=recurse), named)
+    autograd_of(vm).generators[found] = vm.site()
+    return found
 
 
 def _children(named: bool, vm: Machine, module: Instance, arguments: Arguments) -> List:

@@ -92,6 +92,8 @@ def _initialise(vm: Machine, optimizer: Instance, arguments: Arguments) -> None:
     vm.built += 1
 
     def add(given: Value) -> None:
+        if type(given) is List:
+            autograd_of(vm).used_up.add(given)
         items = List(vm, [given]) if isinstance(given, Tensor) else iteration.collect(vm, given)
         groups = [(guard, value) for guard, value in lists.present(items.entries) if type(value) is Dict]
         for guard, group in groups or [(ALWAYS, Dict(vm, {"params": items}))]:

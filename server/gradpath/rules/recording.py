@@ -37,10 +37,16 @@ class Recording:
         self.is_complete = is_complete
         """No budget ran out, and every statement could be read."""
         self.crashes: list[Diagnosis] = []
+        self._reachable: dict[Guard, bool] = {}
 
     @cached_property
     def networks(self) -> Networks:
         return Networks(self.vm, self.autograd)
+
+    def can_reach(self, path: Guard, time: int) -> bool:
+        if path not in self._reachable:
+            self._reachable[path] = witness.judge(self.vm.logic, path, path, self.vm.excluded, time).possible
+        return self._reachable[path]
 
     def conditions(self, guard: Guard, reached: Guard, since: int, until: int) -> tuple[str, ...] | None:
         """What a story that needs `guard` assumes, in words, or None if no real run is known to follow it.

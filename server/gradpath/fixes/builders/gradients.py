@@ -131,7 +131,10 @@ def stray_gradients(case: Case) -> Iterator[Candidate]:
 
 def misplaced_clip(case: Case) -> Iterator[Candidate]:
     clip, backward, step = (case.evidence[name] for name in ("clip", "backward", "step"))
-    if backward is None or step is None:
+    if clip.used_up is not None and isinstance(clip.used_up.node, ast.Call):
+        listed = one_edit(expressions.wrapped, code_at(clip.used_up), clip.used_up.node, "list")
+        yield Candidate(f"Keep {quote(clip.used_up)} in a list", listed, "list")
+    if backward is None or step is None or clip.used_up is not None:
         return
     code = code_at(step.site.user())
     # Scaled gradients must be unscaled first, or the clip would shrink them to nearly nothing.

@@ -33,7 +33,11 @@ def written_leaf(case: Case) -> Iterator[Candidate]:
     ]
     computed = [Candidate(title, edits, "out of place") for title, edits in writes.rewrites(case, site, results)]
     is_weight = node.leaf.is_parameter or node.leaf.bit & (case.learning.used | case.learning.optimized)
-    if hasattr(statement, "body"):
+    # If the result goes on into a computation, `no_grad` would cut that off too.
+    is_operand = isinstance(site.node, ast.Call) and not (
+        isinstance(statement, ast.Expr) and statement.value in _chain(code, site.node)
+    )
+    if hasattr(statement, "body") or is_operand:
         yield from computed
     elif not is_weight:
         yield from (*computed, *by_hand)
@@ -41,6 +45,14 @@ def written_leaf(case: Case) -> Iterator[Candidate]:
         # Rebinding the name of a weight would leave the weight itself as it was, but a view may be scratch space.
         in_forward = site.frame.function is not None and site.frame.function.name == "forward"
         yield from (*computed, *by_hand) if case.fault.detail and in_forward else by_hand
+
+
+def _chain(code: Code, call: ast.AST) -> Iterator[ast.AST]:
+    """A call, and the method calls on its result, as in `weight.mul_(2).add_(1)`."""
+    yield call
+    method = code.parent(call)
+    if isinstance(method, ast.Attribute) and isinstance(outer := code.parent(method), ast.Call):
+        yield from _chain(code, outer)
 
 
 def computed_parameter(case: Case) -> Iterator[Candidate]:

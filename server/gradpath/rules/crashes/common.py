@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import islice
 from typing import Any
 
 from gradpath.autograd.events import Fault
@@ -63,7 +64,9 @@ def diagnoses(recording: Recording, rule: str, explain: Callable[[Recording, Fau
 
 def _most_certain(recording: Recording, faults: list[Fault]) -> tuple[Fault, tuple[str, ...]] | None:
     best: tuple[Fault, tuple[str, ...]] | None = None
-    for fault in faults[:_MAX_ATTEMPTS]:
+    # Many faults lie on passes that no values of the counters lead to.
+    possible = (each for each in faults if recording.can_reach(each.reached, each.time))
+    for fault in islice(possible, _MAX_ATTEMPTS):
         conditions = recording.conditions(fault.guard, fault.reached, _start_of(fault), fault.time)
         if conditions is not None:
             conditions += (fault.assumption,) * bool(fault.assumption)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+from typing import TypeVar
 
 from gradpath.autograd.events import Backward, Fault, Step
 from gradpath.interpreter.values import List
@@ -10,6 +13,7 @@ from gradpath.rules.crashes.common import Account, Crossing, diagnoses
 from gradpath.rules.recording import Diagnosis, Recording
 from gradpath.rules.story import Story, code, holder_name, networks_in, quote, value_name
 
+_Timed = TypeVar("_Timed")
 _ERROR = '"Trying to backward through the graph a second time"'
 
 
@@ -17,11 +21,15 @@ def check(recording: Recording) -> Iterator[Diagnosis]:
     return diagnoses(recording, "freed-graph", _explain)
 
 
+def _after(log: Sequence[_Timed], time: int) -> Iterator[_Timed]:
+    return map(log.__getitem__, range(bisect_right(log, time, key=attrgetter("time")), len(log)))
+
+
 def _trained_by(recording: Recording, backward: Backward) -> int:
     """The leaves that are stepped after a backward and before the next."""
     events = recording.autograd.events
     bits = 0
-    for event in events[events.index(backward) + 1 :] if backward in events else ():
+    for event in _after(events, backward.time):
         if isinstance(event, Backward):
             break
         if isinstance(event, Step):
@@ -37,7 +45,7 @@ def _kind(recording: Recording, crossing: Crossing, earlier: Backward) -> str:
     if crossing.kept and repeats:
         node, store = crossing.kept
         grows = type(store.holder) is List and any(
-            other.site.node is node.site.node and other.time > earlier.time for other in recording.autograd.nodes
+            other.site.node is node.site.node for other in _after(recording.autograd.nodes, earlier.time)
         )
         if grows and node.reach & _trained_by(recording, earlier):
             return "never cleared"

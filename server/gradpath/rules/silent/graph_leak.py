@@ -37,7 +37,10 @@ def _containers(training: Training) -> Iterator[Diagnosis]:
     stored: dict[tuple[ast.AST, ...], list[tuple[Node, Store]]] = defaultdict(list)
     for node in training.recording.autograd.nodes:
         for store in node.stores if node.attached else ():
-            if type(store.holder) in (List, Dict) and store.holder.time < node.time:
+            # A container that is newer than the value was made for it, unless a call then adds the value to it.
+            if type(store.holder) in (List, Dict) and (
+                store.holder.time < node.time or isinstance(store.site.node, ast.Call)
+            ):
                 stored[place(store.site)].append((node, store))
     for pairs in stored.values():
         pairs.sort(key=lambda pair: pair[1].time)

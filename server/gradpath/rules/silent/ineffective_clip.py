@@ -1,7 +1,7 @@
 """`ineffective-clip`: a clip is not between the backward that makes those gradients and the step that uses them.
 
 Evidence: `clip`; `backward` and `step`, between which it belongs (None if these weights never get a gradient);
-`kind`, one of `too early`, `too late` and `other network`.
+`kind`, one of `too early`, `too late`, `other network` and `used up`.
 """
 
 from __future__ import annotations
@@ -68,7 +68,9 @@ def _explain(training: Training, clip: Clip, bits: int) -> Iterator[Diagnosis]:
     stepped_since = before is not None and bool(training.updates_between(before.time, clip.time))
     reaches_next = after is not None and training.trained_by(after) & bits
     backward: Backward | None
-    if before is not None and training.trained_by(before) & bits and stepped_since:
+    if clip.used_up is not None:
+        kind, backward = "used up", before
+    elif before is not None and training.trained_by(before) & bits and stepped_since:
         kind, backward = "too late", before
     elif reaches_next and after is not None and not training.updates_between(clip.time, after.time):
         kind, backward = "too early", after
@@ -80,16 +82,20 @@ def _explain(training: Training, clip: Clip, bits: int) -> Iterator[Diagnosis]:
         tell(story, backward, f"computes the gradients of {training.names(bits_of(backward.reached))}")
     if use is not None:
         tell(story, use.event, "applies them unclipped")
-    tell(story, clip, f"clips the gradients of {network}, which no step goes on to use")
+    advice = "Clip the weights that are about to step, between their `backward()` and their `step()`."
+    if clip.used_up is not None:
+        story.add(0, clip.used_up, f"{quote(clip.used_up)} gives a generator, which the optimizer empties")
+        tell(story, clip, "gets no weights from it")
+        advice = "Keep the weights in a `list`."
+    else:
+        tell(story, clip, f"clips the gradients of {network}, which no step goes on to use")
     cause = {
         "too early": f"runs before the backward that computes the gradients of {network}",
         "too late": f"runs after the step has applied the gradients of {network}",
         "other network": f"clips {network}, but no step uses the gradients that are there at that moment",
+        "used up": f"is given a generator of the weights of {network} that the optimizer has already emptied",
     }[kind]
-    message = (
-        f"{quote(clip.site)} {cause}, so the update is not clipped. Clip the weights that are about to step, between "
-        "their `backward()` and their `step()`."
-    )
+    message = f"{quote(clip.site)} {cause}, so the update is not clipped. {advice}"
     yield from diagnosis(
         "ineffective-clip", clip.site, message, story, clip=clip, backward=backward, step=use and use.event, kind=kind
     )

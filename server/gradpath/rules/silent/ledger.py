@@ -177,7 +177,8 @@ class Ledger:
 
     def _clip(self, event: Clip) -> None:
         self.clips.append(event)
-        holders = [holder for leaf in self._replayed(event.leaves) for holder, _ in self._holders(leaf, event.guard)]
+        leaves = () if event.used_up else self._replayed(event.leaves)
+        holders = [holder for leaf in leaves for holder, _ in self._holders(leaf, event.guard)]
         if not any(self._logic.both(each.guard, event.guard) for leaf in holders for each in self._buffers[leaf]):
             self.empty_clips.add(event)
         for leaf in holders:

@@ -165,7 +165,7 @@ class Training:
         for position, event in enumerate(events):
             if event.guard not in guards and len(guards) < _MAX_PASSES_JUDGED:
                 guards.add(event.guard)
-                if self._conditions(event.guard, event.guard, event.time, event.time) is not None:
+                if self.recording.can_reach(event.guard, event.time):
                     return events[position:]
         return events
 
