@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from gradpath.interpreter import attributes, calls, dicts, lists, loops, unknowns
+from gradpath.interpreter import attributes, calls, dicts, list_changes, lists, loops, unknowns
 from gradpath.interpreter.guards import ALWAYS, Guard
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.terms import Number, Term, bounds
@@ -211,7 +211,7 @@ def collect(vm: Machine, value: Value, kind: str = "list") -> List:
     before = vm.path
 
     def add(element: Value) -> None:
-        lists.append(vm, items, element, note=False)
+        list_changes.append(vm, items, element, note=False)
 
     for_each(vm, value, add)
     vm.path = vm.logic.without(before, vm.gone)

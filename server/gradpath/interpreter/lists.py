@@ -1,4 +1,4 @@
-"""Lists whose entries may be conditional or skipped: lengths, indexing, slicing and changes."""
+"""Lists whose entries may be conditional or skipped: lengths, indexing and slicing."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from functools import partial
 
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.interpreter.machine import Machine
-from gradpath.interpreter.terms import Number, Term, bounds, difference
+from gradpath.interpreter.terms import Number, Term, difference
 from gradpath.interpreter.values import (
-    ABSENT,
     CONSTANTS,
     Choice,
     Dict,
@@ -28,11 +27,8 @@ from gradpath.interpreter.values import (
     sources_of,
 )
 
-MAX_ENTRIES = 256
 _MAX_CLAIMS = 3
 _MAX_COMPARED = 12
-SOME_MORE = -1
-"""Among the guards of a pass's appends: an inner loop added a gap. NEVER there means that entries were taken out."""
 
 
 def make_tuple(vm: Machine, values: Sequence[Value]) -> List:
@@ -146,7 +142,7 @@ def shadow(vm: Machine, value: Value, depth: int = 3) -> Value:
     return instance
 
 
-def _filler(vm: Machine, entries: Sequence[Value], position: int, _offset: Number = 0) -> Value:
+def filler(vm: Machine, entries: Sequence[Value], position: int, _offset: Number = 0) -> Value:
     """An element of the gap at `position`: like the nearest real one."""
     before, after = present(entries[:position]), present(entries[position:])
     candidates = [value for _, value in (*reversed(before), *after) if value is not None]
@@ -169,7 +165,7 @@ def parts(vm: Machine, items: List) -> list[Part]:
         if type(entry) is Guarded:
             found.append(listed(vm, [entry.value], entry.guard))
         elif entry.guard:
-            found.append(Part(entry.guard, entry.size, partial(_filler, vm, entries, position), filler=True))
+            found.append(Part(entry.guard, entry.size, partial(filler, vm, entries, position), filler=True))
     return found
 
 
@@ -177,7 +173,7 @@ def listed(vm: Machine, values: Sequence[Value], guard: Guard = ALWAYS) -> Part:
     def at(offset: Number) -> Value:
         if isinstance(offset, int) and 0 <= offset < len(values):
             return vm.read(values[offset])
-        return _filler(vm, values, len(values))
+        return filler(vm, values, len(values))
 
     return Part(guard, len(values), at, listed=True)
 
@@ -264,7 +260,7 @@ def _uncertain(vm: Machine, items: List, entries: Sequence[Value], index: Value)
             _handed_out(items, value)
             items.claims[index] = value if guard == ALWAYS else vm.select(guard, value, shadow(vm, value))
         else:
-            items.claims[index] = _filler(vm, entries, len(entries))
+            items.claims[index] = filler(vm, entries, len(entries))
     return vm.read(items.claims[index])
 
 
@@ -316,7 +312,7 @@ def _position(vm: Machine, entries: Sequence[Value], bound: Value, default: int)
     return 0 if backwards else len(entries)
 
 
-def _cut(vm: Machine, items: List, key: Slice) -> tuple[list[Value], int | None, int | None]:
+def cut(vm: Machine, items: List, key: Slice) -> tuple[list[Value], int | None, int | None]:
     entries = live(vm, items)
     while True:
         start, stop = _position(vm, entries, key.start, 0), _position(vm, entries, key.stop, len(entries))
@@ -334,11 +330,11 @@ def section(vm: Machine, items: List, key: Slice) -> List:
         return List(vm, values[slice(*key)], items.kind, True)
     if key == (None, None, -1):
         return List(vm, live(vm, items)[::-1], items.kind)
-    entries, start, stop = _cut(vm, items, key) if key.step in (None, 1) else (live(vm, items), None, None)
+    entries, start, stop = cut(vm, items, key) if key.step in (None, 1) else (live(vm, items), None, None)
     if start is not None and stop is not None:
         chosen = entries[start:stop]
         if chosen and not present(chosen):
-            chosen = _stand_in(vm, _filler(vm, entries, start), count(vm, chosen))
+            chosen = stand_in(vm, filler(vm, entries, start), count(vm, chosen))
         return List(vm, chosen, items.kind)
     # With an uncertain bound, only the entry at a certain end is sure to be inside.
     real = present(entries[start:stop])
@@ -346,154 +342,9 @@ def section(vm: Machine, items: List, key: Slice) -> List:
         return List(vm, [], items.kind)
     guard, value = real[0] if start is not None else real[-1]
     certain = guard == ALWAYS and (start is not None or key.stop is None)
-    return List(vm, _stand_in(vm, value if certain else shadow(vm, value), vm.numbers.symbol(1)), items.kind)
+    return List(vm, stand_in(vm, value if certain else shadow(vm, value), vm.numbers.symbol(1)), items.kind)
 
 
-def _stand_in(vm: Machine, value: Value, size: Number) -> list[Value]:
+def stand_in(vm: Machine, value: Value, size: Number) -> list[Value]:
     rest = vm.numbers.apply("max", vm.numbers.subtract(size, 1), 0)
     return [value] if rest == 0 else [value, Gap(ALWAYS, rest)]
-
-
-def _condition(vm: Machine, items: List) -> Guard:
-    """The guard that a change to the list needs."""
-    return ALWAYS if vm.logic.implies(items.born, vm.path) else vm.path
-
-
-def _set_entries(items: List, entries: list[Value]) -> None:
-    items.entries = [entry for entry in entries if guard_of(entry)]
-    items.plain = not any(type(entry) in (Guarded, Gap) for entry in items.entries)
-    items.claims = items.latest = None
-
-
-def replace(vm: Machine, items: List, entries: Sequence[Value]) -> None:
-    """Give the list these entries on the current path."""
-    guard = _condition(vm, items)
-    kept = [restrict(vm, entry, guard ^ 1) for entry in items.entries] if guard != ALWAYS else []
-    vm.effects += 1
-    if not entries:
-        vm.emptyings.append((vm.clock, vm.site()))
-    items.emptied = items.emptied or len(entries) < len(items.entries)
-    _set_entries(items, [*kept, *(restrict(vm, entry, guard) for entry in entries)])
-    if vm.journal is not None:
-        vm.journal.appended[items] = [NEVER]
-
-
-def append(vm: Machine, items: List, entry: Value, position: int | None = None, note: bool = True) -> None:
-    if items.kind == "set" and entry in items.entries:
-        return
-    if type(entry) is not Gap:
-        if note:
-            vm.effects += 1
-            vm.note_store(entry.value if type(entry) is Guarded else entry, items)
-        if vm.journal is not None:
-            vm.journal.appended.setdefault(items, []).append(vm.logic.both(vm.path, guard_of(entry)))
-    if len(items.entries) >= MAX_ENTRIES and position is None:
-        middle = items.entries[MAX_ENTRIES // 4 : -MAX_ENTRIES // 4]
-        items.entries[MAX_ENTRIES // 4 : -MAX_ENTRIES // 4] = [Gap(ALWAYS, count(vm, middle))]
-        items.plain = False
-    entry = restrict(vm, entry, _condition(vm, items))
-    items.entries.insert(len(items.entries) if position is None else position, entry)
-    items.plain = items.plain and type(entry) not in (Guarded, Gap)
-    items.claims = None
-    if type(items.limit) is int and items.limit <= MAX_ENTRIES:
-        _evict(vm, items)
-
-
-def _size_range(entry: Value) -> tuple[float, float]:
-    low, high = bounds(entry.size) if type(entry) is Gap else (1, 1)
-    return low if guard_of(entry) == ALWAYS else 0, high
-
-
-def _evict(vm: Machine, items: List) -> None:
-    """Drop what a bounded deque has certainly lost. What it may have lost becomes a shadow."""
-    entries = live(vm, items)
-    if sum(_size_range(entry)[1] for entry in entries) <= items.limit:
-        return
-    kept: list[Value] = []
-    low = high = 0.0
-    for entry in reversed(entries):
-        if low >= items.limit:
-            break
-        kept.insert(0, entry if high < items.limit or type(entry) is Gap or items.limit > 8 else shadow(vm, entry))
-        least, most = _size_range(entry)
-        low, high = low + least, high + most
-    if len(kept) != len(entries) or any(a is not b for a, b in zip(kept, entries, strict=True)):
-        emptied = items.emptied
-        replace(vm, items, kept)
-        items.emptied = emptied
-
-
-def set_element(vm: Machine, items: List, index: Value, value: Value) -> None:
-    vm.note_store(value, items)
-    if isinstance(index, int):
-        entries, start, stop = _cut(vm, items, Slice(index, index + 1 or None))
-        if start is not None and stop == start + 1:
-            guard = _condition(vm, items)
-            if guard == ALWAYS or entries == items.entries or items.plain:
-                older = _filler(vm, entries, start) if type(entries[start]) is Gap else entries[start]
-                value = value if guard == ALWAYS else Choice(_overlay(vm, guard, value, older))
-                _set_entries(items, [*entries[:start], value, *entries[stop:]])
-            else:
-                kept = [restrict(vm, entry, guard ^ 1) for entry in items.entries]
-                changed = [restrict(vm, entry, guard) for entry in (*entries[:start], value, *entries[stop:])]
-                _set_entries(items, [*kept, *changed])
-            if vm.journal is not None:
-                vm.journal.overwritten.setdefault(items, []).append(value)
-            return
-    items.latest = (index, value)
-
-
-def _overlay(vm: Machine, guard: Guard, value: Value, older: Value) -> list[tuple[Guard, Value]]:
-    return [
-        (vm.logic.both(outer, inner), arm)
-        for outer, held in ((guard, value), (guard ^ 1, older))
-        for inner, arm in (held.arms if type(held) is Choice else ((ALWAYS, held),))
-        if vm.logic.both(outer, inner)
-    ]
-
-
-def remove(vm: Machine, items: List, key: Value) -> Value:
-    """Take out an element or a slice, and return the element."""
-    removed = ABSENT if type(key) is Slice else element(vm, items, key)
-    if isinstance(key, int):
-        key = Slice(key, key + 1 or None)
-    entries, start, stop = _cut(vm, items, key) if type(key) is Slice and key.step is None else ([], None, None)
-    if start is not None and stop is not None:
-        kept = [*entries[:start], *entries[max(start, stop) :]]
-        if removed is not ABSENT and key.start == -1 and any(type(entry) is Gap for entry in entries[start:]):
-            kept = [shadow(vm, entry) if entry is removed else entry for entry in kept]
-        if kept and not present(kept):
-            kept = _stand_in(vm, _filler(vm, entries, start), count(vm, kept))
-    else:
-        real = present(live(vm, items))
-        kept = [shadow(vm, real[-1][1]), Gap(ALWAYS, vm.numbers.symbol(0))] if real else []
-    replace(vm, items, kept)
-    items.emptied = True
-    return removed
-
-
-def skip_passes(vm: Machine, items: List, guards: list[Guard], passes: Number) -> None:
-    """Add what skipped passes would have added, given the guards of one pass's appends."""
-    if NEVER in guards:
-        return
-    size = vm.numbers.apply("mul", passes, len(guards))
-    if SOME_MORE in guards:
-        size = vm.numbers.symbol(0)
-    elif not all(vm.logic.implies(vm.path, guard) for guard in guards):
-        size = vm.numbers.symbol(0, bounds(size)[1])
-    if size != 0:
-        append(vm, items, Gap(ALWAYS, size))
-
-
-def forget_others(vm: Machine, items: List, written: list[Value]) -> None:
-    """Skipped passes may have overwritten any entry, so keep only those that the loop did write."""
-    keep = {id(value) for value in written}
-    entries: list[Value] = []
-    for entry in items.entries:
-        value = entry.value if type(entry) is Guarded else entry
-        if type(entry) is not Gap and id(value) not in keep:
-            entry = Gap(guard_of(entry), 1)
-        if type(entry) is Gap and entries and type(entries[-1]) is Gap and entries[-1].guard == entry.guard:
-            entry = Gap(entry.guard, vm.numbers.add(entries.pop().size, entry.size))
-        entries.append(entry)
-    _set_entries(items, entries)

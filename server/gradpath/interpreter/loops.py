@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from gradpath.interpreter import lists, terms, unknowns
+from gradpath.interpreter import list_changes, terms, unknowns
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 from gradpath.interpreter.machine import MAX_WORK, Break, Journal, Machine
 from gradpath.interpreter.terms import INFINITY, Number, Symbol, Term, bounds
@@ -240,12 +240,12 @@ class Loop:
                 moved = vm.numbers.symbol(0 if bounds(value)[0] >= 0 else -INFINITY)
             vm.write(slots, name, moved, ALWAYS)
         for items, guards in self._growth.items():
-            lists.skip_passes(vm, items, guards, passes)
+            list_changes.skip_passes(vm, items, guards, passes)
             if self._outer is not None and NEVER not in guards:
                 # For the outer loop, the list now grows by an amount that its entries alone do not show.
-                self._outer.appended[items].append(lists.SOME_MORE)
+                self._outer.appended[items].append(list_changes.SOME_MORE)
         for items, values in self._overwritten.items():
-            lists.forget_others(vm, items, values)
+            list_changes.forget_others(vm, items, values)
         self._overwritten = {}
 
     def skip_some(self, limit: Number | None) -> Symbol:

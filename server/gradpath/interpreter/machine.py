@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from gradpath.interpreter import merging
 from gradpath.interpreter.frames import Frame, Module, Site
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, OutOfBudget
 from gradpath.interpreter.terms import Arithmetic, Term
@@ -29,8 +30,6 @@ from gradpath.interpreter.values import (
     Truth,
     Unknown,
     Value,
-    boolean,
-    datum,
     sources_of,
 )
 from gradpath.results import Cancelled
@@ -39,9 +38,7 @@ from gradpath.workspace import ModuleLocation, Workspace
 MAX_WORK = 160_000
 """Statements, calls, loop passes and tensor operations for one entry point."""
 MAX_OBSERVATIONS = 48
-MAX_ARMS = 8
 _UNREMARKABLE = CONSTANTS | {Term, Truth, Native, Bound, Function, Module}
-_NUMBERS = frozenset({int, float, Term})
 
 
 class Host(Protocol):
@@ -255,105 +252,7 @@ class Machine:
     def select(self, guard: Guard, then: Value, otherwise: Value) -> Value:
         return self.merge([(guard, then), (guard ^ 1, otherwise)])
 
-    def merge(self, arms: list[tuple[Guard, Value]]) -> Value:
-        """One value for several that hold under guards which exclude each other."""
-        logic, path = self.logic, self.path
-        distinct: dict[Any, tuple[Guard, Value]] = {}
-        for outer, held in arms:
-            outer = logic.given(path, outer)
-            for inner, value in held.arms if type(held) is Choice else ((ALWAYS, held),):
-                guard = outer if inner == ALWAYS else logic.given(path, logic.both(outer, logic.given(path, inner)))
-                if guard and path:
-                    key = (type(value), value) if type(value) in CONSTANTS else id(value)
-                    distinct[key] = (logic.either(distinct[key][0], guard) if key in distinct else guard, value)
-        if len(distinct) <= 1:
-            return next(iter(distinct.values()))[1] if distinct else Unknown()
-        arms = [(logic.given(path, guard), value) for guard, value in distinct.values()]
-        if sum(type(value) is Unknown for _, value in arms) > 1:
-            arms = self._pool_unknowns(arms)
-            if len(arms) == 1:
-                return arms[0][1]
-        if any(logic.is_unwieldy(guard) for guard, _ in arms):
-            arms = self._blur(arms)
-        return self._join(arms)
-
-    def _pool_unknowns(self, arms: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
-        """A choice between things that we cannot see is one such thing. Kept apart, each would need its own tests."""
-        pooled = [arm for arm in arms if type(arm[1]) is Unknown and arm[1].role is None and not arm[1].attrs]
-        members = [value for _, value in pooled]
-        if len(pooled) < 2 or (len(pooled) == 2 and any(value.basis is Basis.DATA for value in members)):
-            return arms
-        one = self.answers.get(("pool", *pooled))
-        if one is None:
-            plain, sources = all(value.plain for value in members), sources_of(members)
-            basis = Basis.DATA if all(value.basis is Basis.DATA for value in members) else Basis.UNSEEN
-            one = self.answers[("pool", *pooled)] = Unknown(members[0].label, basis, plain=plain, sources=sources)
-            if all(value.memo.get(("is", None)) == NEVER for value in members):
-                one.memo["is", None] = NEVER
-        anywhere = NEVER
-        for guard, _ in pooled:
-            anywhere = self.logic.either(anywhere, guard)
-        return [*(arm for arm in arms if not any(arm[1] is value for value in members)), (anywhere, one)]
-
-    def _blur(self, arms: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
-        """The same values, chosen between by decisions that we cannot see into."""
-        blurred, rest = [], ALWAYS
-        for guard, value in arms[:-1]:
-            if ("blurred", guard >> 1) not in self.answers:
-                self.answers["blurred", guard >> 1] = self.decide(Basis.UNSEEN, "the value is the one that leads here")
-            here = self.logic.both(rest, self.answers["blurred", guard >> 1] ^ guard & 1)
-            blurred.append((here, value))
-            rest = self.logic.without(rest, here)
-        return [*blurred, (rest, arms[-1][1])]
-
-    def _join(self, arms: list[tuple[Guard, Value]]) -> Value:
-        logic = self.logic
-        kinds = {type(value) for _, value in arms}
-        first = arms[0][1]
-        if kinds <= {bool, Truth}:
-            true = NEVER
-            for guard, value in arms:
-                true = logic.either(true, logic.both(guard, value.guard if type(value) is Truth else int(value)))
-            return boolean(self.settled(true))
-        if kinds <= {int, Term} and (Term in kinds or len(arms) > 2):
-            number = arms[-1][1]
-            for guard, value in reversed(arms[:-1]):
-                number = self.numbers.pick(guard, value, number)
-            return number
-        if len(arms) > 2 and all(type(v) in _NUMBERS or (type(v) is Unknown and v.plain) for _, v in arms):
-            return datum(sources_of([value for _, value in arms]))
-        if len(kinds) == 1 and isinstance(first, Model):
-            joined = first.join(self, arms)
-            if joined is not ABSENT:
-                return joined
-        if kinds == {List} and all(v.kind == "tuple" and v.plain and v.cls is first.cls for _, v in arms):
-            if len({len(value.entries) for _, value in arms}) == 1:
-                columns = range(len(first.entries))
-                joined = List(self, [self.merge([(g, v.entries[i]) for g, v in arms]) for i in columns], "tuple", True)
-                joined.cls = first.cls
-                return joined
-        elif len(kinds) > 1 and len(arms) > 2:
-            arms = self._join_alike(arms)
-        if len(arms) > MAX_ARMS:
-            rest = NEVER
-            for guard, value in arms[MAX_ARMS - 1 :]:
-                rest = logic.either(rest, guard)
-                self.escape(value)
-            arms = [*arms[: MAX_ARMS - 1], (rest, Unknown("it can be too many different things"))]
-        return Choice(arms)
-
-    def _join_alike(self, arms: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
-        groups: dict[type, list[tuple[Guard, Value]]] = {}
-        for arm in arms:
-            groups.setdefault(type(arm[1]), []).append(arm)
-        joined: list[tuple[Guard, Value]] = []
-        for group in groups.values():
-            value = self._join(group) if len(group) > 1 else Choice(group)
-            anywhere = NEVER
-            for guard, _ in group:
-                anywhere = self.logic.either(anywhere, guard)
-            joined += value.arms if type(value) is Choice else [(anywhere, value)]
-        return joined
+    merge = merging.merge
 
     def read(self, content: Value) -> Value:
         """The value that a slot's content has on the current path."""
@@ -394,7 +293,7 @@ class Machine:
         if older is ABSENT and key not in slots:
             slots[key] = value
             return
-        if self.journal is not None and (type(value) in _NUMBERS or type(value) is Choice):
+        if self.journal is not None and (type(value) in merging.NUMBERS or type(value) is Choice):
             self.journal.numbers.setdefault((id(slots), key), (slots, key, older))
         path = self.path
         if path == born or self.logic.implies(born, path):

@@ -9,7 +9,7 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
-from gradpath.interpreter import attributes, dicts, iteration, lists, operators, unknowns
+from gradpath.interpreter import attributes, dicts, iteration, list_changes, lists, operators, unknowns
 from gradpath.interpreter.frames import Module
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.interpreter.machine import Machine
@@ -142,18 +142,18 @@ def _undecided(vm: Machine, value: Value, cls: Value) -> Guard:
 def _extend(vm: Machine, items: List, arguments: Arguments) -> None:
     for value in arguments.positional[:1]:
         for entry in iteration.collect(vm, value).entries:
-            lists.append(vm, items, entry)
+            list_changes.append(vm, items, entry)
 
 
 def _insert(vm: Machine, items: List, arguments: Arguments) -> None:
     position = arguments.get(0)
     exact = isinstance(position, int) and (position == 0 or items.plain)
-    lists.append(vm, items, arguments.get(1), position if exact else None)
+    list_changes.append(vm, items, arguments.get(1), position if exact else None)
 
 
 def _remove(vm: Machine, items: List, arguments: Arguments) -> None:
     position = next((i for i, entry in enumerate(lists.live(vm, items)) if entry is arguments.get(0)), Unknown())
-    lists.remove(vm, items, position)
+    list_changes.remove(vm, items, position)
 
 
 def _index_of(vm: Machine, items: List, arguments: Arguments) -> Value:
@@ -164,7 +164,7 @@ def _index_of(vm: Machine, items: List, arguments: Arguments) -> Value:
 
 
 def _reverse(vm: Machine, items: List, arguments: Arguments) -> None:
-    lists.replace(vm, items, lists.live(vm, items)[::-1])
+    list_changes.replace(vm, items, lists.live(vm, items)[::-1])
 
 
 def _get(vm: Machine, mapping: Dict, arguments: Arguments) -> Value:
@@ -227,17 +227,17 @@ _CONTAINER: dict[str, Method] = {
 _LIST: dict[str, Method] = {
     **_CONTAINER,
     "__init__": _extend,
-    "append": lambda vm, this, given: lists.append(vm, this, given.get(0)),
-    "add": lambda vm, this, given: lists.append(vm, this, given.get(0)),
-    "appendleft": lambda vm, this, given: lists.append(vm, this, given.get(0), 0),
+    "append": lambda vm, this, given: list_changes.append(vm, this, given.get(0)),
+    "add": lambda vm, this, given: list_changes.append(vm, this, given.get(0)),
+    "appendleft": lambda vm, this, given: list_changes.append(vm, this, given.get(0), 0),
     "extend": _extend,
     "update": _extend,
     "insert": _insert,
-    "pop": lambda vm, this, given: lists.remove(vm, this, given.get(0, default=-1)),
-    "popleft": lambda vm, this, given: lists.remove(vm, this, 0),
+    "pop": lambda vm, this, given: list_changes.remove(vm, this, given.get(0, default=-1)),
+    "popleft": lambda vm, this, given: list_changes.remove(vm, this, 0),
     "remove": _remove,
     "discard": _remove,
-    "clear": lambda vm, this, given: lists.replace(vm, this, []),
+    "clear": lambda vm, this, given: list_changes.replace(vm, this, []),
     "copy": lambda vm, this, given: lists.like(vm, this, list(lists.live(vm, this))),
     "index": _index_of,
     "count": lambda vm, this, given: datum(),
@@ -303,7 +303,7 @@ def _text_method(name: str, vm: Machine, text: str, arguments: Arguments) -> Val
     except (TypeError, ValueError, LookupError, AttributeError):
         return datum()
     if isinstance(result, (list, tuple)):
-        return List(vm, list(result)) if len(result) <= lists.MAX_ENTRIES else datum()
+        return List(vm, list(result)) if len(result) <= list_changes.MAX_ENTRIES else datum()
     return datum() if isinstance(result, str) and len(result) > operators.MAX_TEXT else result
 
 

@@ -6,7 +6,7 @@ import ast
 import operator
 from typing import Any
 
-from gradpath.interpreter import attributes, calls, dicts, iteration, lists, unknowns
+from gradpath.interpreter import attributes, calls, dicts, iteration, list_changes, lists, unknowns
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.terms import ARITHMETIC, Term
@@ -163,10 +163,10 @@ def _list_operation(vm: Machine, name: str, a: Value, b: Value, inplace: bool) -
         return Unknown(sources=sources_of((a, b)))
     if inplace and type(a) is List and a.kind != "tuple":
         for entry in iteration.collect(vm, b).entries:
-            lists.append(vm, a, entry)
+            list_changes.append(vm, a, entry)
         return a
     entries = [*iteration.collect(vm, a).entries, *iteration.collect(vm, b).entries]
-    if len(entries) > lists.MAX_ENTRIES:
+    if len(entries) > list_changes.MAX_ENTRIES:
         entries = [*entries[:64], Gap(ALWAYS, lists.count(vm, entries[64:]))]
     return List(vm, entries, (a if type(a) is List else b).kind)
 
@@ -397,11 +397,11 @@ def set_subscript(vm: Machine, container: Value, key: Value, value: Value) -> No
 
 def _set_in_list(vm: Machine, items: List, key: Value, value: Value) -> None:
     if value is ABSENT:
-        lists.remove(vm, items, key)
+        list_changes.remove(vm, items, key)
     elif type(key) is Slice:
         added = iteration.collect(vm, value).entries
-        lists.remove(vm, items, key)
+        list_changes.remove(vm, items, key)
         for entry in added:
-            lists.append(vm, items, entry)
+            list_changes.append(vm, items, entry)
     else:
-        lists.set_element(vm, items, key, value)
+        list_changes.set_element(vm, items, key, value)

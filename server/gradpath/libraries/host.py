@@ -18,6 +18,7 @@ from gradpath.libraries import (  # noqa: F401  Importing a module registers its
     layers,
     operations,
     optimizers,
+    paths,
     settings,
     standard,
     surroundings,

@@ -8,7 +8,7 @@ from functools import partial
 
 from gradpath.autograd.events import WeightCopy
 from gradpath.autograd.graph import Leaf, Tensor
-from gradpath.interpreter import attributes, builtins, calls, dicts, iteration, lists, operators
+from gradpath.interpreter import attributes, builtins, calls, dicts, iteration, list_changes, lists, operators
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.values import (
@@ -224,7 +224,7 @@ def _register(kind: str, vm: Machine, module: Instance, arguments: Arguments) ->
         name = f"unnamed{len(module.attrs)}"
         vm.escape(value)
     if module.payload is not None and kind == "module" and module.cls.inherits("torch.nn.Sequential"):
-        lists.append(vm, module.payload, value)
+        list_changes.append(vm, module.payload, value)
     if kind == "tensor":
         state_of(module).buffers.add(name)
     attributes.set_own(vm, module, name, value)

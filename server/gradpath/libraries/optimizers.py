@@ -6,7 +6,7 @@ from functools import partial
 
 from gradpath.autograd.events import NewOptimizer, SchedulerStep
 from gradpath.autograd.graph import Leaf, Tensor
-from gradpath.interpreter import calls, dicts, iteration, lists, operators
+from gradpath.interpreter import calls, dicts, iteration, list_changes, lists, operators
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.values import Arguments, Class, Dict, Instance, List, Native, Unknown, Value
@@ -71,7 +71,7 @@ def _add_group(vm: Machine, optimizer: Instance, arguments: Arguments) -> None:
     defaults = vm.read(optimizer.attrs["defaults"])
     for key, value in defaults.slots.items() if type(defaults) is Dict else ():
         group.slots.setdefault(key, value)
-    lists.append(vm, vm.read(optimizer.attrs["param_groups"]), group)
+    list_changes.append(vm, vm.read(optimizer.attrs["param_groups"]), group)
 
 
 def _unnamed(entry: Value) -> Value:

@@ -1,0 +1,168 @@
+"""Changes to lists, on the current path and for the passes that a loop skips."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
+from gradpath.interpreter.lists import count, cut, element, filler, guard_of, live, present, restrict, shadow, stand_in
+from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.terms import Number, bounds
+from gradpath.interpreter.values import (
+    ABSENT,
+    Choice,
+    Gap,
+    Guarded,
+    List,
+    Slice,
+    Value,
+)
+
+MAX_ENTRIES = 256
+SOME_MORE = -1
+"""Among the guards of a pass's appends: an inner loop added a gap. NEVER there means that entries were taken out."""
+
+
+def _condition(vm: Machine, items: List) -> Guard:
+    """The guard that a change to the list needs."""
+    return ALWAYS if vm.logic.implies(items.born, vm.path) else vm.path
+
+
+def _set_entries(items: List, entries: list[Value]) -> None:
+    items.entries = [entry for entry in entries if guard_of(entry)]
+    items.plain = not any(type(entry) in (Guarded, Gap) for entry in items.entries)
+    items.claims = items.latest = None
+
+
+def replace(vm: Machine, items: List, entries: Sequence[Value]) -> None:
+    """Give the list these entries on the current path."""
+    guard = _condition(vm, items)
+    kept = [restrict(vm, entry, guard ^ 1) for entry in items.entries] if guard != ALWAYS else []
+    vm.effects += 1
+    if not entries:
+        vm.emptyings.append((vm.clock, vm.site()))
+    items.emptied = items.emptied or len(entries) < len(items.entries)
+    _set_entries(items, [*kept, *(restrict(vm, entry, guard) for entry in entries)])
+    if vm.journal is not None:
+        vm.journal.appended[items] = [NEVER]
+
+
+def append(vm: Machine, items: List, entry: Value, position: int | None = None, note: bool = True) -> None:
+    if items.kind == "set" and entry in items.entries:
+        return
+    if type(entry) is not Gap:
+        if note:
+            vm.effects += 1
+            vm.note_store(entry.value if type(entry) is Guarded else entry, items)
+        if vm.journal is not None:
+            vm.journal.appended.setdefault(items, []).append(vm.logic.both(vm.path, guard_of(entry)))
+    if len(items.entries) >= MAX_ENTRIES and position is None:
+        middle = items.entries[MAX_ENTRIES // 4 : -MAX_ENTRIES // 4]
+        items.entries[MAX_ENTRIES // 4 : -MAX_ENTRIES // 4] = [Gap(ALWAYS, count(vm, middle))]
+        items.plain = False
+    entry = restrict(vm, entry, _condition(vm, items))
+    items.entries.insert(len(items.entries) if position is None else position, entry)
+    items.plain = items.plain and type(entry) not in (Guarded, Gap)
+    items.claims = None
+    if type(items.limit) is int and items.limit <= MAX_ENTRIES:
+        _evict(vm, items)
+
+
+def _size_range(entry: Value) -> tuple[float, float]:
+    low, high = bounds(entry.size) if type(entry) is Gap else (1, 1)
+    return low if guard_of(entry) == ALWAYS else 0, high
+
+
+def _evict(vm: Machine, items: List) -> None:
+    """Drop what a bounded deque has certainly lost. What it may have lost becomes a shadow."""
+    entries = live(vm, items)
+    if sum(_size_range(entry)[1] for entry in entries) <= items.limit:
+        return
+    kept: list[Value] = []
+    low = high = 0.0
+    for entry in reversed(entries):
+        if low >= items.limit:
+            break
+        kept.insert(0, entry if high < items.limit or type(entry) is Gap or items.limit > 8 else shadow(vm, entry))
+        least, most = _size_range(entry)
+        low, high = low + least, high + most
+    if len(kept) != len(entries) or any(a is not b for a, b in zip(kept, entries, strict=True)):
+        emptied = items.emptied
+        replace(vm, items, kept)
+        items.emptied = emptied
+
+
+def set_element(vm: Machine, items: List, index: Value, value: Value) -> None:
+    vm.note_store(value, items)
+    if isinstance(index, int):
+        entries, start, stop = cut(vm, items, Slice(index, index + 1 or None))
+        if start is not None and stop == start + 1:
+            guard = _condition(vm, items)
+            if guard == ALWAYS or entries == items.entries or items.plain:
+                older = filler(vm, entries, start) if type(entries[start]) is Gap else entries[start]
+                value = value if guard == ALWAYS else Choice(_overlay(vm, guard, value, older))
+                _set_entries(items, [*entries[:start], value, *entries[stop:]])
+            else:
+                kept = [restrict(vm, entry, guard ^ 1) for entry in items.entries]
+                changed = [restrict(vm, entry, guard) for entry in (*entries[:start], value, *entries[stop:])]
+                _set_entries(items, [*kept, *changed])
+            if vm.journal is not None:
+                vm.journal.overwritten.setdefault(items, []).append(value)
+            return
+    items.latest = (index, value)
+
+
+def _overlay(vm: Machine, guard: Guard, value: Value, older: Value) -> list[tuple[Guard, Value]]:
+    return [
+        (vm.logic.both(outer, inner), arm)
+        for outer, held in ((guard, value), (guard ^ 1, older))
+        for inner, arm in (held.arms if type(held) is Choice else ((ALWAYS, held),))
+        if vm.logic.both(outer, inner)
+    ]
+
+
+def remove(vm: Machine, items: List, key: Value) -> Value:
+    """Take out an element or a slice, and return the element."""
+    removed = ABSENT if type(key) is Slice else element(vm, items, key)
+    if isinstance(key, int):
+        key = Slice(key, key + 1 or None)
+    entries, start, stop = cut(vm, items, key) if type(key) is Slice and key.step is None else ([], None, None)
+    if start is not None and stop is not None:
+        kept = [*entries[:start], *entries[max(start, stop) :]]
+        if removed is not ABSENT and key.start == -1 and any(type(entry) is Gap for entry in entries[start:]):
+            kept = [shadow(vm, entry) if entry is removed else entry for entry in kept]
+        if kept and not present(kept):
+            kept = stand_in(vm, filler(vm, entries, start), count(vm, kept))
+    else:
+        real = present(live(vm, items))
+        kept = [shadow(vm, real[-1][1]), Gap(ALWAYS, vm.numbers.symbol(0))] if real else []
+    replace(vm, items, kept)
+    items.emptied = True
+    return removed
+
+
+def skip_passes(vm: Machine, items: List, guards: list[Guard], passes: Number) -> None:
+    """Add what skipped passes would have added, given the guards of one pass's appends."""
+    if NEVER in guards:
+        return
+    size = vm.numbers.apply("mul", passes, len(guards))
+    if SOME_MORE in guards:
+        size = vm.numbers.symbol(0)
+    elif not all(vm.logic.implies(vm.path, guard) for guard in guards):
+        size = vm.numbers.symbol(0, bounds(size)[1])
+    if size != 0:
+        append(vm, items, Gap(ALWAYS, size))
+
+
+def forget_others(vm: Machine, items: List, written: list[Value]) -> None:
+    """Skipped passes may have overwritten any entry, so keep only those that the loop did write."""
+    keep = {id(value) for value in written}
+    entries: list[Value] = []
+    for entry in items.entries:
+        value = entry.value if type(entry) is Guarded else entry
+        if type(entry) is not Gap and id(value) not in keep:
+            entry = Gap(guard_of(entry), 1)
+        if type(entry) is Gap and entries and type(entries[-1]) is Gap and entries[-1].guard == entry.guard:
+            entry = Gap(entry.guard, vm.numbers.add(entries.pop().size, entry.size))
+        entries.append(entry)
+    _set_entries(items, entries)
