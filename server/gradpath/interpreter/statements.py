@@ -236,8 +236,10 @@ def throw(vm: Machine, exception: Value, meant: bool = False) -> None:
     if found is not None:
         found[0].caught.append((found[1], vm.path, exception))
         vm.gone = vm.logic.either(vm.gone, vm.path)
-    elif meant or vm.path != vm.frame.born:
+    elif vm.path != vm.frame.born:
         vm.excluded.append(vm.path)
+    elif meant:
+        vm.gone = vm.logic.either(vm.gone, vm.path)
     # A raise that nothing guards may come from our own blind spot, such as an abstract method. The caller goes on.
     vm.path = NEVER
 

@@ -92,7 +92,8 @@ class Worker:
                 return View(document, snapshot.generation)
             workspace.settings(document.path)
             result = self.project.check([document.path], explain=True, alone=alone, cancelled=cancelled)
-            for failure in result.report.failures:
+            # The whole analysis follows, and logs the same failures.
+            for failure in () if alone else result.report.failures:
                 log.error("Failed on %s (%s). %s\n%s", failure.path, failure.entry, BUG, failure.traceback)
             # This loads the code that explains, so that the first hover does not have to.
             result.hints(document.path, ())
@@ -102,5 +103,7 @@ class Worker:
         except GradpathError as error:
             return View.failed(document, snapshot.generation, str(error), complaint=str(error))
         except Exception:
+            if alone:
+                return None
             log.exception("Failed on %s. %s", document.path, BUG)
             return View.failed(document, snapshot.generation, "gradpath failed. Its log has what a bug report needs.")
