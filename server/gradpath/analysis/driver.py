@@ -1,4 +1,4 @@
-"""Drives a function or a class that no script reaches."""
+"""Drives a function or a class that no script reaches, or that only unseen code calls."""
 
 from __future__ import annotations
 
@@ -34,6 +34,24 @@ def drive(vm: Machine, frame: Frame, name: str) -> None:
             # The file has trained without it, so it may be dead code, or meant for another moment.
             vm.path = vm.decide(Basis.ASSUMED, f"`{name}` is called once the rest of the file has run")
         _call(vm, value, invent_arguments(vm, node, frame, skip=0))
+
+
+def launch(vm: Machine, frame: Frame) -> None:
+    """Call the main function of a script that leaves that to a library, as with `@click.command` or `app.run(main)`."""
+    if any(isinstance(event, Backward) for event in autograd_of(vm).events):
+        return
+    body = frame.source.tree.body
+    code = [each for each in body if not isinstance(each, (_Method, ast.ClassDef))]
+    calls_made = [node for statement in code for node in ast.walk(statement) if isinstance(node, ast.Call)]
+    given = {argument.id for call in calls_made for argument in call.args if isinstance(argument, ast.Name)}
+    waiting = [
+        each
+        for each in body
+        if isinstance(each, _Method) and each not in vm.activations and (each.decorator_list or each.name in given)
+    ]
+    if len(waiting) == 1 and "__main__" in frame.source.text:
+        vm.path = ALWAYS
+        drive(vm, frame, waiting[0].name)
 
 
 def _call(vm: Machine, callee: Value, arguments: Arguments) -> None:

@@ -115,6 +115,8 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
             frame = imports.run_module(vm, module)
             if entry.definition and frame is not None:
                 driver.drive(vm, frame, entry.definition)
+            elif frame is not None:
+                driver.launch(vm, frame)
         except (OutOfBudget, RecursionError):
             vm.fall_short("the work limit for one entry point was reached here, and the rest was not followed")
         vm.checkpoint = None

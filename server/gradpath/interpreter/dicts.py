@@ -8,7 +8,21 @@ from gradpath.interpreter import lists, unknowns
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.interpreter.machine import Layered, Machine
 from gradpath.interpreter.terms import Term
-from gradpath.interpreter.values import ABSENT, Choice, Dict, Guarded, Truth, Unknown, Value, is_structural
+from gradpath.interpreter.values import (
+    ABSENT,
+    Choice,
+    Class,
+    Dict,
+    Function,
+    Guarded,
+    Native,
+    Truth,
+    Unknown,
+    Value,
+    is_structural,
+)
+
+_MAX_REGISTERED = 6
 
 
 def _is_vague(key: Any) -> bool:
@@ -38,6 +52,20 @@ def find(vm: Machine, mapping: Dict, key: Value) -> tuple[Guard, Value]:
         vm.answers[question] = (vm.decide(Basis.UNSEEN), _any_value(vm, mapping, _is_vague(hashed)))
     answer: tuple[Guard, Value] = vm.answers[question]
     return answer
+
+
+def from_registry(vm: Machine, mapping: Dict, key: Unknown) -> Value:
+    """Whichever of a few classes or functions unseen configuration names, or ABSENT if the dictionary is not such."""
+    if key.basis is not Basis.UNSEEN or mapping.open or not 0 < len(mapping.slots) <= _MAX_REGISTERED:
+        return ABSENT
+    rows = entries(vm, mapping)
+    if not rows or not all(type(name) is str and type(value) in (Class, Function, Native) for _, name, value in rows):
+        return ABSENT
+    arms, rest = [], ALWAYS
+    for _, name, value in rows[:-1]:
+        arms.append((unknowns.equals(vm, key, name), value))
+        rest = vm.logic.without(rest, arms[-1][0])
+    return vm.merge([*arms, (rest, rows[-1][2])])
 
 
 def _any_value(vm: Machine, mapping: Dict, any_key: bool) -> Value:

@@ -363,6 +363,8 @@ def _from_list(vm: Machine, items: List, key: Value) -> Value:
 
 
 def _from_dict(vm: Machine, mapping: Dict, key: Value) -> Value:
+    if type(key) is Unknown and (registered := dicts.from_registry(vm, mapping, key)) is not ABSENT:
+        return registered
     guard, value = dicts.find(vm, mapping, key)
     if guard != ALWAYS and mapping.factory is not None:
         vm.under(guard ^ 1, lambda: dicts.put(vm, mapping, key, calls.call(vm, mapping.factory, Arguments())))

@@ -96,7 +96,8 @@ def _can_come_first(recording: Recording, later: Diagnosis, earlier: Diagnosis) 
     fault = later.faults[0]
     if later.finding.raises_at == earlier.finding.raises_at or later.finding.severity is not Severity.ERROR:
         return False
-    guard = fault.guard
+    alike = [each.guard for each in later.faults if each.time >= fault.time and each.backward is fault.backward]
+    guard = reduce(recording.vm.logic.either, alike) if fault.backward else fault.guard
     for other in earlier.faults:
         if other.time < fault.time:
             guard = recording.vm.logic.without(guard, other.guard)
