@@ -92,6 +92,11 @@ def _stepped(timeline: Timeline, run: list[ast.stmt]) -> int:
     return bits_of(leaf for event in events if isinstance(event, Step) for leaf in event.leaves)
 
 
+def _cleared(timeline: Timeline, run: list[ast.stmt]) -> int:
+    events = (event for statement in run for event in timeline.events(statement))
+    return bits_of(leaf for event in events if isinstance(event, Clear) for leaf in event.leaves)
+
+
 def swap_updates(case: Case) -> Iterator[Candidate]:
     """Differentiate the waiting loss first, while the weights that it saved are still there."""
     crossing: Crossing = case.evidence["crossing"]
@@ -106,8 +111,7 @@ def swap_updates(case: Case) -> Iterator[Candidate]:
     moving = timeline.update_around(code, failing)
     if _stepped(timeline, moving) & _stepped(timeline, [changing]):
         return  # The two steps would then follow each other, and the second would use the same gradients again.
-    clears = (event for statement in moving for event in timeline.events(statement) if isinstance(event, Clear))
-    if start is changing and any(bits_of(clear.leaves) & _stepped(timeline, [changing]) for clear in clears):
+    if start is changing and _cleared(timeline, moving) & _stepped(timeline, [changing]):
         return  # The clear would take away what the step is there to apply.
     if start.lineno < moving[0].lineno and can_pass(moving, [start, *between(code, start, moving[0])]):
         title = f"Move {summary(code, failing)} before {summary(code, changing)}"
@@ -126,7 +130,9 @@ def delay_change(case: Case) -> Iterator[Candidate]:
     delayed = _delayed(timeline, [changing, *middle])
     if changing not in delayed or any(timeline.does(each, Backward) for each in delayed):
         return
-    if can_pass(delayed, [each for each in (*middle, failing) if each not in delayed]):
+    passed = [each for each in (*middle, failing) if each not in delayed]
+    # A clear that the step now follows would take away what the step is there to apply.
+    if can_pass(delayed, passed) and not _cleared(timeline, passed) & _stepped(timeline, [changing]):
         title = f"Move {summary(code, changing)} after {summary(code, failing)}"
         yield Candidate(title, partial(statements.moved, code, delayed, failing, behind=True), "reorder", reorders=True)
 

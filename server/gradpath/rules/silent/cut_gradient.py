@@ -96,8 +96,8 @@ def _dead_terms(training: Training, backward: Backward) -> Iterator[tuple[_Cut, 
     parts = [term for term in (*total.terms, *total.offsets) if term.node.influence & intended]
     dead = [term for term in parts if not term.node.reach & intended and not term.node.opaque]
     # A line whose term is alive on other passes has met a boundary value, such as the bootstrap at a rollout's end.
-    alive = {(node.site.node, node.op) for node in backward.nodes if node.reach & intended}
-    dead = [term for term in dead if (term.node.site.node, term.node.op) not in alive or algebra.is_layer(term.node)]
+    alive = {(node.site.node, name(node)) for node in backward.nodes if node.reach & intended}
+    dead = [term for term in dead if (term.node.site.node, name(term.node)) not in alive or algebra.is_layer(term.node)]
     passes_through = any(_is_straight_through(term, total) for term in dead if not term.node.reach)
     for term in dead:
         if term.node.reach and term.node.leaf is None and _trains_another(training, backward, term.node):
