@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Sequence
 from functools import partial
 
@@ -252,6 +253,7 @@ def _uncertain(vm: Machine, items: List, entries: Sequence[Value], index: Value)
     if items.claims is None:
         items.claims = {}
     if index not in items.claims:
+        values = _typical(vm, values)
         free = [(guard, value) for guard, value in values[-_MAX_CLAIMS:] if (id(value),) not in items.claims]
         if free and is_structural(free[-1][1]) and len(values) > 1:
             vm.escape(items)
@@ -264,10 +266,23 @@ def _uncertain(vm: Machine, items: List, entries: Sequence[Value], index: Value)
     return vm.read(items.claims[index])
 
 
+def _reaches(value: Value) -> set[int]:
+    return {source.reach for source in sources_of([value])}
+
+
+def _typical(vm: Machine, values: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
+    """Without a last element that has another graph than the rest, such as a bootstrap. Only `x[i + 1]` gets there."""
+    written = getattr(vm.node, "slice", None)
+    looks_ahead = isinstance(written, ast.BinOp) and isinstance(written.op, ast.Add)
+    if looks_ahead or len(values) < 2 or _reaches(values[-1][1]) == _reaches(values[-2][1]):
+        return values
+    return values[:-1]
+
+
 def _drawn(vm: Machine, values: Sequence[Guarded]) -> Value:
     """One element at random: the oldest or, if some have another graph than that, the oldest of those."""
     oldest = vm.merge(_walk(vm, values, 0)[0])
-    reaches = [{source.reach for source in sources_of([entry])} for entry in values[:_MAX_COMPARED]]
+    reaches = [_reaches(entry) for entry in values[:_MAX_COMPARED]]
     unlike = [entry for entry, reach in zip(values, reaches, strict=False) if reach != reaches[0]]
     if not unlike:
         return oldest
