@@ -39,7 +39,7 @@ def watch(vm: Machine, narrowing: Narrowing, start: Path, is_script: bool) -> No
 
     def check() -> None:
         spent = vm.logic.work
-        is_stuck = spent > _PATIENCE_BEFORE_BACKWARD and not any(
+        is_stuck = spent > _PATIENCE_BEFORE_BACKWARD // (1 + len(narrowing.left_out)) and not any(
             isinstance(event, Backward) for event in autograd_of(vm).events
         )
         may_pin = len(vm.settings) > _FEW_SETTINGS and not (narrowing.defaults_only or narrowing.keeps_settings)

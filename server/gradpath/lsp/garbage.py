@@ -14,7 +14,8 @@ from contextlib import contextmanager
 
 _QUIET_SECONDS = 1.0
 # Python still collects by itself after this many new objects, which bounds memory when the work never pauses.
-_MOST_NEW_OBJECTS = 300_000
+# That is about 30 analyses of a typical script, and few people type that long without a break.
+_MOST_NEW_OBJECTS = 1_000_000
 _GROWTH_BEFORE_FULL = 1.5
 
 
