@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from gradpath.autograd.events import Clear, Event, Fault, GradientWrite, Step, Write
 from gradpath.autograd.graph import Edge, Leaf, Node, Presence, Saved, Shape, Storage, Tensor
 from gradpath.interpreter import statements
-from gradpath.interpreter.frames import Site
+from gradpath.interpreter.frames import Site, trail
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.values import Instance, Value
@@ -68,7 +68,7 @@ class Autograd:
                 if handler.frame.depth >= vm.frame.depth - 1:
                     return
                 fault.assumption = fault.assumption or "the `except` clause around it is not meant to hide this error"
-        key = (rule, *(site.node for site in fault.site.stack()))
+        key = (rule, *trail(fault.site))
         self._fault_counts.update((key, (key, vm.path)))
         # The first passes can be on paths that no run takes, so each later path gets a few too.
         most = _MAX_FAULTS_PER_LINE * (4 if self._fault_counts[key, vm.path] <= _MIN_FAULTS_PER_PATH else 1)

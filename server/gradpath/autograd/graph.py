@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -128,6 +129,10 @@ class Leaf:
     presumed: bool = False
     """It stands for all the weights of a network that we cannot see."""
     escaped: bool = False
+
+
+def bits_of(leaves: Iterable[Leaf | None]) -> int:
+    return sum({leaf.bit for leaf in leaves if leaf is not None})
 
 
 class Storage:

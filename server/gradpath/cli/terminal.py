@@ -33,7 +33,6 @@ class Status(IntEnum):
 
 
 class Style(str, Enum):
-    BOLD = "1"
     RED = "1;31"
     GREEN = "1;32"
     YELLOW = "1;33"

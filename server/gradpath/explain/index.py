@@ -15,8 +15,8 @@ from gradpath.autograd.graph import Edge, Node, Storage
 from gradpath.explain.buffers import Buffers
 from gradpath.explain.ledger import Ledger
 from gradpath.explain.losses import Loss
-from gradpath.explain.naming import Names, origin
-from gradpath.interpreter.frames import Frame, Site
+from gradpath.explain.naming import Names
+from gradpath.interpreter.frames import Frame, Site, trail
 from gradpath.interpreter.guards import ALWAYS, Guard, Logic
 from gradpath.interpreter.values import Value
 from gradpath.rules.recording import Recording
@@ -124,7 +124,7 @@ class Index:
         while pending:
             frame = pending.pop()
             if frame.function is not None and frame.caller is not None:
-                found.setdefault(frame.function.node, set()).add(origin(frame.caller))
+                found.setdefault(frame.function.node, set()).add(trail(frame.caller))
                 if frame.caller.frame not in seen:
                     seen.add(frame.caller.frame)
                     pending.add(frame.caller.frame)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.events import Backward, Clear, GradientRead, Step, UnseenCall
-from gradpath.explain.naming import bits_of
+from gradpath.autograd.graph import bits_of
 from gradpath.interpreter.guards import ALWAYS, Guard, Logic
 
 _MAX_PENDING = 48

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from gradpath.analysis import Analysis
 from gradpath.autograd.events import Backward, NewOptimizer, Step
-from gradpath.autograd.graph import Edge, Node, Store
+from gradpath.autograd.graph import Edge, Node, Store, bits_of
 from gradpath.explain import objects, positions
 from gradpath.explain.index import Index, indexes
 from gradpath.explain.losses import passes_gradient
-from gradpath.explain.naming import Family, bits_of
+from gradpath.explain.naming import Family
 from gradpath.explain.picture import HOLDS, Picture
 from gradpath.explain.reach import is_only_data
 from gradpath.interpreter.frames import Site

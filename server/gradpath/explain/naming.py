@@ -2,30 +2,20 @@
 
 from __future__ import annotations
 
-import ast
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gradpath.autograd.graph import Leaf
+from gradpath.autograd.graph import Leaf, bits_of
 from gradpath.explain import holdings
 from gradpath.explain.wording import Code, Line, say
-from gradpath.interpreter.frames import Site
+from gradpath.interpreter.frames import Site, trail
 from gradpath.interpreter.values import Holder, Instance, Value
 from gradpath.libraries import modules
 from gradpath.rules.networks import Network, name_of
 from gradpath.rules.recording import Recording
 
 _MAX_PARTS = 3
-
-
-def origin(site: Site) -> tuple[ast.AST, ...]:
-    """Equal for the things that one line made, when called from the same lines."""
-    return tuple(each.node for each in site.stack())
-
-
-def bits_of(leaves: Iterable[Leaf]) -> int:
-    return sum({leaf.bit for leaf in leaves})
 
 
 def _qualified(name: str, holder: Value) -> str:
@@ -63,9 +53,7 @@ class Names:
         self._described: dict[int, list[Line]] = {}
         families: dict[tuple[object, ...], Family] = {}
         for network in recording.networks.all:
-            family = families.setdefault(
-                (network.name, origin(network.site), len(network.leaves)), Family(network.name)
-            )
+            family = families.setdefault((network.name, trail(network.site), len(network.leaves)), Family(network.name))
             family.networks.append(network)
             family.bits |= network.bits
             for leaf, counterpart in zip(network.leaves, family.first.leaves, strict=True):
@@ -137,8 +125,8 @@ class Names:
         if not isinstance(optimizer, Holder) or optimizer.site is None:
             receiver = getattr(getattr(used_at.node, "func", None), "value", used_at.node)
             return Code(Site(receiver, used_at.frame).text, used_at.user())
-        name, made = name_of(optimizer), origin(optimizer.site)
+        name, made = name_of(optimizer), trail(optimizer.site)
         others = (each for each in self._optimizers.values() if isinstance(each, Holder) and each.site)
-        if any(each.site and origin(each.site) != made and name_of(each) == name for each in others):
+        if any(each.site and trail(each.site) != made and name_of(each) == name for each in others):
             name = _qualified(name, optimizer)
         return Code(name, optimizer.site.user())

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from gradpath.autograd.events import Backward, NewOptimizer, Step, Write
-from gradpath.autograd.graph import Node, Store, Tensor
+from gradpath.autograd.graph import Node, Store, Tensor, bits_of
 from gradpath.explain import holdings, training
 from gradpath.explain.buffers import identity
 from gradpath.explain.index import Index
 from gradpath.explain.losses import variable
-from gradpath.explain.naming import bits_of
 from gradpath.explain.onward import Onward
 from gradpath.explain.wording import Code, Line, listing, quoted, say
 from gradpath.interpreter.values import Dict, Instance, List, Unknown, Value

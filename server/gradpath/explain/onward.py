@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from gradpath.autograd.events import Backward
-from gradpath.autograd.graph import Edge, Node
+from gradpath.autograd.graph import Edge, Node, bits_of
 from gradpath.explain import holdings, reach
 from gradpath.explain.index import Index
 from gradpath.explain.losses import passes_gradient
-from gradpath.explain.naming import bits_of
 from gradpath.explain.wording import Code, Line, quoted, say
 from gradpath.interpreter.frames import Frame
 from gradpath.interpreter.guards import NEVER, Guard

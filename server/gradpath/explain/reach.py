@@ -9,9 +9,8 @@ from functools import reduce
 from operator import and_, or_
 
 from gradpath.autograd.events import Backward
-from gradpath.autograd.graph import Edge, Node
+from gradpath.autograd.graph import Edge, Node, bits_of
 from gradpath.explain.index import Index
-from gradpath.explain.naming import bits_of
 from gradpath.explain.wording import MAX_LISTED, Line, listing, prose, quoted, say
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 

@@ -12,11 +12,10 @@ from gradpath.autograd.graph import Node, Store, Tensor
 from gradpath.explain import holdings, reach, training
 from gradpath.explain.index import MAX_OBSERVATIONS, Index, Sighting
 from gradpath.explain.losses import variable
-from gradpath.explain.naming import origin
 from gradpath.explain.onward import Onward
 from gradpath.explain.reach import Reach
 from gradpath.explain.wording import Code, Line, called, listing, quoted, say
-from gradpath.interpreter.frames import Site
+from gradpath.interpreter.frames import Site, trail
 from gradpath.interpreter.guards import ALWAYS, Guard
 from gradpath.interpreter.values import Instance, Unknown
 from gradpath.libraries import modules
@@ -84,7 +83,7 @@ def describe(index: Index, ancestry: Sequence[ast.AST]) -> list[Line]:
     is_sample = len(sightings) >= MAX_OBSERVATIONS
     others = _other_passes(index, passes) if is_sample else []
     lines = _Description(index, ancestry, passes, others).lines()
-    if is_sample and index.callers(sightings[0].site.frame) - {origin(each.site)[1:] for each in sightings}:
+    if is_sample and index.callers(sightings[0].site.frame) - {trail(each.site)[1:] for each in sightings}:
         lines.append(say("This is from some of the calls that run it. Other callers may differ."))
     return lines
 
@@ -96,7 +95,7 @@ def _other_passes(index: Index, passes: Sequence[_Pass]) -> list[Node]:
     def kind(node: Node) -> tuple[object, ...]:
         which = node.inputs[0].position if node.op == "output" else None
         layer = node.detail if modules.is_module(node.detail) else None
-        return node.op, which, layer, origin(node.site), tuple(store.site.node for store in node.stores[:1])
+        return node.op, which, layer, trail(node.site), tuple(store.site.node for store in node.stores[:1])
 
     kinds = set(map(kind, sampled))
     made = (node for place in dict.fromkeys(node.site.node for node in sampled) for node in index.made_at[place])

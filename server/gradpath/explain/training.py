@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from gradpath.autograd.events import Backward, Clear, Step
+from gradpath.autograd.graph import bits_of
 from gradpath.explain import reach
 from gradpath.explain.index import Index
-from gradpath.explain.naming import bits_of
 from gradpath.explain.reach import Reach
 from gradpath.explain.wording import Code, Line, called, listing, say
 from gradpath.interpreter.guards import ALWAYS, NEVER

@@ -12,7 +12,7 @@ from gradpath.autograd.events import Event, Fault
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.fixes.code import Code, code_of
 from gradpath.fixes.learning import Learning, learning_of
-from gradpath.interpreter.frames import Frame, Site
+from gradpath.interpreter.frames import Frame, Site, trail
 from gradpath.interpreter.values import Choice, Value
 from gradpath.libraries.modules import is_module
 from gradpath.results import Edit
@@ -125,11 +125,7 @@ def origin(node: Node) -> tuple[Any, ...]:
     """Equal for the values that one operation, reached by the same calls, gives on different passes."""
     position = node.inputs[0].position if node.op == "output" else 0
     layer = node.detail if is_module(node.detail) else None
-    return (node.op, position, layer, *place(node.site))
-
-
-def place(site: Site) -> tuple[ast.AST, ...]:
-    return tuple(each.node for each in site.stack())
+    return (node.op, position, layer, *trail(node.site))
 
 
 def code_at(site: Site) -> Code:
@@ -153,7 +149,7 @@ def meeting(first: Site, second: Site, *, on_any_pass: bool = False) -> tuple[Si
     """
 
     def call(frame: Frame) -> object:
-        return place(frame.caller) if on_any_pass and frame.caller else activation(frame)
+        return trail(frame.caller) if on_any_pass and frame.caller else activation(frame)
 
     others = {call(each.frame): each for each in reversed(list(second.stack()))}
     for each in first.stack():

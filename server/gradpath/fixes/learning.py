@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from gradpath.autograd.events import Backward, Clear, GradientRead, NewOptimizer, Step, Write
-from gradpath.autograd.graph import Leaf, Node
+from gradpath.autograd.graph import Node, bits_of
 from gradpath.fixes.roles import Roles
-from gradpath.interpreter.frames import Site
+from gradpath.interpreter.frames import trail
 from gradpath.rules.recording import Recording
 
 Name = tuple[Any, ...]
 """Identifies a leaf in every run of nearly the same program."""
 _MAX_LOOKAHEAD = 4_000
-
-
-def bits_of(leaves: Iterable[Leaf | None]) -> int:
-    return sum({leaf.bit for leaf in leaves if leaf is not None})
 
 
 @dataclass
@@ -57,7 +52,7 @@ class Learning:
         """The parameters that a loss trains. One pass may end before its step, so all passes through the call count."""
         bits = 0
         for event in self._positions:
-            if event.site.node is backward.site.node and _stack(event.site) == _stack(backward.site):
+            if event.site.node is backward.site.node and trail(event.site) == trail(backward.site):
                 bits |= self._fate(event)[0]
         return bits
 
@@ -73,15 +68,15 @@ class Learning:
         return self._fates[backward]
 
     def _trains_any(self, backward: Backward) -> bool:
-        return backward.functional or _stack(backward.site) in self._effective
+        return backward.functional or trail(backward.site) in self._effective
 
     @cached_property
     def _effective(self) -> set[Name]:
         """The backward calls whose gradients are used on some pass."""
         found = set()
         for event in self._positions:
-            if _stack(event.site) not in found and self._follow(event, bits_of(event.reached))[0]:
-                found.add(_stack(event.site))
+            if trail(event.site) not in found and self._follow(event, bits_of(event.reached))[0]:
+                found.add(trail(event.site))
         return found
 
     @cached_property
@@ -120,7 +115,7 @@ class Learning:
             trained, fed = self._fate(event)
             for node in self.roles.terms(event.roots):
                 # A term that an earlier loss has used, and that is still in this one, is not a second term.
-                term = terms.setdefault(first_use.setdefault(node, (_stack(event.site), _stack(node.site))), Term())
+                term = terms.setdefault(first_use.setdefault(node, (trail(event.site), trail(node.site))), Term())
                 term.trains |= self.roles.reach(node) & trained
                 term.feeds |= node.reach & fed
                 term.reaches |= node.reach
@@ -157,10 +152,6 @@ class Learning:
         """Whether no term loses any leaf but those that certainly ignore its gradient."""
         supplies = [after.names(term.reaches) for term in after.terms]
         return _all_matched([self.names(term.feeds) for term in self.terms], supplies)
-
-
-def _stack(site: Site) -> Name:
-    return tuple(each.node for each in site.stack())
 
 
 def _all_matched(demands: list[frozenset[Name]], supplies: list[frozenset[Name]]) -> bool:

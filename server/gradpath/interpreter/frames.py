@@ -111,3 +111,8 @@ class Site:
         if len(text) > 48 and isinstance(self.node, ast.Call):
             text = " ".join(segment(self.node.func).split()) + "(...)"
         return text if len(text) <= 60 else f"{text[:28]}...{text[-28:]}"
+
+
+def trail(site: Site) -> tuple[ast.AST, ...]:
+    """Equal for every pass through one line by way of the same calls."""
+    return tuple(each.node for each in site.stack())

@@ -117,10 +117,6 @@ class Logic:
     def implies(self, a: Guard, b: Guard) -> bool:
         return a == b or not a or self.given(a, b) == ALWAYS
 
-    def meets(self, a: Guard, b: Guard) -> bool:
-        """Whether both can hold. Cheaper than `both`, most of all where `a` is a long path."""
-        return bool(a and self.given(a, b))
-
     def select(self, condition: Guard, then: Guard, otherwise: Guard) -> Guard:
         if then == otherwise:
             return then

@@ -17,6 +17,7 @@ from functools import partial
 from typing import Any
 
 from gradpath.interpreter import list_changes, terms, unknowns
+from gradpath.interpreter.frames import trail
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 from gradpath.interpreter.machine import MAX_WORK, Break, Journal, Machine
 from gradpath.interpreter.terms import INFINITY, Number, Symbol, Term, bounds
@@ -61,7 +62,7 @@ class Loop:
         self._overwritten: dict[List, list[Value]] = {}
         self._first_tests: dict[ast.AST, tuple[Any, ...]] = {}
         self._work, self._faults = vm.work, vm.host.faults
-        key = (Loop, *(site.node for site in vm.site().stack()))
+        key = (Loop, *trail(vm.site()))
         self._history: _History = vm.answers.get(key) or vm.answers.setdefault(key, _History())
         self.is_short = False
         """Its first pass showed nothing that earlier runs had not."""

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from gradpath.autograd.events import Backward, Clear, Clip, Event, Step
+from gradpath.autograd.graph import bits_of
 from gradpath.fixes import expressions, statements
 from gradpath.fixes.builders.reordering import in_order
 from gradpath.fixes.case import Candidate, Case, code_at, meeting, one_edit
 from gradpath.fixes.code import Code, dotted, keyword, method_call, reads
-from gradpath.fixes.learning import bits_of
 from gradpath.fixes.naming import name_at, weights_at
 from gradpath.fixes.timeline import Timeline, can_pass, summary, user_frames
 from gradpath.interpreter.frames import Site

@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from gradpath.autograd.events import Clear, NewOptimizer
-from gradpath.autograd.graph import Leaf, Tensor
+from gradpath.autograd.graph import Leaf, Tensor, bits_of
 from gradpath.fixes import expressions, imports, statements
 from gradpath.fixes.case import Candidate, Case, code_at
 from gradpath.fixes.code import dotted, keyword
-from gradpath.fixes.learning import bits_of
 from gradpath.fixes.naming import name_at, weights_at
 from gradpath.fixes.timeline import Timeline, user_frames
 from gradpath.interpreter.frames import Site

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from gradpath.autograd.events import Backward, Step, Write
-from gradpath.autograd.graph import Node
+from gradpath.autograd.graph import Node, bits_of
 from gradpath.fixes import roles
 from gradpath.fixes.builders.detaching import is_inessential, recurs
 from gradpath.fixes.case import Candidate, Case, activation, code_at, meeting
 from gradpath.fixes.code import LOOPS, binds, reads
-from gradpath.fixes.learning import bits_of
 from gradpath.fixes.slicing import Slice
 from gradpath.fixes.timeline import Timeline, holds
 from gradpath.interpreter.frames import Site

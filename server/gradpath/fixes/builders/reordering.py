@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from gradpath.autograd.events import Backward, Clear, Step
+from gradpath.autograd.graph import bits_of
 from gradpath.fixes import expressions, statements
 from gradpath.fixes.case import Candidate, Case, code_at, meeting
 from gradpath.fixes.code import Code, binds, keyword, method_call, reads
-from gradpath.fixes.learning import bits_of
 from gradpath.fixes.timeline import Timeline, can_pass, summary
 from gradpath.interpreter.frames import Site
 from gradpath.results import Edit

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 from gradpath.autograd.events import Backward, Fault, Step
+from gradpath.interpreter.frames import trail
 from gradpath.interpreter.values import List
 from gradpath.rules.crashes.common import Account, Crossing, diagnoses
 from gradpath.rules.recording import Diagnosis, Recording
@@ -39,7 +40,7 @@ def _trained_by(recording: Recording, backward: Backward) -> int:
 
 def _kind(recording: Recording, crossing: Crossing, earlier: Backward) -> str:
     fault, carrier = crossing.fault, crossing.carrier
-    repeats = [site.node for site in earlier.site.stack()] == [site.node for site in fault.site.stack()]
+    repeats = trail(earlier.site) == trail(fault.site)
     if fault.route[0] in earlier.roots:
         return "same loss"
     if crossing.kept and repeats:

@@ -10,14 +10,14 @@ import ast
 from collections.abc import Iterator
 
 from gradpath.autograd.events import WeightCopy, Write
-from gradpath.autograd.graph import Node, Tensor
+from gradpath.autograd.graph import Node, Tensor, bits_of
 from gradpath.interpreter.frames import Site
 from gradpath.interpreter.values import Instance
 from gradpath.libraries import modules
 from gradpath.rules.networks import Network
 from gradpath.rules.recording import Diagnosis
 from gradpath.rules.silent import algebra
-from gradpath.rules.silent.training import Training, bits_of, by_place, diagnosis, tell
+from gradpath.rules.silent.training import Training, by_place, diagnosis, tell
 from gradpath.rules.story import Story, code, quote
 
 

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from itertools import permutations
 
 from gradpath.autograd.events import Backward, Clear, Step
-from gradpath.autograd.graph import Leaf
+from gradpath.autograd.graph import Leaf, bits_of
 from gradpath.rules.recording import Diagnosis
 from gradpath.rules.silent import algebra
-from gradpath.rules.silent.training import Training, bits_of, diagnosis, tell
+from gradpath.rules.silent.training import Training, diagnosis, tell
 from gradpath.rules.story import Story, outside_networks, quote
 
 

@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gradpath.autograd.events import Backward, Step
-from gradpath.autograd.graph import Edge, Node
+from gradpath.autograd.graph import Edge, Node, bits_of
 from gradpath.rules.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.algebra import CUTS, REDUCTIONS, Term, name
 from gradpath.rules.silent.scores import Kind
-from gradpath.rules.silent.training import Training, bits_of, diagnosis, tell
+from gradpath.rules.silent.training import Training, diagnosis, tell
 from gradpath.rules.story import BOOKKEEPING, Story, code, outside_networks, quote, value_name
 
 _ADVICE = {

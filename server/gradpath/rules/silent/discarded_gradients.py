@@ -10,9 +10,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from gradpath.autograd.events import Backward, Clear, Step, UnseenCall, Write
+from gradpath.autograd.graph import bits_of
+from gradpath.interpreter.frames import trail
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.rules.recording import Diagnosis
-from gradpath.rules.silent.training import Training, bits_of, diagnosis, place, tell
+from gradpath.rules.silent.training import Training, diagnosis, tell
 from gradpath.rules.story import Story, quote
 
 _MAX_PASSES = 12
@@ -80,8 +82,8 @@ def _next_update(training: Training, backward: Backward) -> Step | Write | None:
 
 def _runs_every_pass(training: Training, clear: Clear, events: list[Backward]) -> bool:
     """One that only drops what is left over at the end of an epoch does not."""
-    line = place(clear.site)
-    clears = [each for each in training.events(Clear) if each.site.node is clear.site.node and place(each.site) == line]
+    line = trail(clear.site)
+    clears = [each for each in training.events(Clear) if each.site.node is clear.site.node and trail(each.site) == line]
     return all(
         any(
             a.time < each.time < b.time and training.logic.implies(training.logic.both(a.guard, b.guard), each.guard)

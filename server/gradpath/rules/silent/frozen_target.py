@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward, Write
-from gradpath.autograd.graph import Leaf, Node
+from gradpath.autograd.graph import Leaf, Node, bits_of
 from gradpath.rules.networks import Network
 from gradpath.rules.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.bootstraps import supplying_layers
 from gradpath.rules.silent.ledger import origins
 from gradpath.rules.silent.scores import sources
-from gradpath.rules.silent.training import Training, bits_of, diagnosis, tell
+from gradpath.rules.silent.training import Training, diagnosis, tell
 from gradpath.rules.story import Story, code, outside_networks, quote
 
 

@@ -12,11 +12,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gradpath.autograd.graph import Node, Store
+from gradpath.interpreter.frames import trail
 from gradpath.interpreter.guards import NEVER, Guard
 from gradpath.interpreter.values import Dict, Holder, List
 from gradpath.rules.recording import Diagnosis
 from gradpath.rules.silent import algebra
-from gradpath.rules.silent.training import Training, diagnosis, place, tell
+from gradpath.rules.silent.training import Training, diagnosis, tell
 from gradpath.rules.story import BOOKKEEPING, Story, code, holder_name, outside_networks, quote, value_name
 
 _SHORT_HISTORY = 100
@@ -41,7 +42,7 @@ def _containers(training: Training) -> Iterator[Diagnosis]:
             if type(store.holder) in (List, Dict) and (
                 store.holder.time < node.time or isinstance(store.site.node, ast.Call)
             ):
-                stored[place(store.site)].append((node, store))
+                stored[trail(store.site)].append((node, store))
     for pairs in stored.values():
         pairs.sort(key=lambda pair: pair[1].time)
         node, store = pairs[0]
@@ -117,12 +118,12 @@ def _chains(training: Training) -> Iterator[Diagnosis]:
         bit = 0 if node.op in BOOKKEEPING else 1 << lines.setdefault(node.site.node, len(lines))
         behind[node] = mask | bit
         if mask & bit and training.updates_between(oldest[node], node.time):
-            links[place(node.site)] = None
+            links[trail(node.site)] = None
     covered: set[ast.AST] = set()
     for link in list(links)[: _MAX_CHAINS * 8]:
         if link[0] in covered:
             continue
-        nodes = [n for n in idle if n.site.node is link[0] and n.op not in BOOKKEEPING and place(n.site) == link]
+        nodes = [n for n in idle if n.site.node is link[0] and n.op not in BOOKKEEPING and trail(n.site) == link]
         chain = _unbroken(training, idle, nodes)
         if chain is not None:
             covered.update(node.site.node for node in chain)

@@ -10,9 +10,10 @@ import ast
 from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward, Clip, GradientRead
+from gradpath.autograd.graph import bits_of
 from gradpath.interpreter.frames import Site
 from gradpath.rules.recording import Diagnosis
-from gradpath.rules.silent.training import Training, bits_of, by_place, diagnosis, tell
+from gradpath.rules.silent.training import Training, by_place, diagnosis, tell
 from gradpath.rules.story import Story, quote
 
 _NO_LIMIT = 1e6

@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradpath.autograd.events import GradientRead
+from gradpath.autograd.graph import bits_of
 from gradpath.results import Severity
 from gradpath.rules.recording import Diagnosis
 from gradpath.rules.silent import algebra
-from gradpath.rules.silent.training import Training, bits_of, diagnosis, tell
+from gradpath.rules.silent.training import Training, diagnosis, tell
 from gradpath.rules.story import Story, outside_networks, quote
 
 

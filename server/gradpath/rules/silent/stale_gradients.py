@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from gradpath.autograd.events import Clear, Step, UnseenCall, Write
+from gradpath.autograd.graph import bits_of
 from gradpath.rules.recording import Diagnosis
 from gradpath.rules.silent.ledger import Contribution, Use
-from gradpath.rules.silent.training import Training, bits_of, diagnosis, sample, tell
+from gradpath.rules.silent.training import Training, diagnosis, sample, tell
 from gradpath.rules.story import Story, quote
 
 

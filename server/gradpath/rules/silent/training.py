@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from gradpath.autograd.events import Backward, Event, Step, UnseenCall, Write
-from gradpath.autograd.graph import Leaf, Node
-from gradpath.interpreter.frames import Frame, Site
+from gradpath.autograd.graph import Node, bits_of
+from gradpath.interpreter.frames import Frame, Site, trail
 from gradpath.interpreter.guards import Guard
 from gradpath.results import Finding, Severity
 from gradpath.rules.recording import Diagnosis, Recording
@@ -25,18 +25,6 @@ _MAX_JUDGEMENTS = 4
 _MAX_PASSES_JUDGED = 8
 
 
-def bits_of(leaves: Iterable[Leaf]) -> int:
-    bits = 0
-    for leaf in leaves:
-        bits |= leaf.bit
-    return bits
-
-
-def place(site: Site) -> tuple[ast.AST, ...]:
-    """Equal for every pass through one line by way of the same calls."""
-    return tuple(each.node for each in site.stack())
-
-
 def outermost_call(site: Site) -> Frame:
     return next((each.frame for each in reversed(list(site.stack())) if each.frame.depth), site.frame)
 
@@ -44,7 +32,7 @@ def outermost_call(site: Site) -> Frame:
 def by_place(events: Iterable[_Event]) -> list[list[_Event]]:
     groups: dict[tuple[ast.AST, ...], list[_Event]] = defaultdict(list)
     for event in events:
-        groups[place(event.site)].append(event)
+        groups[trail(event.site)].append(event)
     return list(groups.values())
 
 

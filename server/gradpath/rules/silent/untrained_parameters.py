@@ -10,14 +10,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward, GradientRead, NewOptimizer, Step, Write
-from gradpath.autograd.graph import Leaf
+from gradpath.autograd.graph import Leaf, bits_of
 from gradpath.interpreter.values import Dict, Instance, List, Value
 from gradpath.libraries import modules
 from gradpath.rules.networks import name_of
 from gradpath.rules.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.ledger import origins
-from gradpath.rules.silent.training import Training, bits_of, diagnosis, outermost_call, tell
+from gradpath.rules.silent.training import Training, diagnosis, outermost_call, tell
 from gradpath.rules.story import Story, code, quote
 
 _Container = List | Dict
