@@ -54,7 +54,8 @@ def judge(program: Generated, comparisons: Sequence[str]) -> tuple[str, list[Ver
 def conduct(programs: Sequence[Generated], comparisons: Sequence[str], jobs: int = 1) -> Tally:
     work = partial(judge, comparisons=comparisons)
     if jobs > 1:
-        with multiprocessing.Pool(jobs) as pool:
+        # The oracle's `gc.freeze` keeps old garbage from being collected, so workers are replaced now and then.
+        with multiprocessing.Pool(jobs, maxtasksperchild=20) as pool:
             results = pool.map(work, programs, chunksize=20)
     else:
         results = map(work, programs)

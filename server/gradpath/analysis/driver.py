@@ -30,10 +30,19 @@ def drive(vm: Machine, frame: Frame, name: str) -> None:
     if type(value) is Class:
         _drive_class(vm, value)
     elif isinstance(node, _Method):
-        if any(isinstance(event, Backward) for event in autograd_of(vm).events):
-            # The file has trained without it, so it may be dead code, or meant for another moment.
+        if _was_passed_over(vm, frame, name):
             vm.path = vm.decide(Basis.ASSUMED, f"`{name}` is called once the rest of the file has run")
         _call(vm, value, invent_arguments(vm, node, frame, skip=0))
+
+
+def _was_passed_over(vm: Machine, frame: Frame, name: str) -> bool:
+    """Whether the file has trained without a function, or calls it on a branch that is not taken: it may be dead."""
+    autograd = autograd_of(vm)
+    if any(isinstance(event, Backward) for event in autograd.events):
+        return True
+    code = (each for each in frame.source.tree.body if not isinstance(each, (_Method, ast.ClassDef)))
+    names = (getattr(node, "id", "") for statement in code for node in ast.walk(statement))
+    return bool(autograd.leaves) and name in names and "__main__" not in frame.source.text
 
 
 def launch(vm: Machine, frame: Frame) -> None:

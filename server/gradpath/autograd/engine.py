@@ -248,7 +248,8 @@ class Autograd:
                 node=root.node,
                 detail="view" * (root is not tensor),
             )
-        if tensor.storage.inference:
+        # `detach()` gives an inference tensor a version counter, and with that it may be written.
+        if tensor.storage.inference and root.node.op not in ("detach", "data"):
             self.fault(
                 "inference-tensor",
                 vm.logic.without(tensor.storage.inference, self.inference),
