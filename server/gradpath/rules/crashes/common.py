@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
-from gradpath.autograd.events import Fault
+from gradpath.autograd.events import Backward, Fault, Write
 from gradpath.autograd.graph import Node, Store, Tensor
 from gradpath.interpreter.frames import Site
 from gradpath.interpreter.values import Holder, Instance, List
@@ -32,8 +34,16 @@ class Account:
     evidence: dict[str, Any] = field(default_factory=dict)
 
 
-def _start_of(fault: Fault) -> int:
-    return fault.node.time if fault.node is not None and fault.node.leaf is None else fault.time
+def _start_of(recording: Recording, fault: Fault) -> int:
+    """When a fault's story begins. A step changes weights only if an earlier backward has left them gradients."""
+    start = fault.node.time if fault.node is not None and fault.node.leaf is None else fault.time
+    if isinstance(fault.culprit, Write) and fault.culprit.op == "step":
+        events = recording.autograd.events
+        position = bisect_left(events, fault.culprit.time, key=attrgetter("time"))
+        earlier = (events[index] for index in reversed(range(position)))
+        fed = (each for each in earlier if isinstance(each, Backward) and fault.culprit.leaf in each.reached)
+        start = min(start, next((each.time for each in fed), start))
+    return start
 
 
 def diagnoses(recording: Recording, rule: str, explain: Callable[[Recording, Fault], Account]) -> Iterator[Diagnosis]:
@@ -67,7 +77,7 @@ def _most_certain(recording: Recording, faults: list[Fault]) -> tuple[Fault, tup
     # Many faults lie on passes that no values of the counters lead to.
     possible = (each for each in faults if recording.can_reach(each.reached, each.time))
     for fault in islice(possible, _MAX_ATTEMPTS):
-        conditions = recording.conditions(fault.guard, fault.reached, _start_of(fault), fault.time)
+        conditions = recording.conditions(fault.guard, fault.reached, _start_of(recording, fault), fault.time)
         if conditions is not None:
             conditions += (fault.assumption,) * bool(fault.assumption)
             if best is None or len(conditions) < len(best[1]):
@@ -84,7 +94,7 @@ def _together(recording: Recording, faults: list[Fault]) -> tuple[Fault, tuple[s
         return None
     alike = [each for each in recording.autograd.faults if each.backward is first.backward and not each.assumption]
     guard = reduce(recording.vm.logic.either, (each.guard for each in alike))
-    since = min(map(_start_of, alike))
+    since = min(_start_of(recording, each) for each in alike)
     is_certain = len(alike) > 1 and recording.conditions(guard, first.reached, since, first.time) == ()
     return (
         (first, ()) if is_certain and recording.conditions(first.guard, first.guard, since, first.time) == () else None
@@ -101,7 +111,7 @@ def _can_come_first(recording: Recording, later: Diagnosis, earlier: Diagnosis) 
     for other in earlier.faults:
         if other.time < fault.time:
             guard = recording.vm.logic.without(guard, other.guard)
-    return recording.conditions(guard, fault.reached, _start_of(fault), fault.time) == ()
+    return recording.conditions(guard, fault.reached, _start_of(recording, fault), fault.time) == ()
 
 
 def _diagnosis(
