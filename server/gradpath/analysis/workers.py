@@ -16,7 +16,7 @@ from gradpath.workspace import Workspace
 if TYPE_CHECKING:
     from concurrent.futures import ProcessPoolExecutor
 
-_SECONDS_ALONE = 0.5
+_SECONDS_ALONE = 2.0
 """Until then the entry points run here. That also parses the files that most of them share, for a fork to inherit."""
 _ENTRIES_PER_PROCESS = 2
 _workspace: list[Workspace] = []
