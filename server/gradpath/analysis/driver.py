@@ -9,7 +9,7 @@ from functools import partial
 
 from gradpath.analysis.arguments import build, invent_arguments
 from gradpath.analysis.outline import is_backward_call
-from gradpath.autograd.events import Backward, Step
+from gradpath.autograd.events import Step
 from gradpath.interpreter import attributes, calls, iteration, scopes
 from gradpath.interpreter.frames import Frame
 from gradpath.interpreter.guards import ALWAYS, MAX_PRODUCTS, NEVER, Basis, OutOfBudget
@@ -35,27 +35,30 @@ def drive(vm: Machine, frame: Frame, name: str) -> None:
         _call(vm, value, invent_arguments(vm, node, frame, skip=0))
 
 
+def _outside_definitions(frame: Frame) -> Iterator[ast.AST]:
+    for statement in frame.source.tree.body:
+        if not isinstance(statement, (_Method, ast.ClassDef)):
+            yield from ast.walk(statement)
+
+
 def _was_passed_over(vm: Machine, frame: Frame, name: str) -> bool:
     """Whether the file has trained without a function, or calls it on a branch that is not taken: it may be dead."""
     autograd = autograd_of(vm)
-    if any(isinstance(event, Backward) for event in autograd.events):
+    if autograd.has_run_backward:
         return True
-    code = (each for each in frame.source.tree.body if not isinstance(each, (_Method, ast.ClassDef)))
-    names = (getattr(node, "id", "") for statement in code for node in ast.walk(statement))
+    names = (getattr(node, "id", "") for node in _outside_definitions(frame))
     return bool(autograd.leaves) and name in names and "__main__" not in frame.source.text
 
 
 def launch(vm: Machine, frame: Frame) -> None:
     """Call the main function of a script that leaves that to a library, as with `@click.command` or `app.run(main)`."""
-    if any(isinstance(event, Backward) for event in autograd_of(vm).events):
+    if autograd_of(vm).has_run_backward:
         return
-    body = frame.source.tree.body
-    code = [each for each in body if not isinstance(each, (_Method, ast.ClassDef))]
-    calls_made = [node for statement in code for node in ast.walk(statement) if isinstance(node, ast.Call)]
+    calls_made = (node for node in _outside_definitions(frame) if isinstance(node, ast.Call))
     given = {argument.id for call in calls_made for argument in call.args if isinstance(argument, ast.Name)}
     waiting = [
         each
-        for each in body
+        for each in frame.source.tree.body
         if isinstance(each, _Method) and each not in vm.activations and (each.decorator_list or each.name in given)
     ]
     if len(waiting) == 1 and "__main__" in frame.source.text:

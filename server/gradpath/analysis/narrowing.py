@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gradpath.autograd.events import Backward
 from gradpath.interpreter.machine import Machine
 from gradpath.libraries.registry import autograd_of
 from gradpath.workspace import ModuleLocation
@@ -39,9 +38,8 @@ def watch(vm: Machine, narrowing: Narrowing, start: Path, is_script: bool) -> No
 
     def check() -> None:
         spent = vm.logic.work
-        is_stuck = spent > _PATIENCE_BEFORE_BACKWARD // (1 + len(narrowing.left_out)) and not any(
-            isinstance(event, Backward) for event in autograd_of(vm).events
-        )
+        patience = _PATIENCE_BEFORE_BACKWARD // (1 + len(narrowing.left_out))
+        is_stuck = spent > patience and not autograd_of(vm).has_run_backward
         may_pin = len(vm.settings) > _FEW_SETTINGS and not (narrowing.defaults_only or narrowing.keeps_settings)
         if may_pin and (is_stuck or spent > (_SCRIPT_PATIENCE if is_script else _DRIVEN_PATIENCE)):
             raise Narrower(replace(narrowing, defaults_only=True))

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from gradpath.autograd.events import Clear, Event, Fault, GradientWrite, Step, Write
+from gradpath.autograd.events import Backward, Clear, Event, Fault, GradientWrite, Step, Write
 from gradpath.autograd.graph import Edge, Leaf, Node, Presence, Saved, Shape, Storage, Tensor
 from gradpath.interpreter import statements
 from gradpath.interpreter.frames import Site, trail
@@ -45,6 +45,10 @@ class Autograd:
         self.activity = 0
         self.writes = 0
         self._fault_counts: Counter[tuple[Any, ...]] = Counter()
+
+    @property
+    def has_run_backward(self) -> bool:
+        return any(isinstance(event, Backward) for event in self.events)
 
     def log(self, kind: type[_Event], **fields: Any) -> _Event:
         vm = self.vm

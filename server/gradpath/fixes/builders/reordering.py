@@ -80,21 +80,17 @@ def _delayed(timeline: Timeline, middle: list[ast.stmt]) -> list[ast.stmt]:
     delayed, stepped = [], 0
     for statement in middle:
         events = timeline.events(statement)
-        cleared = bits_of(leaf for each in events if isinstance(each, Clear) for leaf in each.leaves)
+        cleared = _touched(timeline, [statement], Clear)
         if events and (not timeline.only(statement, Clear) or not cleared & ~stepped):
             delayed.append(statement)
-        stepped |= bits_of(leaf for each in events if isinstance(each, Step) for leaf in each.leaves)
+        stepped |= _touched(timeline, [statement], Step)
     return delayed
 
 
-def _stepped(timeline: Timeline, run: list[ast.stmt]) -> int:
+def _touched(timeline: Timeline, run: list[ast.stmt], kind: type[Step] | type[Clear]) -> int:
+    """The leaves that some statements step, or clear."""
     events = (event for statement in run for event in timeline.events(statement))
-    return bits_of(leaf for event in events if isinstance(event, Step) for leaf in event.leaves)
-
-
-def _cleared(timeline: Timeline, run: list[ast.stmt]) -> int:
-    events = (event for statement in run for event in timeline.events(statement))
-    return bits_of(leaf for event in events if isinstance(event, Clear) for leaf in event.leaves)
+    return bits_of(leaf for event in events if isinstance(event, kind) for leaf in event.leaves)
 
 
 def swap_updates(case: Case) -> Iterator[Candidate]:
@@ -109,9 +105,9 @@ def swap_updates(case: Case) -> Iterator[Candidate]:
     own = in_order(previous.site, case.fault.site) if previous and previous.time > case.fault.route[0].time else None
     start = timeline.update_around(code, own[1])[0] if own and own[1] in code.block(changing) else changing
     moving = timeline.update_around(code, failing)
-    if _stepped(timeline, moving) & _stepped(timeline, [changing]):
+    if _touched(timeline, moving, Step) & _touched(timeline, [changing], Step):
         return  # The two steps would then follow each other, and the second would use the same gradients again.
-    if start is changing and _cleared(timeline, moving) & _stepped(timeline, [changing]):
+    if start is changing and _touched(timeline, moving, Clear) & _touched(timeline, [changing], Step):
         return  # The clear would take away what the step is there to apply.
     if start.lineno < moving[0].lineno and can_pass(moving, [start, *between(code, start, moving[0])]):
         title = f"Move {summary(code, failing)} before {summary(code, changing)}"
@@ -132,7 +128,7 @@ def delay_change(case: Case) -> Iterator[Candidate]:
         return
     passed = [each for each in (*middle, failing) if each not in delayed]
     # A clear that the step now follows would take away what the step is there to apply.
-    if can_pass(delayed, passed) and not _cleared(timeline, passed) & _stepped(timeline, [changing]):
+    if can_pass(delayed, passed) and not _touched(timeline, passed, Clear) & _touched(timeline, [changing], Step):
         title = f"Move {summary(code, changing)} after {summary(code, failing)}"
         yield Candidate(title, partial(statements.moved, code, delayed, failing, behind=True), "reorder", reorders=True)
 
