@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -71,18 +71,18 @@ class Analyser:
         def untraced() -> list[Entry]:
             return [Entry(span.path, name) for span, name in calls if name and not batch.is_settled(span)]
 
-        batch.run(untraced())
-        batch.run([user for entry in dict.fromkeys(untraced()) if entry.path in files for user in planner.users(entry)])
+        batch.drive(untraced())
+        batch.drive(user for entry in dict.fromkeys(untraced()) if entry.path in files for user in planner.users(entry))
         outcomes = list(batch.outcomes.values())
         coverage = [
             batch.calls.get(span, BackwardCall(span, False, _UNREACHED)) for span, _ in calls if span.path in files
         ]
-        findings = apply_settings(self.workspace, merged(outcomes), list(files))
+        raw = merged(outcomes)
+        findings = apply_settings(self.workspace, raw, list(files))
         failures = tuple(outcome.failure for outcome in outcomes if outcome.failure)
         report = Report(tuple(files), tuple(findings), tuple(coverage), failures)
         analysis = Analysis(self.workspace, report, outcomes, batch.runs)
         if batch.runs:
-            raw = merged(outcomes)
             paths = list({finding.location.path for finding in raw})
             analysis.everywhere = tuple(apply_settings(self.workspace, raw, paths))
         return analysis
@@ -142,6 +142,20 @@ class _Batch:
         """Whether a call is traced, or its own script had to leave out a package, as driving it would have to."""
         own = self.outcomes.get(Entry(span.path))
         return self.traced(span) or (span in self.calls and own is not None and own.is_narrowed)
+
+    def drive(self, definitions: Iterable[Entry]) -> None:
+        self.run([replace(each, assumption=self._doubt(each)) for each in dict.fromkeys(definitions)])
+
+    def _doubt(self, entry: Entry) -> str:
+        """That a definition is called at all is an assumption if a script has the call on a dead branch."""
+        workspace = self._analyser.workspace
+        for script in (each for each in self.outcomes.values() if each.skipped.names):
+            if entry.path in script.texts or entry.path in workspace.imports(script.entry.path):
+                if name := script.skipped.callee_in(workspace.source(entry.path), entry.definition):
+                    return (
+                        f"`{name}` is called, which {script.entry.path.name} does only on a branch that it never takes"
+                    )
+        return ""
 
     def run(self, wanted: Iterable[Entry]) -> None:
         analyser = self._analyser

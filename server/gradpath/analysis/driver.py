@@ -30,7 +30,7 @@ def drive(vm: Machine, frame: Frame, name: str) -> None:
     if type(value) is Class:
         _drive_class(vm, value)
     elif isinstance(node, _Method):
-        if _was_passed_over(vm, frame, name):
+        if autograd_of(vm).has_run_backward:
             vm.path = vm.decide(Basis.ASSUMED, f"`{name}` is called once the rest of the file has run")
         _call(vm, value, invent_arguments(vm, node, frame, skip=0))
 
@@ -39,15 +39,6 @@ def _outside_definitions(frame: Frame) -> Iterator[ast.AST]:
     for statement in frame.source.tree.body:
         if not isinstance(statement, (_Method, ast.ClassDef)):
             yield from ast.walk(statement)
-
-
-def _was_passed_over(vm: Machine, frame: Frame, name: str) -> bool:
-    """Whether the file has trained without a function, or calls it on a branch that is not taken: it may be dead."""
-    autograd = autograd_of(vm)
-    if autograd.has_run_backward:
-        return True
-    names = (getattr(node, "id", "") for node in _outside_definitions(frame))
-    return bool(autograd.leaves) and name in names and "__main__" not in frame.source.text
 
 
 def launch(vm: Machine, frame: Frame) -> None:

@@ -7,6 +7,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 from gradpath.results import Span
 from gradpath.syntax import Source
@@ -23,6 +24,9 @@ class Outline:
     """Each with the top-level definition that it is in, if any."""
     definitions: tuple[tuple[str, int, int], ...]
     """The name, first line and last line of each top-level function and class."""
+
+
+_OUTLINES: WeakKeyDictionary[Source, Outline] = WeakKeyDictionary()
 
 
 def is_backward_call(node: ast.AST, source: Source) -> bool:
@@ -59,6 +63,12 @@ def _acts(statement: ast.stmt) -> bool:
 
 
 def outline(source: Source) -> Outline:
+    if source not in _OUTLINES:
+        _OUTLINES[source] = _read(source)
+    return _OUTLINES[source]
+
+
+def _read(source: Source) -> Outline:
     body = source.tree.body
     lines = (
         [number for number, line in enumerate(source.lines, 1) if BACKWARD.search(line)]

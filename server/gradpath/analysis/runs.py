@@ -14,6 +14,7 @@ from gradpath.analysis import coverage, driver
 from gradpath.analysis.narrowing import Narrower, Narrowing, watch
 from gradpath.analysis.outline import outline
 from gradpath.analysis.runtime import with_deep_stack, without_collecting
+from gradpath.analysis.skipped import Skipped, skipped_by
 from gradpath.interpreter import imports
 from gradpath.interpreter.frames import Module
 from gradpath.interpreter.guards import ALWAYS, MAX_PRODUCTS, OutOfBudget
@@ -31,6 +32,8 @@ class Entry:
     path: Path
     definition: str = ""
     """The top-level function or class to drive. Empty to run the file as a script."""
+    assumption: str = ""
+    """What all its crashes rest on, which makes them warnings."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Outcome:
     lookups: dict[tuple[str, Path, int, tuple[Path, ...]], ModuleLocation | None] = field(default_factory=dict)
     is_narrowed: bool = False
     """It left out a package that took too long to follow."""
+    skipped: Skipped = field(default_factory=Skipped)
+    """Known only for a script that was followed in full."""
 
 
 @dataclass(eq=False)
@@ -110,6 +115,7 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
     recording, diagnoses, failure = None, [], None
     findings: list[Finding] = []
     calls: tuple[BackwardCall, ...] = ()
+    skipped = Skipped()
     try:
         try:
             frame = imports.run_module(vm, module)
@@ -122,6 +128,7 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
         vm.checkpoint = None
         vm.path, vm.logic.limit = ALWAYS, vm.logic.work + MAX_PRODUCTS
         recording = Recording(vm, libraries.autograd, not entry.definition, not vm.shortfalls and not _has_unread(vm))
+        recording.assumption = entry.assumption
         try:
             diagnoses = rules.diagnose(recording)
         except OutOfBudget:
@@ -130,6 +137,8 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
         vm.logic.limit = vm.logic.work + MAX_PRODUCTS
         findings = [diagnosis.finding for diagnosis in diagnoses] + _shortfalls(recording)
         calls = coverage.followed(recording)
+        if recording.is_script and recording.is_complete and not vm.defaults_only:
+            skipped = skipped_by(vm)
     except (Cancelled, Narrower):
         raise
     except Exception as error:  # A fault of ours must cost this entry point only.
@@ -151,7 +160,9 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
         ]
     texts = {path: text_hash(each.source.text) for path, each in vm.modules.items() if each.source is not None}
     return Run(
-        Outcome(entry, tuple(findings), calls, failure, texts, vm.lookups, bool(vm.left_out)), recording, diagnoses
+        Outcome(entry, tuple(findings), calls, failure, texts, vm.lookups, bool(vm.left_out), skipped),
+        recording,
+        diagnoses,
     )
 
 

@@ -156,6 +156,8 @@ class Machine:
         """Kept with `observed`: the types of all the values of each expression."""
         self.activations: dict[ast.AST, int] = {}
         """For each function that has been called: how many calls of it are running."""
+        self.executed: set[ast.stmt] = set()
+        """The statements that have run on some path."""
         self.on_detour = False
         """A call of code that has nothing to do with torch is running, on a small budget."""
         self.abandoned: set[Function] = set()

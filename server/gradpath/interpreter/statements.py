@@ -31,6 +31,7 @@ def run(vm: Machine, body: Sequence[ast.stmt]) -> None:
         if not vm.path:
             return
         vm.step()
+        vm.executed.add(statement)
         handler = _HANDLERS.get(type(statement))
         if handler is not None:
             handler(vm, statement)

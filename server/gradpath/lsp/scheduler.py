@@ -90,9 +90,11 @@ class Scheduler:
         is_outdated = self.outdates(snapshot)
         analyse = partial(self._worker.run, self._worker.analyse, snapshot, snapshot.documents[uri], is_outdated)
         # In a large project, the scripts that import a newly opened file can take seconds to find and follow.
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + _PREVIEW_AFTER
         preview = None if uri in self._views else await analyse(True)
         whole = asyncio.ensure_future(analyse())
-        await asyncio.wait([whole], timeout=_PREVIEW_AFTER)
+        await asyncio.wait([whole], timeout=max(0, deadline - clock()))
         if preview is not None and not whole.done() and not is_outdated():
             self._publish(preview)
         view = await whole

@@ -36,6 +36,8 @@ class Recording:
         """It ran a script. Otherwise we chose the calls, and others that we did not make may do anything."""
         self.is_complete = is_complete
         """No budget ran out, and every statement could be read."""
+        self.assumption = ""
+        """What every crash of this run rests on."""
         self.crashes: list[Diagnosis] = []
         self._reachable: dict[Guard, bool] = {}
 

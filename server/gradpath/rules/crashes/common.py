@@ -59,7 +59,9 @@ def diagnoses(recording: Recording, rule: str, explain: Callable[[Recording, Fau
         best = _most_certain(recording, faults)
         if best is None:
             continue
-        diagnosis = _diagnosis(rule, explain(recording, best[0]), *best, faults)
+        fault, conditions = best
+        conditions += (recording.assumption,) * bool(recording.assumption)
+        diagnosis = _diagnosis(rule, explain(recording, fault), fault, conditions, faults)
         earlier = next((each for each in found if each.finding.location == diagnosis.finding.location), None)
         if earlier is None:
             found.append(diagnosis)
