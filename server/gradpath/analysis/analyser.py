@@ -150,11 +150,9 @@ class _Batch:
         """That a definition is called at all is an assumption if a script has the call on a dead branch."""
         workspace = self._analyser.workspace
         for script in (each for each in self.outcomes.values() if each.skipped.names):
-            if entry.path in script.texts or entry.path in workspace.imports(script.entry.path):
-                if name := script.skipped.callee_in(workspace.source(entry.path), entry.definition):
-                    return (
-                        f"`{name}` is called, which {script.entry.path.name} does only on a branch that it never takes"
-                    )
+            is_in_sight = entry.path in script.texts or entry.path in workspace.imports(script.entry.path)
+            if is_in_sight and (name := script.skipped.callee_in(workspace.source(entry.path), entry.definition)):
+                return f"`{name}` is called, which {script.entry.path.name} does only on a branch that it never takes"
         return ""
 
     def run(self, wanted: Iterable[Entry]) -> None:
