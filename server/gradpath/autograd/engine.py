@@ -18,6 +18,8 @@ from gradpath.interpreter.values import Instance, Value
 _Event = TypeVar("_Event", bound=Event)
 _MAX_FAULTS_PER_LINE = 96
 _MIN_FAULTS_PER_PATH = 6
+_SLICING = frozenset({"__getitem__", "select", "narrow"})
+"""These always make a view. Others, such as `flatten`, may give the tensor itself."""
 
 
 class Autograd:
@@ -271,6 +273,8 @@ class Autograd:
             inner, node = node, self.node("rebase", [Edge(node, ALWAYS, node.attached, 1), kept])
             node.opaque, node.single = inner.opaque or old.opaque, False
             if root is not tensor and inner.attached:
+                # PyTorch wraps the write in `CopySlices`, which runs only once.
+                node.frees = inner.attached if tensor.node.op in _SLICING else NEVER
                 inner.inputs = tuple(
                     edge._replace(node=old) if edge.node is tensor.node else edge for edge in inner.inputs
                 )

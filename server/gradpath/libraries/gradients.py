@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import partial
 
 from gradpath.autograd.backward import run_backward
-from gradpath.autograd.events import Clip
+from gradpath.autograd.derivatives import derivative
+from gradpath.autograd.events import Backward, Clip
 from gradpath.autograd.graph import Edge, Leaf, Tensor
 from gradpath.interpreter import builtins, calls, dicts, iteration, lists, operators
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
@@ -42,6 +43,8 @@ from gradpath.libraries.registry import (
     resolve_with,
 )
 from gradpath.libraries.tables import Behaviour
+
+_MAX_DERIVATIVES = 16
 
 
 class Mode(Model):
@@ -169,7 +172,7 @@ def leaves_in(vm: Machine, value: Value) -> list[tuple[Guard, Leaf]]:
 
 def _differentiate(
     vm: Machine, arguments: Arguments, roots: Value, wanted: Value, offset: int, functional: bool
-) -> tuple[Guard, list[Value], operations.Operand]:
+) -> tuple[Backward, Guard, list[Value], operations.Operand]:
     autograd = autograd_of(vm)
     creates = flag(vm, arguments, offset + 1, "create_graph")
     retain = arguments.get(offset, "retain_graph", arguments.get(None, "retain_variables"))
@@ -188,7 +191,7 @@ def _differentiate(
     )
     if creates and not functional:
         autograd.graph_gradients |= sum(leaf.bit for leaf in event.reached)
-    return creates, inputs, starts
+    return event, creates, inputs, starts
 
 
 @function("torch.autograd", "backward", whole=True)
@@ -200,7 +203,7 @@ def backward(vm: Machine, arguments: Arguments) -> None:
 def _grad(vm: Machine, arguments: Arguments) -> Value:
     autograd = autograd_of(vm)
     wanted = arguments.get(1, "inputs")
-    creates, inputs, roots = _differentiate(vm, arguments, arguments.get(0, "outputs"), wanted, 3, functional=True)
+    event, creates, inputs, roots = _differentiate(vm, arguments, arguments.get(0, "outputs"), wanted, 3, functional=True)
     node = autograd.node(
         "autograd.grad", [edge for guard, root in roots for edge in autograd.edges(root, creates, 0, guard)]
     )
@@ -208,7 +211,9 @@ def _grad(vm: Machine, arguments: Arguments) -> Value:
     node.opaque = next((root.node.opaque for _, root in roots if root.node.opaque and creates), "")
 
     def result(value: Value) -> Value:
-        output = autograd.node("output", [Edge(node, ALWAYS, node.attached, 0)])
+        is_known = creates and isinstance(value, Tensor) and not value.arms and len(inputs) <= _MAX_DERIVATIVES
+        certain = derivative(autograd, event, value.node, node.attached) if is_known else None
+        output = autograd.node("output", [Edge(each, ALWAYS, node.attached, 0) for each in (node, certain) if each])
         output.opaque = node.opaque
         return autograd.tensor(output, shapes.of_data(vm, value), getattr(value, "dtype", None))
 
@@ -239,9 +244,9 @@ def _apply_function(vm: Machine, arguments: Arguments) -> Value:
         return result
 
     result = no_grad(vm).run(vm, forward)
-    derivative = getattr(cls.find("backward"), "function", cls.find("backward"))
-    reads = type(derivative) is Function and any(
-        getattr(node, "attr", "") == "saved_tensors" for node in ast.walk(derivative.node)
+    method = getattr(cls.find("backward"), "function", cls.find("backward"))
+    reads = type(method) is Function and any(
+        getattr(node, "attr", "") == "saved_tensors" for node in ast.walk(method.node)
     )
     flows = tuple(range(len(inputs)))
     operands = [operand(autograd, value, depth=0) for value in inputs]
