@@ -27,6 +27,8 @@ class Term:
     feeds: int = 0
     """Every leaf that gets its gradient and is not known to discard it."""
     reaches: int = 0
+    joins: int = 0
+    """The parameters whose step takes its gradient along with a later loss's."""
 
 
 class Learning:
@@ -119,6 +121,7 @@ class Learning:
                 term.trains |= self.roles.reach(node) & trained
                 term.feeds |= node.reach & fed
                 term.reaches |= node.reach
+                term.joins |= self.roles.reach(node) & fed & self.used
         return list(terms.values())
 
     @cached_property
@@ -140,7 +143,7 @@ class Learning:
         supplies = [after.names(term.feeds) for term in after.terms]
         still_trained = frozenset().union(*(after.names(term.trains) for term in after.terms))
         released = releases & still_trained
-        demands = [self.names(term.trains) for term in self.terms]
+        demands = [self.names(term.trains or term.joins) for term in self.terms]
         return _all_matched([demand - released or demand for demand in demands], supplies)
 
     def gains_nothing_in(self, after: Learning) -> bool:

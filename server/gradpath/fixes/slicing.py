@@ -87,6 +87,9 @@ class Slice:
                     continue
                 if not isinstance(outer, (ast.For, ast.If, ast.With)) or leaves_block(outer):
                     raise Unsuitable
+                # A test that draws a number, or calls the user's code, may go the other way the second time.
+                if isinstance(outer, ast.If) and not self._only_computes(outer.test):
+                    raise Unsuitable
                 self._wrappers.add(outer)
         for statement in self._body | self._wrappers:
             for name in _reads(statement):
@@ -111,6 +114,10 @@ class Slice:
         start = next((each for each in reversed(before) if name in _binds(each) - _reads(each)), None)
         if start is None or hasattr(start, "body"):
             raise Unsuitable
+        # What a loop has gathered over its earlier passes cannot be made again.
+        shared = [loop for loop in code.loops(self._anchor) if not code.encloses(loop, start)]
+        if any(code.encloses(loop, reader) for loop in shared):
+            raise Unsuitable
         for each in before[before.index(start) :]:
             if each not in members and not self._is_pure(each):
                 raise Unsuitable
@@ -123,9 +130,11 @@ class Slice:
 
     def _is_pure(self, statement: ast.stmt) -> bool:
         """It only makes tensors, arrays and lists, with library calls that draw nothing and move nothing on."""
-        if not isinstance(statement, (ast.Assign, ast.AnnAssign)) and not _grown(statement):
-            return False
-        for call in (each for each in ast.walk(statement) if isinstance(each, ast.Call)):
+        makes = isinstance(statement, (ast.Assign, ast.AnnAssign)) or bool(_grown(statement))
+        return makes and self._only_computes(statement)
+
+    def _only_computes(self, node: ast.AST) -> bool:
+        for call in (each for each in ast.walk(node) if isinstance(each, ast.Call)):
             name = getattr(call.func, "attr", None) or dotted(call.func)
             if name in _PURE_BUILTINS or name in _GROWING:
                 continue
