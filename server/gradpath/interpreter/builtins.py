@@ -38,7 +38,8 @@ from gradpath.interpreter.values import (
 )
 
 Builtin = Callable[[Machine, Arguments], Value]
-_MAX_SUM_TERMS = 32
+_MAX_PLAIN_TERMS = 32
+"""Later numbers are left out of a sum, which then is any number. Anything else may bring a graph, and counts."""
 
 
 def builtin_type(name: str, make: Builtin | None = None) -> Class:
@@ -130,12 +131,14 @@ def fold(vm: Machine, iterable: Value, start: Value, combine: Callable[[Value, V
     node = vm.node
     total = start
     entries = iteration.collect(vm, iterable).entries
-    for guard, value in lists.present(entries)[:_MAX_SUM_TERMS]:
+    for position, (guard, value) in enumerate(lists.present(entries)):
+        if position >= _MAX_PLAIN_TERMS and (type(value) in CONSTANTS or type(value) in (Term, Truth)):
+            continue
         vm.node = node
         result = value if total is ABSENT else vm.under(guard, partial(combine, total, vm.read(value)))
         if result is not ABSENT:
             total = result if guard == ALWAYS or total is ABSENT else vm.select(guard, result, total)
-    skipped = len(entries) > _MAX_SUM_TERMS or any(type(entry) is Gap for entry in entries)
+    skipped = len(entries) > _MAX_PLAIN_TERMS or any(type(entry) is Gap for entry in entries)
     return datum() if total is ABSENT or (skipped and isinstance(total, (int, float, Term))) else total
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 from gradpath.interpreter.lists import count, cut, element, filler, guard_of, live, present, restrict, shadow, stand_in
@@ -16,6 +18,7 @@ from gradpath.interpreter.values import (
     List,
     Slice,
     Value,
+    sources_of,
 )
 
 MAX_ENTRIES = 256
@@ -57,8 +60,7 @@ def append(vm: Machine, items: List, entry: Value, position: int | None = None, 
         if vm.journal is not None:
             vm.journal.appended.setdefault(items, []).append(vm.logic.both(vm.path, guard_of(entry)))
     if len(items.entries) >= MAX_ENTRIES and position is None:
-        middle = items.entries[MAX_ENTRIES // 4 : -MAX_ENTRIES // 4]
-        items.entries[MAX_ENTRIES // 4 : -MAX_ENTRIES // 4] = [Gap(ALWAYS, count(vm, middle))]
+        items.entries[:] = shortened(vm, items.entries)
         items.plain = False
     entry = restrict(vm, entry, _condition(vm, items))
     items.entries.insert(len(items.entries) if position is None else position, entry)
@@ -66,6 +68,24 @@ def append(vm: Machine, items: List, entry: Value, position: int | None = None, 
     items.claims = None
     if type(items.limit) is int and items.limit <= MAX_ENTRIES:
         _evict(vm, items)
+
+
+def shortened(vm: Machine, entries: list[Value]) -> list[Value]:
+    """Both ends of a long list, and of its middle a few entries that reach weights which the others do not."""
+    end = MAX_ENTRIES // 4
+    kept, dropped = entries[:end], []
+    known = _reach((*kept, *entries[-end:]))
+    for entry in entries[end:-end]:
+        if _reach([entry]) & ~known and len(kept) < 2 * end:
+            kept += [Gap(ALWAYS, count(vm, dropped)), entry] if dropped else [entry]
+            known, dropped = known | _reach([entry]), []
+        else:
+            dropped.append(entry)
+    return [*kept, Gap(ALWAYS, count(vm, dropped)), *entries[-end:]]
+
+
+def _reach(entries: Sequence[Value]) -> int:
+    return reduce(or_, (source.reach for _, value in present(entries) for source in sources_of([value])), 0)
 
 
 def _size_range(entry: Value) -> tuple[float, float]:

@@ -206,8 +206,16 @@ class Loop:
             return part.size <= _STRUCTURE_PASSES and spent < _STRUCTURE_STEPS
         if part.size - done <= 2 and self.wants_widening():
             return True
+        return self._is_cheap(part.size)
+
+    def runs_on_while(self, left: int | None) -> bool:
+        """Likewise for a loop that ends itself, with `left` more passes if that is known."""
+        done = len(self._journals)
+        return done >= 2 and (self._is_near_threshold() or (left is not None and self._is_cheap(done + left)))
+
+    def _is_cheap(self, size: int) -> bool:
         work = self._vm.work - self._work
-        return part.size <= _CHEAP_RANGE and work * part.size <= _CHEAP_RANGE_WORK * max(done, 1)
+        return size <= _CHEAP_RANGE and work * size <= _CHEAP_RANGE_WORK * max(len(self._journals), 1)
 
     def _is_near_threshold(self) -> bool:
         """Whether cheap passes are filling a small window, as in `len(steps) == 3`, or have only just filled it."""
@@ -219,7 +227,7 @@ class Loop:
         return any(
             before != now and len(now) == 2 and all(type(each) is int for each in now) and done <= max(now) + 1
             for before, now in pairs
-            if 2 < max((each for each in now if type(each) is int), default=0) <= _SMALL_THRESHOLD
+            if 2 <= max((each for each in now if type(each) is int), default=0) <= _SMALL_THRESHOLD
         )
 
     def skip(self, passes: Number) -> None:
@@ -309,7 +317,11 @@ def while_true(vm: Machine, test: ast.expr, one_pass: Callable[[], None]) -> Non
     for _ in range(2):
         if not loop.is_short and loop.may_repeat():
             loop.run_pass(one_pass)
-    left: Number | None = loop.passes_left(test)
+    exact = loop.passes_left(test)
+    while vm.path and exact != 0 and loop.runs_on_while(exact):
+        loop.run_pass(one_pass)
+        exact = None if exact is None else exact - 1
+    left: Number | None = exact
     if isinstance(left, int) and left <= 2:
         for _ in range(left + 1):
             loop.run_pass(one_pass)

@@ -167,7 +167,7 @@ def _list_operation(vm: Machine, name: str, a: Value, b: Value, inplace: bool) -
         return a
     entries = [*iteration.collect(vm, a).entries, *iteration.collect(vm, b).entries]
     if len(entries) > list_changes.MAX_ENTRIES:
-        entries = [*entries[:64], Gap(ALWAYS, lists.count(vm, entries[64:]))]
+        entries = list_changes.shortened(vm, entries)
     return List(vm, entries, (a if type(a) is List else b).kind)
 
 

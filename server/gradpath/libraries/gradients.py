@@ -203,7 +203,9 @@ def backward(vm: Machine, arguments: Arguments) -> None:
 def _grad(vm: Machine, arguments: Arguments) -> Value:
     autograd = autograd_of(vm)
     wanted = arguments.get(1, "inputs")
-    event, creates, inputs, roots = _differentiate(vm, arguments, arguments.get(0, "outputs"), wanted, 3, functional=True)
+    event, creates, inputs, roots = _differentiate(
+        vm, arguments, arguments.get(0, "outputs"), wanted, 3, functional=True
+    )
     node = autograd.node(
         "autograd.grad", [edge for guard, root in roots for edge in autograd.edges(root, creates, 0, guard)]
     )
