@@ -6,6 +6,7 @@ import ast
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from weakref import WeakKeyDictionary
 
 from gradpath.analysis.arguments import build, invent_arguments
 from gradpath.analysis.outline import is_backward_call
@@ -16,11 +17,14 @@ from gradpath.interpreter.guards import ALWAYS, MAX_PRODUCTS, NEVER, Basis, OutO
 from gradpath.interpreter.machine import MAX_WORK, Break, Machine
 from gradpath.interpreter.values import Arguments, Class, Descriptor, Instance, Value
 from gradpath.libraries.registry import autograd_of
+from gradpath.syntax import Source
 
 _ROUNDS = 2
 _LONG_CALL = 4_000
 _GUESSED_ORDER = "the methods are called in this order, which no script in sight shows"
 _Method = ast.FunctionDef | ast.AsyncFunctionDef
+_READ_METHODS: WeakKeyDictionary[_Method, tuple[set[str], set[str], bool]] = WeakKeyDictionary()
+"""Many classes share a base."""
 
 
 def drive(vm: Machine, frame: Frame, name: str) -> None:
@@ -43,7 +47,7 @@ def _outside_definitions(frame: Frame) -> Iterator[ast.AST]:
 
 def launch(vm: Machine, frame: Frame) -> None:
     """Call the main function of a script that leaves that to a library, as with `@click.command` or `app.run(main)`."""
-    if autograd_of(vm).has_run_backward:
+    if autograd_of(vm).has_run_backward or "__main__" not in frame.source.text:
         return
     calls_made = (node for node in _outside_definitions(frame) if isinstance(node, ast.Call))
     given = {argument.id for call in calls_made for argument in call.args if isinstance(argument, ast.Name)}
@@ -52,7 +56,7 @@ def launch(vm: Machine, frame: Frame) -> None:
         for each in frame.source.tree.body
         if isinstance(each, _Method) and each not in vm.activations and (each.decorator_list or each.name in given)
     ]
-    if len(waiting) == 1 and "__main__" in frame.source.text:
+    if len(waiting) == 1:
         vm.path = ALWAYS
         drive(vm, frame, waiting[0].name)
 
@@ -75,16 +79,25 @@ class _Uses:
     def __init__(self, node: _Method, owner: Class) -> None:
         assert owner.frame is not None
         self.node, self.frame = node, owner.frame
-        self.reads: set[str] = set()
-        self.writes: set[str] = set()
-        self.differentiates = False
-        this = node.args.args[0].arg if node.args.args else ""
-        for each in ast.walk(node):
-            if isinstance(each, ast.Attribute) and isinstance(each.value, ast.Name) and each.value.id == this:
-                (self.reads if isinstance(each.ctx, ast.Load) else self.writes).add(each.attr)
-            elif isinstance(each, ast.Attribute) and getattr(getattr(each.value, "func", None), "id", "") == "super":
-                self.reads.add(each.attr)
-            self.differentiates = self.differentiates or is_backward_call(each, self.frame.source)
+        if node not in _READ_METHODS:
+            _READ_METHODS[node] = _read_method(node, self.frame.source)
+        self.reads, self.writes, self.differentiates = _READ_METHODS[node]
+
+
+def _read_method(node: _Method, source: Source) -> tuple[set[str], set[str], bool]:
+    reads: set[str] = set()
+    writes: set[str] = set()
+    differentiates = False
+    this = node.args.args[0].arg if node.args.args else ""
+    for each in ast.walk(node):
+        if type(each) is ast.Call:
+            differentiates = differentiates or is_backward_call(each, source)
+        elif type(each) is ast.Attribute:
+            if getattr(each.value, "id", None) == this:
+                (reads if isinstance(each.ctx, ast.Load) else writes).add(each.attr)
+            elif getattr(getattr(each.value, "func", None), "id", "") == "super":
+                reads.add(each.attr)
+    return reads, writes, differentiates
 
 
 def _methods(cls: Class) -> dict[str, list[_Uses]]:

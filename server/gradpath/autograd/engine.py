@@ -151,6 +151,8 @@ class Autograd:
 
     def requires(self, tensor: Tensor) -> Guard:
         """Where `tensor.requires_grad` is known to be true."""
+        if not tensor.arms and tensor.base is None and (plain := tensor.node.attached | tensor.trainable) <= ALWAYS:
+            return plain
         logic = self.vm.logic
         guard = NEVER
         for present, real in self.variants(tensor):

@@ -56,9 +56,12 @@ OPERATORS: dict[type, str] = {
 
 
 def evaluate(vm: Machine, node: ast.expr) -> Value:
-    if type(node) is ast.Constant:
+    if type(node) is ast.Name:
+        value = scopes.load(vm, node.id)
+    elif type(node) is ast.Constant:
         return node.value
-    value = _HANDLERS.get(type(node), _unmodelled)(vm, node)
+    else:
+        value = _HANDLERS.get(type(node), _unmodelled)(vm, node)
     if vm.observed is not None:
         vm.observe(node, value)
     return value
@@ -298,7 +301,6 @@ def _yield(vm: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
 
 
 _HANDLERS: dict[type, Callable[[Machine, Any], Value]] = {
-    ast.Name: lambda vm, node: scopes.load(vm, node.id),
     ast.Attribute: _attribute,
     ast.Subscript: _subscript,
     ast.Slice: _slice,

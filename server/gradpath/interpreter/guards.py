@@ -60,11 +60,9 @@ class Logic:
         self._products: dict[int, Guard] = {}
         self._simplified: dict[int, Guard] = {}
         self._unwieldy: dict[int, bool] = {}
+        self.work = 0
+        """One for each product, and a half for each simplification."""
         self.limit = MAX_PRODUCTS
-
-    @property
-    def work(self) -> int:
-        return len(self._products) + len(self._simplified) // 2
 
     def decide(self, decision: Decision) -> Guard:
         self.decisions.append(decision)
@@ -93,19 +91,21 @@ class Logic:
             return NEVER
         key = a << 32 | b
         result = self._products.get(key)
-        if result is None:
-            if len(self._products) > self.limit - len(self._simplified) // 2:
-                raise OutOfBudget
-            top_a, low_a, high_a = self._nodes[a >> 1]
-            top_b, low_b, high_b = self._nodes[b >> 1]
-            flip_a, flip_b = a & 1, b & 1
-            if top_a == top_b:
-                low, high = self.both(low_a ^ flip_a, low_b ^ flip_b), self.both(high_a ^ flip_a, high_b ^ flip_b)
-            elif top_a > top_b:
-                low, high = self.both(low_a ^ flip_a, b), self.both(high_a ^ flip_a, b)
-            else:
-                low, high = self.both(a, low_b ^ flip_b), self.both(a, high_b ^ flip_b)
-            result = self._products[key] = self._node(max(top_a, top_b), low, high)
+        if result is not None:
+            return result
+        self.work += 1
+        if self.work > self.limit:
+            raise OutOfBudget
+        top, low_a, high_a = self._nodes[a >> 1]
+        top_b, low_b, high_b = self._nodes[b >> 1]
+        flip_a, flip_b = a & 1, b & 1
+        if top == top_b:
+            low, high = self.both(low_a ^ flip_a, low_b ^ flip_b), self.both(high_a ^ flip_a, high_b ^ flip_b)
+        elif top > top_b:
+            low, high = self.both(low_a ^ flip_a, b), self.both(high_a ^ flip_a, b)
+        else:
+            top, low, high = top_b, self.both(a, low_b ^ flip_b), self.both(a, high_b ^ flip_b)
+        result = self._products[key] = low if low == high else self._node(top, low, high)
         return result
 
     def either(self, a: Guard, b: Guard) -> Guard:
@@ -135,6 +135,7 @@ class Logic:
         result = self._simplified.get(key)
         if result is None:
             result = self._simplified[key] = self._restrict(path, guard ^ flip)
+            self.work += len(self._simplified) & 1
         return result ^ flip
 
     def _restrict(self, path: Guard, guard: Guard) -> Guard:

@@ -12,6 +12,7 @@ from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.terms import Number, bounds
 from gradpath.interpreter.values import (
     ABSENT,
+    UNCERTAIN,
     Choice,
     Gap,
     Guarded,
@@ -33,7 +34,7 @@ def _condition(vm: Machine, items: List) -> Guard:
 
 def _set_entries(items: List, entries: list[Value]) -> None:
     items.entries = [entry for entry in entries if guard_of(entry)]
-    items.plain = not any(type(entry) in (Guarded, Gap) for entry in items.entries)
+    items.plain = UNCERTAIN.isdisjoint(map(type, items.entries))
     items.claims = items.latest = None
 
 
@@ -64,7 +65,7 @@ def append(vm: Machine, items: List, entry: Value, position: int | None = None, 
         items.plain = False
     entry = restrict(vm, entry, _condition(vm, items))
     items.entries.insert(len(items.entries) if position is None else position, entry)
-    items.plain = items.plain and type(entry) not in (Guarded, Gap)
+    items.plain = items.plain and type(entry) not in UNCERTAIN
     items.claims = None
     if type(items.limit) is int and items.limit <= MAX_ENTRIES:
         _evict(vm, items)
@@ -73,7 +74,8 @@ def append(vm: Machine, items: List, entry: Value, position: int | None = None, 
 def shortened(vm: Machine, entries: list[Value]) -> list[Value]:
     """Both ends of a long list, and of its middle a few entries that reach weights which the others do not."""
     end = MAX_ENTRIES // 4
-    kept, dropped = entries[:end], []
+    kept = entries[:end]
+    dropped: list[Value] = []
     known = _reach((*kept, *entries[-end:]))
     for entry in entries[end:-end]:
         if _reach([entry]) & ~known and len(kept) < 2 * end:

@@ -11,6 +11,7 @@ from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.terms import Number, Term, difference
 from gradpath.interpreter.values import (
     CONSTANTS,
+    UNCERTAIN,
     Choice,
     Dict,
     Gap,
@@ -43,7 +44,7 @@ def like(vm: Machine, original: List, entries: list[Value]) -> List:
 
 
 def guard_of(entry: Value) -> Guard:
-    return entry.guard if type(entry) in (Guarded, Gap) else ALWAYS
+    return entry.guard if type(entry) in UNCERTAIN else ALWAYS
 
 
 def restrict(vm: Machine, entry: Value, guard: Guard) -> Value:
@@ -61,7 +62,7 @@ def live(vm: Machine, items: List) -> list[Value]:
         return items.entries
     entries = []
     for entry in items.entries:
-        if type(entry) in (Guarded, Gap):
+        if type(entry) in UNCERTAIN:
             guard = vm.settled(entry.guard)
             if not guard:
                 continue
@@ -79,7 +80,7 @@ def present(entries: Sequence[Value]) -> list[tuple[Guard, Value]]:
 def exact(vm: Machine, items: List) -> list[Value] | None:
     """The elements, if we know exactly which there are."""
     entries = live(vm, items)
-    return entries if items.plain or not any(type(entry) in (Guarded, Gap) for entry in entries) else None
+    return entries if items.plain or UNCERTAIN.isdisjoint(map(type, entries)) else None
 
 
 def count(vm: Machine, entries: Sequence[Value]) -> Number:
@@ -157,7 +158,7 @@ def parts(vm: Machine, items: List) -> list[Part]:
     found: list[Part] = []
     run: list[Value] = []
     for position, entry in enumerate([*entries, Gap(NEVER, 0)]):
-        if type(entry) not in (Guarded, Gap):
+        if type(entry) not in UNCERTAIN:
             run.append(entry)
             continue
         if run:

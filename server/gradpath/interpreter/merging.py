@@ -40,12 +40,17 @@ def merge(vm: Machine, arms: list[tuple[Guard, Value]]) -> Value:
                 distinct[key] = (logic.either(distinct[key][0], guard) if key in distinct else guard, value)
     if len(distinct) <= 1:
         return next(iter(distinct.values()))[1] if distinct else Unknown()
-    arms = [(logic.given(path, guard), value) for guard, value in distinct.values()]
-    if sum(type(value) is Unknown for _, value in arms) > 1:
-        arms = _pool_unknowns(vm, arms)
-        if len(arms) == 1:
-            return arms[0][1]
-    if any(logic.is_unwieldy(guard) for guard, _ in arms):
+    arms, unknown, is_unwieldy = [], 0, False
+    for guard, value in distinct.values():
+        guard = logic.given(path, guard)
+        arms.append((guard, value))
+        unknown += type(value) is Unknown
+        is_unwieldy = is_unwieldy or logic.is_unwieldy(guard)
+    if unknown > 1 and (pooled := _pool_unknowns(vm, arms)) is not arms:
+        if len(pooled) == 1:
+            return pooled[0][1]
+        arms, is_unwieldy = pooled, any(logic.is_unwieldy(guard) for guard, _ in pooled)
+    if is_unwieldy:
         arms = _blur(vm, arms)
     return _join(vm, arms)
 

@@ -37,13 +37,14 @@ _BRANCHY = 3
 """How many decisions make a call worth a summary."""
 _DETOUR_WORK = 1_000
 _MAX_INSPECTED = 200
+_UNSURE = frozenset({Unknown, Choice})
 
 
 def call(vm: Machine, function: Function, values: Sequence[Value], run: Callable[[], Value]) -> Value:
     """The result of `run`, which calls `function` with `values`, or something that stands for it."""
     if not vm.on_detour and _is_bystander(vm, function.closure) and _holds_only_data(vm, values):
         return _detour(vm, function, values, run)
-    if not any(type(value) in (Unknown, Choice) for value in values):
+    if _UNSURE.isdisjoint(map(type, values)):
         return run()
     started = vm.clock
     result = _summarised(vm, function, values, run)

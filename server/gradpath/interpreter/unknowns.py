@@ -26,10 +26,12 @@ def derive(parent: Unknown, question: Any, *others: Value) -> Unknown:
     """The answer to a question about `parent`, which may involve other values."""
     answer: Unknown | None = parent.memo.get(question)
     if answer is None:
-        unknowns = [parent, *(other for other in others if type(other) is Unknown)]
-        basis = Basis.DATA if any(unknown.basis is Basis.DATA for unknown in unknowns) else parent.basis
-        plain = all(unknown.plain for unknown in unknowns)
-        answer = Unknown(parent.label, basis, plain=plain, sources=sources_of([parent, *others]))
+        basis, plain = parent.basis, parent.plain
+        for other in others:
+            if type(other) is Unknown:
+                basis, plain = Basis.DATA if other.basis is Basis.DATA else basis, plain and other.plain
+        sources = sources_of([parent, *others]) if others else parent.sources
+        answer = Unknown(parent.label, basis, plain=plain, sources=sources)
         answer.parent = parent
         if "random" in parent.memo:
             answer.memo["random"] = True

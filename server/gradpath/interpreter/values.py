@@ -218,6 +218,9 @@ class Gap(NamedTuple):
     size: Number
 
 
+UNCERTAIN: Final = frozenset({Guarded, Gap})
+
+
 class List(Holder):
     """A list, tuple, deque or set. Each entry is a value, a `Guarded` value or a `Gap`."""
 
@@ -227,7 +230,7 @@ class List(Holder):
         super().__init__(vm)
         self.entries = entries
         self.kind = kind
-        self.plain = not any(type(entry) in (Guarded, Gap) for entry in entries) if plain is None else plain
+        self.plain = UNCERTAIN.isdisjoint(map(type, entries)) if plain is None else plain
         self.cls: Class | None = None
         self.limit: Value = None
         self.emptied = False
