@@ -62,10 +62,6 @@ class Run:
         """The parameters that some step found with a gradient other than zero."""
         return frozenset().union(*(step.moved for step in self.steps))
 
-    @property
-    def peak_live_nodes(self) -> int:
-        return max([self.live_nodes, *(step.live_nodes for step in self.steps)])
-
 
 def differing_weights(first: Run, second: Run) -> set[str]:
     """The weights that ended with different values, or that only one run has."""

@@ -142,7 +142,7 @@ def test_only_findings_that_touch_the_files_are_shown(shown):
         ("ignore[no-graph]", {"ignore": ["unused-ignore"]}, None),
         ("ignore[no-graph, unused-ignore]", {}, None),
         ("ignore[no_grph]", {}, "There is no rule `no_grph`. Did you mean `no-graph`?"),
-        ("ignore", {}, "This comment ignores nothing. Name the rule: `# gradpath: ignore[rule]`."),
+        ("ignore", {}, "This comment ignores nothing. Name the rule inside both brackets: `# gradpath: ignore[rule]`."),
     ],
 )
 def test_unused_ignores(shown, comment, overrides, message):

@@ -82,7 +82,6 @@ def _entry(cls: type[td.Distribution], samples: list[dict[str, Any]]) -> dict[st
     return {
         "arguments": arguments,
         "has_rsample": example.has_rsample,
-        "discrete": example.support is not None and example.support.is_discrete,
         "properties": sorted(name for name in properties if name in members),
         "members": {member: rows_of(seen) for member, seen in sorted(members.items())},
     }

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from gradpath.autograd.events import Backward
+from gradpath.autograd.graph import bits_of
 from gradpath.results import BackwardCall, Span
 from gradpath.rules.recording import Recording
 from gradpath.rules.story import networks_in
 
 
 def describe(recording: Recording, event: Backward) -> tuple[bool, str]:
-    seen = sum(leaf.bit for leaf in event.reached if not leaf.presumed)
+    seen = bits_of(leaf for leaf in event.reached if not leaf.presumed)
     if seen or (event.functional and any(root.reach for root in event.roots) and not event.reached):
-        bits = sum(leaf.bit for leaf in event.reached) or sum(root.reach for root in event.roots[:1])
+        bits = bits_of(event.reached) or sum(root.reach for root in event.roots[:1])
         return True, f"reaches {networks_in(recording.networks, bits)}"
     if event.reached:
-        names = networks_in(recording.networks, sum(leaf.bit for leaf in event.reached))
+        names = networks_in(recording.networks, bits_of(event.reached))
         return False, f"reaches {names}, whose definition cannot be seen"
     reason = next((root.opaque for root in event.roots if root.opaque), "")
     return (False, f"the loss comes from an unknown value: {reason}") if reason else (True, "reaches no parameter")

@@ -11,7 +11,7 @@ from gradpath.analysis.runs import Entry
 from gradpath.results import Span
 from gradpath.workspace import Workspace
 
-_MAX_IMPORTING_SCRIPTS = 8
+MAX_IMPORTING_SCRIPTS = 8
 _MAX_USERS = 6
 _MAX_CANDIDATES = 40
 # A line of code in the first column that is no import, definition, decorator, comment or closing bracket.
@@ -66,7 +66,7 @@ class Planner:
         }
         for importers in outside.values():
             scripts = (each for each in importers[: _MAX_CANDIDATES * 10] if self._runs_a_program(each))
-            found.update(each for each, _ in zip(scripts, range(_MAX_IMPORTING_SCRIPTS), strict=False))
+            found.update(each for each, _ in zip(scripts, range(MAX_IMPORTING_SCRIPTS), strict=False))
         return [Entry(path) for path in sorted(found)]
 
     def _with_outsiders(self, files: Collection[Path]) -> Collection[Path]:

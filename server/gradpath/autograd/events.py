@@ -82,8 +82,6 @@ class Clear(Event):
 class Clip(Event):
     leaves: tuple[Leaf, ...] = ()
     limit: Value = None
-    norm: Node | None = None
-    """The norm that it returned."""
     used_up: Site | None = None
     """If it was given a generator of these leaves that an optimizer had emptied: where that was made."""
 

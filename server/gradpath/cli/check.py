@@ -17,6 +17,7 @@ from gradpath.cli.sarif import sarif
 from gradpath.cli.stdin import PipedFile
 from gradpath.cli.terminal import Status, Terminal, complain, counted, progress_bar, report_bug, write
 from gradpath.results import Finding, Fix, GradpathError, Report, Severity
+from gradpath.workspace.settings import RULE_NAMES, suggestion
 
 _FOR_PEOPLE = ("full", "concise")
 
@@ -39,6 +40,11 @@ class _Check:
         self._piped = _piped_file(options)
         paths = [self._piped.path] if self._piped else [Path(path) for path in options.paths or ["."]]
         rules = {"select": options.select, "ignore": options.ignore}
+        for flag, names in rules.items():
+            if unknown := next((name for name in names or () if name not in RULE_NAMES), None):
+                raise GradpathError(f"--{flag} names an unknown rule, `{unknown}`. {suggestion(unknown, RULE_NAMES)}")
+        if options.unsafe_fixes and not (options.fix or options.diff):
+            complain("--unsafe-fixes does nothing without --fix or --diff")
         workspace = open_workspace(paths, options.environment, rules)
         if self._piped:
             workspace.set_text(self._piped.path, self._piped.text)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from gradpath.cli.terminal import complain
 from gradpath.results import GradpathError
 from gradpath.workspace import Workspace
 
@@ -15,6 +16,8 @@ def open_workspace(
 ) -> Workspace:
     if environment and not os.path.exists(environment):
         raise GradpathError(f"--environment {environment}: no such file or directory")
+    if environment and os.path.isfile(environment) and not os.access(environment, os.X_OK):
+        complain(f"--environment {environment} is neither a folder nor a Python interpreter")
     chosen = os.path.abspath(environment) if environment else None
     return Workspace([_root(path) for path in paths], overrides={**(overrides or {}), "environment": chosen})
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gradpath.cli.terminal import printable
 from gradpath.results import Span
-from gradpath.workspace import Workspace
+from gradpath.workspace import Workspace, is_notebook
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,6 @@ class Places:
     def line_text(self, path: Path, line: int) -> str:
         lines = self._workspace.source(path).lines
         return lines[line - 1] if line <= len(lines) else ""
-
-
-def is_notebook(path: Path) -> bool:
-    return path.suffix.lower() == ".ipynb"
 
 
 def relative(path: Path) -> str:

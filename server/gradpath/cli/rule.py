@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import sys
 
 from gradpath import catalogue
 from gradpath.cli.terminal import Status, write
 from gradpath.results import GradpathError
+from gradpath.workspace import suggestion
 
 _GROUPS = (
     ("Crashes", catalogue.CRASH_RULES),
@@ -23,8 +23,7 @@ def show_rule(name: str | None) -> Status:
     elif name in catalogue.RULES:
         write(sys.stdout, catalogue.page(name))
     else:
-        (nearest,) = difflib.get_close_matches(name, catalogue.RULES, n=1, cutoff=0)
-        raise GradpathError(f"there is no rule `{name}`; the nearest is `{nearest}`, and `gradpath rule` lists all")
+        raise GradpathError(f"there is no rule `{name}`. {suggestion(name, catalogue.RULES)}")
     return Status.CLEAN
 
 

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from gradpath import syntax
-from gradpath.cli.places import is_notebook
 from gradpath.results import GradpathError
+from gradpath.workspace import is_notebook
 
 DEFAULT_NAME = "<stdin>"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
 from gradpath.syntax import Source
@@ -82,8 +82,8 @@ class Code:
     def text(self, node: ast.AST) -> str:
         return self.source.segment(node)
 
-    def fresh_name(self, wanted: str, taken: Iterable[str] = ()) -> str:
-        used = self._identifiers.union(taken)
+    def fresh_name(self, wanted: str) -> str:
+        used = self._identifiers
         names = (wanted if number == 1 else f"{wanted}_{number}" for number in range(1, len(used) + 2))
         return next(name for name in names if name not in used)
 

@@ -8,21 +8,21 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from gradpath.analysis import Entry
+from gradpath.analysis.planning import MAX_IMPORTING_SCRIPTS
 from gradpath.fixes.case import Candidate, Case
 from gradpath.fixes.code import FUNCTIONS, code_of
 from gradpath.fixes.trial import Trial
 from gradpath.results import Severity, Span
 from gradpath.rules.recording import Recording
 
-_MAX_KNOWN_SCRIPTS = 7
-"""With more, the analysis follows only some of those that import a file."""
 _LOST_GRADIENT = ("cut-gradient", "no-graph")
 
 
 def is_safe(trial: Trial, steps: Sequence[tuple[Case, Candidate]], entries: Sequence[Entry]) -> bool:
     if not all(candidate.evident and case.finding.severity is Severity.ERROR for case, candidate in steps):
         return False
-    if sum(not entry.definition for entry in entries) > _MAX_KNOWN_SCRIPTS:
+    # At the limit, more scripts may import the file than were followed.
+    if sum(not entry.definition for entry in entries) >= MAX_IMPORTING_SCRIPTS:
         return False
     recordings = []
     for entry in entries:

@@ -34,7 +34,7 @@ from gradpath.interpreter.values import (
 
 MAX_TEXT = 4_096
 MAX_BITS = 128
-_SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _SMALL_COLLECTION = 4
 
 
@@ -139,12 +139,12 @@ def _overloaded(vm: Machine, name: str, a: Value, b: Value, inplace: bool) -> Va
         for method in (f"__i{name}__", f"__{name}__")[not inplace :]:
             if a.cls.find(method) is not ABSENT:
                 return calls.call_method(vm, a, method, b)
-        if type(a.payload) in (List, Dict) and name not in _SWAPPED:
+        if type(a.payload) in (List, Dict) and name not in MIRRORED:
             result = binary(vm, name, a.payload, b, inplace)
             return a if inplace else result
     if isinstance(b, Model) and not (inplace and type(a) is List):
         return b.operate(vm, name, a, reflected=True)
-    method = f"__{_SWAPPED[name]}__" if name in _SWAPPED else f"__r{name}__"
+    method = f"__{MIRRORED[name]}__" if name in MIRRORED else f"__r{name}__"
     if type(b) is Instance and b.cls.find(method) is not ABSENT:
         return calls.call_method(vm, b, method, a)
     return ABSENT

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 
 from gradpath.interpreter import attributes, expressions, imports, iteration, lists, operators
 from gradpath.interpreter.frames import Frame
@@ -29,7 +30,8 @@ def load(vm: Machine, name: str) -> Value:
     if value is ABSENT:
         value = vm.host.library(f"builtins.{name}")
     if value is ABSENT:
-        value = vm.answers.setdefault(("name", module, name), Unknown(f"`{name}` is not defined", Basis.UNSEEN))
+        reason = f"`{name}` is not {'modelled' if hasattr(builtins, name) else 'defined'}"
+        value = vm.answers.setdefault(("name", module, name), Unknown(reason, Basis.UNSEEN))
     return value
 
 

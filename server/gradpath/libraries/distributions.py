@@ -124,14 +124,13 @@ def _summed(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Val
     return result
 
 
-def _mixed(vm: Machine, op: str, values: list[Value], detail: Value = None) -> Tensor:
+def _mixed(vm: Machine, op: str, values: list[Value]) -> Tensor:
     """Some differentiable function of the values. Which of them it saves is not known, only that it saves."""
     autograd = autograd_of(vm)
     behaviour = Behaviour(
         attached=(True,), flows=tuple(range(len(values))), frees=True, dtype=("float",), single_node=False
     )
     call = Call(autograd, op, [operand(autograd, value) for value in values], lambda _: behaviour)
-    call.node.detail = detail
     return call.output(0, None)
 
 

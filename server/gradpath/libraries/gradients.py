@@ -9,7 +9,7 @@ from functools import partial
 from gradpath.autograd.backward import run_backward
 from gradpath.autograd.derivatives import derivative
 from gradpath.autograd.events import Backward, Clip
-from gradpath.autograd.graph import Edge, Leaf, Tensor
+from gradpath.autograd.graph import Edge, Leaf, Tensor, bits_of
 from gradpath.interpreter import builtins, calls, dicts, iteration, lists, operators
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 from gradpath.interpreter.machine import Machine
@@ -190,7 +190,7 @@ def _differentiate(
         autograd, starts, retains, targets, creates_graph=bool(creates), functional=functional, provable=seen
     )
     if creates and not functional:
-        autograd.graph_gradients |= sum(leaf.bit for leaf in event.reached)
+        autograd.graph_gradients |= bits_of(event.reached)
     return event, creates, inputs, starts
 
 
@@ -322,7 +322,7 @@ def clip(vm: Machine, arguments: Arguments) -> Value:
     given, limit = arguments.get(0, "parameters"), arguments.get(1, "max_norm", arguments.get(None, "clip_value"))
     leaves = tuple(leaf for _, leaf in leaves_in(vm, given))
     used_up = autograd.generators.get(given) if type(given) is List and given in autograd.used_up else None
-    autograd.log(Clip, leaves=leaves, limit=limit, norm=norm.node, used_up=used_up)
+    autograd.log(Clip, leaves=leaves, limit=limit, used_up=used_up)
     return norm
 
 

@@ -19,6 +19,7 @@ from gradpath.libraries import (  # noqa: F401  Importing a module registers its
     operations,
     optimizers,
     paths,
+    processes,
     settings,
     standard,
     surroundings,

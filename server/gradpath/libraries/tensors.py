@@ -33,7 +33,6 @@ from gradpath.libraries.tables import Behaviour
 
 _MAX_ARMS = 10
 _MAX_STORES = 8
-_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _VIEW_PROPERTIES = frozenset({"T", "mT", "H", "mH", "real"})
 
 
@@ -87,8 +86,8 @@ class TorchTensor(Tensor):
             return arrays.meet(vm, name, self, other, not reflected, inplace)
         if type(other) in (Instance, List, str) or other is None:
             return ABSENT
-        if name in _MIRRORED:
-            return self._compare(vm, _MIRRORED[name] if reflected else name, other)
+        if name in operators.MIRRORED:
+            return self._compare(vm, operators.MIRRORED[name] if reflected else name, other)
         if reflected and type(other) is Unknown and not other.plain:
             left = operations.unknown_tensor(autograd_of(vm), other)
             return operations.apply(vm, f"__{name}__", Arguments([left, self]))

@@ -23,7 +23,7 @@ from gradpath.workspace import SETTINGS_FILES
 _NOTEBOOKS = types.NotebookDocumentSyncOptions(
     [types.NotebookDocumentFilterWithCells(cells=[types.NotebookCellLanguage("python")])], save=True
 )
-_WATCHED = ("*.py", "*.ipynb", "*.yaml", "*.yml", "*.pth", ".gitignore", "pyvenv.cfg", *SETTINGS_FILES)
+_WATCHED = ("*.py", "*.ipynb", "*.pth", ".gitignore", "pyvenv.cfg", *SETTINGS_FILES)
 _ANY_PATH = types.FileOperationRegistrationOptions(
     [types.FileOperationFilter(types.FileOperationPattern("**"), "file")]
 )

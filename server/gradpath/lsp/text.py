@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import io
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -11,6 +10,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from lsprotocol import types
+
+from gradpath.syntax.differences import changed_lines, shared_ends
 
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 
@@ -81,37 +82,14 @@ class Difference(NamedTuple):
 
 
 def differences(old: Text, new: Text, *, max_lines: int | None = None) -> list[Difference]:
-    """Small, ordered replacements that turn one text into the other.
-
-    Matching lines can take quadratic time, so a changed region of more than `max_lines` is one replacement.
-    """
-    head = _shared(old.lines, new.lines)
-    tail = _shared(old.lines[head:][::-1], new.lines[head:][::-1])
-    before, after = old.lines[head : len(old.lines) - tail], new.lines[head : len(new.lines) - tail]
-    blocks = [(0, len(before), 0, len(after))]
-    if max_lines is None or len(before) + len(after) <= max_lines:
-        matcher = difflib.SequenceMatcher(None, before, after, autojunk=False)
-        blocks = [opcode[1:] for opcode in matcher.get_opcodes() if opcode[0] != "equal"]
-    found = (_narrowed(old.starts[head + a], "".join(before[a:b]), "".join(after[c:d])) for a, b, c, d in blocks)
+    """Small, ordered replacements that turn one text into the other. For `max_lines`, see `changed_lines`."""
+    found = []
+    for before, after in changed_lines(old.lines, new.lines, max_lines):
+        start, end = old.starts[before.start], old.starts[before.stop]
+        text = "".join(new.lines[after.start : after.stop])
+        head, tail = shared_ends(old.content[start:end], text)
+        found.append(Difference(start + head, end - tail, text[head : len(text) - tail]))
     return [difference for difference in found if difference.text or difference.start < difference.end]
-
-
-def _shared(first: Sequence[str], second: Sequence[str]) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
-
-
-def _narrowed(start: int, old: str, new: str) -> Difference:
-    head = _shared(old, new)
-    head -= _splits_line_end(old, head)
-    tail = _shared(old[head:][::-1], new[head:][::-1])
-    tail -= _splits_line_end(old, len(old) - tail)
-    return Difference(start + head, start + len(old) - tail, new[head : len(new) - tail])
-
-
-def _splits_line_end(text: str, offset: int) -> bool:
-    """No protocol position lies inside a CRLF."""
-    return offset > 0 and text.startswith("\r\n", offset - 1)
 
 
 def moved(offset: int, changes: Sequence[Difference]) -> int | None:

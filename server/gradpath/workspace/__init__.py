@@ -1,9 +1,10 @@
 """Files, unsaved buffers, imports and settings. This is the only package that touches the disk."""
 
+from gradpath.workspace.disk import is_notebook
 from gradpath.workspace.filtering import apply_settings
 from gradpath.workspace.ignores import IgnoreComment, ignore_comments
 from gradpath.workspace.resolution import ModuleLocation
-from gradpath.workspace.settings import SETTINGS_FILES, Settings
+from gradpath.workspace.settings import SETTINGS_FILES, Settings, suggestion
 from gradpath.workspace.workspace import Workspace
 
 __all__ = [
@@ -14,4 +15,6 @@ __all__ = [
     "Workspace",
     "apply_settings",
     "ignore_comments",
+    "is_notebook",
+    "suggestion",
 ]

@@ -9,7 +9,7 @@ from pathlib import Path
 from gradpath.results import Finding, Severity, Span
 from gradpath.workspace.disk import absolute
 from gradpath.workspace.ignores import IgnoreComment, ignore_comments
-from gradpath.workspace.settings import RULE_NAMES, expand, nearest
+from gradpath.workspace.settings import RULE_NAMES, expand, suggestion
 from gradpath.workspace.workspace import Workspace
 
 
@@ -74,13 +74,16 @@ class _Ignores:
     def unused(self, path: Path, *, is_complete: bool) -> Iterator[Finding]:
         for comment in self._in(path):
             if not comment.names:
-                yield _unused(comment.span, "This comment ignores nothing. Name the rule: `# gradpath: ignore[rule]`.")
+                yield _unused(
+                    comment.span,
+                    "This comment ignores nothing. Name the rule inside both brackets: `# gradpath: ignore[rule]`.",
+                )
             if any(name == "unused-ignore" for name, _ in comment.names):
                 continue
             active = self._workspace.settings(path).rules_for(path)
             for name, span in comment.names:
                 if name not in RULE_NAMES:
-                    yield _unused(span, f"There is no rule `{name}`. Did you mean `{nearest(name, RULE_NAMES)}`?")
+                    yield _unused(span, f"There is no rule `{name}`. {suggestion(name, RULE_NAMES)}")
                 elif is_complete and span not in self._used and expand([name]) <= active:
                     place = comment.span if len(comment.names) == 1 else span
                     yield _unused(place, f"There is no `{name}` finding on this line to ignore.")

@@ -63,8 +63,11 @@ class Settings:
         return any(patterns.match(path, is_folder=is_folder) for patterns in self.exclude)
 
 
-def nearest(word: str, valid: Collection[str]) -> str:
-    return get_close_matches(word.lower().replace("_", "-"), valid, n=1, cutoff=0)[0]
+def suggestion(word: str, valid: Collection[str], otherwise: str = "`gradpath rule` lists the rules.") -> str:
+    """A sentence that offers the valid name which was probably meant, if any is close."""
+    word = word.lower().replace("_", "-")
+    close = get_close_matches(word, valid, n=1) or [name for name in valid if len(word) > 3 and word in name]
+    return f"Did you mean `{close[0]}`?" if close else otherwise
 
 
 def expand(names: Iterable[str]) -> frozenset[str]:
@@ -84,7 +87,7 @@ class Layer:
         self._table = {key: value for key, value in self._mapping("tool.gradpath", table).items() if value is not None}
         for key in self._table:
             if key not in KEYS:
-                self._fail(f"unknown key `{key}`. Did you mean `{nearest(key, KEYS)}`?")
+                self._fail(f"unknown key `{key}`. " + suggestion(key, KEYS, f"The keys are {', '.join(KEYS)}."))
         self.apply(Settings())
 
     def apply(self, below: Settings) -> Settings:
@@ -129,12 +132,8 @@ class Layer:
             level = table[name]
             if level not in levels:
                 off = level in ("off", "ignore", "none", False)
-                advice = (
-                    "To turn a rule off, list it in `ignore`."
-                    if off
-                    else f"Did you mean `{nearest(str(level), levels)}`?"
-                )
-                self._fail(f"`severity.{name}` must be error, warning or info, not `{level}`. {advice}")
+                advice = "To turn a rule off, list it in `ignore`." if off else suggestion(str(level), levels, "")
+                self._fail(f"`severity.{name}` must be error, warning or info, not `{level}`. {advice}".rstrip())
             chosen.update(dict.fromkeys(expand([name]), Severity(level)))
         return chosen
 
@@ -177,7 +176,7 @@ class Layer:
         names = self._strings(key, value)
         for name in names:
             if name not in RULE_NAMES:
-                self._fail(f"`{key}` names an unknown rule, `{name}`. Did you mean `{nearest(name, RULE_NAMES)}`?")
+                self._fail(f"`{key}` names an unknown rule, `{name}`. {suggestion(name, RULE_NAMES)}")
         return names
 
     def _strings(self, key: str, value: object) -> list[str]:
@@ -253,9 +252,9 @@ def _read_table(file: Path) -> object | None:
         raise GradpathError(f"{file}: invalid TOML: {error}") from None
     tools = document.get("tool")
     table: object | None = tools.get("gradpath") if isinstance(tools, dict) else None
+    if table is None and "gradpath" in document:
+        raise GradpathError(f"{file}: unknown table `[gradpath]`. Did you mean `[tool.gradpath]`?")
     if is_shared:
-        if table is None and "gradpath" in document:
-            raise GradpathError(f"{file}: unknown table `[gradpath]`. Did you mean `[tool.gradpath]`?")
         return table
     # A table moved over from pyproject.toml keeps working under its old heading.
     return table if table is not None and len(document) == 1 else document

@@ -39,7 +39,7 @@ def cut_term(case: Case) -> Iterator[Candidate]:
 def reconnect(case: Case, cut: Node, root: Node, backward: Site) -> Iterator[Candidate]:
     site = cut.site.user()
     if cut.cut is not None:
-        yield from _gradients_on(case, cut, root, backward)
+        yield from _gradients_on(cut, root, backward)
     elif cut.op == "autograd.grad":
         yield from _create_graph(cut.site)
     elif cut.op.endswith(".sample"):
@@ -140,7 +140,7 @@ def _stacked(case: Case, site: Site) -> list[Edit]:
     return [*added, expressions.replace(code, node, f"{name}({text}){flatten}")]
 
 
-def _gradients_on(case: Case, cut: Node, root: Node, backward: Site) -> Iterator[Candidate]:
+def _gradients_on(cut: Node, root: Node, backward: Site) -> Iterator[Candidate]:
     assert cut.cut is not None
     mode = cut.cut.user()
     code = code_at(mode)

@@ -12,7 +12,7 @@ from gradpath.interpreter.guards import ALWAYS, NEVER, Basis
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.values import Arguments, Instance, List, Unknown, Value
 from gradpath.libraries import gradients, optimizers
-from gradpath.libraries.registry import Function, alias, define_class, nothing
+from gradpath.libraries.registry import Function, alias, define_class, first, nothing
 
 FABRIC = "lightning.fabric.Fabric"
 _FIRST_PROCESS: dict[str, Value] = {"is_main_process": True, "is_local_main_process": True, "is_global_zero": True}
@@ -65,13 +65,9 @@ def _prepared(vm: Machine, arguments: Arguments) -> Value:
     return given[0] if len(given) == 1 and not arguments.open else List(vm, arguments.entries or given, "tuple")
 
 
-def _subject(vm: Machine, arguments: Arguments) -> Value:
-    return next(iter(arguments.values()), None)
-
-
 def gathered(vm: Machine, arguments: Arguments) -> Value:
     """One process keeps the graph and several drop it, so nothing is claimed of the result."""
-    subject = _subject(vm, arguments)
+    subject = first(vm, arguments)
     sources = subject.provenance() if isinstance(subject, Tensor) else ()
     return Unknown("it is gathered from other processes", sources=sources)
 
@@ -102,7 +98,7 @@ define_class(
         {
             "backward": backward,
             "prepare": _prepared,
-            "prepare_model prepare_optimizer prepare_data_loader prepare_scheduler unwrap_model": _subject,
+            "prepare_model prepare_optimizer prepare_data_loader prepare_scheduler unwrap_model": first,
             "clip_grad_norm_ clip_grad_value_": gradients.clip,
             "accumulate no_sync main_process_first local_main_process_first": _no_effect,
             "gather gather_for_metrics reduce pad_across_processes": gathered,
@@ -123,7 +119,7 @@ define_class(
             {
                 "backward": backward,
                 "setup setup_optimizers setup_dataloaders": _prepared,
-                "setup_module to_device broadcast": _subject,
+                "setup_module to_device broadcast": first,
                 "clip_gradients": _clip_gradients,
                 "no_backward_sync init_module init_tensor rank_zero_first": _no_effect,
                 "all_gather all_reduce": gathered,

@@ -150,8 +150,8 @@ def _hold_options(vm: Machine, trainer: Instance, arguments: Arguments) -> None:
     trainer.state = arguments
 
 
-def _option(trainer: Instance, name: str, default: Value = None) -> Value:
-    return trainer.state.get(None, name, default) if trainer.state else default
+def _option(trainer: Instance, name: str) -> Value:
+    return trainer.state.get(None, name) if trainer.state else None
 
 
 def _batches(vm: Machine, module: Instance, stage: str, given: Value, data: Value) -> Value:

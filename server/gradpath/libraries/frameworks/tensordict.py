@@ -123,7 +123,7 @@ def _mapped(vm: Machine, this: Instance, change: Callable[[Value], Value], depth
     return result
 
 
-def _of_unknown_shape(vm: Machine, value: Value) -> Value:
+def _of_unknown_shape(value: Value) -> Value:
     """Axes and indices count through the batch only, so the shape that the tensor's own rule gives is wrong."""
     for tensor in [value, *(arm for _, arm in getattr(value, "arms", ()))]:
         if isinstance(tensor, Tensor):
@@ -134,7 +134,7 @@ def _of_unknown_shape(vm: Machine, value: Value) -> Value:
 def _each_tensor(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
     def change(value: Value) -> Value:
         result = calls.call(vm, attributes.get(vm, value, name), arguments)
-        return _of_unknown_shape(vm, result) if name in _RESHAPES else result
+        return _of_unknown_shape(result) if name in _RESHAPES else result
 
     return _mapped(vm, this, change)
 
@@ -156,7 +156,7 @@ def _item(vm: Machine, this: Instance, arguments: Arguments) -> Value:
         return operators.subscript(vm, found, lists.make_tuple(vm, names[1:])) if names[1:] else found
     if _may_be_name(key):
         vm.escape(this)
-    return _mapped(vm, this, lambda value: _of_unknown_shape(vm, operators.subscript(vm, value, key)))
+    return _mapped(vm, this, lambda value: _of_unknown_shape(operators.subscript(vm, value, key)))
 
 
 def _may_be_name(key: Value) -> bool:
@@ -289,7 +289,7 @@ def _joined(name: str, vm: Machine, items: List, depth: int = _MAX_NESTING) -> V
         if _is_tensordict(sample):
             joined = _joined(name, vm, values, depth - 1)
         else:
-            joined = _of_unknown_shape(vm, operations.apply(vm, name, Arguments([values])))
+            joined = _of_unknown_shape(operations.apply(vm, name, Arguments([values])))
         dicts.put(vm, result.attrs[_SLOTS], key, joined)
     return result
 

@@ -20,7 +20,6 @@ class Distribution:
         self.arguments: tuple[str, ...] = tuple(entry["arguments"])
         """The constructor's parameters, in order."""
         self.has_rsample: bool = entry["has_rsample"]
-        self.discrete: bool = entry["discrete"]
         self.properties: frozenset[str] = frozenset(entry["properties"])
         """The members that are read and not called."""
         self._members: Mapping[str, Any] = entry["members"]

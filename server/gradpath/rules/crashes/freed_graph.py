@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 from gradpath.autograd.events import Backward, Fault, Step
+from gradpath.autograd.graph import bits_of
 from gradpath.interpreter.frames import trail
 from gradpath.interpreter.values import List
 from gradpath.rules.crashes.common import Account, Crossing, diagnoses
@@ -34,7 +35,7 @@ def _trained_by(recording: Recording, backward: Backward) -> int:
         if isinstance(event, Backward):
             break
         if isinstance(event, Step):
-            bits |= sum(leaf.bit for leaf in event.leaves)
+            bits |= bits_of(event.leaves)
     return bits
 
 

@@ -154,7 +154,7 @@ def _sign(node: Node, position: int) -> int:
     return -1 if kind.startswith("sub") and position == (0 if node.op == "__rsub__" else 1) else 1
 
 
-def _parts(node: Node, counts: Callable[[Edge], object], through: frozenset[str]) -> list[Edge] | None:
+def _parts(node: Node, through: frozenset[str]) -> list[Edge] | None:
     """The inputs that a node is linear in, or None if it is a term."""
     kind = name(node)
     if node.leaf is not None or is_layer(node):
@@ -162,15 +162,13 @@ def _parts(node: Node, counts: Callable[[Edge], object], through: frozenset[str]
     if kind in SUMS or kind in _NEGATIONS or kind in RESHAPES or kind in through:
         return [edge for edge in node.inputs if carries_value(node, edge)]
     if kind in ("mul", "multiply") or (kind in QUOTIENTS and node.op != "__rtruediv__"):
-        positions = {0} if kind in QUOTIENTS else {edge.position for edge in node.inputs if counts(edge)}
-        edges = [edge for edge in node.inputs if edge.position in positions and counts(edge)]
+        positions = {0} if kind in QUOTIENTS else {edge.position for edge in node.inputs if flows(edge)}
+        edges = [edge for edge in node.inputs if edge.position in positions and flows(edge)]
         return edges if len(positions) == 1 and edges else None
     return None
 
 
-def as_sum(
-    roots: Iterable[tuple[Node, int]], counts: Callable[[Edge], object] = flows, through: frozenset[str] = frozenset()
-) -> Sum:
+def as_sum(roots: Iterable[tuple[Node, int]], through: frozenset[str] = frozenset()) -> Sum:
     """Expand signed values. `through` names further operations to treat as linear."""
     result = Sum()
     pending = [Term(node, sign, False, False, None) for node, sign in roots]
@@ -182,7 +180,7 @@ def as_sum(
             continue
         seen.add(term[:3])
         result.spine.add(node)
-        edges = _parts(node, counts, through)
+        edges = _parts(node, through)
         if edges is None:
             result.terms.append(term)
             continue
@@ -191,9 +189,9 @@ def as_sum(
         reduced = term.reduced or kind in REDUCTIONS
         for edge in edges:
             part = Term(edge.node, term.sign * _sign(node, edge.position), scaled, reduced, node)
-            if counts(edge):
+            if flows(edge):
                 pending.append(part)
-            elif not any(other.position == edge.position and counts(other) for other in edges) or kind not in SUMS:
+            elif not any(other.position == edge.position and flows(other) for other in edges) or kind not in SUMS:
                 result.offsets.append(part)
         if kind in SUMS and not operand(node, 1) and not has_literal(node):
             result.offsets.append(Term(node, term.sign * _sign(node, 1), scaled, reduced, node))

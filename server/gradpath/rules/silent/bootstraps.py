@@ -26,10 +26,8 @@ _KEEPS_ESTIMATE = RESHAPES | SELECTIONS | CUTS | CHOICES | CLAMPS | REDUCTIONS |
 
 
 class Bootstrap(NamedTuple):
-    regression: Regression
     estimates: list[Term]
     """The attached estimates on the reward's side."""
-    predictions: list[Term]
     target: Node | None
     """The operand of the regression that is all target, if there is one."""
 
@@ -55,7 +53,7 @@ def attached_bootstrap(regression: Regression) -> Bootstrap | None:
             continue
         if _outputs(estimates) == _outputs(predictions) and not _are_slices(estimates, predictions):
             continue
-        return Bootstrap(regression, estimates, predictions, _target(sides, estimates, predictions))
+        return Bootstrap(estimates, _target(sides, estimates, predictions))
     return None
 
 

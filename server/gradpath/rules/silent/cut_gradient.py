@@ -102,7 +102,7 @@ def _dead_terms(training: Training, backward: Backward) -> Iterator[tuple[_Cut, 
     for term in dead:
         if term.node.reach and term.node.leaf is None and _trains_another(training, backward, term.node):
             continue
-        if not term.node.reach and (passes_through or _is_baseline(training, term)):
+        if not term.node.reach and (passes_through or _is_baseline(term)):
             continue
         cut = _find_cut(training, term.node, intended)
         if cut is None or (term.reduced and cut.before is None and not term.node.reach):
@@ -128,7 +128,7 @@ def _is_straight_through(term: Term, total: algebra.Sum) -> bool:
     return any(node.attached and node in total.spine for node in found)
 
 
-def _is_baseline(training: Training, term: Term) -> bool:
+def _is_baseline(term: Term) -> bool:
     """An element-wise difference from a constant, as in `q - value` or `old_log_prob - log_prob`."""
     node = term.node
     is_scaled = name(node) in algebra.PRODUCTS and not all(algebra.operand(node, position) for position in (0, 1))

@@ -34,7 +34,7 @@ def check(training: Training) -> Iterator[Diagnosis]:
                 fitted = [layer for node in prediction if node.attached for layer in algebra.producers(node)]
                 estimators = -1 if any(node.influence & bits for node in target) and fitted else 0
                 for layer, addition in supplying_layers(target, estimators):
-                    for call in _lagged_calls(training, layer, fitted, twins):
+                    for call in _lagged_calls(layer, fitted, twins):
                         leaf = next((leaf for leaf in twins if leaf.bit & algebra.weights(call)), None)
                         if leaf is not None:
                             network, online = training.networks.of_leaf[leaf], training.networks.of_leaf[twins[leaf]]
@@ -94,7 +94,7 @@ def _in_one_call(node: Node, layer: Node) -> bool:
     return outside_networks(node.site).node is outside_networks(layer.site).node
 
 
-def _lagged_calls(training: Training, layer: Node, fitted: list[Node], twins: dict[Leaf, Leaf]) -> list[Node]:
+def _lagged_calls(layer: Node, fitted: list[Node], twins: dict[Leaf, Leaf]) -> list[Node]:
     """The estimate's own layer call, and those that chose its action, if it is an estimate for the next state."""
     inputs = _inputs(layer)
     if inputs and any(inputs == _inputs(each) for each in fitted):
