@@ -100,6 +100,12 @@ def test_standard_input_stands_for_a_file(gradpath, write):
         (["missing.py"], b"", "missing.py: no such file"),
         ([""], b"", "empty"),
         (["--select", "freed-grahp"], b"", "`freed-graph`"),
+        (
+            ["--select", "FREED_GRAPH"],
+            b"",
+            "--select names an unknown rule, `FREED_GRAPH`. Did you mean `freed-graph`?",
+        ),
+        (["--ignore", "zzzz"], b"", "`zzzz`. `gradpath rule` lists the rules."),
         (["--environment", "nowhere"], b"", "nowhere"),
         (["-", "a.py"], b"", "standard input"),
         (["-"], b"x = '\xff'", "UTF-8"),
@@ -119,6 +125,16 @@ def test_wrong_options_show_the_usage(gradpath, arguments):
     run = gradpath(*arguments)
     assert run.status == 2
     assert run.err.startswith("usage: gradpath")
+
+
+@pytest.mark.parametrize(
+    ("options", "remark"),
+    [(["--unsafe-fixes"], "does nothing without --fix"), (["--environment", "train.py"], "neither a folder nor")],
+)
+def test_an_option_without_effect_is_remarked_on(gradpath, write, options, remark):
+    write("train.py", CORRECT)
+    run = gradpath("check", *options)
+    assert (run.status, remark in run.err) == (0, True)
 
 
 def test_unreadable_code_does_not_pass_as_clean(gradpath):

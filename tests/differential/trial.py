@@ -11,7 +11,7 @@ from tests.differential.generator import CHOOSER, Generated
 from tests.support import oracle
 from tests.support.analyse import Analysed, analyse
 
-SEARCH_RUNS = 300
+SEARCH_RUNS = 3_000
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.events import Backward
-from gradpath.autograd.graph import Node, Tensor
+from gradpath.autograd.graph import Edge, Node, Tensor
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 
 _MAX_CULPRITS = 6
@@ -106,6 +106,7 @@ class _Walk:
                 needed = [edge for edge in edges if self._leads_to_target(edge.node)]
                 if not needed or (not node.single and len(needed) < len(edges)):
                     checked = NEVER
+                    self._free_partly(node, needed, sure)
                 edges = needed
             if checked and (node.frees or node.saved):
                 sure = logic.without(sure, self._execute(node, checked))
@@ -149,10 +150,21 @@ class _Walk:
                     rule = "stale-weights" if weights else "saved-tensor-mutated"
                     assumption = write.assumption or node.assumption
                     self._raise(rule, where, node, culprit=write, saved=saved, assumption=assumption)
-        freed = logic.without(logic.both(runs, node.frees), event.retains)
-        if freed and len(node.freed) < _MAX_CULPRITS:
-            node.freed += ((freed, event),)
+        self._free(node, runs)
         return raised
+
+    def _free(self, node: Node, runs: Guard) -> None:
+        freed = self._logic.without(self._logic.both(runs, node.frees), self._event.retains)
+        if freed and len(node.freed) < _MAX_CULPRITS:
+            node.freed += ((freed, self._event),)
+
+    def _free_partly(self, node: Node, needed: Sequence[Edge], sure: Guard) -> None:
+        """Which saved tensors a part of the node needs is not known, but a later run of all of it needs these."""
+        both = self._logic.both
+        for edge in needed:
+            if edge.position >= 0 and node.frees_towards is not None and node.frees_towards(edge.position):
+                self._free(node, both(both(sure, edge.flows), both(self._event.guard, node.guard)))
+                return
 
     def _raise(self, rule: str, guard: Guard, node: Node, **fields: object) -> None:
         route = []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -56,6 +56,7 @@ class Node:
         "escaped",
         "freed",
         "frees",
+        "frees_towards",
         "guard",
         "influence",
         "inputs",
@@ -94,6 +95,9 @@ class Node:
         """Where a backward through it releases something that a second one needs."""
         self.freed: tuple[tuple[Guard, Backward], ...] = ()
         self.single = True
+        """It is one node in PyTorch too. Of one that is several, a backward with `inputs=` may run only some."""
+        self.frees_towards: Callable[[int], bool] | None = None
+        """For one that is several: whether those on the way to the argument at a position release something."""
         self.soft = False
         """Gradient may flow on through it, but nothing can be proved about the graph behind it."""
         self.assumption = ""

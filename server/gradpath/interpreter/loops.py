@@ -1,8 +1,9 @@
 """How many passes a loop runs, and what stands in for the rest.
 
-A loop runs two exact passes, or all of them if they are cheap or walk the program's structure. If a test in it was
-settled only because a counter was still small, it skips an unknown number of passes and runs another, twice. Last,
-its counters and lists are moved on to where the whole loop would leave them.
+A loop runs two exact passes, or all of them if they are cheap or walk the program's structure. It runs a third if
+the second walked the first one's graph. If a test in it was settled only because a counter was still small, it skips
+an unknown number of passes and runs another, twice. Last, its counters and lists are moved on to where the whole loop
+would leave them.
 
 So that nested loops do not multiply, a costly loop that has run that way twice, and shows nothing new, runs half of
 those passes from then on.
@@ -56,6 +57,7 @@ class Loop:
         self._outer = vm.journal
         self._node = vm.node
         self._journals: list[Journal] = []
+        self._starts: list[int] = []
         self._strides: dict[Any, tuple[dict[Any, Value], Any, Value]] = {}
         self._growth: dict[List, list[Guard]] = {}
         self._started, self._built = vm.steps, vm.built
@@ -76,6 +78,7 @@ class Loop:
         if vm.path:
             vm.step()
             started = vm.tick()
+            self._starts.append(started)
             journal = vm.journal = Journal()
             action()
             vm.journal = self._outer
@@ -198,7 +201,7 @@ class Loop:
         spent = self._vm.steps - self._started
         if part.listed and (spent < _LISTED_STEPS or (is_structural(element) and spent < _STRUCTURE_STEPS * 4)):
             return True
-        if self._is_near_threshold():
+        if self._is_near_threshold() or self._carries_graph():
             return True
         if not isinstance(part.size, int):
             return False
@@ -211,7 +214,17 @@ class Loop:
     def runs_on_while(self, left: int | None) -> bool:
         """Likewise for a loop that ends itself, with `left` more passes if that is known."""
         done = len(self._journals)
-        return done >= 2 and (self._is_near_threshold() or (left is not None and self._is_cheap(done + left)))
+        is_cheap = left is not None and self._is_cheap(done + left)
+        return done >= 2 and (is_cheap or self._is_near_threshold() or self._carries_graph())
+
+    def _carries_graph(self) -> bool:
+        """Whether the second pass got safely through the first one's graph.
+
+        That proves little: the first began from a state with no graph, and so saved less than later passes do.
+        """
+        vm = self._vm
+        is_open = len(self._starts) == 2 and vm.host.faults == self._faults and vm.work <= _STOP_WIDENING_AT
+        return is_open and vm.host.reached_back(*self._starts)
 
     def _is_cheap(self, size: int) -> bool:
         work = self._vm.work - self._work

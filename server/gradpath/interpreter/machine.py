@@ -52,6 +52,9 @@ class Host(Protocol):
 
     def call_unknown(self, callee: Unknown, arguments: Arguments) -> Value: ...
 
+    def reached_back(self, start: int, end: int) -> bool:
+        """Whether something since `end` has walked a graph that was built between these times."""
+
     @property
     def operations(self) -> int:
         """How many operations the libraries have recorded."""

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 
 from gradpath.autograd.engine import Autograd
+from gradpath.autograd.events import Backward
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.values import ABSENT, Arguments, Native, Unknown, Value
@@ -54,6 +56,11 @@ class Libraries:
     @property
     def activity(self) -> int:
         return self.autograd.activity
+
+    def reached_back(self, start: int, end: int) -> bool:
+        later = takewhile(lambda event: event.time > end, reversed(self.autograd.events))
+        walked = (node for event in later if isinstance(event, Backward) for node in event.nodes)
+        return any(start < node.time < end and node.leaf is None for node in walked)
 
     def isolated(self, action: Callable[[], None]) -> None:
         autograd = self.autograd

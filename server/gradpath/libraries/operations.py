@@ -126,6 +126,9 @@ class Call:
                         opaque = tensor.node.opaque
         node = autograd.node(self._name, edges)
         node.opaque, node.single = opaque, self.behaviour.single_node
+        if not node.single:
+            count = len(self._operands)
+            node.frees_towards = lambda wanted: lookup(tuple(each == wanted for each in range(count))).frees
         if blocked:
             autograd.mark_cut(node)
         return node

@@ -249,7 +249,7 @@ def detached(vm: Machine, tensor: Tensor, op: str = "detach") -> Value:
     def cut(real: Tensor) -> Tensor:
         result = autograd.view(autograd.derived(op, real, False), real, real.shape, differentiable=False)
         if op == "data":
-            result.storage = Storage()
+            result.storage = Storage(real.storage.made, real.storage.inference)
             result.storage.leaf, result.storage.gradient_of = real.storage.leaf, real.storage.gradient_of
         return result
 
