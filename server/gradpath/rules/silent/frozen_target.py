@@ -64,20 +64,13 @@ def _unrefreshed(training: Training) -> dict[Leaf, Leaf]:
                 twins.pop(write.leaf, None)
     # A copy that is made during training is a refresh of the earlier ones.
     end = training.backwards[-1].time if training.backwards else 0
-    remade = {
-        twin
-        for leaf, twin in twins.items()
-        if max(start, twin.node.time) < leaf.node.time < end and _after_update(training, leaf, twin)
-    }
+    first_reached = {leaf: event.time for event in reversed(training.backwards) for leaf in event.reached}
+    remade = {twin for leaf, twin in twins.items() if max(start, first_reached.get(twin, end)) < leaf.node.time < end}
     return {
         leaf: twin
         for leaf, twin in twins.items()
         if leaf.bit & still and twin.bit & training.trained and twin not in remade
     }
-
-
-def _after_update(training: Training, leaf: Leaf, twin: Leaf) -> bool:
-    return any(twin in event.reached for event in training.backwards if event.time < leaf.node.time)
 
 
 def _blueprint(leaf: Leaf) -> tuple[object, ...]:
