@@ -87,7 +87,9 @@ def load(vm: Machine, name: str, location: ModuleLocation) -> Value:
     if module is None:
         is_user_code = vm.workspace.is_user_code(key)
         if left_out := next((each for each in vm.left_out if key.is_relative_to(each)), None):
-            reason = f"`{left_out.stem}` takes too long to follow"
+            parts = name.split(".")
+            shown = parts[: parts.index(left_out.stem) + 1] if left_out.stem in parts else [left_out.stem]
+            reason = f"`{'.'.join(shown)}` takes too long to follow"
             if ("left out", left_out) not in vm.answers:
                 vm.answers["left out", left_out] = vm.fall_short(reason)
             return _unseen(vm, name, reason)

@@ -55,7 +55,14 @@ def _kind(recording: Recording, crossing: Crossing, earlier: Backward) -> str:
             return "buffer"
     if any(node.site.node is carrier.site.node for node in crossing.fresh):
         return "carried over"
-    return "outside the loop" if repeats and crossing.fresh else "shared"
+    if not repeats or not crossing.fresh:
+        return "shared"
+    later = _after(recording.autograd.nodes, earlier.time)
+    is_made_again = any(
+        each.site.node is carrier.site.node and trail(each.site) == trail(carrier.site) and each.time < fault.time
+        for each in later
+    )
+    return "kept" if is_made_again else "outside the loop"
 
 
 def _explain(recording: Recording, fault: Fault) -> Account:
@@ -82,6 +89,10 @@ def _explain(recording: Recording, fault: Fault) -> Account:
         "carried over": (
             f"{name} is carried into the next update with {graph}, which {first} has freed by then.",
             "Detach it, or start it afresh, between updates.",
+        ),
+        "kept": (
+            f"An earlier pass's {name} is still part of the loss, with {graph}, which {first} has freed by then.",
+            "Drop the old values after each update, or detach them if they are only data.",
         ),
         "outside the loop": (
             f"{name} is computed once, with {graph}, but every pass of the loop differentiates through it.",
