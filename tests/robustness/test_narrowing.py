@@ -57,5 +57,5 @@ def test_a_package_that_takes_too_long_is_left_out(impatient):
     library = f"import torch\ndef prepare(args):\n  count = 0\n  for _ in [1, 2, 3, 4, 5, 6, 7, 8]:\n{BRANCHES}"
     script = f"import torch, unseen\nfrom kit.setup import prepare\nprepare(unseen.args)\n{TWICE}"
     analysed = analyse({"main.py": script, "kit/__init__.py": "", "kit/setup.py": library})
-    assert notes(analysed) == ["Not fully analysed: `setup` takes too long to follow."]
+    assert notes(analysed) == ["Not fully analysed: `kit.setup` takes too long to follow."]
     assert [finding.rule for finding in analysed.errors] == ["freed-graph"]

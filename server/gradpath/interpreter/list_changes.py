@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 
-from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
+from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.interpreter.lists import count, cut, element, filler, guard_of, live, present, restrict, shadow, stand_in
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.terms import Number, bounds
@@ -60,6 +61,7 @@ def append(vm: Machine, items: List, entry: Value, position: int | None = None, 
             vm.note_store(entry.value if type(entry) is Guarded else entry, items)
         if vm.journal is not None:
             vm.journal.appended.setdefault(items, []).append(vm.logic.both(vm.path, guard_of(entry)))
+            vm.journal.taken[items] = vm.journal.taken.get(items, 0) - 1
     if len(items.entries) >= MAX_ENTRIES and position is None:
         items.entries[:] = shortened(vm, items.entries)
         items.plain = False
@@ -128,7 +130,9 @@ def set_element(vm: Machine, items: List, index: Value, value: Value) -> None:
                 kept = [restrict(vm, entry, guard ^ 1) for entry in items.entries]
                 changed = [restrict(vm, entry, guard) for entry in (*entries[:start], value, *entries[stop:])]
                 _set_entries(items, [*kept, *changed])
-            if vm.journal is not None:
+            # Every pass writes the same field of a record, so the other fields stay.
+            is_field = isinstance(getattr(vm.node, "slice", None), (ast.Constant, ast.UnaryOp))
+            if vm.journal is not None and not is_field:
                 vm.journal.overwritten.setdefault(items, []).append(value)
             return
     items.latest = (index, value)
@@ -156,11 +160,25 @@ def remove(vm: Machine, items: List, key: Value) -> Value:
         if kept and not present(kept):
             kept = stand_in(vm, filler(vm, entries, start), count(vm, kept))
     else:
-        real = present(live(vm, items))
-        kept = [shadow(vm, real[-1][1]), Gap(ALWAYS, vm.numbers.symbol(0))] if real else []
+        kept = _remnant(vm, items)
     replace(vm, items, kept)
     items.emptied = True
+    if vm.journal is not None:
+        vm.journal.taken[items] = vm.journal.taken.get(items, 0) + 1
     return removed
+
+
+def _remnant(vm: Machine, items: List) -> list[Value]:
+    """What stands for a list after it lost elements, when we cannot tell which."""
+    real = present(live(vm, items))
+    return [shadow(vm, real[-1][1]), Gap(ALWAYS, vm.numbers.symbol(0))] if real else []
+
+
+def take_some(vm: Machine, items: List) -> None:
+    """Skipped passes have taken out more elements, and perhaps all."""
+    kept = _remnant(vm, items)
+    still_there = vm.decide(Basis.UNSEEN, "the loop leaves something in the list") if kept else NEVER
+    replace(vm, items, [restrict(vm, entry, still_there) for entry in kept])
 
 
 def skip_passes(vm: Machine, items: List, guards: list[Guard], passes: Number) -> None:

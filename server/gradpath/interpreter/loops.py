@@ -108,11 +108,14 @@ class Loop:
 
     def _pass_up(self, journal: Journal) -> None:
         for items, values in journal.overwritten.items():
-            self._overwritten.setdefault(items, []).extend(values)
+            if items.time < self._starts[0]:
+                self._overwritten.setdefault(items, []).extend(values)
         outer = self._outer
         if outer is not None:
             for key, change in journal.numbers.items():
                 outer.numbers.setdefault(key, change)
+            for items, count in journal.taken.items():
+                outer.taken[items] = outer.taken.get(items, 0) + count
             for items, guards in journal.appended.items():
                 outer.appended.setdefault(items, []).extend(guards)
             # The operands of later passes hold this run's own symbols, which would look new to the outer loop.
@@ -201,7 +204,7 @@ class Loop:
         spent = self._vm.steps - self._started
         if part.listed and (spent < _LISTED_STEPS or (is_structural(element) and spent < _STRUCTURE_STEPS * 4)):
             return True
-        if self._is_near_threshold() or self._carries_graph():
+        if self._has_more_to_show():
             return True
         if not isinstance(part.size, int):
             return False
@@ -215,7 +218,18 @@ class Loop:
         """Likewise for a loop that ends itself, with `left` more passes if that is known."""
         done = len(self._journals)
         is_cheap = left is not None and self._is_cheap(done + left)
-        return done >= 2 and (is_cheap or self._is_near_threshold() or self._carries_graph())
+        return done >= 2 and (is_cheap or self._has_more_to_show())
+
+    def _has_more_to_show(self) -> bool:
+        is_draining = any(items.plain and items.entries for items in self._drained())
+        if is_draining and self._vm.steps - self._started < _LISTED_STEPS:
+            return True
+        return self._is_near_threshold() or self._carries_graph()
+
+    def _drained(self) -> list[List]:
+        """The lists from before the loop that its last pass made shorter."""
+        taken = self._journals[-1].taken
+        return [items for items, count in taken.items() if count > 0 and items.time < self._starts[0]]
 
     def _carries_graph(self) -> bool:
         """Whether the second pass got safely through the first one's graph.
@@ -266,6 +280,8 @@ class Loop:
             if self._outer is not None and NEVER not in guards:
                 # For the outer loop, the list now grows by an amount that its entries alone do not show.
                 self._outer.appended[items].append(list_changes.SOME_MORE)
+        for items in self._drained():
+            list_changes.take_some(vm, items)
         for items, values in self._overwritten.items():
             list_changes.forget_others(vm, items, values)
         self._overwritten = {}

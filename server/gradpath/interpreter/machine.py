@@ -90,6 +90,8 @@ class Journal:
     numbers: dict[tuple[int, Any], tuple[dict[Any, Value], Any, Value]] = field(default_factory=dict)
     appended: dict[List, list[Guard]] = field(default_factory=dict)
     overwritten: dict[List, list[Value]] = field(default_factory=dict)
+    taken: dict[List, int] = field(default_factory=dict)
+    """How many more elements it took out of each list than it put in."""
     tests: dict[ast.AST, tuple[Any, ...] | None] = field(default_factory=dict)
     """The operands of each test that was settled, or None if it went both ways."""
     lookups: dict[ast.AST, Value] = field(default_factory=dict)
