@@ -62,8 +62,14 @@ class TermWatcher(TorchFunctionMode):
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         result = function(*args, **(kwargs or {}))
-        if isinstance(result, torch.Tensor) and result.grad_fn is not None:
-            result.grad_fn.metadata.setdefault("place", _call_stack())
+        # One call can make several nodes, as a recurrent cell does.
+        pending = [result.grad_fn] if isinstance(result, torch.Tensor) and result.grad_fn is not None else []
+        place = _call_stack() if pending else None
+        while pending:
+            node = pending.pop()
+            if "place" not in node.metadata and not hasattr(node, "variable"):
+                node.metadata["place"] = place
+                pending += _inputs(node)
         return result
 
     def _note_backward(self, loss):

@@ -151,8 +151,10 @@ class _Batch:
         workspace = self._analyser.workspace
         for script in (each for each in self.outcomes.values() if each.skipped.names):
             is_in_sight = entry.path in script.texts or entry.path in workspace.imports(script.entry.path)
-            if is_in_sight and (name := script.skipped.callee_in(workspace.source(entry.path), entry.definition)):
-                return f"`{name}` is called, which {script.entry.path.name} does only on a branch that it never takes"
+            if is_in_sight and (
+                doubt := script.skipped.doubt(workspace.source(entry.path), entry.definition, script.entry.path.name)
+            ):
+                return doubt
         return ""
 
     def run(self, wanted: Iterable[Entry]) -> None:

@@ -12,6 +12,7 @@ from gradpath.syntax import Source
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _BLOCKS = ("body", "orelse", "finalbody", "cases")
+_BACKWARDS = frozenset({"backward", "manual_backward", "grad"})
 
 
 @dataclass(frozen=True)
@@ -20,29 +21,33 @@ class Skipped:
     """The last name of each callee."""
     entered: frozenset[tuple[Path, str, str]] = frozenset()
     """The file, top-level definition and name of each function and method that did run."""
+    partly_run: frozenset[tuple[Path, str]] = frozenset()
+    """The top-level definitions in which a branch was not taken that differentiates, or leads to code that never ran."""
 
-    def callee_in(self, source: Source, definition: str) -> str:
-        """The function, or a method of the class, that only skipped calls lead to. Empty if there is none."""
+    def doubt(self, source: Source, definition: str, script: str) -> str:
+        """What we assume, and the script does not show, when we call a definition ourselves. It may be nothing."""
         entered = {name for path, owner, name in self.entered if (path, owner) == (source.path, definition)}
-        # A class that the script never builds only shares a method's name with the skipped call.
-        names = (
-            each.name for owner, each in _functions(source) if owner == definition and (entered or each.name == owner)
-        )
-        return next((name for name in names if name in self.names and name not in entered), "")
+        for owner, each in _functions(source):
+            # A class that the script never builds only shares a method's name with the skipped call.
+            if owner == definition and (entered or each.name == owner) and each.name in self.names - entered:
+                return f"`{each.name}` is called, which {script} does only on a branch that it never takes"
+        if (source.path, definition) in self.partly_run:
+            return f"`{definition}` is used in another way than in {script}, which never takes one of its branches"
+        return ""
 
 
 def skipped_by(vm: Machine) -> Skipped:
     sources = [each.source for each in vm.modules.values() if each.is_user_code and each.source is not None]
-    statements = (each for source in sources for each in _never_run(vm, source.tree))
-    callees = (node.func for each in statements for node in ast.walk(each) if isinstance(node, ast.Call))
+    functions = [(source.path, owner, each) for source in sources for owner, each in _functions(source)]
+    callees: dict[tuple[Path, str], set[str]] = {}
+    for source in sources:
+        for owner, statement in ((getattr(each, "name", ""), each) for each in source.tree.body):
+            callees.setdefault((source.path, owner), set()).update(_callees(vm, statement))
+    unseen = _BACKWARDS.union(each.name for _, _, each in functions if each not in vm.activations)
     return Skipped(
-        frozenset(getattr(each, "attr", None) or getattr(each, "id", "") for each in callees),
-        frozenset(
-            (source.path, owner, each.name)
-            for source in sources
-            for owner, each in _functions(source)
-            if each in vm.activations
-        ),
+        frozenset().union(*callees.values()),
+        frozenset((path, owner, each.name) for path, owner, each in functions if each in vm.activations),
+        frozenset(place for place, names in callees.items() if names & unseen),
     )
 
 
@@ -55,11 +60,12 @@ def _functions(source: Source) -> Iterator[tuple[str, ast.FunctionDef | ast.Asyn
             yield from ((definition.name, each) for each in definition.body if isinstance(each, _FUNCTIONS))
 
 
-def _never_run(vm: Machine, node: ast.AST) -> Iterator[ast.AST]:
-    """The statements that did not run, in the modules and functions that did."""
-    for block in _BLOCKS:
-        for each in getattr(node, block, ()):
-            if isinstance(each, ast.stmt) and each not in vm.executed:
-                yield each
-            elif not isinstance(each, _FUNCTIONS) or each in vm.activations:
-                yield from _never_run(vm, each)
+def _callees(vm: Machine, node: ast.AST) -> Iterator[str]:
+    """The last names of the calls that did not run, in the modules and functions that did."""
+    if isinstance(node, ast.stmt) and node not in vm.executed:
+        called = (each.func for each in ast.walk(node) if isinstance(each, ast.Call))
+        yield from (getattr(each, "attr", None) or getattr(each, "id", "") for each in called)
+    elif not isinstance(node, _FUNCTIONS) or node in vm.activations:
+        for block in _BLOCKS:
+            for each in getattr(node, block, ()):
+                yield from _callees(vm, each)

@@ -46,6 +46,7 @@ def replace(vm: Machine, items: List, entries: Sequence[Value]) -> None:
     vm.effects += 1
     if not entries:
         vm.emptyings.append((vm.clock, vm.site()))
+        vm.note_release(items)
     items.emptied = items.emptied or len(entries) < len(items.entries)
     _set_entries(items, [*kept, *(restrict(vm, entry, guard) for entry in entries)])
     if vm.journal is not None:

@@ -286,10 +286,15 @@ class Loop:
             list_changes.forget_others(vm, items, values)
         self._overwritten = {}
 
-    def skip_some(self, limit: Number | None) -> Symbol:
-        gap = self._vm.numbers.symbol(0, INFINITY if limit is None else max(bounds(limit)[1], 0))
+    def run_later_pass(self, limit: Number | None, action: Callable[[Symbol], None]) -> Symbol:
+        """Skip up to `limit` passes and run the next. Returns how many were skipped, which `action` is given too."""
+        vm = self._vm
+        gap = vm.numbers.symbol(0, INFINITY if limit is None else max(bounds(limit)[1], 0))
         gap.skips, gap.limit = True, limit
         self.skip(gap)
+        vm.widened.append((gap, vm.clock, vm.path))
+        self.run_pass(partial(action, gap))
+        vm.widened.pop()
         return gap
 
 
@@ -326,10 +331,9 @@ def _over_part(vm: Machine, loop: Loop, part: Part, body: Consumer) -> Guard:
     if bounds(left)[1] >= 2 and loop.wants_widening():
         position: Number = done
         for reserved in (1,) if loop.is_short else (2, 1):
-            gap = loop.skip_some(numbers.subtract(numbers.subtract(part.size, position), reserved))
-            position = numbers.add(position, gap)
-            loop.run_pass(partial(_visit, body, part, position))
-            position = numbers.add(position, 1)
+            limit = numbers.subtract(numbers.subtract(part.size, position), reserved)
+            gap = loop.run_later_pass(limit, partial(_visit_after, vm, body, part, position))
+            position = numbers.add(numbers.add(position, gap), 1)
         left = numbers.subtract(part.size, position)
         gap.trailing, gap.finished_at = left, vm.tick()
     loop.skip(numbers.apply("max", left, 0))
@@ -338,6 +342,10 @@ def _over_part(vm: Machine, loop: Loop, part: Part, body: Consumer) -> Guard:
 
 def _visit(body: Consumer, part: Part, position: Number) -> None:
     body(part.at(position))
+
+
+def _visit_after(vm: Machine, body: Consumer, part: Part, position: Number, gap: Symbol) -> None:
+    _visit(body, part, vm.numbers.add(position, gap))
 
 
 def while_true(vm: Machine, test: ast.expr, one_pass: Callable[[], None]) -> None:
@@ -357,8 +365,9 @@ def while_true(vm: Machine, test: ast.expr, one_pass: Callable[[], None]) -> Non
         left = None
     if vm.path and loop.wants_widening():
         for reserved in (1,) if loop.is_short else (2, 1):
-            gap = loop.skip_some(None if left is None else vm.numbers.subtract(left, reserved))
-            loop.run_pass(one_pass)
+            gap = loop.run_later_pass(
+                None if left is None else vm.numbers.subtract(left, reserved), lambda _: one_pass()
+            )
             left = None if left is None else vm.numbers.subtract(vm.numbers.subtract(left, gap), 1)
     if vm.path:
         loop.skip(vm.numbers.symbol(0) if left is None else vm.numbers.apply("max", left, 0))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from gradpath.interpreter import merging
 from gradpath.interpreter.frames import Frame, Module, Site
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, OutOfBudget
-from gradpath.interpreter.terms import Arithmetic, Term
+from gradpath.interpreter.terms import Arithmetic, Symbol, Term
 from gradpath.interpreter.values import (
     ABSENT,
     CONSTANTS,
@@ -38,6 +38,7 @@ from gradpath.workspace import ModuleLocation, Workspace
 MAX_WORK = 160_000
 """Statements, calls, loop passes and tensor operations for one entry point."""
 MAX_OBSERVATIONS = 48
+_MAX_RELEASES = 2_000
 _UNREMARKABLE = CONSTANTS | {Term, Truth, Native, Bound, Function, Module}
 
 
@@ -106,6 +107,17 @@ class Break(NamedTuple):
     """Empty if nothing may be concluded across it."""
 
 
+class Release(NamedTuple):
+    """A pass that follows skipped ones let go of a list's entries, or of a graph. Those passes may have done so too."""
+
+    gap: Symbol
+    since: int
+    """When the passes were skipped."""
+    guard: Guard
+    """Where, within its pass."""
+    value: Value
+
+
 @dataclass(eq=False)
 class Handler:
     """An active `try`, with what has been raised into each of its clauses."""
@@ -153,6 +165,9 @@ class Machine:
         """Every instance of a structural class."""
         self.emptyings: list[tuple[int, Site]] = []
         """When and where a list was emptied in place."""
+        self.widened: list[tuple[Symbol, int, Guard]] = []
+        """The gap, start and path of each running pass that follows skipped ones."""
+        self.releases: list[Release] = []
         self.breaks: list[Break] = []
         self.shortfalls: dict[ast.AST, tuple[Site, str]] = {}
         self.observed: dict[ast.AST, list[tuple[Site, Value, tuple[Any, ...], int, Guard]]] | None = None
@@ -185,11 +200,20 @@ class Machine:
 
     def position(self) -> tuple[Any, ...]:
         """Where the run is, for `resume`."""
-        return self.frame, self.node, self.path, self.gone, self.journal, self.handlers, dict(self.activations)
+        return (
+            self.frame,
+            self.node,
+            self.path,
+            self.gone,
+            self.journal,
+            self.handlers,
+            [*self.widened],
+            dict(self.activations),
+        )
 
     def resume(self, position: tuple[Any, ...]) -> None:
         """Go on from an earlier position, after a call was given up."""
-        self.frame, self.node, self.path, self.gone, self.journal, self.handlers, running = position
+        self.frame, self.node, self.path, self.gone, self.journal, self.handlers, self.widened, running = position
         self.activations = {**dict.fromkeys(self.activations, 0), **running}
 
     def tick(self) -> int:
@@ -306,9 +330,23 @@ class Machine:
         if path == born or self.logic.implies(born, path):
             slots[key] = value
         elif path:
+            if self.widened and type(older) not in CONSTANTS:
+                self._note_overwrite(older, value)
             while type(older) is Layered and self.logic.implies(older.guard, path):
                 older = older.older
             slots[key] = value if older is value else Layered(path, value, older)
+
+    def _note_overwrite(self, older: Value, value: Value) -> None:
+        old = older.value if type(older) is Layered else older
+        is_graph = isinstance(old, Model) and any(source.reach for source in old.provenance())
+        if (is_graph or type(old) is List) and not any(source.reach for source in sources_of([value])):
+            self.note_release(old)
+
+    def note_release(self, value: Value) -> None:
+        """Note that the current path empties a list, or gives a variable a value with no graph in place of `value`."""
+        for gap, since, entry in self.widened if len(self.releases) < _MAX_RELEASES else ():
+            if (guard := self.logic.given(entry, self.path)) > ALWAYS:
+                self.releases.append(Release(gap, since, guard, value))
 
     def note_test(self, *operands: Any) -> None:
         """Tell the enclosing loops that this test was settled by these numbers or, given none, was not settled."""

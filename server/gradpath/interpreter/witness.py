@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard, Logic
+from gradpath.interpreter.machine import Release
 from gradpath.interpreter.terms import ARITHMETIC, INFINITY, Symbol, Term
 
 _MAX_EVALUATIONS = 150_000
@@ -24,8 +26,13 @@ class Verdict:
     """How many of those are tests of things that we cannot see."""
 
 
-def judge(logic: Logic, guard: Guard, reached: Guard, excluded: list[Guard], time: int) -> Verdict:
-    """Judge `guard` for an event at `time`, on a line that runs under `reached`. `excluded` paths never get there."""
+def judge(
+    logic: Logic, guard: Guard, reached: Guard, excluded: list[Guard], time: int, avoid: Sequence[Release] = ()
+) -> Verdict:
+    """Judge `guard` for an event at `time`, on a line that runs under `reached`. `excluded` paths never get there.
+
+    No skipped pass may make one of the releases in `avoid`.
+    """
     decisions = logic.decisions
     deciding = logic.support(logic.given(reached, guard))
     happens, guard = guard, _exclude(logic, guard, excluded)
@@ -53,10 +60,10 @@ def judge(logic: Logic, guard: Guard, reached: Guard, excluded: list[Guard], tim
         matter = [index for index in leading if not logic.both(certain, logic.settle(unspared, {index: None}))]
         certain = logic.both(certain, logic.settle(unspared, leading))
         strict.update(dict.fromkeys(matter or leading))
-    found = _Search(logic, time).run(certain)
+    found = _Search(logic, time, avoid).run(certain)
     if found:
         return Verdict(True)
-    if found is None or not strict or not _Search(logic, time).run(guard):
+    if found is None or not strict or not _Search(logic, time, avoid).run(guard):
         return Verdict(False)
     needed = []
     for index, outcome in strict.items():
@@ -65,7 +72,7 @@ def judge(logic: Logic, guard: Guard, reached: Guard, excluded: list[Guard], tim
             guard = narrower
         else:
             needed.append(decisions[index])
-    if needed and not _Search(logic, time).run(guard):
+    if needed and not _Search(logic, time, avoid).run(guard):
         return Verdict(False)
     notes = tuple(dict.fromkeys(decision.note for decision in needed))
     unseen = len({decision.place for decision in needed if decision.basis is Basis.UNSEEN})
@@ -92,8 +99,8 @@ class _Open(Exception):
 
 
 class _Search:
-    def __init__(self, logic: Logic, time: int) -> None:
-        self._logic = logic
+    def __init__(self, logic: Logic, time: int, avoid: Sequence[Release]) -> None:
+        self._logic, self._avoid = logic, avoid
         self._time = time
         self._values: dict[Symbol, int] = {}
         self._picks: dict[Guard, bool] = {}
@@ -115,9 +122,21 @@ class _Search:
         self._spend(len(support) * 3)
         counters = [index for index in support if logic.decisions[index].basis is Basis.COUNTER]
         if not counters or logic.settle(guard, dict.fromkeys(counters)):
-            return True
+            return not any(map(self._is_forced, self._avoid))
         index = counters[0]
         return self._solve_test(guard, index, logic.decisions[index].test)
+
+    def _is_forced(self, release: Release) -> bool:
+        """Whether the counters leave one of the skipped passes no choice but to make a release."""
+        logic, skipped = self._logic, self._values.get(release.gap, 0)
+        tests = {i: logic.decisions[i].test for i in logic.support(release.guard) if logic.decisions[i].test}
+        for value in range(max(0, skipped - _MAX_SCAN), skipped) if tests else ():
+            known: dict[Term, Any] = {release.gap: value}
+            with suppress(ArithmeticError):
+                outcomes = {index: self._holds(test, known, guess=True) for index, test in tests.items()}
+                if logic.settle(release.guard, outcomes) == ALWAYS:
+                    return True
+        return False
 
     def _solve_test(self, guard: Guard, index: int, test: Any) -> bool:
         try:

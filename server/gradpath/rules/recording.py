@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ from gradpath.autograd.engine import Autograd
 from gradpath.autograd.events import Fault
 from gradpath.interpreter import witness
 from gradpath.interpreter.guards import Guard
-from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.machine import Machine, Release
 from gradpath.results import Finding
 from gradpath.rules.networks import Networks
 
@@ -50,7 +51,9 @@ class Recording:
             self._reachable[path] = witness.judge(self.vm.logic, path, path, self.vm.excluded, time).possible
         return self._reachable[path]
 
-    def conditions(self, guard: Guard, reached: Guard, since: int, until: int) -> tuple[str, ...] | None:
+    def conditions(
+        self, guard: Guard, reached: Guard, since: int, until: int, avoid: Sequence[Release] = ()
+    ) -> tuple[str, ...] | None:
         """What a story that needs `guard` assumes, in words, or None if no real run is known to follow it.
 
         The story runs from time `since` to `until`, and ends on a line that runs where `reached` holds.
@@ -58,7 +61,7 @@ class Recording:
         crossed = [each.assumption for each in self.vm.breaks if since < each.time < until]
         if "" in crossed:
             return None
-        verdict = witness.judge(self.vm.logic, guard, reached, self.vm.excluded, until)
+        verdict = witness.judge(self.vm.logic, guard, reached, self.vm.excluded, until, avoid)
         if not verdict.possible or verdict.unseen > _MAX_UNSEEN_TESTS:
             return None
         return tuple(dict.fromkeys((*verdict.conditions, *crossed)))

@@ -18,6 +18,7 @@ from gradpath.interpreter.frames import Site
 from gradpath.interpreter.values import List, Value
 from gradpath.results import Edit
 from gradpath.rules.crashes.common import Crossing
+from gradpath.rules.silent import algebra
 from gradpath.rules.story import listing
 
 
@@ -73,6 +74,10 @@ def reset_total(case: Case) -> Iterator[Candidate]:
     if fault.backward is None or not crossing.fresh or roles.operation(crossing.fresh[-1]) not in ("add", "sub"):
         return
     if crossing.old[0] not in case.learning.roles.sums(fault.backward.roots):
+        return
+    # A state that a term is computed from is no total, even if it is also added in.
+    terms = [each for each in case.learning.roles.terms(fault.backward.roots) if each.time > crossing.culprit.time]
+    if crossing.old[0] in algebra.ancestors(terms, lambda _, edge: edge.flows):
         return
     earlier = [each for each in case.events(Backward) if each.time <= crossing.culprit.time]
     sites = meeting(crossing.fresh[-1].site, earlier[-1].site) if earlier else None

@@ -16,6 +16,7 @@ from gradpath.autograd.graph import Node, Store, Tensor
 from gradpath.interpreter.frames import Site
 from gradpath.interpreter.values import Holder, Instance, List
 from gradpath.results import Finding, Severity
+from gradpath.rules.crashes.skipped_passes import releases_of
 from gradpath.rules.recording import Diagnosis, Recording
 from gradpath.rules.story import BOOKKEEPING, Story, outside_networks, quote
 
@@ -44,6 +45,11 @@ def _start_of(recording: Recording, fault: Fault) -> int:
         fed = (each for each in earlier if isinstance(each, Backward) and fault.culprit.leaf in each.reached)
         start = min(start, next((each.time for each in fed), start))
     return start
+
+
+def _conditions(recording: Recording, fault: Fault, guard: Guard) -> tuple[str, ...] | None:
+    since = _start_of(recording, fault)
+    return recording.conditions(guard, fault.reached, since, fault.time, releases_of(recording, fault))
 
 
 def diagnoses(recording: Recording, rule: str, explain: Callable[[Recording, Fault], Account]) -> Iterator[Diagnosis]:
@@ -79,7 +85,7 @@ def _most_certain(recording: Recording, faults: list[Fault]) -> tuple[Fault, tup
     # Many faults lie on passes that no values of the counters lead to.
     possible = (each for each in faults if recording.can_reach(each.reached, each.time))
     for fault in islice(possible, _MAX_ATTEMPTS):
-        conditions = recording.conditions(fault.guard, fault.reached, _start_of(recording, fault), fault.time)
+        conditions = _conditions(recording, fault, fault.guard)
         if conditions is not None:
             conditions += (fault.assumption,) * bool(fault.assumption)
             if best is None or len(conditions) < len(best[1]):
@@ -97,7 +103,8 @@ def _together(recording: Recording, faults: list[Fault]) -> tuple[Fault, tuple[s
     alike = [each for each in recording.autograd.faults if each.backward is first.backward and not each.assumption]
     guard = reduce(recording.vm.logic.either, (each.guard for each in alike))
     since = min(_start_of(recording, each) for each in alike)
-    is_certain = len(alike) > 1 and recording.conditions(guard, first.reached, since, first.time) == ()
+    avoid = list(dict.fromkeys(release for each in alike for release in releases_of(recording, each)))
+    is_certain = len(alike) > 1 and recording.conditions(guard, first.reached, since, first.time, avoid) == ()
     return (
         (first, ()) if is_certain and recording.conditions(first.guard, first.guard, since, first.time) == () else None
     )
@@ -113,7 +120,7 @@ def _can_come_first(recording: Recording, later: Diagnosis, earlier: Diagnosis) 
     for other in earlier.faults:
         if other.time < fault.time:
             guard = recording.vm.logic.without(guard, other.guard)
-    return recording.conditions(guard, fault.reached, _start_of(recording, fault), fault.time) == ()
+    return _conditions(recording, fault, guard) == ()
 
 
 def _diagnosis(

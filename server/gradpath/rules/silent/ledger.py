@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -55,19 +56,20 @@ class _Pending(NamedTuple):
 
 
 def origins(nodes: Iterable[Node]) -> list[Node]:
-    """The leaves, gradients and other starting points that some values were computed from, as far as is cheap."""
-    pending = list(nodes)
-    seen = set(pending)
+    """The leaves, gradients and other starting points behind some values: the newest, as far as is cheap."""
+    seen = set(nodes)
+    pending = [(-node.time, id(node), node) for node in seen]
+    heapq.heapify(pending)
     found = []
     while pending and len(seen) < _MAX_TRACED:
-        node = pending.pop()
+        node = heapq.heappop(pending)[2]
         if node.leaf is not None or not node.inputs:
             found.append(node)
             continue
         for edge in node.inputs:
             if edge.node not in seen:
                 seen.add(edge.node)
-                pending.append(edge.node)
+                heapq.heappush(pending, (-edge.node.time, id(edge.node), edge.node))
     return found
 
 
