@@ -32,6 +32,8 @@ RULE_OF_ERROR = {
     "Concatenation operation is not implemented for NumPy arrays": "numpy-on-graph",
     "'numpy.ndarray' and 'Tensor'": "numpy-on-graph",
     "does not require grad and does not have a grad_fn": "no-graph",
+    "One of the differentiated Tensors does not require grad": "no-graph",
+    "appears to not have been used in the graph": "no-graph",
     "leaf Variable that requires grad is being used in an in-place operation": "leaf-mutated",
     "can't optimize a non-leaf Tensor": "non-leaf-parameter",
     "Only Tensors created explicitly by the user (graph leaves) support the deepcopy": "graph-copied",

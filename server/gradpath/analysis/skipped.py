@@ -22,7 +22,7 @@ class Skipped:
     entered: frozenset[tuple[Path, str, str]] = frozenset()
     """The file, top-level definition and name of each function and method that did run."""
     partly_run: frozenset[tuple[Path, str]] = frozenset()
-    """The top-level definitions in which a branch was not taken that differentiates, or leads to code that never ran."""
+    """The top-level definitions with an untaken branch that differentiates, or leads to code that never ran."""
 
     def doubt(self, source: Source, definition: str, script: str) -> str:
         """What we assume, and the script does not show, when we call a definition ourselves. It may be nothing."""

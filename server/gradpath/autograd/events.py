@@ -139,5 +139,7 @@ class Fault(Event):
     """Where inference mode was entered."""
     array: Value = None
     """The NumPy array that met a tensor."""
+    inputs: int = 0
+    """The bits of the leaves that `autograd.grad` was asked for, and cannot reach."""
     detail: str = ""
     assumption: str = ""

@@ -58,6 +58,12 @@ class Learning:
                 bits |= self._fate(event)[0]
         return bits
 
+    def can_merge(self, first: Backward, second: Backward) -> bool:
+        """Whether one backward for both would give each step the gradients that it has now, and no others."""
+        stepped = [self._fate(each)[1] & self.used for each in (first, second)]
+        reached = [bits_of(each.reached) for each in (first, second)]
+        return not any(reached[own] & stepped[1 - own] & ~stepped[own] for own in (0, 1))
+
     def _fate(self, backward: Backward) -> tuple[int, int]:
         """The leaves that a backward trains, and all that may use its gradients."""
         if backward not in self._fates:

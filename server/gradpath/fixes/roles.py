@@ -18,6 +18,7 @@ _PRODUCTS = frozenset({"mul", "div", "dot", "matmul"})
 _LOGS = frozenset({"log_prob", "log", "log_softmax", "logsoftmax", "cross_entropy", "crossentropyloss", "nll_loss"})
 _PROBABILITIES = frozenset({"softmax", "probs", "sigmoid"})
 _BOUNDS = frozenset({"clamp", "clip", "min", "minimum"})
+_MAGNITUDES = frozenset({"pow", "square", "abs"})
 _DISTANCES = ("mse", "l1", "huber")
 _SYNONYMS = {
     **dict.fromkeys(("radd", "iadd"), "add"),
@@ -109,6 +110,12 @@ def essential(node: Node) -> list[Edge]:
     return flowing(node)
 
 
+def essential_for(outer: Node | None, node: Node) -> list[Edge]:
+    """Likewise, given what takes the result: a difference that is squared is a distance."""
+    is_distance = outer is not None and operation(outer) in _MAGNITUDES and operation(node) == "sub"
+    return _prediction(node) if is_distance else essential(node)
+
+
 def _prediction(node: Node) -> list[Edge]:
     left, right = _sides(node)
     if left and right and _is_bootstrapped(left) != _is_bootstrapped(right):
@@ -143,7 +150,7 @@ class Roles:
         return found
 
     def _inputs(self, node: Node) -> list[Node]:
-        if operation(node) in ("pow", "square", "abs"):
+        if operation(node) in _MAGNITUDES:
             differences = list(_sources(flowing(node), _ARRANGING))
             if differences and all(operation(each) == "sub" for each in differences):
                 return [edge.node for each in differences for edge in _prediction(each)]

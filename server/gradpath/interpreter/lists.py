@@ -267,15 +267,19 @@ def _uncertain(vm: Machine, items: List, entries: Sequence[Value], index: Value)
     return vm.read(items.claims[index])
 
 
-def _reaches(value: Value) -> set[int]:
-    return {source.reach for source in sources_of([value])}
+def _reaches(vm: Machine, value: Value) -> set[int]:
+    """What the graphs in a value, or in the fields of a record, lead to."""
+    inner = value.value if type(value) is Guarded else value
+    is_record = type(inner) in (Dict, Instance) and not is_structural(inner)
+    parts = vm.contents(inner) if is_record or type(inner) is List else [inner]
+    return {source.reach for part in parts[:_MAX_COMPARED] for source in sources_of([part])}
 
 
 def _typical(vm: Machine, values: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
     """Without a last element that has another graph than the rest, such as a bootstrap. Only `x[i + 1]` gets there."""
     written = getattr(vm.node, "slice", None)
     looks_ahead = isinstance(written, ast.BinOp) and isinstance(written.op, ast.Add)
-    if looks_ahead or len(values) < 2 or _reaches(values[-1][1]) == _reaches(values[-2][1]):
+    if looks_ahead or len(values) < 2 or _reaches(vm, values[-1][1]) == _reaches(vm, values[-2][1]):
         return values
     return values[:-1]
 
@@ -283,7 +287,7 @@ def _typical(vm: Machine, values: list[tuple[Guard, Value]]) -> list[tuple[Guard
 def _drawn(vm: Machine, values: Sequence[Guarded]) -> Value:
     """One element at random: the oldest or, if some have another graph than that, the oldest of those."""
     oldest = vm.merge(_walk(vm, values, 0)[0])
-    reaches = [_reaches(entry) for entry in values[:_MAX_COMPARED]]
+    reaches = [_reaches(vm, entry) for entry in values[:_MAX_COMPARED]]
     unlike = [entry for entry, reach in zip(values, reaches, strict=False) if reach != reaches[0]]
     if not unlike:
         return oldest

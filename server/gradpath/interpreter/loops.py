@@ -1,7 +1,7 @@
 """How many passes a loop runs, and what stands in for the rest.
 
 A loop runs two exact passes, or all of them if they are cheap or walk the program's structure. It runs a third if
-the second walked the first one's graph. If a test in it was settled only because a counter was still small, it skips
+the first was a special case. If a test in it was settled only because a counter was still small, it skips
 an unknown number of passes and runs another, twice. Last, its counters and lists are moved on to where the whole loop
 would leave them.
 
@@ -224,21 +224,23 @@ class Loop:
         is_draining = any(items.plain and items.entries for items in self._drained())
         if is_draining and self._vm.steps - self._started < _LISTED_STEPS:
             return True
-        return self._is_near_threshold() or self._carries_graph()
+        return self._is_near_threshold() or self._first_pass_differs()
 
     def _drained(self) -> list[List]:
         """The lists from before the loop that its last pass made shorter."""
         taken = self._journals[-1].taken
         return [items for items, count in taken.items() if count > 0 and items.time < self._starts[0]]
 
-    def _carries_graph(self) -> bool:
-        """Whether the second pass got safely through the first one's graph.
+    def _first_pass_differs(self) -> bool:
+        """Whether the first pass was a special case, so that only a third shows what one pass does to the next.
 
-        That proves little: the first began from a state with no graph, and so saved less than later passes do.
+        It may have begun from a state with no graph, and so have saved less, or from None, and so have done less.
         """
         vm = self._vm
-        is_open = len(self._starts) == 2 and vm.host.faults == self._faults and vm.work <= _STOP_WIDENING_AT
-        return is_open and vm.host.reached_back(*self._starts)
+        if len(self._starts) != 2 or vm.host.faults != self._faults or vm.work > _STOP_WIDENING_AT:
+            return False
+        is_cheap = vm.work - self._work <= _CHEAP_RANGE_WORK
+        return vm.host.reached_back(*self._starts) or (is_cheap and vm.host.did_more(*self._starts))
 
     def _is_cheap(self, size: int) -> bool:
         work = self._vm.work - self._work

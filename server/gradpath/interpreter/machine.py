@@ -56,6 +56,9 @@ class Host(Protocol):
     def reached_back(self, start: int, end: int) -> bool:
         """Whether something since `end` has walked a graph that was built between these times."""
 
+    def did_more(self, start: int, end: int) -> bool:
+        """Whether something since `end` has built a graph at a place that did not run between these times."""
+
     @property
     def operations(self) -> int:
         """How many operations the libraries have recorded."""

@@ -322,6 +322,10 @@ def unbound(name: str) -> Native:
 
     def run(vm: Machine, arguments: Arguments) -> Value:
         receiver = arguments.get(0)
+        if name == "fromkeys":
+            mapping = Dict(vm)
+            iteration.for_each(vm, receiver, lambda key: operators.set_subscript(vm, mapping, key, arguments.get(1)))
+            return mapping
         method = find(getattr(receiver, "payload", None) or receiver, name)
         if method is ABSENT:
             return OBJECT[name].run(vm, arguments) if name in OBJECT else Unknown()

@@ -206,6 +206,7 @@ def _grad(vm: Machine, arguments: Arguments) -> Value:
     event, creates, inputs, roots = _differentiate(
         vm, arguments, arguments.get(0, "outputs"), wanted, 3, functional=True
     )
+    _check_inputs(vm, event, inputs, arguments)
     node = autograd.node(
         "autograd.grad", [edge for guard, root in roots for edge in autograd.edges(root, creates, 0, guard)]
     )
@@ -222,6 +223,31 @@ def _grad(vm: Machine, arguments: Arguments) -> Value:
     if type(wanted) is Unknown:
         return Unknown(wanted.label, sources=(node,))
     return List(vm, [lists.restrict(vm, result(value), guard) for guard, value in lists.present(inputs)], "tuple")
+
+
+def _check_inputs(vm: Machine, event: Backward, inputs: list[Value], arguments: Arguments) -> None:
+    """`autograd.grad` refuses an input that needs no gradient, and inputs that the outputs do not depend on."""
+    autograd, logic = autograd_of(vm), vm.logic
+    found = operand(autograd, List(vm, inputs))
+    if not found or not all(root.attached for root in event.roots) or any(node.opaque for node in event.nodes):
+        return
+    if any(tensor.node.opaque or tensor.node.soft or tensor.node.escaped for _, tensor in found):
+        return
+    if plain := next((pair for pair in found if logic.without(pair[0], autograd.requires(pair[1]))), None):
+        where = logic.both(logic.without(plain[0], autograd.requires(plain[1])), plain[1].node.guard)
+        autograd.fault("no-graph", where, node=plain[1].node, backward=event, detail="plain input")
+        return
+    is_strict = not (
+        arguments.open or flag(vm, arguments, 6, "allow_unused") or flag(vm, arguments, 8, "materialize_grads")
+    )
+    wanted = bits_of(tensor.node.leaf for _, tensor in found)
+    are_leaves = all(tensor.node.leaf and not tensor.node.leaf.presumed for _, tensor in found)
+    # A loss that was computed from the inputs, but not through a graph, has lost them at a cut.
+    influenced = [root for root in event.roots if root.influence & wanted]
+    if is_strict and are_leaves and influenced and not any(root.reach & wanted for root in event.roots):
+        autograd.fault(
+            "no-graph", influenced[0].guard, node=influenced[0], backward=event, detail="unused input", inputs=wanted
+        )
 
 
 def _rewrap(vm: Machine, value: Value, change: Callable[[Tensor], Value]) -> Value:

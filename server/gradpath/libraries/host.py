@@ -16,6 +16,7 @@ from gradpath.libraries import (  # noqa: F401  Importing a module registers its
     datasets,
     distributions,
     frameworks,
+    functional,
     gradients,
     layers,
     operations,
@@ -61,6 +62,11 @@ class Libraries:
         later = takewhile(lambda event: event.time > end, reversed(self.autograd.events))
         walked = (node for event in later if isinstance(event, Backward) for node in event.nodes)
         return any(start < node.time < end and node.leaf is None for node in walked)
+
+    def did_more(self, start: int, end: int) -> bool:
+        recent = list(takewhile(lambda node: node.time > start, reversed(self.autograd.nodes)))
+        known = {node.site.node for node in recent if node.time < end}
+        return any(node.attached and node.site.node not in known for node in recent)
 
     def isolated(self, action: Callable[[], None]) -> None:
         autograd = self.autograd

@@ -9,7 +9,7 @@ from functools import partial
 from gradpath.autograd.events import WeightCopy
 from gradpath.autograd.graph import Leaf, Tensor
 from gradpath.interpreter import attributes, builtins, calls, dicts, iteration, list_changes, lists, operators
-from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
+from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.values import (
     ABSENT,
@@ -296,6 +296,11 @@ def _hold_dict(vm: Machine, module: Instance, arguments: Arguments) -> None:
     module.payload = builtins.make_dict(vm, Arguments(arguments.values()))
 
 
+def _held_by_name(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    present, value = dicts.find(vm, module.payload, arguments.get(0)) if type(module.payload) is Dict else (NEVER, None)
+    return value if present else Unknown(f"nothing in sight sets `.{arguments.get(0)}`", Basis.UNSEEN)
+
+
 def _sequential(vm: Machine, module: Instance, arguments: Arguments) -> None:
     given = arguments.get(0)
     if type(given) is Dict:
@@ -348,8 +353,8 @@ provide(MODULE, _module_class)
 define_module("torch.nn.Sequential", {"__init__": _sequential, "forward": _run_sequence, "__getitem__": _sequence_item})
 define_module("torch.nn.ModuleList", {"__init__": _hold_list})
 define_module("torch.nn.ParameterList", {"__init__": _hold_list})
-define_module("torch.nn.ModuleDict", {"__init__": _hold_dict})
-define_module("torch.nn.ParameterDict", {"__init__": _hold_dict})
+define_module("torch.nn.ModuleDict", {"__init__": _hold_dict, "__getattr__": _held_by_name})
+define_module("torch.nn.ParameterDict", {"__init__": _hold_dict, "__getattr__": _held_by_name})
 define_module("torch.nn.Identity", {"forward": lambda vm, module, given: first(vm, given)})
 for _name in ("torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel"):
     define_module(_name, {"__init__": _wrap, "forward": _run_wrapped, "no_sync": lambda vm, module, _: Unknown()})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from gradpath.autograd.graph import Tensor
-from gradpath.interpreter import calls, dicts, lists
+from gradpath.interpreter import calls, dicts, iteration, lists, operators
 from gradpath.interpreter.imports import Library
 from gradpath.interpreter.machine import Break, Machine
 from gradpath.interpreter.values import (
@@ -16,10 +16,13 @@ from gradpath.interpreter.values import (
     List,
     Unknown,
     Value,
+    boolean,
 )
 from gradpath.libraries.copies import refuse_attached
 from gradpath.libraries.modules import on_instance
 from gradpath.libraries.registry import alias, autograd_of, define, define_class, function, nothing
+
+_HAS_WORKERS = ("has workers",)
 
 
 def _send(vm: Machine, value: Value, depth: int = 4) -> None:
@@ -45,6 +48,23 @@ def _received(vm: Machine, arguments: Arguments) -> Value:
     return Unknown("it comes from another process or thread")
 
 
+def _make_queue(vm: Machine, queue: Instance, arguments: Arguments) -> None:
+    queue.state = List(vm, [], "deque")
+
+
+def _use_queue(name: str, vm: Machine, queue: Instance, arguments: Arguments) -> Value:
+    """A queue between threads. It is a deque until there is another thread, whose timing we cannot see."""
+    items = queue.state
+    if _HAS_WORKERS in vm.answers or queue.escaped or type(items) is not List:
+        vm.escape(List(vm, [items, *arguments.values()]))
+        return _received(vm, arguments)
+    if name.startswith("put"):
+        return calls.call_method(vm, items, "append", arguments.get(0, "item"))
+    if name.startswith("get"):
+        return calls.call_method(vm, items, "popleft")
+    return iteration.length(vm, items) if name == "qsize" else boolean(operators.truth(vm, items) ^ 1)
+
+
 def _start_worker(vm: Machine, worker: Instance, arguments: Arguments) -> None:
     worker.attrs.update(
         _target=arguments.get(1, "target"), _args=arguments.get(3, "args"), _kwargs=arguments.get(4, "kwargs")
@@ -61,6 +81,7 @@ def _run_target(vm: Machine, worker: Instance, arguments: Arguments) -> None:
 
 def _start(vm: Machine, worker: Instance, arguments: Arguments) -> None:
     """A worker runs to its end at once. Grad mode is local to a thread, so it starts with the default."""
+    vm.answers[_HAS_WORKERS] = True
     vm.host.isolated(lambda: calls.call_method(vm, worker, "run"))
     vm.breaks.append(Break(vm.tick(), ""))
 
@@ -86,6 +107,12 @@ _WORKER = {
     "start": on_instance(_start),
     **dict.fromkeys(("join", "terminate", "close", "setDaemon"), nothing),
 }
+for _name in ("Queue", "SimpleQueue"):
+    _uses = ("put", "put_nowait", "get", "get_nowait", "qsize", "empty")
+    define_class(
+        f"queue.{_name}",
+        {"__init__": on_instance(_make_queue), **{use: on_instance(partial(_use_queue, use)) for use in _uses}},
+    )
 define_class("threading.Thread", _WORKER)
 define_class("multiprocessing.Process", _WORKER)
 for _name in ("Queue", "SimpleQueue", "JoinableQueue", "Connection"):

@@ -72,6 +72,9 @@ def diagnose(recording: Recording) -> list[Diagnosis]:
     crashes = [diagnosis for rule in CRASH_RULES for diagnosis in rule(recording)]
     crashes.sort(key=lambda diagnosis: diagnosis.faults[0].time)
     recording.crashes = crashes
+    # A computed tensor that is used as a parameter also outlives its graph.
+    computed = {each.finding.location for each in crashes if each.finding.rule == "non-leaf-parameter"}
+    crashes = [each for each in crashes if each.finding.rule != "freed-graph" or each.finding.location not in computed]
     if not recording.autograd.events:
         return crashes
     training = Training(recording)

@@ -25,6 +25,7 @@ _BETWEEN_UPDATES = (boundaries.reset_total, boundaries.empty_rollout, boundaries
 
 BUILDERS: dict[str, tuple[Builder, ...]] = {
     "freed-graph": (
+        detaching.weight_of_score,
         detaching.old_data,
         detaching.unused_by_first,
         *_BETWEEN_UPDATES,
@@ -32,8 +33,10 @@ BUILDERS: dict[str, tuple[Builder, ...]] = {
         reordering.retain,
         recomputing.recompute,
         detaching.old_inputs,
+        boundaries.renew_storage,
     ),
     "stale-weights": (
+        detaching.weight_of_score,
         detaching.old_data,
         *_BETWEEN_UPDATES,
         reordering.merge_backwards,
@@ -41,13 +44,14 @@ BUILDERS: dict[str, tuple[Builder, ...]] = {
         reordering.delay_change,
         recomputing.recompute,
         detaching.old_inputs,
+        boundaries.renew_storage,
     ),
     "saved-tensor-mutated": (writes.out_of_place, writes.clone_what_is_saved),
     "numpy-on-graph": (arrays.convert_array, arrays.detach_for_numpy),
     "no-graph": (reconnecting.missing_graph,),
     "leaf-mutated": (leaves.written_leaf,),
     "non-leaf-parameter": (leaves.computed_parameter,),
-    "graph-copied": (detaching.copied_graph,),
+    "graph-copied": (detaching.copied_graph, boundaries.kept_loss),
     "inference-tensor": (leaves.inference_mode,),
     "untrained-parameters": (
         parameters.plain_container,

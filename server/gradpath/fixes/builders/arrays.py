@@ -100,7 +100,8 @@ def detach_for_numpy(case: Case) -> Iterator[Candidate]:
         title = f"Detach {quote(direct[0])} before NumPy reads it"
         yield Candidate(title, partial(_as_arrays, case, direct), "detach", True, needs_callers=False)
         return
-    for place_kind, sighting in cuts.places(case, node):
+    found = cuts.places(case, node)
+    for place_kind, sighting in found:
         if place_kind is Place.STORED:
             number = cuts.is_number(case, sighting)
             title = f"Store {quote(sighting.site)} " + ("as a number, with `.item()`" if number else "detached")
@@ -114,6 +115,13 @@ def detach_for_numpy(case: Case) -> Iterator[Candidate]:
             place = Site(each, site.frame)
             title = f"Detach each tensor in {quote(place)} for NumPy"
             yield Candidate(title, partial(_each_as_array, place), "detach", True)
+    # A helper that is also given arrays, or a list that is extended by a tensor's rows, takes the cut further up.
+    whole = [edge.node for edge in node.inputs if edge.flows] if node.op == "__getitem__" else []
+    for _, sighting in (*found, *(pair for each in whole for pair in cuts.places(case, each))):
+        parent = code_at(sighting.site).parent(sighting.site.node)
+        if isinstance(parent, ast.Call) and sighting.site.node in parent.args:
+            title = f"Pass {quote(sighting.site)} as a NumPy array"
+            yield Candidate(title, partial(_as_arrays, case, [sighting.site]), "pass")
 
 
 def _elements(node: ast.expr) -> list[ast.expr]:

@@ -56,6 +56,12 @@ def target(case: Case) -> Iterator[Candidate]:
         unique = list({site.node: site for site in sites if site}.values())
         title = f"Detach the target {quote(unique[0])}" if whole else f"Detach {quote(unique[0])} in the target"
         yield Candidate(title, partial(_detached, unique), "detach", releases=parts[0].reach)
+    for estimate in case.evidence["estimates"][:1] if not (sites and all(sites)) else ():
+        # The target may be a plain number on some paths, so the estimate itself takes the cut.
+        for place, sighting in cuts.places(case, estimate):
+            if place is Place.MADE and sighting.site.node not in {n.site.node for n in found if n is not estimate}:
+                title = f"Detach {quote(sighting.site)} in the target"
+                yield Candidate(title, partial(cuts.detach, sighting.site), "detach", releases=estimate.reach)
     for estimate in case.evidence["estimates"][:1]:
         # A call that also gives the prediction cannot go under `no_grad`, and the check on learning could miss that.
         calls = {outside_networks(each.site).node for each in algebra.producers(estimate)}

@@ -19,11 +19,24 @@ from gradpath.interpreter.values import List, Value
 from gradpath.results import Edit
 from gradpath.rules.crashes.common import Crossing
 from gradpath.rules.silent import algebra
+from gradpath.rules.silent.training import by_place
 from gradpath.rules.story import listing
 
 
 def _added_after(code: Code, anchor: ast.stmt, lines: list[str]) -> list[Edit]:
     return [statements.after(code, anchor, lines)]
+
+
+def _frames_of(timeline: Timeline, update: Site, values: list[Node]) -> Iterator[Site]:
+    """The update and its callers, without a helper that also differentiates losses which never use these values."""
+    origins = {origin(each) for each in values}
+    lines = {each.site.node for each in values}
+    for site in user_frames(update):
+        events = timeline.events(code_at(site).statement(site.node))
+        callers = by_place(each for each in events if isinstance(each, Backward) and each.site.node is update.node)
+        walked = ((node for each in passes for node in each.nodes if node.site.node in lines) for passes in callers)
+        if all(any(origin(node) in origins for node in nodes) for nodes in walked):
+            yield site
 
 
 def empty_rollout(case: Case) -> Iterator[Candidate]:
@@ -37,7 +50,7 @@ def empty_rollout(case: Case) -> Iterator[Candidate]:
     if type(holder) is not List or not node.reach & trained or holder.limit is not None:
         return
     timeline = Timeline(case)
-    for site in user_frames(case.fault.site):
+    for site in _frames_of(timeline, case.fault.site, [node]):
         name = name_at(case, site, holder)
         companions = [name_at(case, site, each) for each in _companions(case, site, holder)]
         if name and all(companions):
@@ -122,10 +135,32 @@ def detach_state(case: Case) -> Iterator[Candidate]:
     yield from cut_between_updates(case, carried, case.fault.site)
 
 
+def renew_storage(case: Case) -> Iterator[Candidate]:
+    """A preallocated tensor that each rollout writes attached values into keeps the last rollout's graph."""
+    crossing: Crossing = case.evidence["crossing"]
+    node, store = crossing.kept or (None, None)
+    if node is None or store is None or not isinstance(store.holder, Tensor) or store.holder.base is not None:
+        return
+    timeline = Timeline(case)
+    for site in _frames_of(timeline, case.fault.site, [node]):
+        if name := name_at(case, site, store.holder):
+            anchor = end_of_update(timeline, site, [name], [store.site])
+            edits = partial(_added_after, code_at(site), anchor, [f"{name}.detach_()"])
+            yield Candidate(f"Detach `{name}` after the update", edits, "truncate")
+
+
+def kept_loss(case: Case) -> Iterator[Candidate]:
+    """An object that is copied still holds a value that its backward needed attached."""
+    node = case.fault.node
+    assert node is not None
+    for backward in [each for each in case.events(Backward) if each.time < case.fault.time and node in each.nodes][-1:]:
+        yield from cut_between_updates(case, [node], backward.site)
+
+
 def cut_between_updates(case: Case, carried: list[Node], update: Site) -> Iterator[Candidate]:
     origins = {origin(node) for node in carried}
     timeline = Timeline(case)
-    for site in user_frames(update):
+    for site in _frames_of(timeline, update, carried):
         code = code_at(site)
         variables = _state_variables(case, site, origins)
         if variables:

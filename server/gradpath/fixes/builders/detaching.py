@@ -10,10 +10,11 @@ from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
 from gradpath.fixes import roles
 from gradpath.fixes.builders import cuts
+from gradpath.fixes.builders.attached import operand_of
 from gradpath.fixes.builders.cuts import Place
 from gradpath.fixes.case import Candidate, Case, Sighting, code_at, origin
 from gradpath.rules.crashes.common import Crossing
-from gradpath.rules.story import outside_networks
+from gradpath.rules.story import outside_networks, quote
 
 _MAX_VALUES = 6
 
@@ -56,7 +57,10 @@ def _is_old_policy(crossing: Crossing, node: Node) -> bool:
 
 def is_inessential(crossing: Crossing, node: Node) -> bool:
     route = crossing.fault.route[: crossing.fault.route.index(node) + 1]
-    return any(all(edge.node is not source for edge in roles.essential(user)) for user, source in pairwise(route))
+    pairs = zip((None, *route), route, route[1:], strict=False)
+    return any(
+        all(edge.node is not source for edge in roles.essential_for(outer, user)) for outer, user, source in pairs
+    )
 
 
 def _cuttable(case: Case, *, data: bool) -> list[Node]:
@@ -70,7 +74,10 @@ def _cuttable(case: Case, *, data: bool) -> list[Node]:
     values = [node for node in (*crossing.old, *newer) if node.leaf is None and case.sightings_of(node)]
     values = [node for node in values if (not node.reach & trained or _is_old_policy(crossing, node)) == data]
     kept = crossing.kept[0] if crossing.kept else None
-    return sorted(values, key=lambda node: (node is not kept, not node.stores and node not in newer))[:_MAX_VALUES]
+    values.sort(key=lambda node: (node is not kept, not node.stores and node not in newer))
+    # A recurrence, such as that of returns, repeats one place many times.
+    first = {origin(node): node for node in reversed(values)}
+    return [node for node in values if first[origin(node)] is node][:_MAX_VALUES]
 
 
 def _places(case: Case, node: Node) -> list[tuple[Place, Sighting]]:
@@ -80,6 +87,18 @@ def _places(case: Case, node: Node) -> list[tuple[Place, Sighting]]:
         # The first loss still needs the graph, so only the second one's use of it can go.
         found.sort(key=lambda pair: pair[0] is not Place.USED)
     return found
+
+
+def weight_of_score(case: Case) -> Iterator[Candidate]:
+    """Detach the whole of an advantage that is computed from the policy too. Detaching its parts would leave that."""
+    if case.fault.backward is None:
+        return
+    trained = case.learning.trained_at(case.fault.backward)
+    for user, weight in pairwise(case.fault.route):
+        is_weight = roles.operation(user) == "mul" and all(edge.node is not weight for edge in roles.essential(user))
+        if is_weight and weight.reach & trained and (site := operand_of(case, user, weight)):
+            title = f"Detach {quote(site)} where it weights the action"
+            yield Candidate(title, partial(cuts.detach, site), "detach input", is_whole=True)
 
 
 def old_data(case: Case) -> Iterator[Candidate]:

@@ -14,7 +14,10 @@ from gradpath.fixes.code import Code, dotted, keyword
 from gradpath.fixes.timeline import summary
 from gradpath.interpreter.frames import Site
 from gradpath.results import Edit
+from gradpath.rules.silent import algebra
 from gradpath.rules.story import quote
+
+_MAX_BEHIND = 12
 
 
 def written_leaf(case: Case) -> Iterator[Candidate]:
@@ -37,7 +40,9 @@ def written_leaf(case: Case) -> Iterator[Candidate]:
     is_operand = isinstance(site.node, ast.Call) and not (
         isinstance(statement, ast.Expr) and statement.value in _chain(code, site.node)
     )
-    if hasattr(statement, "body") or is_operand:
+    # An update by gradients that have a graph is itself meant to be differentiated, as in meta-learning.
+    behind = algebra.ancestors(results, lambda _, edge: edge.flows, _MAX_BEHIND)
+    if hasattr(statement, "body") or is_operand or any(each.op == "autograd.grad" for each in behind):
         yield from computed
     elif not is_weight:
         yield from (*computed, *by_hand)

@@ -25,6 +25,11 @@ _MAX_HISTORY = 2_000
 def missing_graph(case: Case) -> Iterator[Candidate]:
     root = case.fault.node
     assert root is not None
+    if case.fault.detail == "plain input":
+        for place, sighting in cuts.places(case, root):
+            if place is cuts.Place.MADE:
+                edits = partial(cuts.detach, sighting.site, ".requires_grad_()")
+                yield Candidate(f"Make {quote(sighting.site)} require grad", edits, "require")
     found: list[Node] = case.evidence["cuts"]
     # Of several cuts, those from a target network are meant to be there.
     for cut in sorted(found, key=lambda node: (not node.influence & case.learning.used, node.time)):

@@ -51,6 +51,8 @@ def merge_backwards(case: Case) -> Iterator[Candidate]:
     found = in_order(first.site, second.site) if first and second else None
     if found is None or first is None or second is None or not set(first.nodes).intersection(crossing.old):
         return
+    if not case.learning.can_merge(first, second):
+        return
     code, early, late = found
     losses = _loss_of(early), _loss_of(late)
     if losses[0] is None or losses[1] is None:

@@ -14,6 +14,7 @@ from typing import Any
 from gradpath.autograd.events import Backward, Fault, Write
 from gradpath.autograd.graph import Node, Store, Tensor
 from gradpath.interpreter.frames import Site
+from gradpath.interpreter.guards import Guard
 from gradpath.interpreter.values import Holder, Instance, List
 from gradpath.results import Finding, Severity
 from gradpath.rules.crashes.skipped_passes import releases_of
@@ -68,7 +69,7 @@ def diagnoses(recording: Recording, rule: str, explain: Callable[[Recording, Fau
         fault, conditions = best
         conditions += (recording.assumption,) * bool(recording.assumption)
         diagnosis = _diagnosis(rule, explain(recording, fault), fault, conditions, faults)
-        earlier = next((each for each in found if each.finding.location == diagnosis.finding.location), None)
+        earlier = next((each for each in found if _is_same_place(each.finding, diagnosis.finding)), None)
         if earlier is None:
             found.append(diagnosis)
         elif (earlier.finding.severity, diagnosis.finding.severity) == (Severity.WARNING, Severity.ERROR):
@@ -78,6 +79,17 @@ def diagnoses(recording: Recording, rule: str, explain: Callable[[Recording, Fau
         else:
             earlier.faults += faults
     return iter(found)
+
+
+def _is_same_place(first: Finding, second: Finding) -> bool:
+    """Also true of the calls in a chain such as `weight.mul_(2).add_(1)`, which each raise where they stand."""
+    a, b = first.location, second.location
+    is_chained = (a, b) == (first.raises_at, second.raises_at) and (a.path, a.line, a.column) == (
+        b.path,
+        b.line,
+        b.column,
+    )
+    return a == b or is_chained
 
 
 def _most_certain(recording: Recording, faults: list[Fault]) -> tuple[Fault, tuple[str, ...]] | None:

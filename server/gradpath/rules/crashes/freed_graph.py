@@ -44,6 +44,8 @@ def _kind(recording: Recording, crossing: Crossing, earlier: Backward) -> str:
     repeats = trail(earlier.site) == trail(fault.site)
     if fault.route[0] in earlier.roots:
         return "same loss"
+    if repeats and fault.route[0].time < earlier.time:
+        return "shared"  # One line differentiates several losses that were all computed before.
     if crossing.kept and repeats:
         node, store = crossing.kept
         grows = type(store.holder) is List and any(

@@ -9,6 +9,7 @@ from gradpath.autograd.events import Fault
 from gradpath.autograd.graph import Node
 from gradpath.rules.crashes.common import Account, diagnoses
 from gradpath.rules.recording import Diagnosis, Recording
+from gradpath.rules.silent import algebra
 from gradpath.rules.story import Story, code, networks_in, outside_networks, quote, value_name
 
 _MAX_SEARCH = 400
@@ -18,23 +19,32 @@ def check(recording: Recording) -> Iterator[Diagnosis]:
     return diagnoses(recording, "no-graph", _explain)
 
 
-def find_cuts(root: Node) -> list[Node]:
-    """The newest operations behind `root` at which an input with a graph gave a result without."""
+def find_cuts(root: Node, bits: int = -1) -> list[Node]:
+    """The newest operations behind `root` at which an input with a graph to some leaves gave a result without."""
     cuts: list[Node] = []
+    frozen: list[Node] = []
     queue, seen = [(-root.time, 0, root)], {root}
     while queue and len(seen) < _MAX_SEARCH and len(cuts) < 3:
         node = heapq.heappop(queue)[2]
         if (
-            any(edge.node.reach and edge.flows != edge.present and _is_attached(edge.node) for edge in node.inputs)
+            any(
+                edge.node.reach & bits and edge.flows != edge.present and _is_attached(edge.node)
+                for edge in node.inputs
+            )
             and node.op != "pick"
         ):
-            cuts.append(node)
-            continue
+            # A frozen network passes gradient on, so it is the cut only if nothing behind it was cut.
+            is_frozen = (
+                node.cut is None and not any(edge.node.attached for edge in node.inputs) and algebra.is_layer(node)
+            )
+            (frozen if is_frozen else cuts).append(node)
+            if not is_frozen:
+                continue
         for edge in node.inputs:
-            if edge.node not in seen and edge.node.influence:
+            if edge.node not in seen and edge.node.influence & bits:
                 seen.add(edge.node)
                 heapq.heappush(queue, (-edge.node.time, len(seen), edge.node))
-    return cuts
+    return cuts or frozen[:3]
 
 
 def _is_attached(node: Node) -> bool:
@@ -45,7 +55,9 @@ def _explain(recording: Recording, fault: Fault) -> Account:
     root = fault.node
     assert root is not None
     name, here = code(value_name(root)), quote(fault.site)
-    cuts = find_cuts(root)
+    if fault.detail == "plain input":
+        return _explain_input(fault, root)
+    cuts = find_cuts(root, fault.inputs or -1)
     story = Story()
     location = root.site
     if not cuts:
@@ -71,8 +83,23 @@ def _explain(recording: Recording, fault: Fault) -> Account:
             story.add(cut.time - 0.5, cut.cut, f"{quote(cut.cut)} turns gradients off")
         story.add(cut.time, site, f"{quote(site)} gives a result with no graph")
         story.add_callers(cut.time, site, None if cut.cut else fault.site, 3)
+    if fault.inputs:
+        cause = cause.replace("has no graph,", f"has no path to {networks_in(recording.networks, fault.inputs)},")
+        message = f'{cause} {here} will raise "appears to not have been used in the graph". {advice}'
+        return Account(location, message, story, f"{here} cannot reach its inputs, and raises", {"cuts": cuts})
     story.add(root.time, root.site, f"{name} does not require grad", 1)
     message = (
         f'{cause} {here} will raise "element 0 of tensors does not require grad and does not have a grad_fn". {advice}'
     )
     return Account(location, message, story, f"{here} has nothing to differentiate, and raises", {"cuts": cuts})
+
+
+def _explain_input(fault: Fault, node: Node) -> Account:
+    name, here = code(value_name(node)), quote(fault.site)
+    story = Story()
+    story.add(node.time, node.site, f"{name} does not require grad")
+    message = (
+        f'{here} asks for the gradient with respect to {name}, which does not require grad. It will raise "One of the '
+        'differentiated Tensors does not require grad". Call `requires_grad_()` on it before the forward pass.'
+    )
+    return Account(node.site, message, story, f"{here} is asked for its gradient, and raises", {"cuts": []})

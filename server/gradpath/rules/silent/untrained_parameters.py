@@ -32,7 +32,8 @@ def check(training: Training) -> Iterator[Diagnosis]:
     idle = training.reached & ~(training.stepped | training.rewritten | training.hidden | read)
     told = set()
     for events in training.passes if idle else ():
-        backward = next((event for event in events if not event.doubtful & idle), events[0])
+        certain = [event for event in events if not event.doubtful & idle]
+        backward = next((event for event in certain if bits_of(event.reached) & idle), (certain or events)[0])
         events = events[events.index(backward) :]
         bits = bits_of(backward.reached) & idle & ~backward.doubtful
         if not bits or backward.site.node in training.explained["cut-gradient"]:
@@ -61,7 +62,7 @@ def _meant_to_learn(training: Training, events: list[Backward], bits: int) -> li
         leaf
         for leaf in backward.reached
         if leaf.bit & bits
-        and (leaf.is_parameter or _is_kept(training, events, leaf))
+        and (leaf.is_parameter or _is_kept(training, events, leaf) or _replaces(training, backward, leaf))
         and (training.recording.is_script or outermost_call(leaf.node.site) in callers)
     ]
 
@@ -108,6 +109,14 @@ def _is_kept(training: Training, events: list[Backward], leaf: Leaf) -> bool:
         return False
     is_input = any(algebra.is_layer(node) and leaf.node in algebra.operand(node, 0) for node in events[0].nodes)
     return leaf.owner is not None or not is_input
+
+
+def _replaces(training: Training, backward: Backward, leaf: Leaf) -> bool:
+    """Whether a leaf has taken the place of one that it was made from, which the next step still expects."""
+    following = training.updates_between(backward.time, float("inf"))
+    step = next((event for event in following if isinstance(event, Step)), None)
+    older = [each for each in step.leaves if each.bit & leaf.node.influence] if step else []
+    return bool(step and older) and not any(each.is_parameter or each in backward.reached for each in older)
 
 
 def _by_cause(training: Training, leaves: list[Leaf]) -> dict[object, list[Leaf]]:
