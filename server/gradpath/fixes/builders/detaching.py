@@ -14,6 +14,7 @@ from gradpath.fixes.builders.attached import operand_of
 from gradpath.fixes.builders.cuts import Place
 from gradpath.fixes.case import Candidate, Case, Sighting, code_at, origin
 from gradpath.rules.crashes.common import Crossing
+from gradpath.rules.silent import algebra
 from gradpath.rules.story import outside_networks, quote
 
 _MAX_VALUES = 6
@@ -91,14 +92,33 @@ def _places(case: Case, node: Node) -> list[tuple[Place, Sighting]]:
 
 def weight_of_score(case: Case) -> Iterator[Candidate]:
     """Detach the whole of an advantage that is computed from the policy too. Detaching its parts would leave that."""
-    if case.fault.backward is None:
-        return
-    trained = case.learning.trained_at(case.fault.backward)
-    for user, weight in pairwise(case.fault.route):
-        is_weight = roles.operation(user) == "mul" and all(edge.node is not weight for edge in roles.essential(user))
-        if is_weight and weight.reach & trained and (site := operand_of(case, user, weight)):
-            title = f"Detach {quote(site)} where it weights the action"
-            yield Candidate(title, partial(cuts.detach, site), "detach input", is_whole=True)
+    crossing: Crossing = case.evidence["crossing"]
+    for backward in (each for each in (case.fault.backward, crossing.culprit) if isinstance(each, Backward)):
+        trained = case.learning.trained_at(backward)
+        for user in (each for each in backward.nodes if roles.operation(each) == "mul"):
+            for weight in (edge.node for edge in roles.flowing(user) if edge not in roles.essential(user)):
+                leads_there = weight.reach & trained and crossing.node in _behind(weight)
+                if leads_there and (site := operand_of(case, user, weight)):
+                    title = f"Detach {quote(site)} where it weights the action"
+                    yield Candidate(title, partial(cuts.detach, site), "detach input", is_whole=True)
+                    return
+
+
+def _behind(node: Node) -> dict[Node, Node | None]:
+    return algebra.ancestors([node], lambda _, edge: edge.flows)
+
+
+def bootstrap_value(case: Case) -> Iterator[Candidate]:
+    """Detach the one estimate from which a whole target, such as a row of returns, gets its graph."""
+    crossing: Crossing = case.evidence["crossing"]
+    outside = algebra.ancestors([crossing.node], lambda node, edge: edge.flows and not algebra.is_layer(node))
+    estimates = [node for node in outside if algebra.is_layer(node) and node is not crossing.node]
+    if len({origin(each) for each in estimates}) == 1 and is_inessential(crossing, crossing.node):
+        for place, sighting in cuts.places(case, estimates[0]):
+            if place is Place.MADE:
+                yield Candidate(
+                    cuts.detach_title(place, sighting.site), partial(cuts.detach, sighting.site), "detach input"
+                )
 
 
 def old_data(case: Case) -> Iterator[Candidate]:

@@ -41,7 +41,7 @@ def written_leaf(case: Case) -> Iterator[Candidate]:
         isinstance(statement, ast.Expr) and statement.value in _chain(code, site.node)
     )
     # An update by gradients that have a graph is itself meant to be differentiated, as in meta-learning.
-    behind = algebra.ancestors(results, lambda _, edge: edge.flows, _MAX_BEHIND)
+    behind = algebra.ancestors(results[:1], lambda _, edge: edge.flows, _MAX_BEHIND)
     if hasattr(statement, "body") or is_operand or any(each.op == "autograd.grad" for each in behind):
         yield from computed
     elif not is_weight:

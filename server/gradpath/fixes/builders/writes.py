@@ -13,6 +13,7 @@ from gradpath.fixes.case import Candidate, Case, code_at, is_read
 from gradpath.fixes.code import Code, dotted, keyword, method_call
 from gradpath.interpreter.frames import Site
 from gradpath.interpreter.terms import Term
+from gradpath.interpreter.values import Dict, List
 from gradpath.results import Edit
 from gradpath.rules.story import code as quoted
 from gradpath.rules.story import quote
@@ -68,7 +69,7 @@ def rewrites(case: Case, site: Site, results: tuple[Node, ...]) -> Iterator[_Rew
         return
     statement = code.statement(node)
     if isinstance(statement, ast.AugAssign) and node in (statement, statement.target):
-        if dotted(statement.target) and type(statement.op) in _OPERATORS and _keeps_type(case, statement):
+        if _is_variable(case, statement.target) and type(statement.op) in _OPERATORS and _keeps_type(case, statement):
             yield f"Replace {quote(Site(statement, site.frame))} with a new tensor", partial(_expanded, code, statement)
             return
         node = statement.target
@@ -101,6 +102,14 @@ def rewrites(case: Case, site: Site, results: tuple[Node, ...]) -> Iterator[_Rew
     if name and case.kinds(target) <= {Tensor}:
         clone = [f"{name} = {name}.clone()"]
         yield f"Clone `{name}` before it is changed", lambda: [statements.before(code, statement, clone)]
+
+
+def _is_variable(case: Case, target: ast.expr) -> bool:
+    """Whether assigning to it rebinds something, as it does a name or a dictionary's entry, and writes into no tensor."""
+    if isinstance(target, ast.Subscript):
+        is_simple = bool(dotted(target.slice)) or isinstance(target.slice, ast.Constant)
+        return is_simple and bool(dotted(target.value)) and case.kinds(target.value) in ({Dict}, {List})
+    return bool(dotted(target))
 
 
 def _keeps_type(case: Case, statement: ast.AugAssign) -> bool:
