@@ -215,7 +215,7 @@ def set_own(vm: Machine, instance: Instance, name: str, value: Value) -> None:
         calls.call(vm, member.setter, Arguments([instance, value]))
         return
     if name == "__dict__" and type(source := getattr(value, "payload", value)) is Dict:
-        source.slots.update(instance.attrs)
+        source.slots.update(instance.attrs | source.slots)
         instance.attrs = source.slots
         return
     vm.note_store(value, instance)
@@ -245,5 +245,5 @@ def assign(vm: Machine, target: Value, name: str, value: Value) -> None:
         vm.write(target.attrs, name, value, ALWAYS)
     elif kind is Module:
         vm.write(target.names, name, value, ALWAYS)
-    elif isinstance(target, Model) and value is not ABSENT:
-        target.set_attribute(vm, name, value)
+    elif isinstance(target, Model):
+        target.set_attribute(vm, name, None if value is ABSENT else value)

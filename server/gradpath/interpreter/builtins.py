@@ -178,8 +178,7 @@ def _quantify(flip: int, vm: Machine, arguments: Arguments) -> Value:
 
 def _sorted(vm: Machine, arguments: Arguments) -> Value:
     items = iteration.collect(vm, arguments.get(0))
-    if items.plain and not arguments.keywords and {type(entry) for entry in items.entries} in ({str}, {int}):
-        items.entries.sort()
+    methods.sort(vm, items, arguments)
     return items
 
 

@@ -14,6 +14,7 @@ from gradpath.interpreter.values import (
     Choice,
     Class,
     Descriptor,
+    Dict,
     Function,
     Instance,
     Native,
@@ -109,7 +110,7 @@ def dataclass_fields(cls: Class) -> dict[str, Field]:
     return fields
 
 
-def make_dataclass(cls: Class) -> Class:
+def make_dataclass(vm: Machine, cls: Class) -> Class:
     def initialise(vm: Machine, arguments: Arguments) -> None:
         instance = arguments.get(0)
         if type(instance) is not Instance:
@@ -127,5 +128,5 @@ def make_dataclass(cls: Class) -> Class:
             calls.call_method(vm, instance, "__post_init__")
 
     cls.attrs.setdefault("__init__", Native(initialise, method=True, whole=True))
-    cls.attrs["__dataclass_fields__"] = True
+    cls.attrs["__dataclass_fields__"] = Dict(vm, {name: Unknown() for name in dataclass_fields(cls)})
     return cls

@@ -43,6 +43,8 @@ class Decision:
     note: str = ""
     default: bool = False
     test: tuple[str, Any, Any] | None = None
+    about: tuple[Any, ...] = ()
+    """The provenance of the data that it tests."""
 
 
 class OutOfBudget(Exception):

@@ -35,9 +35,14 @@ class Stream(Model):
         self._parts = parts
         self.type_names = (type_name,)
         self.taken = 0
+        """How many elements `next` and `islice` have had."""
 
     def parts(self, vm: Machine) -> list[Part]:
-        return self._parts
+        return _after(vm, self._parts, self.taken) if self.taken else self._parts
+
+    def take(self, vm: Machine) -> Value:
+        self.taken += 1
+        return element_at(vm, self._parts, self.taken - 1)
 
     def length(self, vm: Machine) -> Number:
         return total(vm, self._parts)
@@ -66,6 +71,22 @@ class Generator(Model):
     def escape(self, vm: Machine) -> None:
         if self.drained is None:
             pulled(vm, self).escape(vm)
+
+
+def _after(vm: Machine, parts: list[Part], count: int) -> list[Part]:
+    """The parts without their first elements. Where we cannot count, each part loses as many."""
+
+    def shifted(part: Part, by: int) -> Part:
+        size = vm.numbers.subtract(part.size, by)
+        size = max(size, 0) if isinstance(size, int) else size
+        return part._replace(size=size, at=lambda position: part.at(vm.numbers.add(position, by)))
+
+    found = []
+    for part in parts:
+        found.append(shifted(part, count))
+        if part.guard == ALWAYS and isinstance(part.size, int):
+            count = max(count - part.size, 0)
+    return found
 
 
 def total(vm: Machine, parts: Sequence[Part]) -> Number:
@@ -364,8 +385,7 @@ def advance(vm: Machine, iterator: Value) -> Value:
     if type(iterator) is Generator:
         iterator = pulled(vm, iterator)
     if type(iterator) is Stream:
-        iterator.taken += 1
-        return element_at(vm, iterator.parts(vm), iterator.taken - 1)
+        return iterator.take(vm)
     if type(iterator) is Instance:
         return calls.call_method(vm, iterator, "__next__")
     if type(iterator) is Unknown:

@@ -8,7 +8,19 @@ from functools import reduce
 from operator import or_
 
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
-from gradpath.interpreter.lists import count, cut, element, filler, guard_of, live, present, restrict, shadow, stand_in
+from gradpath.interpreter.lists import (
+    added,
+    count,
+    cut,
+    element,
+    filler,
+    guard_of,
+    live,
+    present,
+    restrict,
+    shadow,
+    stand_in,
+)
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.terms import Number, bounds
 from gradpath.interpreter.values import (
@@ -36,7 +48,7 @@ def _condition(vm: Machine, items: List) -> Guard:
 def _set_entries(items: List, entries: list[Value]) -> None:
     items.entries = [entry for entry in entries if guard_of(entry)]
     items.plain = UNCERTAIN.isdisjoint(map(type, items.entries))
-    items.claims = items.latest = None
+    items.claims = items.latest = items.lasting = None
 
 
 def replace(vm: Machine, items: List, entries: Sequence[Value]) -> None:
@@ -71,7 +83,7 @@ def append(vm: Machine, items: List, entry: Value, position: int | None = None, 
     items.plain = items.plain and type(entry) not in UNCERTAIN
     items.claims = None
     if type(items.limit) is int and items.limit <= MAX_ENTRIES:
-        _evict(vm, items)
+        _evict(vm, items, -1 if position == 0 and len(items.entries) > 1 else 1)
 
 
 def shortened(vm: Machine, entries: list[Value]) -> list[Value]:
@@ -98,9 +110,9 @@ def _size_range(entry: Value) -> tuple[float, float]:
     return low if guard_of(entry) == ALWAYS else 0, high
 
 
-def _evict(vm: Machine, items: List) -> None:
-    """Drop what a bounded deque has certainly lost. What it may have lost becomes a shadow."""
-    entries = live(vm, items)
+def _evict(vm: Machine, items: List, direction: int) -> None:
+    """Drop what a bounded deque has certainly lost. What a small one may have lost becomes a shadow."""
+    entries = added(vm, items)[::direction]
     if sum(_size_range(entry)[1] for entry in entries) <= items.limit:
         return
     kept: list[Value] = []
@@ -113,7 +125,7 @@ def _evict(vm: Machine, items: List) -> None:
         low, high = low + least, high + most
     if len(kept) != len(entries) or any(a is not b for a, b in zip(kept, entries, strict=True)):
         emptied = items.emptied
-        replace(vm, items, kept)
+        replace(vm, items, kept[::direction])
         items.emptied = emptied
 
 
@@ -188,9 +200,9 @@ def skip_passes(vm: Machine, items: List, guards: list[Guard], passes: Number) -
         return
     size = vm.numbers.apply("mul", passes, len(guards))
     if SOME_MORE in guards:
-        size = vm.numbers.symbol(0)
+        size = vm.drift()
     elif not all(vm.logic.implies(vm.path, guard) for guard in guards):
-        size = vm.numbers.symbol(0, bounds(size)[1])
+        size = vm.drift(0, bounds(size)[1])
     if size != 0:
         append(vm, items, Gap(ALWAYS, size))
 

@@ -31,6 +31,7 @@ from gradpath.interpreter.values import (
 
 _MAX_CLAIMS = 3
 _MAX_COMPARED = 12
+_MAX_WINDOW = 256
 
 
 def make_tuple(vm: Machine, values: Sequence[Value]) -> List:
@@ -58,6 +59,36 @@ def restrict(vm: Machine, entry: Value, guard: Guard) -> Value:
 
 def live(vm: Machine, items: List) -> list[Value]:
     """The entries as the current path sees them."""
+    if items.plain:
+        return items.entries
+    entries = added(vm, items)
+    if type(items.limit) is int and items.limit <= _MAX_WINDOW:
+        last_gap = max((position for position, entry in enumerate(entries) if type(entry) is Gap), default=0)
+        for position, entry in enumerate(entries[:last_gap]):
+            if type(entry) is not Gap and holds_graph(vm, entry):
+                stays = vm.numbers.less(count(vm, entries[position + 1 :]), items.limit)
+                entries[position] = _lasting(vm, entry, stays)
+    if items.lasting:
+        return [_lasting(vm, entry, items.lasting.get(id(entry), ALWAYS)) for entry in entries]
+    return entries
+
+
+def _lasting(vm: Machine, entry: Value, where: Guard) -> Value:
+    """An entry that skipped passes have pushed out or written over elsewhere. There a shadow stands in."""
+    if (where := vm.settled(where)) == ALWAYS:
+        return entry
+    guard, value = present([entry])[0]
+    return restrict(vm, vm.select(where, value, shadow(vm, value)), guard)
+
+
+def holds_graph(vm: Machine, value: Value) -> bool:
+    return any(_reaches(vm, value))
+
+
+def added(vm: Machine, items: List) -> list[Value]:
+    """Like `live`, but with what skipped passes have displaced. That counts for a length, and stands for its successors
+    in a random draw.
+    """
     if items.plain:
         return items.entries
     entries = []
@@ -97,14 +128,14 @@ def count(vm: Machine, entries: Sequence[Value]) -> Number:
 
 
 def length(vm: Machine, items: List) -> Number:
-    total = len(items.entries) if items.plain else count(vm, live(vm, items))
+    total = len(items.entries) if items.plain else count(vm, added(vm, items))
     return vm.numbers.apply("min", total, items.limit) if type(items.limit) is int else total
 
 
 def occupied(vm: Machine, items: List) -> Guard:
     """Where the list is not empty."""
     guard = NEVER
-    for entry in live(vm, items):
+    for entry in added(vm, items):
         if type(entry) is Gap:
             guard = vm.logic.either(guard, vm.logic.both(entry.guard, vm.numbers.less(0, entry.size)))
         else:
@@ -209,7 +240,7 @@ def _walk(vm: Machine, entries: Sequence[Value], index: int) -> tuple[list[tuple
 
 
 def element(vm: Machine, items: List, index: Value) -> Value:
-    entries = live(vm, items)
+    entries = added(vm, items) if type(index) is Unknown and "random" in index.memo else live(vm, items)
     if items.latest is not None and items.latest[0] is index:
         return items.latest[1]
     if isinstance(index, Term) and not items.plain:
@@ -250,6 +281,7 @@ def _uncertain(vm: Machine, items: List, entries: Sequence[Value], index: Value)
     if all(type(value) in CONSTANTS for _, value in values):
         return values[0][1] if items.plain and len({value for _, value in values}) == 1 else datum()
     if type(index) is Unknown and "random" in index.memo:
+        _handed_out(items, values[0][1])
         return _drawn(vm, [Guarded(guard, value) for guard, value in values])
     if items.claims is None:
         items.claims = {}
@@ -297,7 +329,7 @@ def _drawn(vm: Machine, values: Sequence[Guarded]) -> Value:
 
 def sample(vm: Machine, items: List, size: Number) -> List:
     """`size` elements drawn at random. The oldest and the newest stand for them."""
-    values = [Guarded(guard, value) for guard, value in present(live(vm, items)) if value is not None]
+    values = [Guarded(guard, value) for guard, value in present(added(vm, items)) if value is not None]
     if all(type(entry.value) in CONSTANTS for entry in values):
         chosen = [datum() if values else Unknown()]
     else:
@@ -350,8 +382,10 @@ def section(vm: Machine, items: List, key: Slice) -> List:
         return List(vm, values[slice(*key)], items.kind, True)
     if key == (None, None, -1):
         return List(vm, live(vm, items)[::-1], items.kind)
-    entries, start, stop = cut(vm, items, key) if key.step in (None, 1) else (live(vm, items), None, None)
-    if start is not None and stop is not None:
+    is_dense = key.step in (None, 1)
+    is_forwards = is_dense or (isinstance(key.step, int) and key.step > 0)
+    entries, start, stop = cut(vm, items, key) if is_forwards else (live(vm, items), None, None)
+    if is_dense and start is not None and stop is not None:
         chosen = entries[start:stop]
         if chosen and not present(chosen):
             chosen = stand_in(vm, filler(vm, entries, start), count(vm, chosen))
@@ -361,7 +395,8 @@ def section(vm: Machine, items: List, key: Slice) -> List:
     if not real:
         return List(vm, [], items.kind)
     guard, value = real[0] if start is not None else real[-1]
-    certain = guard == ALWAYS and (start is not None or key.stop is None)
+    is_inside = key.stop is None and is_dense if start is None else is_dense or entries[start] is value
+    certain = guard == ALWAYS and is_inside
     return List(vm, stand_in(vm, value if certain else shadow(vm, value), vm.numbers.symbol(1)), items.kind)
 
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from gradpath.interpreter import list_changes, terms, unknowns
+from gradpath.interpreter import list_changes, terms, turnover, unknowns
 from gradpath.interpreter.frames import trail
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 from gradpath.interpreter.machine import MAX_WORK, Break, Journal, Machine
@@ -62,6 +62,10 @@ class Loop:
         self._growth: dict[List, list[Guard]] = {}
         self._started, self._built = vm.steps, vm.built
         self._overwritten: dict[List, list[Value]] = {}
+        self._rings = turnover.Rings()
+        self._passed: Number = 0
+        """How many passes have run or been skipped."""
+        self._gaps: list[Symbol] = []
         self._first_tests: dict[ast.AST, tuple[Any, ...]] = {}
         self._work, self._faults = vm.work, vm.host.faults
         key = (Loop, *trail(vm.site()))
@@ -87,6 +91,7 @@ class Loop:
                 self._measure(journal, started)
             self._pass_up(journal)
             self._compare(journal)
+            self._passed = vm.numbers.add(self._passed, 1)
 
     def _compare(self, journal: Journal) -> None:
         vm, history = self._vm, self._history
@@ -110,6 +115,7 @@ class Loop:
         for items, values in journal.overwritten.items():
             if items.time < self._starts[0]:
                 self._overwritten.setdefault(items, []).extend(values)
+                self._rings.note(items, values, self._passed)
         outer = self._outer
         if outer is not None:
             for key, change in journal.numbers.items():
@@ -273,9 +279,9 @@ class Loop:
             elif isinstance(stride, int):
                 moved = vm.numbers.add(value, vm.numbers.apply("mul", passes, stride))
             elif stride == "up":
-                moved = vm.numbers.add(value, vm.numbers.symbol(0))
+                moved = vm.numbers.add(value, vm.drift())
             else:
-                moved = vm.numbers.symbol(0 if bounds(value)[0] >= 0 else -INFINITY)
+                moved = vm.drift(0 if bounds(value)[0] >= 0 else -INFINITY)
             vm.write(slots, name, moved, ALWAYS)
         for items, guards in self._growth.items():
             list_changes.skip_passes(vm, items, guards, passes)
@@ -287,13 +293,23 @@ class Loop:
         for items, values in self._overwritten.items():
             list_changes.forget_others(vm, items, values)
         self._overwritten = {}
+        self._passed = vm.numbers.add(self._passed, passes)
+
+    def finish(self, left: Number) -> None:
+        """Skip the passes that are left."""
+        now = self._vm.tick() if self._gaps else 0
+        for gap in self._gaps:
+            gap.finished_at, gap.trailing = now, left if gap is self._gaps[-1] else None
+        self.skip(self._vm.numbers.apply("max", left, 0))
 
     def run_later_pass(self, limit: Number | None, action: Callable[[Symbol], None]) -> Symbol:
         """Skip up to `limit` passes and run the next. Returns how many were skipped, which `action` is given too."""
         vm = self._vm
         gap = vm.numbers.symbol(0, INFINITY if limit is None else max(bounds(limit)[1], 0))
         gap.skips, gap.limit = True, limit
+        self._gaps.append(gap)
         self.skip(gap)
+        self._rings.turn(vm, self._passed)
         vm.widened.append((gap, vm.clock, vm.path))
         self.run_pass(partial(action, gap))
         vm.widened.pop()
@@ -305,7 +321,10 @@ def over_parts(vm: Machine, parts: Sequence[Part], body: Consumer) -> None:
     for part in parts:
         outside = vm.logic.without(vm.path, part.guard)
         vm.path = vm.logic.both(vm.path, part.guard)
-        ended = _over_part(vm, loop, part, body) if vm.path else NEVER
+        entry = vm.path
+        ended = _over_part(vm, loop, part, body) if entry else NEVER
+        if part.endless and vm.path not in (entry, NEVER):
+            vm.excluded.append(vm.path)
         vm.path = vm.logic.either(vm.logic.either(vm.path, outside), ended)
 
 
@@ -337,8 +356,7 @@ def _over_part(vm: Machine, loop: Loop, part: Part, body: Consumer) -> Guard:
             gap = loop.run_later_pass(limit, partial(_visit_after, vm, body, part, position))
             position = numbers.add(numbers.add(position, gap), 1)
         left = numbers.subtract(part.size, position)
-        gap.trailing, gap.finished_at = left, vm.tick()
-    loop.skip(numbers.apply("max", left, 0))
+    loop.finish(left)
     return ended
 
 
@@ -372,4 +390,4 @@ def while_true(vm: Machine, test: ast.expr, one_pass: Callable[[], None]) -> Non
             )
             left = None if left is None else vm.numbers.subtract(vm.numbers.subtract(left, gap), 1)
     if vm.path:
-        loop.skip(vm.numbers.symbol(0) if left is None else vm.numbers.apply("max", left, 0))
+        loop.finish(vm.drift() if left is None else left)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from gradpath.interpreter import merging
 from gradpath.interpreter.frames import Frame, Module, Site
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, OutOfBudget
-from gradpath.interpreter.terms import Arithmetic, Symbol, Term
+from gradpath.interpreter.terms import INFINITY, Arithmetic, Symbol, Term
 from gradpath.interpreter.values import (
     ABSENT,
     CONSTANTS,
@@ -240,14 +240,20 @@ class Machine:
         self.breaks.append(Break(self.tick(), ""))
         return Unknown(reason)
 
-    def decide(self, basis: Basis, note: str = "", default: bool = False) -> Guard:
+    def drift(self, low: float = 0, high: float = INFINITY) -> Symbol:
+        """Some amount by which skipped passes have moved a number."""
+        amount = self.numbers.symbol(low, high)
+        amount.finished_at = self.clock
+        return amount
+
+    def decide(self, basis: Basis, note: str = "", default: bool = False, about: tuple[Any, ...] = ()) -> Guard:
         if basis is Basis.SETTING:
             self.settings.append(self.site())
             if self.defaults_only:
                 return int(default)
         if basis is Basis.UNSEEN and not note:
             note = f"`{self.site().text}` goes the way that leads here"
-        return self.logic.decide(Decision(basis, self.node, note, default))
+        return self.logic.decide(Decision(basis, self.node, note, default, about=about))
 
     def settled(self, guard: Guard) -> Guard:
         return guard if guard <= ALWAYS else self.logic.given(self.path, guard)

@@ -9,7 +9,7 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
-from gradpath.interpreter import attributes, dicts, iteration, list_changes, lists, operators, unknowns
+from gradpath.interpreter import attributes, calls, dicts, iteration, list_changes, lists, operators, unknowns
 from gradpath.interpreter.frames import Module
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.interpreter.machine import Machine
@@ -36,6 +36,7 @@ from gradpath.interpreter.values import (
 )
 
 Method = Callable[[Machine, Any, Arguments], Value]
+_MAX_SORTED = 16
 NOTHING = Native(lambda vm, arguments: None, whole=True)
 ABSTRACT_TYPES: dict[str, type] = {
     f"{module.__name__}.{name}": getattr(module, name)
@@ -167,6 +168,32 @@ def _reverse(vm: Machine, items: List, arguments: Arguments) -> None:
     list_changes.replace(vm, items, lists.live(vm, items)[::-1])
 
 
+def _rotate(vm: Machine, items: List, arguments: Arguments) -> None:
+    values, steps = lists.exact(vm, items), arguments.get(0, default=1)
+    if values and isinstance(steps, int):
+        split = -steps % len(values)
+        list_changes.replace(vm, items, [*values[split:], *values[:split]])
+
+
+def sort(vm: Machine, items: List, arguments: Arguments) -> None:
+    """A short list is sorted if constants decide its order. Any other stays as it is."""
+    values, key = lists.exact(vm, items), arguments.get(None, "key")
+    if not values or (key is not None and len(values) > _MAX_SORTED):
+        return
+    ranks = [value if key is None else calls.call(vm, key, Arguments([value])) for value in values]
+    ranks = [rank.entries[0] if type(rank) is List and rank.entries else rank for rank in ranks]
+    kinds = set(map(type, ranks))
+    if kinds == {str} or kinds <= {int, float}:
+        order = sorted(range(len(values)), key=ranks.__getitem__, reverse=arguments.get(None, "reverse") is True)
+        list_changes.replace(vm, items, [values[position] for position in order])
+
+
+def _refill(vm: Machine, items: List, arguments: Arguments) -> None:
+    if items.entries:
+        list_changes.replace(vm, items, [])
+    _extend(vm, items, arguments)
+
+
 def _get(vm: Machine, mapping: Dict, arguments: Arguments) -> Value:
     def look_up(key: Value) -> Value:
         guard, value = dicts.find(vm, mapping, key)
@@ -179,6 +206,15 @@ def _pop(vm: Machine, mapping: Dict, arguments: Arguments) -> Value:
     value = _get(vm, mapping, arguments if len(arguments.positional) > 1 else Arguments([arguments.get(0), Unknown()]))
     operators.set_subscript(vm, mapping, arguments.get(0), ABSENT)
     return value
+
+
+def _pop_item(vm: Machine, mapping: Dict, arguments: Arguments) -> Value:
+    rows = dicts.entries(vm, mapping)
+    if not rows:
+        return lists.make_tuple(vm, (Unknown(), Unknown()))
+    _, key, value = rows[0 if arguments.get(0, "last") is False else -1]
+    dicts.put(vm, mapping, key, ABSENT)
+    return lists.make_tuple(vm, (key, value))
 
 
 def _set_default(vm: Machine, mapping: Dict, arguments: Arguments) -> Value:
@@ -226,7 +262,7 @@ _CONTAINER: dict[str, Method] = {
 }
 _LIST: dict[str, Method] = {
     **_CONTAINER,
-    "__init__": _extend,
+    "__init__": _refill,
     "append": lambda vm, this, given: list_changes.append(vm, this, given.get(0)),
     "add": lambda vm, this, given: list_changes.append(vm, this, given.get(0)),
     "appendleft": lambda vm, this, given: list_changes.append(vm, this, given.get(0), 0),
@@ -242,8 +278,8 @@ _LIST: dict[str, Method] = {
     "index": _index_of,
     "count": lambda vm, this, given: datum(),
     "reverse": _reverse,
-    "sort": lambda vm, this, given: None,
-    "rotate": lambda vm, this, given: None,
+    "sort": sort,
+    "rotate": _rotate,
 }
 _DICT: dict[str, Method] = {
     **_CONTAINER,
@@ -251,6 +287,7 @@ _DICT: dict[str, Method] = {
     "update": fill_dict,
     "get": _get,
     "pop": _pop,
+    "popitem": _pop_item,
     "setdefault": _set_default,
     "clear": _clear_dict,
     "copy": lambda vm, this, given: dicts.copy(vm, this),

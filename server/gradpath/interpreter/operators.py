@@ -49,7 +49,7 @@ def truth(vm: Machine, value: Value) -> Guard:
         return vm.settled(value.guard)
     if kind is Unknown:
         if not unknowns.is_counted(value):
-            return vm.settled(unknowns.fact(vm, value, "truth"))
+            return vm.settled(_unknown_truth(vm, value))
         value = unknowns.as_number(vm, value)
     if isinstance(value, (int, Term)):
         return _order(vm, "ne", value, 0)
@@ -66,6 +66,20 @@ def truth(vm: Machine, value: Value) -> Guard:
         if value.payload is not None or value.cls.find("__len__") is not ABSENT:
             return truth(vm, iteration.length(vm, value))
     return truth(vm, value.scalar(vm)) if isinstance(value, Model) else ALWAYS
+
+
+def _unknown_truth(vm: Machine, value: Unknown) -> Guard:
+    """`a | b` and `a & b` are as true as their operands make them."""
+    if value.formula and value.formula[0] in ("and", "or") and "truth" not in value.memo:
+        name, *operands = value.formula
+        if all(type(each) in (bool, Truth) or (type(each) is Unknown and not each.formula) for each in operands):
+            x, y = (_operand_truth(vm, each) for each in operands)
+            value.memo["truth"] = vm.logic.both(x, y) if name == "and" else vm.logic.either(x, y)
+    return unknowns.fact(vm, value, "truth")
+
+
+def _operand_truth(vm: Machine, value: Value) -> Guard:
+    return unknowns.fact(vm, value, "truth") if type(value) is Unknown else getattr(value, "guard", int(value is True))
 
 
 def _fold(name: str, a: Any, b: Any) -> Value:
@@ -307,7 +321,12 @@ def contains(vm: Machine, container: Value, item: Value) -> Guard:
         return vm.settled(found)
     if kind is Unknown:
         return vm.settled(unknowns.fact(vm, container, ("contains", unknowns.key_of(item)), Basis.UNSEEN))
-    return vm.decide(Basis.UNSEEN)
+    if kind is not List:
+        return vm.decide(Basis.UNSEEN)
+    container.claims = container.claims or {}
+    if (question := ("contains", unknowns.key_of(item))) not in container.claims:
+        container.claims[question] = vm.decide(Basis.UNSEEN)
+    return vm.settled(container.claims[question])
 
 
 def subscript(vm: Machine, container: Value, key: Value) -> Value:
@@ -395,6 +414,8 @@ def set_subscript(vm: Machine, container: Value, key: Value, value: Value) -> No
         container.set_item(vm, key, value)
     else:
         vm.escape(value)
+        if kind is Unknown:
+            container.memo["version"] = vm.tick()
 
 
 def _set_in_list(vm: Machine, items: List, key: Value, value: Value) -> None:

@@ -151,14 +151,24 @@ def _while(vm: Machine, node: ast.While) -> None:
     vm.node = node.test
     before, returns = vm.path, len(vm.frame.returns)
     loops.while_true(vm, node.test, one_pass)
-    if isinstance(node.test, ast.Constant) and vm.path != before and vm.path:
-        # A real run leaves `while True` by one of its exits only.
-        vm.excluded.append(vm.path)
-        if len(vm.frame.returns) > returns and not exits.broken:
+    running = _still_running(vm, node.test)
+    if running not in (before, NEVER):
+        # A real run leaves the loop by its test or by one of its exits, and not because we stop following it.
+        vm.excluded.append(running)
+        if isinstance(node.test, ast.Constant) and len(vm.frame.returns) > returns and not exits.broken:
             vm.path = NEVER
     vm.path = vm.logic.either(vm.path, finished)
     run(vm, node.orelse)
     vm.path = vm.logic.either(vm.path, exits.broken)
+
+
+def _still_running(vm: Machine, test: ast.expr) -> Guard:
+    if not vm.path:
+        return NEVER
+    journal, vm.journal = vm.journal, None
+    guard = expressions.test(vm, test)
+    vm.journal = journal
+    return vm.logic.both(vm.path, guard)
 
 
 def _leave_pass(vm: Machine, node: ast.Break | ast.Continue) -> None:

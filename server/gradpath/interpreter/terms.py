@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic
@@ -43,8 +43,9 @@ class Symbol(Term):
         self.skips = False
         self.limit: Number | None = None
         self.trailing: Number | None = None
-        """How many more passes the loop left out at its end, which it reached at the time `finished_at`."""
+        """How many more passes the loop left out at its end."""
         self.finished_at = 0
+        """If it counts skipped passes: when their loop ended. If it counts what they did: when they were skipped."""
 
 
 Number: TypeAlias = "int | Term"
@@ -61,6 +62,18 @@ def split(number: Number) -> tuple[Term | None, int]:
     if number.operator == "add" and not isinstance(number.right, Term):
         return number.left, number.right
     return number, 0
+
+
+def symbols_in(numbers: Iterable[Any]) -> Iterator[Symbol]:
+    seen: set[Term] = set()
+    pending = list(numbers)
+    while pending:
+        term = pending.pop()
+        if isinstance(term, Term) and term not in seen:
+            seen.add(term)
+            pending += (term.left, term.right)
+            if isinstance(term, Symbol):
+                yield term
 
 
 def difference(a: Number, b: Number) -> int | None:

@@ -33,10 +33,18 @@ def derive(parent: Unknown, question: Any, *others: Value) -> Unknown:
         sources = sources_of([parent, *others]) if others else parent.sources
         answer = Unknown(parent.label, basis, plain=plain, sources=sources)
         answer.parent = parent
-        if "random" in parent.memo:
+        if is_drawn_afresh(parent.memo, question):
             answer.memo["random"] = True
         parent.memo[question] = answer
     return answer
+
+
+def is_drawn_afresh(memo: dict[Any, Any], question: Any) -> bool:
+    """Whether a part of a random draw may repeat an earlier one. Without replacement, the first stands for those."""
+    if "random" not in memo:
+        return False
+    is_item = type(question) is tuple and question[0] == "item"
+    return not (is_item and "distinct" in memo) or question[1] == 0 or type(question[1]) is tuple
 
 
 def attribute(parent: Unknown, name: str) -> Unknown:
@@ -45,16 +53,18 @@ def attribute(parent: Unknown, name: str) -> Unknown:
     return answer
 
 
-def random_draw() -> Unknown:
+def random_draw(distinct: bool = False) -> Unknown:
     """A number, or numbers, drawn afresh. As an index it can mean any element, also one drawn before."""
     value = Unknown(plain=True)
     value.memo["random"] = True
+    if distinct:
+        value.memo["distinct"] = True
     return value
 
 
 def fact(vm: Machine, value: Unknown, question: Any, basis: Basis | None = None) -> Guard:
     if question not in value.memo:
-        value.memo[question] = vm.decide(basis or value.basis)
+        value.memo[question] = vm.decide(basis or value.basis, about=value.sources)
     guard: Guard = value.memo[question]
     return guard
 
@@ -118,7 +128,8 @@ def below(vm: Machine, value: Unknown, bound: float, inclusive: bool) -> Guard:
         lower = guards[position - 1] if position else NEVER
         upper = guards[position] if position < len(keys) else ALWAYS
         keys.insert(position, key)
-        guards.insert(position, vm.logic.both(upper, vm.logic.either(lower, vm.decide(value.basis))))
+        between = vm.decide(value.basis, about=value.sources)
+        guards.insert(position, vm.logic.both(upper, vm.logic.either(lower, between)))
     guard: Guard = guards[position]
     return guard
 

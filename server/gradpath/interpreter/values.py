@@ -92,6 +92,8 @@ class Part(NamedTuple):
     """They only repeat, in kind, the elements before them."""
     listed: bool = False
     """Each is a value of its own, so that skipping one loses something."""
+    endless: bool = False
+    """A loop over them ends only by one of its own exits."""
 
 
 class Arguments:
@@ -224,7 +226,7 @@ UNCERTAIN: Final = frozenset({Guarded, Gap})
 class List(Holder):
     """A list, tuple, deque or set. Each entry is a value, a `Guarded` value or a `Gap`."""
 
-    __slots__ = ("claims", "cls", "emptied", "entries", "kind", "latest", "limit", "plain")
+    __slots__ = ("claims", "cls", "emptied", "entries", "kind", "lasting", "latest", "limit", "plain")
 
     def __init__(self, vm: Machine, entries: list[Value], kind: str = "list", plain: bool | None = None) -> None:
         super().__init__(vm)
@@ -236,9 +238,11 @@ class List(Holder):
         self.emptied = False
         """Entries have been taken out of it."""
         self.claims: dict[Any, Value] | None = None
-        """The element that each uncertain index was taken to mean."""
+        """Until it changes: the element that each uncertain index was taken to mean, and what `in` has answered."""
         self.latest: tuple[Value, Value] | None = None
         """The last write at an uncertain index."""
+        self.lasting: dict[int, Guard] | None = None
+        """By the id of an entry: where skipped passes have not yet written over it."""
 
 
 class Dict(Holder):

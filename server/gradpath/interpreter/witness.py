@@ -238,7 +238,9 @@ class _Search:
         for test in tests:
             for start in {first, *sorted(starts)[-_MAX_STARTS:]}:
                 found.update(self._repeats(test, symbol, start))
-        found.update((first + 1, first + 2, first + 3, first - 1, *(() if symbol.skips else (_FAR,))))
+        found.update((first + 1, first + 2, first + 3, first - 1, _FAR if not symbol.skips else first))
+        if symbol.skips and high < _FAR:
+            found.add(int(high))
         yield from (value for value in sorted(found - {first}, key=abs) if symbol.low <= value <= high)
 
     def _mentions(self, test: Any, symbol: Symbol) -> bool:

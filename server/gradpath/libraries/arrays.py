@@ -7,13 +7,14 @@ from functools import partial
 from typing import Any
 
 from gradpath.autograd.graph import Node, Shape, Tensor
-from gradpath.interpreter import iteration, lists, unknowns
+from gradpath.interpreter import calls, iteration, lists, operators, unknowns
 from gradpath.interpreter.guards import ALWAYS, Guard
 from gradpath.interpreter.imports import Library
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.terms import Number, Term
 from gradpath.interpreter.values import (
     ABSENT,
+    CONSTANTS,
     Arguments,
     Class,
     Instance,
@@ -78,9 +79,9 @@ class Array(Model):
             return Native(lambda vm, _: self.scalar(vm))
         return Native(lambda vm, arguments: _function(name, vm, arguments.after(self)), whole=True)
 
-    def _derived(self, vm: Machine, shape: Shape, certain: bool = True) -> Value:
+    def _derived(self, vm: Machine, shape: Shape, certain: bool = True, question: Any = None) -> Value:
         result = make(vm, shape, self.dtype, self.sources, certain)
-        if "random" in self.memo:
+        if unknowns.is_drawn_afresh(self.memo, question):
             result.memo["random"] = True
         return result
 
@@ -92,7 +93,7 @@ class Array(Model):
             keeps_an_axis = True
         question = ("item", unknowns.key_of(key), self.memo.get("version"))
         if question not in self.memo:
-            self.memo[question] = self._derived(vm, shape, keeps_an_axis)
+            self.memo[question] = self._derived(vm, shape, keeps_an_axis, question)
         return self.memo[question]
 
     def set_item(self, vm: Machine, key: Value, value: Value) -> None:
@@ -121,7 +122,8 @@ class Array(Model):
         )
         if type(result) is Array:
             result.site, result.stores = self.site, list(self.stores)
-        return result
+        is_test = name in operators.MIRRORED and type(other) in CONSTANTS
+        return _asked(self, (name, reflected, other), result) if is_test else result
 
     def scalar(self, vm: Machine) -> Value:
         if "scalar" not in self.memo:
@@ -132,6 +134,8 @@ class Array(Model):
         return shapes.length(vm, self.shape, self.memo)
 
     def parts(self, vm: Machine) -> list[Part]:
+        if "range" in self.memo and "version" not in self.memo:
+            return iteration.parts(vm, self.memo["range"])
         return [Part(ALWAYS, self.length(vm), partial(self.item, vm))]
 
 
@@ -217,8 +221,8 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
         if holds_objects:
             return subject
         return make(vm, own, dtype, () if name.endswith("_like") else sources, type(subject) in (List, Array))
-    if name == "arange" and len(arguments.positional) == 1 and isinstance(subject, (int, Term)):
-        return make(vm, (subject,), "int", ())
+    if name == "arange" and subject is not None and all(isinstance(each, (int, Term)) for each in arguments.values()):
+        return _counting(vm, Arguments(arguments.values()))
     if name in _ELEMENTWISE:
         given = [
             value
@@ -230,19 +234,32 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
         )
         if any(isinstance(value, Tensor) for value in arguments.positional):
             return Unknown(plain=True, sources=sources)
-        return make(
-            vm,
-            shape,
-            dtype if name in ("astype", "copy") else None,
-            sources,
-            any(type(value) in (List, Array) for value in given),
-        )
+        is_array = any(type(value) in (List, Array) for value in given)
+        result = make(vm, shape, dtype if name in ("astype", "copy") else None, sources, is_array)
+        if type(result) is Unknown and name in ("logical_and", "logical_or"):
+            result.formula = (name.removeprefix("logical_"), subject, arguments.get(1))
+        return result
     if name in _REDUCING:
         shape = shapes.reduced(own, arguments.get(1, "axis"), arguments.get(None, "keepdims", False))
-        return make(vm, shape if name != "linalg.norm" else None, None, sources, certain=False)
+        result = make(vm, shape if name != "linalg.norm" else None, None, sources, certain=False)
+        return _asked(subject, name, result) if len(arguments.values()) == 1 else result
     if name in ("split", "array_split"):
         return datum(sources)
     return make(vm, shapes.of_result(vm, name, arguments), dtype, sources, certain=name in _AT_LEAST_RANK_ONE)
+
+
+def _asked(subject: Value, question: Any, answer: Value) -> Value:
+    """Until an array changes, the same question about it gets the answer that it got first."""
+    if type(subject) not in (Array, Unknown):
+        return answer
+    return subject.memo.setdefault(("asked", question, subject.memo.get("version")), answer)
+
+
+def _counting(vm: Machine, bounds: Arguments) -> Array:
+    numbers = calls.call(vm, vm.host.library("builtins.range"), bounds)
+    result = Array(vm, (iteration.length(vm, numbers),), "int", ())
+    result.memo["range"] = numbers
+    return result
 
 
 def _random(name: str, vm: Machine, arguments: Arguments) -> Value:
@@ -263,7 +280,14 @@ def _random(name: str, vm: Machine, arguments: Arguments) -> Value:
     result = make(vm, shape, "int" if whole else "double", sources_of(arguments.values()), certain=bool(sizes))
     if whole:
         result.memo["random"] = True
+    if name == "choice" and arguments.get(2, "replace") is False:
+        result.memo["distinct"] = True
     return result
+
+
+def shuffle(vm: Machine, arguments: Arguments) -> None:
+    if type(subject := arguments.get(0)) is Array:
+        subject.memo.pop("range", None)
 
 
 def _numpy_name(name: str, registry: Registry) -> Value:
@@ -290,7 +314,8 @@ resolve_with("numpy", _numpy_name)
 resolve_with("numpy.linalg", lambda name, _: Native(partial(_function, f"linalg.{name}")))
 resolve_with("numpy.fft", lambda name, _: Native(partial(_function, f"fft.{name}")))
 resolve_with("numpy.random", lambda name, _: Native(partial(_random, name)))
-define("numpy.random", "seed shuffle set_state", nothing, whole=True)
+define("numpy.random", "seed set_state", nothing, whole=True)
+define("numpy.random", "shuffle", shuffle)
 define_type("numpy.ndarray", partial(_function, "empty"))
 for _name in ["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool_"]:
     define_type(f"numpy.{_name}", partial(_scalar, _name))

@@ -33,6 +33,7 @@ from gradpath.interpreter.values import (
 from gradpath.libraries import operations, shapes
 from gradpath.libraries.operations import Call, operand
 from gradpath.libraries.registry import (
+    alias,
     autograd_of,
     define,
     define_class,
@@ -365,10 +366,12 @@ def _from_vector(vm: Machine, arguments: Arguments) -> None:
         leaf.tensor.set_attribute(vm, "data", arguments.get(0, "vec"))
 
 
-def _initialise(vm: Machine, arguments: Arguments) -> Value:
+def _initialise(name: str, vm: Machine, arguments: Arguments) -> Value:
     tensor = arguments.get(0, "tensor")
     if isinstance(tensor, Tensor):
-        operations.in_place(vm, tensor, lambda real: autograd_of(vm).bump(real, "init"))
+        is_zero = name == "zeros_" or (name == "constant_" and arguments.get(1, "val") == 0)
+        op = "zero_" if is_zero and tensor.storage.gradient_of else "init"
+        operations.in_place(vm, tensor, lambda real: autograd_of(vm).bump(real, op))
     return tensor
 
 
@@ -402,5 +405,7 @@ define(
 )
 define_class("torch.autograd.Function", apply=Descriptor("classmethod", Native(_apply_function, whole=True)))
 resolve_with(
-    "torch.nn.init", lambda name, _: Native(builtins.reads if name.startswith(("calc", "_calc")) else _initialise)
+    "torch.nn.init",
+    lambda name, _: Native(builtins.reads if name.startswith(("calc", "_calc")) else partial(_initialise, name)),
 )
+alias("torch._C._set_grad_enabled", "torch.set_grad_enabled")

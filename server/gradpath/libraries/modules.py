@@ -142,6 +142,20 @@ def _children(named: bool, vm: Machine, module: Instance, arguments: Arguments) 
     return _listing(vm, [row for row in members(vm, module) if is_module(row[2])], named)
 
 
+def _member_at(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    """`get_submodule` and its like, which take a dotted path."""
+    path = arguments.get(0, "target")
+    if not isinstance(path, str):
+        vm.escape(module)
+        return Unknown("it is a member whose name cannot be seen")
+    found: Value = module
+    for wanted in filter(None, path.split(".")):
+        held = members(vm, found) if is_module(found) else ()
+        named = [(guard, value) for guard, name, value in held if name == wanted]
+        found = vm.merge(named) if named else attributes.get(vm, found, wanted)
+    return found
+
+
 def _call(vm: Machine, module: Instance, arguments: Arguments) -> Value:
     state = module.state
     for hook in state.before_forward if state else ():
@@ -276,6 +290,7 @@ _MODULE_METHODS: dict[str, Method] = {
     "register_forward_hook": partial(_add_hook, "after_forward"),
     "register_forward_pre_hook": partial(_add_hook, "before_forward"),
     "apply": _apply,
+    **dict.fromkeys(("get_submodule", "get_parameter", "get_buffer"), _member_at),
     **dict.fromkeys(("__init__", "float", "half", "bfloat16", "type", "share_memory", "compile"), _itself),
 }
 MODULE_METHODS = methods({name: on_instance(method) for name, method in _MODULE_METHODS.items()})

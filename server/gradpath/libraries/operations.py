@@ -8,7 +8,7 @@ from itertools import product
 
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.graph import Edge, Node, Shape, Tensor
-from gradpath.interpreter import classes, iteration, lists
+from gradpath.interpreter import classes, iteration, lists, operators
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.terms import Number
@@ -38,6 +38,8 @@ _MAX_UNCERTAIN = 3
 _OPTIONS = frozenset({"dim", "axis", "keepdim", "device", "dtype", "reduction", "size", "shape", "generator", "p"})
 _KEEPS_LAYOUT = frozenset({"view", "view_as", "reshape", "flatten", "squeeze", "unsqueeze", "unflatten", "Flatten"})
 _CAST_BY_AUTOCAST = ("linear", "conv", "mm", "matmul", "lstm", "gru", "rnn", "attention", "transformer", "loss")
+_QUESTIONS = frozenset({"any", "all", "sum", "mean", "max", "min", *(f"__{name}__" for name in operators.MIRRORED)})
+_ZEROED_BY_ZERO = frozenset({"mul_", "__imul__", "fill_"})
 _ATTACHED = {"t": "g", "T": "G"}
 _FLOATS = ("double", "float", "half")
 
@@ -275,6 +277,9 @@ def apply(vm: Machine, name: str, arguments: Arguments) -> Value:
             vm.escape(List(vm, values))
             return target
 
+        if target.storage.gradient_of and name in _ZEROED_BY_ZERO and values[1:] == [0]:
+            return apply(vm, "zero_", Arguments([target]))
+
         def write(real: Tensor) -> None:
             Call(autograd, name, [((ALWAYS, real),), *operands[1:]], lookup).overwrite(real)
             if name in ("squeeze_", "unsqueeze_", "t_", "transpose_", "resize_"):
@@ -285,7 +290,25 @@ def apply(vm: Machine, name: str, arguments: Arguments) -> Value:
         rest = arguments.positional[1:]
         return vm.each(Choice(list(operands[0])), lambda real: apply(vm, name, arguments.replace([real, *rest])))
     call = Call(autograd, name, operands, lookup)
-    return results(vm, call, _shape(vm, name, call.behaviour, arguments, values), partial(_count, vm, name, arguments))
+    shape = _shape(vm, name, call.behaviour, arguments, values)
+    result = results(vm, call, shape, partial(_count, vm, name, arguments))
+    if name in _QUESTIONS and CONSTANTS.issuperset(map(type, values[1:])):
+        note_question(result, target, (name, keywords, *values[1:]))
+    return result
+
+
+def note_question(answer: Value, subject: Value, question: object) -> None:
+    """Say how a tensor with no graph was read off another, so that a test of it goes the same way each time."""
+    if isinstance(answer, Tensor) and isinstance(subject, Tensor) and not answer.node.attached:
+        answer.memo = answer.memo or {}
+        answer.memo["question"] = (len(answer.storage.writes), (identity(subject), question))
+
+
+def identity(tensor: Tensor) -> object:
+    """A key that is equal for tensors which are known to hold the same values."""
+    version = len(tensor.storage.writes)
+    asked = tensor.memo.get("question") if tensor.memo else None
+    return asked[1] if asked and asked[0] == version else (tensor, version)
 
 
 def _joins(name: str) -> bool:

@@ -40,6 +40,7 @@ from gradpath.interpreter.values import (
     Value,
     datum,
 )
+from gradpath.libraries import arrays
 from gradpath.libraries.registry import (
     Registry,
     alias,
@@ -113,7 +114,7 @@ def _enumeration(registry: Registry) -> Class:
 @function("dataclasses", "dataclass")
 def _dataclass(vm: Machine, arguments: Arguments) -> Value:
     cls = arguments.get(0)
-    return classes.make_dataclass(cls) if type(cls) is Class else Native(_dataclass)
+    return classes.make_dataclass(vm, cls) if type(cls) is Class else Native(_dataclass)
 
 
 @function("dataclasses", "field", whole=True)
@@ -234,7 +235,7 @@ def _chain_class(registry: Registry) -> Class:
 
 
 def _endless(vm: Machine, at: Callable[[Number], Value]) -> Stream:
-    return Stream([Part(ALWAYS, vm.numbers.symbol(0), at)])
+    return Stream([Part(ALWAYS, vm.numbers.symbol(0), at, endless=True)])
 
 
 @function("itertools", "count")
@@ -262,7 +263,10 @@ def _islice(vm: Machine, arguments: Arguments) -> Value:
     source = iteration.resolve(vm, arguments.get(0))
     if type(source) is Generator and key.start is None:
         return source
-    return operators.subscript(vm, iteration.collect(vm, source), key)
+    piece = operators.subscript(vm, iteration.collect(vm, source), key)
+    if type(source) is Stream and "builtins.iterator" in source.type_names:
+        source.taken += key.stop if isinstance(key.stop, int) else 1
+    return piece
 
 
 @function("itertools", "product")
@@ -281,13 +285,12 @@ def _choice(vm: Machine, arguments: Arguments) -> Value:
     return operators.subscript(vm, arguments.get(0), unknowns.random_draw())
 
 
-@function("random", "sample choices")
-def _sample(vm: Machine, arguments: Arguments) -> Value:
+def _sample(distinct: bool, vm: Machine, arguments: Arguments) -> Value:
     population = iteration.resolve(vm, arguments.get(0, "population"))
     if type(population) is Unknown:
         return Unknown(population.label, plain=population.plain, sources=population.sources)
     if type(population) is not List:
-        return unknowns.random_draw()
+        return unknowns.random_draw(distinct)
     size = arguments.keywords.get("k", 1 if type(arguments.get(1)) in (List, type(None)) else arguments.get(1))
     return lists.sample(vm, population, iteration.number(vm, size))
 
@@ -365,7 +368,10 @@ define(
     "randint randrange random uniform gauss normalvariate getrandbits",
     lambda vm, given: unknowns.random_draw(),
 )
-define("random", "seed shuffle setstate", nothing, whole=True)
+define("random", "sample", partial(_sample, True))
+define("random", "choices", partial(_sample, False))
+define("random", "seed setstate", nothing, whole=True)
+define("random", "shuffle", arrays.shuffle)
 define("random", "Random", lambda vm, given: imports.Library("random"))
 resolve_with("math", _mathematics)
 for _name in _OPERATORS:

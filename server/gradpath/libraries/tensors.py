@@ -109,6 +109,8 @@ class TorchTensor(Tensor):
         key = ("scalar", len(self.storage.writes))
         if key not in notes:
             notes[key] = datum(read_out(vm, self, "item"))
+            if "question" in notes:
+                notes[key] = vm.answers.setdefault(("scalar", operations.identity(self)), notes[key])
             if self.node.op in ("randint", "multinomial") or "random" in notes:
                 notes[key].memo["random"] = True
         return notes[key]
@@ -130,6 +132,8 @@ class TorchTensor(Tensor):
         def view(real: Tensor) -> Tensor:
             tensor = autograd.view(autograd.derived("__getitem__", real, True), real, shape)
             tensor.dense = real.dense and (type(key) is not List and (type(key) is not Slice or key.step is None))
+            if not tensor.node.attached and isinstance(key, (int, Term)):
+                operations.note_question(tensor, real, key)
             return self._passing_on(tensor)
 
         return vm.merge([(guard, view(real)) for guard, real in autograd.variants(self)]) if self.arms else view(self)

@@ -13,7 +13,9 @@ from gradpath.libraries.operations import Call, operand
 from gradpath.libraries.registry import autograd_of, flag
 from gradpath.libraries.tables import Behaviour
 
-_GIVES_DATA = frozenset({"item", "numpy", "tolist", "size", "dim", "numel"})
+_GIVES_DATA = frozenset({"numpy", "tolist", "size", "dim", "numel"})
+_QUESTIONS = frozenset({"item", "any", "all", "sum"})
+"""Until the object changes, each of these gives the same answer again."""
 _RETURNS_ITSELF = frozenset({"to", "cuda", "cpu", "train", "eval", "share_memory", "float", "double", "half"})
 _CHANGES_TRAINING = frozenset({"step", "zero_grad", "minimize", "apply_gradients"})
 
@@ -120,6 +122,12 @@ def call_unknown(vm: Machine, callee: Unknown, arguments: Arguments) -> Value:
         return _forward(vm, callee, arguments)
     if type(receiver) is Instance and name in modules.MODULE_METHODS and modules.is_module(receiver):
         return calls.call(vm, Bound(modules.MODULE_METHODS[name], receiver), arguments)
+    if type(receiver) is Unknown and name in _QUESTIONS and not arguments.values():
+        question = ("asked", name, receiver.memo.get("version"))
+        if question not in receiver.memo:
+            is_number = name == "item"
+            receiver.memo[question] = datum(receiver.sources) if is_number else calls.call_unseen(vm, callee, arguments)
+        return receiver.memo[question]
     if type(receiver) is Unknown and name:
         for meaning in (_as_network, _as_tensor):
             result = meaning(vm, receiver, name, arguments)

@@ -17,7 +17,7 @@ from gradpath.interpreter.frames import Site
 from gradpath.interpreter.guards import Guard
 from gradpath.interpreter.values import Holder, Instance, List
 from gradpath.results import Finding, Severity
-from gradpath.rules.crashes.skipped_passes import releases_of
+from gradpath.rules.crashes.skipped_passes import releases_of, surely_bare
 from gradpath.rules.recording import Diagnosis, Recording
 from gradpath.rules.story import BOOKKEEPING, Story, outside_networks, quote
 
@@ -50,6 +50,8 @@ def _start_of(recording: Recording, fault: Fault) -> int:
 
 def _conditions(recording: Recording, fault: Fault, guard: Guard) -> tuple[str, ...] | None:
     since = _start_of(recording, fault)
+    if fault.rule == "no-graph":
+        guard = surely_bare(recording, fault, guard)
     return recording.conditions(guard, fault.reached, since, fault.time, releases_of(recording, fault))
 
 
@@ -113,7 +115,8 @@ def _together(recording: Recording, faults: list[Fault]) -> tuple[Fault, tuple[s
     if first is None:
         return None
     alike = [each for each in recording.autograd.faults if each.backward is first.backward and not each.assumption]
-    guard = reduce(recording.vm.logic.either, (each.guard for each in alike))
+    guards = (surely_bare(recording, each, each.guard) if each.rule == "no-graph" else each.guard for each in alike)
+    guard = reduce(recording.vm.logic.either, guards)
     since = min(_start_of(recording, each) for each in alike)
     avoid = list(dict.fromkeys(release for each in alike for release in releases_of(recording, each)))
     is_certain = len(alike) > 1 and recording.conditions(guard, first.reached, since, first.time, avoid) == ()

@@ -1,9 +1,11 @@
-"""What the passes that a loop skips could have done to a graph that lives across them."""
+"""What the passes that a loop skips could have done: let go of a graph that lives across them, or add one to a loss."""
 
 from __future__ import annotations
 
 from gradpath.autograd.events import Fault
+from gradpath.interpreter.guards import Decision, Guard
 from gradpath.interpreter.machine import Release
+from gradpath.interpreter.terms import symbols_in
 from gradpath.interpreter.values import List, sources_of
 from gradpath.rules.recording import Recording
 
@@ -23,3 +25,23 @@ def releases_of(recording: Recording, fault: Fault) -> list[Release]:
 
     start = fault.route[-1].time
     return [each for each in recording.vm.releases if start < each.since < fault.time and spares(each)]
+
+
+def surely_bare(recording: Recording, fault: Fault, guard: Guard) -> Guard:
+    """Where a loss that has a graph on some paths is known to have none.
+
+    Skipped passes may have added the terms that it lacks, and a test of its value may tell that it has some.
+    """
+    backward, logic = fault.backward, recording.vm.logic
+    built = [node.time for node in backward.nodes if node.leaf is None] if backward else []
+    if backward is None or not built:
+        return guard
+    start = min(built)
+    loss = {*backward.roots, *(edge.node for root in backward.roots for edge in root.inputs)}
+
+    def may_tell(decision: Decision) -> bool:
+        if decision.test is not None:
+            return any(start <= symbol.finished_at < fault.time for symbol in symbols_in(decision.test[1:]))
+        return any(edge.node in loss for node in decision.about if node.op == "item" for edge in node.inputs)
+
+    return logic.settle(guard, {index: None for index in logic.support(guard) if may_tell(logic.decisions[index])})
