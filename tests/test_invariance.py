@@ -44,10 +44,17 @@ TRANSFORMATIONS = {
 TOPICS = sorted({case.topic for case in CASES if MAIN in case.files})
 
 
+def raises_in_epilogue(case):
+    return bool(case.epilogue) and any("raises" in mark.kind for mark in split_marks(case.files)[1])
+
+
 @cache
 def variants(topic, transformation):
-    """The scripts that the transformation changes, before and after. An epilogue would need the old names."""
-    scripts = [replace(case, epilogue="") for case in CASES if case.topic == topic and MAIN in case.files]
+    """The scripts that the transformation changes, before and after."""
+    scripts = [case for case in CASES if case.topic == topic and MAIN in case.files]
+    if transformation in ("in-a-function", "everything"):
+        # These hide the script's names from an epilogue. A definition that only it calls could then never raise.
+        scripts = [replace(case, epilogue="") for case in scripts if not raises_in_epilogue(case)]
     pairs = [(case, replace(case, files=TRANSFORMATIONS[transformation](case.files))) for case in scripts]
     return [(before, after) for before, after in pairs if before.files != after.files]
 

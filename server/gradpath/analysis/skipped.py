@@ -18,7 +18,7 @@ _BACKWARDS = frozenset({"backward", "manual_backward", "grad"})
 @dataclass(frozen=True)
 class Skipped:
     names: frozenset[str] = frozenset()
-    """The last name of each callee."""
+    """The last name of each callee, and of what a call is given, also in the functions behind those calls."""
     entered: frozenset[tuple[Path, str, str]] = frozenset()
     """The file, top-level definition and name of each function and method that did run."""
     partly_run: frozenset[tuple[Path, str]] = frozenset()
@@ -44,8 +44,13 @@ def skipped_by(vm: Machine) -> Skipped:
         for owner, statement in ((getattr(each, "name", ""), each) for each in source.tree.body):
             callees.setdefault((source.path, owner), set()).update(_callees(vm, statement))
     unseen = _BACKWARDS.union(each.name for _, _, each in functions if each not in vm.activations)
+    names = set().union(*callees.values())
+    waiting = [each for _, _, each in functions if each not in vm.activations]
+    while behind := [each for each in waiting if each.name in names]:
+        waiting = [each for each in waiting if each.name not in names]
+        names.update(name for each in behind for statement in each.body for name in _callees(vm, statement))
     return Skipped(
-        frozenset().union(*callees.values()),
+        frozenset(names),
         frozenset((path, owner, each.name) for path, owner, each in functions if each in vm.activations),
         frozenset(place for place, names in callees.items() if names & unseen),
     )
@@ -63,7 +68,9 @@ def _functions(source: Source) -> Iterator[tuple[str, ast.FunctionDef | ast.Asyn
 def _callees(vm: Machine, node: ast.AST) -> Iterator[str]:
     """The last names of the calls that did not run, in the modules and functions that did."""
     if isinstance(node, ast.stmt) and node not in vm.executed:
-        called = (each.func for each in ast.walk(node) if isinstance(each, ast.Call))
+        calls = [each for each in ast.walk(node) if isinstance(each, ast.Call)]
+        given = (each for call in calls for each in (*call.args, *(keyword.value for keyword in call.keywords)))
+        called = (*(call.func for call in calls), *(each for each in given if getattr(each, "attr", "") != "grad"))
         yield from (getattr(each, "attr", None) or getattr(each, "id", "") for each in called)
     elif not isinstance(node, _FUNCTIONS) or node in vm.activations:
         for block in _BLOCKS:

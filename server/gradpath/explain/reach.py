@@ -66,9 +66,14 @@ def certain(index: Index, start: Node) -> int:
         if node.leaf is not None:
             known[node] = node.leaf.bit
         else:
-            arms = [(edge.flows, known.get(edge.node, 0)) for edge in node.inputs if edge.flows and not node.soft]
+            arms = [(edge.flows, known.get(edge.node, 0)) for edge in node.inputs if edge.flows and is_firm(node)]
             known[node] = covered(index, arms, node.guard)
     return known[start]
+
+
+def is_firm(node: Node) -> bool:
+    """A shadow proves no crash, but it stands for a value of the same kind, which leads to the same weights."""
+    return not node.soft or node.op == "shadow"
 
 
 def covered(index: Index, arms: Iterable[tuple[Guard, int]], path: Guard) -> int:

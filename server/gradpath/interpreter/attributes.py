@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradpath.interpreter import calls, imports, lists, methods, unknowns
+from gradpath.interpreter import calls, dicts, imports, lists, methods, unknowns
 from gradpath.interpreter.frames import Module
 from gradpath.interpreter.guards import ALWAYS, Basis
 from gradpath.interpreter.machine import Layered, Machine
@@ -192,8 +192,12 @@ def has(vm: Machine, value: Value, name: str) -> int:
             return ALWAYS
         if value.payload is not None and methods.find(value.payload, name) is not ABSENT:
             return ALWAYS
-        if not (value.cls.opaque or value.escaped or value.cls.find("__getattr__") is not ABSENT):
-            return 0
+        hook = value.cls.find("__getattr__")
+        if not (value.cls.opaque or value.escaped):
+            if hook is ABSENT:
+                return 0
+            if type(hook) is Native and value.structural and type(value.payload) is Dict:
+                return vm.settled(dicts.find(vm, value.payload, name)[0])
         value = missing(vm, value, name)
     elif kind in CONSTANTS:
         return int(hasattr(value, name))

@@ -44,7 +44,7 @@ class Decision:
     default: bool = False
     test: tuple[str, Any, Any] | None = None
     about: tuple[Any, ...] = ()
-    """The provenance of the data that it tests."""
+    """The provenance of the number whose size it tests."""
 
 
 class OutOfBudget(Exception):

@@ -34,15 +34,26 @@ class Stream(Model):
     def __init__(self, parts: list[Part], type_name: str = "builtins.iterator") -> None:
         self._parts = parts
         self.type_names = (type_name,)
-        self.taken = 0
-        """How many elements `next` and `islice` have had."""
+        self._takes: list[tuple[Guard, int]] = []
+        """Where `next` and `islice` have had elements, and how many."""
 
     def parts(self, vm: Machine) -> list[Part]:
-        return _after(vm, self._parts, self.taken) if self.taken else self._parts
+        if not self._takes:
+            return self._parts
+        surely, at_most = self._taken(vm)
+        return _after(vm, self._parts, surely, at_most - surely)
+
+    def _taken(self, vm: Machine) -> tuple[int, int]:
+        takes = [(vm.settled(guard), count) for guard, count in self._takes]
+        return sum(count for guard, count in takes if guard == ALWAYS), sum(count for guard, count in takes if guard)
+
+    def skip(self, vm: Machine, count: int) -> None:
+        self._takes.append((vm.path, count))
 
     def take(self, vm: Machine) -> Value:
-        self.taken += 1
-        return element_at(vm, self._parts, self.taken - 1)
+        position = self._taken(vm)[1]
+        self.skip(vm, 1)
+        return element_at(vm, self._parts, position)
 
     def length(self, vm: Machine) -> Number:
         return total(vm, self._parts)
@@ -73,13 +84,19 @@ class Generator(Model):
             pulled(vm, self).escape(vm)
 
 
-def _after(vm: Machine, parts: list[Part], count: int) -> list[Part]:
-    """The parts without their first elements. Where we cannot count, each part loses as many."""
+def _after(vm: Machine, parts: list[Part], count: int, doubtful: int) -> list[Part]:
+    """The parts without their first elements, and with shadows for the next few, which may be gone too.
+
+    Where we cannot count, each part loses as many.
+    """
+
+    def at(part: Part, by: int, position: Number) -> Value:
+        value = part.at(vm.numbers.add(position, by))
+        return lists.shadow(vm, value) if isinstance(position, int) and position < doubtful else value
 
     def shifted(part: Part, by: int) -> Part:
         size = vm.numbers.subtract(part.size, by)
-        size = max(size, 0) if isinstance(size, int) else size
-        return part._replace(size=size, at=lambda position: part.at(vm.numbers.add(position, by)))
+        return part._replace(size=max(size, 0) if isinstance(size, int) else size, at=partial(at, part, by))
 
     found = []
     for part in parts:

@@ -144,7 +144,8 @@ def set_element(vm: Machine, items: List, index: Value, value: Value) -> None:
                 changed = [restrict(vm, entry, guard) for entry in (*entries[:start], value, *entries[stop:])]
                 _set_entries(items, [*kept, *changed])
             # Every pass writes the same field of a record, so the other fields stay.
-            is_field = isinstance(getattr(vm.node, "slice", None), (ast.Constant, ast.UnaryOp))
+            written = getattr(vm.node, "slice", None)
+            is_field = isinstance(getattr(written, "operand", written), ast.Constant)
             if vm.journal is not None and not is_field:
                 vm.journal.overwritten.setdefault(items, []).append(value)
             return

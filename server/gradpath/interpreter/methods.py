@@ -5,7 +5,9 @@ from __future__ import annotations
 import collections.abc
 import numbers
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -181,11 +183,16 @@ def sort(vm: Machine, items: List, arguments: Arguments) -> None:
     if not values or (key is not None and len(values) > _MAX_SORTED):
         return
     ranks = [value if key is None else calls.call(vm, key, Arguments([value])) for value in values]
-    ranks = [rank.entries[0] if type(rank) is List and rank.entries else rank for rank in ranks]
-    kinds = set(map(type, ranks))
-    if kinds == {str} or kinds <= {int, float}:
-        order = sorted(range(len(values)), key=ranks.__getitem__, reverse=arguments.get(None, "reverse") is True)
-        list_changes.replace(vm, items, [values[position] for position in order])
+    leading = [[*takewhile(_is_constant, rank.entries if type(rank) is List else [rank])] for rank in ranks]
+    backwards = operators.truth(vm, arguments.get(None, "reverse"))
+    if all(leading) and backwards <= ALWAYS:
+        with suppress(TypeError):
+            order = sorted(range(len(values)), key=leading.__getitem__, reverse=bool(backwards))
+            list_changes.replace(vm, items, [values[position] for position in order])
+
+
+def _is_constant(value: Value) -> bool:
+    return type(value) in CONSTANTS
 
 
 def _refill(vm: Machine, items: List, arguments: Arguments) -> None:

@@ -64,7 +64,7 @@ def random_draw(distinct: bool = False) -> Unknown:
 
 def fact(vm: Machine, value: Unknown, question: Any, basis: Basis | None = None) -> Guard:
     if question not in value.memo:
-        value.memo[question] = vm.decide(basis or value.basis, about=value.sources)
+        value.memo[question] = vm.decide(basis or value.basis, about=value.sources if "read" in value.memo else ())
     guard: Guard = value.memo[question]
     return guard
 

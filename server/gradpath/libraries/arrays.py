@@ -45,6 +45,7 @@ _AT_LEAST_RANK_ONE = _names("""
     stack vstack hstack dstack column_stack concatenate append tile repeat convolve expand_dims atleast_1d atleast_2d
     linspace arange eye identity flatten ravel unique outer diag
 """)
+_IN_PLACE = _names("fill put place putmask copyto")
 _FILLED = frozenset({"zeros", "ones", "empty", "full"})
 
 
@@ -65,6 +66,10 @@ class Array(Model):
     def stored(self, vm: Machine, holder: Value) -> None:
         if len(self.stores) < 6:
             self.stores.append((vm.site(), holder))
+
+    def escape(self, vm: Machine) -> None:
+        for question in [each for each in self.memo if type(each) is tuple and each[0] == "asked"]:
+            del self.memo[question]
 
     def attribute(self, vm: Machine, name: str) -> Value:
         if name == "shape":
@@ -97,8 +102,7 @@ class Array(Model):
         return self.memo[question]
 
     def set_item(self, vm: Machine, key: Value, value: Value) -> None:
-        self.memo["version"] = vm.tick()
-        self.memo.pop("scalar", None)
+        _note_change(vm, self)
         # One element is stored through `float()`, which an attached tensor allows. Anything larger needs an array.
         if isinstance(value, Tensor) and (type(key) is Slice or shapes.indexed(self.shape, _as_position(key))):
             refuse_attached(vm, value, "this assignment into a NumPy array", autograd_of(vm).enabled)
@@ -202,6 +206,8 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
         vm.escape(subject)
         return Unknown("it is an array of objects")
     _check_arguments(vm, name, arguments)
+    if type(changed := subject if name in _IN_PLACE else arguments.get(None, "out")) in (Array, Unknown):
+        _note_change(vm, changed)
     converts = tables.numpy_function(name, "tensor") == "raises-attached"
     if isinstance(subject, Tensor) and not converts and name not in ("shape", "ndim", "size", "isscalar"):
         return Unknown(f"`np.{name}` may give a tensor here", sources=subject.provenance())
@@ -221,8 +227,8 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
         if holds_objects:
             return subject
         return make(vm, own, dtype, () if name.endswith("_like") else sources, type(subject) in (List, Array))
-    if name == "arange" and subject is not None and all(isinstance(each, (int, Term)) for each in arguments.values()):
-        return _counting(vm, Arguments(arguments.values()))
+    if name == "arange" and arguments.values() and all(isinstance(each, (int, Term)) for each in arguments.values()):
+        return _counting(vm, arguments)
     if name in _ELEMENTWISE:
         given = [
             value
@@ -248,6 +254,11 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
     return make(vm, shapes.of_result(vm, name, arguments), dtype, sources, certain=name in _AT_LEAST_RANK_ONE)
 
 
+def _note_change(vm: Machine, array: Array | Unknown) -> None:
+    array.memo["version"] = vm.tick()
+    array.memo.pop("scalar", None)
+
+
 def _asked(subject: Value, question: Any, answer: Value) -> Value:
     """Until an array changes, the same question about it gets the answer that it got first."""
     if type(subject) not in (Array, Unknown):
@@ -255,8 +266,10 @@ def _asked(subject: Value, question: Any, answer: Value) -> Value:
     return subject.memo.setdefault(("asked", question, subject.memo.get("version")), answer)
 
 
-def _counting(vm: Machine, bounds: Arguments) -> Array:
-    numbers = calls.call(vm, vm.host.library("builtins.range"), bounds)
+def _counting(vm: Machine, arguments: Arguments) -> Array:
+    start, stop = arguments.get(0, "start", 0), arguments.get(1, "stop")
+    bounds = (0, start) if stop is None else (start, stop)
+    numbers = calls.call(vm, vm.host.library("builtins.range"), Arguments([*bounds, arguments.get(2, "step", 1)]))
     result = Array(vm, (iteration.length(vm, numbers),), "int", ())
     result.memo["range"] = numbers
     return result

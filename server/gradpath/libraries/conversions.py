@@ -124,6 +124,8 @@ def _finish(vm: Machine, tensor: Tensor, arguments: Arguments) -> Tensor:
     wanted = flag(vm, arguments, None, "requires_grad") if "requires_grad" in arguments.keywords else NEVER
     if wanted:
         autograd_of(vm).set_requires_grad(tensor, wanted)
+    elif arguments.open and any(each.arg is None for each in getattr(vm.node, "keywords", ())):
+        tensor.node.opaque = "keywords that cannot be seen may make it require grad"
     return tensor
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gradpath.autograd.graph import Tensor
 from gradpath.interpreter import attributes, calls, dicts
 from gradpath.interpreter.guards import ALWAYS
 from gradpath.interpreter.machine import Machine
@@ -36,6 +37,10 @@ def _functional_call(vm: Machine, arguments: Arguments) -> Value:
             slots.append((owner.attrs, attribute, owner.attrs[attribute], value))
     if weights is None or not owners or len(slots) < len(weights):
         return calls.call_unseen(vm, Unknown("the weights given to `functional_call` cannot be seen"), arguments)
+    if arguments.get(None, "tie_weights") is not False:
+        given_for = {id(own): value for _, _, own, value in slots if isinstance(own, Tensor)}
+        held = ((owner.attrs, name, own) for owner in owners.values() for name, own in owner.attrs.items())
+        slots += [(attrs, name, own, given_for[id(own)]) for attrs, name, own in held if id(own) in given_for]
     is_tuple = type(inputs) is List and inputs.kind == "tuple"
     given = calls.spread(vm, inputs) if is_tuple else Arguments([] if inputs is None else [inputs])
     given.keywords = {key: value for _, key, value in dicts.entries(vm, keywords)} if type(keywords) is Dict else {}

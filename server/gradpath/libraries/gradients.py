@@ -232,7 +232,8 @@ def _check_inputs(vm: Machine, event: Backward, inputs: list[Value], arguments: 
     found = operand(autograd, List(vm, inputs))
     if not found or not all(root.attached for root in event.roots) or any(node.opaque for node in event.nodes):
         return
-    if any(tensor.node.opaque or tensor.node.soft or tensor.node.escaped for _, tensor in found):
+    # One of many outputs is made anew at each read, and so forgets a `requires_grad_()`.
+    if any(node.opaque or node.soft or node.escaped or node.op == "output" for node in (t.node for _, t in found)):
         return
     if plain := next((pair for pair in found if logic.without(pair[0], autograd.requires(pair[1]))), None):
         where = logic.both(logic.without(plain[0], autograd.requires(plain[1])), plain[1].node.guard)

@@ -40,6 +40,7 @@ _KEEPS_LAYOUT = frozenset({"view", "view_as", "reshape", "flatten", "squeeze", "
 _CAST_BY_AUTOCAST = ("linear", "conv", "mm", "matmul", "lstm", "gru", "rnn", "attention", "transformer", "loss")
 _QUESTIONS = frozenset({"any", "all", "sum", "mean", "max", "min", *(f"__{name}__" for name in operators.MIRRORED)})
 _ZEROED_BY_ZERO = frozenset({"mul_", "__imul__", "fill_"})
+_AFTERWARDS = frozenset({"inplace", "out", "requires_grad"})
 _ATTACHED = {"t": "g", "T": "G"}
 _FLOATS = ("double", "float", "half")
 
@@ -242,7 +243,7 @@ def _takes_tensor(operation: tables.Operation, kinds: list[str], keywords: tuple
 
 def apply(vm: Machine, name: str, arguments: Arguments) -> Value:
     """Call an operation of the table. For a method, the tensor is the first argument."""
-    if "inplace" in arguments.keywords or "out" in arguments.keywords:
+    if not _AFTERWARDS.isdisjoint(arguments.keywords):
         return _with_destination(vm, name, arguments)
     operation = tables.operation(name)
     if operation is None:
@@ -316,11 +317,11 @@ def _joins(name: str) -> bool:
 
 
 def _with_destination(vm: Machine, name: str, arguments: Arguments) -> Value:
-    keywords = dict(arguments.keywords)
-    inplace, destination = flag(vm, arguments, None, "inplace"), keywords.pop("out", None)
-    keywords.pop("inplace", None)
-    rest = Arguments(arguments.positional, keywords)
+    inplace, destination = flag(vm, arguments, None, "inplace"), arguments.get(None, "out")
+    rest = Arguments(arguments.positional, {k: v for k, v in arguments.keywords.items() if k not in _AFTERWARDS})
     result = apply(vm, f"{name}_" if inplace == ALWAYS and tables.operation(f"{name}_") else name, rest)
+    if isinstance(result, Tensor) and (wanted := flag(vm, arguments, None, "requires_grad")):
+        autograd_of(vm).set_requires_grad(result, wanted)
     return apply(vm, "copy_", Arguments([destination, result])) if isinstance(destination, Tensor) else result
 
 

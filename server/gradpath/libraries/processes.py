@@ -49,7 +49,7 @@ def _received(vm: Machine, arguments: Arguments) -> Value:
 
 
 def _make_queue(vm: Machine, queue: Instance, arguments: Arguments) -> None:
-    queue.state = List(vm, [], "deque")
+    queue.state = queue.attrs["queue"] = List(vm, [], "deque")
 
 
 def _use_queue(name: str, vm: Machine, queue: Instance, arguments: Arguments) -> Value:
@@ -84,6 +84,13 @@ def _start(vm: Machine, worker: Instance, arguments: Arguments) -> None:
     vm.answers[_HAS_WORKERS] = True
     vm.host.isolated(lambda: calls.call_method(vm, worker, "run"))
     vm.breaks.append(Break(vm.tick(), ""))
+
+
+@function("threading", "Timer")
+@function("concurrent.futures", "ThreadPoolExecutor")
+def _unseen_threads(vm: Machine, arguments: Arguments) -> Value:
+    vm.answers[_HAS_WORKERS] = True
+    return calls.call_unseen(vm, Unknown("it runs code in another thread"), arguments)
 
 
 @function("multiprocessing", "spawn")

@@ -265,7 +265,7 @@ def _islice(vm: Machine, arguments: Arguments) -> Value:
         return source
     piece = operators.subscript(vm, iteration.collect(vm, source), key)
     if type(source) is Stream and "builtins.iterator" in source.type_names:
-        source.taken += key.stop if isinstance(key.stop, int) else 1
+        source.skip(vm, key.stop if isinstance(key.stop, int) else 1)
     return piece
 
 

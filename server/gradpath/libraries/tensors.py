@@ -109,6 +109,7 @@ class TorchTensor(Tensor):
         key = ("scalar", len(self.storage.writes))
         if key not in notes:
             notes[key] = datum(read_out(vm, self, "item"))
+            notes[key].memo["read"] = True
             if "question" in notes:
                 notes[key] = vm.answers.setdefault(("scalar", operations.identity(self)), notes[key])
             if self.node.op in ("randint", "multinomial") or "random" in notes:

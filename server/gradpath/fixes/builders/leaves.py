@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from gradpath.autograd.events import Backward
+from gradpath.autograd.graph import Leaf, Node
 from gradpath.fixes import expressions, imports
 from gradpath.fixes.builders import cuts, writes
 from gradpath.fixes.case import Candidate, Case, code_at
@@ -40,16 +42,26 @@ def written_leaf(case: Case) -> Iterator[Candidate]:
     is_operand = isinstance(site.node, ast.Call) and not (
         isinstance(statement, ast.Expr) and statement.value in _chain(code, site.node)
     )
-    # An update by gradients that have a graph is itself meant to be differentiated, as in meta-learning.
-    behind = algebra.ancestors(results[:1], lambda _, edge: edge.flows, _MAX_BEHIND)
-    if hasattr(statement, "body") or is_operand or any(each.op == "autograd.grad" for each in behind):
+    if hasattr(statement, "body") or is_operand:
         yield from computed
+    elif _is_inner_step(case, node.leaf, results):
+        # A new value is of no use under the name of a loop's variable, and a module refuses one for a parameter.
+        yield from computed if isinstance(getattr(statement, "target", None), ast.Subscript) else ()
     elif not is_weight:
         yield from (*computed, *by_hand)
     else:
         # Rebinding the name of a weight would leave the weight itself as it was, but a view may be scratch space.
         in_forward = site.frame.function is not None and site.frame.function.name == "forward"
         yield from (*computed, *by_hand) if case.fault.detail and in_forward else by_hand
+
+
+def _is_inner_step(case: Case, leaf: Leaf, results: tuple[Node, ...]) -> bool:
+    """In meta-learning, an update by gradients that have a graph is itself differentiated by an outer loss."""
+    behind = algebra.ancestors(results[:1], lambda _, edge: edge.flows, _MAX_BEHIND)
+    is_trained = leaf.bit & case.learning.optimized or any(
+        leaf in each.reached for each in case.events(Backward) if not each.functional
+    )
+    return bool(is_trained) and any(each.op == "autograd.grad" for each in behind)
 
 
 def _chain(code: Code, call: ast.AST) -> Iterator[ast.AST]:

@@ -16,6 +16,7 @@ from gradpath.interpreter.frames import Site
 from gradpath.interpreter.values import Gap, List
 from gradpath.libraries.distributions import Parameters
 from gradpath.results import Edit, Span
+from gradpath.rules.silent import algebra
 from gradpath.rules.story import quote
 
 _CONSTRUCTORS = frozenset({"tensor", "Tensor", "FloatTensor", "as_tensor", "Variable"})
@@ -25,9 +26,10 @@ _MAX_HISTORY = 2_000
 def missing_graph(case: Case) -> Iterator[Candidate]:
     root = case.fault.node
     assert root is not None
-    if case.fault.detail == "plain input":
+    outputs = case.fault.backward.roots if case.fault.backward else ()
+    if case.fault.detail == "plain input" and root in algebra.ancestors(outputs, lambda *_: True, _MAX_HISTORY):
         for place, sighting in cuts.places(case, root):
-            if place is cuts.Place.MADE:
+            if place is cuts.Place.MADE and sighting.tensor.dtype not in ("int", "bool"):
                 edits = partial(cuts.detach, sighting.site, ".requires_grad_()")
                 yield Candidate(f"Make {quote(sighting.site)} require grad", edits, "require")
     found: list[Node] = case.evidence["cuts"]

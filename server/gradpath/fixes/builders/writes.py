@@ -105,7 +105,7 @@ def rewrites(case: Case, site: Site, results: tuple[Node, ...]) -> Iterator[_Rew
 
 
 def _is_variable(case: Case, target: ast.expr) -> bool:
-    """Whether assigning to it writes into no tensor, and only rebinds a name or a dictionary's entry."""
+    """Whether assigning to it writes into no tensor, and only rebinds a name or a container's entry."""
     if isinstance(target, ast.Subscript):
         is_simple = bool(dotted(target.slice)) or isinstance(target.slice, ast.Constant)
         return is_simple and bool(dotted(target.value)) and case.kinds(target.value) in ({Dict}, {List})
