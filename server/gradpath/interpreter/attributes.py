@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradpath.interpreter import calls, dicts, imports, lists, methods, unknowns
+from gradpath.interpreter import calls, dicts, elements, imports, lists, methods, unknowns
 from gradpath.interpreter.frames import Module
 from gradpath.interpreter.guards import ALWAYS, Basis
 from gradpath.interpreter.machine import Layered, Machine
@@ -167,7 +167,7 @@ def _of_class(vm: Machine, cls: Class, name: str) -> Value:
 
 def _of_named_tuple(vm: Machine, items: List, cls: Class, name: str) -> Value:
     if name in cls.fields:
-        return lists.element(vm, items, cls.fields.index(name))
+        return elements.element(vm, items, cls.fields.index(name))
     if name == "_replace":
 
         def replace(vm: Machine, arguments: Arguments) -> Value:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from gradpath.interpreter import attributes, calls, iteration, lists, methods, operators, statements, unknowns
+from gradpath.interpreter import attributes, calls, elements, iteration, lists, methods, operators, statements, unknowns
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis
 from gradpath.interpreter.iteration import Stream
 from gradpath.interpreter.machine import Machine
@@ -160,7 +160,7 @@ def _extreme(name: str, vm: Machine, arguments: Arguments) -> Value:
 
     values = arguments.get(0) if len(arguments.positional) == 1 else List(vm, arguments.positional)
     if "key" in arguments.keywords:
-        return lists.element(vm, iteration.collect(vm, values), Unknown())
+        return elements.element(vm, iteration.collect(vm, values), Unknown())
     return fold(vm, values, ABSENT, better)
 
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 
+from gradpath.interpreter.elements import element
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.interpreter.lists import (
     added,
     count,
     cut,
-    element,
     filler,
     guard_of,
     live,

@@ -6,7 +6,7 @@ import ast
 import operator
 from typing import Any
 
-from gradpath.interpreter import attributes, calls, dicts, iteration, list_changes, lists, unknowns
+from gradpath.interpreter import attributes, calls, dicts, elements, iteration, list_changes, lists, unknowns
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.terms import ARITHMETIC, Term
@@ -372,7 +372,7 @@ def _from_list(vm: Machine, items: List, key: Value) -> Value:
     key = _index(vm, key)
     if type(key) is Slice:
         return lists.section(vm, items, key)
-    value = lists.element(vm, items, key)
+    value = elements.element(vm, items, key)
     if vm.journal is not None and not isinstance(getattr(vm.node, "slice", None), ast.Constant):
         if is_structural(value):
             vm.journal.lookups[vm.node] = value

@@ -6,7 +6,17 @@ import ast
 from collections.abc import Iterable
 from functools import partial
 
-from gradpath.interpreter import attributes, classes, expressions, iteration, lists, methods, operators, scopes
+from gradpath.interpreter import (
+    attributes,
+    classes,
+    elements,
+    expressions,
+    iteration,
+    lists,
+    methods,
+    operators,
+    scopes,
+)
 from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.values import ABSENT, Choice, Class, Dict, List, Slice, Unknown, Value, boolean
@@ -58,7 +68,9 @@ def _sequence(vm: Machine, patterns: list[ast.pattern], subject: Value) -> Guard
     pairs = []
     for position, pattern in enumerate(patterns):
         if not isinstance(pattern, ast.MatchStar):
-            pairs.append((pattern, lists.element(vm, items, position if position < star else position - len(patterns))))
+            pairs.append(
+                (pattern, elements.element(vm, items, position if position < star else position - len(patterns)))
+            )
         elif pattern.name:
             scopes.store(vm, pattern.name, lists.section(vm, items, Slice(star, star - fixed or None)))
     return _all(vm, guard, pairs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 
-from gradpath.interpreter import attributes, expressions, imports, iteration, lists, operators
+from gradpath.interpreter import attributes, elements, expressions, imports, iteration, lists, operators
 from gradpath.interpreter.frames import Frame
 from gradpath.interpreter.guards import Basis
 from gradpath.interpreter.machine import Layered, Machine
@@ -86,7 +86,7 @@ def _unpack(vm: Machine, targets: list[ast.expr], value: Value) -> list[Value]:
     items = iteration.collect(vm, value)
     after = len(targets) - star - 1
     return [
-        *(lists.element(vm, items, index) for index in range(star)),
+        *(elements.element(vm, items, index) for index in range(star)),
         lists.section(vm, items, Slice(star, -after or None)),
-        *(lists.element(vm, items, index) for index in range(-after, 0)),
+        *(elements.element(vm, items, index) for index in range(-after, 0)),
     ]

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from gradpath.autograd.graph import Node, Shape, Tensor
-from gradpath.interpreter import calls, iteration, lists, operators, unknowns
+from gradpath.interpreter import calls, elements, iteration, operators, unknowns
 from gradpath.interpreter.guards import ALWAYS, Guard
 from gradpath.interpreter.imports import Library
 from gradpath.interpreter.machine import Machine
@@ -286,7 +286,7 @@ def _random(name: str, vm: Machine, arguments: Arguments) -> Value:
     position = {"choice": 1, "random": 0, "random_sample": 0, "standard_normal": 0}.get(name, 2)
     size = arguments.get(position, "size")
     if name == "choice" and type(subject) is List and size is None:
-        return lists.element(vm, subject, unknowns.random_draw())
+        return elements.element(vm, subject, unknowns.random_draw())
     sizes = arguments.positional if name in ("rand", "randn") else [] if size is None else [size]
     shape = shapes.given(vm, sizes, arguments.open)
     whole = name in ("randint", "integers", "choice")

@@ -12,6 +12,7 @@ from gradpath.interpreter import (
     builtins,
     calls,
     classes,
+    elements,
     imports,
     iteration,
     lists,
@@ -292,7 +293,7 @@ def _sample(distinct: bool, vm: Machine, arguments: Arguments) -> Value:
     if type(population) is not List:
         return unknowns.random_draw(distinct)
     size = arguments.keywords.get("k", 1 if type(arguments.get(1)) in (List, type(None)) else arguments.get(1))
-    return lists.sample(vm, population, iteration.number(vm, size))
+    return elements.sample(vm, population, iteration.number(vm, size))
 
 
 def _mathematics(name: str, registry: Registry) -> Value:
