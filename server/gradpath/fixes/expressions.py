@@ -7,6 +7,7 @@ import ast
 import libcst as cst
 
 from gradpath.fixes.code import Code
+from gradpath.fixes.statements import Unsuitable
 from gradpath.results import Edit
 
 _ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call, cst.List, cst.ListComp, cst.Dict, cst.DictComp)
@@ -63,6 +64,8 @@ def call_with_keywords(text: str, **values: str | None) -> str:
         if value is not None and index is not None:
             arguments[index] = arguments[index].with_changes(value=_parse(value))
         elif value is not None:
+            if any(each.star == "**" for each in arguments):
+                raise Unsuitable  # They may hold the same keyword.
             arguments = _appended(arguments, cst.Arg(_parse(value), cst.Name(name), _TIGHT))
         elif index is not None:
             gone = arguments.pop(index)

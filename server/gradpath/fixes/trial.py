@@ -88,7 +88,9 @@ def is_same(a: Finding, b: Finding) -> bool:
 
 
 def _that_count(run: Run, target: Finding) -> Iterator[Finding]:
-    """A remark on waste is no reason to refuse the repair of a bug."""
+    """A remark on waste is no reason to refuse the repair of a bug. Nor is a leak that a conversion's error hid."""
     for finding in run.outcome.findings:
+        if (finding.rule, target.rule) == ("graph-leak", "numpy-on-graph"):
+            continue
         if finding.rule not in catalogue.INFO_RULES or target.rule in catalogue.INFO_RULES:
             yield finding

@@ -71,6 +71,10 @@ class Frame:
         self.consumer: Consumer | None = None
         self.is_class = False
 
+    @property
+    def is_comprehension(self) -> bool:
+        return self.parent is not None and self.caller is self.parent.caller and not self.is_class
+
     def inner(self, born: Guard) -> Frame:
         """The scope of a comprehension or class body."""
         frame = Frame(self.module, self.source, self, self.caller, born)

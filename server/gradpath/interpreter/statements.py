@@ -21,7 +21,7 @@ from gradpath.interpreter import (
     scopes,
 )
 from gradpath.interpreter.frames import Exits
-from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
+from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.interpreter.machine import Break, Handler, Machine
 from gradpath.interpreter.values import ABSENT, Choice, Class, Consumer, Instance, Model, Unknown, Value
 
@@ -139,11 +139,16 @@ def _for(vm: Machine, node: ast.For | ast.AsyncFor) -> None:
 
 def _while(vm: Machine, node: ast.While) -> None:
     exits = Exits()
-    finished = NEVER
+    finished, is_first = NEVER, True
 
     def one_pass() -> None:
-        nonlocal finished
+        nonlocal finished, is_first
+        known = len(vm.logic.decisions)
         guard = expressions.test(vm, node.test)
+        if is_first and (top := vm.logic.top(guard)) >= known and vm.logic.decisions[top].basis is Basis.DATA:
+            # The data that a loop waits for is set up so that the loop starts.
+            vm.excluded.append(vm.logic.without(vm.path, guard))
+        is_first = False
         finished = vm.logic.either(finished, vm.logic.without(vm.path, guard))
         vm.path = vm.logic.both(vm.path, guard)
         _loop_pass(vm, exits, node.body)

@@ -110,12 +110,12 @@ def _initialise_standard(vm: Machine, optimizer: Instance, arguments: Arguments)
 
 def leaves(vm: Machine, optimizer: Instance) -> list[tuple[Guard, Leaf]]:
     groups = vm.read(optimizer.attrs.get("param_groups"))
-    found = []
+    found: dict[Leaf, Guard] = {}
     for outer, group in lists.present(lists.live(vm, groups)) if type(groups) is List else ():
         if type(group) is Dict and "params" in group.slots:
-            inside = gradients.leaves_in(vm, vm.read(group.slots["params"]))
-            found += [(vm.logic.both(outer, guard), leaf) for guard, leaf in inside]
-    return found
+            for guard, leaf in gradients.leaves_in(vm, vm.read(group.slots["params"])):
+                found[leaf] = vm.logic.either(found.get(leaf, NEVER), vm.logic.both(outer, guard))
+    return [(guard, leaf) for leaf, guard in found.items()]
 
 
 def _step(passes: int, vm: Machine, optimizer: Instance, arguments: Arguments) -> Value:

@@ -33,6 +33,7 @@ def best_name(sites: list[Site] | tuple[Site, ...]) -> str:
     """Among the targets that a value was bound to: the first attribute, or else the name in the outermost call."""
     sites = [site for site in sites if isinstance(site.node, (ast.Name, ast.Attribute, ast.Subscript))]
     sites = [site for site in sites if site.frame.module.is_user_code] or sites
+    sites = [site for site in sites if not site.frame.is_comprehension] or sites
     first = sites[0] if sites else None
     for site in sites:
         if isinstance(site.node, ast.Attribute):

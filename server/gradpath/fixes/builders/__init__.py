@@ -43,6 +43,7 @@ BUILDERS: dict[str, tuple[Builder, ...]] = {
         reordering.merge_backwards,
         reordering.swap_updates,
         reordering.delay_change,
+        reordering.step_first,
         recomputing.recompute,
         detaching.bootstrap_value,
         detaching.old_inputs,

@@ -112,7 +112,7 @@ def leak(case: Case) -> Iterator[Candidate]:
     if case.evidence["kind"] == "chain" and not added:
         yield from cuts.without_gradients(case, node, None, evident=False)
     value = added[0] if added else node
-    wanted = (Place.USED, Place.STORED, Place.PASSED) if added else (Place.STORED, Place.MADE, Place.PASSED)
+    wanted = (Place.USED, Place.STORED, Place.PASSED, Place.MADE) if added else (Place.STORED, Place.MADE, Place.PASSED)
     found = [pair for pair in cuts.places(case, value, [node] if added else []) if pair[0] in wanted]
     for _, sighting in sorted(found, key=lambda pair: wanted.index(pair[0])):
         site = sighting.site

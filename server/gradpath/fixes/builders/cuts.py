@@ -11,7 +11,8 @@ from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.fixes import expressions, imports, statements
 from gradpath.fixes.case import Candidate, Case, Sighting, code_at, is_read, origin
-from gradpath.fixes.code import Code, dotted, method_call
+from gradpath.fixes.code import Code, dotted, keyword, method_call
+from gradpath.fixes.timeline import user_frames
 from gradpath.interpreter.frames import Site
 from gradpath.results import Edit
 from gradpath.rules.story import BOOKKEEPING, outside_networks, quote
@@ -165,3 +166,21 @@ def is_unescaped(case: Case, node: Node) -> bool:
         ):
             carriers.add(each)
     return not any(each.escaped for each in carriers - losses)
+
+
+def where_to_pass(site: Site, name: str) -> tuple[Site, str] | None:
+    """The call that decides a keyword, and its name there. A helper that passes its own arguments on keeps doing so."""
+    for each in user_frames(site):
+        if not isinstance(each.node, ast.Call):
+            continue
+        given = keyword(each.node, name)
+        signature = each.frame.function.node.args if each.frame.function else None
+        parameters = [arg.arg for arg in (*signature.args, *signature.kwonlyargs)] if signature else []
+        spread = [dotted(word.value) for word in each.node.keywords if word.arg is None]
+        if given is not None and dotted(given.value) in parameters:
+            name = dotted(given.value)
+        elif given is not None or not spread:
+            return each, name
+        elif signature is None or signature.kwarg is None or spread != [signature.kwarg.arg]:
+            return None
+    return None

@@ -31,13 +31,12 @@ def _clearing(case: Case, site: Site, update: Event, bits: int) -> list[str]:
         name = name or (dotted(call[0]) if call and not getattr(site.node, "args", None) else "")
         if name:
             return [f"{name}.zero_grad()"]
-    lines = []
-    for network in case.recording.networks.among(bits):
-        name = name_at(case, site, network.module or network.leaves[0].tensor)
-        if not name:
-            return []
-        lines.append(f"{name}.zero_grad()" if network.module else f"{name}.grad = None")
-    return lines
+    networks = case.recording.networks.among(bits)
+    names = {each: name_at(case, site, each.module or each.leaves[0].tensor) for each in networks}
+    # One statement in a method serves the same network of every object.
+    if {each.name for each in networks} != {each.name for each, name in names.items() if name}:
+        return []
+    return [f"{name}.zero_grad()" if each.module else f"{name}.grad = None" for each, name in names.items() if name]
 
 
 def missing_clear(case: Case) -> Iterator[Candidate]:

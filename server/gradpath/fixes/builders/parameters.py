@@ -9,7 +9,7 @@ from functools import partial
 from gradpath.autograd.events import Clear, NewOptimizer
 from gradpath.autograd.graph import Leaf, Tensor, bits_of
 from gradpath.fixes import expressions, imports, statements
-from gradpath.fixes.case import Candidate, Case, code_at
+from gradpath.fixes.case import Candidate, Case, code_at, is_read
 from gradpath.fixes.code import dotted, keyword
 from gradpath.fixes.naming import name_at, weights_at
 from gradpath.fixes.timeline import Timeline, user_frames
@@ -59,9 +59,20 @@ def plain_container(case: Case) -> Iterator[Candidate]:
     kind += "Dict" if type(container) is Dict else "List"
     for target in (each for each in container.names if isinstance(each.node, ast.Attribute)):
         if value := _assigned(target):
-            yield Candidate(
-                f"Make {quote(target)} an `nn.{kind}`", partial(_wrapped, value, f"torch.nn.{kind}"), "register"
-            )
+            edits = partial(_registered, case, container, value, kind)
+            yield Candidate(f"Make {quote(target)} an `nn.{kind}`", edits, "register")
+
+
+def _registered(case: Case, container: List | Dict, value: Site, kind: str) -> list[Edit]:
+    """`torch.stack` and `+` still need a real list."""
+    edits = _wrapped(value, f"torch.nn.{kind}")
+    for site in {site.node: site for site, seen in case.sites() if seen is container and is_read(site.node)}.values():
+        code = code_at(site)
+        parent = code.parent(site.node)
+        is_joined = isinstance(parent, ast.Call) and dotted(parent.func).endswith(("stack", "cat", "concat"))
+        if type(container) is List and site.node is not value.node and (is_joined or isinstance(parent, ast.BinOp)):
+            edits.append(expressions.replace(code, site.node, f"list({code.text(site.node)})"))
+    return edits
 
 
 def missing_step(case: Case) -> Iterator[Candidate]:

@@ -77,19 +77,12 @@ def resampled(site: Site, old: str, new: str) -> Iterator[Candidate]:
 
 
 def _create_graph(site: Site) -> Iterator[Candidate]:
-    """A helper that passes its own argument on keeps doing so, and its caller asks for the graph."""
-    name = "create_graph"
-    for each in user_frames(site):
-        given = keyword(each.node, name)
-        function = each.frame.function.node if each.frame.function else None
-        parameters = [arg.arg for arg in (*function.args.args, *function.args.kwonlyargs)] if function else []
-        if given is not None and dotted(given.value) in parameters:
-            name = dotted(given.value)
-        elif isinstance(each.node, ast.Call):
-            flags = {name: "True"} | ({"retain_graph": None} if keyword(each.node, "retain_graph") else {})
-            edit = partial(expressions.with_keywords, code_at(each), each.node, **flags)
-            yield Candidate(f"Pass `{name}=True` in {quote(each)}", lambda edit=edit: [edit()], "create_graph")  # type: ignore[misc]
-            return
+    if found := cuts.where_to_pass(site, "create_graph"):
+        each, name = found
+        assert isinstance(each.node, ast.Call)
+        flags = {name: "True"} | ({"retain_graph": None} if keyword(each.node, "retain_graph") else {})
+        edit = partial(expressions.with_keywords, code_at(each), each.node, **flags)
+        yield Candidate(f"Pass `{name}=True` in {quote(each)}", lambda: [edit()], "create_graph")
 
 
 def _drop_cut(case: Case, site: Site) -> Iterator[Candidate]:

@@ -6,9 +6,10 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from gradpath.autograd.events import Backward, Clear, Step
+from gradpath.autograd.events import Backward, Clear, Clip, Step
 from gradpath.autograd.graph import bits_of
 from gradpath.fixes import expressions, statements
+from gradpath.fixes.builders import cuts
 from gradpath.fixes.case import Candidate, Case, code_at, meeting
 from gradpath.fixes.code import Code, binds, keyword, method_call, reads
 from gradpath.fixes.timeline import Timeline, can_pass, summary
@@ -135,6 +136,27 @@ def delay_change(case: Case) -> Iterator[Candidate]:
         yield Candidate(title, partial(statements.moved, code, delayed, failing, behind=True), "reorder", reorders=True)
 
 
+def step_first(case: Case) -> Iterator[Candidate]:
+    """A forward pass for the next update has come between a backward and its step. Take the step before it."""
+    crossing: Crossing = case.evidence["crossing"]
+    previous = _previous_backward(case, crossing)
+    found = in_order(crossing.node.site, crossing.culprit.site)
+    if found is None or previous is None or previous.time > crossing.node.time:
+        return
+    code, forward, stepping = found
+    timeline, block = Timeline(case), code.block(forward)
+    last = max((i for i, each in enumerate(block) if timeline.does(each, Backward)), default=len(block))
+    middle = block[last + 1 : block.index(stepping) + 1]
+    moving = [each for each in middle if timeline.only(each, (Clip, Step, Clear))]
+    passed = [each for each in middle if each not in moving]
+    if forward in passed and stepping in moving and can_pass(moving, passed):
+        title = f"Move {summary(code, stepping)} before {summary(code, forward)}"
+        early = [each for each in moving if each.lineno > passed[0].lineno]
+        yield Candidate(
+            title, partial(statements.moved, code, early, passed[0], behind=False), "reorder", reorders=True
+        )
+
+
 def retain(case: Case) -> Iterator[Candidate]:
     """Only for two backwards that both train through one graph, with nothing changed between them."""
     crossing: Crossing = case.evidence["crossing"]
@@ -148,16 +170,17 @@ def retain(case: Case) -> Iterator[Candidate]:
         repeats or shared & bits_of(each.leaves) for each in stepped
     ):
         return
-    site = first.site
-    flag = keyword(site.node, "retain_graph")
+    site, name = cuts.where_to_pass(first.site, "retain_graph") or (first.site, "")
+    flag = keyword(site.node, name)
     if (
         isinstance(site.node, ast.Call)
-        and site.frame.module.is_user_code
+        and name
+        and first.site.frame.module.is_user_code
         and (flag is None or isinstance(flag.value, ast.Constant))
     ):
-        edit = partial(expressions.with_keywords, code_at(site), site.node, retain_graph="True")
+        edit = partial(expressions.with_keywords, code_at(site), site.node, **{name: "True"})
         yield Candidate(
-            f"Keep the shared graph with `retain_graph=True` in {quote(site)}",
+            f"Keep the shared graph with `{name}=True` in {quote(site)}",
             lambda: [edit()],
             "retain",
             is_whole=True,

@@ -48,11 +48,19 @@ def out_of_place(case: Case) -> Iterator[Candidate]:
     results = tuple(node for node in case.recording.autograd.nodes if node.site.node is write.site.node)
     # Reads through a view, a detached alias or an array do not show as reads of the write's result.
     sharing = {real for each in case.sightings for _, real in each.tensor.variants() if real.storage is saved.storage}
+    written = {edge.node for node in results for edge in node.inputs if edge.position == 0}
+    is_on_view = any(each.base is not None and each.node in written for each in sharing)
+    sharing = {each for each in sharing if is_on_view or each.base is None or _outlasts(case, each, write.time)}
     if len(sharing) > 1 or any(tensor.base for tensor in sharing) or _has_array_alias(case, saved.node):
         return
     alone = not any(node.escaped for node in (saved.node, *results))
     for title, edits in rewrites(case, site, results):
         yield Candidate(title, edits, "out of place", alone, keeps_readers_of=results)
+
+
+def _outlasts(case: Case, view: Tensor, time: int) -> bool:
+    """Whether a view could be read after this time. One that was only ever an operand cannot."""
+    return bool(view.node.stores or view.node.escaped or view.node.time > time)
 
 
 def _has_array_alias(case: Case, node: Node) -> bool:

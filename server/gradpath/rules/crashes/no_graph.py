@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import heapq
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import takewhile
+from operator import attrgetter
 
-from gradpath.autograd.events import Fault
-from gradpath.autograd.graph import Node
+from gradpath.autograd.events import Backward, Fault, Step
+from gradpath.autograd.graph import Node, bits_of
 from gradpath.rules.crashes.common import Account, diagnoses
 from gradpath.rules.recording import Diagnosis, Recording
 from gradpath.rules.silent import algebra
@@ -51,18 +54,29 @@ def _is_attached(node: Node) -> bool:
     return bool(node.attached or (node.leaf is not None and node.leaf.tensor.trainable))
 
 
+def _about_to_step(recording: Recording, fault: Fault) -> int:
+    """The leaves of the steps between this backward and the next. A cut on the way to others is not the cause."""
+    events = recording.autograd.events
+    later = events[bisect_right(events, fault.time, key=attrgetter("time")) :]
+    steps = (each for each in takewhile(lambda each: not isinstance(each, Backward), later) if isinstance(each, Step))
+    return bits_of(leaf for step in steps for leaf in step.leaves)
+
+
 def _explain(recording: Recording, fault: Fault) -> Account:
     root = fault.node
     assert root is not None
     name, here = code(value_name(root)), quote(fault.site)
     if fault.detail == "plain input":
         return _explain_input(fault, root)
-    cuts = find_cuts(root, fault.inputs or -1)
+    wanted = fault.inputs or _about_to_step(recording, fault) & root.influence or -1
+    cuts = find_cuts(root, wanted)
     story = Story()
     location = root.site
     if not cuts:
-        frozen = networks_in(recording.networks, root.influence, "")
-        cause = f"{name} is computed from nothing that requires grad" + (f": {frozen} is frozen." if frozen else ".")
+        frozen = networks_in(recording.networks, root.influence & wanted, "")
+        cause = f"{name} is computed from nothing that requires grad" + (
+            f": the weights of {frozen} are frozen." if frozen else "."
+        )
         advice = "Compute the loss from the output of a network that is being trained."
     elif cuts[0].cut is not None:
         location = cuts[0].cut

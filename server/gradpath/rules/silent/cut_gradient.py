@@ -8,6 +8,7 @@ off); `before`, the attached input of `cut`, or None if grad mode was off; `term
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from gradpath.autograd.events import Backward, Step
@@ -37,14 +38,19 @@ class _Cut(NamedTuple):
 def check(training: Training) -> Iterator[Diagnosis]:
     told = set()
     unreached = _unreached(training)
-    for backward in training.losses:
-        for cut, starved in (*_dead_terms(training, backward), *_starved(training, backward, unreached)):
-            line = cut.way[0].site.node
-            if line not in told and (not starved or cut.bits & ~training.blamed["cut-gradient"]):
-                told.add(line)
-                training.blamed["cut-gradient"] |= cut.bits
-                training.explained["cut-gradient"].add(backward.site.node)
-                yield from _explain(training, backward, cut)
+    dead = ((each, cut, False) for each in training.losses for cut in _dead_terms(training, each))
+    # Of the losses that are cut off from starved parameters, their own is to blame before any other.
+    own_first = (
+        sorted(training.losses, key=lambda each: not _next_steps(training, each) & unreached) if unreached else ()
+    )
+    starved = ((each, cut, True) for each in own_first for cut in _starved(training, each, unreached))
+    for backward, cut, is_starved in chain(dead, starved):
+        line = cut.way[0].site.node
+        if line not in told and (not is_starved or cut.bits & ~training.blamed["cut-gradient"]):
+            told.add(line)
+            training.blamed["cut-gradient"] |= cut.bits
+            training.explained["cut-gradient"].add(backward.site.node)
+            yield from _explain(training, backward, cut)
 
 
 def _unreached(training: Training) -> int:
@@ -80,15 +86,16 @@ def _find_cut(training: Training, start: Node, bits: int) -> _Cut | None:
 
 def _intended(training: Training, backward: Backward) -> int:
     """The leaves that the loss steps or, if it steps none, that the next optimizer steps in vain."""
-    trained = training.trained_by(backward)
-    if trained:
-        return trained
+    return training.trained_by(backward) or _next_steps(training, backward)
+
+
+def _next_steps(training: Training, backward: Backward) -> int:
     until = next((event.time for event in training.backwards if event.time > backward.time), float("inf"))
     steps = [step for step in training.updates_between(backward.time, until) if isinstance(step, Step)]
     return bits_of(leaf for step in steps for leaf in step.leaves) & ~(training.hidden | training.rewritten)
 
 
-def _dead_terms(training: Training, backward: Backward) -> Iterator[tuple[_Cut, bool]]:
+def _dead_terms(training: Training, backward: Backward) -> Iterator[_Cut]:
     intended = _intended(training, backward)
     if not intended or not all(root.attached for root in backward.roots):
         return
@@ -104,11 +111,11 @@ def _dead_terms(training: Training, backward: Backward) -> Iterator[tuple[_Cut, 
             continue
         if not term.node.reach and (passes_through or _is_baseline(term)):
             continue
-        cut = _find_cut(training, term.node, intended)
+        cut = _find_cut(training, term.node, intended | training.stepped & ~training.reached)
         if cut is None or (term.reduced and cut.before is None and not term.node.reach):
             continue
         if training.happens(training.logic.both(backward.guard, cut.way[0].guard), backward, backward):
-            yield cut, False
+            yield cut
 
 
 def _trains_another(training: Training, backward: Backward, term: Node) -> bool:
@@ -143,7 +150,7 @@ def _before_cut(node: Node) -> dict[Node, Node | None]:
     return algebra.ancestors([node], lambda each, _: name(each) in CUTS, 10)
 
 
-def _starved(training: Training, backward: Backward, unreached: int) -> Iterator[tuple[_Cut, bool]]:
+def _starved(training: Training, backward: Backward, unreached: int) -> Iterator[_Cut]:
     """Cuts that keep every gradient from some stepped parameters."""
     if not any(root.influence & unreached for root in backward.roots):
         return
@@ -154,7 +161,7 @@ def _starved(training: Training, backward: Backward, unreached: int) -> Iterator
                 continue
             cut = _find_cut(training, edge.node, unreached)
             if cut is not None and not _is_meant(training, node, edge, cut):
-                yield cut._replace(way=[*cut.way, node]), True
+                yield cut._replace(way=[*cut.way, node])
 
 
 def _is_meant(training: Training, consumer: Node, edge: Edge, cut: _Cut) -> bool:

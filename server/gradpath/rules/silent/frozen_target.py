@@ -50,7 +50,10 @@ def _unrefreshed(training: Training) -> dict[Leaf, Leaf]:
     trained = [leaf for leaf in training.leaves if leaf.bit & training.trained]
     start = training.updates[0].time if training.updates else 0
     twins: dict[Leaf, Leaf] = {}
-    built = {_blueprint(leaf): leaf for leaf in trained}
+    # Where a network has a copy that follows it, another that is only built like it has some other use.
+    lagging = training.rewritten & ~training.trained
+    followed = {_blueprint(leaf.copy_of or leaf) for leaf in training.leaves if leaf.bit & lagging}
+    built = {_blueprint(leaf): leaf for leaf in trained if _blueprint(leaf) not in followed}
     for leaf in training.leaves:
         twin = leaf.copy_of or built.get(_blueprint(leaf))
         if twin is not None and leaf.is_parameter:
