@@ -97,6 +97,9 @@ class Case:
                 for _, arm in value.arms if type(value) is Choice else [(0, value)]:
                     yield site, arm
 
+    def is_seen_after(self, value: Value, time: int) -> bool:
+        return any(each is value and clock >= time for seen in self._observed.values() for _, each, _, clock, _ in seen)
+
     @cached_property
     def sightings(self) -> list[Sighting]:
         found = []

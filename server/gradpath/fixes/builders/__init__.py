@@ -28,6 +28,7 @@ BUILDERS: dict[str, tuple[Builder, ...]] = {
         detaching.weight_of_score,
         detaching.old_data,
         detaching.unused_by_first,
+        detaching.shared_old_policy,
         *_BETWEEN_UPDATES,
         reordering.merge_backwards,
         reordering.retain,

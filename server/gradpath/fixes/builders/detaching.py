@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
@@ -102,6 +102,27 @@ def weight_of_score(case: Case) -> Iterator[Candidate]:
                     title = f"Detach {quote(site)} where it weights the action"
                     yield Candidate(title, partial(cuts.detach, site), "detach input", is_whole=True)
                     return
+
+
+def is_old_policy_of_first(crossing: Crossing) -> bool:
+    """Whether the backward that freed the graph went through it only as the denominator of a ratio."""
+    for ratio in filter(roles.is_ratio, getattr(crossing.culprit, "nodes", ())):
+        new = roles.essential(ratio)
+        sides = {edge in new for edge in roles.flowing(ratio) if crossing.node in _behind(edge.node)}
+        if sides == {False}:
+            return True
+    return False
+
+
+def shared_old_policy(case: Case) -> Iterator[Candidate]:
+    crossing: Crossing = case.evidence["crossing"]
+    forwards = filter(algebra.is_layer, _behind(crossing.node)) if is_old_policy_of_first(crossing) else ()
+    for node in islice(forwards, 1):
+        for place, sighting in cuts.places(case, node):
+            if place is Place.MADE:
+                yield Candidate(
+                    f"Detach the old policy {quote(sighting.site)}", partial(cuts.detach, sighting.site), "detach"
+                )
 
 
 def _behind(node: Node) -> dict[Node, Node | None]:

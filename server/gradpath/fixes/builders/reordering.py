@@ -9,7 +9,7 @@ from functools import partial
 from gradpath.autograd.events import Backward, Clear, Clip, Step
 from gradpath.autograd.graph import bits_of
 from gradpath.fixes import expressions, statements
-from gradpath.fixes.builders import cuts
+from gradpath.fixes.builders import cuts, detaching
 from gradpath.fixes.case import Candidate, Case, code_at, meeting
 from gradpath.fixes.code import Code, binds, keyword, method_call, reads
 from gradpath.fixes.timeline import Timeline, can_pass, summary
@@ -163,6 +163,8 @@ def retain(case: Case) -> Iterator[Candidate]:
     first, second = crossing.culprit, case.fault.backward
     if not isinstance(first, Backward) or second is None or case.evidence["kind"] in ("carried over", "never cleared"):
         return
+    if detaching.is_old_policy_of_first(crossing):
+        return  # The gradients of the ratio's two sides would cancel.
     shared = crossing.node.reach
     stepped = [each for each in case.events(Step) if first.time < each.time < second.time]
     repeats = first.site.node is second.site.node

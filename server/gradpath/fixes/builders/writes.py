@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from gradpath.autograd.graph import Node, Tensor
+from gradpath.autograd.graph import Node, Saved, Tensor
 from gradpath.fixes import expressions, statements
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.case import Candidate, Case, code_at, is_read
@@ -46,21 +46,31 @@ def out_of_place(case: Case) -> Iterator[Candidate]:
     assert write is not None and saved is not None
     site = write.site.user()
     results = tuple(node for node in case.recording.autograd.nodes if node.site.node is write.site.node)
-    # Reads through a view, a detached alias or an array do not show as reads of the write's result.
-    sharing = {real for each in case.sightings for _, real in each.tensor.variants() if real.storage is saved.storage}
-    written = {edge.node for node in results for edge in node.inputs if edge.position == 0}
-    is_on_view = any(each.base is not None and each.node in written for each in sharing)
-    sharing = {each for each in sharing if is_on_view or each.base is None or _outlasts(case, each, write.time)}
-    if len(sharing) > 1 or any(tensor.base for tensor in sharing) or _has_array_alias(case, saved.node):
+    if _has_other_readers(case, saved, results, write.time):
         return
     alone = not any(node.escaped for node in (saved.node, *results))
     for title, edits in rewrites(case, site, results):
         yield Candidate(title, edits, "out of place", alone, keeps_readers_of=results)
 
 
+def _has_other_readers(case: Case, saved: Saved, results: tuple[Node, ...], time: int) -> bool:
+    """Reads through a view, a detached alias or an array do not show as reads of the write's result."""
+    sharing = {real for each in case.sightings for _, real in each.tensor.variants() if real.storage is saved.storage}
+    views = {each for each in sharing if each.base is not None}
+    written = {edge.node for node in results for edge in node.inputs if edge.position == 0}
+    last = saved.storage.writes[-1].time
+    later = {each for each in sharing if each.node.op in ("detach", "data") and each.node.time > last}
+    return (
+        len(sharing - views - later) > 1
+        or any(each.node in written or _outlasts(case, each, time) for each in views)
+        or _has_array_alias(case, saved.node)
+    )
+
+
 def _outlasts(case: Case, view: Tensor, time: int) -> bool:
-    """Whether a view could be read after this time. One that was only ever an operand cannot."""
-    return bool(view.node.stores or view.node.escaped or view.node.time > time)
+    """Whether a view is read after this time, or is kept where it could be."""
+    is_kept = view.node.escaped or any(store.holder is not None for store in view.node.stores)
+    return is_kept or view.node.time > time or case.is_seen_after(view, time)
 
 
 def _has_array_alias(case: Case, node: Node) -> bool:
