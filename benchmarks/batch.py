@@ -18,8 +18,9 @@ from benchmarks.processes import finished, gradpath_check
 from benchmarks.releases import RELEASES
 
 _GROWTH = 10
-_COPIES = 10
-"""Of the example in the smaller input: enough to stand clear of the noise in the start-up."""
+_MIN_ROUNDS = 7
+_COPIES = 14
+"""Of the example in the smaller input: as many as leave the larger one within the work limit."""
 _PARSE_ALL = """\
 import ast, pathlib, time
 texts = [path.read_bytes() for path in pathlib.Path().rglob("*.py")]
@@ -31,8 +32,10 @@ print(time.process_time() - started)
 _PROGRAM = Path(__file__).resolve().parent.parent / "examples" / "ddpg.py"
 
 
-def _least_cpu(command: Sequence[str | Path], folder: Path, repeats: int) -> float:
-    return min(finished(command, folder).cpu for _ in range(repeats))
+def _least_cpu(commands: Sequence[Sequence[str | Path]], folder: Path, repeats: int) -> list[float]:
+    """The commands take turns, so that a slow spell of the machine does not fall on one of them alone."""
+    rounds = [[finished(command, folder).cpu for command in commands] for _ in range(repeats)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def beside_peers(names: Sequence[str], repeats: int) -> Iterator[Figure]:
@@ -44,13 +47,10 @@ def beside_peers(names: Sequence[str], repeats: int) -> Iterator[Figure]:
             root = shutil.copytree(RELEASES[name].sources(), Path(scratch, name))
             parse = min(float(finished([sys.executable, "-Wignore", "-c", _PARSE_ALL], root).output) for _ in range(3))
             yield Figure(f"{name}: ast.parse", parse, "s")
-            own = _least_cpu(gradpath_check(), root, repeats)
+            own, *others = _least_cpu([gradpath_check(), *(peer.command() for peer in PEERS)], root, repeats)
             yield Figure(f"{name}: gradpath", own, f"s, {own / parse:.1f} times ast.parse")
-            others = []
-            for peer in PEERS:
-                others.append(_least_cpu(peer.command(), root, repeats))
-                unit = f"s, {others[-1] / parse:.1f} times ast.parse"
-                yield Figure(f"{name}: {peer.name} {peer.version}", others[-1], unit)
+            for peer, cpu in zip(PEERS, others, strict=True):
+                yield Figure(f"{name}: {peer.name} {peer.version}", cpu, f"s, {cpu / parse:.1f} times ast.parse")
         yield Figure(f"{name}: gradpath over the faster peer", own / min(others), "", limit=0.2)
 
 
@@ -81,24 +81,22 @@ SHAPES: dict[str, Callable[[Path, int], None]] = {
 }
 
 
-def _checked(write: Callable[[Path, int], None], size: int, repeats: int) -> tuple[float, str]:
+def _checked(write: Callable[[Path, int], None], size: int) -> tuple[float, str]:
     with tempfile.TemporaryDirectory() as root:
         write(Path(root), size)
-        command = gradpath_check("--jobs=1", "--stats", "--output-format=concise")
-        runs = [finished(command, Path(root)) for _ in range(repeats)]
+        run = finished(gradpath_check("--jobs=1", "--stats", "--output-format=concise"), Path(root))
     # Shown, because giving up on the larger input would also look like good scaling.
-    coverage = next((line for line in runs[0].output.splitlines() if line.startswith("Traced")), "No backward calls.")
-    return min(run.cpu for run in runs), coverage
+    return run.cpu, next((line for line in run.output.splitlines() if line.startswith("Traced")), "No backward calls.")
 
 
 def scaling(repeats: int) -> Iterator[Figure]:
-    start, _ = _checked(_long_script, 0, max(repeats, 5))
-    yield Figure("start-up, on an empty file", start, "s")
     for label, write in SHAPES.items():
-        small, coverage = _checked(write, 1, max(repeats, 3))
-        yield Figure(label, small, f"s. {coverage}")
-        large, coverage = _checked(write, _GROWTH, repeats)
-        yield Figure(f"{label}, {_GROWTH} times the code", large, f"s. {coverage}")
+        inputs = ((_long_script, 0), (write, 1), (write, _GROWTH))
+        rounds = [[_checked(*each) for each in inputs] for _ in range(max(repeats, _MIN_ROUNDS))]
+        (start, _), (small, small_coverage), (large, large_coverage) = map(min, zip(*rounds, strict=True))
+        yield Figure(f"{label}: start-up, on an empty file", start, "s")
+        yield Figure(label, small, f"s. {small_coverage}")
+        yield Figure(f"{label}, {_GROWTH} times the code", large, f"s. {large_coverage}")
         yield Figure(f"{label}: growth, start-up left out", (large - start) / (small - start), "times", limit=12)
 
 

@@ -144,9 +144,9 @@ def yields(function: Function) -> bool:
     known = _YIELDS.get(node)
     if known is None:
         known = False
-        pending: list[ast.AST] = (
-            [] if isinstance(node, ast.Lambda) or "yield" not in function.closure.source.text else [*node.body]
-        )
+        lines = function.closure.source.lines[node.lineno - 1 : node.end_lineno]
+        is_plain = isinstance(node, ast.Lambda) or not any("yield" in line for line in lines)
+        pending: list[ast.AST] = [] if is_plain else list(ast.iter_child_nodes(node))
         while pending and not known:
             current = pending.pop()
             known = isinstance(current, (ast.Yield, ast.YieldFrom))
