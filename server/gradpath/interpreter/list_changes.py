@@ -59,6 +59,8 @@ def replace(vm: Machine, items: List, entries: Sequence[Value]) -> None:
     if not entries:
         vm.emptyings.append((vm.clock, vm.site()))
         vm.note_release(items)
+        if vm.journal is not None:
+            vm.journal.emptied.add(items)
     items.emptied = items.emptied or len(entries) < len(items.entries)
     _set_entries(items, [*kept, *(restrict(vm, entry, guard) for entry in entries)])
     if vm.journal is not None:
@@ -193,6 +195,13 @@ def take_some(vm: Machine, items: List) -> None:
     kept = _remnant(vm, items)
     still_there = vm.decide(Basis.UNSEEN, "the loop leaves something in the list") if kept else NEVER
     replace(vm, items, [restrict(vm, entry, still_there) for entry in kept])
+
+
+def doubt_leftovers(vm: Machine, items: List) -> None:
+    """The list is emptied every few passes, and we do not know where in that round the loop ended."""
+    if entries := added(vm, items):
+        left = vm.decide(Basis.ASSUMED, "the loop leaves something in the list")
+        replace(vm, items, [restrict(vm, entry, left) for entry in entries])
 
 
 def skip_passes(vm: Machine, items: List, guards: list[Guard], passes: Number) -> None:

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from gradpath.interpreter import list_changes, terms, turnover, unknowns
+from gradpath.interpreter import list_changes, lists, terms, turnover, unknowns
 from gradpath.interpreter.frames import trail
 from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 from gradpath.interpreter.machine import MAX_WORK, Break, Journal, Machine
@@ -66,6 +66,8 @@ class Loop:
         self._passed: Number = 0
         """How many passes have run or been skipped."""
         self._gaps: list[Symbol] = []
+        self._cycling: dict[List, None] = {}
+        """The lists that an exact pass emptied for certain, and the first did not."""
         self._first_tests: dict[ast.AST, tuple[Any, ...]] = {}
         self._work, self._faults = vm.work, vm.host.faults
         key = (Loop, *trail(vm.site()))
@@ -91,6 +93,9 @@ class Loop:
                 self._measure(journal, started)
             self._pass_up(journal)
             self._compare(journal)
+            if journal.emptied and len(self._journals) > 1 and not self._gaps:
+                later = journal.emptied - self._journals[0].emptied
+                self._cycling.update((each, None) for each in later if lists.exact(vm, each) is not None)
             self._passed = vm.numbers.add(self._passed, 1)
 
     def _compare(self, journal: Journal) -> None:
@@ -301,6 +306,8 @@ class Loop:
         for gap in self._gaps:
             gap.finished_at, gap.trailing = now, left if gap is self._gaps[-1] else None
         self.skip(self._vm.numbers.apply("max", left, 0))
+        for items in sorted(self._cycling, key=lambda each: each.time) if self._vm.path and left != 0 else ():
+            list_changes.doubt_leftovers(self._vm, items)
 
     def run_later_pass(self, limit: Number | None, action: Callable[[Symbol], None]) -> Symbol:
         """Skip up to `limit` passes and run the next. Returns how many were skipped, which `action` is given too."""

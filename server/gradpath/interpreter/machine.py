@@ -94,6 +94,7 @@ class Journal:
     numbers: dict[tuple[int, Any], tuple[dict[Any, Value], Any, Value]] = field(default_factory=dict)
     appended: dict[List, list[Guard]] = field(default_factory=dict)
     overwritten: dict[List, list[Value]] = field(default_factory=dict)
+    emptied: set[List] = field(default_factory=set)
     taken: dict[List, int] = field(default_factory=dict)
     """How many more elements it took out of each list than it put in."""
     tests: dict[ast.AST, tuple[Any, ...] | None] = field(default_factory=dict)

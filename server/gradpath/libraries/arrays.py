@@ -166,7 +166,8 @@ def meet(vm: Machine, name: str, tensor: Tensor, array: Array, tensor_left: bool
     """An operator between a tensor and an array."""
     autograd = autograd_of(vm)
     array_rank, tensor_rank = (None if shape is None else len(shape) for shape in (array.shape, tensor.shape))
-    attached = autograd.requires(tensor)
+    # With gradients off, NumPy may read an attached tensor.
+    attached = vm.logic.both(autograd.requires(tensor), vm.settled(autograd.enabled))
     outcomes = set()
     for guard, has_graph in ((attached, True), (attached ^ 1, False)):
         case = (name, tensor_left, has_graph, array_rank)
