@@ -41,9 +41,16 @@ class Step:
         return frozenset(name for name, gradient in self.gradients.items() if gradient and any(gradient))
 
 
+def _grad_fn(tensor, refused=None):
+    try:
+        return tensor.grad_fn
+    except RuntimeError:  # A view that was made and written under `no_grad` refuses the question.
+        return refused
+
+
 def graph_nodes(tensors: Iterable[torch.Tensor]) -> set:
     seen = set()
-    pending = [tensor.grad_fn for tensor in tensors]
+    pending = [_grad_fn(tensor) for tensor in tensors]
     while pending:
         node = pending.pop()
         if node is not None and node not in seen:
@@ -63,7 +70,7 @@ def _numbers(tensor):
 
 
 def _is_trainable(value):
-    return isinstance(value, torch.Tensor) and value.requires_grad and value.is_leaf
+    return isinstance(value, torch.Tensor) and value.requires_grad and _grad_fn(value, refused=True) is None
 
 
 def _tensors(value):
