@@ -182,7 +182,13 @@ def test_explaining_leaves_the_run_and_the_workspace_alone(explained):
 
     def state():
         vm = run.recording.vm
-        return vm.clock, vm.path, vm.logic.work, pickle.dumps(vm.logic._nodes), len(run.recording.autograd.nodes)
+        return (
+            vm.clock,
+            vm.path_condition,
+            vm.logic.work,
+            pickle.dumps(vm.logic._nodes),
+            len(run.recording.autograd.nodes),
+        )
 
     before = state()
     answers = [program.result.hover(program.path, line) for line in range(1, branching.count("\n"))]

@@ -3,7 +3,7 @@
 import pytest
 
 from gradpath.cli import main
-from gradpath.libraries import operations
+from gradpath.models.torch import operations
 from tests.support.analyse import analyse
 from tests.support.programs import write
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from gradpath.libraries.tables import distribution, layer, operation
+from gradpath.models.tables import distribution, layer, operation
 
 # A tuple is the shape of a float tensor, and a tensor is passed as it is.
 INDEX = torch.zeros(6, 1, dtype=torch.long)

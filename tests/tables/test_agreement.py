@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gradpath.libraries.tables import storage
+from gradpath.models.tables import storage
 from tools.probe.__main__ import differences, render
 
 ROOT = Path(__file__).parents[2]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradpath.libraries.tables import (
+from gradpath.models.tables import (
     array_error,
     array_operation,
     distribution,
@@ -56,9 +56,7 @@ def test_unknown_names():
 
 
 def test_reading_imports_neither_torch_nor_numpy():
-    program = (
-        "import sys, gradpath.libraries.tables as t; t.operation('mul'); print({'torch', 'numpy'} & {*sys.modules})"
-    )
+    program = "import sys, gradpath.models.tables as t; t.operation('mul'); print({'torch', 'numpy'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
 
 

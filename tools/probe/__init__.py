@@ -1,1 +1,1 @@
-"""Generates the tables of `gradpath.libraries.tables` by running PyTorch and NumPy."""
+"""Generates the tables of `gradpath.models.tables` by running PyTorch and NumPy."""

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
-from gradpath.libraries.tables import storage
+from gradpath.models.tables import storage
 
 # The module that probes each table. They are imported on demand, as PyTorch's sample databases take seconds to load.
 TABLES = {

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gradpath.libraries.tables.arrays import ARRAY_RANKS, NUMPY_SCALAR, TENSOR_RANKS, case_name, shared_start
+from gradpath.models.tables.arrays import ARRAY_RANKS, NUMPY_SCALAR, TENSOR_RANKS, case_name, shared_start
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gradpath.libraries.tables.behaviour import Behaviour, merge
+from gradpath.models.tables.behaviour import Behaviour, merge
 from tools.probe.observe import Refused, Trial, alias_of, category, observe, tensors_in
 
 MAX_ELEMENTS = 20_000

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 from torch import distributions as td
 
-from gradpath.libraries.tables.behaviour import Behaviour
-from gradpath.libraries.tables.distributions import CONSTRUCTOR
+from gradpath.models.tables.behaviour import Behaviour
+from gradpath.models.tables.distributions import CONSTRUCTOR
 from tools.probe.calls import Seen, fresh_copy, kind_of, subsets
 from tools.probe.observe import Refused, Trial, observe, sharing
 from tools.probe.rows import rows_of

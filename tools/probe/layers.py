@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from gradpath.libraries.tables.layers import mode_name
+from gradpath.models.tables.layers import mode_name
 from tools.probe.calls import Experiment, Sample, Seen
 from tools.probe.layer_samples import LayerSample, layer_samples
 from tools.probe.observe import Refused

@@ -11,7 +11,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from gradpath.libraries.tables.behaviour import Behaviour, merge
+from gradpath.models.tables.behaviour import Behaviour, merge
 
 # Outputs are differentiated one at a time, and the later ones of a long sequence are like the first.
 MAX_OUTPUTS = 3

@@ -9,8 +9,8 @@ from typing import Any
 
 from torch import Tensor
 
-from gradpath.libraries.tables.operations import bind
-from gradpath.libraries.tables.patterns import pattern_of
+from gradpath.models.tables.operations import bind
+from gradpath.models.tables.patterns import pattern_of
 from tools.probe.calls import Experiment, Sample, Seen, kind_of
 from tools.probe.observe import Refused, tensors_in
 from tools.probe.operation_samples import samples_by_name

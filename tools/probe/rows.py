@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from gradpath.libraries.tables.behaviour import Behaviour, merge
-from gradpath.libraries.tables.patterns import TENSOR_KINDS, pattern_of
+from gradpath.models.tables.behaviour import Behaviour, merge
+from gradpath.models.tables.patterns import TENSOR_KINDS, pattern_of
 from tools.probe.calls import Seen
 
 SHAPE_RULES = ("same", "broadcast", "reduce")

@@ -141,7 +141,7 @@ class _Batch:
     def is_settled(self, span: Span) -> bool:
         """Whether a call is traced, or its own script had to leave out a package, as driving it would have to."""
         own = self.outcomes.get(Entry(span.path))
-        return self.traced(span) or (span in self.calls and own is not None and own.is_narrowed)
+        return self.traced(span) or (span in self.calls and own is not None and own.is_coarsened)
 
     def drive(self, definitions: Iterable[Entry]) -> None:
         self.run([replace(each, assumption=self._doubt(each)) for each in dict.fromkeys(definitions)])

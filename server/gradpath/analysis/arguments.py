@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 from contextlib import suppress
 
-from gradpath.interpreter import calls, classes, expressions
-from gradpath.interpreter.frames import Frame
-from gradpath.interpreter.guards import ALWAYS, Basis
+from gradpath.domain.guards import ALWAYS, Basis
+from gradpath.domain.sites import Frame
+from gradpath.domain.values import ABSENT, Arguments, Class, Function, Unknown, Value
+from gradpath.interpreter.evaluation import calls, classes, expressions
 from gradpath.interpreter.machine import Machine
-from gradpath.interpreter.values import ABSENT, Arguments, Class, Function, Unknown, Value
-from gradpath.libraries import modules, settings, unseen
+from gradpath.models.config import settings
+from gradpath.models.torch import modules, unseen
 
 _MAX_DEPTH = 3
 _PLAIN = frozenset({"builtins.int", "builtins.float", "builtins.bool", "builtins.str", "numpy.ndarray", "torch.device"})
@@ -100,5 +101,5 @@ def build(vm: Machine, cls: Class, depth: int = _MAX_DEPTH) -> Value:
             if field.default is ABSENT and field.factory is ABSENT and field.init and owner.frame is not None:
                 arguments.keywords[name] = from_annotation(vm, name, owner.annotations[name], owner.frame, depth)
     instance = calls.call(vm, cls, arguments)
-    vm.path = vm.path or ALWAYS
+    vm.path_condition = vm.path_condition or ALWAYS
     return instance

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import bits_of
+from gradpath.record.recording import Recording
 from gradpath.results import BackwardCall, Span
-from gradpath.rules.recording import Recording
 from gradpath.rules.story import networks_in
 
 

@@ -10,13 +10,14 @@ from weakref import WeakKeyDictionary
 
 from gradpath.analysis.arguments import build, invent_arguments
 from gradpath.analysis.outline import is_backward_call
-from gradpath.autograd.events import Step
-from gradpath.interpreter import attributes, calls, iteration, scopes
-from gradpath.interpreter.frames import Frame
-from gradpath.interpreter.guards import ALWAYS, MAX_PRODUCTS, NEVER, Basis, OutOfBudget
-from gradpath.interpreter.machine import MAX_WORK, Break, Machine
-from gradpath.interpreter.values import Arguments, Class, Descriptor, Instance, Value
-from gradpath.libraries.registry import autograd_of
+from gradpath.autograd.events import OptimizerStep
+from gradpath.domain.guards import ALWAYS, MAX_PRODUCTS, NEVER, Basis, OutOfBudget
+from gradpath.domain.sites import Frame
+from gradpath.domain.values import Arguments, Class, Descriptor, Instance, Value
+from gradpath.interpreter.evaluation import attributes, calls, scopes
+from gradpath.interpreter.loops import iteration
+from gradpath.interpreter.machine import MAX_WORK, Machine, SoundnessGap
+from gradpath.models.registry import autograd_of
 from gradpath.syntax import Source
 
 _ROUNDS = 2
@@ -35,7 +36,7 @@ def drive(vm: Machine, frame: Frame, name: str) -> None:
         _drive_class(vm, value)
     elif isinstance(node, _Method):
         if autograd_of(vm).has_run_backward:
-            vm.path = vm.decide(Basis.ASSUMED, f"`{name}` is called once the rest of the file has run")
+            vm.path_condition = vm.decide(Basis.ASSUMED, f"`{name}` is called once the rest of the file has run")
         _call(vm, value, invent_arguments(vm, node, frame, skip=0))
 
 
@@ -57,7 +58,7 @@ def launch(vm: Machine, frame: Frame) -> None:
         if isinstance(each, _Method) and each not in vm.activations and (each.decorator_list or each.name in given)
     ]
     if len(waiting) == 1:
-        vm.path = ALWAYS
+        vm.path_condition = ALWAYS
         drive(vm, frame, waiting[0].name)
 
 
@@ -70,7 +71,7 @@ def _call(vm: Machine, callee: Value, arguments: Arguments) -> None:
             iteration.collect(vm, result)
 
     vm.host.isolated(run)
-    vm.frame, vm.node, vm.path, vm.gone = frame, node, ALWAYS, NEVER
+    vm.frame, vm.node, vm.path_condition, vm.unwinding = frame, node, ALWAYS, NEVER
 
 
 class _Uses:
@@ -154,7 +155,7 @@ def _drive_class(vm: Machine, cls: Class) -> None:
         """Whether the call did anything that autograd sees."""
         uses = methods[name][0]
         static = getattr(cls.find(name), "kind", "") == "staticmethod"
-        vm.breaks.append(Break(vm.tick(), _GUESSED_ORDER))
+        vm.soundness_gaps.append(SoundnessGap(vm.tick(), _GUESSED_ORDER))
         before = vm.host.operations, vm.effects
         _call(vm, attributes.get(vm, instance, name), invent_arguments(vm, uses.node, uses.frame, skip=not static))
         return before != (vm.host.operations, vm.effects)
@@ -172,11 +173,11 @@ def _drive_class(vm: Machine, cls: Class) -> None:
         order = repeat
 
 
-def _steps(vm: Machine) -> list[Step]:
-    return [event for event in autograd_of(vm).events if isinstance(event, Step)]
+def _steps(vm: Machine) -> list[OptimizerStep]:
+    return [event for event in autograd_of(vm).events if isinstance(event, OptimizerStep)]
 
 
-def _is_short(vm: Machine, work: int, earlier: list[Step]) -> bool:
+def _is_short(vm: Machine, work: int, earlier: list[OptimizerStep]) -> bool:
     """A long call that has stepped again and again is a training loop, and a second call would show nothing new."""
     places = Counter(step.site.node for step in _steps(vm)[len(earlier) :])
     return vm.work - work < _LONG_CALL or max(places.values(), default=0) < 2
@@ -191,7 +192,7 @@ def _within_share(vm: Machine, action: Callable[[], bool]) -> bool:
     try:
         return action()
     except OutOfBudget:
-        vm.fall_short("the work limit for one call was reached here, and the rest of it was not followed")
+        vm.note_exhaustion("the work limit for one call was reached here, and the rest of it was not followed")
         vm.resume(position)
         return False
     finally:

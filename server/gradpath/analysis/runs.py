@@ -11,17 +11,17 @@ from pathlib import Path
 
 from gradpath import rules
 from gradpath.analysis import coverage, driver
-from gradpath.analysis.narrowing import Narrower, Narrowing, watch
+from gradpath.analysis.coarsening import Coarsening, CoarserRestart, watch
 from gradpath.analysis.outline import outline
 from gradpath.analysis.runtime import with_deep_stack, without_collecting
 from gradpath.analysis.skipped import Skipped, skipped_by
-from gradpath.interpreter import imports
-from gradpath.interpreter.frames import Module
-from gradpath.interpreter.guards import ALWAYS, MAX_PRODUCTS, OutOfBudget
+from gradpath.domain.guards import ALWAYS, MAX_PRODUCTS, OutOfBudget
+from gradpath.domain.sites import Module
+from gradpath.interpreter.evaluation import imports
 from gradpath.interpreter.machine import Machine
-from gradpath.libraries.host import Libraries
+from gradpath.models.host import Libraries
+from gradpath.record.recording import Diagnosis, Recording
 from gradpath.results import BackwardCall, Cancelled, Failure, Finding, Severity, Span
-from gradpath.rules.recording import Diagnosis, Recording
 from gradpath.workspace import ModuleLocation, Workspace
 
 _DEFAULTS_ONLY = "there are too many settings, so only their defaults were followed"
@@ -47,7 +47,7 @@ class Outcome:
     texts: dict[Path, int] = field(default_factory=dict)
     """The hash of each file that it read."""
     lookups: dict[tuple[str, Path, int, tuple[Path, ...]], ModuleLocation | None] = field(default_factory=dict)
-    is_narrowed: bool = False
+    is_coarsened: bool = False
     """It left out a package that took too long to follow."""
     skipped: Skipped = field(default_factory=Skipped)
     """Known only for a script that was followed in full."""
@@ -82,18 +82,18 @@ def outcome_of(workspace: Workspace, entry: Entry, cancelled: Callable[[], bool]
 
 
 def _run_affordably(workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[[], bool] | None) -> Run:
-    narrowing = Narrowing()
+    coarsening = Coarsening()
     while True:
         vm = Machine(workspace, cancelled)
-        watch(vm, narrowing, entry.path, not entry.definition)
+        watch(vm, coarsening, entry.path, not entry.definition)
         try:
             run = _run(vm, entry, observe)
-        except Narrower as request:
-            narrowing = request.narrowing
+        except CoarserRestart as request:
+            coarsening = request.coarsening
             continue
-        if not narrowing.defaults_only or vm.shortfalls or _reaches_its_backwards(workspace, run.outcome):
+        if not coarsening.defaults_only or vm.exhaustions or _reaches_its_backwards(workspace, run.outcome):
             return run
-        narrowing = replace(narrowing, defaults_only=False, keeps_settings=True)
+        coarsening = replace(coarsening, defaults_only=False, keeps_settings=True)
 
 
 def _reaches_its_backwards(workspace: Workspace, outcome: Outcome) -> bool:
@@ -124,22 +124,22 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
             elif frame is not None:
                 driver.launch(vm, frame)
         except (OutOfBudget, RecursionError):
-            vm.fall_short("the work limit for one entry point was reached here, and the rest was not followed")
+            vm.note_exhaustion("the work limit for one entry point was reached here, and the rest was not followed")
         vm.checkpoint = None
-        vm.path, vm.logic.limit = ALWAYS, vm.logic.work + MAX_PRODUCTS
-        recording = Recording(vm, libraries.autograd, not entry.definition, not vm.shortfalls and not _has_unread(vm))
+        vm.path_condition, vm.logic.limit = ALWAYS, vm.logic.work + MAX_PRODUCTS
+        recording = Recording(vm, libraries.autograd, not entry.definition, not vm.exhaustions and not _has_unread(vm))
         recording.assumption = entry.assumption
         try:
             diagnoses = rules.diagnose(recording)
         except OutOfBudget:
-            vm.fall_short("the conditions in this entry point are too involved to judge")
+            vm.note_exhaustion("the conditions in this entry point are too involved to judge")
             diagnoses = recording.crashes
         vm.logic.limit = vm.logic.work + MAX_PRODUCTS
-        findings = [diagnosis.finding for diagnosis in diagnoses] + _shortfalls(recording)
+        findings = [diagnosis.finding for diagnosis in diagnoses] + _exhaustions(recording)
         calls = coverage.followed(recording)
         if recording.is_script and recording.is_complete and not vm.defaults_only:
             skipped = skipped_by(vm)
-    except (Cancelled, Narrower):
+    except (Cancelled, CoarserRestart):
         raise
     except Exception as error:  # A fault of ours must cost this entry point only.
         where = vm.site().user().span if hasattr(getattr(vm, "node", None), "lineno") else Span(entry.path, 1, 1, 1, 1)
@@ -170,9 +170,9 @@ def _has_unread(vm: Machine) -> bool:
     return any(module.source is not None and module.source.problems for module in vm.modules.values())
 
 
-def _shortfalls(recording: Recording) -> list[Finding]:
+def _exhaustions(recording: Recording) -> list[Finding]:
     vm = recording.vm
-    notes = list(vm.shortfalls.values())
+    notes = list(vm.exhaustions.values())
     if vm.defaults_only:
         notes += [(site.user(), _DEFAULTS_ONLY) for site in vm.settings[:1]]
     return [

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node, Tensor
-from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Guard
 
 _MAX_CULPRITS = 6
 
@@ -34,7 +34,7 @@ def run_backward(
     for edge in edges:
         leaf = edge.node.leaf
         if not edge.node.opaque and not (leaf is not None and leaf.escaped):
-            missing = logic.both(logic.without(edge.present, edge.flows), edge.node.guard)
+            missing = logic.and_(logic.and_not(edge.present, edge.flows), edge.node.guard)
             autograd.fault("no-graph", missing, node=edge.node, backward=event)
     walk = _Walk(autograd, event, targets)
     for edge in edges:
@@ -74,7 +74,7 @@ class _Walk:
         else:
             if sure and not guards[0]:
                 self._came_from[node] = came_from
-            guards[0], guards[1] = self._logic.either(guards[0], sure), self._logic.either(guards[1], possible)
+            guards[0], guards[1] = self._logic.or_(guards[0], sure), self._logic.or_(guards[1], possible)
 
     def _leads_to_target(self, start: Node) -> bool:
         assert self._targets is not None
@@ -92,7 +92,7 @@ class _Walk:
         return leads[start]
 
     def run(self) -> None:
-        logic, event, settled = self._logic, self._event, self._autograd.vm.settled
+        logic, event, restrict = self._logic, self._event, self._autograd.vm.restrict
         while self._queue:
             node = heapq.heappop(self._queue)[2]
             sure, possible = self._guards[node]
@@ -109,23 +109,23 @@ class _Walk:
                     self._free_partly(node, needed, sure)
                 edges = needed
             if checked and (node.frees or node.saved):
-                sure = logic.without(sure, self._execute(node, checked))
+                sure = logic.and_not(sure, self._execute(node, checked))
             if node.soft:
                 sure = NEVER
             for source, _, flows, _ in edges:
-                flows = settled(flows)
+                flows = restrict(flows)
                 if flows == ALWAYS:
                     self.offer(source, sure, possible, node)
                 else:
                     self.offer(
-                        source, logic.both(sure, flows), logic.both(possible, flows or int(bool(source.opaque))), node
+                        source, logic.and_(sure, flows), logic.and_(possible, flows or int(bool(source.opaque))), node
                     )
 
     def _deliver(self, node: Node, sure: Guard, possible: Guard) -> None:
         leaf = node.leaf
         assert leaf is not None
         if self._targets is None or node in self._targets:
-            guard = self._autograd.vm.settled(self._logic.both(possible, leaf.tensor.trainable))
+            guard = self._autograd.vm.restrict(self._logic.and_(possible, leaf.tensor.trainable))
             if guard:
                 self._event.reached[leaf] = guard
                 if not sure and not self._event.faulty:
@@ -134,18 +134,18 @@ class _Walk:
     def _execute(self, node: Node, runs: Guard) -> Guard:
         """Check what the node needs, free it, and return where it raised. The walk goes no further there."""
         logic, event = self._logic, self._event
-        runs = logic.both(logic.both(runs, event.guard), node.guard)
+        runs = logic.and_(logic.and_(runs, event.guard), node.guard)
         raised = NEVER
         for guard, earlier in node.freed[:_MAX_CULPRITS]:
-            where = logic.without(logic.both(runs, guard), raised)
+            where = logic.and_not(logic.and_(runs, guard), raised)
             if where:
-                raised = logic.either(raised, where)
+                raised = logic.or_(raised, where)
                 self._raise("freed-graph", where, node, culprit=earlier, assumption=node.assumption)
         for saved in node.saved:
             for write in saved.storage.writes[saved.version : saved.version + _MAX_CULPRITS]:
-                where = logic.without(logic.both(logic.both(runs, saved.guard), write.guard), raised)
+                where = logic.and_not(logic.and_(logic.and_(runs, saved.guard), write.guard), raised)
                 if where:
-                    raised = logic.either(raised, where)
+                    raised = logic.or_(raised, where)
                     weights = saved.storage.leaf is not None or write.op == "load_state_dict"
                     rule = "stale-weights" if weights else "saved-tensor-mutated"
                     assumption = write.assumption or node.assumption
@@ -154,16 +154,16 @@ class _Walk:
         return raised
 
     def _free(self, node: Node, runs: Guard) -> None:
-        freed = self._logic.without(self._logic.both(runs, node.frees), self._event.retains)
+        freed = self._logic.and_not(self._logic.and_(runs, node.frees), self._event.retains)
         if freed and len(node.freed) < _MAX_CULPRITS:
             node.freed += ((freed, self._event),)
 
     def _free_partly(self, node: Node, needed: Sequence[Edge], sure: Guard) -> None:
         """Which saved tensors a part of the node needs is not known, but a later run of all of it needs these."""
-        both = self._logic.both
+        and_ = self._logic.and_
         for edge in needed:
             if edge.position >= 0 and node.frees_towards is not None and node.frees_towards(edge.position):
-                self._free(node, both(both(sure, edge.flows), both(self._event.guard, node.guard)))
+                self._free(node, and_(and_(sure, edge.flows), and_(self._event.guard, node.guard)))
                 return
 
     def _raise(self, rule: str, guard: Guard, node: Node, **fields: object) -> None:

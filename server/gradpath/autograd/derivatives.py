@@ -9,7 +9,7 @@ from __future__ import annotations
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node, Saved
-from gradpath.interpreter.guards import ALWAYS, Guard
+from gradpath.domain.guards import ALWAYS, Guard
 
 _PRODUCTS = frozenset({"linear", "conv1d", "conv2d", "conv3d", "matmul", "mm", "mul", "rmul"})
 """The derivative for one factor is the incoming gradient times the other."""
@@ -27,7 +27,7 @@ def derivative(autograd: Autograd, event: Backward, target: Node, creates: Guard
         if node not in carries_graph or node not in onward:
             continue
         for source in onward[node]:
-            used = [each for each in _used(node, source) if autograd.vm.settled(each.guard) == ALWAYS]
+            used = [each for each in _used(node, source) if autograd.vm.restrict(each.guard) == ALWAYS]
             attached = [each.node for each in used if _has_graph(autograd, each.node)]
             sources.update(dict.fromkeys(attached))
             # Multiplying saves the other factor only for the sake of an incoming gradient that has a graph.
@@ -44,7 +44,9 @@ def _ways_to(autograd: Autograd, event: Backward, target: Node) -> dict[Node, li
     """For each node from which gradient certainly flows to the target, the inputs that it goes through."""
     onward: dict[Node, list[Node]] = {target: []}
     for node in reversed(event.nodes):
-        found = [edge.node for edge in node.inputs if edge.node in onward and autograd.vm.settled(edge.flows) == ALWAYS]
+        found = [
+            edge.node for edge in node.inputs if edge.node in onward and autograd.vm.restrict(edge.flows) == ALWAYS
+        ]
         if found and node is not target and not node.soft:
             onward[node] = found
     return onward
@@ -59,4 +61,4 @@ def _used(node: Node, source: Node) -> list[Saved]:
 
 
 def _has_graph(autograd: Autograd, node: Node) -> bool:
-    return autograd.vm.settled(node.leaf.tensor.trainable if node.leaf else node.attached) == ALWAYS
+    return autograd.vm.restrict(node.leaf.tensor.trainable if node.leaf else node.attached) == ALWAYS

@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from gradpath.autograd.events import Backward, Clear, Event, Fault, GradientWrite, Step, Write
+from gradpath.autograd.events import Backward, Clear, Event, Fault, GradientWrite, OptimizerStep, Write
 from gradpath.autograd.graph import Edge, Leaf, Node, Presence, Saved, Shape, Storage, Tensor
-from gradpath.interpreter import statements
-from gradpath.interpreter.frames import Site, trail
-from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Guard
+from gradpath.domain.sites import Site, call_string
+from gradpath.domain.values import Instance, Value
+from gradpath.interpreter.evaluation import statements
 from gradpath.interpreter.machine import Machine
-from gradpath.interpreter.values import Instance, Value
 
 _Event = TypeVar("_Event", bound=Event)
 _MAX_FAULTS_PER_LINE = 96
@@ -54,19 +54,19 @@ class Autograd:
 
     def log(self, kind: type[_Event], **fields: Any) -> _Event:
         vm = self.vm
-        event = kind(vm.site(), vm.tick(), vm.path, **fields)
+        event = kind(vm.site(), vm.tick(), vm.path_condition, **fields)
         self.activity += 1
-        if vm.path:
+        if vm.path_condition:
             self.events.append(event)
         return event
 
     def fault(self, rule: str, guard: Guard, error: str = "RuntimeError", **fields: Any) -> None:
         """Log that PyTorch raises here where `guard` holds, unless the program expects it to."""
         vm = self.vm
-        guard = vm.logic.both(vm.path, guard)
+        guard = vm.logic.and_(vm.path_condition, guard)
         if not guard:
             return
-        fault = Fault(vm.site(), vm.tick(), guard, rule, vm.path, **fields)
+        fault = Fault(vm.site(), vm.tick(), guard, rule, vm.path_condition, **fields)
         caught = vm.handlers and statements.catching(vm, Instance(vm, vm.host.library(f"builtins.{error}")))
         if caught:
             handler, clause = caught
@@ -74,22 +74,22 @@ class Autograd:
                 if handler.frame.depth >= vm.frame.depth - 1:
                     return
                 fault.assumption = fault.assumption or "the `except` clause around it is not meant to hide this error"
-        key = (rule, *trail(fault.site))
-        self._fault_counts.update((key, (key, vm.path)))
+        key = (rule, *call_string(fault.site))
+        self._fault_counts.update((key, (key, vm.path_condition)))
         # The first passes can be on paths that no run takes, so each later path gets a few too.
-        most = _MAX_FAULTS_PER_LINE * (4 if self._fault_counts[key, vm.path] <= _MIN_FAULTS_PER_PATH else 1)
+        most = _MAX_FAULTS_PER_LINE * (4 if self._fault_counts[key, vm.path_condition] <= _MIN_FAULTS_PER_PATH else 1)
         if self._fault_counts[key] <= most:
             self.faults.append(fault)
 
     def node(self, op: str, inputs: Sequence[Edge] = ()) -> Node:
         vm = self.vm
         vm.clock += 1
-        node = Node(op, Site(vm.node, vm.frame), vm.clock, vm.path, tuple(inputs))
+        node = Node(op, Site(vm.node, vm.frame), vm.clock, vm.path_condition, tuple(inputs))
         for source, _, flows, _ in inputs:
             node.influence |= source.influence
             if flows:
                 node.reach |= source.reach
-                node.attached = flows if flows == ALWAYS else vm.logic.either(node.attached, flows)
+                node.attached = flows if flows == ALWAYS else vm.logic.or_(node.attached, flows)
                 if source.assumption:
                     node.assumption = node.assumption or source.assumption
                 if source.leaf is not None:
@@ -101,7 +101,7 @@ class Autograd:
 
     def tensor(self, node: Node, shape: Shape = None, dtype: str | None = None) -> Tensor:
         """A tensor with memory of its own."""
-        storage = Storage(self.mode_site, self.vm.settled(self.inference)) if self.inference else Storage()
+        storage = Storage(self.mode_site, self.vm.restrict(self.inference)) if self.inference else Storage()
         return self._tensor_type(node, storage, shape, dtype)
 
     def view(self, node: Node, of: Tensor, shape: Shape, differentiable: bool = True) -> Tensor:
@@ -118,7 +118,7 @@ class Autograd:
         """A tensor with no graph, whose values may come from `sources`."""
         return self.tensor(self.node(op, [Edge(source, ALWAYS, NEVER, 0) for source in sources]), shape, dtype)
 
-    def either(self, arms: Sequence[tuple[Guard, Tensor]]) -> Tensor:
+    def join(self, arms: Sequence[tuple[Guard, Tensor]]) -> Tensor:
         """One value for a tensor that differs by path."""
         first = arms[0][1]
         tensor = self._tensor_type(first.node, first.storage, first.shape, first.dtype)
@@ -138,13 +138,13 @@ class Autograd:
             if tensor.base is not None and tensor.follows is not tensor.base.node:
                 self._catch_up(tensor, tensor.base)
             return ((ALWAYS, tensor),)
-        settled = self.vm.settled
-        return [(here, self.variants(arm)[0][1]) for guard, arm in tensor.arms if (here := settled(guard))]
+        restrict = self.vm.restrict
+        return [(here, self.variants(arm)[0][1]) for guard, arm in tensor.arms if (here := restrict(guard))]
 
     def _catch_up(self, view: Tensor, base: Tensor) -> None:
         # The new node replaces the old on every path, so it must not take the current path as its guard.
         old = view.node
-        flows = self.vm.logic.either(base.node.attached, base.trainable) if old.cut is None else NEVER
+        flows = self.vm.logic.or_(base.node.attached, base.trainable) if old.cut is None else NEVER
         node = view.node = self.node("rebase", [Edge(base.node, ALWAYS, flows, 0)])
         node.site, node.guard, node.opaque, node.cut = old.site, old.guard, base.node.opaque, old.cut
         node.stores, view.follows = old.stores, base.node
@@ -156,23 +156,23 @@ class Autograd:
         logic = self.vm.logic
         guard = NEVER
         for present, real in self.variants(tensor):
-            own = real.node.attached if not real.trainable else logic.either(real.node.attached, real.trainable)
-            guard = own if present == ALWAYS else logic.either(guard, logic.both(present, own))
-        return guard if guard <= ALWAYS else self.vm.settled(guard)
+            own = real.node.attached if not real.trainable else logic.or_(real.node.attached, real.trainable)
+            guard = own if present == ALWAYS else logic.or_(guard, logic.and_(present, own))
+        return guard if guard <= ALWAYS else self.vm.restrict(guard)
 
     def edges(self, tensor: Tensor, flows: Guard, position: int = 0, present: Guard = ALWAYS) -> list[Edge]:
-        both = self.vm.logic.both
+        and_ = self.vm.logic.and_
         found = []
         for guard, real in self.variants(tensor):
-            guard = both(guard, present)
+            guard = and_(guard, present)
             found.append(
-                Edge(real.node, guard, both(both(guard, flows), self.requires(real)) if flows else NEVER, position)
+                Edge(real.node, guard, and_(and_(guard, flows), self.requires(real)) if flows else NEVER, position)
             )
         return found
 
     def derived(self, op: str, tensor: Tensor, flows: bool) -> Node:
         """A node with one input, which saves nothing."""
-        enabled = self.vm.settled(self.enabled)
+        enabled = self.vm.restrict(self.enabled)
         node = self.node(op, self.edges(tensor, enabled if flows else NEVER))
         if flows and enabled:
             node.opaque = next((edge.node.opaque for edge in node.inputs if edge.node.opaque), "")
@@ -198,28 +198,28 @@ class Autograd:
         return leaf
 
     def set_requires_grad(self, tensor: Tensor, wanted: Guard) -> None:
-        logic, path = self.vm.logic, self.vm.path
+        logic, path = self.vm.logic, self.vm.path_condition
         for guard, real in self.variants(tensor):
-            if self.vm.settled(real.node.attached) or (real.node.opaque and real.node.leaf is None and not wanted):
+            if self.vm.restrict(real.node.attached) or (real.node.opaque and real.node.leaf is None and not wanted):
                 continue
             if wanted and real.storage.inference:
-                outside = logic.without(logic.both(wanted, real.storage.inference), self.inference)
+                outside = logic.and_not(logic.and_(wanted, real.storage.inference), self.inference)
                 self.fault("inference-tensor", outside, node=real.node, mode=real.storage.made, detail="trained")
             if wanted:
                 opaque = real.node.opaque
                 self.make_leaf(real).node.opaque = opaque
-            here = guard if logic.implies(real.born, path) else logic.both(path, guard)
+            here = guard if logic.implies(real.born, path) else logic.and_(path, guard)
             real.trainable = logic.select(here, wanted, real.trainable)
 
     def save(self, node: Node, tensor: Tensor, guard: Guard) -> None:
-        both = self.vm.logic.both
+        and_ = self.vm.logic.and_
         for present, real in self.variants(tensor):
             storage = real.storage
-            where = both(guard, present)
+            where = and_(guard, present)
             if storage.inference:
                 self.fault(
                     "inference-tensor",
-                    both(where, storage.inference),
+                    and_(where, storage.inference),
                     node=real.node,
                     mode=storage.made,
                     detail="saved",
@@ -231,7 +231,7 @@ class Autograd:
         """Count a write to a real tensor's memory."""
         vm = self.vm
         storage = tensor.storage
-        write = Write(vm.site(), vm.tick(), vm.logic.both(vm.path, guard), op, storage.leaf, sources)
+        write = Write(vm.site(), vm.tick(), vm.logic.and_(vm.path_condition, guard), op, storage.leaf, sources)
         if not write.guard:
             return
         storage.writes.append(write)
@@ -248,11 +248,11 @@ class Autograd:
         """Make `node`, an in-place operation on a real tensor, its new state."""
         vm = self.vm
         root = tensor.base or tensor
-        enabled = vm.settled(self.enabled)
+        enabled = vm.restrict(self.enabled)
         if root.trainable and enabled:
             self.fault(
                 "leaf-mutated",
-                vm.logic.both(enabled, root.trainable),
+                vm.logic.and_(enabled, root.trainable),
                 node=root.node,
                 detail="view" * (root is not tensor),
             )
@@ -260,7 +260,7 @@ class Autograd:
         if tensor.storage.inference and root.node.op not in ("detach", "data"):
             self.fault(
                 "inference-tensor",
-                vm.logic.without(tensor.storage.inference, self.inference),
+                vm.logic.and_not(tensor.storage.inference, self.inference),
                 node=tensor.node,
                 mode=tensor.storage.made,
                 detail="written",
@@ -280,10 +280,11 @@ class Autograd:
                 inner.inputs = tuple(
                     edge._replace(node=old) if edge.node is tensor.node else edge for edge in inner.inputs
                 )
-        if not vm.logic.implies(root.born, vm.path):
-            both = vm.logic.both
+        if not vm.logic.implies(root.born, vm.path_condition):
+            and_ = vm.logic.and_
             arms = [
-                Edge(arm, guard, both(guard, arm.attached), 0) for guard, arm in ((vm.path, node), (vm.path ^ 1, old))
+                Edge(arm, guard, and_(guard, arm.attached), 0)
+                for guard, arm in ((vm.path_condition, node), (vm.path_condition ^ 1, old))
             ]
             opaque = node.opaque or old.opaque
             node = self.node("pick", arms)
@@ -295,12 +296,16 @@ class Autograd:
         self, optimizer: Value, leaves: Sequence[tuple[Guard, Leaf]], versioned: bool = True, assumption: str = ""
     ) -> None:
         vm = self.vm
-        event = self.log(Step, optimizer=optimizer, leaves=tuple(leaf for _, leaf in leaves), assumption=assumption)
+        event = self.log(
+            OptimizerStep, optimizer=optimizer, leaves=tuple(leaf for _, leaf in leaves), assumption=assumption
+        )
         for guard, leaf in leaves:
-            guard = vm.settled(vm.logic.both(guard, self.has_gradient(leaf)))
+            guard = vm.restrict(vm.logic.and_(guard, self.has_gradient(leaf)))
             if guard:
                 event.updated[leaf] = guard
-                write = Write(event.site, event.time, vm.logic.both(vm.path, guard), "step", leaf, (), assumption)
+                write = Write(
+                    event.site, event.time, vm.logic.and_(vm.path_condition, guard), "step", leaf, (), assumption
+                )
                 if versioned:
                     leaf.tensor.storage.writes.append(write)
 
@@ -310,29 +315,29 @@ class Autograd:
         for guard, leaf in leaves:
             if leaf.gradient is not None:
                 # Where the leaf does not exist it has no gradient to keep.
-                cleared = logic.both(drops, logic.given(leaf.node.guard, guard))
+                cleared = logic.and_(drops, logic.restrict(leaf.node.guard, guard))
                 self._set_gradient(
-                    leaf, NEVER if cleared == ALWAYS else logic.without(self.has_gradient(leaf), cleared)
+                    leaf, NEVER if cleared == ALWAYS else logic.and_not(self.has_gradient(leaf), cleared)
                 )
 
     def has_gradient(self, leaf: Leaf) -> Guard:
         """Where, on the current path, a leaf's `.grad` is set."""
-        logic, path = self.vm.logic, self.vm.path
+        logic, path = self.vm.logic, self.vm.path_condition
         layers = []
         layer = leaf.gradient
         while layer is not None and not logic.implies(path, layer.path):
             layers.append(layer)
             layer = layer.earlier
-        present = NEVER if layer is None else logic.given(path, layer.present)
+        present = NEVER if layer is None else logic.restrict(path, layer.present)
         for layer in reversed(layers):
-            present = logic.select(logic.given(path, layer.path), logic.given(path, layer.present), present)
-        return logic.given(path, present)
+            present = logic.select(logic.restrict(path, layer.path), logic.restrict(path, layer.present), present)
+        return logic.restrict(path, present)
 
     def add_gradient(self, leaf: Leaf, guard: Guard) -> None:
-        self._set_gradient(leaf, guard if guard == ALWAYS else self.vm.logic.either(self.has_gradient(leaf), guard))
+        self._set_gradient(leaf, guard if guard == ALWAYS else self.vm.logic.or_(self.has_gradient(leaf), guard))
 
     def _set_gradient(self, leaf: Leaf, present: Guard) -> None:
-        earlier, path = leaf.gradient, self.vm.path
+        earlier, path = leaf.gradient, self.vm.path_condition
         while earlier is not None and self.vm.logic.implies(earlier.path, path):
             earlier = earlier.earlier
         leaf.gradient = Presence(path, present, earlier)

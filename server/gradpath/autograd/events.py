@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from gradpath.autograd.graph import Leaf, Node, Saved
-from gradpath.interpreter.frames import Site
-from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
-from gradpath.interpreter.values import Value
+from gradpath.domain.guards import ALWAYS, NEVER, Guard
+from gradpath.domain.sites import Site
+from gradpath.domain.values import Value
 
 
 @dataclass(eq=False, slots=True)
@@ -57,7 +57,7 @@ class NewOptimizer(Event):
 
 
 @dataclass(eq=False, slots=True)
-class Step(Event):
+class OptimizerStep(Event):
     optimizer: Value = None
     leaves: tuple[Leaf, ...] = ()
     updated: dict[Leaf, Guard] = field(default_factory=dict)

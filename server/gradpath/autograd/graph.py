@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from gradpath.interpreter.frames import Site
-from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
-from gradpath.interpreter.terms import Number
-from gradpath.interpreter.values import Model, Value
+from gradpath.domain.guards import ALWAYS, NEVER, Guard
+from gradpath.domain.integers import Number
+from gradpath.domain.sites import Site
+from gradpath.domain.values import Model, Value
 
 if TYPE_CHECKING:
     from gradpath.autograd.events import Backward, Write
@@ -75,7 +75,7 @@ class Node:
     def __init__(self, op: str, site: Site, time: int, guard: Guard, inputs: tuple[Edge, ...]) -> None:
         self.op = op
         """A name from the operation table, such as `__mul__`, `Linear` or `Normal.log_prob`, or one of our own:
-        `leaf`, `constant`, `unknown`, `output` (one of several results), `pick` (it differs by path), `shadow`,
+        `leaf`, `constant`, `unknown`, `output` (one of several results), `pick` (it differs by path), `summary`,
         `setitem`, `rebase` (a view and its base follow each other's writes), `grad`, `forward` (an unseen network).
         """
         self.site, self.time, self.guard, self.inputs = site, time, guard, inputs

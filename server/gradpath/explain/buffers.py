@@ -7,7 +7,7 @@ from functools import cached_property
 
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.graph import Node, Store, Tensor
-from gradpath.interpreter.values import Dict, List, Value
+from gradpath.domain.values import Dict, List, Value
 from gradpath.rules.story import outside_networks
 
 _REWRITES = frozenset({"setitem", "pick", "rebase", "to", "__getitem__"})

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from gradpath.autograd.graph import Node, Tensor
+from gradpath.domain.values import Choice, Dict, Guarded, Instance, List, Unknown, Value
 from gradpath.interpreter.machine import Layered
-from gradpath.interpreter.values import Choice, Dict, Guarded, Instance, List, Unknown, Value
 
 
 def alternatives(content: Value) -> Iterator[Value]:

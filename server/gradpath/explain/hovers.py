@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from gradpath.analysis import Analysis
 from gradpath.analysis.runs import Run
-from gradpath.autograd.events import Backward, Clear, Step
+from gradpath.autograd.events import Backward, Clear, OptimizerStep
 from gradpath.autograd.graph import Tensor
+from gradpath.domain.guards import ALWAYS
+from gradpath.domain.sites import Frame, Module, Site
+from gradpath.domain.values import Instance
 from gradpath.explain import holdings, objects, positions, tensors, training
-from gradpath.explain.index import Index, Sighting, indexes
+from gradpath.explain.index import Index, Observation, indexes
 from gradpath.explain.positions import Ancestry
 from gradpath.explain.wording import Code, Line, as_markdown, as_text, called, prose, say
-from gradpath.interpreter.frames import Frame, Module, Site
-from gradpath.interpreter.guards import ALWAYS
-from gradpath.interpreter.values import Instance
 from gradpath.results import Hover
 from gradpath.syntax import Source
 
@@ -101,7 +101,7 @@ def _event(index: Index, ancestry: Ancestry) -> _Answer | None:
     if not isinstance(call, ast.Call):
         return None
     # A library call, such as a step with a closure, may do several of these.
-    if steps := index.events_at(call, Step):
+    if steps := index.events_at(call, OptimizerStep):
         return _answer("optimizer step", training.step(index, steps))
     if backwards := index.events_at(call, Backward):
         return _answer("backward", training.backward(index, backwards))
@@ -114,17 +114,17 @@ def _result(index: Index, ancestry: Ancestry) -> _Answer | None:
     return _answer("tensor", tensors.describe(index, ancestry))
 
 
-def _is_self(sighting: Sighting) -> bool:
-    frame = sighting.site.frame
-    if frame.function is None or frame.function.owner is None or isinstance(sighting.site.node, ast.Attribute):
+def _is_self(observation: Observation) -> bool:
+    frame = observation.site.frame
+    if frame.function is None or frame.function.owner is None or isinstance(observation.site.node, ast.Attribute):
         return False
-    return sighting.value is frame.receiver and type(frame.receiver) is Instance
+    return observation.value is frame.receiver and type(frame.receiver) is Instance
 
 
 def _value(index: Index, ancestry: Ancestry) -> _Answer | None:
-    sightings = index.sightings(ancestry[-1])
-    values = [value for each in sightings for value in holdings.alternatives(each.value)]
-    if not values or all(_is_self(each) for each in sightings):
+    observations = index.observations(ancestry[-1])
+    values = [value for each in observations for value in holdings.alternatives(each.value)]
+    if not values or all(_is_self(each) for each in observations):
         return None
     if bits := objects.weights_of(index, values):
         return _answer("network", objects.network(index, bits))

@@ -12,20 +12,20 @@ from gradpath.analysis import Analysis
 from gradpath.analysis.runs import Run
 from gradpath.autograd.events import Backward, Event
 from gradpath.autograd.graph import Edge, Node, Storage
+from gradpath.domain.guards import ALWAYS, Guard, Logic
+from gradpath.domain.sites import Frame, Site, call_string
+from gradpath.domain.values import Value
 from gradpath.explain.buffers import Buffers
 from gradpath.explain.ledger import Ledger
 from gradpath.explain.losses import Loss
 from gradpath.explain.naming import Names
-from gradpath.interpreter.frames import Frame, Site, trail
-from gradpath.interpreter.guards import ALWAYS, Guard, Logic
-from gradpath.interpreter.values import Value
-from gradpath.rules.recording import Recording
+from gradpath.record.recording import Recording
 
 _Event = TypeVar("_Event", bound=Event)
 MAX_OBSERVATIONS = 12
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     """One evaluation of an expression."""
 
     site: Site
@@ -63,8 +63,8 @@ class Index:
     def buffers(self) -> Buffers:
         return Buffers(self.autograd)
 
-    def sightings(self, expression: ast.AST) -> list[Sighting]:
-        return [Sighting(*seen) for seen in (self.recording.vm.observed or {}).get(expression, ())]
+    def observations(self, expression: ast.AST) -> list[Observation]:
+        return [Observation(*seen) for seen in (self.recording.vm.observed or {}).get(expression, ())]
 
     def loss(self, event: Backward) -> Loss:
         if event not in self._losses:
@@ -124,7 +124,7 @@ class Index:
         while pending:
             frame = pending.pop()
             if frame.function is not None and frame.caller is not None:
-                found.setdefault(frame.function.node, set()).add(trail(frame.caller))
+                found.setdefault(frame.function.node, set()).add(call_string(frame.caller))
                 if frame.caller.frame not in seen:
                     seen.add(frame.caller.frame)
                     pending.add(frame.caller.frame)

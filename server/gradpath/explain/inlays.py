@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from gradpath.analysis import Analysis
-from gradpath.autograd.events import Backward, Event, Step
+from gradpath.autograd.events import Backward, Event, OptimizerStep
+from gradpath.domain.sites import Site
 from gradpath.explain import positions, reach, training
 from gradpath.explain.index import Index, indexes
 from gradpath.explain.reach import Reach
 from gradpath.explain.wording import as_label
-from gradpath.interpreter.frames import Site
 from gradpath.results import Hint, HintKind, Span
 
 _Event = TypeVar("_Event", bound=Event)
@@ -67,7 +67,7 @@ def _backwards(index: Index, path: Path) -> Iterator[tuple[Span, Reach]]:
 
 
 def _steps(index: Index, path: Path) -> Iterator[tuple[Span, Reach]]:
-    return ((span, training.updated(index, events)) for span, events in _calls(index, path, Step).items())
+    return ((span, training.updated(index, events)) for span, events in _calls(index, path, OptimizerStep).items())
 
 
 def _stores(index: Index, path: Path) -> Iterator[tuple[Span, Reach]]:

@@ -5,16 +5,16 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from gradpath.autograd.engine import Autograd
-from gradpath.autograd.events import Backward, Clear, GradientRead, Step, UnseenCall
+from gradpath.autograd.events import Backward, Clear, GradientRead, OptimizerStep, UnseenCall
 from gradpath.autograd.graph import bits_of
-from gradpath.interpreter.guards import ALWAYS, Guard, Logic
+from gradpath.domain.guards import ALWAYS, Guard, Logic
 
 _MAX_PENDING = 48
 
 
 class Use(NamedTuple):
     backward: Backward
-    step: Step
+    step: OptimizerStep
     bits: int
     certain: bool
     """The step follows on every path, with no clearing between."""
@@ -30,7 +30,7 @@ class _Pending(NamedTuple):
 class Ledger:
     def __init__(self, autograd: Autograd, logic: Logic) -> None:
         self.of_backward: dict[Backward, list[Use]] = {}
-        self.of_step: dict[Step, list[Use]] = {}
+        self.of_step: dict[OptimizerStep, list[Use]] = {}
         self.read: dict[Backward, int] = {}
         """The leaves whose gradients the program, or an optimizer that we cannot see, may use in some other way."""
         self._logic = logic
@@ -40,7 +40,7 @@ class Ledger:
                 self._add(event)
             elif isinstance(event, Clear):
                 self._clear(event)
-            elif isinstance(event, Step):
+            elif isinstance(event, OptimizerStep):
                 self._step(event)
             elif isinstance(event, GradientRead) and event.leaf is not None:
                 self._note_read(self._pending, event.leaf.bit)
@@ -65,14 +65,14 @@ class Ledger:
         for backward, bits, guard in self._pending:
             if bits & ~cleared:
                 left.append(_Pending(backward, bits & ~cleared, guard))
-            if bits & cleared and (elsewhere := self._logic.without(guard, event.guard)):
+            if bits & cleared and (elsewhere := self._logic.and_not(guard, event.guard)):
                 left.append(_Pending(backward, bits & cleared, elsewhere))
         self._pending = left
 
-    def _step(self, event: Step) -> None:
+    def _step(self, event: OptimizerStep) -> None:
         stepped = bits_of(event.updated)
         for backward, bits, guard in self._pending:
-            if bits & stepped and (where := self._logic.both(guard, event.guard)):
+            if bits & stepped and (where := self._logic.and_(guard, event.guard)):
                 reached = (here for leaf, here in backward.reached.items() if leaf.bit & bits & stepped)
                 certain = where == backward.guard and all(here == ALWAYS for here in reached)
                 use = Use(backward, event, bits & stepped, certain)

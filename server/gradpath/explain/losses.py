@@ -7,12 +7,12 @@ from math import inf
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
+from gradpath.domain.sites import Site
 from gradpath.explain.wording import Code, quoted
-from gradpath.interpreter.frames import Site
 
 _SUMS = frozenset({"add", "radd", "iadd", "sub", "rsub", "isub"})
 _SCALINGS = frozenset({"mul", "rmul", "imul", "truediv", "itruediv", "div", "neg", "scale", "to", "mean", "sum"})
-_JOINS = frozenset({"pick", "shadow", "rebase"})
+_JOINS = frozenset({"pick", "summary", "rebase"})
 
 
 def passes_gradient(user: Node, edge: Edge) -> bool:

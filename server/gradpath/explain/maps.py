@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gradpath.analysis import Analysis
-from gradpath.autograd.events import Backward, NewOptimizer, Step
+from gradpath.autograd.events import Backward, NewOptimizer, OptimizerStep
 from gradpath.autograd.graph import Edge, Node, Store, bits_of
+from gradpath.domain.sites import Site
 from gradpath.explain import objects, positions
 from gradpath.explain.index import Index, indexes
 from gradpath.explain.losses import passes_gradient
 from gradpath.explain.naming import Family
 from gradpath.explain.picture import HOLDS, Picture
 from gradpath.explain.reach import is_only_data
-from gradpath.interpreter.frames import Site
 from gradpath.results import Finding, GradientMap, Severity, Span
 from gradpath.rules.story import holder_name
 
@@ -173,13 +173,13 @@ class _Survey:
 
     def _optimizers(self) -> None:
         index = self._index
-        events: list[NewOptimizer | Step] = [*index.events(NewOptimizer), *index.events(Step)]
+        events: list[NewOptimizer | OptimizerStep] = [*index.events(NewOptimizer), *index.events(OptimizerStep)]
         for event in events:
             name, marked = index.names.optimizer(event.optimizer, event.site), event.site.user().node in self._marked
             source = self._picture.node("optimizer", name.text, (name.site or event.site).span, marked)
             for family in index.names.among(bits_of(event.leaves)):
                 if target := self._networks[family]:
-                    label = "" if isinstance(event, Step) else HOLDS
+                    label = "" if isinstance(event, OptimizerStep) else HOLDS
                     self._picture.edge(source, target, "update", label, event.site, marked)
 
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gradpath.autograd.graph import Leaf, bits_of
+from gradpath.domain.sites import Site, call_string
+from gradpath.domain.values import Holder, Instance, Value
 from gradpath.explain import holdings
 from gradpath.explain.wording import Code, Line, say
-from gradpath.interpreter.frames import Site, trail
-from gradpath.interpreter.values import Holder, Instance, Value
-from gradpath.libraries import modules
-from gradpath.rules.networks import Network, name_of
-from gradpath.rules.recording import Recording
+from gradpath.models.torch import modules
+from gradpath.record.networks import Network, name_of
+from gradpath.record.recording import Recording
 
 _MAX_PARTS = 3
 
@@ -53,7 +53,9 @@ class Names:
         self._described: dict[int, list[Line]] = {}
         families: dict[tuple[object, ...], Family] = {}
         for network in recording.networks.all:
-            family = families.setdefault((network.name, trail(network.site), len(network.leaves)), Family(network.name))
+            family = families.setdefault(
+                (network.name, call_string(network.site), len(network.leaves)), Family(network.name)
+            )
             family.networks.append(network)
             family.bits |= network.bits
             for leaf, counterpart in zip(network.leaves, family.first.leaves, strict=True):
@@ -125,8 +127,8 @@ class Names:
         if not isinstance(optimizer, Holder) or optimizer.site is None:
             receiver = getattr(getattr(used_at.node, "func", None), "value", used_at.node)
             return Code(Site(receiver, used_at.frame).text, used_at.user())
-        name, made = name_of(optimizer), trail(optimizer.site)
+        name, made = name_of(optimizer), call_string(optimizer.site)
         others = (each for each in self._optimizers.values() if isinstance(each, Holder) and each.site)
-        if any(each.site and trail(each.site) != made and name_of(each) == name for each in others):
+        if any(each.site and call_string(each.site) != made and name_of(each) == name for each in others):
             name = _qualified(name, optimizer)
         return Code(name, optimizer.site.user())

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from gradpath.autograd.events import Backward, NewOptimizer, Step, Write
+from gradpath.autograd.events import Backward, NewOptimizer, OptimizerStep, Write
 from gradpath.autograd.graph import Node, Store, Tensor, bits_of
+from gradpath.domain.values import Dict, Instance, List, Unknown, Value
 from gradpath.explain import holdings, training
 from gradpath.explain.buffers import identity
 from gradpath.explain.index import Index
 from gradpath.explain.losses import variable
 from gradpath.explain.onward import Onward
 from gradpath.explain.wording import Code, Line, listing, quoted, say
-from gradpath.interpreter.values import Dict, Instance, List, Unknown, Value
-from gradpath.libraries import modules, optimizers
+from gradpath.models.torch import modules, optimizers
 from gradpath.rules.story import outside_networks
 
 _MAX_COPY_DEPTH = 4
@@ -47,8 +47,8 @@ def weight_copies(index: Index) -> Iterator[tuple[Write, int]]:
 
 def network(index: Index, bits: int) -> list[Line]:
     names, ledger = index.names, index.ledger
-    steps: dict[Code, list[Step]] = {}
-    for event in index.events(Step):
+    steps: dict[Code, list[OptimizerStep]] = {}
+    for event in index.events(OptimizerStep):
         if bits & bits_of(event.updated):
             steps.setdefault(names.optimizer(event.optimizer, event.site), []).append(event)
     lines = []
@@ -86,7 +86,7 @@ def network(index: Index, bits: int) -> list[Line]:
 
 def optimizer(index: Index, values: Sequence[Value]) -> list[Line]:
     made = [event for event in index.events(NewOptimizer) if event.optimizer in values]
-    steps = [event for event in index.events(Step) if event.optimizer in values]
+    steps = [event for event in index.events(OptimizerStep) if event.optimizer in values]
     held = bits_of(leaf for event in made for leaf in event.leaves)
     lines = []
     if held:

@@ -8,12 +8,12 @@ from functools import cached_property
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node, bits_of
+from gradpath.domain.guards import NEVER, Guard
+from gradpath.domain.sites import Frame
 from gradpath.explain import holdings, reach
 from gradpath.explain.index import Index
 from gradpath.explain.losses import passes_gradient
 from gradpath.explain.wording import Code, Line, quoted, say
-from gradpath.interpreter.frames import Frame
-from gradpath.interpreter.guards import NEVER, Guard
 
 _MAX_VISITS = 2_500
 _MAX_LOGIC = 12_000
@@ -87,7 +87,7 @@ class Onward:
         index, logic = self._index, self._index.logic
         wanted, visits, limit = set(events), 0, logic.work + _MAX_LOGIC
         for path, nodes in passes:
-            guards = {node: logic.both(path, node.guard) for node in nodes}
+            guards = {node: logic.and_(path, node.guard) for node in nodes}
             queue = sorted((node.time, id(node), node) for node in guards)
             arrived = NEVER
             while queue and arrived != path:
@@ -97,13 +97,13 @@ class Onward:
                     return False
                 for event in index.walkers.get(node, ()):
                     if event in wanted and node in event.roots:
-                        arrived = logic.either(arrived, logic.both(guards[node], self._as_root(node, event)))
+                        arrived = logic.or_(arrived, logic.and_(guards[node], self._as_root(node, event)))
                 for user, edge in index.users.get(node, ()):
                     if edge.flows and not user.soft and not wanted.isdisjoint(index.walkers.get(user, ())):
                         if user not in guards:
                             heapq.heappush(queue, (user.time, id(user), user))
-                        here = logic.both(guards[node], logic.both(edge.flows, user.guard))
-                        guards[user] = logic.either(guards.get(user, NEVER), here)
+                        here = logic.and_(guards[node], logic.and_(edge.flows, user.guard))
+                        guards[user] = logic.or_(guards.get(user, NEVER), here)
             if arrived != path:
                 return False
         return True
@@ -113,7 +113,7 @@ class Onward:
         logic, guard = self._index.logic, event.guard
         for other in event.roots:
             if other.time > node.time:
-                guard = logic.without(guard, other.guard)
+                guard = logic.and_not(guard, other.guard)
         return guard
 
     def carried(self, event: Backward) -> int:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from gradpath.domain.sites import Site
 from gradpath.explain.wording import one_line
-from gradpath.interpreter.frames import Site
 from gradpath.results import GradientMap, MapEdge, MapNode, Span
 
 HOLDS = "holds"

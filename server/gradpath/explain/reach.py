@@ -10,9 +10,9 @@ from operator import and_, or_
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node, bits_of
+from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.explain.index import Index
 from gradpath.explain.wording import MAX_LISTED, Line, listing, prose, quoted, say
-from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
 
 WHERE_SEEN = " on the passes that can be seen"
 _FROM_DATA = frozenset({"unknown", "tensor", "constant"})
@@ -73,7 +73,7 @@ def certain(index: Index, start: Node) -> int:
 
 def is_firm(node: Node) -> bool:
     """A shadow proves no crash, but it stands for a value of the same kind, which leads to the same weights."""
-    return not node.soft or node.op == "shadow"
+    return not node.soft or node.op == "summary"
 
 
 def covered(index: Index, arms: Iterable[tuple[Guard, int]], path: Guard) -> int:
@@ -84,7 +84,7 @@ def covered(index: Index, arms: Iterable[tuple[Guard, int]], path: Guard) -> int
         if guard == ALWAYS:
             bits |= arm
         elif arm:
-            inside = [(some & arm, index.logic.either(known, guard)) for some, known in where if some & arm]
+            inside = [(some & arm, index.logic.or_(known, guard)) for some, known in where if some & arm]
             where = inside + [(some & ~arm, known) for some, known in where if some & ~arm]
     return reduce(or_, (some for some, guard in where if guard and index.logic.implies(path, guard)), bits)
 

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node, Store, Tensor
+from gradpath.domain.guards import ALWAYS, Guard
+from gradpath.domain.sites import Site, call_string
+from gradpath.domain.values import Instance, Unknown
 from gradpath.explain import holdings, reach, training
-from gradpath.explain.index import MAX_OBSERVATIONS, Index, Sighting
+from gradpath.explain.index import MAX_OBSERVATIONS, Index, Observation
 from gradpath.explain.losses import variable
 from gradpath.explain.onward import Onward
 from gradpath.explain.reach import Reach
 from gradpath.explain.wording import Code, Line, called, listing, quoted, say
-from gradpath.interpreter.frames import Site, trail
-from gradpath.interpreter.guards import ALWAYS, Guard
-from gradpath.interpreter.values import Instance, Unknown
-from gradpath.libraries import modules
+from gradpath.models.torch import modules
 from gradpath.rules.story import BOOKKEEPING, holder_name, outside_networks
 
 _MAX_LOSSES = 3
@@ -28,7 +28,7 @@ _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.Call)
 
 
 class _Pass(NamedTuple):
-    sighting: Sighting
+    observation: Observation
     arms: list[tuple[Guard, Node]]
     tensors: list[Tensor]
     unseen: str
@@ -44,26 +44,30 @@ class _Saving(NamedTuple):
     """The tensor itself was saved, and not another view of its memory."""
 
 
-def _pass(index: Index, sighting: Sighting) -> _Pass:
+def _pass(index: Index, observation: Observation) -> _Pass:
     """The tensors that one evaluation can have given, in the state that they had then."""
-    value, logic = sighting.value, index.logic
+    value, logic = observation.value, index.logic
     arms, tensors, unseen = [], [], ""
-    then = iter(sighting.nodes) if isinstance(value, Tensor) and len(sighting.nodes) == len(value.variants()) else None
+    then = (
+        iter(observation.nodes)
+        if isinstance(value, Tensor) and len(observation.nodes) == len(value.variants())
+        else None
+    )
     for outer, option in value.arms if hasattr(value, "arms") and not isinstance(value, Tensor) else [(ALWAYS, value)]:
         if type(option) is Unknown and not option.plain:
             unseen = "" if "tensor" in option.memo else option.label or "it comes from code that cannot be seen"
             option = option.memo.get("tensor")
         for inner, real in option.variants() if isinstance(option, Tensor) else ():
-            node = next(then) if then else _state(real.node, sighting)
-            if logic.both(sighting.guard, guard := logic.both(outer, inner)):
+            node = next(then) if then else _state(real.node, observation)
+            if logic.and_(observation.guard, guard := logic.and_(outer, inner)):
                 arms.append((guard, node))
                 tensors.append(real)
-    return _Pass(sighting, arms, tensors, unseen)
+    return _Pass(observation, arms, tensors, unseen)
 
 
-def _state(node: Node, sighting: Sighting) -> Node:
+def _state(node: Node, observation: Observation) -> Node:
     """The node that a tensor had before later in-place changes."""
-    while node not in sighting.nodes and node.time > sighting.time and node.op != "unknown":
+    while node not in observation.nodes and node.time > observation.time and node.op != "unknown":
         earlier = [edge.node for edge in node.inputs if edge.position == 0]
         if not earlier:
             break
@@ -73,17 +77,17 @@ def _state(node: Node, sighting: Sighting) -> Node:
 
 def describe(index: Index, ancestry: Sequence[ast.AST]) -> list[Line]:
     """`ancestry` runs from the module to the expression. Empty if that was never a tensor."""
-    sightings = index.sightings(ancestry[-1])
-    values = [value for sighting in sightings for value in holdings.alternatives(sighting.value)]
+    observations = index.observations(ancestry[-1])
+    values = [value for observation in observations for value in holdings.alternatives(observation.value)]
     if not any(isinstance(value, Tensor) for value in values):
         return _unknown(index, values)
-    passes = [found for each in sightings if (found := _pass(index, each)).arms or found.unseen]
+    passes = [found for each in observations if (found := _pass(index, each)).arms or found.unseen]
     if not any(each.arms for each in passes):
         return []
-    is_sample = len(sightings) >= MAX_OBSERVATIONS
+    is_sample = len(observations) >= MAX_OBSERVATIONS
     others = _other_passes(index, passes) if is_sample else []
     lines = _Description(index, ancestry, passes, others).lines()
-    if is_sample and index.callers(sightings[0].site.frame) - {trail(each.site)[1:] for each in sightings}:
+    if is_sample and index.callers(observations[0].site.frame) - {call_string(each.site)[1:] for each in observations}:
         lines.append(say("This is from some of the calls that run it. Other callers may differ."))
     return lines
 
@@ -95,7 +99,7 @@ def _other_passes(index: Index, passes: Sequence[_Pass]) -> list[Node]:
     def kind(node: Node) -> tuple[object, ...]:
         which = node.inputs[0].position if node.op == "output" else None
         layer = node.detail if modules.is_module(node.detail) else None
-        return node.op, which, layer, trail(node.site), tuple(store.site.node for store in node.stores[:1])
+        return node.op, which, layer, call_string(node.site), tuple(store.site.node for store in node.stores[:1])
 
     kinds = set(map(kind, sampled))
     made = (node for place in dict.fromkeys(node.site.node for node in sampled) for node in index.made_at[place])
@@ -116,7 +120,7 @@ def _unknown(index: Index, values: Sequence[object]) -> list[Line]:
 class _Description:
     def __init__(self, index: Index, ancestry: Sequence[ast.AST], passes: list[_Pass], others: list[Node]) -> None:
         self._index, self._ancestry, self._passes = index, ancestry, passes
-        self._here = passes[0].sighting.site
+        self._here = passes[0].observation.site
         self._nodes = list(dict.fromkeys(node for each in passes for _, node in each.arms))
         self._starts = [state for node in (*self._nodes, *others) for state in index.states(node)]
         known = {node.reach for node in self._nodes}
@@ -127,9 +131,9 @@ class _Description:
         index, ever, anywhere = self._index, 0, 0
         for guard, node in one.arms:
             ever |= node.reach
-            anywhere = index.logic.either(anywhere, index.logic.both(guard, node.guard))
+            anywhere = index.logic.or_(anywhere, index.logic.and_(guard, node.guard))
         arms = [(guard, reach.certain(index, node)) for guard, node in one.arms]
-        always = index.names.fold(reach.covered(index, arms, index.logic.both(one.sighting.guard, anywhere)))
+        always = index.names.fold(reach.covered(index, arms, index.logic.and_(one.observation.guard, anywhere)))
         unseen = one.unseen or next((node.opaque for _, node in one.arms if node.opaque), "")
         return Reach(always, index.names.fold(ever) & ~always, unseen)
 
@@ -208,7 +212,7 @@ class _Description:
         if all(own.intersection(event.roots) for event in onward.backwards):
             return say("It is the loss of ", training.places(onward.backwards), ".")
         passes = [
-            (logic.both(logic.both(each.sighting.guard, guard), node.guard), index.states(node))
+            (logic.and_(logic.and_(each.observation.guard, guard), node.guard), index.states(node))
             for each in self._passes
             for guard, node in each.arms
             if node.reach or not self._reach.blind
@@ -284,7 +288,7 @@ class _Description:
         if not isinstance(parent, _OPERATIONS):
             return None
 
-        results = self._index.sightings(parent)
+        results = self._index.observations(parent)
         given_back = holdings.nodes_within(each.value for each in results if not isinstance(each.value, Tensor))
         given_back.update(node for each in results if isinstance(each.value, Tensor) for node in each.nodes)
         for node in self._nodes:
@@ -319,13 +323,13 @@ class _Description:
         return say(start, ", so it must not change in place before ", backward, ".")
 
     def _savings(self, one: _Pass) -> Iterator[_Saving]:
-        index, now = self._index, one.sighting.time
+        index, now = self._index, one.observation.time
         for (_, node), tensor in zip(one.arms, one.tensors, strict=True):
             savers = index.savers.get(tensor.storage, []) if node.leaf is None else []
             split = bisect_right(savers, now, key=lambda saver: saver.time)
             for saver in savers[max(0, split - _MAX_SAVERS) : split + _MAX_SAVERS]:
                 for event in index.walkers.get(saver, ()):
-                    if event.time > now and index.logic.both(one.sighting.guard, event.guard):
+                    if event.time > now and index.logic.and_(one.observation.guard, event.guard):
                         yield _Saving(saver, event, saver.time <= now, any(each.node is node for each in saver.saved))
                         break
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from gradpath.autograd.events import Backward, Clear, Step
+from gradpath.autograd.events import Backward, Clear, OptimizerStep
 from gradpath.autograd.graph import bits_of
+from gradpath.domain.guards import ALWAYS, NEVER
 from gradpath.explain import reach
 from gradpath.explain.index import Index
 from gradpath.explain.reach import Reach
 from gradpath.explain.wording import Code, Line, called, listing, say
-from gradpath.interpreter.guards import ALWAYS, NEVER
 
 _MAX_LOSSES = 4
 _MAX_REACHED = 8
@@ -66,7 +66,7 @@ def trained(index: Index, events: Sequence[Backward], carried: Callable[[Backwar
     return lines
 
 
-def updated(index: Index, events: Sequence[Step]) -> Reach:
+def updated(index: Index, events: Sequence[OptimizerStep]) -> Reach:
     fold, passes = index.names.fold, []
     for event in events:
         always = fold(bits_of(leaf for leaf, guard in event.updated.items() if guard == ALWAYS))
@@ -74,12 +74,12 @@ def updated(index: Index, events: Sequence[Step]) -> Reach:
     return Reach.over(passes)
 
 
-def losses_of(index: Index, steps: Iterable[Step], bits: int = -1) -> Line:
+def losses_of(index: Index, steps: Iterable[OptimizerStep], bits: int = -1) -> Line:
     uses = (use for step in steps for use in index.ledger.of_step.get(step, ()) if use.bits & bits)
     return listing(index.loss(use.backward).name for use in uses)
 
 
-def step(index: Index, events: Sequence[Step]) -> list[Line]:
+def step(index: Index, events: Sequence[OptimizerStep]) -> list[Line]:
     names = index.names
     found, losses = updated(index, events), losses_of(index, events)
     held = bits_of(leaf for event in events for leaf in event.leaves)
@@ -109,5 +109,5 @@ def clearing(index: Index, events: Sequence[Clear]) -> list[Line]:
     return [say("Clears the gradients of ", words, ".")] if words else []
 
 
-def places(events: Iterable[Step | Backward]) -> Line:
+def places(events: Iterable[OptimizerStep | Backward]) -> Line:
     return listing(called(event.site) for event in {event.site.user().node: event for event in events}.values())

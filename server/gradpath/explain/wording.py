@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
-from gradpath.interpreter.frames import Site
+from gradpath.domain.sites import Site
 
 MAX_LISTED = 4
 _MAX_CALLEE = 36

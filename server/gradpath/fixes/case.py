@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from gradpath.autograd.events import Event, Fault
 from gradpath.autograd.graph import Node, Tensor
+from gradpath.domain.sites import Frame, Site, call_string
+from gradpath.domain.values import Choice, Value
 from gradpath.fixes.code import Code, code_of
 from gradpath.fixes.learning import Learning, learning_of
-from gradpath.interpreter.frames import Frame, Site, trail
-from gradpath.interpreter.values import Choice, Value
-from gradpath.libraries.modules import is_module
+from gradpath.models.torch.modules import is_module
+from gradpath.record.recording import Diagnosis, Recording
 from gradpath.results import Edit
-from gradpath.rules.recording import Diagnosis, Recording
 
 _Event = TypeVar("_Event", bound=Event)
 
@@ -49,7 +49,7 @@ def one_edit(build: Callable[..., Edit], *arguments: Any, **options: Any) -> Cal
     return lambda: [build(*arguments, **options)]
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     """An expression of the user's, at a moment when it was a tensor."""
 
     site: Site
@@ -101,34 +101,34 @@ class Case:
         return any(each is value and clock >= time for seen in self._observed.values() for _, each, _, clock, _ in seen)
 
     @cached_property
-    def sightings(self) -> list[Sighting]:
+    def observations(self) -> list[Observation]:
         found = []
         for seen in self._observed.values():
             for site, value, nodes, *_ in seen:
                 arms = value.arms if type(value) is Choice else [(0, value)]
                 tensor = next((arm for _, arm in arms if isinstance(arm, Tensor)), None)
                 if tensor is not None:
-                    found += [Sighting(site, tensor, node) for node in nodes]
+                    found += [Observation(site, tensor, node) for node in nodes]
         return found
 
     @cached_property
-    def _by_origin(self) -> dict[tuple[Any, ...], list[Sighting]]:
-        found: dict[tuple[Any, ...], list[Sighting]] = {}
-        for sighting in self.sightings:
-            found.setdefault(origin(sighting.node), []).append(sighting)
+    def _by_origin(self) -> dict[tuple[Any, ...], list[Observation]]:
+        found: dict[tuple[Any, ...], list[Observation]] = {}
+        for observation in self.observations:
+            found.setdefault(origin(observation.node), []).append(observation)
         return found
 
-    def sightings_of(self, node: Node) -> list[Sighting]:
+    def observations_of(self, node: Node) -> list[Observation]:
         """Where a value was seen, or one that another pass made in the same way. Each expression comes once."""
-        found = sorted(self._by_origin.get(origin(node), ()), key=lambda sighting: sighting.node is node)
-        return list({sighting.site.node: sighting for sighting in found}.values())
+        found = sorted(self._by_origin.get(origin(node), ()), key=lambda observation: observation.node is node)
+        return list({observation.site.node: observation for observation in found}.values())
 
 
 def origin(node: Node) -> tuple[Any, ...]:
     """Equal for the values that one operation, reached by the same calls, gives on different passes."""
     position = node.inputs[0].position if node.op == "output" else 0
     layer = node.detail if is_module(node.detail) else None
-    return (node.op, position, layer, *trail(node.site))
+    return (node.op, position, layer, *call_string(node.site))
 
 
 def code_at(site: Site) -> Code:
@@ -152,7 +152,7 @@ def meeting(first: Site, second: Site, *, on_any_pass: bool = False) -> tuple[Si
     """
 
     def call(frame: Frame) -> object:
-        return trail(frame.caller) if on_any_pass and frame.caller else activation(frame)
+        return call_string(frame.caller) if on_any_pass and frame.caller else activation(frame)
 
     others = {call(each.frame): each for each in reversed(list(second.stack()))}
     for each in first.stack():

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from gradpath.autograd.events import Backward, Clear, GradientRead, NewOptimizer, Step, Write
+from gradpath.autograd.events import Backward, Clear, GradientRead, NewOptimizer, OptimizerStep, Write
 from gradpath.autograd.graph import Node, bits_of
+from gradpath.domain.sites import call_string
 from gradpath.fixes.roles import Roles
-from gradpath.interpreter.frames import trail
-from gradpath.rules.recording import Recording
+from gradpath.record.recording import Recording
 
 Name = tuple[Any, ...]
 """Identifies a leaf in every run of nearly the same program."""
@@ -35,7 +35,7 @@ class Learning:
     def __init__(self, recording: Recording) -> None:
         self._autograd, self._logic = recording.autograd, recording.vm.logic
         events = self._events = recording.autograd.events
-        self.used = bits_of(leaf for event in events if isinstance(event, Step) for leaf in event.leaves)
+        self.used = bits_of(leaf for event in events if isinstance(event, OptimizerStep) for leaf in event.leaves)
         self.used |= bits_of(event.leaf for event in events if isinstance(event, GradientRead))
         self.optimized = bits_of(leaf for event in events if isinstance(event, NewOptimizer) for leaf in event.leaves)
         self.lagged = ~self.used & bits_of(
@@ -54,7 +54,7 @@ class Learning:
         """The parameters that a loss trains. One pass may end before its step, so all passes through the call count."""
         bits = 0
         for event in self._positions:
-            if event.site.node is backward.site.node and trail(event.site) == trail(backward.site):
+            if event.site.node is backward.site.node and call_string(event.site) == call_string(backward.site):
                 bits |= self._fate(event)[0]
         return bits
 
@@ -76,15 +76,15 @@ class Learning:
         return self._fates[backward]
 
     def _trains_any(self, backward: Backward) -> bool:
-        return backward.functional or trail(backward.site) in self._effective
+        return backward.functional or call_string(backward.site) in self._effective
 
     @cached_property
     def _effective(self) -> set[Name]:
         """The backward calls whose gradients are used on some pass."""
         found = set()
         for event in self._positions:
-            if trail(event.site) not in found and self._follow(event, bits_of(event.reached))[0]:
-                found.add(trail(event.site))
+            if call_string(event.site) not in found and self._follow(event, bits_of(event.reached))[0]:
+                found.add(call_string(event.site))
         return found
 
     @cached_property
@@ -100,12 +100,12 @@ class Learning:
         for event in self._events[start : start + _MAX_LOOKAHEAD]:
             if isinstance(event, Backward):
                 taken_over |= bits_of(event.reached) if own and not event.functional else 0
-            elif isinstance(event, (Step, GradientRead, Clear)):
+            elif isinstance(event, (OptimizerStep, GradientRead, Clear)):
                 touched = bits_of([event.leaf] if isinstance(event, GradientRead) else event.leaves)
                 before, alive = alive, {}
                 for guard, bits in before.items():
-                    hit = bits & touched if logic.both(guard, event.guard) else 0
-                    rest = logic.without(guard, event.guard) if hit and isinstance(event, Clear) else 0
+                    hit = bits & touched if logic.and_(guard, event.guard) else 0
+                    rest = logic.and_not(guard, event.guard) if hit and isinstance(event, Clear) else 0
                     if not isinstance(event, Clear):
                         own, side_effects = own | hit & ~taken_over, side_effects | hit & taken_over
                     for where, left in ((guard, bits & ~hit), (rest, hit)):
@@ -123,7 +123,9 @@ class Learning:
             trained, fed = self._fate(event)
             for node in self.roles.terms(event.roots):
                 # A term that an earlier loss has used, and that is still in this one, is not a second term.
-                term = terms.setdefault(first_use.setdefault(node, (trail(event.site), trail(node.site))), Term())
+                term = terms.setdefault(
+                    first_use.setdefault(node, (call_string(event.site), call_string(node.site))), Term()
+                )
                 term.trains |= self.roles.reach(node) & trained
                 term.feeds |= node.reach & fed
                 term.reaches |= node.reach

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
+from gradpath.domain.sites import Site
+from gradpath.domain.values import Instance, Value
 from gradpath.fixes.case import Case, activation, code_at
 from gradpath.fixes.code import COMPREHENSIONS, dotted
-from gradpath.interpreter.frames import Site
-from gradpath.interpreter.values import Instance, Value
 
 _MAX_DEPTH = 2
 

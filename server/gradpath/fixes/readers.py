@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gradpath.autograd.graph import Node
 from gradpath.fixes.trial import Trial
-from gradpath.rules.recording import Recording
+from gradpath.record.recording import Recording
 
 
 def _readers(recording: Recording, results: Collection[Node]) -> set[tuple[Path, int]]:

@@ -7,13 +7,13 @@ import ast
 from gradpath.analysis import Entry
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
+from gradpath.domain.sites import Site
 from gradpath.fixes import expressions
 from gradpath.fixes.case import code_at
 from gradpath.fixes.code import keyword
 from gradpath.fixes.trial import Trial
-from gradpath.interpreter.frames import Site
+from gradpath.record.recording import Recording
 from gradpath.results import Edit
-from gradpath.rules.recording import Recording
 
 
 def _retaining(recording: Recording) -> dict[ast.AST, tuple[Site, bool]]:

@@ -12,8 +12,8 @@ from gradpath.analysis.planning import MAX_IMPORTING_SCRIPTS
 from gradpath.fixes.case import Candidate, Case
 from gradpath.fixes.code import FUNCTIONS, code_of
 from gradpath.fixes.trial import Trial
+from gradpath.record.recording import Recording
 from gradpath.results import Severity, Span
-from gradpath.rules.recording import Recording
 
 _LOST_GRADIENT = ("cut-gradient", "no-graph")
 

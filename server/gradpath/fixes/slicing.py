@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from gradpath.autograd.graph import Tensor
+from gradpath.domain.values import List
 from gradpath.fixes import statements
 from gradpath.fixes.case import Case
 from gradpath.fixes.code import LOOPS, Code, binds, dotted, leaves_block, method_call, reads
 from gradpath.fixes.statements import Unsuitable
-from gradpath.interpreter.values import List
-from gradpath.libraries.arrays import Array
+from gradpath.models.numpy.arrays import Array
 from gradpath.results import Edit
 from gradpath.syntax import apply_edits, split_lines
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Sequence
 
-from gradpath.autograd.events import Backward, Clear, Clip, Event, Step
+from gradpath.autograd.events import Backward, Clear, Clip, Event, OptimizerStep
+from gradpath.domain.sites import Site
 from gradpath.fixes.case import Case, code_at
 from gradpath.fixes.code import LOOPS, Code, binds, leaves_block, reads
-from gradpath.interpreter.frames import Site
 from gradpath.rules.story import code as quoted
 from gradpath.syntax import split_lines
 
-UPDATING = (Backward, Clear, Clip, Step)
+UPDATING = (Backward, Clear, Clip, OptimizerStep)
 _TITLE_WIDTH = 48
 
 
@@ -46,7 +46,7 @@ class Timeline:
         start = end = block.index(statement)
         while start and self.only(block[start - 1], Clear):
             start -= 1
-        while end + 1 < len(block) and self.only(block[end + 1], (Clip, Step)):
+        while end + 1 < len(block) and self.only(block[end + 1], (Clip, OptimizerStep)):
             end += 1
         return block[start : end + 1]
 

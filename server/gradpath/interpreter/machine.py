@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from gradpath.interpreter import merging
-from gradpath.interpreter.frames import Frame, Module, Site
-from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, OutOfBudget
-from gradpath.interpreter.terms import INFINITY, Arithmetic, Symbol, Term
-from gradpath.interpreter.values import (
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, OutOfBudget
+from gradpath.domain.integers import INFINITY, Arithmetic, Symbol, SymInt
+from gradpath.domain.sites import Frame, Module, Site
+from gradpath.domain.values import (
     ABSENT,
     CONSTANTS,
     MAX_NAMES,
@@ -32,14 +31,15 @@ from gradpath.interpreter.values import (
     Value,
     sources_of,
 )
+from gradpath.interpreter import merging
 from gradpath.results import Cancelled
 from gradpath.workspace import ModuleLocation, Workspace
 
 MAX_WORK = 160_000
 """Statements, calls, loop passes and tensor operations for one entry point."""
 MAX_OBSERVATIONS = 48
-_MAX_RELEASES = 2_000
-_UNREMARKABLE = CONSTANTS | {Term, Truth, Native, Bound, Function, Module}
+_MAX_KILLS = 2_000
+_UNREMARKABLE = CONSTANTS | {SymInt, Truth, Native, Bound, Function, Module}
 
 
 class Host(Protocol):
@@ -88,7 +88,7 @@ class Layered:
 
 
 @dataclass(slots=True)
-class Journal:
+class WriteSet:
     """What one pass of a loop did to numbers and lists, and which tests of numbers it made."""
 
     numbers: dict[tuple[int, Any], tuple[dict[Any, Value], Any, Value]] = field(default_factory=dict)
@@ -103,7 +103,7 @@ class Journal:
     """The part of the program's structure that each subscript gave."""
 
 
-class Break(NamedTuple):
+class SoundnessGap(NamedTuple):
     """A point across which the run may differ from a real one."""
 
     time: int
@@ -111,7 +111,7 @@ class Break(NamedTuple):
     """Empty if nothing may be concluded across it."""
 
 
-class Release(NamedTuple):
+class Kill(NamedTuple):
     """A pass that follows skipped ones let go of a list's entries, or of a graph. Those passes may have done so too."""
 
     gap: Symbol
@@ -141,13 +141,13 @@ class Machine:
         self.workspace = workspace
         self.logic = Logic()
         self.numbers = Arithmetic(self.logic)
-        self.path: Guard = ALWAYS
-        self.gone: Guard = NEVER
+        self.path_condition: Guard = ALWAYS
+        self.unwinding: Guard = NEVER
         """The paths that are unwinding to a handler, or out of a generator."""
-        self.excluded: list[Guard] = []
+        self.aborted: list[Guard] = []
         """Paths that ended in an uncaught exception. They run on, which keeps guards small, and are never reported."""
         self.handlers: list[Handler] = []
-        self.journal: Journal | None = None
+        self.write_set: WriteSet | None = None
         self.modules: dict[Path, Module] = {}
         self.search: list[Path] = []
         self.lookups: dict[tuple[str, Path, int, tuple[Path, ...]], ModuleLocation | None] = {}
@@ -171,9 +171,9 @@ class Machine:
         """When and where a list was emptied in place."""
         self.widened: list[tuple[Symbol, int, Guard]] = []
         """The gap, start and path of each running pass that follows skipped ones."""
-        self.releases: list[Release] = []
-        self.breaks: list[Break] = []
-        self.shortfalls: dict[ast.AST, tuple[Site, str]] = {}
+        self.kills: list[Kill] = []
+        self.soundness_gaps: list[SoundnessGap] = []
+        self.exhaustions: dict[ast.AST, tuple[Site, str]] = {}
         self.observed: dict[ast.AST, list[tuple[Site, Value, tuple[Any, ...], int, Guard]]] | None = None
         """If kept: what each expression of the user's evaluated to, with its provenance, the time and the path."""
         self.kinds: dict[ast.AST, set[type]] = {}
@@ -207,9 +207,9 @@ class Machine:
         return (
             self.frame,
             self.node,
-            self.path,
-            self.gone,
-            self.journal,
+            self.path_condition,
+            self.unwinding,
+            self.write_set,
             self.handlers,
             [*self.widened],
             dict(self.activations),
@@ -217,7 +217,16 @@ class Machine:
 
     def resume(self, position: tuple[Any, ...]) -> None:
         """Go on from an earlier position, after a call was given up."""
-        self.frame, self.node, self.path, self.gone, self.journal, self.handlers, self.widened, running = position
+        (
+            self.frame,
+            self.node,
+            self.path_condition,
+            self.unwinding,
+            self.write_set,
+            self.handlers,
+            self.widened,
+            running,
+        ) = position
         self.activations = {**dict.fromkeys(self.activations, 0), **running}
 
     def tick(self) -> int:
@@ -234,14 +243,14 @@ class Machine:
             if self.checkpoint is not None:
                 self.checkpoint()
 
-    def fall_short(self, reason: str) -> Unknown:
+    def note_exhaustion(self, reason: str) -> Unknown:
         """Record that a budget ran out here."""
         site = self.site().user()
-        self.shortfalls.setdefault(site.node, (site, reason))
-        self.breaks.append(Break(self.tick(), ""))
+        self.exhaustions.setdefault(site.node, (site, reason))
+        self.soundness_gaps.append(SoundnessGap(self.tick(), ""))
         return Unknown(reason)
 
-    def drift(self, low: float = 0, high: float = INFINITY) -> Symbol:
+    def havoc(self, low: float = 0, high: float = INFINITY) -> Symbol:
         """Some amount by which skipped passes have moved a number."""
         amount = self.numbers.symbol(low, high)
         amount.finished_at = self.clock
@@ -256,8 +265,8 @@ class Machine:
             note = f"`{self.site().text}` goes the way that leads here"
         return self.logic.decide(Decision(basis, self.node, note, default, about=about))
 
-    def settled(self, guard: Guard) -> Guard:
-        return guard if guard <= ALWAYS else self.logic.given(self.path, guard)
+    def restrict(self, guard: Guard) -> Guard:
+        return guard if guard <= ALWAYS else self.logic.restrict(self.path_condition, guard)
 
     def manageable(self, guard: Guard) -> Guard:
         """The outcome of a test. One that is too involved becomes a decision that we cannot see into."""
@@ -265,16 +274,16 @@ class Machine:
             return guard
         if ("blurred", guard >> 1) not in self.answers:
             self.answers["blurred", guard >> 1] = self.decide(Basis.UNSEEN)
-        return self.settled(self.answers["blurred", guard >> 1] ^ guard & 1)
+        return self.restrict(self.answers["blurred", guard >> 1] ^ guard & 1)
 
     def under(self, guard: Guard, action: Callable[[], Value]) -> Value:
         """Run `action` where `guard` holds. Gives ABSENT if that is nowhere."""
         if guard == ALWAYS:
             return action()
-        before, gone = self.path, self.gone
-        self.path = self.logic.both(before, self.logic.given(before, guard))
-        result = action() if self.path else ABSENT
-        self.path = before if self.gone == gone else self.logic.without(before, self.gone)
+        before, unwinding = self.path_condition, self.unwinding
+        self.path_condition = self.logic.and_(before, self.logic.restrict(before, guard))
+        result = action() if self.path_condition else ABSENT
+        self.path_condition = before if self.unwinding == unwinding else self.logic.and_not(before, self.unwinding)
         return result
 
     def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
@@ -299,24 +308,24 @@ class Machine:
         """The value that a slot's content has on the current path."""
         kind = type(content)
         if kind is Layered:
-            if content.guard == self.path and type(content.value) is not Choice:
+            if content.guard == self.path_condition and type(content.value) is not Choice:
                 return content.value
-            if content.seen_on != self.path or not self.path:
-                content.seen, content.seen_on = self._flatten(content), self.path
+            if content.seen_on != self.path_condition or not self.path_condition:
+                content.seen, content.seen_on = self._flatten(content), self.path_condition
             return content.seen
         return self.merge(content.arms) if kind is Choice else content
 
     def _flatten(self, content: Value) -> Value:
         logic = self.logic
         arms = []
-        path, left = self.path, ALWAYS
+        path, left = self.path_condition, ALWAYS
         while type(content) is Layered and path:
-            guard = logic.given(path, content.guard)
+            guard = logic.restrict(path, content.guard)
             if guard:
-                rest = logic.given(path, logic.without(left, guard))
+                rest = logic.restrict(path, logic.and_not(left, guard))
                 if not rest:
                     break
-                if here := logic.given(path, logic.both(left, guard)):
+                if here := logic.restrict(path, logic.and_(left, guard)):
                     arms.append((here, content.value))
                     left = rest
             content = content.older
@@ -334,9 +343,9 @@ class Machine:
         if older is ABSENT and key not in slots:
             slots[key] = value
             return
-        if self.journal is not None and (type(value) in merging.NUMBERS or type(value) is Choice):
-            self.journal.numbers.setdefault((id(slots), key), (slots, key, older))
-        path = self.path
+        if self.write_set is not None and (type(value) in merging.NUMBERS or type(value) is Choice):
+            self.write_set.numbers.setdefault((id(slots), key), (slots, key, older))
+        path = self.path_condition
         if path == born or self.logic.implies(born, path):
             slots[key] = value
         elif path:
@@ -350,18 +359,18 @@ class Machine:
         old = older.value if type(older) is Layered else older
         is_graph = isinstance(old, Model) and any(source.reach for source in old.provenance())
         if (is_graph or type(old) is List) and not any(source.reach for source in sources_of([value])):
-            self.note_release(old)
+            self.note_kill(old)
 
-    def note_release(self, value: Value) -> None:
+    def note_kill(self, value: Value) -> None:
         """Note that the current path empties a list, or gives a variable a value with no graph in place of `value`."""
-        for gap, since, entry in self.widened if len(self.releases) < _MAX_RELEASES else ():
-            if (guard := self.logic.given(entry, self.path)) > ALWAYS:
-                self.releases.append(Release(gap, since, guard, value))
+        for gap, since, entry in self.widened if len(self.kills) < _MAX_KILLS else ():
+            if (guard := self.logic.restrict(entry, self.path_condition)) > ALWAYS:
+                self.kills.append(Kill(gap, since, guard, value))
 
     def note_test(self, *operands: Any) -> None:
         """Tell the enclosing loops that this test was settled by these numbers or, given none, was not settled."""
-        if self.journal is not None:
-            self.journal.tests[self.node] = operands or None
+        if self.write_set is not None:
+            self.write_set.tests[self.node] = operands or None
 
     def note_store(self, value: Value, holder: Value, depth: int = 2) -> None:
         kind = type(value)
@@ -410,7 +419,7 @@ class Machine:
                 self.escape(inner, depth - 1)
 
     def observe(self, node: ast.AST, value: Value) -> None:
-        if self.observed is None or not self.path or not self.frame.module.is_user_code:
+        if self.observed is None or not self.path_condition or not self.frame.module.is_user_code:
             return
         kind = type(value)
         kinds = self.kinds.get(node) or self.kinds.setdefault(node, set())
@@ -424,4 +433,4 @@ class Machine:
         if len(seen) >= MAX_OBSERVATIONS:
             del seen[MAX_OBSERVATIONS // 2]
         nodes = value.provenance() if isinstance(value, Model) else () if kind is List else sources_of([value])
-        seen.append((Site(node, self.frame), value, nodes, self.clock, self.path))
+        seen.append((Site(node, self.frame), value, nodes, self.clock, self.path_condition))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
-from gradpath.interpreter.terms import Term
-from gradpath.interpreter.values import (
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.integers import SymInt
+from gradpath.domain.values import (
     ABSENT,
     CONSTANTS,
     Choice,
@@ -24,25 +24,25 @@ if TYPE_CHECKING:
     from gradpath.interpreter.machine import Machine
 
 MAX_ARMS = 8
-NUMBERS = frozenset({int, float, Term})
+NUMBERS = frozenset({int, float, SymInt})
 
 
 def merge(vm: Machine, arms: list[tuple[Guard, Value]]) -> Value:
     """One value for several that hold under guards which exclude each other."""
-    logic, path = vm.logic, vm.path
+    logic, path = vm.logic, vm.path_condition
     distinct: dict[Any, tuple[Guard, Value]] = {}
     for outer, held in arms:
-        outer = logic.given(path, outer)
+        outer = logic.restrict(path, outer)
         for inner, value in held.arms if type(held) is Choice else ((ALWAYS, held),):
-            guard = outer if inner == ALWAYS else logic.given(path, logic.both(outer, logic.given(path, inner)))
+            guard = outer if inner == ALWAYS else logic.restrict(path, logic.and_(outer, logic.restrict(path, inner)))
             if guard and path:
                 key = (type(value), value) if type(value) in CONSTANTS else id(value)
-                distinct[key] = (logic.either(distinct[key][0], guard) if key in distinct else guard, value)
+                distinct[key] = (logic.or_(distinct[key][0], guard) if key in distinct else guard, value)
     if len(distinct) <= 1:
         return next(iter(distinct.values()))[1] if distinct else Unknown()
     arms, unknown, is_unwieldy = [], 0, False
     for guard, value in distinct.values():
-        guard = logic.given(path, guard)
+        guard = logic.restrict(path, guard)
         arms.append((guard, value))
         unknown += type(value) is Unknown
         is_unwieldy = is_unwieldy or logic.is_unwieldy(guard)
@@ -70,7 +70,7 @@ def _pool_unknowns(vm: Machine, arms: list[tuple[Guard, Value]]) -> list[tuple[G
             one.memo["is", None] = NEVER
     anywhere = NEVER
     for guard, _ in pooled:
-        anywhere = vm.logic.either(anywhere, guard)
+        anywhere = vm.logic.or_(anywhere, guard)
     return [*(arm for arm in arms if not any(arm[1] is value for value in members)), (anywhere, one)]
 
 
@@ -80,9 +80,9 @@ def _blur(vm: Machine, arms: list[tuple[Guard, Value]]) -> list[tuple[Guard, Val
     for guard, value in arms[:-1]:
         if ("blurred", guard >> 1) not in vm.answers:
             vm.answers["blurred", guard >> 1] = vm.decide(Basis.UNSEEN, "the value is the one that leads here")
-        here = vm.logic.both(rest, vm.answers["blurred", guard >> 1] ^ guard & 1)
+        here = vm.logic.and_(rest, vm.answers["blurred", guard >> 1] ^ guard & 1)
         blurred.append((here, value))
-        rest = vm.logic.without(rest, here)
+        rest = vm.logic.and_not(rest, here)
     return [*blurred, (rest, arms[-1][1])]
 
 
@@ -93,9 +93,9 @@ def _join(vm: Machine, arms: list[tuple[Guard, Value]]) -> Value:
     if kinds <= {bool, Truth}:
         true = NEVER
         for guard, value in arms:
-            true = logic.either(true, logic.both(guard, value.guard if type(value) is Truth else int(value)))
-        return boolean(vm.settled(true))
-    if kinds <= {int, Term} and (Term in kinds or len(arms) > 2):
+            true = logic.or_(true, logic.and_(guard, value.guard if type(value) is Truth else int(value)))
+        return boolean(vm.restrict(true))
+    if kinds <= {int, SymInt} and (SymInt in kinds or len(arms) > 2):
         number = arms[-1][1]
         for guard, value in reversed(arms[:-1]):
             number = vm.numbers.pick(guard, value, number)
@@ -117,7 +117,7 @@ def _join(vm: Machine, arms: list[tuple[Guard, Value]]) -> Value:
     if len(arms) > MAX_ARMS:
         rest = NEVER
         for guard, value in arms[MAX_ARMS - 1 :]:
-            rest = logic.either(rest, guard)
+            rest = logic.or_(rest, guard)
             vm.escape(value)
         arms = [*arms[: MAX_ARMS - 1], (rest, Unknown("it can be too many different things"))]
     return Choice(arms)
@@ -132,6 +132,6 @@ def _join_alike(vm: Machine, arms: list[tuple[Guard, Value]]) -> list[tuple[Guar
         value = _join(vm, group) if len(group) > 1 else Choice(group)
         anywhere = NEVER
         for guard, _ in group:
-            anywhere = vm.logic.either(anywhere, guard)
+            anywhere = vm.logic.or_(anywhere, guard)
         joined += value.arms if type(value) is Choice else [(anywhere, value)]
     return joined

@@ -5,10 +5,10 @@ from __future__ import annotations
 from bisect import bisect_left
 from typing import Any
 
-from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.integers import ARITHMETIC, INFINITY, Number, Symbol, SymInt, split
+from gradpath.domain.values import CONSTANTS, List, Option, Slice, Unknown, Value, sources_of
 from gradpath.interpreter.machine import Machine
-from gradpath.interpreter.terms import ARITHMETIC, INFINITY, Number, Symbol, Term, split
-from gradpath.interpreter.values import CONSTANTS, List, Option, Slice, Unknown, Value, sources_of
 
 _MAX_FORMULA_DEPTH = 8
 
@@ -73,7 +73,7 @@ def as_number(vm: Machine, value: Value, depth: int = _MAX_FORMULA_DEPTH) -> Num
     """A value that the program uses as a whole number."""
     if type(value) in (int, bool):
         return int(value)
-    if isinstance(value, Term):
+    if isinstance(value, SymInt):
         return value
     if type(value) is not Unknown:
         return vm.numbers.symbol()
@@ -91,7 +91,7 @@ def as_number(vm: Machine, value: Value, depth: int = _MAX_FORMULA_DEPTH) -> Num
 def is_counted(value: Value, depth: int = _MAX_FORMULA_DEPTH) -> bool:
     """Whether a value is tied to a counter or to the length of a loop."""
     if type(value) is not Unknown:
-        return isinstance(value, Term)
+        return isinstance(value, SymInt)
     if "number" in value.memo:
         return True
     return bool(depth and value.formula and any(is_counted(operand, depth - 1) for operand in value.formula[1:]))
@@ -129,7 +129,7 @@ def below(vm: Machine, value: Unknown, bound: float, inclusive: bool) -> Guard:
         upper = guards[position] if position < len(keys) else ALWAYS
         keys.insert(position, key)
         between = vm.decide(value.basis, about=value.sources)
-        guards.insert(position, vm.logic.both(upper, vm.logic.either(lower, between)))
+        guards.insert(position, vm.logic.and_(upper, vm.logic.or_(lower, between)))
     guard: Guard = guards[position]
     return guard
 
@@ -138,7 +138,7 @@ def equals(vm: Machine, value: Unknown | Option, other: Value) -> Guard:
     """Equality with another value. It cannot equal two different constants."""
     if isinstance(value, Unknown):
         if type(other) in (int, float):
-            return vm.logic.without(below(vm, value, other, True), below(vm, value, other, False))
+            return vm.logic.and_not(below(vm, value, other, True), below(vm, value, other, False))
         if type(other) not in CONSTANTS:
             return fact(vm, value, ("equals", key_of(other)))
     tests: dict[Any, Guard] = value.tests if isinstance(value, Option) else value.memo.setdefault("constants", {})
@@ -150,6 +150,6 @@ def equals(vm: Machine, value: Unknown | Option, other: Value) -> Guard:
         else:
             guard = vm.decide(value.basis)
         for earlier in tests.values():
-            guard = vm.logic.without(guard, earlier)
+            guard = vm.logic.and_not(guard, earlier)
         tests[other] = guard
     return tests[other]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
+from gradpath.record.recording import Diagnosis, Recording
 from gradpath.rules.crashes import (
     freed_graph,
     graph_copied,
@@ -15,7 +16,6 @@ from gradpath.rules.crashes import (
     saved_tensor_mutated,
     stale_weights,
 )
-from gradpath.rules.recording import Diagnosis, Recording
 from gradpath.rules.silent import (
     aliased_target,
     attached_advantage,

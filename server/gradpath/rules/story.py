@@ -6,13 +6,13 @@ import ast
 from collections.abc import Iterable
 
 from gradpath.autograd.graph import Node, Store
-from gradpath.interpreter.frames import Site
-from gradpath.interpreter.values import Instance
-from gradpath.libraries import modules
+from gradpath.domain.sites import Site
+from gradpath.domain.values import Instance
+from gradpath.models.torch import modules
+from gradpath.record.networks import Networks, best_name, name_of
 from gradpath.results import MAX_TRACE_STEPS, Step
-from gradpath.rules.networks import Networks, best_name, name_of
 
-BOOKKEEPING = frozenset({"pick", "output", "rebase", "shadow"})
+BOOKKEEPING = frozenset({"pick", "output", "rebase", "summary"})
 """Nodes that stand for no operation of the user's."""
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
@@ -67,7 +67,7 @@ def holder_name(store: Store) -> str:
     return name_of(store.holder, "a container") if type(store.holder) is not Instance else best_name(store.holder.names)
 
 
-class Story:
+class Trace:
     """Collects the steps of a trace. One line is told once, and the least important steps go first."""
 
     def __init__(self) -> None:

@@ -8,14 +8,14 @@ from functools import partial
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Tensor
+from gradpath.domain.sites import Site
+from gradpath.domain.values import List, Segment
 from gradpath.fixes import expressions, imports
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.builders.cuts import Place
 from gradpath.fixes.case import Candidate, Case, code_at
 from gradpath.fixes.code import dotted, method_call
-from gradpath.interpreter.frames import Site
-from gradpath.interpreter.values import Gap, List
-from gradpath.libraries.arrays import Array
+from gradpath.models.numpy.arrays import Array
 from gradpath.results import Edit
 from gradpath.rules.story import quote
 
@@ -101,13 +101,13 @@ def detach_for_numpy(case: Case) -> Iterator[Candidate]:
         yield Candidate(title, partial(_as_arrays, case, direct), "detach", True, needs_callers=False)
         return
     found = cuts.places(case, node)
-    for place_kind, sighting in found:
+    for place_kind, observation in found:
         if place_kind is Place.STORED:
-            number = cuts.is_number(case, sighting)
-            title = f"Store {quote(sighting.site)} " + ("as a number, with `.item()`" if number else "detached")
+            number = cuts.is_number(case, observation)
+            title = f"Store {quote(observation.site)} " + ("as a number, with `.item()`" if number else "detached")
             # That no loss will use the stored values is an absence, unless they are losses that have been used.
             spent = any(node in each.roots and not each.retains for each in case.events(Backward))
-            edits = partial(cuts.detach, sighting.site, ".item()" if number else ".detach()")
+            edits = partial(cuts.detach, observation.site, ".item()" if number else ".detach()")
             yield Candidate(title, edits, "store", spent and number and cuts.is_unescaped(case, node))
     for each in given:
         lists = case.values(each)
@@ -117,11 +117,11 @@ def detach_for_numpy(case: Case) -> Iterator[Candidate]:
             yield Candidate(title, partial(_each_as_array, place), "detach", True)
     # A helper that is also given arrays, or a list that is extended by a tensor's rows, takes the cut further up.
     whole = [edge.node for edge in node.inputs if edge.flows] if node.op == "__getitem__" else []
-    for _, sighting in (*found, *(pair for each in whole for pair in cuts.places(case, each))):
-        parent = code_at(sighting.site).parent(sighting.site.node)
-        if isinstance(parent, ast.Call) and sighting.site.node in parent.args:
-            title = f"Pass {quote(sighting.site)} as a NumPy array"
-            yield Candidate(title, partial(_as_arrays, case, [sighting.site]), "pass")
+    for _, observation in (*found, *(pair for each in whole for pair in cuts.places(case, each))):
+        parent = code_at(observation.site).parent(observation.site.node)
+        if isinstance(parent, ast.Call) and observation.site.node in parent.args:
+            title = f"Pass {quote(observation.site)} as a NumPy array"
+            yield Candidate(title, partial(_as_arrays, case, [observation.site]), "pass")
 
 
 def _elements(node: ast.expr) -> list[ast.expr]:
@@ -135,7 +135,7 @@ def _is_attached(case: Case, expression: ast.AST) -> bool:
 
 
 def _holds_tensors(case: Case, value: List) -> bool:
-    entries = [entry for entry in case.recording.vm.contents(value) if type(entry) is not Gap]
+    entries = [entry for entry in case.recording.vm.contents(value) if type(entry) is not Segment]
     return not value.escaped and all(isinstance(entry, Tensor) for entry in entries)
 
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from gradpath.autograd.graph import Node
+from gradpath.domain.sites import Site
 from gradpath.fixes import expressions, roles
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.builders.cuts import Place
 from gradpath.fixes.builders.reconnecting import resampled
 from gradpath.fixes.case import Candidate, Case, code_at
 from gradpath.fixes.code import method_call
-from gradpath.interpreter.frames import Site
 from gradpath.results import Edit
 from gradpath.rules.silent import algebra
 from gradpath.rules.story import BOOKKEEPING, outside_networks, quote
@@ -36,7 +36,7 @@ def operand_of(case: Case, user: Node, source: Node) -> Site | None:
         operands = [*receiver, *node.args, *(each.value for each in node.keywords)]
     else:
         return None
-    giving = {each.site.node for each in case.sightings_of(source)}
+    giving = {each.site.node for each in case.observations_of(source)}
     fitting = [each for each in operands if each in giving]
     found = fitting[0] if len(fitting) == 1 else operands[position] if 0 <= position < len(operands) else None
     is_usable = found is not None and case.is_tensor(found) and found is not getattr(node, "target", None)
@@ -58,10 +58,10 @@ def target(case: Case) -> Iterator[Candidate]:
         yield Candidate(title, partial(_detached, unique), "detach", releases=parts[0].reach)
     for estimate in case.evidence["estimates"][:1] if not (sites and all(sites)) else ():
         # The target may be a plain number on some paths, so the estimate itself takes the cut.
-        for place, sighting in cuts.places(case, estimate):
-            if place is Place.MADE and sighting.site.node not in {n.site.node for n in found if n is not estimate}:
-                title = f"Detach {quote(sighting.site)} in the target"
-                yield Candidate(title, partial(cuts.detach, sighting.site), "detach", releases=estimate.reach)
+        for place, observation in cuts.places(case, estimate):
+            if place is Place.MADE and observation.site.node not in {n.site.node for n in found if n is not estimate}:
+                title = f"Detach {quote(observation.site)} in the target"
+                yield Candidate(title, partial(cuts.detach, observation.site), "detach", releases=estimate.reach)
     for estimate in case.evidence["estimates"][:1]:
         # A call that also gives the prediction cannot go under `no_grad`, and the check on learning could miss that.
         calls = {outside_networks(each.site).node for each in algebra.producers(estimate)}
@@ -90,9 +90,11 @@ def old_policy(case: Case) -> Iterator[Candidate]:
     ratio, old, pick = (case.evidence[name] for name in ("ratio", "old", "pick"))
     new = algebra.ancestors([edge.node for edge in ratio.inputs if edge.position == 0], lambda _, edge: edge.flows)
     if all(node.site.node is not pick.site.node for node in new):
-        for place, sighting in cuts.places(case, pick)[:2]:
+        for place, observation in cuts.places(case, pick)[:2]:
             if place in (Place.STORED, Place.MADE):
-                yield Candidate(cuts.detach_title(place, sighting.site), partial(cuts.detach, sighting.site), "detach")
+                yield Candidate(
+                    cuts.detach_title(place, observation.site), partial(cuts.detach, observation.site), "detach"
+                )
     if site := operand_of(case, ratio, old):
         yield Candidate(f"Detach {quote(site)} in the ratio", partial(cuts.detach, site), "detach")
 
@@ -114,9 +116,9 @@ def leak(case: Case) -> Iterator[Candidate]:
     value = added[0] if added else node
     wanted = (Place.USED, Place.STORED, Place.PASSED, Place.MADE) if added else (Place.STORED, Place.MADE, Place.PASSED)
     found = [pair for pair in cuts.places(case, value, [node] if added else []) if pair[0] in wanted]
-    for _, sighting in sorted(found, key=lambda pair: wanted.index(pair[0])):
-        site = sighting.site
-        if cuts.is_number(case, sighting, node if added else None):
+    for _, observation in sorted(found, key=lambda pair: wanted.index(pair[0])):
+        site = observation.site
+        if cuts.is_number(case, observation, node if added else None):
             yield Candidate(
                 f"Keep {quote(site)} as a number, with `.item()`", partial(cuts.detach, site, ".item()"), "detach"
             )

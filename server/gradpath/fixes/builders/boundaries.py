@@ -8,14 +8,14 @@ from functools import partial
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node, Tensor
+from gradpath.domain.sites import Site
+from gradpath.domain.values import List, Value
 from gradpath.fixes import roles, statements
 from gradpath.fixes.builders.detaching import recurs
 from gradpath.fixes.case import Candidate, Case, activation, code_at, is_read, meeting, origin
 from gradpath.fixes.code import Code, binds, dotted, reads
 from gradpath.fixes.naming import name_at
 from gradpath.fixes.timeline import Timeline, end_of_update, holds, user_frames
-from gradpath.interpreter.frames import Site
-from gradpath.interpreter.values import List, Value
 from gradpath.results import Edit
 from gradpath.rules.crashes.common import Crossing
 from gradpath.rules.silent import algebra

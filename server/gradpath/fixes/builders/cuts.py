@@ -9,11 +9,11 @@ from functools import partial
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node, Tensor
+from gradpath.domain.sites import Site
 from gradpath.fixes import expressions, imports, statements
-from gradpath.fixes.case import Candidate, Case, Sighting, code_at, is_read, origin
+from gradpath.fixes.case import Candidate, Case, Observation, code_at, is_read, origin
 from gradpath.fixes.code import Code, dotted, keyword, method_call
 from gradpath.fixes.timeline import user_frames
-from gradpath.interpreter.frames import Site
 from gradpath.results import Edit
 from gradpath.rules.story import BOOKKEEPING, outside_networks, quote
 
@@ -27,14 +27,14 @@ class Place(IntEnum):
     PASSED = 3
 
 
-def places(case: Case, node: Node, users: list[Node] | None = None) -> list[tuple[Place, Sighting]]:
+def places(case: Case, node: Node, users: list[Node] | None = None) -> list[tuple[Place, Observation]]:
     """The expressions that give a value and could take a `.detach()`. `users` should not train through it."""
     stores = {each.node for store in node.stores if store.holder is not None for each in list(store.site.stack())[:3]}
     uses = {each.node for user in users or () for each in user.site.stack()}
     made = {each.node for each in node.site.stack()}
     found = []
-    for sighting in case.sightings_of(node):
-        expression, code = sighting.site.node, code_at(sighting.site)
+    for observation in case.observations_of(node):
+        expression, code = observation.site.node, code_at(observation.site)
         parent = code.parent(expression)
         if (
             not is_read(expression)
@@ -51,12 +51,12 @@ def places(case: Case, node: Node, users: list[Node] | None = None) -> list[tupl
         kept = [each for each in (consumer, *targets) if each in stores]
         if kept and not (expression in made and isinstance(consumer, ast.Call) and consumer in made):
             # A container keeps it for good, where an attribute may be read by anyone.
-            found.append((Place.STORED, isinstance(kept[0], ast.Attribute), sighting))
+            found.append((Place.STORED, isinstance(kept[0], ast.Attribute), observation))
         elif expression in made:
-            found.append((Place.MADE, _is_inside_network(sighting.site), sighting))
+            found.append((Place.MADE, _is_inside_network(observation.site), observation))
         else:
-            found.append((Place.USED if consumer in uses else Place.PASSED, False, sighting))
-    return [(place, sighting) for place, _, sighting in sorted(found, key=lambda each: each[:2])]
+            found.append((Place.USED if consumer in uses else Place.PASSED, False, observation))
+    return [(place, observation) for place, _, observation in sorted(found, key=lambda each: each[:2])]
 
 
 def _is_inside_network(site: Site) -> bool:
@@ -82,15 +82,15 @@ def detach_title(place: Place, site: Site) -> str:
     return f"Detach {quote(site)}{where}"
 
 
-def is_number(case: Case, sighting: Sighting, total: Node | None = None) -> bool:
+def is_number(case: Case, observation: Observation, total: Node | None = None) -> bool:
     """Whether `.item()` can stand for it: it has no axes, and what keeps it is never treated as a tensor.
 
     It is kept in a container or, if `total` is given, added into that.
     """
-    if not all(isinstance(value, Tensor) and value.shape == () for value in case.values(sighting.site.node)):
+    if not all(isinstance(value, Tensor) and value.shape == () for value in case.values(observation.site.node)):
         return False
     nodes = case.recording.autograd.nodes
-    kept = total or sighting.node
+    kept = total or observation.node
     since = {
         node: min((store.time for store in node.stores if store.holder is not None and not total), default=node.time)
         for node in nodes
@@ -99,18 +99,18 @@ def is_number(case: Case, sighting: Sighting, total: Node | None = None) -> bool
     users = (node for node in nodes if node.op not in (*BOOKKEEPING, "unknown", "item", "numpy") and node not in since)
     if any(node.time > since.get(edge.node, node.time) for node in users for edge in node.inputs):
         return False
-    own = dotted(sighting.site.node)
+    own = dotted(observation.site.node)
     return not any(
         isinstance(code_at(each.site).parent(each.site.node), ast.Attribute)
         and (
             total
             or not own
             or dotted(each.site.node) != own
-            or each.site.frame.function is not sighting.site.frame.function
+            or each.site.frame.function is not observation.site.frame.function
         )
-        and not code_at(each.site).encloses(sighting.site.node, each.site.node)
+        and not code_at(each.site).encloses(observation.site.node, each.site.node)
         and getattr(code_at(each.site).parent(each.site.node), "attr", "") != "backward"
-        for each in case.sightings_of(kept)
+        for each in case.observations_of(kept)
     )
 
 

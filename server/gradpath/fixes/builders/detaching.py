@@ -12,7 +12,7 @@ from gradpath.fixes import roles
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.builders.attached import operand_of
 from gradpath.fixes.builders.cuts import Place
-from gradpath.fixes.case import Candidate, Case, Sighting, code_at, origin
+from gradpath.fixes.case import Candidate, Case, Observation, code_at, origin
 from gradpath.rules.crashes.common import Crossing
 from gradpath.rules.silent import algebra
 from gradpath.rules.story import outside_networks, quote
@@ -72,7 +72,7 @@ def _cuttable(case: Case, *, data: bool) -> list[Node]:
     trained = case.learning.trained_at(case.fault.backward)
     # A helper that both losses call cannot take the cut, so newer values that train nothing are candidates too.
     newer = [node for node in crossing.fresh if not node.reach & trained]
-    values = [node for node in (*crossing.old, *newer) if node.leaf is None and case.sightings_of(node)]
+    values = [node for node in (*crossing.old, *newer) if node.leaf is None and case.observations_of(node)]
     values = [node for node in values if (not node.reach & trained or _is_old_policy(crossing, node)) == data]
     kept = crossing.kept[0] if crossing.kept else None
     values.sort(key=lambda node: (node is not kept, not node.stores and node not in newer))
@@ -81,7 +81,7 @@ def _cuttable(case: Case, *, data: bool) -> list[Node]:
     return [node for node in values if first[origin(node)] is node][:_MAX_VALUES]
 
 
-def _places(case: Case, node: Node) -> list[tuple[Place, Sighting]]:
+def _places(case: Case, node: Node) -> list[tuple[Place, Observation]]:
     route = case.fault.route
     found = cuts.places(case, node, list(route[: route.index(node)][-2:]))
     if case.evidence.get("kind") == "shared":
@@ -118,10 +118,10 @@ def shared_old_policy(case: Case) -> Iterator[Candidate]:
     crossing: Crossing = case.evidence["crossing"]
     forwards = filter(algebra.is_layer, _behind(crossing.node)) if is_old_policy_of_first(crossing) else ()
     for node in islice(forwards, 1):
-        for place, sighting in cuts.places(case, node):
+        for place, observation in cuts.places(case, node):
             if place is Place.MADE:
                 yield Candidate(
-                    f"Detach the old policy {quote(sighting.site)}", partial(cuts.detach, sighting.site), "detach"
+                    f"Detach the old policy {quote(observation.site)}", partial(cuts.detach, observation.site), "detach"
                 )
 
 
@@ -135,10 +135,10 @@ def bootstrap_value(case: Case) -> Iterator[Candidate]:
     outside = algebra.ancestors([crossing.node], lambda node, edge: edge.flows and not algebra.is_layer(node))
     estimates = [node for node in outside if algebra.is_layer(node) and node is not crossing.node]
     if len({origin(each) for each in estimates}) == 1 and is_inessential(crossing, crossing.node):
-        for place, sighting in cuts.places(case, estimates[0]):
+        for place, observation in cuts.places(case, estimates[0]):
             if place is Place.MADE:
                 yield Candidate(
-                    cuts.detach_title(place, sighting.site), partial(cuts.detach, sighting.site), "detach input"
+                    cuts.detach_title(place, observation.site), partial(cuts.detach, observation.site), "detach input"
                 )
 
 
@@ -151,9 +151,9 @@ def old_data(case: Case) -> Iterator[Candidate]:
         stored = crossing.kept is not None and node.time <= crossing.kept[0].time
         settled = stored or not node.reach & ~case.learning.lagged or _is_old_policy(crossing, node)
         evident = settled and kind != "never cleared" and cuts.is_unescaped(case, node) and not recurs(case, node)
-        for order, (place, sighting) in enumerate(_places(case, node)):
-            title = cuts.detach_title(place, sighting.site)
-            found.append((order + rank, Candidate(title, partial(cuts.detach, sighting.site), "detach", evident)))
+        for order, (place, observation) in enumerate(_places(case, node)):
+            title = cuts.detach_title(place, observation.site)
+            found.append((order + rank, Candidate(title, partial(cuts.detach, observation.site), "detach", evident)))
         if not rank and kind != "shared":
             found += [(1, each) for each in cuts.without_gradients(case, node, case.fault.site, evident=evident)]
     yield from (candidate for _, candidate in sorted(found, key=lambda pair: pair[0]))
@@ -170,9 +170,11 @@ def unused_by_first(case: Case) -> Iterator[Candidate]:
     trained, walked = case.learning.trained_at(first), set(first.nodes)
     for node in [each for each in crossing.old if each in walked and not each.reach & trained][:2]:
         users = [each for each in first.nodes if any(edge.node is node for edge in roles.flowing(each))]
-        for place, sighting in cuts.places(case, node, users):
+        for place, observation in cuts.places(case, node, users):
             if place is Place.USED:
-                yield Candidate(cuts.detach_title(place, sighting.site), partial(cuts.detach, sighting.site), "detach")
+                yield Candidate(
+                    cuts.detach_title(place, observation.site), partial(cuts.detach, observation.site), "detach"
+                )
 
 
 def old_inputs(case: Case) -> Iterator[Candidate]:
@@ -182,11 +184,11 @@ def old_inputs(case: Case) -> Iterator[Candidate]:
         replayed = crossing.kept is not None and node.time <= crossing.kept[0].time and _is_replayed(crossing)
         if not replayed and not is_inessential(crossing, node):
             continue
-        for place, sighting in _places(case, node)[:3]:
+        for place, observation in _places(case, node)[:3]:
             # Cutting a recurrence at every step would leave it one step of memory.
             if place is Place.STORED or not recurs(case, node):
-                title = cuts.detach_title(place, sighting.site)
-                edits = partial(cuts.detach, sighting.site)
+                title = cuts.detach_title(place, observation.site)
+                edits = partial(cuts.detach, observation.site)
                 yield Candidate(title, edits, "detach input", releases=node.reach if replayed else 0)
 
 
@@ -199,9 +201,9 @@ def copied_graph(case: Case) -> Iterator[Candidate]:
     node = case.fault.node
     assert node is not None
     trains = any(node.site.node is each.site.node for event in case.events(Backward) for each in event.nodes)
-    for place, sighting in cuts.places(case, node):
-        edits = partial(cuts.detach, sighting.site)
+    for place, observation in cuts.places(case, node):
+        edits = partial(cuts.detach, observation.site)
         # That no loss uses a kept value is an absence. Only the copy itself certainly needs no graph.
-        direct = code_at(sighting.site).parent(sighting.site.node) is case.fault.site.node
+        direct = code_at(observation.site).parent(observation.site.node) is case.fault.site.node
         if direct or place is Place.STORED or not trains:
-            yield Candidate(cuts.detach_title(place, sighting.site), edits, "detach", direct, needs_callers=False)
+            yield Candidate(cuts.detach_title(place, observation.site), edits, "detach", direct, needs_callers=False)

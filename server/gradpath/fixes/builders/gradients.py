@@ -6,15 +6,15 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from gradpath.autograd.events import Backward, Clear, Clip, Event, Step
+from gradpath.autograd.events import Backward, Clear, Clip, Event, OptimizerStep
 from gradpath.autograd.graph import bits_of
+from gradpath.domain.sites import Site
 from gradpath.fixes import expressions, statements
 from gradpath.fixes.builders.reordering import in_order
 from gradpath.fixes.case import Candidate, Case, code_at, meeting, one_edit
 from gradpath.fixes.code import Code, dotted, keyword, method_call, reads
 from gradpath.fixes.naming import name_at, weights_at
 from gradpath.fixes.timeline import Timeline, can_pass, summary, user_frames
-from gradpath.interpreter.frames import Site
 from gradpath.results import Edit
 from gradpath.rules.story import quote
 
@@ -25,7 +25,7 @@ def _inserted(code: Code, anchor: ast.stmt, lines: list[str], *, behind: bool) -
 
 def _clearing(case: Case, site: Site, update: Event, bits: int) -> list[str]:
     """Statements that clear some gradients at `site`: by the optimizer that steps them, or by their networks."""
-    if isinstance(update, Step) and not bits & ~bits_of(update.leaves):
+    if isinstance(update, OptimizerStep) and not bits & ~bits_of(update.leaves):
         name = name_at(case, site, update.optimizer)
         call = method_call(site.node if site.node is update.site.node else None)
         name = name or (dotted(call[0]) if call and not getattr(site.node, "args", None) else "")
@@ -58,7 +58,7 @@ def missing_clear(case: Case) -> Iterator[Candidate]:
         if lines := _clearing(case, site, update, bits):
             nesting = code.nesting(site.node)
             # An update by hand loops over the weights, and is over only when that loop is.
-            anchor = nesting[0] if isinstance(update, Step) else _outermost_without(timeline, nesting)
+            anchor = nesting[0] if isinstance(update, OptimizerStep) else _outermost_without(timeline, nesting)
             title = f"Call `{lines[0]}` after {summary(code, anchor)}"
             yield Candidate(title, partial(_inserted, code, anchor, lines, behind=True), "clear")
 
@@ -104,7 +104,7 @@ def early_clear(case: Case) -> Iterator[Candidate]:
     backward, clear, step = (case.evidence[name] for name in ("backward", "clear", "step"))
     if not case.evidence["accumulates"]:
         yield from _move(case, clear, backward, behind=False)
-    if isinstance(step, Step):
+    if isinstance(step, OptimizerStep):
         yield from _move(case, clear, step, behind=True)
 
 
@@ -140,7 +140,7 @@ def misplaced_clip(case: Case) -> Iterator[Candidate]:
     if getattr(step.site.user().node, "args", None) and "unscale_" not in code.text(code.scope(step.site.user().node)):
         return
     if case.evidence["kind"] != "other network":
-        yield from _move(case, clip, step, behind=False) if isinstance(step, Step) else ()
+        yield from _move(case, clip, step, behind=False) if isinstance(step, OptimizerStep) else ()
         yield from _move(case, clip, backward, behind=True)
         return
     site = clip.site.user()

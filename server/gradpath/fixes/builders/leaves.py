@@ -9,12 +9,12 @@ from functools import partial
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Leaf, Node
+from gradpath.domain.sites import Site
 from gradpath.fixes import expressions, imports
 from gradpath.fixes.builders import cuts, writes
 from gradpath.fixes.case import Candidate, Case, code_at
 from gradpath.fixes.code import Code, dotted, keyword
 from gradpath.fixes.timeline import summary
-from gradpath.interpreter.frames import Site
 from gradpath.results import Edit
 from gradpath.rules.silent import algebra
 from gradpath.rules.story import quote

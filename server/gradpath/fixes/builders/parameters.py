@@ -8,14 +8,14 @@ from functools import partial
 
 from gradpath.autograd.events import Clear, NewOptimizer
 from gradpath.autograd.graph import Leaf, Tensor, bits_of
+from gradpath.domain.sites import Site
+from gradpath.domain.values import Dict, List
 from gradpath.fixes import expressions, imports, statements
 from gradpath.fixes.case import Candidate, Case, code_at, is_read
 from gradpath.fixes.code import dotted, keyword
 from gradpath.fixes.naming import name_at, weights_at
 from gradpath.fixes.timeline import Timeline, user_frames
-from gradpath.interpreter.frames import Site
-from gradpath.interpreter.values import Dict, List
-from gradpath.libraries.modules import is_module
+from gradpath.models.torch.modules import is_module
 from gradpath.results import Edit
 from gradpath.rules.story import code as quoted
 from gradpath.rules.story import quote

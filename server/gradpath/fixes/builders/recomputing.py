@@ -6,15 +6,15 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from gradpath.autograd.events import Backward, Step, Write
+from gradpath.autograd.events import Backward, OptimizerStep, Write
 from gradpath.autograd.graph import Node, bits_of
+from gradpath.domain.sites import Site
 from gradpath.fixes import roles
 from gradpath.fixes.builders.detaching import is_inessential, recurs
 from gradpath.fixes.case import Candidate, Case, activation, code_at, meeting
 from gradpath.fixes.code import LOOPS, binds, reads
 from gradpath.fixes.slicing import Slice
 from gradpath.fixes.timeline import Timeline, holds
-from gradpath.interpreter.frames import Site
 from gradpath.results import Edit
 from gradpath.rules.crashes.common import Crossing
 from gradpath.rules.story import code as quoted
@@ -56,7 +56,7 @@ def _outdated(case: Case, backward: Backward, crossing: Crossing) -> list[Node]:
     """The older operations of the failing graph that cannot be differentiated any more, and those built on them."""
     culprit = crossing.culprit
     window = [each for each in case.recording.autograd.events if culprit.time <= each.time < backward.time]
-    changed = bits_of(leaf for each in window if isinstance(each, Step) for leaf in each.updated)
+    changed = bits_of(leaf for each in window if isinstance(each, OptimizerStep) for leaf in each.updated)
     changed |= bits_of(each.leaf for each in window if isinstance(each, Write))
     broken: dict[Node, None] = {}
     for node in reversed(backward.nodes):
@@ -81,7 +81,7 @@ def _anchor(timeline: Timeline, used: Site, culprit: Site, chosen: set[ast.stmt]
     results = {name for each in chosen if each.lineno < anchor.lineno for name in binds(each)}
     block = code.block(anchor)
     for earlier in reversed(block[: block.index(anchor)]):
-        if timeline.does(earlier, (Backward, Step)) or holds(code, earlier, [culprit]) or earlier in chosen:
+        if timeline.does(earlier, (Backward, OptimizerStep)) or holds(code, earlier, [culprit]) or earlier in chosen:
             break
         if results & reads(earlier):
             anchor = earlier

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from gradpath.autograd.graph import Node, Tensor
+from gradpath.domain.sites import Site
+from gradpath.domain.values import List, Segment
 from gradpath.fixes import expressions, imports, statements
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.case import Candidate, Case, code_at, meeting
 from gradpath.fixes.code import FUNCTIONS, Code, dotted, keyword, method_call
 from gradpath.fixes.timeline import holds, user_frames
-from gradpath.interpreter.frames import Site
-from gradpath.interpreter.values import Gap, List
-from gradpath.libraries.distributions import Parameters
+from gradpath.models.torch.distributions import Parameters
 from gradpath.results import Edit, Span
 from gradpath.rules.silent import algebra
 from gradpath.rules.story import quote
@@ -28,10 +28,10 @@ def missing_graph(case: Case) -> Iterator[Candidate]:
     assert root is not None
     outputs = case.fault.backward.roots if case.fault.backward else ()
     if case.fault.detail == "plain input" and root in algebra.ancestors(outputs, lambda *_: True, _MAX_HISTORY):
-        for place, sighting in cuts.places(case, root):
-            if place is cuts.Place.MADE and sighting.tensor.dtype not in ("int", "bool"):
-                edits = partial(cuts.detach, sighting.site, ".requires_grad_()")
-                yield Candidate(f"Make {quote(sighting.site)} require grad", edits, "require")
+        for place, observation in cuts.places(case, root):
+            if place is cuts.Place.MADE and observation.tensor.dtype not in ("int", "bool"):
+                edits = partial(cuts.detach, observation.site, ".requires_grad_()")
+                yield Candidate(f"Make {quote(observation.site)} require grad", edits, "require")
     found: list[Node] = case.evidence["cuts"]
     # Of several cuts, those from a target network are meant to be there.
     for cut in sorted(found, key=lambda node: (not node.influence & case.learning.used, node.time)):
@@ -62,11 +62,11 @@ def reconnect(case: Case, cut: Node, root: Node, backward: Site) -> Iterator[Can
 def _conversions(case: Case, cut: Node) -> Iterator[Site]:
     """The `.item()` calls that give plain numbers to an operation."""
     for edge in cut.inputs[:1] if cut.op == "unknown" else ():
-        for sighting in case.sightings_of(edge.node):
-            code = code_at(sighting.site)
-            call = code.parent(code.parent(sighting.site.node) or sighting.site.node)
-            if call and method_call(call) == (sighting.site.node, "item"):
-                yield Site(call, sighting.site.frame)
+        for observation in case.observations_of(edge.node):
+            code = code_at(observation.site)
+            call = code.parent(code.parent(observation.site.node) or observation.site.node)
+            if call and method_call(call) == (observation.site.node, "item"):
+                yield Site(call, observation.site.frame)
 
 
 def resampled(site: Site, old: str, new: str) -> Iterator[Candidate]:
@@ -128,7 +128,7 @@ def _stacked(case: Case, site: Site) -> list[Edit]:
     data = node.args[0]
     text = code.text(data)
     entries = [
-        each for value in case.values(data) for each in case.recording.vm.contents(value) if type(each) is not Gap
+        each for value in case.values(data) for each in case.recording.vm.contents(value) if type(each) is not Segment
     ]
     if isinstance(data, ast.ListComp) and (call := method_call(data.elt)) and call[1] == "item":
         text, entries = text.replace(code.text(data.elt), code.text(call[0]), 1), case.values(call[0])

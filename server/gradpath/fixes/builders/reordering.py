@@ -6,14 +6,14 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from gradpath.autograd.events import Backward, Clear, Clip, Step
+from gradpath.autograd.events import Backward, Clear, Clip, OptimizerStep
 from gradpath.autograd.graph import bits_of
+from gradpath.domain.sites import Site
 from gradpath.fixes import expressions, statements
 from gradpath.fixes.builders import cuts, detaching
 from gradpath.fixes.case import Candidate, Case, code_at, meeting
 from gradpath.fixes.code import Code, binds, keyword, method_call, reads
 from gradpath.fixes.timeline import Timeline, can_pass, summary
-from gradpath.interpreter.frames import Site
 from gradpath.results import Edit
 from gradpath.rules.crashes.common import Crossing
 from gradpath.rules.story import code as quoted
@@ -86,11 +86,11 @@ def _delayed(timeline: Timeline, middle: list[ast.stmt]) -> list[ast.stmt]:
         cleared = _touched(timeline, [statement], Clear)
         if events and (not timeline.only(statement, Clear) or not cleared & ~stepped):
             delayed.append(statement)
-        stepped |= _touched(timeline, [statement], Step)
+        stepped |= _touched(timeline, [statement], OptimizerStep)
     return delayed
 
 
-def _touched(timeline: Timeline, run: list[ast.stmt], kind: type[Step] | type[Clear]) -> int:
+def _touched(timeline: Timeline, run: list[ast.stmt], kind: type[OptimizerStep] | type[Clear]) -> int:
     """The leaves that some statements step, or clear."""
     events = (event for statement in run for event in timeline.events(statement))
     return bits_of(leaf for event in events if isinstance(event, kind) for leaf in event.leaves)
@@ -108,9 +108,9 @@ def swap_updates(case: Case) -> Iterator[Candidate]:
     own = in_order(previous.site, case.fault.site) if previous and previous.time > case.fault.route[0].time else None
     start = timeline.update_around(code, own[1])[0] if own and own[1] in code.block(changing) else changing
     moving = timeline.update_around(code, failing)
-    if _touched(timeline, moving, Step) & _touched(timeline, [changing], Step):
+    if _touched(timeline, moving, OptimizerStep) & _touched(timeline, [changing], OptimizerStep):
         return  # The two steps would then follow each other, and the second would use the same gradients again.
-    if start is changing and _touched(timeline, moving, Clear) & _touched(timeline, [changing], Step):
+    if start is changing and _touched(timeline, moving, Clear) & _touched(timeline, [changing], OptimizerStep):
         return  # The clear would take away what the step is there to apply.
     if start.lineno < moving[0].lineno and can_pass(moving, [start, *between(code, start, moving[0])]):
         title = f"Move {summary(code, failing)} before {summary(code, changing)}"
@@ -131,7 +131,9 @@ def delay_change(case: Case) -> Iterator[Candidate]:
         return
     passed = [each for each in (*middle, failing) if each not in delayed]
     # A clear that the step now follows would take away what the step is there to apply.
-    if can_pass(delayed, passed) and not _touched(timeline, passed, Clear) & _touched(timeline, [changing], Step):
+    if can_pass(delayed, passed) and not _touched(timeline, passed, Clear) & _touched(
+        timeline, [changing], OptimizerStep
+    ):
         title = f"Move {summary(code, changing)} after {summary(code, failing)}"
         yield Candidate(title, partial(statements.moved, code, delayed, failing, behind=True), "reorder", reorders=True)
 
@@ -147,7 +149,7 @@ def step_first(case: Case) -> Iterator[Candidate]:
     timeline, block = Timeline(case), code.block(forward)
     last = max((i for i, each in enumerate(block) if timeline.does(each, Backward)), default=len(block))
     middle = block[last + 1 : block.index(stepping) + 1]
-    moving = [each for each in middle if timeline.only(each, (Clip, Step, Clear))]
+    moving = [each for each in middle if timeline.only(each, (Clip, OptimizerStep, Clear))]
     passed = [each for each in middle if each not in moving]
     if forward in passed and stepping in moving and can_pass(moving, passed):
         title = f"Move {summary(code, stepping)} before {summary(code, forward)}"
@@ -166,7 +168,7 @@ def retain(case: Case) -> Iterator[Candidate]:
     if detaching.is_old_policy_of_first(crossing):
         return  # The gradients of the ratio's two sides would cancel.
     shared = crossing.node.reach
-    stepped = [each for each in case.events(Step) if first.time < each.time < second.time]
+    stepped = [each for each in case.events(OptimizerStep) if first.time < each.time < second.time]
     repeats = first.site.node is second.site.node
     if not shared & case.learning.trained_at(second) or any(
         repeats or shared & bits_of(each.leaves) for each in stepped

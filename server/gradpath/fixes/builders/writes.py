@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from gradpath.autograd.graph import Node, Saved, Tensor
+from gradpath.domain.integers import SymInt
+from gradpath.domain.sites import Site
+from gradpath.domain.values import Dict, List
 from gradpath.fixes import expressions, statements
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.case import Candidate, Case, code_at, is_read
 from gradpath.fixes.code import Code, dotted, keyword, method_call
-from gradpath.interpreter.frames import Site
-from gradpath.interpreter.terms import Term
-from gradpath.interpreter.values import Dict, List
 from gradpath.results import Edit
 from gradpath.rules.story import code as quoted
 from gradpath.rules.story import quote
@@ -55,7 +55,9 @@ def out_of_place(case: Case) -> Iterator[Candidate]:
 
 def _has_other_readers(case: Case, saved: Saved, results: tuple[Node, ...], time: int) -> bool:
     """Reads through a view, a detached alias or an array do not show as reads of the write's result."""
-    sharing = {real for each in case.sightings for _, real in each.tensor.variants() if real.storage is saved.storage}
+    sharing = {
+        real for each in case.observations for _, real in each.tensor.variants() if real.storage is saved.storage
+    }
     views = {each for each in sharing if each.base is not None}
     written = {edge.node for node in results for edge in node.inputs if edge.position == 0}
     last = saved.storage.writes[-1].time
@@ -74,7 +76,7 @@ def _outlasts(case: Case, view: Tensor, time: int) -> bool:
 
 
 def _has_array_alias(case: Case, node: Node) -> bool:
-    calls = (code_at(each.site).parent(each.site.node) for each in case.sightings_of(node))
+    calls = (code_at(each.site).parent(each.site.node) for each in case.observations_of(node))
     return node.site.text.rpartition("(")[0].endswith(("from_numpy", "as_tensor")) or any(
         getattr(call, "attr", "") == "numpy" for call in calls
     )
@@ -132,7 +134,7 @@ def _is_variable(case: Case, target: ast.expr) -> bool:
 
 def _keeps_type(case: Case, statement: ast.AugAssign) -> bool:
     """`x += y` keeps the data type of `x`, where `x + y` takes the wider of the two."""
-    if not case.kinds(statement.target) | case.kinds(statement.value) <= {Tensor, int, float, bool, Term}:
+    if not case.kinds(statement.target) | case.kinds(statement.value) <= {Tensor, int, float, bool, SymInt}:
         return False
     own, other = ({getattr(v, "dtype", None) for v in case.values(e)} for e in (statement.target, statement.value))
     return own == other or not (own | other) & {"double", "half"} or Tensor not in case.kinds(statement.value)
@@ -177,8 +179,8 @@ def clone_what_is_saved(case: Case) -> Iterator[Candidate]:
     is_result = saved.node is node or any(edge.node is node for edge in saved.node.inputs)
     callers = [each.node for each in node.site.stack()]
     found = []
-    for sighting in case.sightings_of(saved.node):
-        site, code = sighting.site, code_at(sighting.site)
+    for observation in case.observations_of(saved.node):
+        site, code = observation.site, code_at(observation.site)
         parent = code.parent(site.node)
         parent = code.parent(parent) if isinstance(parent, (ast.keyword, ast.Attribute, ast.Tuple)) else parent
         holder = site.node if is_result else parent

@@ -13,13 +13,13 @@ from typing import Any
 
 from gradpath.autograd.events import Backward, Fault, Write
 from gradpath.autograd.graph import Node, Store, Tensor
-from gradpath.interpreter.frames import Site
-from gradpath.interpreter.guards import Guard
-from gradpath.interpreter.values import Holder, Instance, List
+from gradpath.domain.guards import Guard
+from gradpath.domain.sites import Site
+from gradpath.domain.values import Holder, Instance, List
+from gradpath.record.recording import Diagnosis, Recording
 from gradpath.results import Finding, Severity
 from gradpath.rules.crashes.skipped_passes import releases_of, surely_bare
-from gradpath.rules.recording import Diagnosis, Recording
-from gradpath.rules.story import BOOKKEEPING, Story, outside_networks, quote
+from gradpath.rules.story import BOOKKEEPING, Trace, outside_networks, quote
 
 _MAX_ATTEMPTS = 24
 _MAX_HISTORY = 40
@@ -31,7 +31,7 @@ class Account:
 
     location: Site
     message: str
-    story: Story
+    story: Trace
     ending: str
     evidence: dict[str, Any] = field(default_factory=dict)
 
@@ -116,7 +116,7 @@ def _together(recording: Recording, faults: list[Fault]) -> tuple[Fault, tuple[s
         return None
     alike = [each for each in recording.autograd.faults if each.backward is first.backward and not each.assumption]
     guards = (surely_bare(recording, each, each.guard) if each.rule == "no-graph" else each.guard for each in alike)
-    guard = reduce(recording.vm.logic.either, guards)
+    guard = reduce(recording.vm.logic.or_, guards)
     since = min(_start_of(recording, each) for each in alike)
     avoid = list(dict.fromkeys(release for each in alike for release in releases_of(recording, each)))
     is_certain = len(alike) > 1 and recording.conditions(guard, first.reached, since, first.time, avoid) == ()
@@ -131,10 +131,10 @@ def _can_come_first(recording: Recording, later: Diagnosis, earlier: Diagnosis) 
     if later.finding.raises_at == earlier.finding.raises_at or later.finding.severity is not Severity.ERROR:
         return False
     alike = [each.guard for each in later.faults if each.time >= fault.time and each.backward is fault.backward]
-    guard = reduce(recording.vm.logic.either, alike) if fault.backward else fault.guard
+    guard = reduce(recording.vm.logic.or_, alike) if fault.backward else fault.guard
     for other in earlier.faults:
         if other.time < fault.time:
-            guard = recording.vm.logic.without(guard, other.guard)
+            guard = recording.vm.logic.and_not(guard, other.guard)
     return _conditions(recording, fault, guard) == ()
 
 
@@ -184,8 +184,8 @@ class Crossing:
             node = self.fault.route[self.fault.route.index(node) + 1]
         return outside_networks(node.site, self.fault.site)
 
-    def story(self, saves: str) -> Story:
-        story, fault = Story(), self.fault
+    def story(self, saves: str) -> Trace:
+        story, fault = Trace(), self.fault
         story.add_origin(self.node, saves, fault.site)
         for node in self.old:
             story.add_stores(node, fault.site, "the result, with its graph,")
@@ -213,9 +213,9 @@ def _is_literal(store: Store) -> bool:
     return not isinstance(node, (ast.Subscript, ast.Attribute, ast.AugAssign)) and type(store.holder) is not List
 
 
-def history(fault: Fault, node: Node) -> Story:
+def history(fault: Fault, node: Node) -> Trace:
     """Where an attached value got its graph, and where it has been since."""
-    story = Story()
+    story = Trace()
     origin = node
     for _ in range(_MAX_HISTORY):
         sources = [edge.node for edge in origin.inputs if edge.flows and edge.node.leaf is None]

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import TypeVar
 
-from gradpath.autograd.events import Backward, Fault, Step
+from gradpath.autograd.events import Backward, Fault, OptimizerStep
 from gradpath.autograd.graph import bits_of
-from gradpath.interpreter.frames import trail
-from gradpath.interpreter.values import List
+from gradpath.domain.sites import call_string
+from gradpath.domain.values import List
+from gradpath.record.recording import Diagnosis, Recording
 from gradpath.rules.crashes.common import Account, Crossing, diagnoses
-from gradpath.rules.recording import Diagnosis, Recording
-from gradpath.rules.story import Story, code, holder_name, networks_in, quote, value_name
+from gradpath.rules.story import Trace, code, holder_name, networks_in, quote, value_name
 
 _Timed = TypeVar("_Timed")
 _ERROR = '"Trying to backward through the graph a second time"'
@@ -34,14 +34,14 @@ def _trained_by(recording: Recording, backward: Backward) -> int:
     for event in _after(events, backward.time):
         if isinstance(event, Backward):
             break
-        if isinstance(event, Step):
+        if isinstance(event, OptimizerStep):
             bits |= bits_of(event.leaves)
     return bits
 
 
 def _kind(recording: Recording, crossing: Crossing, earlier: Backward) -> str:
     fault, carrier = crossing.fault, crossing.carrier
-    repeats = trail(earlier.site) == trail(fault.site)
+    repeats = call_string(earlier.site) == call_string(fault.site)
     if fault.route[0] in earlier.roots:
         return "same loss"
     if repeats and fault.route[0].time < earlier.time:
@@ -61,7 +61,9 @@ def _kind(recording: Recording, crossing: Crossing, earlier: Backward) -> str:
         return "shared"
     later = _after(recording.autograd.nodes, earlier.time)
     is_made_again = any(
-        each.site.node is carrier.site.node and trail(each.site) == trail(carrier.site) and each.time < fault.time
+        each.site.node is carrier.site.node
+        and call_string(each.site) == call_string(carrier.site)
+        and each.time < fault.time
         for each in later
     )
     return "kept" if is_made_again else "outside the loop"
@@ -121,7 +123,7 @@ def _explain(recording: Recording, fault: Fault) -> Account:
     )
 
 
-def _add_other_lists(recording: Recording, story: Story, crossing: Crossing, holder: str) -> None:
+def _add_other_lists(recording: Recording, story: Trace, crossing: Crossing, holder: str) -> None:
     """The place where the update empties its other lists is where this one was forgotten."""
     for time, site in recording.vm.emptyings:
         if crossing.culprit.time <= time < crossing.fault.time and site.frame is crossing.culprit.site.frame:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradpath.autograd.events import Fault
+from gradpath.record.recording import Diagnosis, Recording
 from gradpath.rules.crashes.common import Account, diagnoses
-from gradpath.rules.recording import Diagnosis, Recording
-from gradpath.rules.story import Story, code, quote, value_name
+from gradpath.rules.story import Trace, code, quote, value_name
 
 _OUTCOMES = {
     "saved": ("needs to save it for the backward pass", "Inference tensors cannot be saved for backward"),
@@ -25,7 +25,7 @@ def _explain(recording: Recording, fault: Fault) -> Account:
     assert node is not None and mode is not None
     here = quote(fault.site)
     action, error = _OUTCOMES[fault.detail]
-    story = Story()
+    story = Trace()
     story.add(0, mode, f"{quote(mode)} starts inference mode")
     story.add(node.time, node.site, f"{quote(node.site)} gives an inference tensor")
     story.add_stores(node, fault.site)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradpath.autograd.events import Fault
+from gradpath.record.recording import Diagnosis, Recording
 from gradpath.rules.crashes.common import Account, diagnoses
-from gradpath.rules.recording import Diagnosis, Recording
-from gradpath.rules.story import Story, networks_in, quote
+from gradpath.rules.story import Trace, networks_in, quote
 
 
 def check(recording: Recording) -> Iterator[Diagnosis]:
@@ -23,7 +23,7 @@ def _explain(recording: Recording, fault: Fault) -> Account:
         if node.leaf and node.leaf.owner and not node.stores
         else f"{owner}, a leaf that requires grad,"
     )
-    story = Story()
+    story = Trace()
     story.add(node.time, node.site, f"{quote(node.site)} makes a leaf that requires grad")
     view = "a view of " if fault.detail else ""
     message = (

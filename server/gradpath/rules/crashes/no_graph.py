@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from itertools import takewhile
 from operator import attrgetter
 
-from gradpath.autograd.events import Backward, Fault, Step
+from gradpath.autograd.events import Backward, Fault, OptimizerStep
 from gradpath.autograd.graph import Node, bits_of
+from gradpath.record.recording import Diagnosis, Recording
 from gradpath.rules.crashes.common import Account, diagnoses
-from gradpath.rules.recording import Diagnosis, Recording
 from gradpath.rules.silent import algebra
-from gradpath.rules.story import Story, code, networks_in, outside_networks, quote, value_name
+from gradpath.rules.story import Trace, code, networks_in, outside_networks, quote, value_name
 
 _MAX_SEARCH = 400
 
@@ -58,7 +58,11 @@ def _about_to_step(recording: Recording, fault: Fault) -> int:
     """The leaves of the steps between this backward and the next. A cut on the way to others is not the cause."""
     events = recording.autograd.events
     later = events[bisect_right(events, fault.time, key=attrgetter("time")) :]
-    steps = (each for each in takewhile(lambda each: not isinstance(each, Backward), later) if isinstance(each, Step))
+    steps = (
+        each
+        for each in takewhile(lambda each: not isinstance(each, Backward), later)
+        if isinstance(each, OptimizerStep)
+    )
     return bits_of(leaf for step in steps for leaf in step.leaves)
 
 
@@ -70,7 +74,7 @@ def _explain(recording: Recording, fault: Fault) -> Account:
         return _explain_input(fault, root)
     wanted = fault.inputs or _about_to_step(recording, fault) & root.influence or -1
     cuts = find_cuts(root, wanted)
-    story = Story()
+    story = Trace()
     location = root.site
     if not cuts:
         frozen = networks_in(recording.networks, root.influence & wanted, "")
@@ -110,7 +114,7 @@ def _explain(recording: Recording, fault: Fault) -> Account:
 
 def _explain_input(fault: Fault, node: Node) -> Account:
     name, here = code(value_name(node)), quote(fault.site)
-    story = Story()
+    story = Trace()
     story.add(node.time, node.site, f"{name} does not require grad")
     message = (
         f'{here} asks for the gradient with respect to {name}, which does not require grad. It will raise "One of the '

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradpath.autograd.events import Fault
+from gradpath.record.recording import Diagnosis, Recording
 from gradpath.rules.crashes.common import Account, diagnoses
-from gradpath.rules.recording import Diagnosis, Recording
-from gradpath.rules.story import Story, code, quote, value_name
+from gradpath.rules.story import Trace, code, quote, value_name
 
 
 def check(recording: Recording) -> Iterator[Diagnosis]:
@@ -20,7 +20,7 @@ def _explain(recording: Recording, fault: Fault) -> Account:
     own_result = saved.node is node or any(edge.node is node for edge in saved.node.inputs)
     subject = "its result" if own_result else code(value_name(saved.node))
     change, backward = quote(write.site), quote(fault.site)
-    story = Story()
+    story = Trace()
     if not own_result:
         story.add(saved.node.time, saved.node.site, f"{quote(saved.node.site)} makes the tensor", 1)
     story.add(node.time, node.site, f"{quote(node.site)} saves {subject} for the backward pass")

@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 from gradpath.autograd.events import Fault
-from gradpath.interpreter.guards import Decision, Guard
-from gradpath.interpreter.machine import Release
-from gradpath.interpreter.terms import symbols_in
-from gradpath.interpreter.values import List, sources_of
-from gradpath.rules.recording import Recording
+from gradpath.domain.guards import Decision, Guard
+from gradpath.domain.integers import symbols_in
+from gradpath.domain.values import List, sources_of
+from gradpath.interpreter.machine import Kill
+from gradpath.record.recording import Recording
 
 
-def releases_of(recording: Recording, fault: Fault) -> list[Release]:
+def releases_of(recording: Recording, fault: Fault) -> list[Kill]:
     """The releases that would spare a fault, had they happened in a skipped pass while its graph was alive."""
     if not fault.route:
         return []
     holders = {store.holder for node in fault.route for store in node.stores if type(store.holder) is List}
     sites = {node.site.node for node in fault.route}
 
-    def spares(release: Release) -> bool:
+    def spares(release: Kill) -> bool:
         if type(release.value) is List:
             return release.value in holders
         # A variable lets go of the graph only if no list has it too.
         return not holders and any(node.site.node in sites for node in sources_of([release.value]))
 
     start = fault.route[-1].time
-    return [each for each in recording.vm.releases if start < each.since < fault.time and spares(each)]
+    return [each for each in recording.vm.kills if start < each.since < fault.time and spares(each)]
 
 
 def surely_bare(recording: Recording, fault: Fault, guard: Guard) -> Guard:
@@ -44,4 +44,4 @@ def surely_bare(recording: Recording, fault: Fault, guard: Guard) -> Guard:
             return any(start <= symbol.finished_at < fault.time for symbol in symbols_in(decision.test[1:]))
         return any(edge.node in loss for node in decision.about if node.op == "item" for edge in node.inputs)
 
-    return logic.settle(guard, {index: None for index in logic.support(guard) if may_tell(logic.decisions[index])})
+    return logic.cofactor(guard, {index: None for index in logic.support(guard) if may_tell(logic.decisions[index])})

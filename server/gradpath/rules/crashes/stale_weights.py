@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradpath.autograd.events import Fault
+from gradpath.record.recording import Diagnosis, Recording
 from gradpath.rules.crashes.common import Account, Crossing, diagnoses
-from gradpath.rules.recording import Diagnosis, Recording
 from gradpath.rules.story import code, networks_in, quote, value_name
 
 

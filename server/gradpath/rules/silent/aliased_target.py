@@ -11,14 +11,14 @@ from collections.abc import Iterator
 
 from gradpath.autograd.events import WeightCopy, Write
 from gradpath.autograd.graph import Node, Tensor, bits_of
-from gradpath.interpreter.frames import Site
-from gradpath.interpreter.values import Instance
-from gradpath.libraries import modules
-from gradpath.rules.networks import Network
-from gradpath.rules.recording import Diagnosis
+from gradpath.domain.sites import Site
+from gradpath.domain.values import Instance
+from gradpath.models.torch import modules
+from gradpath.record.networks import Network
+from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.training import Training, by_place, diagnosis, tell
-from gradpath.rules.story import Story, code, quote
+from gradpath.rules.story import Trace, code, quote
 
 
 def check(training: Training) -> Iterator[Diagnosis]:
@@ -109,7 +109,7 @@ def _explain(training: Training, write: Write, network: Network) -> Iterator[Dia
     alias = _second_name(training, network)
     state = next((node for node in write.sources if node.op == "state_dict"), None)
     snapshot = state if state and _is_snapshot(training, write, state) else None
-    story = Story()
+    story = Trace()
     born = network.leaves[0].node.time
     story.add(born, network.site, f"{quote(network.site)} makes the one network")
     if snapshot is not None:

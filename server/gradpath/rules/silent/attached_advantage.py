@@ -12,11 +12,11 @@ from itertools import permutations
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
-from gradpath.rules.recording import Diagnosis
+from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.scores import Kind, Weighting, sources
 from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import BOOKKEEPING, Story, code, outside_networks, quote, value_name
+from gradpath.rules.story import BOOKKEEPING, Trace, code, outside_networks, quote, value_name
 
 _LINEAR = algebra.SELECTIONS | algebra.CLAMPS | algebra.REDUCTIONS
 
@@ -101,12 +101,12 @@ def _explain(training: Training, backward: Backward, faulty: list[tuple[Weightin
     product = weighting.product
     use = training.use_of(backward, estimate.reach)
     flows = next(edge.flows for edge in product.inputs if edge.node is factor)
-    if use is None or not training.happens(training.logic.both(use.guard, flows), backward, use.event):
+    if use is None or not training.happens(training.logic.and_(use.guard, flows), backward, use.event):
         return
     bits = estimate.reach & training.trained_by(backward)
     training.explained["attached-advantage"].add(backward.site.node)
     network = training.names(bits)
-    story = Story()
+    story = Trace()
     story.add_origin(estimate, f"is computed with the graph of {network}", product.site)
     found = algebra.ancestors([factor], lambda _, edge: edge.flows)
     for node in algebra.route(found, estimate)[1:] if estimate in found else [factor]:

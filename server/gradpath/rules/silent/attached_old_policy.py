@@ -10,12 +10,12 @@ from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
-from gradpath.rules.recording import Diagnosis
+from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.algebra import name
 from gradpath.rules.silent.scores import Kind, Score, action_of, sources
 from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import Story, code, outside_networks, quote, value_name
+from gradpath.rules.story import Trace, code, outside_networks, quote, value_name
 
 _BEFORE_EXPONENTIAL = algebra.RESHAPES | algebra.CLAMPS | algebra.REDUCTIONS
 
@@ -61,10 +61,10 @@ def _explain(
         return
     use = training.use_of(backward, bits)
     flows = next(edge.flows for edge in ratio.inputs if edge.node is old)
-    if use is None or not training.happens(training.logic.both(use.guard, flows), backward, use.event):
+    if use is None or not training.happens(training.logic.and_(use.guard, flows), backward, use.event):
         return
     network = training.names(bits)
-    story = Story()
+    story = Trace()
     story.add(pick.time, pick.site, f"{quote(pick.site)} gives the old probability, with the graph of {network}")
     story.add_callers(pick.time, pick.site, ratio.site, 1)
     found = algebra.ancestors([old], lambda _, edge: edge.flows)

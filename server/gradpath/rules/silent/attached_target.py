@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gradpath.rules.recording import Diagnosis
+from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.bootstraps import attached_bootstrap
 from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import BOOKKEEPING, Story, code, outside_networks, quote, value_name
+from gradpath.rules.story import BOOKKEEPING, Trace, code, outside_networks, quote, value_name
 
 
 def check(training: Training) -> Iterator[Diagnosis]:
@@ -33,14 +33,14 @@ def check(training: Training) -> Iterator[Diagnosis]:
             way = algebra.route(found, estimate) if estimate in found else [estimate]
             guard = use.guard if use else 0
             for node in way:
-                guard = training.logic.both(guard, node.attached)
+                guard = training.logic.and_(guard, node.attached)
             if use is None or not training.happens(guard, backward, use.event):
                 continue
             training.explained["regression"].add(line)
             training.explained["attached-target"].update(node.site.node for node in estimates)
             subject = bootstrap.target or estimate
             network = training.names(estimate.reach & trained)
-            story = Story()
+            story = Trace()
             story.add_origin(algebra.producers(estimate)[0], f"is computed with the graph of {network}", backward.site)
             for node in way:
                 site = outside_networks(node.site, backward.site)

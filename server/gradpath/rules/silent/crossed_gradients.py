@@ -10,19 +10,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import permutations
 
-from gradpath.autograd.events import Backward, Clear, Step
+from gradpath.autograd.events import Backward, Clear, OptimizerStep
 from gradpath.autograd.graph import Leaf, bits_of
-from gradpath.rules.recording import Diagnosis
+from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import Story, outside_networks, quote
+from gradpath.rules.story import Trace, outside_networks, quote
 
 
 def check(training: Training) -> Iterator[Diagnosis]:
     judged: dict[tuple[object, ...], int] = {}
     told = set()
     for (step, leaf), used in list(training.ledger.used_by.items()):
-        if len(used) < 2 or not isinstance(step, Step) or leaf.bit & training.blamed["stale-gradients"]:
+        if len(used) < 2 or not isinstance(step, OptimizerStep) or leaf.bit & training.blamed["stale-gradients"]:
             continue
         for (stray, first), (own, second) in permutations(used, 2):
             lines = (stray.backward.site.node, own.backward.site.node, step.site.node)
@@ -34,12 +34,12 @@ def check(training: Training) -> Iterator[Diagnosis]:
                 continue
             trains = _meant_for(training, stray.backward, own.backward, step, leaf)
             earliest = min(stray.backward, own.backward, key=lambda event: event.time)
-            if trains and not leaf.escaped and training.happens(training.logic.both(first, second), earliest, step):
+            if trains and not leaf.escaped and training.happens(training.logic.and_(first, second), earliest, step):
                 told.add(lines)
                 yield from _explain(training, stray.backward, own.backward, step, trains)
 
 
-def _meant_for(training: Training, stray: Backward, own: Backward, step: Step, leaf: Leaf) -> int:
+def _meant_for(training: Training, stray: Backward, own: Backward, step: OptimizerStep, leaf: Leaf) -> int:
     """The leaves that `stray` is there to train, if `leaf` only lies on its way."""
     stepped = bits_of(step.leaves)
     others = training.trained_by(stray) & ~stepped
@@ -57,11 +57,13 @@ def _meant_for(training: Training, stray: Backward, own: Backward, step: Step, l
     return others if not calls and not own_calls and training.networks.of_leaf[leaf].module is None else opposed
 
 
-def _explain(training: Training, stray: Backward, own: Backward, step: Step, trains: int) -> Iterator[Diagnosis]:
+def _explain(
+    training: Training, stray: Backward, own: Backward, step: OptimizerStep, trains: int
+) -> Iterator[Diagnosis]:
     bits = bits_of(step.leaves) & bits_of(stray.reached)
     network, other = training.names(bits), training.names(trains)
     clears = [each for each in training.events(Clear) if each.time < stray.time and bits_of(each.leaves) & bits]
-    story = Story()
+    story = Trace()
     for node in [node for node in stray.nodes if algebra.weights(node) & bits][:1]:
         site = outside_networks(node.site, stray.site)
         story.add(node.time, site, f"{quote(site)} puts {network} into the loss of {other}", 1)

@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from gradpath.autograd.events import Backward, Step
+from gradpath.autograd.events import Backward, OptimizerStep
 from gradpath.autograd.graph import Edge, Node, bits_of
-from gradpath.rules.recording import Diagnosis
+from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.algebra import CUTS, REDUCTIONS, Term, name
 from gradpath.rules.silent.scores import Kind
 from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import BOOKKEEPING, Story, code, outside_networks, quote, value_name
+from gradpath.rules.story import BOOKKEEPING, Trace, code, outside_networks, quote, value_name
 
 _ADVICE = {
     "sample": "Use `rsample()`, which keeps the graph.",
@@ -79,7 +79,7 @@ def _find_cut(training: Training, start: Node, bits: int) -> _Cut | None:
         else:
             continue
         changes = training.updates_between(node.time, start.time)
-        if not any(isinstance(step, Step) and bits_of(step.leaves) & cut.bits for step in changes):
+        if not any(isinstance(step, OptimizerStep) and bits_of(step.leaves) & cut.bits for step in changes):
             return cut
     return None
 
@@ -91,7 +91,7 @@ def _intended(training: Training, backward: Backward) -> int:
 
 def _next_steps(training: Training, backward: Backward) -> int:
     until = next((event.time for event in training.backwards if event.time > backward.time), float("inf"))
-    steps = [step for step in training.updates_between(backward.time, until) if isinstance(step, Step)]
+    steps = [step for step in training.updates_between(backward.time, until) if isinstance(step, OptimizerStep)]
     return bits_of(leaf for step in steps for leaf in step.leaves) & ~(training.hidden | training.rewritten)
 
 
@@ -114,7 +114,7 @@ def _dead_terms(training: Training, backward: Backward) -> Iterator[_Cut]:
         cut = _find_cut(training, term.node, intended | training.stepped & ~training.reached)
         if cut is None or (term.reduced and cut.before is None and not term.node.reach):
             continue
-        if training.happens(training.logic.both(backward.guard, cut.way[0].guard), backward, backward):
+        if training.happens(training.logic.and_(backward.guard, cut.way[0].guard), backward, backward):
             yield cut
 
 
@@ -176,7 +176,7 @@ def _is_meant(training: Training, consumer: Node, edge: Edge, cut: _Cut) -> bool
     if edge.position > 0 and not algebra.is_layer(consumer) and kind not in algebra.RESHAPES:
         return True
     # Features under `no_grad` are meant as data, provided that the optimizer has something else to train.
-    steps = {step.leaves for step in training.events(Step)}
+    steps = {step.leaves for step in training.events(OptimizerStep)}
     working = any(bits_of(leaves) & cut.bits and bits_of(leaves) & training.reached for leaves in steps)
     return working and cut.before is None
 
@@ -185,7 +185,7 @@ def _explain(training: Training, backward: Backward, cut: _Cut) -> Iterator[Diag
     way = [node for node in cut.way if node.op not in BOOKKEEPING] or cut.way
     node, term = cut.way[0], way[-1]
     network = training.names(cut.bits)
-    story = Story()
+    story = Trace()
     if cut.before is not None:
         story.add_origin(cut.before, f"is computed with the graph of {network}", node.site)
     if node.cut is not None:

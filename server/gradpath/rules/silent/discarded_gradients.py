@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
-from gradpath.autograd.events import Backward, Clear, Step, UnseenCall, Write
+from gradpath.autograd.events import Backward, Clear, OptimizerStep, UnseenCall, Write
 from gradpath.autograd.graph import bits_of
-from gradpath.interpreter.frames import trail
-from gradpath.interpreter.guards import ALWAYS, NEVER, Basis, Guard
-from gradpath.rules.recording import Diagnosis
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.sites import call_string
+from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import Story, quote
+from gradpath.rules.story import Trace, quote
 
 _MAX_PASSES = 12
 
@@ -52,28 +52,30 @@ def _discarding(training: Training, backward: Backward) -> tuple[Clear, Guard] |
     for contribution in training.ledger.contributions[backward]:
         kept, cleared = contribution.read, NEVER
         for use in contribution.uses:
-            kept = logic.either(kept, use.guard)
+            kept = logic.or_(kept, use.guard)
         for _, where in contribution.clears:
-            cleared = logic.either(cleared, where)
+            cleared = logic.or_(cleared, where)
         if groups[contribution.leaf] & (training.stepped | training.rewritten):
-            guard = logic.both(guard, cleared) if last is None else guard
+            guard = logic.and_(guard, cleared) if last is None else guard
             if contribution.clears and last is None:
                 last = contribution.clears[0][0]
-        guard = logic.without(guard, kept)
+        guard = logic.and_not(guard, kept)
         if not guard:
             return None
     if last is None or any(backward.time < event.time < last.time for event in training.events(UnseenCall)):
         return None
-    guard = logic.both(guard, last.guard)
+    guard = logic.and_(guard, last.guard)
     on_the_way = set(logic.support(backward.guard))
     free = [i for i in logic.support(guard) if i not in on_the_way and logic.decisions[i].basis is Basis.DATA]
-    guard = logic.settle(guard, dict.fromkeys(free)) if guard > ALWAYS else guard
+    guard = logic.cofactor(guard, dict.fromkeys(free)) if guard > ALWAYS else guard
     return (last, guard) if guard else None
 
 
-def _next_update(training: Training, backward: Backward) -> Step | Write | None:
+def _next_update(training: Training, backward: Backward) -> OptimizerStep | Write | None:
     bits = bits_of(backward.reached)
-    later = [event for event in training.events(Step) if event.time > backward.time and bits_of(event.leaves) & bits]
+    later = [
+        event for event in training.events(OptimizerStep) if event.time > backward.time and bits_of(event.leaves) & bits
+    ]
     writes = (
         write for write in training.events(Write) if write.time > backward.time and write.leaf in backward.reached
     )
@@ -82,11 +84,13 @@ def _next_update(training: Training, backward: Backward) -> Step | Write | None:
 
 def _runs_every_pass(training: Training, clear: Clear, events: list[Backward]) -> bool:
     """One that only drops what is left over at the end of an epoch does not."""
-    line = trail(clear.site)
-    clears = [each for each in training.events(Clear) if each.site.node is clear.site.node and trail(each.site) == line]
+    line = call_string(clear.site)
+    clears = [
+        each for each in training.events(Clear) if each.site.node is clear.site.node and call_string(each.site) == line
+    ]
     return all(
         any(
-            a.time < each.time < b.time and training.logic.implies(training.logic.both(a.guard, b.guard), each.guard)
+            a.time < each.time < b.time and training.logic.implies(training.logic.and_(a.guard, b.guard), each.guard)
             for each in clears
         )
         for a, b in pairwise(events[:_MAX_PASSES])
@@ -94,10 +98,10 @@ def _runs_every_pass(training: Training, clear: Clear, events: list[Backward]) -
 
 
 def _explain(
-    training: Training, backward: Backward, clear: Clear, step: Step | Write, accumulates: bool
+    training: Training, backward: Backward, clear: Clear, step: OptimizerStep | Write, accumulates: bool
 ) -> Iterator[Diagnosis]:
     network = training.names(bits_of(backward.reached) & bits_of(clear.leaves))
-    story = Story()
+    story = Trace()
     tell(story, backward, f"computes gradients for {network}")
     tell(story, clear, "throws them away")
     tell(story, step, "comes too late to use them")

@@ -10,14 +10,14 @@ from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward, Write
 from gradpath.autograd.graph import Leaf, Node, bits_of
-from gradpath.rules.networks import Network
-from gradpath.rules.recording import Diagnosis
+from gradpath.record.networks import Network
+from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.bootstraps import supplying_layers
 from gradpath.rules.silent.ledger import origins
 from gradpath.rules.silent.scores import sources
 from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import Story, code, outside_networks, quote
+from gradpath.rules.story import Trace, code, outside_networks, quote
 
 
 def check(training: Training) -> Iterator[Diagnosis]:
@@ -102,7 +102,7 @@ def _lagged_calls(layer: Node, fitted: list[Node], twins: dict[Leaf, Leaf]) -> l
 _DATA = frozenset({"tensor", "unknown", "stack", "getitem", "setitem"})
 
 
-def _tell_failed_refresh(training: Training, story: Story, target: Network, online: Network) -> None:
+def _tell_failed_refresh(training: Training, story: Trace, target: Network, online: Network) -> None:
     """A copy in the wrong direction, or a blend of the two networks that is never written to the target."""
     for write in training.events(Write):
         if write.leaf and write.leaf.bit & online.bits and any(node.influence & target.bits for node in write.sources):
@@ -123,7 +123,7 @@ def _explain(
     use = training.use_of(backward, -1)
     if use is None:
         return
-    story = Story()
+    story = Trace()
     story.add(target.leaves[0].node.time, target.site, f"{quote(target.site)} makes the target network")
     for write in [each for each in training.events(Write) if each.leaf in target.leaves and each.sources][-1:]:
         tell(story, write, "gives it its weights, before training starts")

@@ -12,13 +12,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gradpath.autograd.graph import Node, Store
-from gradpath.interpreter.frames import trail
-from gradpath.interpreter.guards import NEVER, Guard
-from gradpath.interpreter.values import Dict, Holder, List
-from gradpath.rules.recording import Diagnosis
+from gradpath.domain.guards import NEVER, Guard
+from gradpath.domain.sites import call_string
+from gradpath.domain.values import Dict, Holder, List
+from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import BOOKKEEPING, Story, code, holder_name, outside_networks, quote, value_name
+from gradpath.rules.story import BOOKKEEPING, Trace, code, holder_name, outside_networks, quote, value_name
 
 _SHORT_HISTORY = 100
 _MAX_CHAINS = 6
@@ -42,7 +42,7 @@ def _containers(training: Training) -> Iterator[Diagnosis]:
             if type(store.holder) in (List, Dict) and (
                 store.holder.time < node.time or isinstance(store.site.node, ast.Call)
             ):
-                stored[trail(store.site)].append((node, store))
+                stored[call_string(store.site)].append((node, store))
     for pairs in stored.values():
         pairs.sort(key=lambda pair: pair[1].time)
         node, store = pairs[0]
@@ -55,7 +55,7 @@ def _containers(training: Training) -> Iterator[Diagnosis]:
             continue
         if training.last_walked.get(node, 0) > updates[-1].time or _is_walked_again(training, node):
             continue
-        kept = training.logic.both(training.logic.both(store.guard, node.attached), last.guard)
+        kept = training.logic.and_(training.logic.and_(store.guard, node.attached), last.guard)
         if _still_holds(training, holder, node) and training.happens(kept, updates[0], updates[0]):
             yield from _explain_container(training, node, store)
 
@@ -89,7 +89,7 @@ def _still_holds(training: Training, holder: Holder, node: Node) -> bool:
 
 def _explain_container(training: Training, node: Node, store: Store) -> Iterator[Diagnosis]:
     network, holder = training.names(node.reach), code(holder_name(store))
-    story = Story()
+    story = Trace()
     story.add_origin(node, f"has the graph of {network}", store.site)
     story.add_callers(store.time, store.site)
     story.add(store.time + 0.5, store.site, f"it is stored in {holder}, with that graph")
@@ -118,12 +118,12 @@ def _chains(training: Training) -> Iterator[Diagnosis]:
         bit = 0 if node.op in BOOKKEEPING else 1 << lines.setdefault(node.site.node, len(lines))
         behind[node] = mask | bit
         if mask & bit and training.updates_between(oldest[node], node.time):
-            links[trail(node.site)] = None
+            links[call_string(node.site)] = None
     covered: set[ast.AST] = set()
     for link in list(links)[: _MAX_CHAINS * 8]:
         if link[0] in covered:
             continue
-        nodes = [n for n in idle if n.site.node is link[0] and n.op not in BOOKKEEPING and trail(n.site) == link]
+        nodes = [n for n in idle if n.site.node is link[0] and n.op not in BOOKKEEPING and call_string(n.site) == link]
         chain = _unbroken(training, idle, nodes)
         if chain is not None:
             covered.update(node.site.node for node in chain)
@@ -135,19 +135,19 @@ def _unbroken(training: Training, idle: list[Node], nodes: list[Node]) -> list[N
     """The way from one value to the next, if every later one leads back to the first on every path."""
     logic = training.logic
     first, last = nodes[0], nodes[-1]
-    linked: dict[Node, Guard] = {first: logic.both(first.guard, first.attached)}
+    linked: dict[Node, Guard] = {first: logic.and_(first.guard, first.attached)}
     for node in idle:
         if first.time < node.time <= last.time:
             guard = NEVER
             for edge in node.inputs:
                 if edge.node in linked:
-                    guard = logic.either(guard, logic.both(edge.flows, linked[edge.node]))
+                    guard = logic.or_(guard, logic.and_(edge.flows, linked[edge.node]))
             if guard:
                 linked[node] = guard
     later = [node for node in nodes if training.updates_between(first.time, node.time)]
     if not later or any(node.escaped for node in linked):
         return None
-    if not all(logic.implies(logic.both(linked[first], node.guard), linked.get(node, NEVER)) for node in later):
+    if not all(logic.implies(logic.and_(linked[first], node.guard), linked.get(node, NEVER)) for node in later):
         return None
     second = next((node for node in later if node in linked), None)
     if second is None:
@@ -169,7 +169,7 @@ def _explain_chain(training: Training, chain: list[Node]) -> Iterator[Diagnosis]
     added = [] if algebra.is_layer(node) else brought(node)
     site = outside_networks(node.site)
     network = training.names(node.reach)
-    story = Story()
+    story = Trace()
     for each in added[:1]:
         story.add_origin(each, f"has the graph of {network}", node.site)
     story.add_callers(node.time, site)

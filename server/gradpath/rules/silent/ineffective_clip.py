@@ -11,10 +11,10 @@ from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward, Clip, GradientRead
 from gradpath.autograd.graph import bits_of
-from gradpath.interpreter.frames import Site
-from gradpath.rules.recording import Diagnosis
+from gradpath.domain.sites import Site
+from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent.training import Training, by_place, diagnosis, tell
-from gradpath.rules.story import Story, quote
+from gradpath.rules.story import Trace, quote
 
 _NO_LIMIT = 1e6
 
@@ -78,7 +78,7 @@ def _explain(training: Training, clip: Clip, bits: int) -> Iterator[Diagnosis]:
     else:
         kind, backward = "other network", before
     use = training.use_of(backward, -1) if backward is not None else None
-    story = Story()
+    story = Trace()
     if backward is not None:
         tell(story, backward, f"computes the gradients of {training.names(bits_of(backward.reached))}")
     if use is not None:

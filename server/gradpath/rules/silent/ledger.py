@@ -8,10 +8,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from gradpath.autograd.events import Backward, Clear, Clip, Event, GradientRead, GradientWrite, Step, UnseenCall, Write
+from gradpath.autograd.events import (
+    Backward,
+    Clear,
+    Clip,
+    Event,
+    GradientRead,
+    GradientWrite,
+    OptimizerStep,
+    UnseenCall,
+    Write,
+)
 from gradpath.autograd.graph import Leaf, Node
-from gradpath.interpreter.guards import ALWAYS, NEVER, Guard
-from gradpath.rules.recording import Recording
+from gradpath.domain.guards import ALWAYS, NEVER, Guard
+from gradpath.record.recording import Recording
 from gradpath.rules.silent.algebra import CLAMPS
 
 _MAX_PENDING = 6
@@ -22,14 +32,14 @@ _MAX_TRACED = 64
 class Use(NamedTuple):
     """An update of `leaf` used a contribution, where `guard` holds. A `Write` is an update by hand."""
 
-    event: Step | Write
+    event: OptimizerStep | Write
     leaf: Leaf
     guard: Guard
 
     @property
     def updater(self) -> object:
         """The same for all the updates by one optimizer, or by one line."""
-        return self.event.optimizer if isinstance(self.event, Step) else self.event.site.node
+        return self.event.optimizer if isinstance(self.event, OptimizerStep) else self.event.site.node
 
 
 @dataclass(eq=False, slots=True)
@@ -94,7 +104,7 @@ class Ledger:
         self._given: dict[Leaf, None] = {}
         handlers: dict[type, Any] = {
             Backward: self._backward,
-            Step: self._step,
+            OptimizerStep: self._step,
             Write: self._write,
             Clear: self._clear,
             Clip: self._clip,
@@ -113,7 +123,7 @@ class Ledger:
         """The leaves that see an in-place change of this leaf's gradient."""
         yield leaf, guard
         for other, shared in self._shared[leaf].items():
-            if both := self._logic.both(guard, shared):
+            if both := self._logic.and_(guard, shared):
                 yield other, both
 
     def _add(self, leaf: Leaf, pending: _Pending) -> None:
@@ -123,21 +133,21 @@ class Ledger:
 
     def _backward(self, event: Backward) -> None:
         for leaf in () if event.functional else self._replayed(event.reached):
-            contribution = Contribution(event, leaf, self._logic.both(event.guard, event.reached[leaf]))
+            contribution = Contribution(event, leaf, self._logic.and_(event.guard, event.reached[leaf]))
             self.contributions[event].append(contribution)
             for holder, guard in self._holders(leaf, contribution.guard):
                 self._add(holder, _Pending(contribution, guard))
 
-    def _use(self, event: Step | Write, leaf: Leaf, buffer: list[_Pending]) -> None:
+    def _use(self, event: OptimizerStep | Write, leaf: Leaf, buffer: list[_Pending]) -> None:
         for contribution, held, clips in buffer:
-            guard = self._logic.both(held, event.guard)
+            guard = self._logic.and_(held, event.guard)
             if guard:
-                self.effective_clips.update(clip for clip in clips if self._logic.both(guard, clip.guard))
+                self.effective_clips.update(clip for clip in clips if self._logic.and_(guard, clip.guard))
                 if len(contribution.uses) < _MAX_USES:
                     contribution.uses.append(Use(event, leaf, guard))
                     self.used_by[event, leaf].append((contribution, guard))
 
-    def _step(self, event: Step) -> None:
+    def _step(self, event: OptimizerStep) -> None:
         for leaf in self._replayed(event.leaves):
             self._use(event, leaf, self._buffers[leaf])
 
@@ -157,17 +167,17 @@ class Ledger:
         logic = self._logic
         kept = []
         for pending in self._buffers[leaf]:
-            gone = logic.both(pending.guard, guard)
+            gone = logic.and_(pending.guard, guard)
             if gone and clear is not None and pending.contribution.leaf is leaf:
                 pending.contribution.clears.append((clear, gone))
             if gone != pending.guard:
-                kept.append(pending._replace(guard=logic.without(pending.guard, guard)) if gone else pending)
+                kept.append(pending._replace(guard=logic.and_not(pending.guard, guard)) if gone else pending)
         self._buffers[leaf] = kept
 
     def _drop(self, leaf: Leaf, guard: Guard, clear: Clear | None) -> None:
         self._empty(leaf, guard, clear)
         for other, shared in self._shared[leaf].items():
-            self._shared[leaf][other] = self._shared[other][leaf] = self._logic.without(shared, guard)
+            self._shared[leaf][other] = self._shared[other][leaf] = self._logic.and_not(shared, guard)
 
     def _clear(self, event: Clear) -> None:
         for leaf in self._replayed(event.leaves):
@@ -181,7 +191,7 @@ class Ledger:
         self.clips.append(event)
         leaves = () if event.used_up else self._replayed(event.leaves)
         holders = [holder for leaf in leaves for holder, _ in self._holders(leaf, event.guard)]
-        if not any(self._logic.both(each.guard, event.guard) for leaf in holders for each in self._buffers[leaf]):
+        if not any(self._logic.and_(each.guard, event.guard) for leaf in holders for each in self._buffers[leaf]):
             self.empty_clips.add(event)
         for leaf in holders:
             self._buffers[leaf] = [each._replace(clips=(*each.clips[-2:], event)) for each in self._buffers[leaf]]
@@ -190,13 +200,13 @@ class Ledger:
         if event.leaf in self.groups and event.node is not None:
             buffer = self._snapshots[event.node] = list(self._buffers[event.leaf])
             for contribution, guard, _ in buffer:
-                contribution.read = self._logic.either(contribution.read, self._logic.both(guard, event.guard))
+                contribution.read = self._logic.or_(contribution.read, self._logic.and_(guard, event.guard))
 
     def _unseen(self, event: UnseenCall) -> None:
         """An optimizer that we cannot see steps the unseen network that was just handed gradients."""
         given, self._given = self._given, {}
         if event.method == "step" and given:
-            self._step(Step(event.site, event.time, event.guard, event.site.node, tuple(given)))
+            self._step(OptimizerStep(event.site, event.time, event.guard, event.site.node, tuple(given)))
 
     def _change(self, event: GradientWrite) -> None:
         leaf = event.leaf
@@ -221,12 +231,12 @@ class Ledger:
             readings = [node for node in readings if node.detail is not leaf]
         for node in readings:
             for contribution, held, clips in self._snapshots[node]:
-                if guard := logic.both(held, event.guard):
+                if guard := logic.and_(held, event.guard):
                     if node.detail is not leaf:
                         contribution.handed = contribution.handed or event
                     self._add(leaf, _Pending(contribution, guard, clips))
         if event.shares is not None:
-            shared = logic.either(self._shared[leaf].get(event.shares, NEVER), event.guard)
+            shared = logic.or_(self._shared[leaf].get(event.shares, NEVER), event.guard)
             self._shared[leaf][event.shares] = self._shared[event.shares][leaf] = shared
 
 
@@ -236,7 +246,7 @@ def _groups(recording: Recording) -> dict[Leaf, int]:
         if isinstance(event, Backward):
             for leaf, guard in event.reached.items():
                 histories[leaf].append((event, guard, not leaf.bit & event.doubtful))
-        elif isinstance(event, (Step, Clear, Clip)):
+        elif isinstance(event, (OptimizerStep, Clear, Clip)):
             mark = event if len(event.leaves) > 1 or not isinstance(event, Clear) else (event.site.node, event.guard)
             for leaf in event.leaves:
                 histories[leaf].append(mark)

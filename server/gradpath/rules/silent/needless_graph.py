@@ -10,11 +10,11 @@ from collections.abc import Iterator
 
 from gradpath.autograd.events import GradientRead
 from gradpath.autograd.graph import bits_of
+from gradpath.record.recording import Diagnosis
 from gradpath.results import Severity
-from gradpath.rules.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import Story, outside_networks, quote
+from gradpath.rules.story import Trace, outside_networks, quote
 
 
 def check(training: Training) -> Iterator[Diagnosis]:
@@ -40,7 +40,7 @@ def check(training: Training) -> Iterator[Diagnosis]:
             if call is None:
                 continue
             site, network = outside_networks(call.site, backward.site), training.names(node.reach)
-            story = Story()
+            story = Trace()
             story.add(call.time, site, f"{quote(site)} records a graph")
             tell(story, backward, f"walks it, and fills the gradients of {network}")
             message = (

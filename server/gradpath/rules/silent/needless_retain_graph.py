@@ -10,11 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward
-from gradpath.interpreter.frames import Site
+from gradpath.domain.sites import Site
+from gradpath.record.recording import Diagnosis
 from gradpath.results import Severity
-from gradpath.rules.recording import Diagnosis
 from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import Story, quote
+from gradpath.rules.story import Trace, quote
 
 
 def check(training: Training) -> Iterator[Diagnosis]:
@@ -29,7 +29,7 @@ def check(training: Training) -> Iterator[Diagnosis]:
             continue
         if not any(_may_be_needed(training, event) for event in events):
             backward = events[0]
-            story = Story()
+            story = Trace()
             tell(story, backward, "is the last backward through this graph")
             message = (
                 f"No later backward goes through the graph that {quote(backward.site)} keeps, so "

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
-from gradpath.rules.recording import Diagnosis
+from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.algebra import name
 from gradpath.rules.silent.scores import Weighting, action_of
 from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import Story, quote
+from gradpath.rules.story import Trace, quote
 
 _KEEPS_SAMPLE = algebra.RESHAPES | algebra.CLAMPS | {"transform", "getitem"}
 
@@ -78,10 +78,10 @@ def _only_squashes(logarithm: Node, sample: Node) -> bool:
 def _explain(training: Training, backward: Backward, product: Node, pick: Node, sample: Node) -> Iterator[Diagnosis]:
     use = training.use_of(backward, sample.reach)
     flows = algebra.operand(pick, max(edge.position for edge in pick.inputs))[0].attached
-    if use is None or not training.happens(training.logic.both(use.guard, flows), backward, use.event):
+    if use is None or not training.happens(training.logic.and_(use.guard, flows), backward, use.event):
         return
     network = training.names(sample.reach)
-    story = Story()
+    story = Trace()
     story.add(sample.time, sample.site, f"{quote(sample.site)} gives an action that moves with {network}")
     story.add(pick.time, pick.site, f"{quote(pick.site)} takes its probability under the same distribution")
     story.add(product.time, product.site, f"{quote(product.site)} weights that by a constant")

@@ -10,12 +10,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import combinations
 
-from gradpath.autograd.events import Clear, Step, UnseenCall, Write
+from gradpath.autograd.events import Clear, OptimizerStep, UnseenCall, Write
 from gradpath.autograd.graph import bits_of
-from gradpath.rules.recording import Diagnosis
+from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent.ledger import Contribution, Use
 from gradpath.rules.silent.training import Training, diagnosis, sample, tell
-from gradpath.rules.story import Story, quote
+from gradpath.rules.story import Trace, quote
 
 
 def check(training: Training) -> Iterator[Diagnosis]:
@@ -45,12 +45,12 @@ def _repeated_use(training: Training, contribution: Contribution) -> tuple[Use, 
     leaf, backward = contribution.leaf, contribution.backward
     for first, second in combinations(contribution.uses, 2):
         since, until = first.event.time, second.event.time
-        guard = training.logic.both(first.guard, second.guard)
+        guard = training.logic.and_(first.guard, second.guard)
         if first.leaf is not second.leaf or not guard:
             continue
         refilled = any(since < event.time < until and leaf in event.reached for event in training.backwards)
         # Two optimizers may each apply one backward, and an update by hand may take several writes.
-        if not refilled and (first.updater is not second.updater or not isinstance(first.event, Step)):
+        if not refilled and (first.updater is not second.updater or not isinstance(first.event, OptimizerStep)):
             continue
         if isinstance(second.event, Write) and first.updater is not second.updater:
             continue
@@ -69,7 +69,7 @@ def _explain(training: Training, contribution: Contribution, first: Use, second:
     between = [clear for clear in training.events(Clear) if first.event.time < clear.time < second.event.time]
     others = [clear for clear in between if not bits_of(clear.leaves) & bits]
     clear = others[-1] if others else None
-    story = Story()
+    story = Trace()
     tell(story, backward, f"adds to the gradients of {network}")
     if handed is not None:
         tell(story, handed, "hands them to the network that steps")

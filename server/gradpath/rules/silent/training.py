@@ -9,15 +9,15 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
-from gradpath.autograd.events import Backward, Event, Step, UnseenCall, Write
+from gradpath.autograd.events import Backward, Event, OptimizerStep, UnseenCall, Write
 from gradpath.autograd.graph import Node, bits_of
-from gradpath.interpreter.frames import Frame, Site, trail
-from gradpath.interpreter.guards import Guard
+from gradpath.domain.guards import Guard
+from gradpath.domain.sites import Frame, Site, call_string
+from gradpath.record.recording import Diagnosis, Recording
 from gradpath.results import Finding, Severity
-from gradpath.rules.recording import Diagnosis, Recording
 from gradpath.rules.silent.ledger import Ledger, Use
 from gradpath.rules.silent.scores import Scores
-from gradpath.rules.story import Story, networks_in, quote
+from gradpath.rules.story import Trace, networks_in, quote
 
 _Event = TypeVar("_Event", bound=Event)
 _SAMPLED_FIRST, _SAMPLED_LAST = 3, 2
@@ -32,7 +32,7 @@ def outermost_call(site: Site) -> Frame:
 def by_place(events: Iterable[_Event]) -> list[list[_Event]]:
     groups: dict[tuple[ast.AST, ...], list[_Event]] = defaultdict(list)
     for event in events:
-        groups[trail(event.site)].append(event)
+        groups[call_string(event.site)].append(event)
     return list(groups.values())
 
 
@@ -63,7 +63,7 @@ class Training:
     @cached_property
     def stepped(self) -> int:
         """The leaves of the optimizers that step."""
-        return bits_of(leaf for leaves in {step.leaves for step in self.events(Step)} for leaf in leaves)
+        return bits_of(leaf for leaves in {step.leaves for step in self.events(OptimizerStep)} for leaf in leaves)
 
     @cached_property
     def reached(self) -> int:
@@ -71,16 +71,16 @@ class Training:
         return bits_of({leaf for event in self.events(Backward) for leaf in event.reached})
 
     @cached_property
-    def updates(self) -> list[Step | Write]:
+    def updates(self) -> list[OptimizerStep | Write]:
         """The steps and the updates by hand, in order."""
         by_hand = [event for event, _ in self.ledger.used_by if isinstance(event, Write)]
-        return sorted({*self.events(Step), *by_hand}, key=lambda event: event.time)
+        return sorted({*self.events(OptimizerStep), *by_hand}, key=lambda event: event.time)
 
     @cached_property
     def _update_times(self) -> list[int]:
         return [event.time for event in self.updates]
 
-    def updates_between(self, since: float, until: float) -> list[Step | Write]:
+    def updates_between(self, since: float, until: float) -> list[OptimizerStep | Write]:
         return self.updates[bisect_left(self._update_times, since) : bisect_left(self._update_times, until)]
 
     @cached_property
@@ -180,12 +180,12 @@ def sample(events: list[_Event]) -> list[_Event]:
     return events[:_SAMPLED_FIRST] + events[_SAMPLED_FIRST:][-_SAMPLED_LAST:]
 
 
-def tell(story: Story, event: Event, what: str, priority: int = 0) -> None:
+def tell(story: Trace, event: Event, what: str, priority: int = 0) -> None:
     story.add(event.time, event.site, f"{quote(event.site)} {what}", priority)
 
 
 def diagnosis(
-    rule: str, site: Site, message: str, story: Story, severity: Severity = Severity.WARNING, **evidence: Any
+    rule: str, site: Site, message: str, story: Trace, severity: Severity = Severity.WARNING, **evidence: Any
 ) -> Iterator[Diagnosis]:
     """The finding, unless the place to change is outside the user's code."""
     site = site.user()

@@ -9,16 +9,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gradpath.autograd.events import Backward, GradientRead, NewOptimizer, Step, Write
+from gradpath.autograd.events import Backward, GradientRead, NewOptimizer, OptimizerStep, Write
 from gradpath.autograd.graph import Leaf, bits_of
-from gradpath.interpreter.values import Dict, Instance, List, Value
-from gradpath.libraries import modules
-from gradpath.rules.networks import name_of
-from gradpath.rules.recording import Diagnosis
+from gradpath.domain.values import Dict, Instance, List, Value
+from gradpath.models.torch import modules
+from gradpath.record.networks import name_of
+from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.ledger import origins
 from gradpath.rules.silent.training import Training, diagnosis, outermost_call, tell
-from gradpath.rules.story import Story, code, quote
+from gradpath.rules.story import Trace, code, quote
 
 _Container = List | Dict
 
@@ -26,7 +26,7 @@ _Container = List | Dict
 def check(training: Training) -> Iterator[Diagnosis]:
     if not training.recording.is_complete or not training.events(NewOptimizer):
         return
-    if not training.recording.is_script and (training.has_unseen("step") or not training.events(Step)):
+    if not training.recording.is_script and (training.has_unseen("step") or not training.events(OptimizerStep)):
         return
     read = bits_of(event.leaf for event in training.events(GradientRead) if event.leaf)
     idle = training.reached & ~(training.stepped | training.rewritten | training.hidden | read)
@@ -114,7 +114,7 @@ def _is_kept(training: Training, events: list[Backward], leaf: Leaf) -> bool:
 def _replaces(training: Training, backward: Backward, leaf: Leaf) -> bool:
     """Whether a leaf has taken the place of one that it was made from, which the next step still expects."""
     following = training.updates_between(backward.time, float("inf"))
-    step = next((event for event in following if isinstance(event, Step)), None)
+    step = next((event for event in following if isinstance(event, OptimizerStep)), None)
     older = [each for each in step.leaves if each.bit & leaf.node.influence] if step else []
     return bool(step and older) and not any(each.is_parameter or each in backward.reached for each in older)
 
@@ -147,12 +147,12 @@ def _explain(training: Training, backward: Backward, leaves: list[Leaf], cause: 
     networks = training.networks.among(bits_of(leaves))
     names, site = training.names(bits_of(leaves)), networks[0].site
     following = training.updates_between(backward.time, float("inf"))
-    step = next((event for event in following if isinstance(event, Step)), None)
+    step = next((event for event in following if isinstance(event, OptimizerStep)), None)
     container = cause if isinstance(cause, (List, Dict)) else None
     is_idle = cause is not None and container is None
     wanted = cause if is_idle else step and step.optimizer
     made = next((event for event in training.events(NewOptimizer) if event.optimizer is wanted), None)
-    story = Story()
+    story = Trace()
     for network in networks[:3]:
         story.add(network.leaves[0].node.time, network.site, f"{quote(network.site)} makes the weights")
     if is_idle and made is not None:

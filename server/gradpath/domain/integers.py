@@ -1,0 +1,220 @@
+"""Whole numbers that a run knows only as formulas: widened counters, lengths and unseen sizes."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic
+
+INFINITY = math.inf
+ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "floordiv": operator.floordiv,
+    "mod": operator.mod,
+    "min": min,
+    "max": max,
+}
+_MAX_DEPTH = 120
+
+
+class SymInt:
+    """`operator(left, right)`, or for `pick`, `left` where `guard` holds and `right` elsewhere."""
+
+    __slots__ = ("depth", "guard", "high", "left", "low", "operator", "right")
+
+    def __init__(self, name: str, left: Any, right: Any, low: float, high: float, guard: Guard = ALWAYS) -> None:
+        self.operator, self.left, self.right, self.low, self.high, self.guard = name, left, right, low, high, guard
+        self.depth: int = 1 + max(getattr(left, "depth", 0), getattr(right, "depth", 0))
+
+
+class Symbol(SymInt):
+    """A number that a witness chooses. If `skips`, it counts the passes that a long loop left out."""
+
+    __slots__ = ("finished_at", "limit", "order", "skips", "trailing")
+
+    def __init__(self, order: int, low: float, high: float) -> None:
+        super().__init__("symbol", None, None, low, high)
+        self.order = order
+        self.skips = False
+        self.limit: Number | None = None
+        self.trailing: Number | None = None
+        """How many more passes the loop left out at its end."""
+        self.finished_at = 0
+        """If it counts skipped passes: when their loop ended. If it counts what they did: when they were skipped."""
+
+
+Number: TypeAlias = "int | SymInt"
+
+
+def bounds(number: Number | float) -> tuple[float, float]:
+    return (number.low, number.high) if isinstance(number, SymInt) else (number, number)
+
+
+def split(number: Number) -> tuple[SymInt | None, int]:
+    """A number as a formula plus a constant."""
+    if not isinstance(number, SymInt):
+        return None, number
+    if number.operator == "add" and not isinstance(number.right, SymInt):
+        return number.left, number.right
+    return number, 0
+
+
+def symbols_in(numbers: Iterable[Any]) -> Iterator[Symbol]:
+    seen: set[SymInt] = set()
+    pending = list(numbers)
+    while pending:
+        term = pending.pop()
+        if isinstance(term, SymInt) and term not in seen:
+            seen.add(term)
+            pending += (term.left, term.right)
+            if isinstance(term, Symbol):
+                yield term
+
+
+def difference(a: Number, b: Number) -> int | None:
+    (base_a, offset_a), (base_b, offset_b) = split(a), split(b)
+    return offset_a - offset_b if base_a is base_b else None
+
+
+def grows(after: Number, before: Number, depth: int = 12) -> bool:
+    """Whether the way `after` was computed shows that it is at least `before`."""
+    step = difference(after, before)
+    if step is not None:
+        return step >= 0
+    if bounds(after)[0] >= bounds(before)[1]:
+        return True
+    if not isinstance(after, SymInt) or not depth:
+        return False
+    if after.operator == "pick":
+        return grows(after.left, before, depth // 2) and grows(after.right, before, depth // 2)
+    if after.operator == "add" and bounds(after.right)[0] >= 0:
+        return grows(after.left, before, depth - 1) or grows(after.left, split(before)[0] or before, depth - 1)
+    return False
+
+
+def _range(name: str, a: Number, b: Number) -> tuple[float, float]:
+    (low_a, high_a), (low_b, high_b) = bounds(a), bounds(b)
+    if name == "add":
+        return low_a + low_b, high_a + high_b
+    if name == "sub":
+        return low_a - high_b, high_a - low_b
+    if name == "mul":
+        corners = [x * y if x and y else 0 for x in (low_a, high_a) for y in (low_b, high_b)]
+        return min(corners), max(corners)
+    if name == "mod":
+        return 0, max(high_b - 1, 0)
+    if name == "floordiv":
+        if low_a < 0 or low_b < 0:
+            return -INFINITY, INFINITY
+        low = 0 if high_b == INFINITY else low_a // max(high_b, 1)
+        return low, high_a if high_a == INFINITY else high_a // max(low_b, 1)
+    return ARITHMETIC[name](low_a, low_b), ARITHMETIC[name](high_a, high_b)
+
+
+class Arithmetic:
+    """Builds terms and tests. The same formula is the same object, and the same test the same decision."""
+
+    def __init__(self, logic: Logic) -> None:
+        self._logic = logic
+        self._terms: dict[tuple[Any, ...], SymInt] = {}
+        self._tests: dict[tuple[str, Any, Any], Guard] = {}
+        self._symbols = 0
+
+    def symbol(self, low: float = -INFINITY, high: float = INFINITY) -> Symbol:
+        self._symbols += 1
+        return Symbol(self._symbols, low, high)
+
+    def _term(self, name: str, a: Number, b: Number, low: float, high: float, guard: Guard = ALWAYS) -> Number:
+        if low == high:
+            return int(low)
+        key = (name, a, b, guard)
+        term = self._terms.get(key)
+        if term is None:
+            term = SymInt(name, a, b, low, high, guard)
+            if term.depth > _MAX_DEPTH:
+                term = self.symbol(low, high)
+            self._terms[key] = term
+        return term
+
+    def add(self, a: Number, b: Number) -> Number:
+        (base_a, offset_a), (base_b, offset_b) = split(a), split(b)
+        offset = offset_a + offset_b
+        base: Number | None = base_a or base_b
+        if base_a and base_b:
+            base = self._term("add", base_a, base_b, *_range("add", base_a, base_b))
+        if not isinstance(base, SymInt):
+            return (base or 0) + offset
+        return self._term("add", base, offset, base.low + offset, base.high + offset) if offset else base
+
+    def subtract(self, a: Number, b: Number) -> Number:
+        (base_a, offset_a), (base_b, offset_b) = split(a), split(b)
+        if base_b is None:
+            return self.add(a, -offset_b)
+        if base_a is base_b:
+            return offset_a - offset_b
+        left = base_a or 0
+        return self.add(self._term("sub", left, base_b, *_range("sub", left, base_b)), offset_a - offset_b)
+
+    def apply(self, name: str, a: Number, b: Number) -> Number:
+        if name == "add":
+            return self.add(a, b)
+        if name == "sub":
+            return self.subtract(a, b)
+        if name in ("floordiv", "mod") and b == 0:
+            return self.symbol()
+        if not isinstance(a, SymInt) and not isinstance(b, SymInt):
+            return int(ARITHMETIC[name](a, b))
+        if (name in ("mul", "floordiv") and b == 1) or (name in ("min", "max") and a is b):
+            return a
+        if name == "mul" and a == 1:
+            return b
+        if name in ("min", "max"):
+            for small, large in ((a, b), (b, a)):
+                if bounds(small)[1] <= bounds(large)[0]:
+                    return small if name == "min" else large
+        return self._term(name, a, b, *_range(name, a, b))
+
+    def pick(self, guard: Guard, a: Number, b: Number) -> Number:
+        if guard == ALWAYS or a is b:
+            return a
+        if guard == NEVER:
+            return b
+        (low_a, high_a), (low_b, high_b) = bounds(a), bounds(b)
+        return self._term("pick", a, b, min(low_a, low_b), max(high_a, high_b), guard)
+
+    def less(self, a: Number | float, b: Number | float) -> Guard:
+        return self._test("lt", a, b)
+
+    def equal(self, a: Number | float, b: Number | float) -> Guard:
+        return self._test("eq", a, b)
+
+    def _test(self, name: str, a: Any, b: Any) -> Guard:
+        (low_a, high_a), (low_b, high_b) = bounds(a), bounds(b)
+        step = difference(a, b)
+        if step is not None:
+            return int(step < 0 if name == "lt" else step == 0)
+        if high_a < low_b:
+            return int(name == "lt")
+        if low_a > high_b or (name == "lt" and low_a == high_b):
+            return NEVER
+        key = (name, a, b)
+        if key not in self._tests:
+            self._tests[key] = self._open_test(name, a, b)
+        return self._tests[key]
+
+    def _open_test(self, name: str, a: Any, b: Any) -> Guard:
+        # A shallow choice between numbers is tested arm by arm, which ties the outcome to the choice's own guard.
+        base, offset = split(a)
+        if base is not None and base.operator == "pick" and base.depth <= 4 and not isinstance(b, SymInt):
+            arms = (self._test(name, self.add(arm, offset), b) for arm in (base.left, base.right))
+            return self._logic.select(base.guard, *arms)
+        base, offset = split(b)
+        if base is not None and base.operator == "pick" and base.depth <= 4 and not isinstance(a, SymInt):
+            arms = (self._test(name, a, self.add(arm, offset)) for arm in (base.left, base.right))
+            return self._logic.select(base.guard, *arms)
+        return self._logic.decide(Decision(Basis.COUNTER, test=(name, a, b)))

@@ -1,0 +1,122 @@
+"""Scopes, call stacks and places in the source."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from gradpath.domain.guards import NEVER, Guard
+
+if TYPE_CHECKING:
+    from gradpath.domain.values import Consumer, Function, Value
+    from gradpath.results import Span
+    from gradpath.syntax import Source
+    from gradpath.workspace import ModuleLocation
+
+
+class Module:
+    """A module of the user's, or of a pure-Python library that we read."""
+
+    __slots__ = ("is_bystander", "is_user_code", "location", "name", "names", "source", "stars")
+
+    def __init__(self, name: str, location: ModuleLocation | None, source: Source | None, is_user_code: bool) -> None:
+        self.name, self.location, self.source, self.is_user_code = name, location, source, is_user_code
+        self.names: dict[str, Value] = {"__name__": name}
+        self.stars: list[Value] = []
+        """The modules that it imports everything from."""
+        self.is_bystander: bool | None = None
+        """Whether it has nothing to do with torch, once that has been asked."""
+
+
+class Exits:
+    """The paths that have left the current pass of a loop."""
+
+    __slots__ = ("broken", "continued")
+
+    def __init__(self) -> None:
+        self.broken: Guard = NEVER
+        self.continued: Guard = NEVER
+
+
+class Frame:
+    __slots__ = (
+        "born",
+        "caller",
+        "consumer",
+        "declared",
+        "depth",
+        "exits",
+        "function",
+        "is_class",
+        "module",
+        "names",
+        "parent",
+        "receiver",
+        "returns",
+        "source",
+    )
+
+    def __init__(self, module: Module, source: Source, parent: Frame | None, caller: Site | None, born: Guard) -> None:
+        self.module, self.source, self.parent, self.caller, self.born = module, source, parent, caller, born
+        self.names: dict[str, Value] = {}
+        self.depth: int = caller.frame.depth + 1 if caller else 0
+        self.function: Function | None = None
+        self.receiver: Value = None
+        """The first argument."""
+        self.returns: list[tuple[Guard, Value]] = []
+        self.declared: dict[str, Frame] | None = None
+        """The frames that own its `global` and `nonlocal` names."""
+        self.exits: Exits | None = None
+        self.consumer: Consumer | None = None
+        self.is_class = False
+
+    @property
+    def is_comprehension(self) -> bool:
+        return self.parent is not None and self.caller is self.parent.caller and not self.is_class
+
+    def inner(self, born: Guard) -> Frame:
+        """The scope of a comprehension or class body."""
+        frame = Frame(self.module, self.source, self, self.caller, born)
+        frame.function, frame.receiver = self.function, self.receiver
+        return frame
+
+
+class Site:
+    """A place in the source, with the calls that led there."""
+
+    __slots__ = ("frame", "node")
+
+    def __init__(self, node: ast.AST, frame: Frame) -> None:
+        self.node, self.frame = node, frame
+
+    def stack(self) -> Iterator[Site]:
+        """This site, then its callers."""
+        site: Site | None = self
+        while site is not None:
+            yield site
+            site = site.frame.caller
+
+    def user(self) -> Site:
+        """The innermost site of the stack that is in the user's code."""
+        return next((site for site in self.stack() if site.frame.module.is_user_code), self)
+
+    @property
+    def span(self) -> Span:
+        return self.frame.source.span(self.node)
+
+    @property
+    def text(self) -> str:
+        """The source on one line, with long arguments left out."""
+        if isinstance(self.node, (ast.ClassDef, ast.FunctionDef)):
+            return self.node.name
+        segment = self.frame.source.segment
+        text = " ".join(segment(self.node).split())
+        if len(text) > 48 and isinstance(self.node, ast.Call):
+            text = " ".join(segment(self.node.func).split()) + "(...)"
+        return text if len(text) <= 60 else f"{text[:28]}...{text[-28:]}"
+
+
+def call_string(site: Site) -> tuple[ast.AST, ...]:
+    """Equal for every pass through one line by way of the same calls."""
+    return tuple(each.node for each in site.stack())

@@ -1,0 +1,1 @@
+"""Lists, tuples, deques, sets and dictionaries whose contents differ by path."""

@@ -1,0 +1,128 @@
+"""Dictionaries whose keys may be unknown and whose entries may be conditional."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.integers import SymInt
+from gradpath.domain.values import (
+    ABSENT,
+    Choice,
+    Class,
+    Dict,
+    Function,
+    Guarded,
+    Native,
+    Truth,
+    Unknown,
+    Value,
+    is_structural,
+)
+from gradpath.interpreter import unknowns
+from gradpath.interpreter.containers import lists
+from gradpath.interpreter.machine import Layered, Machine
+
+_MAX_REGISTERED = 6
+
+
+def _is_vague(key: Any) -> bool:
+    return any(map(_is_vague, key)) if type(key) is tuple else isinstance(key, (Unknown, SymInt, Truth))
+
+
+def _split(vm: Machine, content: Value) -> tuple[Guard, Value]:
+    """Where a slot is filled, and with what."""
+    value = vm.read(content)
+    if value is ABSENT:
+        return NEVER, ABSENT
+    if type(value) is Choice:
+        for guard, arm in value.arms:
+            if arm is ABSENT:
+                return guard ^ 1, vm.merge([pair for pair in value.arms if pair[1] is not ABSENT])
+    return ALWAYS, value
+
+
+def find(vm: Machine, mapping: Dict, key: Value) -> tuple[Guard, Value]:
+    """Where the key is present, and its value there."""
+    hashed = unknowns.key_of(key)
+    guard, value = _split(vm, mapping.slots.get(hashed, ABSENT))
+    if guard or not (mapping.open or (_is_vague(hashed) and mapping.slots)):
+        return guard, value
+    question = ("lookup", mapping, hashed)
+    if question not in vm.answers:
+        vm.answers[question] = (vm.decide(Basis.UNSEEN), _any_value(vm, mapping, _is_vague(hashed)))
+    answer: tuple[Guard, Value] = vm.answers[question]
+    return answer
+
+
+def from_registry(vm: Machine, mapping: Dict, key: Unknown) -> Value:
+    """Whichever of a few classes or functions unseen configuration names, or ABSENT if the dictionary is not such."""
+    if key.basis is not Basis.UNSEEN or mapping.open or not 0 < len(mapping.slots) <= _MAX_REGISTERED:
+        return ABSENT
+    rows = entries(vm, mapping)
+    if not rows or not all(type(name) is str and type(value) in (Class, Function, Native) for _, name, value in rows):
+        return ABSENT
+    arms, rest = [], ALWAYS
+    for _, name, value in rows[:-1]:
+        arms.append((unknowns.equals(vm, key, name), value))
+        rest = vm.logic.and_not(rest, arms[-1][0])
+    return vm.merge([*arms, (rest, rows[-1][2])])
+
+
+def _any_value(vm: Machine, mapping: Dict, any_key: bool) -> Value:
+    values = [value for _, key, value in entries(vm, mapping) if any_key or _is_vague(unknowns.key_of(key))]
+    if any(is_structural(value) for value in values):
+        vm.escape(mapping)
+    elif values and len({type(value) for value in values}) == 1:
+        similar = lists.summary_element(vm, values[-1])
+        if similar is not values[-1] or len(values) == 1:
+            return similar
+    return Unknown("it is looked up by a key that cannot be seen", Basis.UNSEEN)
+
+
+def put(vm: Machine, mapping: Dict, key: Value, value: Value) -> None:
+    hashed = unknowns.key_of(key)
+    if hashed is not key:
+        mapping.keys[hashed] = key
+    mapping.open = mapping.open or _is_vague(hashed)
+    if value is not ABSENT:
+        vm.note_store(value, mapping)
+    if hashed in mapping.slots:
+        vm.write(mapping.slots, hashed, value, mapping.born)
+    else:
+        mapping.slots[hashed] = (
+            value if vm.logic.implies(mapping.born, vm.path_condition) else Layered(vm.path_condition, value, ABSENT)
+        )
+
+
+def entries(vm: Machine, mapping: Dict) -> list[tuple[Guard, Value, Value]]:
+    found = []
+    for hashed, content in mapping.slots.items():
+        guard, value = _split(vm, content)
+        if guard:
+            found.append((guard, mapping.keys.get(hashed, hashed), value))
+    return found
+
+
+def view(vm: Machine, mapping: Dict, which: str) -> list[Value]:
+    """The keys, values or items, as list entries."""
+    rows = entries(vm, mapping)
+    if mapping.open and not rows:
+        rows = [(ALWAYS, Unknown(), Unknown())]
+    found = []
+    for guard, key, value in rows:
+        entry = key if which == "keys" else value if which == "values" else lists.make_tuple(vm, (key, value))
+        found.append(entry if guard == ALWAYS else Guarded(guard, entry))
+    return found
+
+
+def update(vm: Machine, mapping: Dict, other: Dict) -> None:
+    for guard, key, value in entries(vm, other):
+        vm.under(guard, lambda key=key, value=value: put(vm, mapping, key, value))  # type: ignore[misc]
+    mapping.open = mapping.open or other.open
+
+
+def copy(vm: Machine, mapping: Dict) -> Dict:
+    other = Dict(vm, dict(mapping.slots))
+    other.keys, other.open, other.factory = dict(mapping.keys), mapping.open, mapping.factory
+    return other

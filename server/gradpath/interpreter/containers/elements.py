@@ -1,0 +1,154 @@
+"""Which element of a list an index or a random draw means."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.integers import Number, SymInt, difference
+from gradpath.domain.sites import call_string
+from gradpath.domain.values import CONSTANTS, Guarded, List, Segment, Unknown, Value, datum, is_structural
+from gradpath.interpreter.containers.lists import (
+    added,
+    graph_sources,
+    guard_of,
+    length,
+    live,
+    present,
+    segment_element,
+    summary_element,
+)
+from gradpath.interpreter.machine import Machine
+
+_MAX_CLAIMS = 3
+_MAX_COMPARED = 12
+_MAX_KINDS = 4
+
+
+def _walk(vm: Machine, entries: Sequence[Value], index: int) -> tuple[list[tuple[Guard, Value]], Guard, int]:
+    """The values at `index`, where the index falls in a gap, and that gap's position."""
+    logic = vm.logic
+    arms: list[tuple[Guard, Value]] = []
+    in_gap, gap_position = NEVER, 0
+    wanted = {index: ALWAYS}
+    for position, entry in enumerate(entries):
+        guard = guard_of(entry)
+        size = entry.size if type(entry) is Segment else 1
+        following: dict[int, Guard] = {}
+        for remaining, where in wanted.items():
+            here, elsewhere = logic.and_(where, guard), logic.and_not(where, guard)
+            if elsewhere:
+                following[remaining] = logic.or_(following.get(remaining, NEVER), elsewhere)
+            if not here:
+                continue
+            if isinstance(size, int) and remaining >= size:
+                following[remaining - size] = logic.or_(following.get(remaining - size, NEVER), here)
+            elif type(entry) is Segment:
+                in_gap, gap_position = logic.or_(in_gap, here), position
+            else:
+                arms.append((here, entry.value if type(entry) is Guarded else entry))
+        wanted = following
+        if not wanted:
+            break
+    return arms, in_gap, gap_position
+
+
+def element(vm: Machine, items: List, index: Value) -> Value:
+    entries = added(vm, items) if type(index) is Unknown and "random" in index.memo else live(vm, items)
+    if items.latest is not None and items.latest[0] is index:
+        return items.latest[1]
+    if isinstance(index, SymInt) and not items.plain:
+        back = difference(index, length(vm, items))
+        if back is not None and back < 0 and not any(type(entry) is Segment for entry in entries[back:]):
+            index = back
+    if not isinstance(index, int):
+        return _uncertain(vm, items, entries, index)
+    if items.plain:
+        if not -len(entries) <= index < len(entries):
+            return Unknown()
+        return _handed_out(items, vm.read(entries[index]))
+    if index < 0:
+        # The newest real entry stands for the newest one, although skipped passes came after it.
+        arms, _, _ = _walk(vm, [entry for entry in reversed(entries) if type(entry) is not Segment], ~index)
+        return vm.merge(arms)
+    arms, in_gap, position = _walk(vm, entries, index)
+    for _, value in arms:
+        _handed_out(items, value)
+    if in_gap:
+        arms.append((in_gap, _uncertain(vm, items, entries[:position], index)))
+    return vm.merge(arms)
+
+
+def _handed_out(items: List, value: Value) -> Value:
+    if items.kind != "tuple" and type(value) not in CONSTANTS:
+        if items.claims is None:
+            items.claims = {}
+        items.claims[(id(value),)] = None
+    return value
+
+
+def _uncertain(vm: Machine, items: List, entries: Sequence[Value], index: Value) -> Value:
+    """Different indices must mean different elements, so each claims one of the newest. The rest get shadows."""
+    values = [(guard, value) for guard, value in present(entries) if value is not None]
+    if not values:
+        return summary_element(vm, items.latest[1]) if items.latest else Unknown()
+    if all(type(value) in CONSTANTS for _, value in values):
+        return values[0][1] if items.plain and len({value for _, value in values}) == 1 else datum()
+    if type(index) is Unknown and "random" in index.memo:
+        return _drawn(vm, items, [Guarded(guard, value) for guard, value in values])
+    if items.claims is None:
+        items.claims = {}
+    if index not in items.claims:
+        values = _typical(vm, values)
+        free = [(guard, value) for guard, value in values[-_MAX_CLAIMS:] if (id(value),) not in items.claims]
+        if free and is_structural(free[-1][1]) and len(values) > 1:
+            vm.escape(items)
+        if free:
+            guard, value = free[-1]
+            _handed_out(items, value)
+            items.claims[index] = value if guard == ALWAYS else vm.select(guard, value, summary_element(vm, value))
+        else:
+            items.claims[index] = segment_element(vm, entries, len(entries))
+    return vm.read(items.claims[index])
+
+
+def _reaches(vm: Machine, value: Value) -> set[int]:
+    return {source.reach for source in graph_sources(vm, value)}
+
+
+def _typical(vm: Machine, values: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
+    """Without a last element that has another graph than the rest, such as a bootstrap. Only `x[i + 1]` gets there."""
+    written = getattr(vm.node, "slice", None)
+    looks_ahead = isinstance(written, ast.BinOp) and isinstance(written.op, ast.Add)
+    if looks_ahead or len(values) < 2 or _reaches(vm, values[-1][1]) == _reaches(vm, values[-2][1]):
+        return values
+    return values[:-1]
+
+
+def _drawn(vm: Machine, items: List, values: Sequence[Guarded]) -> Value:
+    """One element at random: the oldest, or the oldest of those whose graphs were made in another way."""
+    kinds: dict[frozenset[Any], list[Guarded]] = {}
+    for entry in values[:_MAX_COMPARED]:
+        graphs = frozenset((each.reach, call_string(each.site)) for each in graph_sources(vm, entry) if each.reach)
+        kinds.setdefault(graphs, []).append(entry)
+    for alike in list(kinds.values())[:_MAX_KINDS]:
+        _handed_out(items, alike[0].value)
+    drawn = vm.merge(_walk(vm, values, 0)[0])
+    for alike in list(kinds.values())[1:_MAX_KINDS]:
+        drawn = vm.select(vm.decide(Basis.DATA), vm.merge(_walk(vm, [*alike, *values], 0)[0]), drawn)
+    return drawn
+
+
+def sample(vm: Machine, items: List, size: Number) -> List:
+    """`size` elements drawn at random. The oldest and the newest stand for them."""
+    values = [Guarded(guard, value) for guard, value in present(added(vm, items)) if value is not None]
+    if all(type(entry.value) in CONSTANTS for entry in values):
+        chosen = [datum() if values else Unknown()]
+    else:
+        chosen = [_drawn(vm, items, values) if size == 1 else vm.merge(_walk(vm, values, 0)[0])]
+        if size != 1 and len(values) > 1:
+            chosen.append(vm.merge(_walk(vm, values[::-1], 0)[0]))
+    rest = vm.numbers.apply("max", vm.numbers.subtract(size, len(chosen)), 0)
+    return List(vm, [*chosen, Segment(ALWAYS, rest)] if rest != 0 else chosen)

@@ -1,0 +1,223 @@
+"""Changes to lists, on the current path and for the passes that a loop skips."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from functools import reduce
+from operator import or_
+
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.integers import Number, bounds
+from gradpath.domain.values import ABSENT, UNCERTAIN, Choice, Guarded, List, Segment, Slice, Value, sources_of
+from gradpath.interpreter.containers.elements import element
+from gradpath.interpreter.containers.lists import (
+    added,
+    count,
+    cut,
+    guard_of,
+    live,
+    present,
+    restrict,
+    segment_element,
+    stand_in,
+    summary_element,
+)
+from gradpath.interpreter.machine import Machine
+
+MAX_ENTRIES = 256
+SOME_MORE = -1
+"""Among the guards of a pass's appends: an inner loop added a gap. NEVER there means that entries were taken out."""
+
+
+def _condition(vm: Machine, items: List) -> Guard:
+    """The guard that a change to the list needs."""
+    return ALWAYS if vm.logic.implies(items.born, vm.path_condition) else vm.path_condition
+
+
+def _set_entries(items: List, entries: list[Value]) -> None:
+    items.entries = [entry for entry in entries if guard_of(entry)]
+    items.plain = UNCERTAIN.isdisjoint(map(type, items.entries))
+    items.claims = items.latest = items.lasting = None
+
+
+def replace(vm: Machine, items: List, entries: Sequence[Value]) -> None:
+    """Give the list these entries on the current path."""
+    guard = _condition(vm, items)
+    kept = [restrict(vm, entry, guard ^ 1) for entry in items.entries] if guard != ALWAYS else []
+    vm.effects += 1
+    if not entries:
+        vm.emptyings.append((vm.clock, vm.site()))
+        vm.note_kill(items)
+        if vm.write_set is not None:
+            vm.write_set.emptied.add(items)
+    items.emptied = items.emptied or len(entries) < len(items.entries)
+    _set_entries(items, [*kept, *(restrict(vm, entry, guard) for entry in entries)])
+    if vm.write_set is not None:
+        vm.write_set.appended[items] = [NEVER]
+
+
+def append(vm: Machine, items: List, entry: Value, position: int | None = None, note: bool = True) -> None:
+    if items.kind == "set" and entry in items.entries:
+        return
+    if type(entry) is not Segment:
+        if note:
+            vm.effects += 1
+            vm.note_store(entry.value if type(entry) is Guarded else entry, items)
+        if vm.write_set is not None:
+            vm.write_set.appended.setdefault(items, []).append(vm.logic.and_(vm.path_condition, guard_of(entry)))
+            vm.write_set.taken[items] = vm.write_set.taken.get(items, 0) - 1
+    if len(items.entries) >= MAX_ENTRIES and position is None:
+        items.entries[:] = shortened(vm, items.entries)
+        items.plain = False
+    entry = restrict(vm, entry, _condition(vm, items))
+    items.entries.insert(len(items.entries) if position is None else position, entry)
+    items.plain = items.plain and type(entry) not in UNCERTAIN
+    items.claims = None
+    if type(items.limit) is int and items.limit <= MAX_ENTRIES:
+        _evict(vm, items, -1 if position == 0 and len(items.entries) > 1 else 1)
+
+
+def shortened(vm: Machine, entries: list[Value]) -> list[Value]:
+    """Both ends of a long list, and of its middle a few entries that reach weights which the others do not."""
+    end = MAX_ENTRIES // 4
+    kept = entries[:end]
+    dropped: list[Value] = []
+    known = _reach((*kept, *entries[-end:]))
+    for entry in entries[end:-end]:
+        if _reach([entry]) & ~known and len(kept) < 2 * end:
+            kept += [Segment(ALWAYS, count(vm, dropped)), entry] if dropped else [entry]
+            known, dropped = known | _reach([entry]), []
+        else:
+            dropped.append(entry)
+    return [*kept, Segment(ALWAYS, count(vm, dropped)), *entries[-end:]]
+
+
+def _reach(entries: Sequence[Value]) -> int:
+    return reduce(or_, (source.reach for _, value in present(entries) for source in sources_of([value])), 0)
+
+
+def _size_range(entry: Value) -> tuple[float, float]:
+    low, high = bounds(entry.size) if type(entry) is Segment else (1, 1)
+    return low if guard_of(entry) == ALWAYS else 0, high
+
+
+def _evict(vm: Machine, items: List, direction: int) -> None:
+    """Drop what a bounded deque has certainly lost. What a small one may have lost becomes a shadow."""
+    entries = added(vm, items)[::direction]
+    if sum(_size_range(entry)[1] for entry in entries) <= items.limit:
+        return
+    kept: list[Value] = []
+    low = high = 0.0
+    for entry in reversed(entries):
+        if low >= items.limit:
+            break
+        kept.insert(
+            0, entry if high < items.limit or type(entry) is Segment or items.limit > 8 else summary_element(vm, entry)
+        )
+        least, most = _size_range(entry)
+        low, high = low + least, high + most
+    if len(kept) != len(entries) or any(a is not b for a, b in zip(kept, entries, strict=True)):
+        emptied = items.emptied
+        replace(vm, items, kept[::direction])
+        items.emptied = emptied
+
+
+def set_element(vm: Machine, items: List, index: Value, value: Value) -> None:
+    vm.note_store(value, items)
+    if isinstance(index, int):
+        entries, start, stop = cut(vm, items, Slice(index, index + 1 or None))
+        if start is not None and stop == start + 1:
+            guard = _condition(vm, items)
+            if guard == ALWAYS or entries == items.entries or items.plain:
+                older = segment_element(vm, entries, start) if type(entries[start]) is Segment else entries[start]
+                value = value if guard == ALWAYS else Choice(_overlay(vm, guard, value, older))
+                _set_entries(items, [*entries[:start], value, *entries[stop:]])
+            else:
+                kept = [restrict(vm, entry, guard ^ 1) for entry in items.entries]
+                changed = [restrict(vm, entry, guard) for entry in (*entries[:start], value, *entries[stop:])]
+                _set_entries(items, [*kept, *changed])
+            # Every pass writes the same field of a record, so the other fields stay.
+            written = getattr(vm.node, "slice", None)
+            is_field = isinstance(getattr(written, "operand", written), ast.Constant)
+            if vm.write_set is not None and not is_field:
+                vm.write_set.overwritten.setdefault(items, []).append(value)
+            return
+    items.latest = (index, value)
+
+
+def _overlay(vm: Machine, guard: Guard, value: Value, older: Value) -> list[tuple[Guard, Value]]:
+    return [
+        (vm.logic.and_(outer, inner), arm)
+        for outer, held in ((guard, value), (guard ^ 1, older))
+        for inner, arm in (held.arms if type(held) is Choice else ((ALWAYS, held),))
+        if vm.logic.and_(outer, inner)
+    ]
+
+
+def remove(vm: Machine, items: List, key: Value) -> Value:
+    """Take out an element or a slice, and return the element."""
+    removed = ABSENT if type(key) is Slice else element(vm, items, key)
+    if isinstance(key, int):
+        key = Slice(key, key + 1 or None)
+    entries, start, stop = cut(vm, items, key) if type(key) is Slice and key.step is None else ([], None, None)
+    if start is not None and stop is not None:
+        kept = [*entries[:start], *entries[max(start, stop) :]]
+        if removed is not ABSENT and key.start == -1 and any(type(entry) is Segment for entry in entries[start:]):
+            kept = [summary_element(vm, entry) if entry is removed else entry for entry in kept]
+        if kept and not present(kept):
+            kept = stand_in(vm, segment_element(vm, entries, start), count(vm, kept))
+    else:
+        kept = _remnant(vm, items)
+    replace(vm, items, kept)
+    items.emptied = True
+    if vm.write_set is not None:
+        vm.write_set.taken[items] = vm.write_set.taken.get(items, 0) + 1
+    return removed
+
+
+def _remnant(vm: Machine, items: List) -> list[Value]:
+    """What stands for a list after it lost elements, when we cannot tell which."""
+    real = present(live(vm, items))
+    return [summary_element(vm, real[-1][1]), Segment(ALWAYS, vm.numbers.symbol(0))] if real else []
+
+
+def take_some(vm: Machine, items: List) -> None:
+    """Skipped passes have taken out more elements, and perhaps all."""
+    kept = _remnant(vm, items)
+    still_there = vm.decide(Basis.UNSEEN, "the loop leaves something in the list") if kept else NEVER
+    replace(vm, items, [restrict(vm, entry, still_there) for entry in kept])
+
+
+def doubt_leftovers(vm: Machine, items: List) -> None:
+    """The list is emptied every few passes, and we do not know where in that round the loop ended."""
+    if entries := added(vm, items):
+        left = vm.decide(Basis.ASSUMED, "the loop leaves something in the list")
+        replace(vm, items, [restrict(vm, entry, left) for entry in entries])
+
+
+def skip_passes(vm: Machine, items: List, guards: list[Guard], passes: Number) -> None:
+    """Add what skipped passes would have added, given the guards of one pass's appends."""
+    if NEVER in guards:
+        return
+    size = vm.numbers.apply("mul", passes, len(guards))
+    if SOME_MORE in guards:
+        size = vm.havoc()
+    elif not all(vm.logic.implies(vm.path_condition, guard) for guard in guards):
+        size = vm.havoc(0, bounds(size)[1])
+    if size != 0:
+        append(vm, items, Segment(ALWAYS, size))
+
+
+def forget_others(vm: Machine, items: List, written: list[Value]) -> None:
+    """Skipped passes may have overwritten any entry, so keep only those that the loop did write."""
+    keep = {id(value) for value in written}
+    entries: list[Value] = []
+    for entry in items.entries:
+        value = entry.value if type(entry) is Guarded else entry
+        if type(entry) is not Segment and id(value) not in keep:
+            entry = Segment(guard_of(entry), 1)
+        if type(entry) is Segment and entries and type(entries[-1]) is Segment and entries[-1].guard == entry.guard:
+            entry = Segment(entry.guard, vm.numbers.add(entries.pop().size, entry.size))
+        entries.append(entry)
+    _set_entries(items, entries)

@@ -1,0 +1,289 @@
+"""Lists whose entries may be conditional or skipped: their lengths, parts and slices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from gradpath.domain.guards import ALWAYS, NEVER, Guard
+from gradpath.domain.integers import Number, SymInt
+from gradpath.domain.values import (
+    CONSTANTS,
+    UNCERTAIN,
+    Choice,
+    Dict,
+    Guarded,
+    Instance,
+    List,
+    Model,
+    Part,
+    Segment,
+    Slice,
+    Truth,
+    Unknown,
+    Value,
+    datum,
+    is_structural,
+    sources_of,
+)
+from gradpath.interpreter.machine import Machine
+
+_MAX_FIELDS = 12
+_MAX_WINDOW = 256
+
+
+def make_tuple(vm: Machine, values: Sequence[Value]) -> List:
+    return List(vm, list(values), "tuple", True)
+
+
+def like(vm: Machine, original: List, entries: list[Value]) -> List:
+    copy = List(vm, entries, original.kind)
+    copy.cls, copy.limit = original.cls, original.limit
+    return copy
+
+
+def guard_of(entry: Value) -> Guard:
+    return entry.guard if type(entry) in UNCERTAIN else ALWAYS
+
+
+def restrict(vm: Machine, entry: Value, guard: Guard) -> Value:
+    """The entry, present only where `guard` holds too."""
+    guard = vm.logic.and_(guard, guard_of(entry))
+    if type(entry) is Segment:
+        return Segment(guard, entry.size)
+    value = entry.value if type(entry) is Guarded else entry
+    return value if guard == ALWAYS else Guarded(guard, value)
+
+
+def live(vm: Machine, items: List) -> list[Value]:
+    """The entries as the current path sees them."""
+    if items.plain:
+        return items.entries
+    entries = added(vm, items)
+    if type(items.limit) is int and items.limit <= _MAX_WINDOW:
+        last_gap = max((position for position, entry in enumerate(entries) if type(entry) is Segment), default=0)
+        for position, entry in enumerate(entries[:last_gap]):
+            if type(entry) is not Segment and holds_graph(vm, entry):
+                stays = vm.numbers.less(count(vm, entries[position + 1 :]), items.limit)
+                entries[position] = _lasting(vm, entry, stays)
+    if items.lasting:
+        return [_lasting(vm, entry, items.lasting.get(id(entry), ALWAYS)) for entry in entries]
+    return entries
+
+
+def _lasting(vm: Machine, entry: Value, where: Guard) -> Value:
+    """An entry that skipped passes have pushed out or written over elsewhere. There a shadow stands in."""
+    if (where := vm.restrict(where)) == ALWAYS:
+        return entry
+    guard, value = present([entry])[0]
+    return restrict(vm, vm.select(where, value, summary_element(vm, value)), guard)
+
+
+def holds_graph(vm: Machine, value: Value) -> bool:
+    return any(source.reach for source in graph_sources(vm, value))
+
+
+def added(vm: Machine, items: List) -> list[Value]:
+    """Like `live`, but with what skipped passes have displaced. That counts for a length, and stands for its successors
+    in a random draw.
+    """
+    if items.plain:
+        return items.entries
+    entries = []
+    for entry in items.entries:
+        if type(entry) in UNCERTAIN:
+            guard = vm.restrict(entry.guard)
+            if not guard:
+                continue
+            if guard == ALWAYS:
+                entry = entry.value if type(entry) is Guarded else Segment(ALWAYS, entry.size)
+        entries.append(entry)
+    return entries
+
+
+def present(entries: Sequence[Value]) -> list[tuple[Guard, Value]]:
+    """The entries that hold a value, each with its guard."""
+    return [entry if type(entry) is Guarded else (ALWAYS, entry) for entry in entries if type(entry) is not Segment]
+
+
+def exact(vm: Machine, items: List) -> list[Value] | None:
+    """The elements, if we know exactly which there are."""
+    entries = live(vm, items)
+    return entries if items.plain or UNCERTAIN.isdisjoint(map(type, entries)) else None
+
+
+def count(vm: Machine, entries: Sequence[Value]) -> Number:
+    certain = 0
+    total: Number = 0
+    for entry in entries:
+        if type(entry) is Segment:
+            total = vm.numbers.add(total, vm.numbers.pick(entry.guard, entry.size, 0))
+        elif type(entry) is Guarded:
+            total = vm.numbers.pick(entry.guard, vm.numbers.add(total, 1), total)
+        else:
+            certain += 1
+    return vm.numbers.add(total, certain)
+
+
+def length(vm: Machine, items: List) -> Number:
+    total = len(items.entries) if items.plain else count(vm, added(vm, items))
+    return vm.numbers.apply("min", total, items.limit) if type(items.limit) is int else total
+
+
+def occupied(vm: Machine, items: List) -> Guard:
+    """Where the list is not empty."""
+    guard = NEVER
+    for entry in added(vm, items):
+        if type(entry) is Segment:
+            guard = vm.logic.or_(guard, vm.logic.and_(entry.guard, vm.numbers.less(0, entry.size)))
+        else:
+            guard = vm.logic.or_(guard, guard_of(entry))
+        if guard == ALWAYS:
+            break
+    return guard
+
+
+def summary_element(vm: Machine, value: Value, depth: int = 3) -> Value:
+    """Another value of the same kind. It stands for an element that the run never made."""
+    kind = type(value)
+    if isinstance(value, Model):
+        return value.summary_element(vm)
+    if kind is Unknown:
+        return Unknown(value.label, value.basis, plain=value.plain, sources=value.sources)
+    if kind in (Truth, SymInt) or (kind in CONSTANTS and value is not None):
+        return datum()
+    if kind not in (Choice, Guarded, List, Dict, Instance) or is_structural(value):
+        return value
+    if not depth:
+        return Unknown()
+    if kind is Choice:
+        return vm.merge([(guard, summary_element(vm, arm, depth)) for guard, arm in value.arms])
+    if kind is Guarded:
+        return Guarded(value.guard, summary_element(vm, value.value, depth))
+    if kind is List:
+        return like(vm, value, [summary_element(vm, entry, depth - 1) for entry in live(vm, value)])
+    slots = value.slots if kind is Dict else value.attrs
+    copied = {key: summary_element(vm, vm.read(content), depth - 1) for key, content in slots.items()}
+    if kind is Dict:
+        mapping = Dict(vm, copied)
+        mapping.keys, mapping.open = dict(value.keys), value.open
+        return mapping
+    instance = Instance(vm, value.cls)
+    instance.attrs, instance.payload, instance.state = (
+        copied,
+        summary_element(vm, value.payload, depth - 1),
+        value.state,
+    )
+    return instance
+
+
+def segment_element(vm: Machine, entries: Sequence[Value], position: int, _offset: Number = 0) -> Value:
+    """An element of the gap at `position`: like the nearest real one."""
+    before, after = present(entries[:position]), present(entries[position:])
+    candidates = [value for _, value in (*reversed(before), *after) if value is not None]
+    if candidates and is_structural(candidates[0]):
+        return Unknown("it is one of several that were made in a long loop")
+    return summary_element(vm, candidates[0]) if candidates else Unknown()
+
+
+def parts(vm: Machine, items: List) -> list[Part]:
+    entries = list(live(vm, items))
+    found: list[Part] = []
+    run: list[Value] = []
+    for position, entry in enumerate([*entries, Segment(NEVER, 0)]):
+        if type(entry) not in UNCERTAIN:
+            run.append(entry)
+            continue
+        if run:
+            found.append(listed(vm, run))
+            run = []
+        if type(entry) is Guarded:
+            found.append(listed(vm, [entry.value], entry.guard))
+        elif entry.guard:
+            found.append(
+                Part(entry.guard, entry.size, partial(segment_element, vm, entries, position), is_summary=True)
+            )
+    return found
+
+
+def listed(vm: Machine, values: Sequence[Value], guard: Guard = ALWAYS) -> Part:
+    def at(offset: Number) -> Value:
+        if isinstance(offset, int) and 0 <= offset < len(values):
+            return vm.read(values[offset])
+        return segment_element(vm, values, len(values))
+
+    return Part(guard, len(values), at, listed=True)
+
+
+def graph_sources(vm: Machine, value: Value) -> list[Any]:
+    """The provenance of a value, or of the fields of a record."""
+    inner = value.value if type(value) is Guarded else value
+    is_record = type(inner) in (Dict, Instance) and not is_structural(inner)
+    parts = vm.contents(inner) if is_record or type(inner) is List else [inner]
+    return [source for part in parts[:_MAX_FIELDS] for source in sources_of([part])]
+
+
+def _position(vm: Machine, entries: Sequence[Value], bound: Value, default: int) -> list[Value] | int | None:
+    """Where a slice bound falls among the entries, or the entries with a gap split there, or None if uncertain."""
+    if bound is None:
+        return default
+    if isinstance(bound, SymInt):
+        return next((p for p in range(len(entries) + 1) if count(vm, entries[:p]) is bound), None)
+    if not isinstance(bound, int):
+        return None
+    backwards, left = bound < 0, abs(bound)
+    order = range(len(entries) - 1, -1, -1) if backwards else range(len(entries))
+    for position in order:
+        entry = entries[position]
+        size = entry.size if type(entry) is Segment else 1
+        if not left:
+            return position + backwards
+        if guard_of(entry) != ALWAYS or not isinstance(size, int):
+            return None
+        if size > left:
+            halves = [Segment(ALWAYS, left), Segment(ALWAYS, size - left)]
+            return [*entries[:position], *(reversed(halves) if backwards else halves), *entries[position + 1 :]]
+        left -= size
+    return 0 if backwards else len(entries)
+
+
+def cut(vm: Machine, items: List, key: Slice) -> tuple[list[Value], int | None, int | None]:
+    entries = live(vm, items)
+    while True:
+        start, stop = _position(vm, entries, key.start, 0), _position(vm, entries, key.stop, len(entries))
+        if isinstance(start, list):
+            entries = start
+        elif isinstance(stop, list):
+            entries = stop
+        else:
+            return entries, start, stop
+
+
+def section(vm: Machine, items: List, key: Slice) -> List:
+    values = exact(vm, items)
+    if values is not None and all(bound is None or isinstance(bound, int) for bound in key) and key.step != 0:
+        return List(vm, values[slice(*key)], items.kind, True)
+    if key == (None, None, -1):
+        return List(vm, live(vm, items)[::-1], items.kind)
+    is_dense = key.step in (None, 1)
+    is_forwards = is_dense or (isinstance(key.step, int) and key.step > 0)
+    entries, start, stop = cut(vm, items, key) if is_forwards else (live(vm, items), None, None)
+    if is_dense and start is not None and stop is not None:
+        chosen = entries[start:stop]
+        if chosen and not present(chosen):
+            chosen = stand_in(vm, segment_element(vm, entries, start), count(vm, chosen))
+        return List(vm, chosen, items.kind)
+    # With an uncertain bound, only the entry at a certain end is sure to be inside.
+    real = present(entries[start:stop])
+    if not real:
+        return List(vm, [], items.kind)
+    guard, value = real[0] if start is not None else real[-1]
+    is_inside = key.stop is None and is_dense if start is None else is_dense or entries[start] is value
+    certain = guard == ALWAYS and is_inside
+    return List(vm, stand_in(vm, value if certain else summary_element(vm, value), vm.numbers.symbol(1)), items.kind)
+
+
+def stand_in(vm: Machine, value: Value, size: Number) -> list[Value]:
+    rest = vm.numbers.apply("max", vm.numbers.subtract(size, 1), 0)
+    return [value] if rest == 0 else [value, Segment(ALWAYS, rest)]

@@ -1,0 +1,1 @@
+"""Python's statements, expressions and object model, on abstract values."""

@@ -1,0 +1,339 @@
+"""Python's built-in functions and types."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from gradpath.domain.guards import ALWAYS, NEVER, Basis
+from gradpath.domain.integers import Number, SymInt
+from gradpath.domain.values import (
+    ABSENT,
+    CONSTANTS,
+    Arguments,
+    Bound,
+    Class,
+    Consumer,
+    Descriptor,
+    Dict,
+    Function,
+    Instance,
+    List,
+    Model,
+    Native,
+    Part,
+    Segment,
+    Slice,
+    Truth,
+    Unknown,
+    Value,
+    boolean,
+    datum,
+    sources_of,
+)
+from gradpath.interpreter import unknowns
+from gradpath.interpreter.containers import elements, lists
+from gradpath.interpreter.evaluation import attributes, calls, methods, operators, statements
+from gradpath.interpreter.loops import iteration
+from gradpath.interpreter.loops.iteration import Stream
+from gradpath.interpreter.machine import Machine
+
+Builtin = Callable[[Machine, Arguments], Value]
+_MAX_PLAIN_TERMS = 32
+"""Later numbers are left out of a sum, which then is any number. Anything else may bring a graph, and counts."""
+
+
+def builtin_type(name: str, make: Builtin | None = None) -> Class:
+    cls = Class(name)
+    if make is not None:
+        cls.make = lambda vm, _, arguments: make(vm, arguments)
+    return cls
+
+
+def container(kind: str, vm: Machine, arguments: Arguments) -> List:
+    return iteration.collect(vm, arguments.get(0), kind) if arguments.positional else List(vm, [], kind)
+
+
+def make_dict(vm: Machine, arguments: Arguments) -> Dict:
+    mapping = Dict(vm)
+    methods.fill_dict(vm, mapping, arguments)
+    return mapping
+
+
+def _convert(kind: type, vm: Machine, arguments: Arguments) -> Value:
+    value = arguments.get(0, default=kind())
+    if isinstance(value, Model):
+        value = value.scalar(vm)
+    if type(value) in CONSTANTS:
+        try:
+            return value if isinstance(value, str) and kind is str else kind(value)
+        except (TypeError, ValueError, OverflowError):
+            return datum()
+    if kind is int and isinstance(value, SymInt):
+        return value
+    if kind is int and type(value) is Truth:
+        return vm.numbers.pick(value.guard, 1, 0)
+    if type(value) is not Unknown:
+        return datum()
+    if value.plain or (kind is int and value.basis is not Basis.DATA):
+        return value
+    converted = unknowns.derive(value, "converted")
+    converted.plain, converted.parent = True, None
+    return converted
+
+
+def _range(vm: Machine, arguments: Arguments) -> Value:
+    numbers = vm.numbers
+    given = [iteration.number(vm, value) for value in arguments.positional[:3]] or [0]
+    start, stop, step = (0, given[0], 1) if len(given) == 1 else (*given, 1)[:3]
+    backwards = isinstance(step, int) and step < 0
+    span = numbers.subtract(start, stop) if backwards else numbers.subtract(stop, start)
+    stride = -step if isinstance(step, int) and backwards else step
+    size: Number = numbers.apply("floordiv", numbers.add(span, numbers.subtract(stride, 1)), stride)
+    is_derived = stride != 1 or (start != 0 and not backwards and not unknowns.is_unseen(size))
+    if isinstance(size, SymInt) and is_derived and size.high == float("inf") and size.low < 2:
+        size = numbers.symbol(0)
+    part = Part(ALWAYS, max(size, 0) if isinstance(size, int) else size, partial(_nth, vm, start, step))
+    return Stream([part], "builtins.range")
+
+
+def _nth(vm: Machine, start: Number, step: Number, position: Number) -> Number:
+    return vm.numbers.add(start, vm.numbers.apply("mul", position, step))
+
+
+def _zip(vm: Machine, arguments: Arguments) -> Value:
+    if arguments.entries is not None:
+        return iteration.transposed(vm, arguments.entries)
+    return Stream(iteration.zipped(vm, [iteration.parts(vm, value) for value in arguments.positional]))
+
+
+def _map(vm: Machine, arguments: Arguments) -> Value:
+    function, columns = arguments.get(0), arguments.rest()
+    node = vm.node
+
+    def apply(element: Value, consumer: Consumer) -> None:
+        vm.node = node
+        single = len(columns.positional) == 1
+        consumer(calls.call(vm, function, Arguments([element]) if single else calls.spread(vm, element)))
+
+    return iteration.mapped(vm, columns.get(0) if len(columns.positional) == 1 else _zip(vm, columns), apply)
+
+
+def _filter(vm: Machine, arguments: Arguments) -> Value:
+    def keep(element: Value, consumer: Consumer) -> None:
+        verdict = element if arguments.get(0) is None else calls.call(vm, arguments.get(0), Arguments([element]))
+        vm.under(operators.truth(vm, verdict), lambda: consumer(element))
+
+    return iteration.mapped(vm, arguments.get(1), keep)
+
+
+def fold(vm: Machine, iterable: Value, start: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    """Combine the elements from the left. ABSENT as `start` means the first element."""
+    node = vm.node
+    total = start
+    entries = iteration.collect(vm, iterable).entries
+    for position, (guard, value) in enumerate(lists.present(entries)):
+        if position >= _MAX_PLAIN_TERMS and (type(value) in CONSTANTS or type(value) in (SymInt, Truth)):
+            continue
+        vm.node = node
+        result = value if total is ABSENT else vm.under(guard, partial(combine, total, vm.read(value)))
+        if result is not ABSENT:
+            total = result if guard == ALWAYS or total is ABSENT else vm.select(guard, result, total)
+    skipped = len(entries) > _MAX_PLAIN_TERMS or any(type(entry) is Segment for entry in entries)
+    return datum() if total is ABSENT or (skipped and isinstance(total, (int, float, SymInt))) else total
+
+
+def _sum(vm: Machine, arguments: Arguments) -> Value:
+    return fold(vm, arguments.get(0), arguments.get(1, "start", 0), partial(operators.binary, vm, "add"))
+
+
+def _extreme(name: str, vm: Machine, arguments: Arguments) -> Value:
+    def better(a: Value, b: Value) -> Value:
+        if isinstance(a, (int, float)) and isinstance(b, (int, float)):
+            return getattr(builtins, name)(a, b)
+        if isinstance(a, (int, SymInt)) and isinstance(b, (int, SymInt)):
+            return vm.numbers.apply(name, a, b)
+        if all(type(v) in CONSTANTS or isinstance(v, SymInt) or type(v) is Unknown for v in (a, b)):
+            result = Unknown(plain=all(getattr(v, "plain", True) for v in (a, b)), sources=sources_of((a, b)))
+            result.formula = (name, a, b)
+            return result
+        return vm.select(vm.decide(Basis.DATA), a, b)
+
+    values = arguments.get(0) if len(arguments.positional) == 1 else List(vm, arguments.positional)
+    if "key" in arguments.keywords:
+        return elements.element(vm, iteration.collect(vm, values), Unknown())
+    return fold(vm, values, ABSENT, better)
+
+
+def _quantify(flip: int, vm: Machine, arguments: Arguments) -> Value:
+    """`any`, or with `flip`, `all`."""
+    found = NEVER
+    node = vm.node
+    for entry in iteration.collect(vm, arguments.get(0)).entries:
+        vm.node = node
+        if type(entry) is not Segment:
+            guard, value = lists.present([entry])[0]
+            found = vm.logic.or_(found, vm.logic.and_(guard, operators.truth(vm, vm.read(value)) ^ flip))
+    return boolean(found ^ flip)
+
+
+def _sorted(vm: Machine, arguments: Arguments) -> Value:
+    items = iteration.collect(vm, arguments.get(0))
+    methods.sort(vm, items, arguments)
+    return items
+
+
+def _getattr(vm: Machine, arguments: Arguments) -> Value:
+    value, name = arguments.get(0), arguments.get(1)
+    if not isinstance(name, str):
+        vm.escape(value)
+        return Unknown("it is an attribute whose name cannot be seen", Basis.UNSEEN)
+    guard = attributes.has(vm, value, name) if len(arguments.positional) > 2 else ALWAYS
+    return vm.select(guard, attributes.get(vm, value, name), arguments.get(2)) if guard else arguments.get(2)
+
+
+def _setattr(vm: Machine, arguments: Arguments) -> None:
+    if isinstance(arguments.get(1), str):
+        attributes.assign(vm, arguments.get(0), arguments.get(1), arguments.get(2, default=ABSENT))
+    else:
+        vm.escape(arguments.get(0))
+        vm.escape(arguments.get(2))
+
+
+def _hasattr(vm: Machine, arguments: Arguments) -> Value:
+    name = arguments.get(1)
+    return boolean(attributes.has(vm, arguments.get(0), name) if isinstance(name, str) else vm.decide(Basis.UNSEEN))
+
+
+def _super(vm: Machine, arguments: Arguments) -> Value:
+    function = vm.frame.function
+    owner = arguments.get(0) if arguments.positional else function and function.owner
+    return attributes.Super(owner, arguments.get(1, default=vm.frame.receiver)) if type(owner) is Class else Unknown()
+
+
+def _is_subclass(vm: Machine, arguments: Arguments) -> Value:
+    cls = arguments.get(0)
+    return boolean(methods.is_instance(vm, Instance(vm, cls) if type(cls) is Class else cls, arguments.get(1)))
+
+
+def _callable(vm: Machine, arguments: Arguments) -> Value:
+    value = arguments.get(0)
+    if type(value) in (Unknown, Instance):
+        return boolean(attributes.has(vm, value, "__call__"))
+    return type(value) in (Function, Native, Bound, Class) or (
+        isinstance(value, Model) and type(value).call is not Model.call
+    )
+
+
+def _iter(vm: Machine, arguments: Arguments) -> Value:
+    value = iteration.resolve(vm, arguments.get(0))
+    return value if type(value) in (iteration.Generator, Unknown) else Stream(iteration.parts(vm, value))
+
+
+def _vars(vm: Machine, arguments: Arguments) -> Value:
+    value = arguments.get(0)
+    if type(value) is Instance:
+        return attributes.attribute_dict(vm, value)
+    return unknowns.attribute(value, "__dict__") if type(value) is Unknown else Unknown()
+
+
+def _globals(vm: Machine, arguments: Arguments) -> Value:
+    return attributes.ModuleNames(vm.frame.module)
+
+
+def _slice(vm: Machine, arguments: Arguments) -> Value:
+    given = arguments.positional[:3]
+    return Slice(None, *given) if len(given) == 1 else Slice(*given)
+
+
+def _descriptor(kind: str, vm: Machine, arguments: Arguments) -> Value:
+    return Descriptor(kind, arguments.get(0, "fget"), arguments.get(1, "fset"))
+
+
+def leave(vm: Machine, arguments: Arguments) -> None:
+    """`sys.exit`."""
+    statements.throw(vm, Instance(vm, vm.host.library("builtins.SystemExit")), meant=True)
+
+
+def reads(vm: Machine, arguments: Arguments) -> Value:
+    """A function that only looks at its arguments, and gives ordinary data."""
+    return datum(sources_of(arguments.values()))
+
+
+def _divmod(vm: Machine, arguments: Arguments) -> Value:
+    operands = arguments.get(0), arguments.get(1)
+    return lists.make_tuple(vm, [operators.binary(vm, name, *operands) for name in ("floordiv", "mod")])
+
+
+def _round(vm: Machine, arguments: Arguments) -> Value:
+    return arguments.get(0) if isinstance(arguments.get(0), (int, SymInt)) else reads(vm, arguments)
+
+
+_FUNCTIONS: dict[str, Builtin] = {
+    "len": lambda vm, given: iteration.length(vm, given.get(0)),
+    "enumerate": lambda vm, given: iteration.enumerated(
+        vm, given.get(0), iteration.number(vm, given.get(1, "start", 0))
+    ),
+    "reversed": lambda vm, given: Stream(iteration.backwards(vm, iteration.parts(vm, given.get(0)))),
+    "iter": _iter,
+    "next": lambda vm, given: iteration.advance(vm, given.get(0)),
+    "map": _map,
+    "filter": _filter,
+    "sum": _sum,
+    "min": partial(_extreme, "min"),
+    "max": partial(_extreme, "max"),
+    "any": partial(_quantify, 0),
+    "all": partial(_quantify, 1),
+    "sorted": _sorted,
+    "abs": lambda vm, given: operators.unary(vm, "abs", given.get(0)),
+    "pow": lambda vm, given: operators.binary(vm, "pow", given.get(0), given.get(1)),
+    "divmod": _divmod,
+    "round": _round,
+    "getattr": _getattr,
+    "delattr": _setattr,
+    "hasattr": _hasattr,
+    "issubclass": _is_subclass,
+    "callable": _callable,
+    "vars": _vars,
+    "globals": _globals,
+    "super": _super,
+    "exit": leave,
+    "quit": leave,
+    "id": lambda vm, given: given.get(0),
+    **{kind: partial(_descriptor, kind) for kind in ("property", "staticmethod", "classmethod")},
+}
+_WHOLE_FUNCTIONS: dict[str, Builtin] = {
+    "zip": _zip,
+    "setattr": _setattr,
+    "isinstance": lambda vm, given: boolean(methods.is_instance(vm, given.get(0), given.get(1))),
+    "print": lambda vm, given: None,
+    "locals": lambda vm, given: Unknown("it is `locals()`"),
+    **dict.fromkeys(("repr", "format", "hash", "open", "input", "ord", "chr", "hex", "bin", "dir", "complex"), reads),
+}
+_TYPES: dict[str, Builtin | None] = {
+    **{kind: partial(container, kind) for kind in ("list", "tuple", "set")},
+    **{kind.__name__: partial(_convert, kind) for kind in (int, float, str)},
+    "frozenset": partial(container, "set"),
+    "dict": make_dict,
+    "bool": lambda vm, given: boolean(operators.truth(vm, given.get(0))),
+    "bytes": reads,
+    "range": _range,
+    "slice": _slice,
+    "type": lambda vm, given: methods.class_of(vm, given.get(0)) if len(given.positional) == 1 else Unknown(),
+    "object": None,
+    "NoneType": None,
+}
+
+
+def lookup(name: str, library: Callable[[str], Value]) -> Value:
+    """The model of a built-in, or ABSENT. `library` finds other models by their dotted name."""
+    if name in _TYPES:
+        return builtin_type(f"builtins.{name}", _TYPES[name])
+    if name in _FUNCTIONS or name in _WHOLE_FUNCTIONS:
+        return Native(_FUNCTIONS.get(name) or _WHOLE_FUNCTIONS[name], whole=name in _WHOLE_FUNCTIONS)
+    real: Any = getattr(builtins, name, None)
+    if isinstance(real, type) and issubclass(real, BaseException):
+        return Class(f"builtins.{name}", [library(f"builtins.{base.__name__}") for base in real.__bases__])
+    return {"Ellipsis": ..., "__debug__": True}.get(name, ABSENT)

@@ -1,0 +1,224 @@
+"""Calls: binding arguments, running functions and generators, and creating instances."""
+
+from __future__ import annotations
+
+import ast
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from gradpath.domain.guards import Basis
+from gradpath.domain.sites import Frame, Site
+from gradpath.domain.values import (
+    ABSENT,
+    CONSTANTS,
+    Arguments,
+    Bound,
+    Choice,
+    Class,
+    Consumer,
+    Descriptor,
+    Dict,
+    Function,
+    Instance,
+    List,
+    Model,
+    Native,
+    Unknown,
+    Value,
+    sources_of,
+)
+from gradpath.interpreter import unknowns
+from gradpath.interpreter.containers import lists
+from gradpath.interpreter.evaluation import attributes, expressions, statements, summaries
+from gradpath.interpreter.loops import iteration
+from gradpath.interpreter.machine import Machine
+
+MAX_DEPTH = 64
+MAX_RECURSION = 7
+_MAX_SPLIT_ARGUMENTS = 2
+_LOOKUPS = frozenset({"get", "items", "keys", "values", "lower", "startswith"})
+_YIELDS: WeakKeyDictionary[ast.AST, bool] = WeakKeyDictionary()
+
+
+def call(vm: Machine, callee: Value, arguments: Arguments) -> Value:
+    kind = type(callee)
+    if kind is Bound:
+        arguments = arguments.after(callee.receiver)
+        callee = callee.function
+        kind = type(callee)
+    if kind is Native:
+        return callee.run(vm, arguments) if callee.whole else _call_split(vm, callee, arguments, _MAX_SPLIT_ARGUMENTS)
+    if kind is Function:
+        return _call_function(vm, callee, arguments)
+    if kind is Class:
+        return instantiate(vm, callee, arguments)
+    if kind is Instance:
+        return call(vm, attributes.get(vm, callee, "__call__"), arguments)
+    if kind is Choice:
+        return vm.each(callee, lambda arm: ABSENT if arm is None else call(vm, arm, _reread(vm, arguments)))
+    if kind is Bound:
+        return call(vm, callee, arguments)
+    if kind is Descriptor:
+        return call(vm, callee.function, arguments)
+    if isinstance(callee, Model):
+        result = callee.call(vm, arguments)
+        if result is not ABSENT:
+            return result
+    return vm.host.call_unknown(callee if kind is Unknown else Unknown(sources=sources_of([callee])), arguments)
+
+
+def call_method(vm: Machine, receiver: Value, name: str, *values: Value) -> Value:
+    return call(vm, attributes.get(vm, receiver, name), Arguments(values))
+
+
+def call_unseen(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
+    """A call into code that we cannot see: its arguments escape, and its result may come from any of them."""
+    values = arguments.values()
+    for value in values:
+        vm.escape(value)
+    if type(callee.parent) is Instance and callee.parent.cls.opaque:
+        vm.escape(callee.parent)
+    sources = sources_of([callee, *values])
+    plain = callee.plain and not any(type(value) is Unknown and not value.plain for value in values)
+    # A look-up in unseen configuration, such as `config.get("x")`, is as fixed as the configuration.
+    if (
+        callee.basis is Basis.UNSEEN
+        and callee.name in _LOOKUPS
+        and all(type(value) in CONSTANTS for value in values[:1])
+    ):
+        return unknowns.derive(callee, ("call", *values[:1]))
+    result = Unknown(callee.label, plain=plain, sources=sources)
+    if "random" in callee.memo:
+        result.memo["random"] = True
+    return result
+
+
+def spread(vm: Machine, value: Value, arguments: Arguments | None = None) -> Arguments:
+    """Add `*value` to the arguments."""
+    arguments = arguments or Arguments()
+    entries = iteration.collect(vm, value).entries
+    values = [vm.read(value) for _, value in lists.present(entries)]
+    if arguments.entries is not None or lists.exact(vm, List(vm, entries)) is None:
+        arguments.entries = [*(arguments.entries or arguments.positional), *entries]
+        arguments.open = True
+    arguments.positional += values
+    return arguments
+
+
+def _reread(vm: Machine, arguments: Arguments) -> Arguments:
+    return arguments.replace([vm.read(value) for value in arguments.positional], arguments.entries)
+
+
+def _call_split(vm: Machine, native: Native, arguments: Arguments, budget: int) -> Value:
+    for position, value in enumerate(arguments.positional):
+        if type(value) is Choice:
+
+            def with_arm(arm: Value, position: int = position) -> Value:
+                values = [*arguments.positional[:position], arm, *arguments.positional[position + 1 :]]
+                return _call_split(vm, native, _reread(vm, arguments.replace(values, arguments.entries)), budget - 1)
+
+            if budget > 0:
+                return vm.each(value, with_arm)
+            vm.escape(value)
+            return with_arm(Unknown(sources=sources_of([value])))
+    return native.run(vm, arguments)
+
+
+def _bind(vm: Machine, function: Function, arguments: Arguments, names: dict[str, Value]) -> None:
+    signature = function.node.args
+    parameters = [*signature.posonlyargs, *signature.args] if signature.posonlyargs else signature.args
+    positional = arguments.positional
+    for parameter, value in zip(parameters, positional, strict=False):
+        names[parameter.arg] = value
+    keywords = dict(arguments.keywords)
+    for parameter in (*parameters[len(positional) :], *signature.kwonlyargs):
+        value = keywords.pop(parameter.arg, ABSENT)
+        if value is ABSENT:
+            value = function.defaults.get(parameter.arg, ABSENT)
+        names[parameter.arg] = Unknown(f"`{parameter.arg}` is not given", Basis.UNSEEN) if value is ABSENT else value
+    if signature.vararg:
+        names[signature.vararg.arg] = List(vm, (arguments.entries or positional)[len(parameters) :], "tuple")
+    if signature.kwarg:
+        names[signature.kwarg.arg] = Dict(vm, keywords)
+
+
+def yields(function: Function) -> bool:
+    node = function.node
+    known = _YIELDS.get(node)
+    if known is None:
+        known = False
+        lines = function.closure.source.lines[node.lineno - 1 : node.end_lineno]
+        is_plain = isinstance(node, ast.Lambda) or not any("yield" in line for line in lines)
+        pending: list[ast.AST] = [] if is_plain else list(ast.iter_child_nodes(node))
+        while pending and not known:
+            current = pending.pop()
+            known = isinstance(current, (ast.Yield, ast.YieldFrom))
+            if not isinstance(current, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)):
+                pending += ast.iter_child_nodes(current)
+        _YIELDS[node] = known
+    return known
+
+
+def _call_function(vm: Machine, function: Function, arguments: Arguments) -> Value:
+    if yields(function):
+        site = vm.site()
+        return iteration.Generator(partial(_run, vm, function, arguments, site))
+    run = partial(_run, vm, function, arguments, Site(vm.node, vm.frame), None)
+    return summaries.call(vm, function, arguments.values(), run)
+
+
+def _too_deep(vm: Machine, function: Function, arguments: Arguments, site: Site) -> bool:
+    """A recursion that once went all the way down is followed for one level only."""
+    running = vm.activations.get(function.node, 0)
+    if running >= MAX_RECURSION or (running > 1 and any(type(value) is Unknown for value in arguments.values())):
+        vm.bottomless.add(function.node)
+    return site.frame.depth >= MAX_DEPTH or (running > 1 and function.node in vm.bottomless)
+
+
+def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, consumer: Consumer | None) -> Value:
+    vm.step()
+    if _too_deep(vm, function, arguments, site):
+        for value in arguments.values():
+            vm.escape(value)
+        return Unknown("the calls nest too deeply", sources=sources_of(arguments.values()))
+    closure = function.closure
+    frame = Frame(closure.module, closure.source, closure, site, vm.path_condition)
+    frame.function, frame.consumer = function, consumer
+    frame.receiver = arguments.positional[0] if arguments.positional else None
+    _bind(vm, function, arguments, frame.names)
+    caller, node, entry, unwinding = vm.frame, vm.node, vm.path_condition, vm.unwinding
+    vm.frame = frame
+    vm.activations[function.node] = vm.activations.get(function.node, 0) + 1
+    if isinstance(function.node, ast.Lambda):
+        frame.returns.append((vm.path_condition, expressions.evaluate(vm, function.node.body)))
+    else:
+        if vm.observed is not None:
+            for parameter in (*function.node.args.args, *function.node.args.kwonlyargs):
+                vm.observe(parameter, frame.names[parameter.arg])
+        statements.run(vm, function.node.body)
+        if vm.path_condition:
+            frame.returns.append((vm.path_condition, None))
+    vm.activations[function.node] -= 1
+    vm.frame, vm.node = caller, node
+    vm.path_condition = entry if vm.unwinding == unwinding else vm.logic.and_not(entry, vm.unwinding)
+    returns = frame.returns
+    return returns[0][1] if len(returns) == 1 else vm.merge(returns)
+
+
+def instantiate(vm: Machine, cls: Class, arguments: Arguments) -> Value:
+    make = cls.make
+    if make is not None:
+        return call(vm, Native(lambda vm, given: make(vm, cls, given), whole=bool(cls.fields)), arguments)
+    initialiser = cls.find("__init__")
+    container = next((base for base in cls.mro if base.make is not None), None)
+    if container is not None and container.make is not None and (cls.fields or container.name == "enum.Enum"):
+        return container.make(vm, cls, arguments)
+    instance = Instance(vm, cls)
+    if container is not None and container.make is not None:
+        instance.payload = container.make(vm, container, arguments if initialiser is ABSENT else Arguments())
+    if initialiser is not ABSENT:
+        call(vm, attributes.bind(vm, initialiser, instance, cls, "__init__"), arguments)
+    elif cls.opaque:
+        for value in arguments.values():
+            vm.escape(value)
+    return instance

@@ -1,0 +1,188 @@
+"""Imports. A module's body runs when something from it is first used, so unused imports cost nothing."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from gradpath.domain.guards import ALWAYS, NEVER, Basis
+from gradpath.domain.sites import Frame, Module, Site
+from gradpath.domain.values import ABSENT, Class, Function, Model, Native, Unknown, Value
+from gradpath.interpreter.evaluation import attributes, scopes, statements
+from gradpath.interpreter.machine import Machine
+from gradpath.workspace import ModuleLocation
+
+_MAX_LIBRARY_MODULES = 150
+
+
+class Deferred:
+    """An imported name that has not been used yet."""
+
+    __slots__ = ("fetch", "site", "started")
+
+    def __init__(self, fetch: Callable[[], Value], site: Site) -> None:
+        self.fetch, self.site = fetch, site
+        self.started = False
+
+
+class Library(Model):
+    """A module that `Host.library` models."""
+
+    type_names = ("builtins.module",)
+
+    def __init__(self, dotted: str) -> None:
+        self.dotted = dotted
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        dotted = f"{self.dotted}.{name}"
+        value = vm.host.library(dotted)
+        return _unseen(vm, dotted, f"`{dotted}` is not modelled") if value is ABSENT else value
+
+
+FIXED = frozenset({Deferred, Library, Module, Function, Class, Native, Unknown, str})
+"""The kinds of global that a program does not change as it runs."""
+
+
+def _unseen(vm: Machine, dotted: str, reason: str) -> Unknown:
+    value: Unknown = vm.answers.setdefault(("import", dotted), Unknown(reason, Basis.UNSEEN))
+    return value
+
+
+def force(vm: Machine, deferred: Deferred, names: dict[str, Value], name: str) -> Value:
+    if deferred.started:
+        return Unknown("it is imported in a cycle", Basis.UNSEEN)
+    deferred.started = True
+    frame, node = vm.frame, vm.node
+    vm.frame, vm.node = deferred.site.frame, deferred.site.node
+    value = deferred.fetch()
+    vm.frame, vm.node = frame, node
+    deferred.started = False
+    if names.get(name) is deferred:
+        names[name] = value
+    return value
+
+
+def run_module(vm: Machine, module: Module) -> Frame | None:
+    """Run a module's body as if at the start of the program, and return its scope."""
+    if module.source is None:
+        return None
+    frame = Frame(module, module.source, None, None, ALWAYS)
+    frame.names = module.names
+    module.names["__file__"] = str(module.source.path)
+    saved = getattr(vm, "frame", frame), getattr(vm, "node", module.source.tree), vm.path_condition, vm.unwinding
+    write_set, handlers = vm.write_set, vm.handlers
+    vm.frame, vm.node, vm.path_condition, vm.unwinding, vm.write_set, vm.handlers = (
+        frame,
+        module.source.tree,
+        ALWAYS,
+        NEVER,
+        None,
+        [],
+    )
+    vm.host.isolated(partial(statements.run, vm, module.source.tree.body))
+    vm.frame, vm.node, vm.path_condition, vm.unwinding = saved
+    vm.write_set, vm.handlers = write_set, handlers
+    return frame
+
+
+def load(vm: Machine, name: str, location: ModuleLocation) -> Value:
+    key = location.file or location.folders[0]
+    module = vm.modules.get(key)
+    if module is None:
+        is_user_code = vm.workspace.is_user_code(key)
+        if left_out := next((each for each in vm.left_out if key.is_relative_to(each)), None):
+            parts = name.split(".")
+            shown = parts[: parts.index(left_out.stem) + 1] if left_out.stem in parts else [left_out.stem]
+            reason = f"`{'.'.join(shown)}` takes too long to follow"
+            if ("left out", left_out) not in vm.answers:
+                vm.answers["left out", left_out] = vm.note_exhaustion(reason)
+            return _unseen(vm, name, reason)
+        if not is_user_code and sum(not other.is_user_code for other in vm.modules.values()) >= _MAX_LIBRARY_MODULES:
+            return _unseen(vm, name, f"`{name}` lies too deep in other people's libraries")
+        source = vm.workspace.source(location.file) if location.file else None
+        if source is not None and any(problem.whole_file for problem in source.problems):
+            vm.modules[key] = Module(name, location, source, is_user_code)
+            return _unseen(vm, name, f"`{name}` could not be read")
+        module = vm.modules[key] = Module(name, location, source, is_user_code)
+        run_module(vm, module)
+    return module
+
+
+def find(vm: Machine, name: str, importer: Path, level: int = 0) -> Value:
+    """The module of that name: the user's own, else a model of it, else the installed library's source."""
+    location = vm.workspace.resolve(name, importer, level, vm.search)
+    vm.lookups[name, importer, level, tuple(vm.search)] = location
+    own = location is not None and vm.workspace.is_user_code(location.file or location.folders[0])
+    if not level and not (own and location is not None and location.file is not None):
+        value = vm.host.library(name)
+        if value is not ABSENT:
+            return value
+        if name.partition(".")[0] in sys.stdlib_module_names:
+            return _unseen(vm, name, f"`{name}` is not modelled")
+    if location is None:
+        # Some libraries are better read than modelled, so their models serve only when the source is missing.
+        fallback = ABSENT if level else vm.host.library(f"fallback.{name}")
+        return (
+            fallback
+            if fallback is not ABSENT
+            else _unseen(vm, "." * level + name, f"`{'.' * level}{name}` was not found")
+        )
+    return load(vm, name or "package", location)
+
+
+def starred(vm: Machine, module: Module, name: str, seen: frozenset[Module] = frozenset()) -> Value:
+    """A name that `import *` brought into a module, or ABSENT."""
+    for position in reversed(range(len(module.stars))):
+        source = module.stars[position]
+        if type(source) is Deferred:
+            source = module.stars[position] = force(vm, source, {}, "")
+        value = ABSENT
+        if type(source) is Module and source is not module and source not in seen:
+            value = member(vm, source, name) if name in source.names else starred(vm, source, name, seen | {module})
+        elif type(source) is Library and vm.host.library(f"builtins.{name}") is ABSENT:
+            value = vm.host.library(f"{source.dotted}.{name}", guess=False)
+        if value is not ABSENT:
+            return value
+    return ABSENT
+
+
+def member(vm: Machine, module: Module, name: str) -> Value:
+    content = module.names.get(name, ABSENT)
+    if type(content) is Deferred and not content.started:
+        return force(vm, content, module.names, name)
+    if content is not ABSENT and type(content) is not Deferred:
+        vm.outer_reads += type(content) not in FIXED
+        return vm.read(content)
+    location = module.location and vm.workspace.submodule(module.location, name)
+    if location:
+        return load(vm, f"{module.name}.{name}", location)
+    value = starred(vm, module, name)
+    return _unseen(vm, f"{module.name}.{name}", f"`{name}` is not in `{module.name}`") if value is ABSENT else value
+
+
+def _bind(vm: Machine, name: str, fetch: Callable[[], Value]) -> None:
+    frame = vm.frame
+    if frame.parent is None and (name not in frame.names or vm.path_condition == frame.born):
+        frame.names[name] = Deferred(fetch, vm.site())
+    else:
+        scopes.store(vm, name, fetch())
+
+
+def run_import(vm: Machine, node: ast.Import) -> None:
+    vm.node = node
+    for alias in node.names:
+        target = alias.name if alias.asname else alias.name.partition(".")[0]
+        _bind(vm, alias.asname or target, partial(find, vm, target, vm.frame.source.path))
+
+
+def run_import_from(vm: Machine, node: ast.ImportFrom) -> None:
+    vm.node = node
+    module = partial(find, vm, node.module or "", vm.frame.source.path, node.level)
+    for alias in node.names:
+        if alias.name == "*":
+            vm.frame.module.stars.append(Deferred(module, vm.site()))
+        else:
+            _bind(vm, alias.asname or alias.name, lambda name=alias.name: attributes.get(vm, module(), name))  # type: ignore[misc]

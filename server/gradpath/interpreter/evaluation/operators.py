@@ -1,0 +1,433 @@
+"""Truth tests, arithmetic, comparisons and subscripts."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from typing import Any
+
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.integers import ARITHMETIC, SymInt
+from gradpath.domain.values import (
+    ABSENT,
+    CONSTANTS,
+    Arguments,
+    Choice,
+    Class,
+    Dict,
+    Instance,
+    List,
+    Model,
+    Option,
+    Segment,
+    Slice,
+    Truth,
+    Unknown,
+    Value,
+    boolean,
+    datum,
+    is_structural,
+    sources_of,
+)
+from gradpath.interpreter import unknowns
+from gradpath.interpreter.containers import dicts, elements, list_changes, lists
+from gradpath.interpreter.evaluation import attributes, calls
+from gradpath.interpreter.loops import iteration
+from gradpath.interpreter.machine import Machine
+
+MAX_TEXT = 4_096
+MAX_BITS = 128
+MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_SMALL_COLLECTION = 4
+
+
+def truth(vm: Machine, value: Value) -> Guard:
+    """Where a value counts as true."""
+    kind = type(value)
+    if kind in CONSTANTS:
+        if kind is int:
+            vm.note_test(value)
+        return ALWAYS if value else NEVER
+    if kind is Truth:
+        return vm.restrict(value.guard)
+    if kind is Unknown:
+        if not unknowns.is_counted(value):
+            return vm.restrict(_unknown_truth(vm, value))
+        value = unknowns.as_number(vm, value)
+    if isinstance(value, (int, SymInt)):
+        return _order(vm, "ne", value, 0)
+    if kind is List:
+        vm.note_test(bool(value.entries))
+        return vm.restrict(lists.occupied(vm, value))
+    if kind is Dict:
+        return _order(vm, "ne", iteration.length(vm, value), 0) if not value.slots else ALWAYS
+    if kind is Choice:
+        return truth(vm, vm.each(value, lambda arm: boolean(truth(vm, arm))))
+    if kind is Instance:
+        if value.cls.find("__bool__") is not ABSENT:
+            return truth(vm, calls.call_method(vm, value, "__bool__"))
+        if value.payload is not None or value.cls.find("__len__") is not ABSENT:
+            return truth(vm, iteration.length(vm, value))
+    return truth(vm, value.scalar(vm)) if isinstance(value, Model) else ALWAYS
+
+
+def _unknown_truth(vm: Machine, value: Unknown) -> Guard:
+    """`a | b` and `a & b` are as true as their operands make them."""
+    if value.formula and value.formula[0] in ("and", "or") and "truth" not in value.memo:
+        name, *operands = value.formula
+        if all(type(each) in (bool, Truth) or (type(each) is Unknown and not each.formula) for each in operands):
+            x, y = (_operand_truth(vm, each) for each in operands)
+            value.memo["truth"] = vm.logic.and_(x, y) if name == "and" else vm.logic.or_(x, y)
+    return unknowns.fact(vm, value, "truth")
+
+
+def _operand_truth(vm: Machine, value: Value) -> Guard:
+    return unknowns.fact(vm, value, "truth") if type(value) is Unknown else getattr(value, "guard", int(value is True))
+
+
+def _fold(name: str, a: Any, b: Any) -> Value:
+    """Arithmetic on constants, unless the result would be huge."""
+    try:
+        if name in ("pow", "lshift") and isinstance(a, int) and isinstance(b, int) and b > MAX_BITS:
+            return datum()
+        if name == "mul" and isinstance(a, (str, bytes)) + isinstance(b, (str, bytes)) == 1:
+            text, times = (a, b) if isinstance(a, (str, bytes)) else (b, a)
+            if len(text) * times > MAX_TEXT:
+                return datum()
+        if name == "mod" and isinstance(a, (str, bytes)) and a not in ("%s", "%d") and not _is_simple_format(a):
+            return datum()
+        result = getattr(operator, f"__{name}__")(a, b)
+    except (ArithmeticError, TypeError, ValueError):
+        return datum()
+    if (type(result) is int and result.bit_length() > MAX_BITS) or (
+        type(result) in (str, bytes) and len(result) > MAX_TEXT
+    ):
+        return datum()
+    return result
+
+
+def _is_simple_format(text: Any) -> bool:
+    return isinstance(text, str) and text.count("%") == text.count("%s") + text.count("%d")
+
+
+def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) -> Value:
+    kind_a, kind_b = type(a), type(b)
+    if kind_a in CONSTANTS and kind_b in CONSTANTS:
+        return _fold(name, a, b)
+    if kind_a is Choice:
+        return vm.each(a, lambda arm: binary(vm, name, arm, vm.read(b), inplace))
+    if kind_b is Choice:
+        return vm.each(b, lambda arm: binary(vm, name, a, arm, inplace))
+    result = _overloaded(vm, name, a, b, inplace)
+    if result is not ABSENT:
+        return result
+    if kind_a is List or kind_b is List:
+        return _list_operation(vm, name, a, b, inplace)
+    if kind_a is Dict and kind_b is Dict:
+        merged = a if inplace else dicts.copy(vm, a)
+        dicts.update(vm, merged, b)
+        return merged
+    if name in ("and", "or", "xor") and {kind_a, kind_b} <= {bool, Truth}:
+        x, y = truth(vm, a), truth(vm, b)
+        logic = vm.logic
+        return boolean(
+            logic.and_(x, y) if name == "and" else logic.or_(x, y) if name == "or" else logic.select(x, y ^ 1, y)
+        )
+    if isinstance(a, (int, SymInt)) and isinstance(b, (int, SymInt)) and name in ARITHMETIC:
+        return vm.numbers.apply(name, a, b)
+    if kind_a is Unknown or kind_b is Unknown:
+        known, other = (a, b) if kind_a is Unknown else (b, a)
+        if name == "mod" and isinstance(a, (int, SymInt)):
+            return vm.numbers.apply(name, a, unknowns.as_number(vm, b))
+        answer = unknowns.derive(known, (name, known is a, unknowns.key_of(other)), other)
+        answer.formula, answer.parent = (name, a, b), None
+        return answer
+    if kind_a is Class or kind_b is Class:
+        return lists.make_tuple(vm, (a, b))
+    return Unknown(basis=Basis.UNSEEN if isinstance(a, SymInt) else Basis.DATA, plain=True, sources=sources_of((a, b)))
+
+
+def _overloaded(vm: Machine, name: str, a: Value, b: Value, inplace: bool) -> Value:
+    if isinstance(a, Model):
+        result = a.operate(vm, name, b, inplace=inplace)
+        if result is not ABSENT:
+            return result
+    elif type(a) is Instance:
+        for method in (f"__i{name}__", f"__{name}__")[not inplace :]:
+            if a.cls.find(method) is not ABSENT:
+                return calls.call_method(vm, a, method, b)
+        if type(a.payload) in (List, Dict) and name not in MIRRORED:
+            result = binary(vm, name, a.payload, b, inplace)
+            return a if inplace else result
+    if isinstance(b, Model) and not (inplace and type(a) is List):
+        return b.operate(vm, name, a, reflected=True)
+    method = f"__{MIRRORED[name]}__" if name in MIRRORED else f"__r{name}__"
+    if type(b) is Instance and b.cls.find(method) is not ABSENT:
+        return calls.call_method(vm, b, method, a)
+    return ABSENT
+
+
+def _list_operation(vm: Machine, name: str, a: Value, b: Value, inplace: bool) -> Value:
+    if name == "mul":
+        items, times = (a, b) if type(a) is List else (b, a)
+        entries = lists.live(vm, items)
+        if isinstance(times, int) and len(entries) * times <= 16:
+            return lists.like(vm, items, entries * times)
+        extra = vm.numbers.apply("mul", vm.numbers.subtract(iteration.number(vm, times), 2), len(entries))
+        return lists.like(vm, items, [*entries, *entries, Segment(ALWAYS, vm.numbers.apply("max", extra, 0))])
+    if name not in ("add", "or"):
+        vm.escape(a)
+        return Unknown(sources=sources_of((a, b)))
+    if inplace and type(a) is List and a.kind != "tuple":
+        for entry in iteration.collect(vm, b).entries:
+            list_changes.append(vm, a, entry)
+        return a
+    entries = [*iteration.collect(vm, a).entries, *iteration.collect(vm, b).entries]
+    if len(entries) > list_changes.MAX_ENTRIES:
+        entries = list_changes.shortened(vm, entries)
+    return List(vm, entries, (a if type(a) is List else b).kind)
+
+
+def unary(vm: Machine, name: str, value: Value) -> Value:
+    kind = type(value)
+    if kind in (int, float, bool, complex):
+        return datum() if name == "invert" and kind is not int else getattr(operator, name)(value)
+    if kind is Choice:
+        return vm.each(value, lambda arm: unary(vm, name, arm))
+    if kind is Unknown:
+        return unknowns.derive(value, name)
+    if kind is Instance:
+        return calls.call_method(vm, value, f"__{name}__")
+    if isinstance(value, SymInt) and name == "neg":
+        return vm.numbers.subtract(0, value)
+    result = value.operate(vm, name, ABSENT) if isinstance(value, Model) else ABSENT
+    return datum() if result is ABSENT else result
+
+
+def compare(vm: Machine, name: str, a: Value, b: Value) -> Value:
+    if type(a) is Choice:
+        return vm.each(a, lambda arm: compare(vm, name, arm, vm.read(b)))
+    if type(b) is Choice:
+        return vm.each(b, lambda arm: compare(vm, name, a, arm))
+    if name in ("is", "is not"):
+        return boolean(identical(vm, a, b) ^ (name != "is"))
+    if name in ("in", "not in"):
+        return boolean(contains(vm, b, a) ^ (name != "in"))
+    result = _overloaded(vm, name, a, b, False) if a is not None and b is not None else ABSENT
+    if result is not ABSENT:
+        return result
+    guard = _order(vm, name, a, b)
+    return boolean(guard)
+
+
+def _order(vm: Machine, name: str, a: Value, b: Value) -> Guard:
+    if name in ("ne", "ge", "le"):
+        return _order(vm, {"ne": "eq", "ge": "lt", "le": "gt"}[name], a, b) ^ 1
+    if name == "gt":
+        name, a, b = "lt", b, a
+    numeric = (int, float, SymInt)
+    if isinstance(a, numeric) and isinstance(b, numeric):
+        return _order_numbers(vm, name, a, b)
+    if type(a) is Unknown or type(b) is Unknown:
+        return vm.restrict(_order_unknown(vm, name, a, b))
+    if name == "eq":
+        return _equal(vm, a, b)
+    if isinstance(a, str) and isinstance(b, str):
+        return int(a < b)
+    return vm.decide(Basis.UNSEEN)
+
+
+def _order_numbers(vm: Machine, name: str, a: Any, b: Any) -> Guard:
+    if isinstance(a, SymInt) or isinstance(b, SymInt):
+        guard = vm.numbers.less(a, b) if name == "lt" else vm.numbers.equal(a, b)
+    else:
+        guard = int(a < b if name == "lt" else a == b)
+    vm.note_test(*((a, b) if guard <= ALWAYS else ()))
+    return vm.restrict(guard)
+
+
+def _order_unknown(vm: Machine, name: str, a: Value, b: Value) -> Guard:
+    known, other = (a, b) if type(a) is Unknown else (b, a)
+    if isinstance(other, (int, SymInt, Unknown)) and (unknowns.is_counted(a) or unknowns.is_counted(b)):
+        return _order_numbers(vm, name, unknowns.as_number(vm, a), unknowns.as_number(vm, b))
+    if a is b:
+        return int(name == "eq")
+    if name == "eq":
+        if type(other) is bool:
+            return truth(vm, known) ^ (not other)
+        return identical(vm, a, b) if other is None else unknowns.equals(vm, known, other)
+    if type(other) in (int, float):
+        return unknowns.below(vm, known, other, False) if known is a else unknowns.below(vm, known, other, True) ^ 1
+    return unknowns.fact(vm, known, ("less", known is a, unknowns.key_of(other)))
+
+
+def _equal(vm: Machine, a: Value, b: Value) -> Guard:
+    kind_a, kind_b = type(a), type(b)
+    if (kind_a is Option and kind_b is str) or (kind_b is Option and kind_a is str):
+        return vm.restrict(unknowns.equals(vm, a, b) if kind_a is Option else unknowns.equals(vm, b, a))
+    if kind_a in CONSTANTS and kind_b in CONSTANTS:
+        return int(a == b)
+    if Truth in (kind_a, kind_b) and {kind_a, kind_b} <= {Truth, bool, int}:
+        other = truth(vm, b)
+        return vm.logic.select(truth(vm, a), other, other ^ 1)
+    if kind_a is List and kind_b is List and a is not b:
+        left, right = lists.exact(vm, a), lists.exact(vm, b)
+        if left == [] or right == []:
+            return lists.occupied(vm, b if left == [] else a) ^ 1
+        if left is None or right is None or any(type(entry) is List for entry in left):
+            return vm.decide(Basis.UNSEEN)
+        guard = int(len(left) == len(right))
+        for x, y in zip(left, right, strict=False):
+            guard = vm.logic.and_(guard, truth(vm, compare(vm, "eq", vm.read(x), vm.read(y))))
+        return guard
+    if (
+        a is not b
+        and a is not None
+        and b is not None
+        and (isinstance(a, Model) or isinstance(b, Model) or kind_a is Dict)
+    ):
+        return vm.decide(Basis.UNSEEN)
+    return int(a is b)
+
+
+def identical(vm: Machine, a: Value, b: Value) -> Guard:
+    if a is b:
+        return ALWAYS
+    known, other = (a, b) if type(a) in (Unknown, Truth) else (b, a)
+    if type(known) in (Unknown, Truth) and type(other) is bool:
+        return truth(vm, known) ^ (not other)
+    if type(known) is not Unknown:
+        return int(type(a) is type(b) and type(a) in CONSTANTS and a == b)
+    if other is None and (known.plain or known.formula or known.sources):
+        return NEVER
+    guard = unknowns.fact(vm, known, ("is", unknowns.key_of(other)), Basis.UNSEEN)
+    return vm.restrict(vm.logic.and_not(guard, unknowns.fact(vm, known, "truth")) if other is None else guard)
+
+
+def contains(vm: Machine, container: Value, item: Value) -> Guard:
+    if type(container) is Instance:
+        if container.cls.find("__contains__") is not ABSENT:
+            return truth(vm, calls.call_method(vm, container, "__contains__", item))
+        container = container.payload or attributes.missing(vm, container, "__contains__")
+    kind = type(container)
+    if kind is Dict:
+        return vm.restrict(dicts.find(vm, container, item)[0])
+    if isinstance(container, str) and isinstance(item, str):
+        return int(item in container)
+    if kind is List and not any(type(entry) is Segment for entry in container.entries):
+        found = NEVER
+        for guard, value in lists.present(lists.live(vm, container)):
+            equal = (
+                int(value is item) if isinstance(value, Model) else truth(vm, compare(vm, "eq", item, vm.read(value)))
+            )
+            found = vm.logic.or_(found, vm.logic.and_(guard, equal))
+        return vm.restrict(found)
+    if kind is Unknown:
+        return vm.restrict(unknowns.fact(vm, container, ("contains", unknowns.key_of(item)), Basis.UNSEEN))
+    if kind is not List:
+        return vm.decide(Basis.UNSEEN)
+    container.claims = container.claims or {}
+    if (question := ("contains", unknowns.key_of(item))) not in container.claims:
+        container.claims[question] = vm.decide(Basis.UNSEEN)
+    return vm.restrict(container.claims[question])
+
+
+def subscript(vm: Machine, container: Value, key: Value) -> Value:
+    kind = type(container)
+    if kind is Choice:
+        return vm.each(container, lambda arm: ABSENT if arm is None else subscript(vm, arm, vm.read(key)))
+    if type(key) is Choice:
+        return vm.each(key, lambda arm: subscript(vm, container, arm))
+    if kind is List:
+        return _from_list(vm, container, key)
+    if kind is Dict:
+        return _from_dict(vm, container, key)
+    if isinstance(container, Model):
+        result = container.item(vm, key)
+        return Unknown(sources=sources_of([container])) if result is ABSENT else result
+    if kind is Unknown:
+        return unknowns.derive(container, ("item", unknowns.key_of(key)))
+    if kind is Instance:
+        if container.cls.find("__getitem__") is not ABSENT:
+            return calls.call_method(vm, container, "__getitem__", key)
+        return subscript(vm, container.payload or attributes.missing(vm, container, "__getitem__"), key)
+    if kind is Class:
+        return container.attrs.get(key, Unknown()) if container.inherits("enum.Enum") else container
+    if isinstance(container, (str, bytes)):
+        try:
+            return container[slice(*key) if type(key) is Slice else key]
+        except (TypeError, IndexError, ValueError):
+            return datum()
+    return Unknown()
+
+
+def _index(vm: Machine, key: Value) -> Value:
+    if type(key) is Slice:
+        return Slice(*(bound if bound is None else _index(vm, bound) for bound in key))
+    if isinstance(key, Model):
+        key = key.scalar(vm)
+    if type(key) is Choice or (type(key) is Unknown and unknowns.is_counted(key) and "random" not in key.memo):
+        return iteration.number(vm, key)
+    return key
+
+
+def _from_list(vm: Machine, items: List, key: Value) -> Value:
+    key = _index(vm, key)
+    if type(key) is Slice:
+        return lists.section(vm, items, key)
+    value = elements.element(vm, items, key)
+    if vm.write_set is not None and not isinstance(getattr(vm.node, "slice", None), ast.Constant):
+        if is_structural(value):
+            vm.write_set.lookups[vm.node] = value
+        elif items.plain and len(items.entries) <= _SMALL_COLLECTION and isinstance(key, int):
+            vm.note_test(key)
+    return value
+
+
+def _from_dict(vm: Machine, mapping: Dict, key: Value) -> Value:
+    if type(key) is Unknown and (registered := dicts.from_registry(vm, mapping, key)) is not ABSENT:
+        return registered
+    guard, value = dicts.find(vm, mapping, key)
+    if guard != ALWAYS and mapping.factory is not None:
+        vm.under(guard ^ 1, lambda: dicts.put(vm, mapping, key, calls.call(vm, mapping.factory, Arguments())))
+        guard, value = dicts.find(vm, mapping, key)
+    if vm.write_set is not None and is_structural(value):
+        vm.write_set.lookups[vm.node] = value
+    return value if guard else Unknown("the key was not found", Basis.UNSEEN)
+
+
+def set_subscript(vm: Machine, container: Value, key: Value, value: Value) -> None:
+    """Assign to a subscript, or delete it if `value` is ABSENT."""
+    kind = type(container)
+    if kind is Choice:
+        vm.each(container, lambda arm: set_subscript(vm, arm, key, value))
+    elif type(key) is Choice:
+        vm.each(key, lambda arm: set_subscript(vm, container, arm, value))
+    elif kind is Dict:
+        dicts.put(vm, container, key, value)
+    elif kind is List:
+        _set_in_list(vm, container, _index(vm, key), value)
+    elif kind is Instance:
+        method, extra = ("__delitem__", ()) if value is ABSENT else ("__setitem__", (value,))
+        if container.cls.find(method) is ABSENT and container.payload is not None:
+            set_subscript(vm, container.payload, key, value)
+        else:
+            calls.call_method(vm, container, method, key, *extra)
+    elif isinstance(container, Model) and value is not ABSENT:
+        container.set_item(vm, key, value)
+    else:
+        vm.escape(value)
+        if kind is Unknown:
+            container.memo["version"] = vm.tick()
+
+
+def _set_in_list(vm: Machine, items: List, key: Value, value: Value) -> None:
+    if value is ABSENT:
+        list_changes.remove(vm, items, key)
+    elif type(key) is Slice:
+        added = iteration.collect(vm, value).entries
+        list_changes.remove(vm, items, key)
+        for entry in added:
+            list_changes.append(vm, items, entry)
+    else:
+        list_changes.set_element(vm, items, key, value)

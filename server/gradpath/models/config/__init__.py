@@ -1,0 +1,1 @@
+"""Argument parsers and configuration objects."""

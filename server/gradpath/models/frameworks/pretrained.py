@@ -1,0 +1,133 @@
+"""Networks that are downloaded or loaded. Each is a module whose layers cannot be seen."""
+
+from __future__ import annotations
+
+import re
+
+from gradpath.autograd.graph import Tensor
+from gradpath.domain.guards import ALWAYS, Basis
+from gradpath.domain.values import ABSENT, Arguments, Instance, List, Model, Native, Part, Unknown, Value
+from gradpath.interpreter import unknowns
+from gradpath.interpreter.containers import lists
+from gradpath.interpreter.evaluation import attributes, calls
+from gradpath.interpreter.machine import Machine
+from gradpath.models.registry import Function, Registry, autograd_of, define, resolve_with
+from gradpath.models.torch import modules, unseen
+
+_GIVES_TENSOR = "torch.nn.Pretrained"
+_GIVES_RECORD = "transformers.Pretrained"
+_LAYERS = "layers of its own"
+"""The attribute that holds the unseen network. No program can spell it."""
+_UNSEEN = "it is part of a pretrained network"
+_BUILDER = re.compile(r"(?!get_|list_|feature_|optical_)[a-z]+[\d_]\w*|alexnet|googlenet|get_model")
+_NETWORK_CLASS = re.compile(r"[A-Z]\w*(Model|For[A-Z]\w+)|AutoModel\w*|Autoencoder\w*")
+
+
+class _Record(Model):
+    """The named results of one forward pass, such as `.loss` and `.logits`."""
+
+    def __init__(self, whole: Tensor) -> None:
+        self._whole = whole
+        self._fields: dict[Value, Tensor] = {}
+
+    def item(self, vm: Machine, key: Value) -> Value:
+        key, autograd = unknowns.key_of(key), autograd_of(vm)
+        if key not in self._fields:
+            # Made now, but the graph is that of the forward pass, whatever the grad mode has become.
+            node = autograd.node("output", autograd.edges(self._whole, ALWAYS))
+            node.site, node.opaque, node.cut = self._whole.node.site, self._whole.node.opaque, self._whole.node.cut
+            field = self._fields[key] = autograd.tensor(node, () if key == "loss" else None)
+            field.dense, field.device, field.storage.inference = False, None, self._whole.storage.inference
+        return self._fields[key]
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        return ABSENT if hasattr(dict, name) or name == "to_tuple" else self.item(vm, name)
+
+    def parts(self, vm: Machine) -> list[Part]:
+        return [Part(ALWAYS, vm.numbers.symbol(1), lambda position: self.item(vm, position))]
+
+    def provenance(self) -> tuple[Value, ...]:
+        return self._whole.provenance()
+
+    def stored(self, vm: Machine, holder: Value) -> None:
+        self._whole.stored(vm, holder)
+
+    def escape(self, vm: Machine) -> None:
+        self._whole.escape(vm)
+
+
+def _forward(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    """A layer that the program has put in, such as a new head, takes part too."""
+    autograd = autograd_of(vm)
+    own = [(guard, leaf) for guard, leaf in modules.leaves(vm, module) if not leaf.presumed]
+    added = List(vm, [lists.restrict(vm, leaf.tensor, guard) for guard, leaf in own])
+    result = calls.call(vm, attributes.get(vm, module, _LAYERS), Arguments([*arguments.values(), added]))
+    if isinstance(result, Tensor) and vm.restrict(autograd.enabled):
+        # One leaf stands for all the weights, so its being frozen does not show that they all are.
+        result.node.opaque = result.node.opaque or ("" if result.node.attached == ALWAYS else _UNSEEN)
+    return result
+
+
+def _forward_to_record(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    result = _forward(vm, module, arguments)
+    return _Record(result) if isinstance(result, Tensor) else result
+
+
+def _part(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    """The program reaches inside, where it can freeze or step weights without our seeing which."""
+    layers, name = vm.read(module.attrs.get(_LAYERS)), arguments.get(0)
+    if type(layers) is not Unknown or not isinstance(name, str):
+        return Unknown(_UNSEEN, Basis.UNSEEN)
+    if name in ("config", "device", "dtype"):
+        return vm.answers.setdefault(("about", layers, name), Unknown(_UNSEEN, Basis.UNSEEN, plain=True))
+    vm.escape(unseen.network(vm, layers).tensor)
+    return vm.answers.setdefault(("part", layers, name), Unknown(_UNSEEN, Basis.UNSEEN))
+
+
+def _listing(name: str) -> modules.Method:
+    return lambda vm, module, _: _part(vm, module, Arguments([name]))
+
+
+def _loader(class_name: str) -> Function:
+    def load(vm: Machine, arguments: Arguments) -> Value:
+        module, layers = Instance(vm, vm.host.library(class_name)), Unknown(_UNSEEN)
+        module.attrs[_LAYERS] = layers
+        unseen.network(vm, layers).owner = module
+        vm.built += 1
+        return module
+
+    return load
+
+
+def _vision_builder(name: str, registry: Registry) -> Value:
+    return Native(_loader(_GIVES_TENSOR), whole=True) if _BUILDER.fullmatch(name) else ABSENT
+
+
+def _network_class(name: str, registry: Registry) -> Value:
+    """The class itself stays unknown, so that a subclass of it has a base that cannot be seen."""
+    if not _NETWORK_CLASS.fullmatch(name):
+        return ABSENT
+    cls = Unknown(f"`{name}` is not modelled", Basis.UNSEEN)
+    cls.attrs.update(dict.fromkeys(("from_pretrained", "from_config"), Native(_loader(_GIVES_RECORD), whole=True)))
+    return cls
+
+
+_SHARED = {
+    "__getattr__": _part,
+    **{name: _listing(name) for name in ("children", "named_children", "modules", "named_modules")},
+}
+modules.define_module(_GIVES_TENSOR, {**_SHARED, "forward": _forward})
+modules.define_module(
+    _GIVES_RECORD,
+    {
+        **_SHARED,
+        "forward": _forward_to_record,
+        "generate": lambda vm, module, _: Unknown("it is generated without a graph", plain=True),
+        "save_pretrained": lambda vm, module, _: None,
+    },
+)
+for _module, _function in (("timm", "create_model"), ("torch.hub", "load"), ("torch.jit", "load")):
+    define(_module, _function, _loader(_GIVES_TENSOR), whole=True)
+resolve_with("torchvision.models", _vision_builder)
+for _module in ("transformers", "diffusers"):
+    resolve_with(_module, _network_class)

@@ -1,0 +1,366 @@
+"""`TensorDict`: a mapping that holds the very tensors it is given, and applies tensor operations to each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from gradpath.autograd.graph import Tensor
+from gradpath.domain.guards import ALWAYS, Basis
+from gradpath.domain.values import (
+    Arguments,
+    Choice,
+    Dict,
+    Guarded,
+    Instance,
+    List,
+    Part,
+    Segment,
+    Unknown,
+    Value,
+    boolean,
+    datum,
+)
+from gradpath.interpreter.containers import dicts, lists
+from gradpath.interpreter.evaluation import attributes, calls, operators
+from gradpath.interpreter.loops import iteration
+from gradpath.interpreter.machine import Machine
+from gradpath.models.numpy import arrays
+from gradpath.models.registry import alias, autograd_of, define, define_class, flag
+from gradpath.models.torch import modules, operations
+from gradpath.models.torch.modules import Method, on_instance
+
+_BASE, _CLASS = "tensordict.TensorDictBase", "tensordict.TensorDict"
+_SLOTS = "tensors by key"
+"""The attribute that holds the mapping. No program can spell it."""
+_RESHAPES = ("reshape", "view", "flatten", "unflatten", "squeeze", "unsqueeze", "permute", "transpose", "expand")
+_KEEPS_SHAPE = ("detach", "to", "cpu", "cuda", "float", "double", "half", "contiguous")
+_DESCRIPTIONS = frozenset({"batch_size", "shape", "device", "ndim", "batch_dims", "names", "numel", "size", "dim"})
+_MAX_NESTING = 6
+
+
+def _is_tensordict(value: Value) -> bool:
+    return type(value) is Instance and type(value.attrs.get(_SLOTS)) is Dict
+
+
+def _new(vm: Machine) -> Instance:
+    made = Instance(vm, vm.host.library(_CLASS))
+    made.attrs[_SLOTS] = Dict(vm)
+    return made
+
+
+def _slots(vm: Machine, this: Instance) -> Dict:
+    """Once unseen code has had it, any key may have been added or replaced."""
+    slots = this.attrs.get(_SLOTS)
+    if type(slots) is Dict and not this.escaped:
+        return slots
+    unseen = Dict(vm)
+    unseen.open = unseen.escaped = True
+    return unseen
+
+
+def _path(key: Value) -> list[Value] | None:
+    """The names that a key leads through, or None if it is an index into the batch."""
+    names = key.entries if type(key) is List and key.kind == "tuple" else [key]
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def _entry(vm: Machine, value: Value, depth: int = _MAX_NESTING) -> Value:
+    """What a value becomes when it is stored."""
+    if type(value) is Dict and depth:
+        nested = _new(vm)
+        _merge(vm, nested, value, depth - 1)
+        return nested
+    if isinstance(value, (int, float, arrays.Array)):
+        return calls.call(vm, vm.host.library("torch.as_tensor"), Arguments([value]))
+    return value
+
+
+def _put(vm: Machine, this: Instance, key: Value, value: Value, depth: int = _MAX_NESTING) -> None:
+    slots, (name, *rest) = _slots(vm, this), _path(key) or [key]
+    if slots.escaped or not isinstance(name, str):
+        vm.escape(List(vm, [this, value]))
+    elif rest:
+        present, inner = dicts.find(vm, slots, name)
+        if not present:
+            dicts.put(vm, slots, name, inner := _new(vm))
+        operators.set_subscript(vm, inner, lists.make_tuple(vm, rest), value)
+    else:
+        dicts.put(vm, slots, name, vm.each(value, partial(_entry, vm, depth=depth)))
+
+
+def _merge(vm: Machine, this: Instance, source: Value, depth: int = _MAX_NESTING) -> None:
+    mapping = _slots(vm, source) if _is_tensordict(source) else source
+    if type(mapping) is not Dict or mapping.open:
+        vm.escape(List(vm, [this, source]))
+        return
+    for guard, key, value in dicts.entries(vm, mapping):
+        present, old = dicts.find(vm, _slots(vm, this), key)
+        if present == ALWAYS and depth and _is_tensordict(old) and (_is_tensordict(value) or type(value) is Dict):
+            vm.under(guard, partial(_merge, vm, old, value, depth - 1))
+        else:
+            vm.under(guard, partial(_put, vm, this, key, value, depth))
+
+
+def _initialise(vm: Machine, this: Instance, arguments: Arguments) -> None:
+    this.attrs[_SLOTS] = Dict(vm)
+    options = ("source", "batch_size", "device", "names", "non_blocking", "lock")
+    named = Dict(vm, {key: value for key, value in arguments.keywords.items() if key not in options})
+    source = arguments.get(0, "source")
+    vm.each(named if source is None else source, partial(_merge, vm, this))
+
+
+def _mapped(vm: Machine, this: Instance, change: Callable[[Value], Value], depth: int = _MAX_NESTING) -> Value:
+    slots, result = _slots(vm, this), _new(vm)
+    if slots.escaped or not depth:
+        return Unknown("code that cannot be seen has had this TensorDict")
+
+    def changed(value: Value) -> Value:
+        return _mapped(vm, value, change, depth - 1) if _is_tensordict(value) else change(value)
+
+    def carry(key: Value, value: Value) -> None:
+        dicts.put(vm, result.attrs[_SLOTS], key, vm.each(value, changed))
+
+    for guard, key, value in dicts.entries(vm, slots):
+        vm.under(guard, partial(carry, key, value))
+    return result
+
+
+def _of_unknown_shape(value: Value) -> Value:
+    """Axes and indices count through the batch only, so the shape that the tensor's own rule gives is wrong."""
+    for tensor in [value, *(arm for _, arm in getattr(value, "arms", ()))]:
+        if isinstance(tensor, Tensor):
+            tensor.shape = None
+    return value
+
+
+def _each_tensor(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    def change(value: Value) -> Value:
+        result = calls.call(vm, attributes.get(vm, value, name), arguments)
+        return _of_unknown_shape(result) if name in _RESHAPES else result
+
+    return _mapped(vm, this, change)
+
+
+def _shallow_copy(vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    return _mapped(vm, this, lambda value: value)
+
+
+def _clone(vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    deep = flag(vm, arguments, 0, "recurse", True)
+    return _each_tensor("clone", vm, this, Arguments()) if deep else _shallow_copy(vm, this, arguments)
+
+
+def _item(vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    key = arguments.get(0, "key")
+    names = _path(key)
+    if names is not None:
+        found = operators.subscript(vm, _slots(vm, this), names[0])
+        return operators.subscript(vm, found, lists.make_tuple(vm, names[1:])) if names[1:] else found
+    if _may_be_name(key):
+        vm.escape(this)
+    return _mapped(vm, this, lambda value: _of_unknown_shape(operators.subscript(vm, value, key)))
+
+
+def _may_be_name(key: Value) -> bool:
+    return type(key) is Unknown and "number" not in key.memo and "random" not in key.memo and key.formula is None
+
+
+def _set_item(vm: Machine, this: Instance, arguments: Arguments) -> None:
+    key, value = arguments.get(0), arguments.get(1)
+    if _path(key) is not None or _may_be_name(key):
+        _put(vm, this, key, value)
+    else:
+        _write_into(vm, this, _entry(vm, value), key)
+
+
+def _write_into(vm: Machine, this: Instance, source: Value, index: Value, depth: int = _MAX_NESTING) -> None:
+    """Write in place. A key that is missing gets zeros first."""
+    if not _is_tensordict(source) or source.escaped or this.escaped or not depth:
+        vm.escape(List(vm, [this, source]))
+        return
+
+    def write(key: Value, value: Value) -> None:
+        present, target = dicts.find(vm, _slots(vm, this), key)
+        if not present:
+            target = _new(vm) if _is_tensordict(value) else autograd_of(vm).constant(None, None, "zeros")
+            dicts.put(vm, _slots(vm, this), key, target)
+        if _is_tensordict(target):
+            _write_into(vm, target, value, index, depth - 1)
+        else:
+            operators.set_subscript(vm, target, index, value)
+
+    for guard, key, value in dicts.entries(vm, _slots(vm, source)):
+        vm.under(guard, partial(write, key, value))
+
+
+def _contains(vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    key = arguments.get(0, "key")
+    if not isinstance(key, str):
+        return boolean(vm.decide(Basis.UNSEEN))
+    return boolean(operators.contains(vm, _slots(vm, this), key))
+
+
+def _get(vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    if isinstance(arguments.get(0, "key"), str):
+        given = arguments.get(0, "key"), arguments.get(1, "default")
+        return calls.call_method(vm, _slots(vm, this), "get", *given)
+    return _item(vm, this, arguments)
+
+
+def _set(vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    key, value = arguments.get(0, "key"), arguments.get(1, "item")
+    if flag(vm, arguments, 2, "inplace"):
+        return _update_in_place(vm, this, Arguments([Dict(vm, {key if isinstance(key, str) else Unknown(): value})]))
+    _put(vm, this, key, value)
+    return this
+
+
+def _update(vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    if len(arguments.values()) > 1:
+        vm.escape(List(vm, [this, *arguments.values()]))
+    else:
+        vm.each(arguments.get(0, "input_dict_or_td"), partial(_merge, vm, this))
+    return this
+
+
+def _update_in_place(vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    _write_into(vm, this, _entry(vm, arguments.get(0)), ...)
+    return this
+
+
+def _choose(keep: bool, vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    if (
+        arguments.open
+        or flag(vm, arguments, None, "inplace")
+        or not all(isinstance(k, str) for k in arguments.positional)
+    ):
+        vm.escape(this)
+    result = _shallow_copy(vm, this, arguments)
+    if _is_tensordict(result):
+        slots = result.attrs[_SLOTS]
+        slots.slots = {key: held for key, held in slots.slots.items() if (key in arguments.positional) == keep}
+    return result
+
+
+def _as_mapping(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    """Nested keys, and the options that list them, are not followed."""
+    given = arguments.values()
+    if given and not (name in ("pop", "__delitem__") and isinstance(given[0], str)):
+        vm.escape(this)
+    return calls.call_method(vm, _slots(vm, this), "pop" if name == "__delitem__" else name, *given)
+
+
+def _length(vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    this.state = this.state or vm.numbers.symbol(1)
+    return this.state
+
+
+def _rows(vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    return iteration.Stream([Part(ALWAYS, _length(vm, this, arguments), lambda row: _item(vm, this, Arguments([row])))])
+
+
+def _other(vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    name = arguments.get(0)
+    if name == "data":
+        return _mapped(vm, this, lambda value: attributes.get(vm, value, "data"))
+    if name in _DESCRIPTIONS:
+        return vm.answers.setdefault(("about", this, name), datum())
+    vm.escape(this)
+    return Unknown(f"`TensorDict.{name}` is not modelled")
+
+
+def _holds_tensordicts(vm: Machine, value: Value) -> bool:
+    held = vm.contents(value) if type(value) in (List, Choice) else [value]
+    return any(_is_tensordict(arm) for each in held for arm in (vm.contents(each) if type(each) is Choice else [each]))
+
+
+def _joined(name: str, vm: Machine, items: List, depth: int = _MAX_NESTING) -> Value:
+    members = [value for _, value in lists.present(lists.live(vm, items))]
+    if not members or not all(_is_tensordict(each) and not each.escaped for each in members) or not depth:
+        vm.escape(items)
+        return Unknown("it joins TensorDicts that cannot all be seen")
+
+    def column(key: Value, entry: Value) -> Value:
+        if type(entry) is Guarded:
+            return Guarded(entry.guard, column(key, entry.value))
+        return entry if type(entry) is Segment else _item(vm, entry, Arguments([key]))
+
+    result = _new(vm)
+    for _, key, sample in dicts.entries(vm, _slots(vm, members[0])):
+        values = List(vm, [column(key, entry) for entry in lists.live(vm, items)])
+        if _is_tensordict(sample):
+            joined = _joined(name, vm, values, depth - 1)
+        else:
+            joined = _of_unknown_shape(operations.apply(vm, name, Arguments([values])))
+        dicts.put(vm, result.attrs[_SLOTS], key, joined)
+    return result
+
+
+def _torch_function(name: str, vm: Machine, arguments: Arguments) -> Value:
+    """A function of torch's that also takes TensorDicts."""
+    subject = arguments.get(1 if name == "where" else 0, "tensors")
+    if not _holds_tensordicts(vm, subject):
+        return operations.apply(vm, name, arguments)
+    if type(subject) is List:
+        return _joined(name, vm, subject)
+    return calls.call(vm, attributes.get(vm, subject, name), arguments.rest())
+
+
+def _wrap_module(vm: Machine, module: Instance, arguments: Arguments) -> None:
+    module.attrs["module"] = arguments.get(0, "module")
+    for position, name in enumerate(("in_keys", "out_keys"), 1):
+        keys = arguments.get(position, name)
+        module.attrs[name] = List(vm, [keys]) if _path(keys) else keys
+
+
+def _run_module(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    """Read `in_keys`, call the module, and write its results under `out_keys`."""
+    data = arguments.get(0, "tensordict")
+    keys = [attributes.get(vm, module, name) for name in ("in_keys", "out_keys")]
+    inputs, outputs = (lists.exact(vm, each) if type(each) is List else None for each in keys)
+    if inputs is None or outputs is None or not _is_tensordict(data) or len(arguments.values()) > 1:
+        return calls.call_unseen(vm, Unknown("its keys cannot be seen"), arguments.after(module))
+    node = vm.node
+    given = Arguments([_item(vm, data, Arguments([key])) for key in inputs])
+    result = calls.call(vm, attributes.get(vm, module, "module"), given)
+    vm.node = node
+    for position, key in enumerate(outputs):
+        picks = len(outputs) > 1 or type(result) in (List, Dict)
+        _put(
+            vm,
+            data,
+            key,
+            operators.subscript(vm, result, key if type(result) is Dict else position) if picks else result,
+        )
+    return data
+
+
+_METHODS: dict[str, Method] = {
+    "__init__": _initialise,
+    "__getitem__": _item,
+    "__setitem__": _set_item,
+    "__contains__": _contains,
+    "__len__": _length,
+    "__iter__": _rows,
+    "__getattr__": _other,
+    "get": _get,
+    "set": _set,
+    "update": _update,
+    "update_": _update_in_place,
+    "copy_": _update_in_place,
+    "clone": _clone,
+    "to_tensordict": lambda vm, this, _: _clone(vm, this, Arguments()),
+    "copy": _shallow_copy,
+    "select": partial(_choose, True),
+    "exclude": partial(_choose, False),
+    **{name: partial(_each_tensor, name) for name in (*_RESHAPES, *_KEEPS_SHAPE)},
+    **{name: partial(_as_mapping, name) for name in ("keys", "values", "items", "pop", "__delitem__")},
+}
+define_class(_BASE, {name: on_instance(method) for name, method in _METHODS.items()})
+define_class(_CLASS, base=_BASE)
+alias("tensordict.tensordict", "tensordict")
+modules.define_module("tensordict.nn.TensorDictModule", {"__init__": _wrap_module, "forward": _run_module})
+alias("tensordict.nn.TensorDictSequential", "torch.nn.Sequential")
+for _name in ("stack", "cat", "clone", "squeeze", "unsqueeze", "permute", "split", "unbind", "gather", "where"):
+    define("torch", _name, partial(_torch_function, _name), whole=True)

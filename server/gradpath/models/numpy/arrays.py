@@ -1,0 +1,341 @@
+"""NumPy. An `Array` is certainly an ndarray; whatever may be a scalar is plain unknown data instead."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+from gradpath.autograd.graph import Node, Shape, Tensor
+from gradpath.domain.guards import ALWAYS, Guard
+from gradpath.domain.integers import Number, SymInt
+from gradpath.domain.values import (
+    ABSENT,
+    CONSTANTS,
+    Arguments,
+    Class,
+    Instance,
+    List,
+    Model,
+    Native,
+    Part,
+    Slice,
+    Unknown,
+    Value,
+    datum,
+    sources_of,
+)
+from gradpath.interpreter import unknowns
+from gradpath.interpreter.containers import elements
+from gradpath.interpreter.evaluation import calls, operators
+from gradpath.interpreter.evaluation.imports import Library
+from gradpath.interpreter.loops import iteration
+from gradpath.interpreter.machine import Machine
+from gradpath.models import tables
+from gradpath.models.registry import Registry, autograd_of, constant, define, define_type, nothing, resolve_with
+from gradpath.models.torch import conversions, operations, shapes
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_ELEMENTWISE = _names("""
+    abs absolute add clip cos divide exp floor ceil log log1p maximum minimum multiply power round sign sin sqrt square
+    subtract tanh where nan_to_num copy astype cumsum flip sort argsort isnan logical_and logical_or logical_not
+""")
+_REDUCING = _names("sum mean std var min max amin amax argmax argmin prod any all median average linalg.norm")
+_AT_LEAST_RANK_ONE = _names("""
+    stack vstack hstack dstack column_stack concatenate append tile repeat convolve expand_dims atleast_1d atleast_2d
+    linspace arange eye identity flatten ravel unique outer diag
+""")
+_IN_PLACE = _names("fill put place putmask copyto")
+_FILLED = frozenset({"zeros", "ones", "empty", "full"})
+
+
+class Array(Model):
+    type_names = ("numpy.ndarray",)
+    is_data = True
+
+    def __init__(self, vm: Machine, shape: Shape, dtype: str | None, sources: tuple[Node, ...]) -> None:
+        self.shape, self.dtype, self.sources = shape, dtype, sources
+        self.site = vm.site()
+        self.time = vm.clock
+        self.stores: list[tuple[Any, Value]] = []
+        self.memo: dict[Any, Any] = {}
+
+    def provenance(self) -> tuple[Any, ...]:
+        return self.sources
+
+    def stored(self, vm: Machine, holder: Value) -> None:
+        if len(self.stores) < 6:
+            self.stores.append((vm.site(), holder))
+
+    def escape(self, vm: Machine) -> None:
+        for question in [each for each in self.memo if type(each) is tuple and each[0] == "asked"]:
+            del self.memo[question]
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        if name == "shape":
+            return shapes.as_value(vm, self.shape, self.memo)
+        if name == "ndim" and self.shape is not None:
+            return len(self.shape)
+        if name == "T":
+            return self._derived(vm, self.shape and self.shape[::-1])
+        if name in ("ndim", "size", "dtype", "nbytes", "flags"):
+            return unknowns.attribute(self.scalar(vm), name)
+        if name in ("item", "tolist"):
+            return Native(lambda vm, _: self.scalar(vm))
+        return Native(lambda vm, arguments: _function(name, vm, arguments.after(self)), whole=True)
+
+    def _derived(self, vm: Machine, shape: Shape, certain: bool = True, question: Any = None) -> Value:
+        result = make(vm, shape, self.dtype, self.sources, certain)
+        if unknowns.is_drawn_afresh(self.memo, question):
+            result.memo["random"] = True
+        return result
+
+    def item(self, vm: Machine, key: Value) -> Value:
+        parts = key.entries if type(key) is List and key.kind == "tuple" else [key]
+        keeps_an_axis = any(type(part) in (Slice, Array, List) or part is None for part in parts)
+        shape = shapes.indexed(self.shape, key)
+        if shape is None and self.shape and len(parts) < len(self.shape):
+            keeps_an_axis = True
+        question = ("item", unknowns.key_of(key), self.memo.get("version"))
+        if question not in self.memo:
+            self.memo[question] = self._derived(vm, shape, keeps_an_axis, question)
+        return self.memo[question]
+
+    def set_item(self, vm: Machine, key: Value, value: Value) -> None:
+        _note_change(vm, self)
+        # One element is stored through `float()`, which an attached tensor allows. Anything larger needs an array.
+        if isinstance(value, Tensor) and (type(key) is Slice or shapes.indexed(self.shape, _as_position(key))):
+            refuse_attached(vm, value, "this assignment into a NumPy array", autograd_of(vm).enabled)
+        self.sources = sources_of([self, value])
+
+    def operate(self, vm: Machine, name: str, other: Value, reflected: bool = False, inplace: bool = False) -> Value:
+        if isinstance(other, Tensor):
+            return meet(vm, name, other, self, reflected, inplace)
+        if type(other) is Unknown and not other.plain and not inplace:
+            return ABSENT
+        sources = sources_of([self, other])
+        if inplace:
+            self.sources, self.memo["version"] = sources, vm.tick()
+            return self
+        if name == "matmul":
+            shape = None if reflected else shapes.of_result(vm, name, Arguments([self, other]))
+            return make(vm, shape, None, sources, certain=False)
+        shape = self.shape if other is ABSENT else shapes.broadcast([self.shape, shapes.of_data(vm, other)])
+        result = make(
+            vm, shape, self.dtype if type(other) is float and self.dtype in ("float", "double") else None, sources
+        )
+        if type(result) is Array:
+            result.site, result.stores = self.site, list(self.stores)
+        is_test = name in operators.MIRRORED and type(other) in CONSTANTS
+        return _asked(self, (name, reflected, other), result) if is_test else result
+
+    def scalar(self, vm: Machine) -> Value:
+        if "scalar" not in self.memo:
+            self.memo["scalar"] = self._derived(vm, ())
+        return self.memo["scalar"]
+
+    def length(self, vm: Machine) -> Number:
+        return shapes.length(vm, self.shape, self.memo)
+
+    def parts(self, vm: Machine) -> list[Part]:
+        if "range" in self.memo and "version" not in self.memo:
+            return iteration.parts(vm, self.memo["range"])
+        return [Part(ALWAYS, self.length(vm), partial(self.item, vm))]
+
+
+def _as_position(key: Value) -> Value:
+    """An unknown index selects at least as many axes as a whole number would."""
+    return 0 if type(key) is Unknown and key.plain else key
+
+
+def make(vm: Machine, shape: Shape, dtype: str | None, sources: tuple[Node, ...], certain: bool = True) -> Any:
+    """An array, or plain data if it may have rank 0. `certain` says that an unknown rank is at least 1."""
+    return Array(vm, shape, dtype, sources) if shape or (shape is None and certain) else datum(sources)
+
+
+def refuse_attached(vm: Machine, value: Value, how: str, when: Guard = ALWAYS) -> None:
+    """Raise for each attached tensor in `value`, which NumPy is about to read."""
+    autograd = autograd_of(vm)
+    for guard, tensor in operations.operand(autograd, value, depth=3) if type(value) is not Unknown else ():
+        attached = vm.logic.and_(vm.logic.and_(guard, when), autograd.requires(tensor))
+        if attached and not tensor.node.assumption:
+            autograd.fault("numpy-on-graph", vm.logic.and_(attached, tensor.node.guard), node=tensor.node, detail=how)
+
+
+def meet(vm: Machine, name: str, tensor: Tensor, array: Array, tensor_left: bool, inplace: bool) -> Value:
+    """An operator between a tensor and an array."""
+    autograd = autograd_of(vm)
+    array_rank, tensor_rank = (None if shape is None else len(shape) for shape in (array.shape, tensor.shape))
+    # With gradients off, NumPy may read an attached tensor.
+    attached = vm.logic.and_(autograd.requires(tensor), vm.restrict(autograd.enabled))
+    outcomes = set()
+    for guard, has_graph in ((attached, True), (attached ^ 1, False)):
+        case = (name, tensor_left, has_graph, array_rank)
+        outcome = tables.array_operation(*case, tensor_rank, inplace) if guard else ""
+        if tensor_rank is None and outcome != tables.array_operation(*case, 0, inplace):
+            outcome = outcome and "unknown"
+        if outcome.startswith("raises") and (has_graph or not tensor.node.opaque) and not tensor.node.assumption:
+            node = next((real.node for _, real in autograd.variants(tensor) if autograd.requires(real)), tensor.node)
+            message = tables.array_error(*case, tensor_rank, inplace)
+            autograd.fault("numpy-on-graph", guard, "TypeError", node=node, detail=message, array=array)
+        outcomes.add(outcome)
+    if outcomes - {""} == {"array"}:
+        return make(vm, None, None, sources_of([array, tensor]), certain=name != "matmul")
+    converted = autograd.constant(array.shape, array.dtype, "tensor", array.sources)
+    pair = (tensor, converted) if tensor_left else (converted, tensor)
+    return pair[0].operate(vm, name, pair[1], inplace=inplace and tensor_left)
+
+
+def _check_arguments(vm: Machine, name: str, arguments: Arguments) -> None:
+    """Raise for the attached tensors that `numpy.NAME` would convert, alone or inside containers."""
+    slots: list[tuple[int | str, Value]] = [*enumerate(arguments.positional), *arguments.keywords.items()]
+    for slot, value in slots:
+        kind = "tensor" if isinstance(value, Tensor) else "list" if type(value) is List and value.kind != "set" else ""
+        if kind and tables.numpy_function(name, kind, slot) == "raises-attached":
+            refuse_attached(vm, value, f"`np.{name}`", autograd_of(vm).enabled)
+
+
+def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
+    subject = arguments.get(0)
+    if type(subject) in (iteration.Stream, Instance) and name in ("array", "asarray", "stack"):
+        subject = iteration.collect(vm, subject)
+        arguments = arguments.replace([subject, *arguments.positional[1:]])
+    dtype_argument = arguments.get(
+        1 if name in ("array", "asarray", "astype", "zeros", "ones", "empty") else None, "dtype"
+    )
+    if type(dtype_argument) is Class and dtype_argument.name == "builtins.object":
+        vm.escape(subject)
+        return Unknown("it is an array of objects")
+    _check_arguments(vm, name, arguments)
+    if type(changed := subject if name in _IN_PLACE else arguments.get(None, "out")) in (Array, Unknown):
+        _note_change(vm, changed)
+    converts = tables.numpy_function(name, "tensor") == "raises-attached"
+    if isinstance(subject, Tensor) and not converts and name not in ("shape", "ndim", "size", "isscalar"):
+        return Unknown(f"`np.{name}` may give a tensor here", sources=subject.provenance())
+    holds_objects = type(subject) is List and any(type(value) is Instance for value in vm.contents(subject))
+    if holds_objects and name not in ("array", "asarray"):
+        vm.escape(subject)
+        return Unknown("it is an array of objects")
+    sources = sources_of(arguments.values())
+    own = shapes.of_data(vm, subject)
+    dtype = conversions.dtype_of(dtype_argument, getattr(subject, "dtype", None) if type(subject) is Array else None)
+    if name in _FILLED:
+        size = arguments.get(0, "shape")
+        return make(
+            vm, shapes.given(vm, [size]), dtype or ("double" if dtype_argument is None and name != "full" else None), ()
+        )
+    if name in ("array", "asarray", "ascontiguousarray") or name.endswith("_like"):
+        if holds_objects:
+            return subject
+        return make(vm, own, dtype, () if name.endswith("_like") else sources, type(subject) in (List, Array))
+    if name == "arange" and arguments.values() and all(isinstance(each, (int, SymInt)) for each in arguments.values()):
+        return _counting(vm, arguments)
+    if name in _ELEMENTWISE:
+        given = [
+            value
+            for value in arguments.positional
+            if type(value) in (Array, List, Unknown) and value is not dtype_argument
+        ]
+        shape = (
+            shapes.broadcast(shapes.of_data(vm, value) for value in given) if name not in ("cumsum", "flip") else None
+        )
+        if any(isinstance(value, Tensor) for value in arguments.positional):
+            return Unknown(plain=True, sources=sources)
+        is_array = any(type(value) in (List, Array) for value in given)
+        result = make(vm, shape, dtype if name in ("astype", "copy") else None, sources, is_array)
+        if type(result) is Unknown and name in ("logical_and", "logical_or"):
+            result.formula = (name.removeprefix("logical_"), subject, arguments.get(1))
+        return result
+    if name in _REDUCING:
+        shape = shapes.reduced(own, arguments.get(1, "axis"), arguments.get(None, "keepdims", False))
+        result = make(vm, shape if name != "linalg.norm" else None, None, sources, certain=False)
+        return _asked(subject, name, result) if len(arguments.values()) == 1 else result
+    if name in ("split", "array_split"):
+        return datum(sources)
+    return make(vm, shapes.of_result(vm, name, arguments), dtype, sources, certain=name in _AT_LEAST_RANK_ONE)
+
+
+def _note_change(vm: Machine, array: Array | Unknown) -> None:
+    array.memo["version"] = vm.tick()
+    array.memo.pop("scalar", None)
+
+
+def _asked(subject: Value, question: Any, answer: Value) -> Value:
+    """Until an array changes, the same question about it gets the answer that it got first."""
+    if type(subject) not in (Array, Unknown):
+        return answer
+    return subject.memo.setdefault(("asked", question, subject.memo.get("version")), answer)
+
+
+def _counting(vm: Machine, arguments: Arguments) -> Array:
+    start, stop = arguments.get(0, "start", 0), arguments.get(1, "stop")
+    bounds = (0, start) if stop is None else (start, stop)
+    numbers = calls.call(vm, vm.host.library("builtins.range"), Arguments([*bounds, arguments.get(2, "step", 1)]))
+    result = Array(vm, (iteration.length(vm, numbers),), "int", ())
+    result.memo["range"] = numbers
+    return result
+
+
+def _random(name: str, vm: Machine, arguments: Arguments) -> Value:
+    """A function of `numpy.random`, or a method of one of its generators."""
+    if name in ("default_rng", "RandomState", "Generator"):
+        return Library("numpy.random")
+    subject = arguments.get(0)
+    _check_arguments(vm, f"random.{name}", arguments)
+    if name == "permutation":
+        return make(vm, (subject,) if isinstance(subject, (int, SymInt)) else shapes.of_data(vm, subject), "int", ())
+    position = {"choice": 1, "random": 0, "random_sample": 0, "standard_normal": 0}.get(name, 2)
+    size = arguments.get(position, "size")
+    if name == "choice" and type(subject) is List and size is None:
+        return elements.element(vm, subject, unknowns.random_draw())
+    sizes = arguments.positional if name in ("rand", "randn") else [] if size is None else [size]
+    shape = shapes.given(vm, sizes, arguments.open)
+    whole = name in ("randint", "integers", "choice")
+    result = make(vm, shape, "int" if whole else "double", sources_of(arguments.values()), certain=bool(sizes))
+    if whole:
+        result.memo["random"] = True
+    if name == "choice" and arguments.get(2, "replace") is False:
+        result.memo["distinct"] = True
+    return result
+
+
+def shuffle(vm: Machine, arguments: Arguments) -> None:
+    if type(subject := arguments.get(0)) is Array:
+        subject.memo.pop("range", None)
+
+
+def _numpy_name(name: str, registry: Registry) -> Value:
+    return Native(partial(_function, name), name=name) if tables.is_numpy_function(name) or name in _KNOWN else ABSENT
+
+
+def _scalar(name: str, vm: Machine, arguments: Arguments) -> Value:
+    subject = arguments.get(0)
+    if isinstance(subject, Tensor) and not subject.shape:
+        _check_arguments(vm, name, arguments)
+    if type(subject) in (List, Array) or (isinstance(subject, Tensor) and subject.shape):
+        return _function("array", vm, Arguments([subject]))
+    return subject if isinstance(subject, (int, SymInt)) else datum(sources_of([subject]))
+
+
+_KNOWN = (
+    _ELEMENTWISE
+    | _REDUCING
+    | _AT_LEAST_RANK_ONE
+    | _FILLED
+    | {"array", "asarray", "reshape", "squeeze", "zeros_like", "ones_like"}
+)
+resolve_with("numpy", _numpy_name)
+resolve_with("numpy.linalg", lambda name, _: Native(partial(_function, f"linalg.{name}")))
+resolve_with("numpy.fft", lambda name, _: Native(partial(_function, f"fft.{name}")))
+resolve_with("numpy.random", lambda name, _: Native(partial(_random, name)))
+define("numpy.random", "seed set_state", nothing, whole=True)
+define("numpy.random", "shuffle", shuffle)
+define_type("numpy.ndarray", partial(_function, "empty"))
+for _name in ["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool_"]:
+    define_type(f"numpy.{_name}", partial(_scalar, _name))
+for _name, _value in {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None}.items():
+    constant(f"numpy.{_name}", _value)

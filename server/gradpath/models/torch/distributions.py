@@ -1,0 +1,180 @@
+"""`torch.distributions`, built from the table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from gradpath.autograd.graph import Node, Shape, Tensor
+from gradpath.domain.guards import NEVER
+from gradpath.domain.values import ABSENT, Arguments, Class, Descriptor, Instance, List, Native, Unknown, Value
+from gradpath.interpreter.evaluation import attributes, calls
+from gradpath.interpreter.evaluation.imports import Library
+from gradpath.interpreter.machine import Machine
+from gradpath.models import tables
+from gradpath.models.registry import Registry, autograd_of, define, define_class, methods, nothing, resolve_with
+from gradpath.models.tables import Behaviour
+from gradpath.models.torch import operations, shapes, tensors
+from gradpath.models.torch.modules import Method, on_instance
+from gradpath.models.torch.operations import Call, operand
+
+PACKAGE = "torch.distributions"
+_BASE = f"{PACKAGE}.Distribution"
+_METHODS = ("log_prob", "entropy", "sample", "rsample", "cdf", "icdf", "perplexity")
+
+
+@dataclass
+class Parameters:
+    """The state of a distribution: the names that it was given, and what it stores for each."""
+
+    table: tables.Distribution
+    given: tuple[str, ...]
+    stored: list[Value]
+    made: Node
+
+
+def _kinds(needs: tuple[bool, ...]) -> tuple[str, ...]:
+    return tuple("g" if need else "t" for need in needs)
+
+
+def _initialise(table: tables.Distribution, vm: Machine, this: Instance, arguments: Arguments) -> None:
+    autograd = autograd_of(vm)
+    named = {name: arguments.get(i, name) for i, name in enumerate(table.arguments) if name != "validate_args"}
+    given = tuple(name for name, value in named.items() if value is not None)
+    values = [named[name] for name in given]
+    operands = [operand(autograd, value, depth=0) for value in values]
+    call = Call(autograd, table.name, operands, lambda needs: table.constructor(given, _kinds(needs)))
+    call.node.detail = this
+    if call.behaviour.alias != "view":
+        derived = autograd.tensor(call.node, shapes.broadcast(shapes.of_data(vm, value) for value in values), "float")
+        # Some arguments may be kept as they are, but which is not known, so all count as derived.
+        values = [derived if found else value for value, found in zip(values, operands, strict=True)]
+        call.save_output(0, derived)
+    this.state = Parameters(table, given, values, call.node)
+    this.attrs.update(zip(given, values, strict=True))
+
+
+def _member(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    autograd, state = autograd_of(vm), this.state
+    if not isinstance(state, Parameters):
+        return Unknown(f"`{this.cls.name}` was not initialised in a way that we can follow")
+    takes_value = name in ("log_prob", "cdf", "icdf")
+    values = [*state.stored, *([arguments.get(0, "value")] if takes_value else [])]
+    operands = [operand(autograd, value, depth=0) for value in values]
+    count = len(state.stored)
+    if state.table.member(name, state.given, ("t",) * count, "t" * takes_value) is None:
+        return Unknown(f"`{state.table.name}.{name}` is not modelled")
+
+    def lookup(needs: tuple[bool, ...]) -> Behaviour:
+        kinds = _kinds(needs)
+        behaviour = state.table.member(name, state.given, kinds[:count], "".join(kinds[count:])) or Behaviour()
+        if "Categorical" in state.table.name and takes_value and getattr(values[-1], "dtype", None) != "int":
+            # Any other value is converted to an index first, and that copy is what gets saved.
+            return replace(behaviour, saves=tuple(position for position in behaviour.saves if position < count))
+        return behaviour
+
+    call = Call(autograd, f"{state.table.name}.{name}", operands, lookup)
+    call.node.detail = this
+    return call.output(0, _shape(vm, name, state, values, arguments))
+
+
+def _shape(vm: Machine, name: str, state: Parameters, values: list[Value], arguments: Arguments) -> Shape:
+    if state.table.name not in ("Normal", "Categorical", "Bernoulli", "Beta", "Uniform") or (
+        arguments.values() and "sample" in name
+    ):
+        return None
+    shape = shapes.broadcast(shapes.of_data(vm, value) for value in values[: len(state.stored)])
+    if shape and state.table.name == "Categorical" and name not in ("probs", "logits"):
+        shape = shape[:-1]
+    return shapes.broadcast([shape, *(shapes.of_data(vm, value) for value in values[len(state.stored) :])])
+
+
+def _distribution_class(name: str, registry: Registry) -> Value:
+    table = tables.distribution(name)
+    if table is None:
+        return Library(PACKAGE) if name.islower() else ABSENT
+    functions = {"__init__": partial(_initialise, table), **{method: partial(_member, method) for method in _METHODS}}
+    attrs = methods({key: on_instance(method) for key, method in functions.items()})
+    for member in table.properties:
+        kind = "cached_property" if member in table.arguments else "property"
+        attrs[member] = Descriptor(kind, Native(on_instance(partial(_member, member))))
+    return Class(f"{PACKAGE}.{name}", [registry.find(_BASE)], {**attrs, "has_rsample": table.has_rsample})
+
+
+def _wrap(vm: Machine, this: Instance, arguments: Arguments) -> None:
+    this.attrs["base_dist"] = next(iter(arguments.values()), None)
+    this.attrs["transforms"] = arguments.get(1, "transforms")
+
+
+def _of_base(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    member = attributes.get(vm, attributes.get(vm, this, "base_dist"), name)
+    return calls.call(vm, member, arguments) if name in _METHODS else member
+
+
+def _summed(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    result = operations.apply(vm, "sum", Arguments([_of_base(name, vm, this, arguments), -1]))
+    result.shape = None
+    return result
+
+
+def _mixed(vm: Machine, op: str, values: list[Value]) -> Tensor:
+    """Some differentiable function of the values. Which of them it saves is not known, only that it saves."""
+    autograd = autograd_of(vm)
+    behaviour = Behaviour(
+        attached=(True,), flows=tuple(range(len(values))), frees=True, dtype=("float",), single_node=False
+    )
+    call = Call(autograd, op, [operand(autograd, value) for value in values], lambda _: behaviour)
+    return call.output(0, None)
+
+
+def _transformed(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    inner = _of_base(name, vm, this, arguments)
+    result = _mixed(vm, "transform", [inner, *tensors_in(vm, attributes.get(vm, this, "transforms"))])
+    result.node.frees = NEVER
+    return tensors.detached(vm, result) if name == "sample" else result
+
+
+def tensors_in(vm: Machine, value: Value, depth: int = 3) -> list[Value]:
+    """The tensors and unknowns that a distribution or a transform is made of."""
+    if isinstance(value, Tensor) or (type(value) is Unknown and not value.plain):
+        return [value]
+    return [found for inner in vm.contents(value) for found in tensors_in(vm, inner, depth - 1)] if depth else []
+
+
+def _divergence(vm: Machine, arguments: Arguments) -> Value:
+    return _mixed(vm, "kl_divergence", [List(vm, tensors_in(vm, value)) for value in arguments.values()])
+
+
+def _transform(vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    return _mixed(vm, "transform", [arguments.get(0), *tensors_in(vm, this)])
+
+
+def _hold(vm: Machine, this: Instance, arguments: Arguments) -> None:
+    this.attrs["arguments"] = List(vm, arguments.values())
+
+
+def _define(name: str, functions: dict[str, Method], base: str = _BASE, **attrs: Value) -> None:
+    define_class(f"{PACKAGE}.{name}", {key: on_instance(method) for key, method in functions.items()}, base, **attrs)
+
+
+define_class(_BASE, {"__init__": nothing, "set_default_validate_args": nothing})
+_define(
+    "Independent",
+    {
+        "__init__": _wrap,
+        **{name: partial(_of_base, name) for name in ("sample", "rsample")},
+        **{name: partial(_summed, name) for name in ("log_prob", "entropy")},
+    },
+    **{
+        name: Descriptor("property", Native(on_instance(partial(_of_base, name))))
+        for name in ("mean", "mode", "stddev", "variance")
+    },  # type: ignore[arg-type]
+)
+_define(
+    "TransformedDistribution",
+    {"__init__": _wrap, **{name: partial(_transformed, name) for name in ("sample", "rsample", "log_prob")}},
+)
+for _name in ("Tanh", "Affine", "Exp", "Sigmoid", "Compose", "Softplus"):
+    _define(f"{_name}Transform", {"__init__": _hold, "__call__": _transform}, "")
+define(PACKAGE, "kl_divergence", _divergence)
+resolve_with(PACKAGE, _distribution_class)

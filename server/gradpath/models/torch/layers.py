@@ -1,0 +1,126 @@
+"""The layers and losses of `torch.nn`, built from the table."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from gradpath.autograd.graph import Shape, Tensor
+from gradpath.domain.guards import ALWAYS
+from gradpath.domain.values import ABSENT, Arguments, Class, Instance, Unknown, Value
+from gradpath.interpreter import unknowns
+from gradpath.interpreter.containers import lists
+from gradpath.interpreter.evaluation import attributes, operators
+from gradpath.interpreter.machine import Machine
+from gradpath.models import tables
+from gradpath.models.registry import Registry, autograd_of, methods, nothing, resolve_with
+from gradpath.models.tables import Behaviour, Layer
+from gradpath.models.torch import conversions, modules, operations, shapes
+from gradpath.models.torch.operations import Call, operand
+
+_TENSOR_KEYWORDS = ("input", "target", "hx", "query", "key", "value", "src", "tgt", "memory")
+
+
+def _initialise(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) -> None:
+    autograd = autograd_of(vm)
+    options = {name: arguments.get(i, name, layer.defaults.get(name)) for i, name in enumerate(layer.arguments)}
+    for value in arguments.positional[:2]:
+        if type(value) is Unknown and layer.parameters:
+            unknowns.as_number(vm, value)  # A size, so no submodule of the network that keeps it.
+    module.attrs.update((name, value) for name, value in options.items() if name not in ("device", "dtype"))
+    for name in (*layer.parameters, *layer.buffers):
+        switch = layer.optional.get(name)
+        tensor = None
+        if switch is None or operators.truth(vm, options.get(switch, True)):
+            tensor = autograd.constant(None, "float")
+            tensor.device = conversions.device_key(options.get("device"))
+            if name in layer.parameters:
+                leaf = autograd.make_leaf(tensor)
+                leaf.is_parameter, leaf.owner, leaf.name = True, module, name
+                tensor.trainable = ALWAYS
+                vm.built += 1
+            else:
+                modules.state_of(module).buffers.add(name)
+        module.attrs[name] = tensor
+
+
+def _shape(vm: Machine, layer: Layer, module: Instance, behaviour: Behaviour, inputs: list[Value]) -> Shape:
+    shape = shapes.of_data(vm, inputs[0]) if inputs else None
+    if layer.name.endswith("Loss"):
+        return () if module.attrs.get("reduction") in ("mean", "sum") else None
+    if behaviour.shape == "same" or shape is None:
+        return shape
+    if layer.name == "Linear" or layer.name.endswith("Cell"):
+        size = module.attrs.get("out_features", module.attrs.get("hidden_size"))
+        return (*shape[:-1], size if type(size) is int else None)
+    if layer.name == "Embedding":
+        return (*shape, None)
+    return (None,) * len(shape) if layer.name.startswith(("Conv", "LSTM", "GRU", "RNN")) else None
+
+
+def _forward(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    autograd = autograd_of(vm)
+    inputs: list[Value] = []
+    given = [*arguments.positional, *(value for name, value in arguments.keywords.items() if name in _TENSOR_KEYWORDS)]
+    for position, value in enumerate(given):
+        if position and layer.name.startswith("LSTM"):
+            inputs += [vm.each(value, partial(_part_of_state, vm, index)) for index in range(2)]
+        else:
+            inputs.append(value)
+    operands = [operand(autograd, value, depth=0) for value in inputs]
+    while operands and not operands[-1] and inputs[-1] is None:
+        del operands[-1], inputs[-1]
+    state = [name for name in (*layer.parameters, *layer.buffers) if module.attrs.get(name) is not None]
+    own = [operand(autograd, vm.read(module.attrs[name]), depth=0) for name in state]
+    if module.state is not None and module.state.computes_weight:
+        state = ["" for _ in state]
+    # In doubt, take the mode that saves less.
+    training = operators.truth(vm, attributes.get(vm, module, "training")) == ALWAYS
+    inplace = "inplace" in module.attrs and operators.truth(vm, vm.read(module.attrs["inplace"])) == ALWAYS
+    if layer.name.startswith("Dropout") and module.attrs.get("p") == 0:
+        return inputs[0] if inputs else None
+
+    def lookup(needs: tuple[bool, ...]) -> Behaviour:
+        kinds = tuple("g" if need else "t" for need in needs[: len(inputs)])
+        behaviour = layer.behaviour(kinds, any(needs[len(inputs) :]), training, inplace)
+        if own and any(needs[len(inputs) :]) and not needs[len(inputs)]:
+            # With the weight frozen, a trained bias adds nothing to what is saved.
+            return replace(layer.behaviour(kinds, False, training, inplace), attached=behaviour.attached)
+        return behaviour
+
+    if (
+        inplace
+        and inputs
+        and isinstance(inputs[0], Tensor)
+        and lookup((False,) * (len(inputs) + len(own))).alias == "self"
+    ):
+        return operations.in_place(
+            vm, inputs[0], lambda real: Call(autograd, layer.name, [((ALWAYS, real),)], lookup).overwrite(real)
+        )
+    call = Call(autograd, layer.name, [*operands, *own], lookup, state)
+    call.node.detail = module
+    shape = _shape(vm, layer, module, call.behaviour, inputs)
+    if call.behaviour.outputs == 1:
+        return call.output(0, shape)
+    results = [call.output(index, shape) for index in range(call.behaviour.outputs)]
+    return lists.make_tuple(vm, [results[0], lists.make_tuple(vm, results[1:])] if layer.name == "LSTM" else results)
+
+
+def _part_of_state(vm: Machine, index: int, state: Value) -> Value:
+    return None if state is None else operators.subscript(vm, state, index)
+
+
+def _layer_class(name: str, registry: Registry) -> Value:
+    layer = tables.layer(name)
+    if layer is None:
+        return ABSENT
+    functions = {
+        "__init__": modules.on_instance(partial(_initialise, layer)),
+        "forward": modules.on_instance(partial(_forward, layer)),
+        "reset_parameters": nothing,
+        "flatten_parameters": nothing,
+    }
+    return Class(f"torch.nn.{name}", [registry.find(modules.MODULE)], methods(functions))
+
+
+resolve_with("torch.nn", _layer_class)

@@ -1,0 +1,61 @@
+"""A run whose conditions grow too fast starts again with less to follow, says so, and still finds the bug."""
+
+import pytest
+
+from gradpath.analysis import coarsening
+from tests.support.analyse import analyse
+
+TWICE = """\
+loss = torch.ones(2, requires_grad=True).exp().sum()
+loss.backward()
+loss.backward()
+"""
+BRANCHES = "".join(
+    f"    if args.flag{number} or args.flag{(number + 3) % 8}:\n        count += 1\n" for number in range(8)
+)
+FLAGS = "".join(f"parser.add_argument('--flag{number}', action='store_true')\n" for number in range(8))
+SETTINGS = f"""\
+import argparse
+import torch
+parser = argparse.ArgumentParser()
+{FLAGS}args = parser.parse_args()
+count = 0
+for _ in [1, 2, 3, 4, 5, 6, 7, 8]:
+{BRANCHES}"""
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(coarsening, "_SCRIPT_PATIENCE", 5)
+    monkeypatch.setattr(coarsening, "_PATIENCE_BEFORE_BACKWARD", 5)
+
+
+def notes(analysed):
+    return [finding.message for finding in analysed.report.findings if finding.rule == "not-analysed"]
+
+
+def test_a_few_settings_are_all_followed():
+    analysed = analyse(SETTINGS + TWICE)
+    assert not notes(analysed)
+    assert [finding.rule for finding in analysed.errors] == ["freed-graph"]
+
+
+def test_too_many_settings_take_their_defaults(impatient):
+    analysed = analyse(SETTINGS + TWICE)
+    assert notes(analysed) == ["Not fully analysed: there are too many settings, so only their defaults were followed."]
+    assert [finding.rule for finding in analysed.errors] == ["freed-graph"]
+
+
+def test_the_defaults_do_not_count_if_they_miss_a_backward(impatient):
+    guarded = "".join(f"    {line}\n" for line in TWICE.splitlines())
+    analysed = analyse(f"{SETTINGS}if args.flag0:\n{guarded}")
+    assert not notes(analysed)
+    assert [finding.rule for finding in analysed.problems] == ["freed-graph"]
+
+
+def test_a_package_that_takes_too_long_is_left_out(impatient):
+    library = f"import torch\ndef prepare(args):\n  count = 0\n  for _ in [1, 2, 3, 4, 5, 6, 7, 8]:\n{BRANCHES}"
+    script = f"import torch, unseen\nfrom kit.setup import prepare\nprepare(unseen.args)\n{TWICE}"
+    analysed = analyse({"main.py": script, "kit/__init__.py": "", "kit/setup.py": library})
+    assert notes(analysed) == ["Not fully analysed: `kit.setup` takes too long to follow."]
+    assert [finding.rule for finding in analysed.errors] == ["freed-graph"]
