@@ -1,28 +1,23 @@
 """Each silent bug with a `diff` block does harm in PyTorch, and the mended program is reported no more."""
 
-import re
-
 import pytest
 
 from tests.support import oracle
 from tests.support.analyse import analyse
-from tests.support.cases import FOLDER, parse
+from tests.support.cases import CASES
 from tests.support.marks import split_marks
 from tests.support.programs import MAIN
 
 
 def pairs():
-    for path in sorted(FOLDER.glob("silent*.md")):
-        text = path.read_text(encoding="utf-8")
-        sections = re.split(r"^## .*\n", text, flags=re.MULTILINE)[1:]
-        for case, section in zip(parse(path.stem, text), sections, strict=True):
-            if diff := re.search(r"^```diff\n(.*?)\n```$", section, re.MULTILINE | re.DOTALL):
-                files, marks = split_marks(case.files)
-                old, new = ("\n".join(line[1:] for line in diff[1].splitlines() if line[0] == sign) for sign in "-+")
-                head, found, tail = files[MAIN].rpartition(old)
-                assert found, f"{case.name} has no {old!r}"
-                leaks = any(mark.rule == "graph-leak" for mark in marks)
-                yield pytest.param(files, files | {MAIN: head + new + tail}, leaks, id=case.name)
+    for case in CASES:
+        if case.diff:
+            files, marks = split_marks(case.files)
+            old, new = ("\n".join(line[1:] for line in case.diff.splitlines() if line[0] == sign) for sign in "-+")
+            head, found, tail = files[MAIN].rpartition(old)
+            assert found, f"{case.name} has no {old!r}"
+            leaks = any(mark.rule == "graph-leak" for mark in marks)
+            yield pytest.param(files, files | {MAIN: head + new + tail}, leaks, id=case.name)
 
 
 PAIRS = list(pairs())

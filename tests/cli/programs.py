@@ -1,4 +1,4 @@
-"""Small programs for the tests of both front ends. `test_round_trip.py` confirms in PyTorch what they do."""
+"""Small programs for the tests of both front ends. `test_fix_and_train.py` confirms in PyTorch what they do."""
 
 import json
 

@@ -14,7 +14,13 @@ from tests.support.programs import MAIN
 from tests.support.samples import SAMPLES
 
 FOLDER = Path(__file__).parent.parent / "cases"
-_PART = re.compile(r"^## (?P<title>[^\n]+)$|^```python(?P<info>[^\n]*)\n(?P<code>.*?)^```$", re.MULTILINE | re.DOTALL)
+_PART = re.compile(
+    r"^## (?P<title>[^\n]+)$"
+    r"|^Prelude: \[(?P<prelude>[a-z-]+)\]"
+    r"|^```diff\n(?P<diff>.*?)^```$"
+    r"|^```python(?P<info>[^\n]*)\n(?P<code>.*?)^```$",
+    re.MULTILINE | re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,8 @@ class Case:
     """The command line that PyTorch's run gets."""
     epilogue: str = ""
     """Code that only PyTorch sees, after `main.py`."""
+    diff: str = ""
+    """The change to `main.py` that mends a silent bug."""
 
     @property
     def name(self) -> str:
@@ -46,31 +54,33 @@ class Case:
 
 
 def parse(topic: str, markdown: str) -> list[Case]:
-    """Blocks above the first case are a prelude, which starts the `main.py` of each case that has one."""
+    """What stands above the first case starts the same file of each case, unless the case names its own prelude."""
     cases = [Case(topic, "prelude", {})]
     for part in _PART.finditer(markdown):
+        case = cases[-1]
         if part["title"]:
             cases.append(Case(topic, part["title"], {}))
-            continue
-        words, case = shlex.split(part["info"]), cases[-1]
-        if words == ["oracle"]:
+        elif part["prelude"]:
+            cases[-1] = replace(case, files=case.files | PRELUDES[part["prelude"]])
+        elif part["diff"]:
+            cases[-1] = replace(case, diff=part["diff"])
+        elif part["info"].strip() == "oracle":
             cases[-1] = replace(case, epilogue=part["code"])
-            continue
-        name, *args = words or [MAIN]
-        prelude = cases[0].files.get(name, "") if len(cases) > 1 else ""
-        files = case.files | {name: case.files.get(name, prelude) + part["code"]}
-        cases[-1] = replace(case, files=files, args=(*case.args, *args))
+        else:
+            name, *args = shlex.split(part["info"]) or [MAIN]
+            so_far = (cases[0].files | case.files).get(name, "")
+            cases[-1] = replace(case, files=case.files | {name: so_far + part["code"]}, args=(*case.args, *args))
     if empty := [case.name for case in cases[1:] if not case.files]:
         raise ValueError(f"cases without code: {', '.join(empty)}")
     return cases[1:]
 
 
-CASES = [
-    case
-    for path in sorted(FOLDER.glob("*.md"))
-    if path.name != "README.md"
-    for case in parse(path.stem, path.read_text(encoding="utf-8"))
-]
+def _read(path: Path) -> list[Case]:
+    return parse(path.relative_to(FOLDER).with_suffix("").as_posix(), path.read_text(encoding="utf-8"))
+
+
+PRELUDES = {prelude.title: prelude.files for prelude in _read(FOLDER / "preludes.md")}
+CASES = [case for path in sorted(FOLDER.glob("*/*.md")) for case in _read(path)]
 
 
 def main() -> int:
