@@ -12,9 +12,11 @@ def refuted(case: Case) -> str | None:
     """What PyTorch did instead of what the marks say, if anything."""
     files, marks = split_marks(case.files)
     files[MAIN] = files.get(MAIN, "") + case.epilogue
-    crashes = [mark for mark in marks if mark.kind in ("raises", "misses")]
+    crashes = [mark for mark in marks if mark.raises_first]
     if len(crashes) > 1:
         return "only one line can raise first"
+    if not case.diff and any(mark.kind == "misses" and not mark.raises_first for mark in marks):
+        return "a missed silent bug needs a `diff` block, which shows its harm"
     for mark in [*crashes, *(mark for mark in marks if mark.kind == "then raises")] or [None]:
         run = oracle.run(files, args=case.args, detailed=False)
         if mark is None:

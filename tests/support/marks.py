@@ -9,10 +9,19 @@ from gradpath.results import Finding, Severity
 from tests.support.analyse import Analysed
 from tests.support.programs import Place
 
-KINDS = ("raises", "then raises", "misses", "warns", "may warn", "cause")
-_ONE = rf"({'|'.join(KINDS)})(?:: ([a-z-]+)( \(warning\))?)?"
+KNOWN_FAULTS = ("misses", "false error", "false warning")
+"""Marks that assert what gradpath gets wrong today. Each gives a reason."""
+_RULES_OF_KIND = {
+    "raises": CRASH_RULES,
+    "then raises": CRASH_RULES,
+    "warns": RULES,
+    "cause": ("",),
+    **dict.fromkeys(KNOWN_FAULTS, RULES),
+}
+_KIND = "|".join(_RULES_OF_KIND)
+_ONE = rf"({_KIND})(?:: ([a-z-]+)( \(warning\))?)?(?:, because ([^;]+))?"
 COMMENT = re.compile(rf"  # ({_ONE}(?:; {_ONE})*)$")
-_ATTEMPT = re.compile(rf"#\s*({'|'.join(KINDS)})\b")
+_ATTEMPT = re.compile(rf"#\s*({_KIND})\b")
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,12 @@ class Mark:
     kind: str
     rule: str
     severity: Severity
+    reason: str
+
+    @property
+    def raises_first(self) -> bool:
+        """Whether PyTorch stops here."""
+        return self.kind == "raises" or (self.kind == "misses" and self.rule in CRASH_RULES)
 
     def __str__(self):
         return f"{self.kind} {self.rule} ({self.severity.value})" if self.rule else self.kind
@@ -41,20 +56,24 @@ def split_marks(files: Mapping[str, str]) -> tuple[dict[str, str], list[Mark]]:
     return plain, marks
 
 
-def _mark(place, kind, rule, warning):
-    allowed = ("",) if kind == "cause" else RULES if kind in ("warns", "may warn") else CRASH_RULES
-    if rule not in allowed:
+def _mark(place, kind, rule, warning, reason):
+    if rule not in _RULES_OF_KIND[kind]:
         raise ValueError(f"{place}: `{kind}` does not take {rule!r}")
-    is_error = kind in ("raises", "then raises") and not warning
-    return Mark(place, kind, rule, Severity.ERROR if is_error else Severity.WARNING)
+    if bool(reason) != (kind in KNOWN_FAULTS):
+        raise ValueError(f"{place}: malformed mark: a known fault, and no other mark, ends in `, because REASON`")
+    is_error = kind in ("raises", "then raises", "false error") and not warning
+    return Mark(place, kind, rule, Severity.ERROR if is_error else Severity.WARNING, reason)
 
 
 def _claims(mark: Mark, finding: Finding, analysed: Analysed) -> bool:
-    if mark.rule != finding.rule or mark.severity is not finding.severity:
+    if mark.rule != finding.rule:
         return False
-    if mark.kind in ("warns", "may warn"):
+    if mark.kind == "misses":
         return mark.place in analysed.touched(finding)
-    return mark.kind != "misses" and mark.place in analysed.places(finding.raises_at)
+    places = (
+        analysed.touched(finding) if mark.kind in ("warns", "false warning") else analysed.places(finding.raises_at)
+    )
+    return mark.severity is finding.severity and mark.place in places
 
 
 def unmet(marks: list[Mark], analysed: Analysed) -> list[str]:
@@ -64,7 +83,10 @@ def unmet(marks: list[Mark], analysed: Analysed) -> list[str]:
     for mark in marks:
         findings = [finding for finding in analysed.problems if _claims(mark, finding, analysed)]
         claimed += findings
-        if not findings and mark.kind in ("raises", "then raises", "warns"):
+        is_expected = mark.kind not in ("misses", "cause")
+        if bool(findings) != is_expected and mark.kind in KNOWN_FAULTS:
+            faults.append(f"relabel {mark.place}: the known fault `{mark.kind}: {mark.rule}` is gone ({mark.reason})")
+        elif is_expected and not findings:
             faults.append(f"missing at {mark.place}: {mark}")
         if len(findings) > 1:
             faults.append(f"{len(findings)} findings for one bug at {mark.place}: {mark}")
