@@ -181,14 +181,8 @@ def test_explaining_leaves_the_run_and_the_workspace_alone(explained):
     analysis.workspace = None
 
     def state():
-        vm = run.recording.vm
-        return (
-            vm.clock,
-            vm.path_condition,
-            vm.logic.work,
-            pickle.dumps(vm.logic._nodes),
-            len(run.recording.autograd.nodes),
-        )
+        logic = run.recording.logic
+        return logic.work, pickle.dumps(logic._nodes), len(run.recording.nodes)
 
     before = state()
     answers = [program.result.hover(program.path, line) for line in range(1, branching.count("\n"))]

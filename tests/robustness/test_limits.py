@@ -3,7 +3,7 @@
 import pytest
 
 from gradpath.analysis import Entry, run_entry
-from gradpath.interpreter.machine import MAX_WORK
+from gradpath.interpreter.state import MAX_WORK
 from tests.robustness import limits
 from tests.robustness.watched import Watched
 from tests.support.analyse import open_project
@@ -41,4 +41,4 @@ def test_it_ends_with_a_result_or_a_refusal(watched, name):
 def test_the_size_of_a_constant_costs_no_steps(tmp_path, name):
     main = limits.write(name, tmp_path)
     run = run_entry(open_project(tmp_path).workspace, Entry(main))
-    assert 0 < run.recording.vm.steps < MAX_WORK / 100
+    assert 0 < run.recording.steps < MAX_WORK / 100

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 from contextlib import suppress
 
+from gradpath.autograd.objects import MODULE
 from gradpath.domain.guards import ALWAYS, Basis
 from gradpath.domain.sites import Frame
 from gradpath.domain.values import ABSENT, Arguments, Class, Function, Unknown, Value
 from gradpath.interpreter.evaluation import calls, classes, expressions
 from gradpath.interpreter.machine import Machine
 from gradpath.models.config import settings
-from gradpath.models.torch import modules, unseen
+from gradpath.models.torch import unseen
 
 _MAX_DEPTH = 3
 _PLAIN = frozenset({"builtins.int", "builtins.float", "builtins.bool", "builtins.str", "numpy.ndarray", "torch.device"})
@@ -57,9 +58,9 @@ def from_annotation(vm: Machine, name: str, annotation: ast.expr | None, scope: 
                 return cls
             if depth and not cls.fields:
                 return build(vm, cls, depth - 1)
-        elif type(cls) is Class and cls.name == modules.MODULE and not wants_class:
+        elif type(cls) is Class and cls.name == MODULE and not wants_class:
             unseen.network(vm, value)
-    value.plain = plain
+    value.is_plain = plain
     return value
 
 
@@ -81,7 +82,7 @@ def invent_arguments(
         if default is None:
             value = from_annotation(vm, parameter.arg, parameter.annotation, scope, depth)
         else:
-            value = settings.setting(vm, f"`{parameter.arg}`", _evaluate(vm, default, scope), plain=False)
+            value = settings.setting(vm, f"`{parameter.arg}`", _evaluate(vm, default, scope), is_plain=False)
         if position < len(positional):
             arguments.positional.append(value)
         else:

@@ -40,14 +40,20 @@ def watch(vm: Machine, coarsening: Coarsening, start: Path, is_script: bool) -> 
         spent = vm.logic.work
         patience = _PATIENCE_BEFORE_BACKWARD // (1 + len(coarsening.left_out))
         is_stuck = spent > patience and not autograd_of(vm).has_run_backward
-        may_pin = len(vm.settings) > _FEW_SETTINGS and not (coarsening.defaults_only or coarsening.keeps_settings)
+        may_pin = len(vm.history.settings) > _FEW_SETTINGS and not (
+            coarsening.defaults_only or coarsening.keeps_settings
+        )
         if may_pin and (is_stuck or spent > (_SCRIPT_PATIENCE if is_script else _DRIVEN_PATIENCE)):
             raise CoarserRestart(replace(coarsening, defaults_only=True))
         tried = len(coarsening.left_out)
         if is_stuck and tried < _MAX_LEFT_OUT and (package := _busy_package(vm, start, whole=tried > 0)):
             raise CoarserRestart(replace(coarsening, left_out=(*coarsening.left_out, package)))
 
-    vm.defaults_only, vm.left_out, vm.checkpoint = coarsening.defaults_only, coarsening.left_out, check
+    vm.budget.defaults_only, vm.imports.left_out, vm.budget.checkpoint = (
+        coarsening.defaults_only,
+        coarsening.left_out,
+        check,
+    )
 
 
 def _busy_package(vm: Machine, start: Path, whole: bool) -> Path | None:
@@ -56,5 +62,5 @@ def _busy_package(vm: Machine, start: Path, whole: bool) -> Path | None:
     if busy.parent == start.parent:
         return None
     folders = (each for each in reversed(busy.parents) if not start.is_relative_to(each))
-    packages = [each for each in folders if vm.workspace.submodule(ModuleLocation(None, (each,)), "__init__")]
+    packages = [each for each in folders if vm.imports.workspace.submodule(ModuleLocation(None, (each,)), "__init__")]
     return [*packages, busy][0 if whole or not packages else 1]

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from gradpath.autograd.events import Backward
-from gradpath.autograd.graph import bits_of
+from gradpath.autograd.leaves import LeafSet
 from gradpath.record.recording import Recording
 from gradpath.results import BackwardCall, Span
 from gradpath.rules.story import networks_in
 
 
 def describe(recording: Recording, event: Backward) -> tuple[bool, str]:
-    seen = bits_of(leaf for leaf in event.reached if not leaf.presumed)
+    seen = LeafSet.of(leaf for leaf in event.reached if not leaf.presumed)
     if seen or (event.functional and any(root.reach for root in event.roots) and not event.reached):
-        bits = bits_of(event.reached) or sum(root.reach for root in event.roots[:1])
+        bits = LeafSet.of(event.reached) or sum(root.reach for root in event.roots[:1])
         return True, f"reaches {networks_in(recording.networks, bits)}"
     if event.reached:
-        names = networks_in(recording.networks, bits_of(event.reached))
+        names = networks_in(recording.networks, LeafSet.of(event.reached))
         return False, f"reaches {names}, whose definition cannot be seen"
     reason = next((root.opaque for root in event.roots if root.opaque), "")
     return (False, f"the loss comes from an unknown value: {reason}") if reason else (True, "reaches no parameter")
@@ -24,7 +24,7 @@ def describe(recording: Recording, event: Backward) -> tuple[bool, str]:
 def followed(recording: Recording) -> tuple[BackwardCall, ...]:
     """The best that the run did at each backward call in the user's code."""
     calls: dict[Span, BackwardCall] = {}
-    for event in recording.autograd.events:
+    for event in recording.events:
         if isinstance(event, Backward) and event.site.frame.module.is_user_code:
             span = event.site.span
             if span not in calls or not calls[span].traced:

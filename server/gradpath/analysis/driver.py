@@ -12,11 +12,13 @@ from gradpath.analysis.arguments import build, invent_arguments
 from gradpath.analysis.outline import is_backward_call
 from gradpath.autograd.events import OptimizerStep
 from gradpath.domain.guards import ALWAYS, MAX_PRODUCTS, NEVER, Basis, OutOfBudget
+from gradpath.domain.history import SoundnessGap
 from gradpath.domain.sites import Frame
 from gradpath.domain.values import Arguments, Class, Descriptor, Instance, Value
 from gradpath.interpreter.evaluation import attributes, calls, scopes
 from gradpath.interpreter.loops import iteration
-from gradpath.interpreter.machine import MAX_WORK, Machine, SoundnessGap
+from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.state import MAX_WORK
 from gradpath.models.registry import autograd_of
 from gradpath.syntax import Source
 
@@ -55,7 +57,9 @@ def launch(vm: Machine, frame: Frame) -> None:
     waiting = [
         each
         for each in frame.source.tree.body
-        if isinstance(each, _Method) and each not in vm.activations and (each.decorator_list or each.name in given)
+        if isinstance(each, _Method)
+        and each not in vm.history.activations
+        and (each.decorator_list or each.name in given)
     ]
     if len(waiting) == 1:
         vm.path_condition = ALWAYS
@@ -155,10 +159,10 @@ def _drive_class(vm: Machine, cls: Class) -> None:
         """Whether the call did anything that autograd sees."""
         uses = methods[name][0]
         static = getattr(cls.find(name), "kind", "") == "staticmethod"
-        vm.soundness_gaps.append(SoundnessGap(vm.tick(), _GUESSED_ORDER))
-        before = vm.host.operations, vm.effects
+        vm.history.soundness_gaps.append(SoundnessGap(vm.tick(), _GUESSED_ORDER))
+        before = vm.host.operations, vm.counts.effects
         _call(vm, attributes.get(vm, instance, name), invent_arguments(vm, uses.node, uses.frame, skip=not static))
-        return before != (vm.host.operations, vm.effects)
+        return before != (vm.host.operations, vm.counts.effects)
 
     order = _plan(methods)
     for _ in range(_ROUNDS):
@@ -168,7 +172,11 @@ def _drive_class(vm: Machine, cls: Class) -> None:
             if vm.work < MAX_WORK // 3 and _within_share(vm, partial(call, name)) and _is_short(vm, work, events):
                 repeat.append(name)
         for name, (uses, *_) in methods.items():
-            if uses.differentiates and uses.node not in vm.activations and _within_share(vm, partial(call, name)):
+            if (
+                uses.differentiates
+                and uses.node not in vm.history.activations
+                and _within_share(vm, partial(call, name))
+            ):
                 repeat.append(name)
         order = repeat
 
@@ -185,10 +193,10 @@ def _is_short(vm: Machine, work: int, earlier: list[OptimizerStep]) -> bool:
 
 def _within_share(vm: Machine, action: Callable[[], bool]) -> bool:
     """Run one call on a share of the budget, so that a costly method does not keep us from the others."""
-    position, limits = vm.position(), (vm.limit, vm.logic.limit)
-    if vm.work > vm.limit:
+    position, limits = vm.position(), (vm.budget.limit, vm.logic.limit)
+    if vm.work > vm.budget.limit:
         raise OutOfBudget
-    vm.limit, vm.logic.limit = vm.work + MAX_WORK // 3, vm.logic.work + MAX_PRODUCTS // 6
+    vm.budget.limit, vm.logic.limit = vm.work + MAX_WORK // 3, vm.logic.work + MAX_PRODUCTS // 6
     try:
         return action()
     except OutOfBudget:
@@ -196,4 +204,4 @@ def _within_share(vm: Machine, action: Callable[[], bool]) -> bool:
         vm.resume(position)
         return False
     finally:
-        vm.limit, vm.logic.limit = limits
+        vm.budget.limit, vm.logic.limit = limits

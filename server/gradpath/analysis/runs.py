@@ -15,11 +15,14 @@ from gradpath.analysis.coarsening import Coarsening, CoarserRestart, watch
 from gradpath.analysis.outline import outline
 from gradpath.analysis.runtime import with_deep_stack, without_collecting
 from gradpath.analysis.skipped import Skipped, skipped_by
+from gradpath.autograd.engine import Autograd
+from gradpath.autograd.objects import is_module
 from gradpath.domain.guards import ALWAYS, MAX_PRODUCTS, OutOfBudget
 from gradpath.domain.sites import Module
 from gradpath.interpreter.evaluation import imports
 from gradpath.interpreter.machine import Machine
 from gradpath.models.host import Libraries
+from gradpath.models.torch import modules
 from gradpath.record.recording import Diagnosis, Recording
 from gradpath.results import BackwardCall, Cancelled, Failure, Finding, Severity, Span
 from gradpath.workspace import ModuleLocation, Workspace
@@ -91,7 +94,7 @@ def _run_affordably(workspace: Workspace, entry: Entry, observe: bool, cancelled
         except CoarserRestart as request:
             coarsening = request.coarsening
             continue
-        if not coarsening.defaults_only or vm.exhaustions or _reaches_its_backwards(workspace, run.outcome):
+        if not coarsening.defaults_only or vm.history.exhaustions or _reaches_its_backwards(workspace, run.outcome):
             return run
         coarsening = replace(coarsening, defaults_only=False, keeps_settings=True)
 
@@ -103,13 +106,13 @@ def _reaches_its_backwards(workspace: Workspace, outcome: Outcome) -> bool:
 
 
 def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
-    workspace = vm.workspace
+    workspace = vm.imports.workspace
     libraries = vm.host = Libraries(vm)
-    vm.observed = {} if observe else None
-    vm.search.append(entry.path.parent)
+    vm.history.observed = {} if observe else None
+    vm.imports.search.append(entry.path.parent)
     source = workspace.source(entry.path)
     location = ModuleLocation(entry.path, (entry.path.parent,) if entry.path.stem == "__init__" else ())
-    module = vm.modules[entry.path] = Module(
+    module = vm.imports.modules[entry.path] = Module(
         entry.path.stem if entry.definition else "__main__", location, source, True
     )
     recording, diagnoses, failure = None, [], None
@@ -125,10 +128,9 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
                 driver.launch(vm, frame)
         except (OutOfBudget, RecursionError):
             vm.note_exhaustion("the work limit for one entry point was reached here, and the rest was not followed")
-        vm.checkpoint = None
+        vm.budget.checkpoint = None
         vm.path_condition, vm.logic.limit = ALWAYS, vm.logic.work + MAX_PRODUCTS
-        recording = Recording(vm, libraries.autograd, not entry.definition, not vm.exhaustions and not _has_unread(vm))
-        recording.assumption = entry.assumption
+        recording = _record(vm, libraries.autograd, entry)
         try:
             diagnoses = rules.diagnose(recording)
         except OutOfBudget:
@@ -137,7 +139,7 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
         vm.logic.limit = vm.logic.work + MAX_PRODUCTS
         findings = [diagnosis.finding for diagnosis in diagnoses] + _exhaustions(recording)
         calls = coverage.followed(recording)
-        if recording.is_script and recording.is_complete and not vm.defaults_only:
+        if recording.is_script and recording.is_complete and not vm.budget.defaults_only:
             skipped = skipped_by(vm)
     except (Cancelled, CoarserRestart):
         raise
@@ -158,23 +160,42 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
                 where if where.path == entry.path else Span(entry.path, 1, 1, 1, 1),
             )
         ]
-    texts = {path: text_hash(each.source.text) for path, each in vm.modules.items() if each.source is not None}
+    texts = {path: text_hash(each.source.text) for path, each in vm.imports.modules.items() if each.source is not None}
     return Run(
-        Outcome(entry, tuple(findings), calls, failure, texts, vm.lookups, bool(vm.left_out), skipped),
+        Outcome(entry, tuple(findings), calls, failure, texts, vm.imports.lookups, bool(vm.imports.left_out), skipped),
         recording,
         diagnoses,
     )
 
 
+def _record(vm: Machine, autograd: Autograd, entry: Entry) -> Recording:
+    networks = [each for each in vm.history.structures if is_module(each)]
+    return Recording(
+        is_script=not entry.definition,
+        is_complete=not vm.history.exhaustions and not _has_unread(vm),
+        defaults_only=vm.budget.defaults_only,
+        assumption=entry.assumption,
+        steps=vm.budget.steps,
+        logic=vm.logic,
+        history=vm.history,
+        modules=vm.imports.modules,
+        nodes=autograd.nodes,
+        events=autograd.events,
+        faults=autograd.faults,
+        leaves=autograd.leaves,
+        escaped_reach=autograd.escaped_reach,
+        members={each: [(name, value) for _, name, value in modules.members(vm, each)] for each in networks},
+    )
+
+
 def _has_unread(vm: Machine) -> bool:
-    return any(module.source is not None and module.source.problems for module in vm.modules.values())
+    return any(module.source is not None and module.source.problems for module in vm.imports.modules.values())
 
 
 def _exhaustions(recording: Recording) -> list[Finding]:
-    vm = recording.vm
-    notes = list(vm.exhaustions.values())
-    if vm.defaults_only:
-        notes += [(site.user(), _DEFAULTS_ONLY) for site in vm.settings[:1]]
+    notes = list(recording.history.exhaustions.values())
+    if recording.defaults_only:
+        notes += [(site.user(), _DEFAULTS_ONLY) for site in recording.history.settings[:1]]
     return [
         Finding("not-analysed", Severity.INFO, f"Not fully analysed: {reason}.", site.span)
         for site, reason in notes

@@ -37,21 +37,21 @@ class Skipped:
 
 
 def skipped_by(vm: Machine) -> Skipped:
-    sources = [each.source for each in vm.modules.values() if each.is_user_code and each.source is not None]
+    sources = [each.source for each in vm.imports.modules.values() if each.is_user_code and each.source is not None]
     functions = [(source.path, owner, each) for source in sources for owner, each in _functions(source)]
     callees: dict[tuple[Path, str], set[str]] = {}
     for source in sources:
         for owner, statement in ((getattr(each, "name", ""), each) for each in source.tree.body):
             callees.setdefault((source.path, owner), set()).update(_callees(vm, statement))
-    unseen = _BACKWARDS.union(each.name for _, _, each in functions if each not in vm.activations)
+    unseen = _BACKWARDS.union(each.name for _, _, each in functions if each not in vm.history.activations)
     names = set().union(*callees.values())
-    waiting = [each for _, _, each in functions if each not in vm.activations]
+    waiting = [each for _, _, each in functions if each not in vm.history.activations]
     while behind := [each for each in waiting if each.name in names]:
         waiting = [each for each in waiting if each.name not in names]
         names.update(name for each in behind for statement in each.body for name in _callees(vm, statement))
     return Skipped(
         frozenset(names),
-        frozenset((path, owner, each.name) for path, owner, each in functions if each in vm.activations),
+        frozenset((path, owner, each.name) for path, owner, each in functions if each in vm.history.activations),
         frozenset(place for place, names in callees.items() if names & unseen),
     )
 
@@ -67,12 +67,12 @@ def _functions(source: Source) -> Iterator[tuple[str, ast.FunctionDef | ast.Asyn
 
 def _callees(vm: Machine, node: ast.AST) -> Iterator[str]:
     """The last names of the calls that did not run, in the modules and functions that did."""
-    if isinstance(node, ast.stmt) and node not in vm.executed:
+    if isinstance(node, ast.stmt) and node not in vm.history.executed:
         calls = [each for each in ast.walk(node) if isinstance(each, ast.Call)]
         given = (each for call in calls for each in (*call.args, *(keyword.value for keyword in call.keywords)))
         called = (*(call.func for call in calls), *(each for each in given if getattr(each, "attr", "") != "grad"))
         yield from (getattr(each, "attr", None) or getattr(each, "id", "") for each in called)
-    elif not isinstance(node, _FUNCTIONS) or node in vm.activations:
+    elif not isinstance(node, _FUNCTIONS) or node in vm.history.activations:
         for block in _BLOCKS:
             for each in getattr(node, block, ()):
                 yield from _callees(vm, each)

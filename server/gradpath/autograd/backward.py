@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.events import Backward
+from gradpath.autograd.faults import Cause, FreedGraph, NoGraph, StaleSave
 from gradpath.autograd.graph import Edge, Node, Tensor
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
 
@@ -35,7 +36,7 @@ def run_backward(
         leaf = edge.node.leaf
         if not edge.node.opaque and not (leaf is not None and leaf.escaped):
             missing = logic.and_(logic.and_not(edge.present, edge.flows), edge.node.guard)
-            autograd.fault("no-graph", missing, node=edge.node, backward=event)
+            autograd.fault(NoGraph(), edge.node, missing, event)
     walk = _Walk(autograd, event, targets)
     for edge in edges:
         walk.offer(edge.node, edge.flows if provable else NEVER, ALWAYS if edge.node.opaque else edge.flows, None)
@@ -140,16 +141,13 @@ class _Walk:
             where = logic.and_not(logic.and_(runs, guard), raised)
             if where:
                 raised = logic.or_(raised, where)
-                self._raise("freed-graph", where, node, culprit=earlier, assumption=node.assumption)
+                self._raise(FreedGraph(earlier), node, where, node.assumption)
         for saved in node.saved:
             for write in saved.storage.writes[saved.version : saved.version + _MAX_CULPRITS]:
                 where = logic.and_not(logic.and_(logic.and_(runs, saved.guard), write.guard), raised)
                 if where:
                     raised = logic.or_(raised, where)
-                    weights = saved.storage.leaf is not None or write.op == "load_state_dict"
-                    rule = "stale-weights" if weights else "saved-tensor-mutated"
-                    assumption = write.assumption or node.assumption
-                    self._raise(rule, where, node, culprit=write, saved=saved, assumption=assumption)
+                    self._raise(StaleSave(saved, write), node, where, write.assumption or node.assumption)
         self._free(node, runs)
         return raised
 
@@ -166,13 +164,11 @@ class _Walk:
                 self._free(node, and_(and_(sure, edge.flows), and_(self._event.guard, node.guard)))
                 return
 
-    def _raise(self, rule: str, guard: Guard, node: Node, **fields: object) -> None:
+    def _raise(self, cause: Cause, node: Node, guard: Guard, assumption: str) -> None:
         route = []
         current: Node | None = node
         while current is not None:
             route.append(current)
             current = self._came_from[current]
         self._event.faulty = True
-        self._autograd.fault(
-            rule, guard, "RuntimeError", node=node, backward=self._event, route=tuple(reversed(route)), **fields
-        )
+        self._autograd.fault(cause, node, guard, self._event, tuple(reversed(route)), assumption)

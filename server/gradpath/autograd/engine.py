@@ -7,15 +7,26 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from gradpath.autograd.events import Backward, Clear, Event, Fault, GradientWrite, OptimizerStep, Write
+from gradpath.autograd.events import Backward, Clear, Event, GradientWrite, OptimizerStep, Write
+from gradpath.autograd.faults import (
+    Cause,
+    Fault,
+    InferenceTensor,
+    InferenceUse,
+    LeafWritten,
+    MeetsArray,
+    NonLeafParameter,
+)
 from gradpath.autograd.graph import Edge, Leaf, Node, Presence, Saved, Shape, Storage, Tensor
-from gradpath.domain.guards import ALWAYS, NEVER, Guard
+from gradpath.autograd.leaves import NO_LEAVES
+from gradpath.domain.guards import ALWAYS, NEVER, Guard, negate
 from gradpath.domain.sites import Site, call_string
-from gradpath.domain.values import Instance, Value
+from gradpath.domain.values import Class, Instance, Value
 from gradpath.interpreter.evaluation import statements
 from gradpath.interpreter.machine import Machine
 
 _Event = TypeVar("_Event", bound=Event)
+_ERRORS: dict[type, str] = {MeetsArray: "TypeError", NonLeafParameter: "ValueError"}
 _MAX_FAULTS_PER_LINE = 96
 _MIN_FAULTS_PER_PATH = 6
 _SLICING = frozenset({"__getitem__", "select", "narrow"})
@@ -36,10 +47,10 @@ class Autograd:
         self.leaves: list[Leaf] = []
         self.nodes: list[Node] = []
         self.events: list[Event] = []
-        self.faults: list[Fault] = []
-        self.escaped_reach = 0
+        self.faults: list[Fault[Cause]] = []
+        self.escaped_reach = NO_LEAVES
         """The leaves to which unseen code could send gradient."""
-        self.graph_gradients = 0
+        self.graph_gradients = NO_LEAVES
         """The leaves whose gradients carry a graph of their own."""
         self.generators: dict[Value, Site] = {}
         """Where each result of `parameters()` was made. It can be read once."""
@@ -60,21 +71,31 @@ class Autograd:
             self.events.append(event)
         return event
 
-    def fault(self, rule: str, guard: Guard, error: str = "RuntimeError", **fields: Any) -> None:
+    def fault(
+        self,
+        cause: Cause,
+        node: Node,
+        guard: Guard,
+        backward: Backward | None = None,
+        route: tuple[Node, ...] = (),
+        assumption: str = "",
+    ) -> None:
         """Log that PyTorch raises here where `guard` holds, unless the program expects it to."""
         vm = self.vm
         guard = vm.logic.and_(vm.path_condition, guard)
         if not guard:
             return
-        fault = Fault(vm.site(), vm.tick(), guard, rule, vm.path_condition, **fields)
-        caught = vm.handlers and statements.catching(vm, Instance(vm, vm.host.library(f"builtins.{error}")))
+        time = vm.tick()
+        error = vm.host.library(f"builtins.{_ERRORS.get(type(cause), 'RuntimeError')}")
+        caught = statements.catching(vm, Instance(vm, error)) if vm.handlers and type(error) is Class else None
         if caught:
             handler, clause = caught
             if not isinstance(handler.node.handlers[clause].body[-1], ast.Raise):
                 if handler.frame.depth >= vm.frame.depth - 1:
                     return
-                fault.assumption = fault.assumption or "the `except` clause around it is not meant to hide this error"
-        key = (rule, *call_string(fault.site))
+                assumption = assumption or "the `except` clause around it is not meant to hide this error"
+        fault = Fault(vm.site(), time, guard, vm.path_condition, cause, node, backward, route, assumption)
+        key = (type(cause), call_string(fault.site))
         self._fault_counts.update((key, (key, vm.path_condition)))
         # The first passes can be on paths that no run takes, so each later path gets a few too.
         most = _MAX_FAULTS_PER_LINE * (4 if self._fault_counts[key, vm.path_condition] <= _MIN_FAULTS_PER_PATH else 1)
@@ -189,7 +210,7 @@ class Autograd:
         old = tensor.node
         node = tensor.node = self.node("leaf", [Edge(old, ALWAYS, NEVER, 0)] if old.inputs else ())
         node.guard, node.stores = old.guard, old.stores
-        leaf = node.leaf = Leaf(1 << len(self.leaves), tensor, node)
+        leaf = node.leaf = Leaf(len(self.leaves), tensor, node)
         node.reach = leaf.bit
         node.influence |= leaf.bit
         tensor.base = None
@@ -204,7 +225,7 @@ class Autograd:
                 continue
             if wanted and real.storage.inference:
                 outside = logic.and_not(logic.and_(wanted, real.storage.inference), self.inference)
-                self.fault("inference-tensor", outside, node=real.node, mode=real.storage.made, detail="trained")
+                self.fault(InferenceTensor(InferenceUse.TRAINED, real.storage.made), real.node, outside)
             if wanted:
                 opaque = real.node.opaque
                 self.make_leaf(real).node.opaque = opaque
@@ -217,13 +238,7 @@ class Autograd:
             storage = real.storage
             where = and_(guard, present)
             if storage.inference:
-                self.fault(
-                    "inference-tensor",
-                    and_(where, storage.inference),
-                    node=real.node,
-                    mode=storage.made,
-                    detail="saved",
-                )
+                self.fault(InferenceTensor(InferenceUse.SAVED, storage.made), real.node, and_(where, storage.inference))
             elif where and not self.recomputes:
                 node.saved += (Saved(storage, len(storage.writes), where, real.node),)
 
@@ -250,20 +265,13 @@ class Autograd:
         root = tensor.base or tensor
         enabled = vm.restrict(self.enabled)
         if root.trainable and enabled:
-            self.fault(
-                "leaf-mutated",
-                vm.logic.and_(enabled, root.trainable),
-                node=root.node,
-                detail="view" * (root is not tensor),
-            )
+            self.fault(LeafWritten(through_view=root is not tensor), root.node, vm.logic.and_(enabled, root.trainable))
         # `detach()` gives an inference tensor a version counter, and with that it may be written.
         if tensor.storage.inference and root.node.op not in ("detach", "data"):
             self.fault(
-                "inference-tensor",
+                InferenceTensor(InferenceUse.WRITTEN, tensor.storage.made),
+                tensor.node,
                 vm.logic.and_not(tensor.storage.inference, self.inference),
-                node=tensor.node,
-                mode=tensor.storage.made,
-                detail="written",
             )
         self.bump(tensor, node.op, tuple(edge.node for edge in node.inputs if edge.position != 0))
         if root.node.leaf is not None and (root.trainable or not node.attached):
@@ -284,7 +292,7 @@ class Autograd:
             and_ = vm.logic.and_
             arms = [
                 Edge(arm, guard, and_(guard, arm.attached), 0)
-                for guard, arm in ((vm.path_condition, node), (vm.path_condition ^ 1, old))
+                for guard, arm in ((vm.path_condition, node), (negate(vm.path_condition), old))
             ]
             opaque = node.opaque or old.opaque
             node = self.node("pick", arms)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from gradpath.autograd.graph import Leaf, Node, Saved
-from gradpath.domain.guards import ALWAYS, NEVER, Guard
+from gradpath.autograd.graph import Leaf, Node
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+from gradpath.domain.guards import NEVER, Guard
 from gradpath.domain.sites import Site
 from gradpath.domain.values import Value
 
@@ -26,8 +27,8 @@ class Backward(Event):
     """`autograd.grad`, which returns the gradients and stores none."""
     reached: dict[Leaf, Guard] = field(default_factory=dict)
     """Where each leaf gets a gradient, given that the call happens."""
-    doubtful: int = 0
-    """The bits of the leaves that it reaches only through soft nodes."""
+    doubtful: LeafSet = NO_LEAVES
+    """The leaves that it reaches only through soft nodes."""
     nodes: list[Node] = field(default_factory=list)
     """The nodes that it walked, from the loss back."""
     faulty: bool = False
@@ -119,27 +120,3 @@ class UnseenCall(Event):
     """`step`, `zero_grad` or the like was called on an object that we cannot see."""
 
     method: str = ""
-
-
-@dataclass(eq=False, slots=True)
-class Fault(Event):
-    """PyTorch raises at `site` where `guard` holds."""
-
-    rule: str = ""
-    reached: Guard = ALWAYS
-    """Where the line runs at all."""
-    node: Node | None = None
-    """The operation or value at fault."""
-    culprit: Backward | Write | None = None
-    saved: Saved | None = None
-    backward: Backward | None = None
-    route: tuple[Node, ...] = ()
-    """From the loss back to `node`."""
-    mode: Site | None = None
-    """Where inference mode was entered."""
-    array: Value = None
-    """The NumPy array that met a tensor."""
-    inputs: int = 0
-    """The bits of the leaves that `autograd.grad` was asked for, and cannot reach."""
-    detail: str = ""
-    assumption: str = ""

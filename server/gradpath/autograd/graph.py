@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.domain.integers import Number
 from gradpath.domain.sites import Site
-from gradpath.domain.values import Model, Value
+from gradpath.domain.values import Foreign, Instance, Unknown, Value
 
 if TYPE_CHECKING:
     from gradpath.autograd.events import Backward, Write
@@ -52,17 +53,18 @@ class Node:
         "assumption",
         "attached",
         "cut",
-        "detail",
         "escaped",
         "freed",
         "frees",
         "frees_towards",
+        "gradient_of",
         "guard",
         "influence",
         "inputs",
         "leaf",
         "op",
         "opaque",
+        "owner",
         "reach",
         "saved",
         "single",
@@ -86,10 +88,10 @@ class Node:
         self.cut: Site | None = None
         """Where grad mode was switched off, if that is what kept an attached input from flowing."""
         self.leaf: Leaf | None = None
-        self.reach = 0
-        """The `Leaf.bit` of each leaf that its gradient reaches on some path."""
-        self.influence = 0
-        """Likewise, of each leaf that its value was computed from, also through cuts."""
+        self.reach = NO_LEAVES
+        """The leaves that its gradient reaches on some path."""
+        self.influence = NO_LEAVES
+        """The leaves that its value was computed from, also through cuts."""
         self.saved: tuple[Saved, ...] = ()
         self.frees: Guard = NEVER
         """Where a backward through it releases something that a second one needs."""
@@ -104,8 +106,10 @@ class Node:
         """What we took for granted in making it."""
         self.stores: tuple[Store, ...] = ()
         self.escaped = False
-        self.detail: Any = None
-        """The layer, distribution or leaf that the operation belongs to."""
+        self.owner: Instance | Unknown | None = None
+        """The layer, distribution or unseen network that the operation belongs to."""
+        self.gradient_of: Leaf | None = None
+        """For a `grad` node: the leaf whose gradient was read."""
 
 
 class Presence(NamedTuple):
@@ -120,7 +124,8 @@ class Presence(NamedTuple):
 class Leaf:
     """A tensor that can accumulate gradients: a parameter, or one that was told to require grad."""
 
-    bit: int
+    index: int
+    """Its place among the run's leaves."""
     tensor: Tensor
     node: Node
     gradient: Presence | None = None
@@ -134,9 +139,9 @@ class Leaf:
     """It stands for all the weights of a network that we cannot see."""
     escaped: bool = False
 
-
-def bits_of(leaves: Iterable[Leaf | None]) -> int:
-    return sum({leaf.bit for leaf in leaves if leaf is not None})
+    @property
+    def bit(self) -> LeafSet:
+        return LeafSet(1 << self.index)
 
 
 class Storage:
@@ -154,7 +159,7 @@ class Storage:
         self.gradient_of: Leaf | None = None
 
 
-class Tensor(Model):
+class Tensor(Foreign):
     __slots__ = (
         "arms",
         "base",
@@ -191,7 +196,7 @@ class Tensor(Model):
     is_tracked = True
 
     @property
-    def is_data(self) -> bool:  # type: ignore[override]
+    def is_data(self) -> bool:
         return not any(
             real.node.attached
             or real.node.leaf
@@ -204,5 +209,5 @@ class Tensor(Model):
     def variants(self) -> tuple[tuple[Guard, Tensor], ...]:
         return self.arms or ((ALWAYS, self),)
 
-    def provenance(self) -> tuple[Any, ...]:
+    def provenance(self) -> tuple[Node, ...]:
         return tuple(tensor.node for _, tensor in self.arms) or (self.node,)

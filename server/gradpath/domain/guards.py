@@ -10,14 +10,33 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import islice
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, NewType
 
-Guard: TypeAlias = int
-NEVER: Final = 0
-ALWAYS: Final = 1
+Guard = NewType("Guard", int)
+NEVER: Final = Guard(0)
+ALWAYS: Final = Guard(1)
 MAX_PRODUCTS = 500_000
 _MAX_TEST_NODES = 48
 _SUPPORT_BITS = 2048
+
+
+def negate(guard: Guard) -> Guard:
+    return Guard(guard ^ 1)
+
+
+def literal(guard: Guard, outcome: bool) -> Guard:
+    """Where `guard` has this outcome."""
+    return guard if outcome else Guard(guard ^ 1)
+
+
+def certainly(outcome: bool) -> Guard:
+    """The guard of a test whose outcome is known."""
+    return ALWAYS if outcome else NEVER
+
+
+def is_open(guard: Guard) -> bool:
+    """Whether it holds on some paths and not on others."""
+    return guard > ALWAYS
 
 
 class Basis(Enum):

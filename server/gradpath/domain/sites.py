@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, final
 
 from gradpath.domain.guards import NEVER, Guard
 
 if TYPE_CHECKING:
-    from gradpath.domain.values import Consumer, Function, Value
+    from gradpath.domain.values import Consumer, Content, Function, Value
     from gradpath.results import Span
     from gradpath.syntax import Source
     from gradpath.workspace import ModuleLocation
 
 
+@final
 class Module:
     """A module of the user's, or of a pure-Python library that we read."""
 
@@ -22,7 +23,7 @@ class Module:
 
     def __init__(self, name: str, location: ModuleLocation | None, source: Source | None, is_user_code: bool) -> None:
         self.name, self.location, self.source, self.is_user_code = name, location, source, is_user_code
-        self.names: dict[str, Value] = {"__name__": name}
+        self.names: dict[str, Content] = {"__name__": name}
         self.stars: list[Value] = []
         """The modules that it imports everything from."""
         self.is_bystander: bool | None = None
@@ -59,7 +60,7 @@ class Frame:
 
     def __init__(self, module: Module, source: Source, parent: Frame | None, caller: Site | None, born: Guard) -> None:
         self.module, self.source, self.parent, self.caller, self.born = module, source, parent, caller, born
-        self.names: dict[str, Value] = {}
+        self.names: dict[str, Content] = {}
         self.depth: int = caller.frame.depth + 1 if caller else 0
         self.function: Function | None = None
         self.receiver: Value = None

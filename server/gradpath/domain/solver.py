@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, Logic
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, Logic, is_open, literal, negate
+from gradpath.domain.history import Kill
 from gradpath.domain.integers import ARITHMETIC, INFINITY, Symbol, SymInt
-from gradpath.interpreter.machine import Kill
 
 _MAX_EVALUATIONS = 150_000
 _MAX_SCAN = 260
@@ -56,7 +56,7 @@ def judge(
     if certain and leading:
         fixed = {index: outcome for index, outcome in strict.items() if outcome is not None}
         spared = logic.and_not(reached, happens)
-        unspared = logic.cofactor(spared ^ 1, fixed)
+        unspared = logic.cofactor(negate(spared), fixed)
         matter = [index for index in leading if not logic.and_(certain, logic.cofactor(unspared, {index: None}))]
         certain = logic.and_(certain, logic.cofactor(unspared, leading))
         strict.update(dict.fromkeys(matter or leading))
@@ -82,7 +82,7 @@ def judge(
 def _exclude(logic: Logic, guard: Guard, excluded: list[Guard]) -> Guard:
     support = set(logic.support(guard))
     for paths in excluded:
-        if paths > ALWAYS and logic.top(paths) in support and not logic.is_unwieldy(paths):
+        if is_open(paths) and logic.top(paths) in support and not logic.is_unwieldy(paths):
             guard = logic.and_not(guard, paths)
     return guard
 
@@ -158,7 +158,7 @@ class _Search:
                 del self._values[term]
             return False
         for taken in (True, False):
-            arm = self._logic.cofactor(term.guard ^ (not taken), self._outcomes)
+            arm = self._logic.cofactor(literal(term.guard, taken), self._outcomes)
             self._picks[term.guard] = taken
             narrower = self._logic.and_(guard, arm)
             if narrower and self._solve_test(narrower, index, test):

@@ -3,23 +3,55 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeAlias
+from collections.abc import Callable, Hashable, Sequence
+from enum import Enum, auto
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol, TypeAlias, Union, final
 
-from gradpath.domain.guards import ALWAYS, Basis, Guard
-from gradpath.domain.integers import Number
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.integers import Number, SymInt
+from gradpath.domain.sites import Frame, Module, Site
 
 if TYPE_CHECKING:
-    from gradpath.domain.sites import Frame, Site
-    from gradpath.interpreter.machine import Machine
+    from gradpath.domain.history import History
 
-Value: TypeAlias = Any
+Constant: TypeAlias = int | float | complex | str | bytes | EllipsisType | None
+Value: TypeAlias = Union[
+    Constant,
+    "Absent",
+    SymInt,
+    "Truth",
+    "Choice",
+    "Unknown",
+    "List",
+    "Dict",
+    "Slice",
+    "Function",
+    "Bound",
+    "Descriptor",
+    "Class",
+    "Instance",
+    Module,
+    "Foreign",
+]
+Entry: TypeAlias = Union[Value, "Guarded", "Segment"]
+"""What a list holds."""
+Content: TypeAlias = Union[Value, "Layered", "Deferred"]
+"""What a variable, an attribute or a dictionary's slot holds."""
 Consumer: TypeAlias = Callable[[Value], None]
-ABSENT: Final[Any] = object()
-"""No value: an empty slot, an argument that was not given, or a hook that declines."""
 MAX_NAMES = 6
 
 
+class Absent(Enum):
+    """Bottom: an empty slot, an argument that was not given, a dead path's result, or a hook that declines."""
+
+    ABSENT = auto()
+
+
+ABSENT: Final = Absent.ABSENT
+
+
+@final
 class Option(str):
     """A string setting. It acts as its default, but comparing it is a decision."""
 
@@ -30,6 +62,7 @@ class Option(str):
 CONSTANTS: Final = frozenset({int, float, complex, bool, str, bytes, type(None), type(...), Option})
 
 
+@final
 class Truth:
     """A boolean that is true where its guard holds."""
 
@@ -43,6 +76,7 @@ def boolean(guard: Guard) -> Value:
     return bool(guard) if guard <= ALWAYS else Truth(guard)
 
 
+@final
 class Choice:
     """One of several values. The guards exclude each other."""
 
@@ -52,34 +86,117 @@ class Choice:
         self.arms = arms
 
 
-class Unknown:
-    """A value that we cannot see. Asking the same thing of it twice gives the same answer."""
+class Origin(Protocol):
+    """All that the interpreter knows of the operation that computed a foreign value."""
 
-    __slots__ = ("attrs", "basis", "formula", "label", "memo", "name", "parent", "plain", "role", "sources")
+    @property
+    def site(self) -> Site: ...
+
+    @property
+    def reach(self) -> Hashable:
+        """The learned state that it is still attached to. False if there is none."""
+
+
+class Draw(Enum):
+    """How random numbers were drawn. As an index, one can mean any element."""
+
+    WITH_REPLACEMENT = auto()
+    DISTINCT = auto()
+
+
+Question: TypeAlias = tuple[Hashable, ...]
+"""An uninterpreted function's name and its other arguments."""
+
+
+@final
+class Unknown:
+    """A value that we cannot see. Operations on it are uninterpreted functions: one question has one answer."""
+
+    __slots__ = (
+        "attrs",
+        "basis",
+        "bounds",
+        "constants",
+        "derived",
+        "draw",
+        "formula",
+        "hidden_state",
+        "is_not_none",
+        "is_plain",
+        "is_read_out",
+        "label",
+        "length",
+        "name",
+        "number",
+        "parent",
+        "proxy",
+        "sources",
+        "tests",
+        "version",
+    )
 
     def __init__(
-        self, label: str = "", basis: Basis = Basis.DATA, *, plain: bool = False, sources: tuple[Any, ...] = ()
+        self, label: str = "", basis: Basis = Basis.DATA, *, is_plain: bool = False, sources: tuple[Origin, ...] = ()
     ) -> None:
         self.label = label
         """Why it is unknown, or what the source calls it."""
         self.basis = basis
-        self.plain = plain
+        self.is_plain = is_plain
         """Known to be ordinary data, which carries no graph."""
         self.sources = sources
-        """The provenance of the modelled values that it was computed from. The `reach` of each is 0 without a graph."""
-        self.attrs: dict[Any, Value] = {}
-        self.memo: dict[Any, Any] = {}
+        """The provenance of the foreign values that it was computed from."""
+        self.attrs: dict[str, Content] = {}
         self.parent: Value = None
         self.name = ""
         """The attribute of `parent` that it is."""
         self.formula: tuple[str, Value, Value] | None = None
-        self.role: Any = None
-        """What a library has concluded from its use."""
+        self.derived: dict[Question, Unknown] = {}
+        self.tests: dict[Question, Guard] = {}
+        self.constants: dict[Hashable, Guard] | None = None
+        """Where it equals each constant that it has been compared to."""
+        self.bounds: list[tuple[tuple[float, bool], Guard]] | None = None
+        """In order, each bound that it has been compared to, whether that was inclusive, and where it is below."""
+        self.number: Number | None = None
+        """Its value, once it has been used as a whole number."""
+        self.length: Number | None = None
+        self.version = 0
+        """When it was last changed in place."""
+        self.draw: Draw | None = None
+        self.is_not_none = False
+        self.is_read_out = False
+        """It is the very number that `sources` hold, so a test of it is a test of them."""
+        self.proxy: Foreign | None = None
+        """What stands for it as the operand of a library's operation."""
+        self.hidden_state: Foreign | None = None
+        """What stands for the state that a library has concluded, from its use, that it holds."""
 
 
-def datum(sources: tuple[Any, ...] = ()) -> Unknown:
+def datum(sources: tuple[Origin, ...] = ()) -> Unknown:
     """Some number, string or other ordinary data."""
-    return Unknown(plain=True, sources=sources)
+    return Unknown(is_plain=True, sources=sources)
+
+
+@final
+class Layered:
+    """The content of a slot that was written under a guard. Reads turn it into a value."""
+
+    __slots__ = ("guard", "older", "seen", "seen_on", "value")
+
+    def __init__(self, guard: Guard, value: Value, older: Content) -> None:
+        self.guard, self.value, self.older = guard, value, older
+        self.seen_on: Guard = NEVER
+        self.seen: Value = None
+
+
+@final
+class Deferred:
+    """An imported name that has not been used yet."""
+
+    __slots__ = ("fetch", "site", "started")
+
+    def __init__(self, fetch: Callable[[], Value], site: Site) -> None:
+        self.fetch, self.site = fetch, site
+        self.started = False
 
 
 class Part(NamedTuple):
@@ -104,7 +221,7 @@ class Arguments:
         self.keywords = keywords or {}
         self.open = False
         """A starred argument may have supplied more."""
-        self.entries: list[Value] | None = None
+        self.entries: list[Entry] | None = None
         """The positional arguments as list entries, when a starred list of uncertain length gave some."""
 
     def get(self, position: int | None, name: str = "", default: Value = None) -> Value:
@@ -115,7 +232,7 @@ class Arguments:
     def values(self) -> list[Value]:
         return [*self.positional, *self.keywords.values()]
 
-    def replace(self, positional: Sequence[Value], entries: list[Value] | None = None) -> Arguments:
+    def replace(self, positional: Sequence[Value], entries: list[Entry] | None = None) -> Arguments:
         other = Arguments(positional, self.keywords)
         other.open, other.entries = self.open, entries
         return other
@@ -127,69 +244,41 @@ class Arguments:
         return self.replace(self.positional[1:], self.entries and self.entries[1:])
 
 
-class Model:
-    """A value whose behaviour a library supplies. A hook that returns ABSENT leaves the result unknown."""
+class Foreign:
+    """A value that a library's model makes. `interpreter.protocol` says how such values behave."""
 
     __slots__ = ()
+
     type_names: tuple[str, ...] = ()
     """The dotted names of its classes, most specific first."""
-    structural = False
-    """A part of the program's fixed structure. Loops over such values run in full."""
 
-    is_data = False
-    """It has no graph, and holds nothing that has one."""
-    is_tracked = False
-    """Even as data, changing it in place matters."""
+    @property
+    def structural(self) -> bool:
+        """It is a part of the program's fixed structure. Loops over such values run in full."""
+        return False
 
-    def attribute(self, vm: Machine, name: str) -> Value:
-        return ABSENT
+    @property
+    def is_data(self) -> bool:
+        """It has no graph, and holds nothing that has one."""
+        return False
 
-    def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
-        vm.escape(value)
+    @property
+    def is_tracked(self) -> bool:
+        """Even as data, changing it in place matters."""
+        return False
 
-    def item(self, vm: Machine, key: Value) -> Value:
-        return ABSENT
-
-    def set_item(self, vm: Machine, key: Value, value: Value) -> None:
-        vm.escape(value)
-
-    def call(self, vm: Machine, arguments: Arguments) -> Value:
-        return ABSENT
-
-    def operate(self, vm: Machine, name: str, other: Value, reflected: bool = False, inplace: bool = False) -> Value:
-        """A binary operator or comparison, named as in `operator`. For a unary one, `other` is ABSENT."""
-        return ABSENT
-
-    def scalar(self, vm: Machine) -> Value:
-        """What `float`, `int` and a truth test see."""
-        return True
-
-    def length(self, vm: Machine) -> Number | None:
-        return None
-
-    def parts(self, vm: Machine) -> list[Part] | None:
-        return None
-
-    def within(self, vm: Machine, body: Consumer) -> None:
-        """Run the body of a `with` statement."""
-        body(self)
-
-    def join(self, vm: Machine, arms: list[tuple[Guard, Any]]) -> Value:
-        """One value for a choice between several of this type."""
-        return ABSENT
-
-    def summary_element(self, vm: Machine) -> Value:
-        """Another value of the same kind, about which nothing can be proved."""
-        return self
-
-    def provenance(self) -> tuple[Any, ...]:
+    def provenance(self) -> tuple[Origin, ...]:
         return ()
 
-    def stored(self, vm: Machine, holder: Value) -> None:
-        """It was bound to a name (`holder` is None), or put in an object or container."""
 
-    def escape(self, vm: Machine) -> None:
-        """Code that we cannot see now has it."""
+class Moment(Protocol):
+    """Where and when a run makes an object."""
+
+    path_condition: Guard
+    clock: int
+    history: History
+
+    def site(self) -> Site: ...
 
 
 class Holder:
@@ -197,7 +286,7 @@ class Holder:
 
     __slots__ = ("born", "escaped", "names", "site", "time")
 
-    def __init__(self, vm: Machine) -> None:
+    def __init__(self, vm: Moment) -> None:
         self.born = vm.path_condition
         self.time = vm.clock
         self.escaped = False
@@ -206,6 +295,7 @@ class Holder:
         """The first assignment targets that it was bound to."""
 
 
+@final
 class Guarded(NamedTuple):
     """A list entry that is present only where its guard holds."""
 
@@ -213,6 +303,7 @@ class Guarded(NamedTuple):
     value: Value
 
 
+@final
 class Segment(NamedTuple):
     """List entries that skipped loop passes would have added."""
 
@@ -223,16 +314,18 @@ class Segment(NamedTuple):
 UNCERTAIN: Final = frozenset({Guarded, Segment})
 
 
+@final
 class List(Holder):
     """A list, tuple, deque or set. Each entry is a value, a `Guarded` value or a `Segment`."""
 
-    __slots__ = ("claims", "cls", "emptied", "entries", "kind", "lasting", "latest", "limit", "plain")
+    __slots__ = ("claims", "cls", "emptied", "entries", "is_exact", "kind", "lasting", "latest", "limit")
 
-    def __init__(self, vm: Machine, entries: list[Value], kind: str = "list", plain: bool | None = None) -> None:
+    def __init__(self, vm: Moment, entries: list[Entry], kind: str = "list", is_exact: bool | None = None) -> None:
         super().__init__(vm)
         self.entries = entries
         self.kind = kind
-        self.plain = UNCERTAIN.isdisjoint(map(type, entries)) if plain is None else plain
+        self.is_exact = UNCERTAIN.isdisjoint(map(type, entries)) if is_exact is None else is_exact
+        """Each entry is a value: we know exactly which elements there are."""
         self.cls: Class | None = None
         self.limit: Value = None
         self.emptied = False
@@ -245,10 +338,11 @@ class List(Holder):
         """By the id of an entry: where skipped passes have not yet written over it."""
 
 
+@final
 class Dict(Holder):
     __slots__ = ("factory", "keys", "open", "slots")
 
-    def __init__(self, vm: Machine, slots: dict[Any, Value] | None = None) -> None:
+    def __init__(self, vm: Moment, slots: dict[Hashable, Content] | None = None) -> None:
         super().__init__(vm)
         self.slots = slots or {}
         self.keys: dict[Any, Value] = {}
@@ -258,12 +352,14 @@ class Dict(Holder):
         self.factory: Value = None
 
 
+@final
 class Slice(NamedTuple):
     start: Value = None
     stop: Value = None
     step: Value = None
 
 
+@final
 class Function:
     __slots__ = ("attrs", "closure", "defaults", "name", "node", "owner")
 
@@ -272,24 +368,17 @@ class Function:
         self.name: str = getattr(node, "name", "<lambda>")
         self.closure = closure
         self.defaults: dict[str, Value] = {}
-        self.attrs: dict[str, Value] = {}
+        self.attrs: dict[str, Content] = {}
         self.owner: Class | None = None
 
 
-class Native(NamedTuple):
-    """A library function. Unless `whole`, it runs once for each arm of a `Choice` among its arguments."""
-
-    run: Callable[[Machine, Arguments], Value]
-    method: bool = False
-    whole: bool = False
-    name: str = ""
-
-
+@final
 class Bound(NamedTuple):
     function: Value
     receiver: Value
 
 
+@final
 class Descriptor(NamedTuple):
     kind: str
     """property, cached_property, staticmethod or classmethod."""
@@ -297,10 +386,11 @@ class Descriptor(NamedTuple):
     setter: Value = None
 
 
+@final
 class Class:
     __slots__ = ("annotations", "attrs", "fields", "frame", "make", "mro", "name", "node", "opaque", "structural")
 
-    def __init__(self, name: str, bases: Sequence[Class] = (), attrs: dict[str, Value] | None = None) -> None:
+    def __init__(self, name: str, bases: Sequence[Class] = (), attrs: dict[str, Content] | None = None) -> None:
         self.name = name
         """Dotted for a library's class."""
         self.attrs = attrs or {}
@@ -309,7 +399,7 @@ class Class:
         self.opaque: bool = any(base.opaque for base in bases)
         """One of its bases is unknown."""
         self.structural: bool = any(base.structural for base in bases)
-        self.make: Callable[[Machine, Class, Arguments], Value] | None = None
+        self.make: Foreign | None = None
         """Builds the value, for a type whose instances are not `Instance`s."""
         self.fields: tuple[str, ...] = next((base.fields for base in bases if base.fields), ())
         self.annotations: dict[str, ast.expr] = {}
@@ -326,34 +416,35 @@ class Class:
         return any(cls.name == name for cls in self.mro)
 
 
+@final
 class Instance(Holder):
     __slots__ = ("attrs", "cls", "missing", "payload", "state", "structural")
 
-    def __init__(self, vm: Machine, cls: Class) -> None:
+    def __init__(self, vm: Moment, cls: Class) -> None:
         super().__init__(vm)
         self.cls = cls
-        self.attrs: dict[str, Value] = {}
+        self.attrs: dict[str, Content] = {}
         self.missing: dict[str, Value] = {}
         """What stands in for the attributes that were read and never set."""
         self.payload: Value = None
         """The container that it also is, if its class extends one."""
-        self.state: Any = None
+        self.state: object = None
         """Belongs to the library that models its base class."""
         self.structural = cls.structural
         self.site = vm.site()
         if cls.structural:
-            vm.structures.append(self)
+            vm.history.structures.append(self)
 
 
 def is_structural(value: Value) -> bool:
     if type(value) is List:
         return any(is_structural(entry) for entry in value.entries[:3] if type(entry) is not List)
-    return isinstance(value, (Instance, Model)) and value.structural
+    return isinstance(value, (Instance, Foreign)) and value.structural
 
 
-def sources_of(values: Sequence[Value]) -> tuple[Any, ...]:
+def sources_of(values: Sequence[Value]) -> tuple[Origin, ...]:
     """The provenance of some values, as far as it is kept."""
-    found: tuple[Any, ...] = ()
+    found: tuple[Origin, ...] = ()
     for value in values:
         kind = type(value)
         if kind is Unknown:
@@ -364,6 +455,6 @@ def sources_of(values: Sequence[Value]) -> tuple[Any, ...]:
             found += sources_of([value.value] if type(value.value) is not List else [])
         elif kind is Choice:
             found += sources_of([arm for _, arm in value.arms])
-        elif isinstance(value, Model):
+        elif isinstance(value, Foreign):
             found += value.provenance()
     return tuple(dict.fromkeys(found))[-6:] if len(found) > 1 else found

@@ -5,9 +5,9 @@ from __future__ import annotations
 from bisect import bisect_right
 from functools import cached_property
 
-from gradpath.autograd.engine import Autograd
 from gradpath.autograd.graph import Node, Store, Tensor
 from gradpath.domain.values import Dict, List, Value
+from gradpath.record.recording import Recording
 from gradpath.rules.story import outside_networks
 
 _REWRITES = frozenset({"setitem", "pick", "rebase", "to", "__getitem__"})
@@ -18,13 +18,13 @@ def identity(holder: Value) -> Value:
 
 
 class Buffers:
-    def __init__(self, autograd: Autograd) -> None:
-        self._nodes = autograd.nodes
+    def __init__(self, recording: Recording) -> None:
+        self._nodes = recording.nodes
         self._allocations: dict[Tensor, Node] = {}
         self.contents: dict[Value, list[tuple[Node, Store]]] = {}
         """What was put in each list, dictionary or tensor, be it a buffer or not."""
         seen = set()
-        for node in autograd.nodes:
+        for node in recording.nodes:
             for store in node.stores:
                 # A tensor that is changed in place hands its stores on to its next node.
                 if isinstance(store.holder, (List, Dict, Tensor)) and (node.time <= store.time or store not in seen):

@@ -14,10 +14,11 @@ from gradpath.autograd.graph import Tensor
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.sites import Frame, Module, Site
 from gradpath.domain.values import Instance
-from gradpath.explain import holdings, objects, positions, tensors, training
+from gradpath.explain import objects, positions, tensors, training
 from gradpath.explain.index import Index, Observation, indexes
 from gradpath.explain.positions import Ancestry
 from gradpath.explain.wording import Code, Line, as_markdown, as_text, called, prose, say
+from gradpath.record import holdings
 from gradpath.results import Hover
 from gradpath.syntax import Source
 

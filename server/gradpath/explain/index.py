@@ -45,8 +45,7 @@ def _own_logic(shared: Logic) -> Logic:
 class Index:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
-        self.autograd = recording.autograd
-        self.logic = _own_logic(recording.vm.logic)
+        self.logic = _own_logic(recording.logic)
         self.certain_reach: dict[Node, int] = {}
         """Filled in by `reach.certain`."""
         self._losses: dict[Backward, Loss] = {}
@@ -57,14 +56,14 @@ class Index:
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(self.autograd, self.logic)
+        return Ledger(self.recording, self.logic)
 
     @cached_property
     def buffers(self) -> Buffers:
-        return Buffers(self.autograd)
+        return Buffers(self.recording)
 
     def observations(self, expression: ast.AST) -> list[Observation]:
-        return [Observation(*seen) for seen in (self.recording.vm.observed or {}).get(expression, ())]
+        return [Observation(*seen) for seen in (self.recording.history.observed or {}).get(expression, ())]
 
     def loss(self, event: Backward) -> Loss:
         if event not in self._losses:
@@ -72,7 +71,7 @@ class Index:
         return self._losses[event]
 
     def events(self, kind: type[_Event]) -> list[_Event]:
-        return [event for event in self.autograd.events if isinstance(event, kind)]
+        return [event for event in self.recording.events if isinstance(event, kind)]
 
     def events_at(self, call: ast.AST, kind: type[_Event]) -> list[_Event]:
         return [event for event in self._by_place.get(call, ()) if isinstance(event, kind)]
@@ -80,7 +79,7 @@ class Index:
     @cached_property
     def _by_place(self) -> dict[ast.AST, list[Event]]:
         found: dict[ast.AST, list[Event]] = {}
-        for event in self.autograd.events:
+        for event in self.recording.events:
             site = event.site
             found.setdefault((site if site.frame.module.is_user_code else site.user()).node, []).append(event)
         return found
@@ -88,7 +87,7 @@ class Index:
     @cached_property
     def users(self) -> dict[Node, list[tuple[Node, Edge]]]:
         found: dict[Node, list[tuple[Node, Edge]]] = {}
-        for node in self.autograd.nodes:
+        for node in self.recording.nodes:
             for edge in node.inputs:
                 found.setdefault(edge.node, []).append((node, edge))
         return found
@@ -96,7 +95,7 @@ class Index:
     @cached_property
     def made_at(self) -> dict[ast.AST, list[Node]]:
         found: dict[ast.AST, list[Node]] = {}
-        for node in self.autograd.nodes:
+        for node in self.recording.nodes:
             found.setdefault(node.site.node, []).append(node)
         return found
 
@@ -107,7 +106,7 @@ class Index:
     @cached_property
     def _rebased(self) -> dict[Site, list[Node]]:
         found: dict[Site, list[Node]] = {}
-        for node in self.autograd.nodes:
+        for node in self.recording.nodes:
             if node.op == "rebase":
                 found.setdefault(node.site, []).append(node)
         return found
@@ -119,7 +118,7 @@ class Index:
     @cached_property
     def _callers(self) -> dict[ast.AST, set[tuple[ast.AST, ...]]]:
         found: dict[ast.AST, set[tuple[ast.AST, ...]]] = {}
-        pending = {node.site.frame for node in self.autograd.nodes}
+        pending = {node.site.frame for node in self.recording.nodes}
         seen = set(pending)
         while pending:
             frame = pending.pop()
@@ -144,7 +143,7 @@ class Index:
     @cached_property
     def savers(self) -> dict[Storage, list[Node]]:
         found: dict[Storage, list[Node]] = {}
-        for node in self.autograd.nodes:
+        for node in self.recording.nodes:
             for saved in node.saved:
                 found.setdefault(saved.storage, []).append(node)
         return found
@@ -166,7 +165,7 @@ class Index:
     @cached_property
     def escaped(self) -> int:
         """The leaves that unseen code may differentiate, step or change."""
-        return self.autograd.escaped_reach | sum(leaf.bit for leaf in self.autograd.leaves if leaf.escaped)
+        return self.recording.escaped_reach | sum(leaf.bit for leaf in self.recording.leaves if leaf.escaped)
 
     @property
     def is_whole(self) -> bool:

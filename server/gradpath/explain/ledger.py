@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from gradpath.autograd.engine import Autograd
 from gradpath.autograd.events import Backward, Clear, GradientRead, OptimizerStep, UnseenCall
-from gradpath.autograd.graph import bits_of
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import ALWAYS, Guard, Logic
+from gradpath.record.recording import Recording
 
 _MAX_PENDING = 48
 
@@ -28,14 +28,14 @@ class _Pending(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, autograd: Autograd, logic: Logic) -> None:
+    def __init__(self, recording: Recording, logic: Logic) -> None:
         self.of_backward: dict[Backward, list[Use]] = {}
         self.of_step: dict[OptimizerStep, list[Use]] = {}
         self.read: dict[Backward, int] = {}
         """The leaves whose gradients the program, or an optimizer that we cannot see, may use in some other way."""
         self._logic = logic
         self._pending: list[_Pending] = []
-        for event in autograd.events:
+        for event in recording.events:
             if isinstance(event, Backward):
                 self._add(event)
             elif isinstance(event, Clear):
@@ -48,7 +48,7 @@ class Ledger:
                 self._note_read(self._pending, -1)
 
     def _add(self, event: Backward) -> None:
-        entry = _Pending(event, bits_of(event.reached), event.guard)
+        entry = _Pending(event, LeafSet.of(event.reached), event.guard)
         if event.functional:
             self._note_read([entry], -1)
         elif entry.bits:
@@ -61,7 +61,7 @@ class Ledger:
             self.read[entry.backward] = self.read.get(entry.backward, 0) | entry.bits & bits
 
     def _clear(self, event: Clear) -> None:
-        cleared, left = bits_of(event.leaves), []
+        cleared, left = LeafSet.of(event.leaves), []
         for backward, bits, guard in self._pending:
             if bits & ~cleared:
                 left.append(_Pending(backward, bits & ~cleared, guard))
@@ -70,7 +70,7 @@ class Ledger:
         self._pending = left
 
     def _step(self, event: OptimizerStep) -> None:
-        stepped = bits_of(event.updated)
+        stepped = LeafSet.of(event.updated)
         for backward, bits, guard in self._pending:
             if bits & stepped and (where := self._logic.and_(guard, event.guard)):
                 reached = (here for leaf, here in backward.reached.items() if leaf.bit & bits & stepped)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from gradpath.analysis import Analysis
 from gradpath.autograd.events import Backward, NewOptimizer, OptimizerStep
-from gradpath.autograd.graph import Edge, Node, Store, bits_of
+from gradpath.autograd.graph import Edge, Node, Store
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
 from gradpath.explain import objects, positions
 from gradpath.explain.index import Index, indexes
@@ -28,7 +29,7 @@ def gradient_map(analysis: Analysis, path: Path) -> GradientMap:
     runs = [
         (run.outcome.entry, index)
         for run, index in indexes(analysis)
-        if positions.source_of(index, path) and index.autograd.leaves
+        if positions.source_of(index, path) and index.recording.leaves
     ]
     own = [index for entry, index in runs if entry.path == path and (entry.definition or index.events(Backward))]
     if not any(index.recording.is_script for index in own):
@@ -60,7 +61,7 @@ class _Survey:
         self._marked = set().union(*self._causes.values())
         self._families = {leaf: f for f in index.names.families for each in f.networks for leaf in each.leaves}
         self._walked: dict[str, set[tuple[Node, bool, bool]]] = {}
-        self._optimized = bits_of(leaf for event in index.events(NewOptimizer) for leaf in event.leaves)
+        self._optimized = LeafSet.of(leaf for event in index.events(NewOptimizer) for leaf in event.leaves)
         self._networks = {family: self._network(family) for family in index.names.families}
 
     def _syntax_in(self, span: Span) -> set[ast.AST]:
@@ -177,7 +178,7 @@ class _Survey:
         for event in events:
             name, marked = index.names.optimizer(event.optimizer, event.site), event.site.user().node in self._marked
             source = self._picture.node("optimizer", name.text, (name.site or event.site).span, marked)
-            for family in index.names.among(bits_of(event.leaves)):
+            for family in index.names.among(LeafSet.of(event.leaves)):
                 if target := self._networks[family]:
                     label = "" if isinstance(event, OptimizerStep) else HOLDS
                     self._picture.edge(source, target, "update", label, event.site, marked)

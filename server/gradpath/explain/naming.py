@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gradpath.autograd.graph import Leaf, bits_of
+from gradpath.autograd.graph import Leaf
+from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.objects import is_module
 from gradpath.domain.sites import Site, call_string
 from gradpath.domain.values import Holder, Instance, Value
-from gradpath.explain import holdings
 from gradpath.explain.wording import Code, Line, say
-from gradpath.models.torch import modules
+from gradpath.record import holdings
 from gradpath.record.networks import Network, name_of
 from gradpath.record.recording import Recording
 
@@ -44,7 +45,7 @@ class Family:
 class Names:
     def __init__(self, recording: Recording) -> None:
         self._owned: dict[Value, list[Leaf]] = {}
-        for leaf in recording.autograd.leaves:
+        for leaf in recording.leaves:
             if type(leaf.owner) is Instance and leaf.is_parameter:
                 self._owned.setdefault(leaf.owner, []).append(leaf)
         self._module_bits: dict[Instance, int] = {}
@@ -83,14 +84,14 @@ class Names:
 
     def module_bits(self, module: Instance) -> int:
         if module not in self._module_bits:
-            bits = self._module_bits[module] = bits_of(self._owned.get(module, ()))
+            bits = self._module_bits[module] = LeafSet.of(self._owned.get(module, ()))
             for _, child in self._children(module):
                 bits |= self.module_bits(child)
             self._module_bits[module] = bits
         return self._module_bits[module]
 
     def _children(self, module: Instance) -> Iterator[tuple[str, Instance]]:
-        return ((accessor, value) for accessor, value in holdings.members(module) if modules.is_module(value))
+        return ((accessor, value) for accessor, value in holdings.members(module) if is_module(value))
 
     def weights(self, bits: int) -> list[Line]:
         """The fewest names that cover these weights and no others."""

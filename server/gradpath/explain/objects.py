@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from gradpath.autograd.events import Backward, NewOptimizer, OptimizerStep, Write
-from gradpath.autograd.graph import Node, Store, Tensor, bits_of
+from gradpath.autograd.graph import Node, Store, Tensor
+from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.objects import is_module, presumed_weights
 from gradpath.domain.values import Dict, Instance, List, Unknown, Value
-from gradpath.explain import holdings, training
+from gradpath.explain import training
 from gradpath.explain.buffers import identity
 from gradpath.explain.index import Index
 from gradpath.explain.losses import variable
 from gradpath.explain.onward import Onward
 from gradpath.explain.wording import Code, Line, listing, quoted, say
-from gradpath.models.torch import modules, optimizers
+from gradpath.models.torch import optimizers
+from gradpath.record import holdings
 from gradpath.rules.story import outside_networks
 
 _MAX_COPY_DEPTH = 4
@@ -26,10 +29,10 @@ def is_optimizer(value: Value) -> bool:
 def weights_of(index: Index, values: Sequence[Value]) -> int:
     bits = 0
     for value in values:
-        if modules.is_module(value):
+        if is_module(value):
             bits |= index.names.module_bits(value)
-        elif type(value) is Unknown and value.role is not None:
-            bits |= value.role.bit
+        elif type(value) is Unknown and value.hidden_state is not None:
+            bits |= presumed_weights(value).bit
     return bits
 
 
@@ -39,7 +42,7 @@ def weight_copies(index: Index) -> Iterator[tuple[Write, int]]:
         if write.leaf is not None:
             bits, layer = 0, list(write.sources)
             for _ in range(_MAX_COPY_DEPTH):
-                bits |= bits_of(node.leaf for node in layer if node.leaf is not None)
+                bits |= LeafSet.of(node.leaf for node in layer if node.leaf is not None)
                 layer = [edge.node for node in layer if node.leaf is None for edge in node.inputs]
             if bits & ~write.leaf.bit:
                 yield write, bits & ~write.leaf.bit
@@ -49,15 +52,15 @@ def network(index: Index, bits: int) -> list[Line]:
     names, ledger = index.names, index.ledger
     steps: dict[Code, list[OptimizerStep]] = {}
     for event in index.events(OptimizerStep):
-        if bits & bits_of(event.updated):
+        if bits & LeafSet.of(event.updated):
             steps.setdefault(names.optimizer(event.optimizer, event.site), []).append(event)
     lines = []
     for name, events in list(steps.items())[:3]:
-        moved = bits & bits_of(leaf for event in events for leaf in event.updated)
+        moved = bits & LeafSet.of(leaf for event in events for leaf in event.updated)
         what = listing(names.weights(moved)) if names.fold(moved) != names.fold(bits) else "it"
         losses = training.losses_of(index, events, bits)
         lines.append(say(name, " trains ", what, say(" on ", losses) if losses else (), "."))
-    reaching = [event for event in index.events(Backward) if bits & bits_of(event.reached)]
+    reaching = [event for event in index.events(Backward) if bits & LeafSet.of(event.reached)]
     stepped = {index.loss(e).name for e in reaching if any(use.bits & bits for use in ledger.of_backward.get(e, ()))}
     idle = [event for event in reaching if index.loss(event).name not in stepped]
     is_closed = index.is_whole and not bits & index.escaped
@@ -68,7 +71,7 @@ def network(index: Index, bits: int) -> list[Line]:
     elif not reaching:
         lines.append(say("No backward reaches it." if is_closed else "No backward was seen to reach it."))
     if not steps:
-        holders = [e for e in index.events(NewOptimizer) if bits & bits_of(e.leaves)]
+        holders = [e for e in index.events(NewOptimizer) if bits & LeafSet.of(e.leaves)]
         if held_by := listing(names.optimizer(event.optimizer, event.site) for event in holders):
             lines.append(say("It is held by ", held_by, "."))
     sources, writes = 0, {}
@@ -79,7 +82,7 @@ def network(index: Index, bits: int) -> list[Line]:
     if sources:
         places = listing(map(quoted, writes.values()), 2)
         lines.append(say("It takes weights from ", listing(names.weights(sources)), " at ", places, "."))
-    if any(leaf.presumed and leaf.bit & bits for leaf in index.autograd.leaves):
+    if any(leaf.presumed and leaf.bit & bits for leaf in index.recording.leaves):
         lines.append(say("Its definition cannot be seen. It is taken for a network from the way it is used."))
     return lines
 
@@ -87,7 +90,7 @@ def network(index: Index, bits: int) -> list[Line]:
 def optimizer(index: Index, values: Sequence[Value]) -> list[Line]:
     made = [event for event in index.events(NewOptimizer) if event.optimizer in values]
     steps = [event for event in index.events(OptimizerStep) if event.optimizer in values]
-    held = bits_of(leaf for event in made for leaf in event.leaves)
+    held = LeafSet.of(leaf for event in made for leaf in event.leaves)
     lines = []
     if held:
         verb = "Holds " if len({index.names.optimizer(e.optimizer, e.site) for e in made}) == 1 else "Can hold "

@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from gradpath.autograd.events import Backward
-from gradpath.autograd.graph import Edge, Node, bits_of
+from gradpath.autograd.graph import Edge, Node
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import NEVER, Guard
 from gradpath.domain.sites import Frame
-from gradpath.explain import holdings, reach
+from gradpath.explain import reach
 from gradpath.explain.index import Index
 from gradpath.explain.losses import passes_gradient
 from gradpath.explain.wording import Code, Line, quoted, say
+from gradpath.record import holdings
 
 _MAX_VISITS = 2_500
 _MAX_LOGIC = 12_000
@@ -122,7 +124,7 @@ class Onward:
         for node in self.starts:
             if event in walkers.get(node, ()) and (node in self.flowing or self._is_used_in(node, event)):
                 bits |= node.reach
-        return bits & bits_of(event.reached)
+        return bits & LeafSet.of(event.reached)
 
     def _is_used_in(self, node: Node, event: Backward) -> bool:
         index = self._index

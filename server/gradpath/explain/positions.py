@@ -18,7 +18,7 @@ _COMPOUND = (ast.Call, ast.Subscript, ast.BinOp, ast.UnaryOp, ast.Compare)
 
 
 def source_of(index: Index, path: Path) -> Source | None:
-    module = index.recording.vm.modules.get(path)
+    module = index.recording.modules.get(path)
     return module.source if module else None
 
 

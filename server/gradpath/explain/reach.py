@@ -9,7 +9,8 @@ from functools import reduce
 from operator import and_, or_
 
 from gradpath.autograd.events import Backward
-from gradpath.autograd.graph import Edge, Node, bits_of
+from gradpath.autograd.graph import Edge, Node
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.explain.index import Index
 from gradpath.explain.wording import MAX_LISTED, Line, listing, prose, quoted, say
@@ -90,8 +91,8 @@ def covered(index: Index, arms: Iterable[tuple[Guard, int]], path: Guard) -> int
 
 
 def of_backward(index: Index, event: Backward) -> Reach:
-    ever = bits_of(event.reached)
-    always = bits_of(leaf for leaf, guard in event.reached.items() if guard == ALWAYS) & ~event.doubtful
+    ever = LeafSet.of(event.reached)
+    always = LeafSet.of(leaf for leaf, guard in event.reached.items() if guard == ALWAYS) & ~event.doubtful
     if any(node.soft and (node.reach or node.influence) for node in event.nodes):
         always &= reduce(or_, (certain(index, root) for root in event.roots), 0)
     unseen = next((root.opaque for root in event.roots if root.opaque), "")

@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node, Store, Tensor
+from gradpath.autograd.objects import is_module
 from gradpath.domain.guards import ALWAYS, Guard
 from gradpath.domain.sites import Site, call_string
 from gradpath.domain.values import Instance, Unknown
-from gradpath.explain import holdings, reach, training
+from gradpath.explain import reach, training
 from gradpath.explain.index import MAX_OBSERVATIONS, Index, Observation
 from gradpath.explain.losses import variable
 from gradpath.explain.onward import Onward
 from gradpath.explain.reach import Reach
 from gradpath.explain.wording import Code, Line, called, listing, quoted, say
-from gradpath.models.torch import modules
+from gradpath.record import holdings
 from gradpath.rules.story import BOOKKEEPING, holder_name, outside_networks
 
 _MAX_LOSSES = 3
@@ -54,9 +55,9 @@ def _pass(index: Index, observation: Observation) -> _Pass:
         else None
     )
     for outer, option in value.arms if hasattr(value, "arms") and not isinstance(value, Tensor) else [(ALWAYS, value)]:
-        if type(option) is Unknown and not option.plain:
-            unseen = "" if "tensor" in option.memo else option.label or "it comes from code that cannot be seen"
-            option = option.memo.get("tensor")
+        if type(option) is Unknown and not option.is_plain:
+            unseen = "" if option.proxy is not None else option.label or "it comes from code that cannot be seen"
+            option = option.proxy
         for inner, real in option.variants() if isinstance(option, Tensor) else ():
             node = next(then) if then else _state(real.node, observation)
             if logic.and_(observation.guard, guard := logic.and_(outer, inner)):
@@ -98,7 +99,7 @@ def _other_passes(index: Index, passes: Sequence[_Pass]) -> list[Node]:
 
     def kind(node: Node) -> tuple[object, ...]:
         which = node.inputs[0].position if node.op == "output" else None
-        layer = node.detail if modules.is_module(node.detail) else None
+        layer = node.owner if is_module(node.owner) else None
         return node.op, which, layer, call_string(node.site), tuple(store.site.node for store in node.stores[:1])
 
     kinds = set(map(kind, sampled))
@@ -110,7 +111,7 @@ def _unknown(index: Index, values: Sequence[object]) -> list[Line]:
     """An unknown is worth a word only if it was computed from a graph and is then used as a tensor."""
     bits = 0
     for value in values:
-        if type(value) is Unknown and not value.plain and "tensor" in value.memo:
+        if type(value) is Unknown and not value.is_plain and value.proxy is not None:
             for source in value.sources:
                 bits |= source.reach
     weights = listing(index.names.weights(bits))
@@ -296,7 +297,9 @@ class _Description:
             kept = any(store.holder is not None and _is_under(store.site, parent) for store in node.stores)
             if kept or node in given_back or len(uses) > len(set(uses)):
                 return None
-            if not uses and not (results and all(type(each.value) is Unknown and each.value.plain for each in results)):
+            if not uses and not (
+                results and all(type(each.value) is Unknown and each.value.is_plain for each in results)
+            ):
                 return None
         return lambda user: _is_under(user.site, parent)
 

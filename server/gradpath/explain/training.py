@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from gradpath.autograd.events import Backward, Clear, OptimizerStep
-from gradpath.autograd.graph import bits_of
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import ALWAYS, NEVER
 from gradpath.explain import reach
 from gradpath.explain.index import Index
@@ -30,7 +30,7 @@ def backward(index: Index, events: Sequence[Backward]) -> list[Line]:
         lines.append(say("Cannot see whether it reaches more: an input is unknown ", reach.reason(overall.unseen), "."))
     if events[0].functional:
         return [*lines, say("It returns the gradients, and stores none in ", Code(".grad"), ".")]
-    return lines + trained(index, events, lambda event: bits_of(event.reached), "with it")
+    return lines + trained(index, events, lambda event: LeafSet.of(event.reached), "with it")
 
 
 def _reaches(index: Index, start: Line, found: Reach) -> Line:
@@ -69,8 +69,8 @@ def trained(index: Index, events: Sequence[Backward], carried: Callable[[Backwar
 def updated(index: Index, events: Sequence[OptimizerStep]) -> Reach:
     fold, passes = index.names.fold, []
     for event in events:
-        always = fold(bits_of(leaf for leaf, guard in event.updated.items() if guard == ALWAYS))
-        passes.append(Reach(always, fold(bits_of(event.updated)) & ~always))
+        always = fold(LeafSet.of(leaf for leaf, guard in event.updated.items() if guard == ALWAYS))
+        passes.append(Reach(always, fold(LeafSet.of(event.updated)) & ~always))
     return Reach.over(passes)
 
 
@@ -82,7 +82,7 @@ def losses_of(index: Index, steps: Iterable[OptimizerStep], bits: int = -1) -> L
 def step(index: Index, events: Sequence[OptimizerStep]) -> list[Line]:
     names = index.names
     found, losses = updated(index, events), losses_of(index, events)
-    held = bits_of(leaf for event in events for leaf in event.leaves)
+    held = LeafSet.of(leaf for event in events for leaf in event.leaves)
     idle = held & ~sum(f.bits for f in names.families if len(f.networks) > 1 and f.bits & found.always)
     idle = names.fold(idle) & ~(found.always | found.sometimes)
     lines = []
@@ -105,7 +105,7 @@ def step(index: Index, events: Sequence[OptimizerStep]) -> list[Line]:
 
 def clearing(index: Index, events: Sequence[Clear]) -> list[Line]:
     fold = index.names.fold
-    words = Reach.over([Reach(fold(bits_of(event.leaves)), NEVER) for event in events]).words(index)
+    words = Reach.over([Reach(fold(LeafSet.of(event.leaves)), NEVER) for event in events]).words(index)
     return [say("Clears the gradients of ", words, ".")] if words else []
 
 

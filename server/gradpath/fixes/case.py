@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from gradpath.autograd.events import Event, Fault
+from gradpath.autograd.events import Event
+from gradpath.autograd.faults import Fault
 from gradpath.autograd.graph import Node, Tensor
+from gradpath.autograd.objects import is_module
 from gradpath.domain.sites import Frame, Site, call_string
 from gradpath.domain.values import Choice, Value
 from gradpath.fixes.code import Code, code_of
 from gradpath.fixes.learning import Learning, learning_of
-from gradpath.models.torch.modules import is_module
 from gradpath.record.recording import Diagnosis, Recording
 from gradpath.results import Edit
 
@@ -64,7 +65,7 @@ class Case:
         self.diagnosis, self.recording = diagnosis, recording
         self.finding = diagnosis.finding
         self.evidence: dict[str, Any] = diagnosis.evidence
-        self._observed = recording.vm.observed or {}
+        self._observed = recording.history.observed or {}
 
     @property
     def fault(self) -> Fault:
@@ -75,7 +76,7 @@ class Case:
         return learning_of(self.recording)
 
     def events(self, kind: type[_Event]) -> list[_Event]:
-        return [event for event in self.recording.autograd.events if isinstance(event, kind)]
+        return [event for event in self.recording.events if isinstance(event, kind)]
 
     def values(self, expression: ast.AST) -> list[Value]:
         """A sample of what an expression was, without constants."""
@@ -84,7 +85,7 @@ class Case:
 
     def kinds(self, expression: ast.AST) -> set[type]:
         """The type of everything that an expression was."""
-        kinds: Collection[type] = getattr(self.recording.vm, "kinds", {}).get(expression, ())
+        kinds: Collection[type] = self.recording.history.kinds.get(expression, ())
         return {Tensor if issubclass(kind, Tensor) else kind for kind in (*kinds, *map(type, self.values(expression)))}
 
     def is_tensor(self, expression: ast.AST) -> bool:
@@ -127,7 +128,7 @@ class Case:
 def origin(node: Node) -> tuple[Any, ...]:
     """Equal for the values that one operation, reached by the same calls, gives on different passes."""
     position = node.inputs[0].position if node.op == "output" else 0
-    layer = node.detail if is_module(node.detail) else None
+    layer = node.owner if is_module(node.owner) else None
     return (node.op, position, layer, *call_string(node.site))
 
 

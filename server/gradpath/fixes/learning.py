@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from gradpath.autograd.events import Backward, Clear, GradientRead, NewOptimizer, OptimizerStep, Write
-from gradpath.autograd.graph import Node, bits_of
+from gradpath.autograd.graph import Node
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import call_string
 from gradpath.fixes.roles import Roles
 from gradpath.record.recording import Recording
@@ -33,12 +34,14 @@ class Term:
 
 class Learning:
     def __init__(self, recording: Recording) -> None:
-        self._autograd, self._logic = recording.autograd, recording.vm.logic
-        events = self._events = recording.autograd.events
-        self.used = bits_of(leaf for event in events if isinstance(event, OptimizerStep) for leaf in event.leaves)
-        self.used |= bits_of(event.leaf for event in events if isinstance(event, GradientRead))
-        self.optimized = bits_of(leaf for event in events if isinstance(event, NewOptimizer) for leaf in event.leaves)
-        self.lagged = ~self.used & bits_of(
+        self._recording, self._logic = recording, recording.logic
+        events = self._events = recording.events
+        self.used = LeafSet.of(leaf for event in events if isinstance(event, OptimizerStep) for leaf in event.leaves)
+        self.used |= LeafSet.of(event.leaf for event in events if isinstance(event, GradientRead))
+        self.optimized = LeafSet.of(
+            leaf for event in events if isinstance(event, NewOptimizer) for leaf in event.leaves
+        )
+        self.lagged = ~self.used & LeafSet.of(
             event.leaf
             for event in events
             if isinstance(event, Write)
@@ -46,7 +49,7 @@ class Learning:
             and (event.op == "load_state_dict" or any(node.influence & ~event.leaf.bit for node in event.sources))
         )
         """Copies that follow other weights, and are never stepped."""
-        self._escaped = bits_of(leaf for leaf in recording.autograd.leaves if leaf.escaped or leaf.presumed)
+        self._escaped = LeafSet.of(leaf for leaf in recording.leaves if leaf.escaped or leaf.presumed)
         self._fates: dict[Backward, tuple[int, int]] = {}
         self.roles = Roles()
 
@@ -61,13 +64,13 @@ class Learning:
     def can_merge(self, first: Backward, second: Backward) -> bool:
         """Whether one backward for both would give each step the gradients that it has now, and no others."""
         stepped = [self._fate(each)[1] & self.used for each in (first, second)]
-        reached = [bits_of(each.reached) for each in (first, second)]
+        reached = [LeafSet.of(each.reached) for each in (first, second)]
         return not any(reached[own] & stepped[1 - own] & ~stepped[own] for own in (0, 1))
 
     def _fate(self, backward: Backward) -> tuple[int, int]:
         """The leaves that a backward trains, and all that may use its gradients."""
         if backward not in self._fates:
-            reached = bits_of(backward.reached)
+            reached = LeafSet.of(backward.reached)
             own, side_effects = (reached, 0) if backward.functional else self._follow(backward, reached)
             idle = reached & ~self.used
             # A step that is missing, unseen or not typed yet must not make a loss look as if it trained nothing.
@@ -83,7 +86,7 @@ class Learning:
         """The backward calls whose gradients are used on some pass."""
         found = set()
         for event in self._positions:
-            if call_string(event.site) not in found and self._follow(event, bits_of(event.reached))[0]:
+            if call_string(event.site) not in found and self._follow(event, LeafSet.of(event.reached))[0]:
                 found.add(call_string(event.site))
         return found
 
@@ -99,9 +102,9 @@ class Learning:
         start = self._positions.get(backward, len(self._events)) + 1
         for event in self._events[start : start + _MAX_LOOKAHEAD]:
             if isinstance(event, Backward):
-                taken_over |= bits_of(event.reached) if own and not event.functional else 0
+                taken_over |= LeafSet.of(event.reached) if own and not event.functional else 0
             elif isinstance(event, (OptimizerStep, GradientRead, Clear)):
-                touched = bits_of([event.leaf] if isinstance(event, GradientRead) else event.leaves)
+                touched = LeafSet.of([event.leaf] if isinstance(event, GradientRead) else event.leaves)
                 before, alive = alive, {}
                 for guard, bits in before.items():
                     hit = bits & touched if logic.and_(guard, event.guard) else 0
@@ -136,7 +139,7 @@ class Learning:
     def _names(self) -> dict[int, Name]:
         counts: Counter[Name] = Counter()
         names = {}
-        for leaf in self._autograd.leaves:
+        for leaf in self._recording.leaves:
             if leaf.is_parameter or leaf.presumed or leaf.bit & (self.used | self.optimized):
                 kind = (leaf.is_parameter, leaf.copy_of is None, leaf.name if leaf.is_parameter else "")
                 counts[kind] += 1
@@ -182,9 +185,4 @@ def _all_matched(demands: list[frozenset[Name]], supplies: list[frozenset[Name]]
 
 
 def learning_of(recording: Recording) -> Learning:
-    """It is kept on the run, and so goes when that does."""
-    known = recording.vm.answers
-    if (Learning,) not in known:
-        known[Learning,] = Learning(recording)
-    learning: Learning = known[Learning,]
-    return learning
+    return recording.view(Learning)

@@ -9,6 +9,7 @@ from gradpath.domain.sites import Site
 from gradpath.domain.values import Instance, Value
 from gradpath.fixes.case import Case, activation, code_at
 from gradpath.fixes.code import COMPREHENSIONS, dotted
+from gradpath.record import holdings
 
 _MAX_DEPTH = 2
 
@@ -28,11 +29,12 @@ def names_at(case: Case, site: Site, wanted: Callable[[Value], bool]) -> dict[st
     owners = {name: values[0] for name, values in seen.items() if all(value is values[0] for value in values)}
     for _ in range(_MAX_DEPTH):
         owners = {
-            f"{name}.{attribute}": case.recording.vm.read(content)
+            f"{name}.{attribute}": held[0]
             for name, owner in owners.items()
             if type(owner) is Instance
             for attribute, content in owner.attrs.items()
             if isinstance(attribute, str) and attribute.isidentifier() and "__" not in attribute
+            if len(held := list(holdings.alternatives(content))) == 1
         }
         found |= {name: value for name, value in owners.items() if name not in found and wanted(value)}
     return found

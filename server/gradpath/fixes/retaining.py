@@ -20,7 +20,7 @@ def _retaining(recording: Recording) -> dict[ast.AST, tuple[Site, bool]]:
     """Each call that says `retain_graph=True`, and whether anything may need the graph afterwards."""
     calls: dict[ast.AST, tuple[Site, bool]] = {}
     walked_later: set[Node] = set()
-    for event in reversed(recording.autograd.events):
+    for event in reversed(recording.events):
         if isinstance(event, Backward):
             flag = keyword(event.site.node, "retain_graph")
             if flag and getattr(flag.value, "value", None) is True and event.site.frame.module.is_user_code:

@@ -30,7 +30,7 @@ def is_safe(trial: Trial, steps: Sequence[tuple[Case, Candidate]], entries: Sequ
         learning = trial.learning(entry)
         if before.recording is None or learning is None or not before.recording.is_complete:
             return False
-        if before.recording.vm.defaults_only or not learning[0].is_unchanged_in(learning[1]):
+        if before.recording.defaults_only or not learning[0].is_unchanged_in(learning[1]):
             return False
         # If a loss lacks its gradient because of the edited line, that line needs more than this repair.
         lost = [finding for finding in before.outcome.findings if finding.rule in _LOST_GRADIENT]
@@ -47,7 +47,7 @@ def _is_edited(trial: Trial, span: Span) -> bool:
 def _callers_are_known(trial: Trial, case: Case, recordings: Sequence[Recording]) -> bool:
     """A script drives the code, and each function that mentions an edited function was followed."""
     workspace = trial.original.workspace
-    entered = {node for recording in recordings for node in recording.vm.activations}
+    entered = {node for recording in recordings for node in recording.history.activations}
     followed = {(getattr(node, "name", ""), getattr(node, "lineno", 0)) for node in entered}
     for path, difference in trial.differences.items():
         names = set(_functions_at(workspace.source(path).tree, difference.changed_lines()))
@@ -71,7 +71,7 @@ def _mentions_followed(
     for node in ast.walk(code.source.tree):
         if getattr(node, "id", None) in names or getattr(node, "attr", None) in names:
             scope = code.scope(node)
-            if not any(path in recording.vm.modules for recording in recordings):
+            if not any(path in recording.modules for recording in recordings):
                 return False
             if isinstance(scope, FUNCTIONS) and (scope.name, scope.lineno) not in followed:
                 return False

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from gradpath.autograd.graph import Tensor
+from gradpath.autograd.objects import NumpyArray
 from gradpath.domain.values import List
 from gradpath.fixes import statements
 from gradpath.fixes.case import Case
 from gradpath.fixes.code import LOOPS, Code, binds, dotted, leaves_block, method_call, reads
 from gradpath.fixes.statements import Unsuitable
-from gradpath.models.numpy.arrays import Array
 from gradpath.results import Edit
 from gradpath.syntax import apply_edits, split_lines
 
@@ -125,7 +125,7 @@ class Slice:
 
     @cached_property
     def _callers(self) -> set[ast.AST]:
-        frames = {node.site.frame for node in self._case.recording.autograd.nodes}
+        frames = {node.site.frame for node in self._case.recording.nodes}
         return {each.node for frame in frames if frame.caller for each in frame.caller.stack()}
 
     def _is_pure(self, statement: ast.stmt) -> bool:
@@ -141,7 +141,7 @@ class Slice:
             kinds = self._case.kinds(call)
             if (
                 not kinds
-                or not kinds <= {Tensor, Array, List}
+                or not kinds <= {Tensor, NumpyArray, List}
                 or call in self._callers
                 or "rand" in name
                 or "sample" in name

@@ -20,7 +20,7 @@ class Timeline:
     def __init__(self, case: Case) -> None:
         self._events: dict[ast.AST, list[Event]] = {}
         enclosing: dict[ast.AST, list[ast.AST]] = {}
-        for event in case.recording.autograd.events:
+        for event in case.recording.events:
             for site in event.site.stack():
                 if site.node not in enclosing:
                     is_placed = site.frame.module.is_user_code and code_at(site).parent(site.node) is not None

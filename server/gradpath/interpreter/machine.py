@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, OutOfBudget
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, OutOfBudget, negate
+from gradpath.domain.history import History, Kill, Observation, SoundnessGap
 from gradpath.domain.integers import INFINITY, Arithmetic, Symbol, SymInt
 from gradpath.domain.sites import Frame, Module, Site
 from gradpath.domain.values import (
     ABSENT,
     CONSTANTS,
     MAX_NAMES,
-    Arguments,
     Bound,
     Choice,
     Dict,
@@ -23,113 +21,22 @@ from gradpath.domain.values import (
     Guarded,
     Holder,
     Instance,
+    Layered,
     List,
-    Model,
-    Native,
     Truth,
     Unknown,
     Value,
     sources_of,
 )
 from gradpath.interpreter import merging
+from gradpath.interpreter.protocol import Host, Model, Native
+from gradpath.interpreter.state import Budget, Counts, Handler, Imports, Passes
 from gradpath.results import Cancelled
-from gradpath.workspace import ModuleLocation, Workspace
+from gradpath.workspace import Workspace
 
-MAX_WORK = 160_000
-"""Statements, calls, loop passes and tensor operations for one entry point."""
 MAX_OBSERVATIONS = 48
 _MAX_KILLS = 2_000
 _UNREMARKABLE = CONSTANTS | {SymInt, Truth, Native, Bound, Function, Module}
-
-
-class Host(Protocol):
-    """What the libraries give the interpreter."""
-
-    def library(self, dotted: str, guess: bool = True) -> Value:
-        """The model of a module or of something in one, or ABSENT. With `guess`, a module's default applies."""
-
-    def isolated(self, action: Callable[[], None]) -> None:
-        """Run an action with the libraries' modes as they are when a program starts."""
-
-    def call_unknown(self, callee: Unknown, arguments: Arguments) -> Value: ...
-
-    def reached_back(self, start: int, end: int) -> bool:
-        """Whether something since `end` has walked a graph that was built between these times."""
-
-    def did_more(self, start: int, end: int) -> bool:
-        """Whether something since `end` has built a graph at a place that did not run between these times."""
-
-    @property
-    def operations(self) -> int:
-        """How many operations the libraries have recorded."""
-
-    @property
-    def faults(self) -> int:
-        """How many times a library has found that it would raise."""
-
-    @property
-    def changes(self) -> int:
-        """A count that grows with `activity`, and with each write to a tensor and each fault."""
-
-    @property
-    def activity(self) -> int:
-        """A count that grows whenever something happens whose timing matters."""
-
-
-class Layered:
-    """The content of a slot that was written under a guard. Reads turn it into a value."""
-
-    __slots__ = ("guard", "older", "seen", "seen_on", "value")
-
-    def __init__(self, guard: Guard, value: Value, older: Value) -> None:
-        self.guard, self.value, self.older = guard, value, older
-        self.seen_on: Guard = NEVER
-        self.seen: Value = None
-
-
-@dataclass(slots=True)
-class WriteSet:
-    """What one pass of a loop did to numbers and lists, and which tests of numbers it made."""
-
-    numbers: dict[tuple[int, Any], tuple[dict[Any, Value], Any, Value]] = field(default_factory=dict)
-    appended: dict[List, list[Guard]] = field(default_factory=dict)
-    overwritten: dict[List, list[Value]] = field(default_factory=dict)
-    emptied: set[List] = field(default_factory=set)
-    taken: dict[List, int] = field(default_factory=dict)
-    """How many more elements it took out of each list than it put in."""
-    tests: dict[ast.AST, tuple[Any, ...] | None] = field(default_factory=dict)
-    """The operands of each test that was settled, or None if it went both ways."""
-    lookups: dict[ast.AST, Value] = field(default_factory=dict)
-    """The part of the program's structure that each subscript gave."""
-
-
-class SoundnessGap(NamedTuple):
-    """A point across which the run may differ from a real one."""
-
-    time: int
-    assumption: str
-    """Empty if nothing may be concluded across it."""
-
-
-class Kill(NamedTuple):
-    """A pass that follows skipped ones let go of a list's entries, or of a graph. Those passes may have done so too."""
-
-    gap: Symbol
-    since: int
-    """When the passes were skipped."""
-    guard: Guard
-    """Where, within its pass."""
-    value: Value
-
-
-@dataclass(eq=False)
-class Handler:
-    """An active `try`, with what has been raised into each of its clauses."""
-
-    node: ast.Try
-    frame: Frame
-    types: list[Value]
-    caught: list[tuple[int, Guard, Value]] = field(default_factory=list)
 
 
 class Machine:
@@ -138,66 +45,25 @@ class Machine:
     node: ast.AST
 
     def __init__(self, workspace: Workspace, cancelled: Callable[[], bool] | None = None) -> None:
-        self.workspace = workspace
         self.logic = Logic()
         self.numbers = Arithmetic(self.logic)
         self.path_condition: Guard = ALWAYS
         self.unwinding: Guard = NEVER
         """The paths that are unwinding to a handler, or out of a generator."""
-        self.aborted: list[Guard] = []
-        """Paths that ended in an uncaught exception. They run on, which keeps guards small, and are never reported."""
         self.handlers: list[Handler] = []
-        self.write_set: WriteSet | None = None
-        self.modules: dict[Path, Module] = {}
-        self.search: list[Path] = []
-        self.lookups: dict[tuple[str, Path, int, tuple[Path, ...]], ModuleLocation | None] = {}
-        """What each import resolved to. The run is out of date once one resolves differently."""
         self.clock = 0
-        self.steps = 0
-        self.limit = MAX_WORK
-        self.defaults_only = False
-        """Settings have their defaults, and tests of them go that way only."""
-        self.settings: list[Site] = []
-        """Where each decision on a setting was made."""
-        self.left_out: tuple[Path, ...] = ()
-        """The packages and modules that are not to be followed."""
-        self.checkpoint: Callable[[], None] | None = None
-        """Called every few steps. It may raise to end the run."""
-        self.built = 0
-        """How many parts of the program's structure have been created."""
-        self.structures: list[Instance] = []
-        """Every instance of a structural class."""
-        self.emptyings: list[tuple[int, Site]] = []
-        """When and where a list was emptied in place."""
-        self.widened: list[tuple[Symbol, int, Guard]] = []
-        """The gap, start and path of each running pass that follows skipped ones."""
-        self.kills: list[Kill] = []
-        self.soundness_gaps: list[SoundnessGap] = []
-        self.exhaustions: dict[ast.AST, tuple[Site, str]] = {}
-        self.observed: dict[ast.AST, list[tuple[Site, Value, tuple[Any, ...], int, Guard]]] | None = None
-        """If kept: what each expression of the user's evaluated to, with its provenance, the time and the path."""
-        self.kinds: dict[ast.AST, set[type]] = {}
-        """Kept with `observed`: the types of all the values of each expression."""
-        self.activations: dict[ast.AST, int] = {}
-        """For each function that has been called: how many calls of it are running."""
-        self.executed: set[ast.stmt] = set()
-        """The statements that have run on some path."""
-        self.on_detour = False
-        """A call of code that has nothing to do with torch is running, on a small budget."""
-        self.abandoned: set[Function] = set()
-        """The functions for which that budget was too small."""
-        self.effects = 0
-        """A count of the changes to objects, containers and outer scopes."""
-        self.outer_reads = 0
-        """A count of the reads of data from outer scopes."""
-        self.bottomless: set[ast.AST] = set()
-        """The functions whose recursion has reached its limit."""
+        self.budget = Budget(cancelled)
+        self.imports = Imports(workspace)
+        self.passes = Passes()
+        self.counts = Counts()
+        self.history = History()
+        self.memos: dict[object, object] = {}
+        """The tables of `per_run` functions."""
         self.answers: dict[tuple[Any, ...], Any] = {}
-        self._cancelled = cancelled
 
     @property
     def work(self) -> int:
-        return self.steps + self.clock + self.logic.work // 4
+        return self.budget.steps + self.clock + self.logic.work // 4
 
     def site(self) -> Site:
         return Site(self.node, self.frame)
@@ -209,10 +75,10 @@ class Machine:
             self.node,
             self.path_condition,
             self.unwinding,
-            self.write_set,
+            self.passes.write_set,
             self.handlers,
-            [*self.widened],
-            dict(self.activations),
+            [*self.passes.accelerated],
+            dict(self.history.activations),
         )
 
     def resume(self, position: tuple[Any, ...]) -> None:
@@ -222,32 +88,32 @@ class Machine:
             self.node,
             self.path_condition,
             self.unwinding,
-            self.write_set,
+            self.passes.write_set,
             self.handlers,
-            self.widened,
+            self.passes.accelerated,
             running,
         ) = position
-        self.activations = {**dict.fromkeys(self.activations, 0), **running}
+        self.history.activations = {**dict.fromkeys(self.history.activations, 0), **running}
 
     def tick(self) -> int:
         self.clock += 1
         return self.clock
 
     def step(self) -> None:
-        self.steps += 1
-        if not self.steps & 63:
-            if self._cancelled is not None and self._cancelled():
+        self.budget.steps += 1
+        if not self.budget.steps & 63:
+            if self.budget.cancelled is not None and self.budget.cancelled():
                 raise Cancelled
-            if self.work > self.limit:
+            if self.work > self.budget.limit:
                 raise OutOfBudget
-            if self.checkpoint is not None:
-                self.checkpoint()
+            if self.budget.checkpoint is not None:
+                self.budget.checkpoint()
 
     def note_exhaustion(self, reason: str) -> Unknown:
         """Record that a budget ran out here."""
         site = self.site().user()
-        self.exhaustions.setdefault(site.node, (site, reason))
-        self.soundness_gaps.append(SoundnessGap(self.tick(), ""))
+        self.history.exhaustions.setdefault(site.node, (site, reason))
+        self.history.soundness_gaps.append(SoundnessGap(self.tick(), ""))
         return Unknown(reason)
 
     def havoc(self, low: float = 0, high: float = INFINITY) -> Symbol:
@@ -258,8 +124,8 @@ class Machine:
 
     def decide(self, basis: Basis, note: str = "", default: bool = False, about: tuple[Any, ...] = ()) -> Guard:
         if basis is Basis.SETTING:
-            self.settings.append(self.site())
-            if self.defaults_only:
+            self.history.settings.append(self.site())
+            if self.budget.defaults_only:
                 return int(default)
         if basis is Basis.UNSEEN and not note:
             note = f"`{self.site().text}` goes the way that leads here"
@@ -300,7 +166,7 @@ class Machine:
         return self.merge(results)
 
     def select(self, guard: Guard, then: Value, otherwise: Value) -> Value:
-        return self.merge([(guard, then), (guard ^ 1, otherwise)])
+        return self.merge([(guard, then), (negate(guard), otherwise)])
 
     merge = merging.merge
 
@@ -339,17 +205,17 @@ class Machine:
         """Set a slot on the current path. An empty slot is set on every path, unless `fallback` is its content."""
         older = slots.get(key, fallback)
         if slots is not self.frame.names:
-            self.effects += 1
+            self.counts.effects += 1
         if older is ABSENT and key not in slots:
             slots[key] = value
             return
-        if self.write_set is not None and (type(value) in merging.NUMBERS or type(value) is Choice):
-            self.write_set.numbers.setdefault((id(slots), key), (slots, key, older))
+        if self.passes.write_set is not None and (type(value) in merging.NUMBERS or type(value) is Choice):
+            self.passes.write_set.numbers.setdefault((id(slots), key), (slots, key, older))
         path = self.path_condition
         if path == born or self.logic.implies(born, path):
             slots[key] = value
         elif path:
-            if self.widened and type(older) not in CONSTANTS:
+            if self.passes.accelerated and type(older) not in CONSTANTS:
                 self._note_overwrite(older, value)
             while type(older) is Layered and self.logic.implies(older.guard, path):
                 older = older.older
@@ -363,14 +229,14 @@ class Machine:
 
     def note_kill(self, value: Value) -> None:
         """Note that the current path empties a list, or gives a variable a value with no graph in place of `value`."""
-        for gap, since, entry in self.widened if len(self.kills) < _MAX_KILLS else ():
+        for gap, since, entry in self.passes.accelerated if len(self.history.kills) < _MAX_KILLS else ():
             if (guard := self.logic.restrict(entry, self.path_condition)) > ALWAYS:
-                self.kills.append(Kill(gap, since, guard, value))
+                self.history.kills.append(Kill(gap, since, guard, value))
 
     def note_test(self, *operands: Any) -> None:
         """Tell the enclosing loops that this test was settled by these numbers or, given none, was not settled."""
-        if self.write_set is not None:
-            self.write_set.tests[self.node] = operands or None
+        if self.passes.write_set is not None:
+            self.passes.write_set.tests[self.node] = operands or None
 
     def note_store(self, value: Value, holder: Value, depth: int = 2) -> None:
         kind = type(value)
@@ -419,18 +285,18 @@ class Machine:
                 self.escape(inner, depth - 1)
 
     def observe(self, node: ast.AST, value: Value) -> None:
-        if self.observed is None or not self.path_condition or not self.frame.module.is_user_code:
+        if self.history.observed is None or not self.path_condition or not self.frame.module.is_user_code:
             return
         kind = type(value)
-        kinds = self.kinds.get(node) or self.kinds.setdefault(node, set())
+        kinds = self.history.kinds.get(node) or self.history.kinds.setdefault(node, set())
         if kind is Choice:
             kinds.update(type(arm) for _, arm in value.arms)
         else:
             kinds.add(kind)
         if kind in _UNREMARKABLE:
             return
-        seen = self.observed.setdefault(node, [])
+        seen = self.history.observed.setdefault(node, [])
         if len(seen) >= MAX_OBSERVATIONS:
             del seen[MAX_OBSERVATIONS // 2]
         nodes = value.provenance() if isinstance(value, Model) else () if kind is List else sources_of([value])
-        seen.append((Site(node, self.frame), value, nodes, self.clock, self.path_condition))
+        seen.append(Observation(Site(node, self.frame), value, nodes, self.clock, self.path_condition))

@@ -6,19 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.domain.integers import SymInt
-from gradpath.domain.values import (
-    ABSENT,
-    CONSTANTS,
-    Choice,
-    List,
-    Model,
-    Truth,
-    Unknown,
-    Value,
-    boolean,
-    datum,
-    sources_of,
-)
+from gradpath.domain.values import ABSENT, CONSTANTS, Choice, List, Truth, Unknown, Value, boolean, datum, sources_of
+from gradpath.interpreter.protocol import Model
 
 if TYPE_CHECKING:
     from gradpath.interpreter.machine import Machine
@@ -57,17 +46,17 @@ def merge(vm: Machine, arms: list[tuple[Guard, Value]]) -> Value:
 
 def _pool_unknowns(vm: Machine, arms: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
     """A choice between things that we cannot see is one such thing. Kept apart, each would need its own tests."""
-    pooled = [arm for arm in arms if type(arm[1]) is Unknown and arm[1].role is None and not arm[1].attrs]
+    pooled = [arm for arm in arms if type(arm[1]) is Unknown and arm[1].hidden_state is None and not arm[1].attrs]
     members = [value for _, value in pooled]
     if len(pooled) < 2 or (len(pooled) == 2 and any(value.basis is Basis.DATA for value in members)):
         return arms
     one = vm.answers.get(("pool", *pooled))
     if one is None:
-        plain, sources = all(value.plain for value in members), sources_of(members)
+        plain, sources = all(value.is_plain for value in members), sources_of(members)
         basis = Basis.DATA if all(value.basis is Basis.DATA for value in members) else Basis.UNSEEN
-        one = vm.answers[("pool", *pooled)] = Unknown(members[0].label, basis, plain=plain, sources=sources)
-        if all(value.memo.get(("is", None)) == NEVER for value in members):
-            one.memo["is", None] = NEVER
+        one = vm.answers[("pool", *pooled)] = Unknown(members[0].label, basis, is_plain=plain, sources=sources)
+        if all(value.is_not_none for value in members):
+            one.is_not_none = True
     anywhere = NEVER
     for guard, _ in pooled:
         anywhere = vm.logic.or_(anywhere, guard)
@@ -100,13 +89,13 @@ def _join(vm: Machine, arms: list[tuple[Guard, Value]]) -> Value:
         for guard, value in reversed(arms[:-1]):
             number = vm.numbers.pick(guard, value, number)
         return number
-    if len(arms) > 2 and all(type(v) in NUMBERS or (type(v) is Unknown and v.plain) for _, v in arms):
+    if len(arms) > 2 and all(type(v) in NUMBERS or (type(v) is Unknown and v.is_plain) for _, v in arms):
         return datum(sources_of([value for _, value in arms]))
     if len(kinds) == 1 and isinstance(first, Model):
         joined = first.join(vm, arms)
         if joined is not ABSENT:
             return joined
-    if kinds == {List} and all(v.kind == "tuple" and v.plain and v.cls is first.cls for _, v in arms):
+    if kinds == {List} and all(v.kind == "tuple" and v.is_exact and v.cls is first.cls for _, v in arms):
         if len({len(value.entries) for _, value in arms}) == 1:
             columns = range(len(first.entries))
             joined = List(vm, [merge(vm, [(g, v.entries[i]) for g, v in arms]) for i in columns], "tuple", True)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from operator import itemgetter
 from typing import Any
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.domain.integers import ARITHMETIC, INFINITY, Number, Symbol, SymInt, split
-from gradpath.domain.values import CONSTANTS, List, Option, Slice, Unknown, Value, sources_of
+from gradpath.domain.values import CONSTANTS, Draw, List, Option, Question, Slice, Unknown, Value, sources_of
 from gradpath.interpreter.machine import Machine
 
 _MAX_FORMULA_DEPTH = 8
@@ -15,36 +16,34 @@ _MAX_FORMULA_DEPTH = 8
 
 def key_of(value: Value, depth: int = 3) -> Any:
     """A hashable key that is equal for values known to be equal."""
-    if type(value) is List and value.kind == "tuple" and value.plain and depth:
+    if type(value) is List and value.kind == "tuple" and value.is_exact and depth:
         return tuple(key_of(entry, depth - 1) for entry in value.entries)
     if type(value) is Slice:
         return (Slice, *(key_of(bound, 0) for bound in value))
     return value
 
 
-def derive(parent: Unknown, question: Any, *others: Value) -> Unknown:
+def derive(parent: Unknown, question: Question, *others: Value) -> Unknown:
     """The answer to a question about `parent`, which may involve other values."""
-    answer: Unknown | None = parent.memo.get(question)
+    answer = parent.derived.get(question)
     if answer is None:
-        basis, plain = parent.basis, parent.plain
+        basis, plain = parent.basis, parent.is_plain
         for other in others:
             if type(other) is Unknown:
-                basis, plain = Basis.DATA if other.basis is Basis.DATA else basis, plain and other.plain
+                basis, plain = Basis.DATA if other.basis is Basis.DATA else basis, plain and other.is_plain
         sources = sources_of([parent, *others]) if others else parent.sources
-        answer = Unknown(parent.label, basis, plain=plain, sources=sources)
+        answer = Unknown(parent.label, basis, is_plain=plain, sources=sources)
         answer.parent = parent
-        if is_drawn_afresh(parent.memo, question):
-            answer.memo["random"] = True
-        parent.memo[question] = answer
+        answer.draw = part_of_draw(parent.draw, question)
+        parent.derived[question] = answer
     return answer
 
 
-def is_drawn_afresh(memo: dict[Any, Any], question: Any) -> bool:
-    """Whether a part of a random draw may repeat an earlier one. Without replacement, the first stands for those."""
-    if "random" not in memo:
-        return False
-    is_item = type(question) is tuple and question[0] == "item"
-    return not (is_item and "distinct" in memo) or question[1] == 0 or type(question[1]) is tuple
+def part_of_draw(draw: Draw | None, question: Question) -> Draw | None:
+    """A part of a random draw may repeat an earlier one. Without replacement, the first part stands for those."""
+    if draw is Draw.DISTINCT and question[:1] == ("item",) and question[1] != 0 and type(question[1]) is not tuple:
+        return None
+    return draw and Draw.WITH_REPLACEMENT
 
 
 def attribute(parent: Unknown, name: str) -> Unknown:
@@ -55,18 +54,15 @@ def attribute(parent: Unknown, name: str) -> Unknown:
 
 def random_draw(distinct: bool = False) -> Unknown:
     """A number, or numbers, drawn afresh. As an index it can mean any element, also one drawn before."""
-    value = Unknown(plain=True)
-    value.memo["random"] = True
-    if distinct:
-        value.memo["distinct"] = True
+    value = Unknown(is_plain=True)
+    value.draw = Draw.DISTINCT if distinct else Draw.WITH_REPLACEMENT
     return value
 
 
-def fact(vm: Machine, value: Unknown, question: Any, basis: Basis | None = None) -> Guard:
-    if question not in value.memo:
-        value.memo[question] = vm.decide(basis or value.basis, about=value.sources if "read" in value.memo else ())
-    guard: Guard = value.memo[question]
-    return guard
+def fact(vm: Machine, value: Unknown, question: Question, basis: Basis | None = None) -> Guard:
+    if question not in value.tests:
+        value.tests[question] = vm.decide(basis or value.basis, about=value.sources if value.is_read_out else ())
+    return value.tests[question]
 
 
 def as_number(vm: Machine, value: Value, depth: int = _MAX_FORMULA_DEPTH) -> Number:
@@ -77,31 +73,29 @@ def as_number(vm: Machine, value: Value, depth: int = _MAX_FORMULA_DEPTH) -> Num
         return value
     if type(value) is not Unknown:
         return vm.numbers.symbol()
-    if "number" not in value.memo:
+    if value.number is None:
         if value.formula and value.formula[0] in ARITHMETIC and depth:
             name, left, right = value.formula
             operands = as_number(vm, left, depth - 1), as_number(vm, right, depth - 1)
-            value.memo["number"] = vm.numbers.apply(name, *operands)
+            value.number = vm.numbers.apply(name, *operands)
         else:
-            value.memo["number"] = vm.numbers.symbol()
-    number: Number = value.memo["number"]
-    return number
+            value.number = vm.numbers.symbol()
+    return value.number
 
 
 def is_counted(value: Value, depth: int = _MAX_FORMULA_DEPTH) -> bool:
     """Whether a value is tied to a counter or to the length of a loop."""
     if type(value) is not Unknown:
         return isinstance(value, SymInt)
-    if "number" in value.memo:
+    if value.number is not None:
         return True
     return bool(depth and value.formula and any(is_counted(operand, depth - 1) for operand in value.formula[1:]))
 
 
 def length(vm: Machine, value: Unknown) -> Number:
-    if "length" not in value.memo:
-        value.memo["length"] = vm.numbers.symbol(0)
-    number: Number = value.memo["length"]
-    return number
+    if value.length is None:
+        value.length = vm.numbers.symbol(0)
+    return value.length
 
 
 def is_unseen(count: Number) -> bool:
@@ -121,17 +115,15 @@ def assume_repeats(count: Number) -> bool:
 
 def below(vm: Machine, value: Unknown, bound: float, inclusive: bool) -> Guard:
     """`value < bound`, or `<=`, in keeping with the other bounds that it has been compared to."""
-    keys, guards = value.memo.setdefault("bounds", ([], []))
+    known = value.bounds = value.bounds or []
     key = (bound, inclusive)
-    position = bisect_left(keys, key)
-    if position == len(keys) or keys[position] != key:
-        lower = guards[position - 1] if position else NEVER
-        upper = guards[position] if position < len(keys) else ALWAYS
-        keys.insert(position, key)
+    position = bisect_left(known, key, key=itemgetter(0))
+    if position == len(known) or known[position][0] != key:
+        lower = known[position - 1][1] if position else NEVER
+        upper = known[position][1] if position < len(known) else ALWAYS
         between = vm.decide(value.basis, about=value.sources)
-        guards.insert(position, vm.logic.and_(upper, vm.logic.or_(lower, between)))
-    guard: Guard = guards[position]
-    return guard
+        known.insert(position, (key, vm.logic.and_(upper, vm.logic.or_(lower, between))))
+    return known[position][1]
 
 
 def equals(vm: Machine, value: Unknown | Option, other: Value) -> Guard:
@@ -141,7 +133,9 @@ def equals(vm: Machine, value: Unknown | Option, other: Value) -> Guard:
             return vm.logic.and_not(below(vm, value, other, True), below(vm, value, other, False))
         if type(other) not in CONSTANTS:
             return fact(vm, value, ("equals", key_of(other)))
-    tests: dict[Any, Guard] = value.tests if isinstance(value, Option) else value.memo.setdefault("constants", {})
+        tests = value.constants = value.constants or {}
+    else:
+        tests = value.tests
     if other not in tests:
         if isinstance(value, Option):
             default = str(value) == other

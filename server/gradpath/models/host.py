@@ -9,8 +9,9 @@ from itertools import takewhile
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.events import Backward
 from gradpath.domain.guards import ALWAYS, NEVER, Basis
-from gradpath.domain.values import ABSENT, Arguments, Native, Unknown, Value
+from gradpath.domain.values import ABSENT, Arguments, Unknown, Value
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Native
 from gradpath.models import tables
 from gradpath.models.config import settings  # noqa: F401
 from gradpath.models.frameworks import accelerators, lightning, pretrained, stable_baselines, surroundings, tensordict  # noqa: F401
@@ -84,7 +85,7 @@ def _operation(prefix: str, name: str, registry: Registry) -> Value:
 
 
 def _has_gpu(vm: Machine, arguments: Arguments) -> Value:
-    return vm.answers.setdefault(("gpu",), Unknown("it depends on the machine", Basis.UNSEEN, plain=True))
+    return vm.answers.setdefault(("gpu",), Unknown("it depends on the machine", Basis.UNSEEN, is_plain=True))
 
 
 for _prefix in ("", "nn.functional.", "linalg.", "special.", "fft."):

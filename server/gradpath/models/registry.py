@@ -8,10 +8,11 @@ from typing import TypeVar, cast
 
 from gradpath.autograd.engine import Autograd
 from gradpath.domain.guards import Guard
-from gradpath.domain.values import ABSENT, Arguments, Class, Native, Value
+from gradpath.domain.values import ABSENT, Arguments, Class, Value
 from gradpath.interpreter.evaluation import builtins, operators
 from gradpath.interpreter.evaluation.imports import Library
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Native
 
 Function = Callable[[Machine, Arguments], Value]
 _Function = TypeVar("_Function", bound=Function)

@@ -5,15 +5,16 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from gradpath.autograd.engine import Autograd
 from gradpath.autograd.events import NewOptimizer
 from gradpath.autograd.graph import Leaf
-from gradpath.domain.guards import ALWAYS
+from gradpath.autograd.objects import is_module
 from gradpath.domain.sites import Site
 from gradpath.domain.values import Holder, Instance, Value
-from gradpath.interpreter.machine import Machine
-from gradpath.models.torch import modules
+
+if TYPE_CHECKING:
+    from gradpath.record.recording import Recording
 
 
 @dataclass(eq=False)
@@ -60,31 +61,27 @@ def _made_at(module: Instance, name: str) -> Site | None:
 class Networks:
     """A network is the largest module whose parameters all belong to the same optimizers, or else a lone leaf."""
 
-    def __init__(self, vm: Machine, autograd: Autograd) -> None:
-        self._vm = vm
-        self.optimizers: dict[Leaf, list[Value]] = {leaf: [] for leaf in autograd.leaves}
-        for event in autograd.events:
+    def __init__(self, recording: Recording) -> None:
+        self.optimizers: dict[Leaf, list[Value]] = {leaf: [] for leaf in recording.leaves}
+        for event in recording.events:
             for leaf in event.leaves if isinstance(event, NewOptimizer) else ():
                 self.optimizers[leaf].append(event.optimizer)  # type: ignore[attr-defined]
         self.of_leaf: dict[Leaf, Network] = {}
         self.all: list[Network] = []
-        path, vm.path_condition = vm.path_condition, ALWAYS
-        found = [each for each in vm.structures if modules.is_module(each)]
         self._children = {
-            module: [(n, v) for _, n, v in modules.members(vm, module) if modules.is_module(v)] for module in found
+            module: [(n, v) for n, v in members if is_module(v)] for module, members in recording.members.items()
         }
         nested = {child for children in self._children.values() for _, child in children}
         self._owned: dict[Value, list[Leaf]] = {}
-        for leaf in autograd.leaves:
+        for leaf in recording.leaves:
             if type(leaf.owner) is Instance and leaf.is_parameter:
                 self._owned.setdefault(leaf.owner, []).append(leaf)
-        for module in found:
+        for module in recording.members:
             if module not in nested:
                 self._divide(module, name_of(module), set())
-        vm.path_condition = path
-        for leaf in autograd.leaves:
+        for leaf in recording.leaves:
             if leaf not in self.of_leaf:
-                self._add(self._lone_name(leaf, autograd), leaf.node.site, [leaf], None)
+                self._add(self._lone_name(leaf, recording), leaf.node.site, [leaf], None)
 
     def _leaves(self, module: Instance, seen: set[Instance]) -> list[Leaf]:
         if module in seen:
@@ -106,9 +103,9 @@ class Networks:
                 child, f"{name}[{member}]" if member.isdigit() else best_name(child.names) or f"{name}.{member}", seen
             )
 
-    def _lone_name(self, leaf: Leaf, autograd: Autograd) -> str:
+    def _lone_name(self, leaf: Leaf, recording: Recording) -> str:
         if leaf.presumed:
-            call = next((node for node in autograd.nodes if node.op == "forward" and node.detail is leaf.owner), None)
+            call = next((node for node in recording.nodes if node.op == "forward" and node.owner is leaf.owner), None)
             called = Site(getattr(call.site.node, "func", call.site.node), call.site.frame).text if call else ""
             return called.removesuffix(".forward") or leaf.node.site.text.removesuffix(".parameters()")
         if type(leaf.owner) is Instance and not leaf.node.stores:

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
-from gradpath.autograd.engine import Autograd
-from gradpath.autograd.events import Fault
+from gradpath.autograd.events import Event
+from gradpath.autograd.faults import Fault
+from gradpath.autograd.graph import Leaf, Node, Tensor
+from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.objects import is_module, presumed_weights
 from gradpath.domain import solver
-from gradpath.domain.guards import Guard
-from gradpath.interpreter.machine import Kill, Machine
+from gradpath.domain.guards import Guard, Logic
+from gradpath.domain.history import History, Kill
+from gradpath.domain.sites import Module
+from gradpath.domain.values import Instance, Value
 from gradpath.record.networks import Networks
 from gradpath.results import Finding
 
+_View = TypeVar("_View")
 _MAX_UNSEEN_TESTS = 1
 
 
@@ -28,27 +35,58 @@ class Diagnosis:
     evidence: dict[str, Any] = field(default_factory=dict)
 
 
+@dataclass(eq=False, kw_only=True)
 class Recording:
-    """One finished run."""
+    """One finished run. Only its decision diagram still grows, as guards are combined."""
 
-    def __init__(self, vm: Machine, autograd: Autograd, is_script: bool, is_complete: bool) -> None:
-        self.vm, self.autograd = vm, autograd
-        self.is_script = is_script
-        """It ran a script. Otherwise we chose the calls, and others that we did not make may do anything."""
-        self.is_complete = is_complete
-        """No budget ran out, and every statement could be read."""
-        self.assumption = ""
-        """What every crash of this run rests on."""
-        self.crashes: list[Diagnosis] = []
-        self._reachable: dict[Guard, bool] = {}
+    is_script: bool
+    """It ran a script. Otherwise we chose the calls, and others that we did not make may do anything."""
+    is_complete: bool
+    """No budget ran out, and every statement could be read."""
+    defaults_only: bool
+    assumption: str
+    """What every crash of this run rests on."""
+    steps: int
+    logic: Logic
+    history: History
+    modules: Mapping[Path, Module]
+    nodes: Sequence[Node]
+    events: Sequence[Event]
+    faults: Sequence[Fault]
+    leaves: Sequence[Leaf]
+    escaped_reach: LeafSet
+    """The leaves to which unseen code could send gradient."""
+    members: Mapping[Instance, Sequence[tuple[str, Value]]]
+    """What each `nn.Module` holds directly, under the names that `named_parameters` would use."""
+    crashes: list[Diagnosis] = field(default_factory=list)
+    _reachable: dict[Guard, bool] = field(default_factory=dict)
+    _views: dict[object, object] = field(default_factory=dict)
+
+    def view(self, build: Callable[[Recording], _View]) -> _View:
+        """Something that is worked out from the run, once."""
+        if build not in self._views:
+            self._views[build] = build(self)
+        return cast("_View", self._views[build])
 
     @cached_property
     def networks(self) -> Networks:
-        return Networks(self.vm, self.autograd)
+        return Networks(self)
+
+    def parameters_of(self, module: Instance) -> list[Leaf]:
+        """The leaves that `module.parameters()` gives on some path."""
+        found: dict[Leaf, None] = {}
+        seen = [module]
+        for each in seen:
+            for _, value in self.members.get(each, ()):
+                if is_module(value) and value not in seen:
+                    seen.append(value)
+                reals = [real.node.leaf for _, real in value.variants()] if isinstance(value, Tensor) else []
+                found.update((leaf, None) for leaf in (*reals, presumed_weights(value)) if leaf and leaf.is_parameter)
+        return list(found)
 
     def can_reach(self, path: Guard, time: int) -> bool:
         if path not in self._reachable:
-            self._reachable[path] = solver.judge(self.vm.logic, path, path, self.vm.aborted, time).possible
+            self._reachable[path] = solver.judge(self.logic, path, path, self.history.aborted, time).possible
         return self._reachable[path]
 
     def conditions(
@@ -58,10 +96,10 @@ class Recording:
 
         The story runs from time `since` to `until`, and ends on a line that runs where `reached` holds.
         """
-        crossed = [each.assumption for each in self.vm.soundness_gaps if since < each.time < until]
+        crossed = [each.assumption for each in self.history.soundness_gaps if since < each.time < until]
         if "" in crossed:
             return None
-        verdict = solver.judge(self.vm.logic, guard, reached, self.vm.aborted, until, avoid)
+        verdict = solver.judge(self.logic, guard, reached, self.history.aborted, until, avoid)
         if not verdict.possible or verdict.unseen > _MAX_UNSEEN_TESTS:
             return None
         return tuple(dict.fromkeys((*verdict.conditions, *crossed)))

@@ -75,7 +75,7 @@ def diagnose(recording: Recording) -> list[Diagnosis]:
     # A computed tensor that is used as a parameter also outlives its graph.
     computed = {each.finding.location for each in crashes if each.finding.rule == "non-leaf-parameter"}
     crashes = [each for each in crashes if each.finding.rule != "freed-graph" or each.finding.location not in computed]
-    if not recording.autograd.events:
+    if not recording.events:
         return crashes
     training = Training(recording)
     return [*crashes, *(diagnosis for rule in SILENT_RULES for diagnosis in rule(training))]

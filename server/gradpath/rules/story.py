@@ -6,9 +6,9 @@ import ast
 from collections.abc import Iterable
 
 from gradpath.autograd.graph import Node, Store
+from gradpath.autograd.objects import is_module
 from gradpath.domain.sites import Site
 from gradpath.domain.values import Instance
-from gradpath.models.torch import modules
 from gradpath.record.networks import Networks, best_name, name_of
 from gradpath.results import MAX_TRACE_STEPS, Step
 
@@ -45,7 +45,7 @@ def outside_networks(site: Site, seen_from: Site | None = None) -> Site:
         frame = each.frame
         if frame.caller is None or frame.caller in shared:
             break
-        if frame.function is not None and frame.function.name == "forward" and modules.is_module(frame.receiver):
+        if frame.function is not None and frame.function.name == "forward" and is_module(frame.receiver):
             found = frame.caller
     return found.user()
 

@@ -8,6 +8,7 @@ from functools import partial
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Tensor
+from gradpath.autograd.objects import NumpyArray
 from gradpath.domain.sites import Site
 from gradpath.domain.values import List, Segment
 from gradpath.fixes import expressions, imports
@@ -15,7 +16,7 @@ from gradpath.fixes.builders import cuts
 from gradpath.fixes.builders.cuts import Place
 from gradpath.fixes.case import Candidate, Case, code_at
 from gradpath.fixes.code import dotted, method_call
-from gradpath.models.numpy.arrays import Array
+from gradpath.record import holdings
 from gradpath.results import Edit
 from gradpath.rules.story import quote
 
@@ -25,7 +26,7 @@ _DTYPES = {"float": "float32", "double": "float64"}
 def convert_array(case: Case) -> Iterator[Candidate]:
     """An array meets a tensor: make it a tensor too, so that the gradient flows on."""
     site = case.fault.site.user()
-    if case.fault.array is None:
+    if getattr(case.fault.cause, "array", None) is None:
         return
     node = code_at(site).parent(site.node) if isinstance(site.node, (ast.Name, ast.Attribute)) else site.node
     if isinstance(node, ast.BinOp):
@@ -37,7 +38,11 @@ def convert_array(case: Case) -> Iterator[Candidate]:
     else:
         return
     for array, other in (sides, sides[::-1]):
-        if Array in case.kinds(array) and Tensor in case.kinds(other) and array is not getattr(node, "target", None):
+        if (
+            NumpyArray in case.kinds(array)
+            and Tensor in case.kinds(other)
+            and array is not getattr(node, "target", None)
+        ):
             place = Site(array, site.frame)
             # With an array on both sides on some call, the result would turn from an array into a tensor.
             yield Candidate(
@@ -80,7 +85,7 @@ def detach_for_numpy(case: Case) -> Iterator[Candidate]:
     node, site = case.fault.node, case.fault.site.user()
     assert node is not None
     code = code_at(site)
-    if case.fault.array is not None or code.parent(site.node) is None:
+    if getattr(case.fault.cause, "array", None) is not None or code.parent(site.node) is None:
         return
     call = method_call(site.node)
     if call and call[1] == "numpy":
@@ -135,7 +140,7 @@ def _is_attached(case: Case, expression: ast.AST) -> bool:
 
 
 def _holds_tensors(case: Case, value: List) -> bool:
-    entries = [entry for entry in case.recording.vm.contents(value) if type(entry) is not Segment]
+    entries = [entry for entry in holdings.contents(value) if type(entry) is not Segment]
     return not value.escaped and all(isinstance(entry, Tensor) for entry in entries)
 
 

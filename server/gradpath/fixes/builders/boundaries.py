@@ -16,6 +16,7 @@ from gradpath.fixes.case import Candidate, Case, activation, code_at, is_read, m
 from gradpath.fixes.code import Code, binds, dotted, reads
 from gradpath.fixes.naming import name_at
 from gradpath.fixes.timeline import Timeline, end_of_update, holds, user_frames
+from gradpath.record import holdings
 from gradpath.results import Edit
 from gradpath.rules.crashes.common import Crossing
 from gradpath.rules.silent import algebra
@@ -200,7 +201,7 @@ def _state_variables(case: Case, update: Site, origins: set[tuple[object, ...]])
 
 
 def _holds_state(case: Case, value: Value, origins: set[tuple[object, ...]]) -> bool:
-    parts = case.recording.vm.contents(value) if type(value) is List and value.cls is None else [value]
+    parts = holdings.contents(value) if type(value) is List and value.cls is None else [value]
     tensors = [real for part in parts if isinstance(part, Tensor) for _, real in part.variants()]
     return all(isinstance(part, Tensor) for part in parts) and any(origin(each.node) in origins for each in tensors)
 

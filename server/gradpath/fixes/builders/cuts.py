@@ -89,7 +89,7 @@ def is_number(case: Case, observation: Observation, total: Node | None = None) -
     """
     if not all(isinstance(value, Tensor) and value.shape == () for value in case.values(observation.site.node)):
         return False
-    nodes = case.recording.autograd.nodes
+    nodes = case.recording.nodes
     kept = total or observation.node
     since = {
         node: min((store.time for store in node.stores if store.holder is not None and not total), default=node.time)
@@ -160,7 +160,7 @@ def is_unescaped(case: Case, node: Node) -> bool:
     carriers: set[Node] = set()
     # A loss whose backward we saw goes to unseen code to be logged.
     losses = {each for event in case.events(Backward) for each in case.learning.roles.sums(event.roots)}
-    for each in case.recording.autograd.nodes:
+    for each in case.recording.nodes:
         if (each.site.node is node.site.node and origin(each) == key) or any(
             edge.flows and edge.node in carriers for edge in each.inputs
         ):

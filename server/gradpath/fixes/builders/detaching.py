@@ -41,7 +41,7 @@ def is_recurrent(node: Node) -> bool:
 
 def recurs(case: Case, node: Node) -> bool:
     key = origin(node)
-    alike = [each for each in case.recording.autograd.nodes if each.site.node is node.site.node and origin(each) == key]
+    alike = [each for each in case.recording.nodes if each.site.node is node.site.node and origin(each) == key]
     return any(is_recurrent(each) for each in (*alike[1:3], *alike[-2:]))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from gradpath.autograd.events import Backward, Clear, Clip, Event, OptimizerStep
-from gradpath.autograd.graph import bits_of
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
 from gradpath.fixes import expressions, statements
 from gradpath.fixes.builders.reordering import in_order
@@ -25,7 +25,7 @@ def _inserted(code: Code, anchor: ast.stmt, lines: list[str], *, behind: bool) -
 
 def _clearing(case: Case, site: Site, update: Event, bits: int) -> list[str]:
     """Statements that clear some gradients at `site`: by the optimizer that steps them, or by their networks."""
-    if isinstance(update, OptimizerStep) and not bits & ~bits_of(update.leaves):
+    if isinstance(update, OptimizerStep) and not bits & ~LeafSet.of(update.leaves):
         name = name_at(case, site, update.optimizer)
         call = method_call(site.node if site.node is update.site.node else None)
         name = name or (dotted(call[0]) if call and not getattr(site.node, "args", None) else "")
@@ -111,7 +111,7 @@ def early_clear(case: Case) -> Iterator[Candidate]:
 def stray_gradients(case: Case) -> Iterator[Candidate]:
     stray, own, step, clear, bits = (case.evidence[name] for name in ("backward", "own", "step", "clear", "bits"))
     if own is not None and own.time > stray.time:
-        is_own = isinstance(clear, Clear) and not bits_of(clear.leaves) & ~bits_of(step.leaves)
+        is_own = isinstance(clear, Clear) and not LeafSet.of(clear.leaves) & ~LeafSet.of(step.leaves)
         for each in _move(case, clear, own, behind=False) if is_own else ():
             yield Candidate(each.title, each.edits, "clear", releases=bits)
         for site in user_frames(own.site):

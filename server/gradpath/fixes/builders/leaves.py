@@ -28,7 +28,7 @@ def written_leaf(case: Case) -> Iterator[Candidate]:
     assert node is not None and node.leaf is not None
     code = code_at(site)
     statement = code.statement(site.node)
-    results = tuple(each for each in case.recording.autograd.nodes if each.site.node is case.fault.site.node)
+    results = tuple(each for each in case.recording.nodes if each.site.node is case.fault.site.node)
     by_hand = [
         Candidate(
             f"Run {summary(code, statement)} under `torch.no_grad()`",
@@ -52,7 +52,7 @@ def written_leaf(case: Case) -> Iterator[Candidate]:
     else:
         # Rebinding the name of a weight would leave the weight itself as it was, but a view may be scratch space.
         in_forward = site.frame.function is not None and site.frame.function.name == "forward"
-        yield from (*computed, *by_hand) if case.fault.detail and in_forward else by_hand
+        yield from (*computed, *by_hand) if case.fault.cause.through_view and in_forward else by_hand
 
 
 def _is_inner_step(case: Case, leaf: Leaf, results: tuple[Node, ...]) -> bool:
@@ -115,8 +115,8 @@ def _requiring_last(code: Code, outer: ast.expr, call: ast.Call) -> list[Edit]:
 
 
 def inference_mode(case: Case) -> Iterator[Candidate]:
-    assert case.fault.mode is not None
-    site = case.fault.mode.user()
+    assert case.fault.cause.mode is not None
+    site = case.fault.cause.mode.user()
     function = getattr(site.node, "func", site.node)
     is_plain = not getattr(site.node, "args", None) and not getattr(site.node, "keywords", None)
     if dotted(function).rpartition(".")[2] == "inference_mode" and is_plain:

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from gradpath.autograd.events import Clear, NewOptimizer
-from gradpath.autograd.graph import Leaf, Tensor, bits_of
+from gradpath.autograd.graph import Leaf, Tensor
+from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.objects import is_module
 from gradpath.domain.sites import Site
 from gradpath.domain.values import Dict, List
 from gradpath.fixes import expressions, imports, statements
@@ -15,7 +17,7 @@ from gradpath.fixes.case import Candidate, Case, code_at, is_read
 from gradpath.fixes.code import dotted, keyword
 from gradpath.fixes.naming import name_at, weights_at
 from gradpath.fixes.timeline import Timeline, user_frames
-from gradpath.models.torch.modules import is_module
+from gradpath.record import holdings
 from gradpath.results import Edit
 from gradpath.rules.story import code as quoted
 from gradpath.rules.story import quote
@@ -47,7 +49,7 @@ def plain_container(case: Case) -> Iterator[Candidate]:
     container = case.evidence["container"]
     if container is None:
         return
-    contents = case.recording.vm.contents(container)
+    contents = holdings.contents(container)
     if type(container) is Dict and not all(isinstance(key, str) and key and "." not in key for key in container.slots):
         return
     if all(is_module(each) for each in contents):
@@ -93,7 +95,7 @@ def missing_step(case: Case) -> Iterator[Candidate]:
 def rebound_leaf(case: Case) -> Iterator[Candidate]:
     """A variable that an optimizer holds was given a new tensor. Write the new values into the old one instead."""
     leaves: list[Leaf] = case.evidence["leaves"]
-    held = [leaf for leaf in case.recording.autograd.leaves if leaf.bit & case.learning.optimized]
+    held = [leaf for leaf in case.recording.leaves if leaf.bit & case.learning.optimized]
     for store in leaves[0].node.stores if len(leaves) == 1 else ():
         target = store.site
         name = dotted(target.node).rpartition(".")[2]
@@ -125,15 +127,17 @@ def missing_parameters(case: Case) -> Iterator[Candidate]:
     if case.evidence["kind"] != "no optimizer" or made is None:
         return
     leaves: list[Leaf] = case.evidence["leaves"]
-    bits, site = bits_of(leaves), made.site.user()
+    bits, site = LeafSet.of(leaves), made.site.user()
     code = code_at(site)
     if all(leaf.node.time < made.time for leaf in leaves):
         weights = weights_at(case, site, bits)
         given = getattr(site.node, "args", None) or [getattr(keyword(site.node, "params"), "value", None)]
         if weights and given[0] is not None and not any(_has_groups(case, each) for each in case.values(given[0])):
-            elsewhere = bits_of(leaf for each in case.events(NewOptimizer) if each is not made for leaf in each.leaves)
+            elsewhere = LeafSet.of(
+                leaf for each in case.events(NewOptimizer) if each is not made for leaf in each.leaves
+            )
             # An optimizer that has only another one's weights was given the wrong network.
-            is_mistaken = not bits_of(made.leaves) & ~elsewhere
+            is_mistaken = not LeafSet.of(made.leaves) & ~elsewhere
             parts = weights if is_mistaken else [*_unpacked(code.text, given[0]), *weights]
             text = parts[0][1:] if len(parts) == 1 and parts[0].startswith("*") else f"[{', '.join(parts)}]"
             edit = expressions.replace(code, given[0], text)
@@ -149,7 +153,7 @@ def missing_parameters(case: Case) -> Iterator[Candidate]:
 
 
 def _has_groups(case: Case, value: object) -> bool:
-    return type(value) is List and any(type(each) is Dict for each in case.recording.vm.contents(value))
+    return type(value) is List and any(type(each) is Dict for each in holdings.contents(value))
 
 
 def _unpacked(text: Callable[[ast.AST], str], node: ast.expr) -> list[str]:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from gradpath.autograd.events import Backward, OptimizerStep, Write
-from gradpath.autograd.graph import Node, bits_of
+from gradpath.autograd.graph import Node
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
 from gradpath.fixes import roles
 from gradpath.fixes.builders.detaching import is_inessential, recurs
@@ -55,9 +56,9 @@ def _edits(case: Case, site: Site, chosen: set[ast.stmt], anchor: ast.stmt) -> l
 def _outdated(case: Case, backward: Backward, crossing: Crossing) -> list[Node]:
     """The older operations of the failing graph that cannot be differentiated any more, and those built on them."""
     culprit = crossing.culprit
-    window = [each for each in case.recording.autograd.events if culprit.time <= each.time < backward.time]
-    changed = bits_of(leaf for each in window if isinstance(each, OptimizerStep) for leaf in each.updated)
-    changed |= bits_of(each.leaf for each in window if isinstance(each, Write))
+    window = [each for each in case.recording.events if culprit.time <= each.time < backward.time]
+    changed = LeafSet.of(leaf for each in window if isinstance(each, OptimizerStep) for leaf in each.updated)
+    changed |= LeafSet.of(each.leaf for each in window if isinstance(each, Write))
     broken: dict[Node, None] = {}
     for node in reversed(backward.nodes):
         if node.time < culprit.time and node.leaf is None:

@@ -6,7 +6,9 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
+from gradpath.autograd.faults import PlainInput
 from gradpath.autograd.graph import Node, Tensor
+from gradpath.autograd.objects import Distribution
 from gradpath.domain.sites import Site
 from gradpath.domain.values import List, Segment
 from gradpath.fixes import expressions, imports, statements
@@ -14,7 +16,7 @@ from gradpath.fixes.builders import cuts
 from gradpath.fixes.case import Candidate, Case, code_at, meeting
 from gradpath.fixes.code import FUNCTIONS, Code, dotted, keyword, method_call
 from gradpath.fixes.timeline import holds, user_frames
-from gradpath.models.torch.distributions import Parameters
+from gradpath.record import holdings
 from gradpath.results import Edit, Span
 from gradpath.rules.silent import algebra
 from gradpath.rules.story import quote
@@ -27,7 +29,7 @@ def missing_graph(case: Case) -> Iterator[Candidate]:
     root = case.fault.node
     assert root is not None
     outputs = case.fault.backward.roots if case.fault.backward else ()
-    if case.fault.detail == "plain input" and root in algebra.ancestors(outputs, lambda *_: True, _MAX_HISTORY):
+    if case.fault.cause == PlainInput() and root in algebra.ancestors(outputs, lambda *_: True, _MAX_HISTORY):
         for place, observation in cuts.places(case, root):
             if place is cuts.Place.MADE and observation.tensor.dtype not in ("int", "bool"):
                 edits = partial(cuts.detach, observation.site, ".requires_grad_()")
@@ -50,8 +52,8 @@ def reconnect(case: Case, cut: Node, root: Node, backward: Site) -> Iterator[Can
     elif cut.op == "autograd.grad":
         yield from _create_graph(cut.site)
     elif cut.op.endswith(".sample"):
-        state = getattr(cut.detail, "state", None)
-        if not isinstance(state, Parameters) or state.table.has_rsample:
+        state = getattr(cut.owner, "state", None)
+        if not isinstance(state, Distribution) or state.has_rsample:
             yield from resampled(site, "sample", "rsample")
     else:
         yield from _drop_cut(case, site)
@@ -127,9 +129,7 @@ def _stacked(case: Case, site: Site) -> list[Edit]:
     assert isinstance(node, ast.Call)
     data = node.args[0]
     text = code.text(data)
-    entries = [
-        each for value in case.values(data) for each in case.recording.vm.contents(value) if type(each) is not Segment
-    ]
+    entries = [each for value in case.values(data) for each in holdings.contents(value) if type(each) is not Segment]
     if isinstance(data, ast.ListComp) and (call := method_call(data.elt)) and call[1] == "item":
         text, entries = text.replace(code.text(data.elt), code.text(call[0]), 1), case.values(call[0])
     if not entries or not all(isinstance(entry, Tensor) for entry in entries):

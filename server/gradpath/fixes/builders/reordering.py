@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from gradpath.autograd.events import Backward, Clear, Clip, OptimizerStep
-from gradpath.autograd.graph import bits_of
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
 from gradpath.fixes import expressions, statements
 from gradpath.fixes.builders import cuts, detaching
@@ -93,7 +93,7 @@ def _delayed(timeline: Timeline, middle: list[ast.stmt]) -> list[ast.stmt]:
 def _touched(timeline: Timeline, run: list[ast.stmt], kind: type[OptimizerStep] | type[Clear]) -> int:
     """The leaves that some statements step, or clear."""
     events = (event for statement in run for event in timeline.events(statement))
-    return bits_of(leaf for event in events if isinstance(event, kind) for leaf in event.leaves)
+    return LeafSet.of(leaf for event in events if isinstance(event, kind) for leaf in event.leaves)
 
 
 def swap_updates(case: Case) -> Iterator[Candidate]:
@@ -171,7 +171,7 @@ def retain(case: Case) -> Iterator[Candidate]:
     stepped = [each for each in case.events(OptimizerStep) if first.time < each.time < second.time]
     repeats = first.site.node is second.site.node
     if not shared & case.learning.trained_at(second) or any(
-        repeats or shared & bits_of(each.leaves) for each in stepped
+        repeats or shared & LeafSet.of(each.leaves) for each in stepped
     ):
         return
     site, name = cuts.where_to_pass(first.site, "retain_graph") or (first.site, "")

@@ -42,10 +42,10 @@ _Rewrite = tuple[str, Callable[[], list[Edit]]]
 
 
 def out_of_place(case: Case) -> Iterator[Candidate]:
-    write, saved = case.fault.culprit, case.fault.saved
+    write, saved = case.fault.culprit, case.fault.cause.saved
     assert write is not None and saved is not None
     site = write.site.user()
-    results = tuple(node for node in case.recording.autograd.nodes if node.site.node is write.site.node)
+    results = tuple(node for node in case.recording.nodes if node.site.node is write.site.node)
     if _has_other_readers(case, saved, results, write.time):
         return
     alone = not any(node.escaped for node in (saved.node, *results))
@@ -94,7 +94,7 @@ def rewrites(case: Case, site: Site, results: tuple[Node, ...]) -> Iterator[_Rew
             return
         node = statement.target
     names = {each.op for each in results}
-    layers = [each for each in case.recording.vm.structures if each.cls.name.rpartition(".")[2] in names]
+    layers = [each for each in case.recording.history.structures if each.cls.name.rpartition(".")[2] in names]
     made = (layer.site for layer in layers if layer.site and layer.attrs.get("inplace") is True)
     flagged = {each.node: each for each in (site, *made) if each.frame.module.is_user_code}
     dropped = [(each, call) for call, each in flagged.items() if isinstance(call, ast.Call) and _has_flag(call)]
@@ -174,7 +174,7 @@ def _plain_method(code: Code, call: ast.Call, name: str, assign: bool) -> list[E
 
 def clone_what_is_saved(case: Case) -> Iterator[Candidate]:
     """Give the operation that saves a tensor a copy. Every value in the program stays as it was."""
-    node, saved = case.fault.node, case.fault.saved
+    node, saved = case.fault.node, case.fault.cause.saved
     assert node is not None and saved is not None
     is_result = saved.node is node or any(edge.node is node for edge in saved.node.inputs)
     callers = [each.node for each in node.site.stack()]

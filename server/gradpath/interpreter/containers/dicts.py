@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.integers import SymInt
 from gradpath.domain.values import (
     ABSENT,
@@ -13,7 +13,7 @@ from gradpath.domain.values import (
     Dict,
     Function,
     Guarded,
-    Native,
+    Layered,
     Truth,
     Unknown,
     Value,
@@ -21,7 +21,8 @@ from gradpath.domain.values import (
 )
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import lists
-from gradpath.interpreter.machine import Layered, Machine
+from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Native
 
 _MAX_REGISTERED = 6
 
@@ -38,7 +39,7 @@ def _split(vm: Machine, content: Value) -> tuple[Guard, Value]:
     if type(value) is Choice:
         for guard, arm in value.arms:
             if arm is ABSENT:
-                return guard ^ 1, vm.merge([pair for pair in value.arms if pair[1] is not ABSENT])
+                return negate(guard), vm.merge([pair for pair in value.arms if pair[1] is not ABSENT])
     return ALWAYS, value
 
 

@@ -56,16 +56,16 @@ def _walk(vm: Machine, entries: Sequence[Value], index: int) -> tuple[list[tuple
 
 
 def element(vm: Machine, items: List, index: Value) -> Value:
-    entries = added(vm, items) if type(index) is Unknown and "random" in index.memo else live(vm, items)
+    entries = added(vm, items) if type(index) is Unknown and index.draw is not None else live(vm, items)
     if items.latest is not None and items.latest[0] is index:
         return items.latest[1]
-    if isinstance(index, SymInt) and not items.plain:
+    if isinstance(index, SymInt) and not items.is_exact:
         back = difference(index, length(vm, items))
         if back is not None and back < 0 and not any(type(entry) is Segment for entry in entries[back:]):
             index = back
     if not isinstance(index, int):
         return _uncertain(vm, items, entries, index)
-    if items.plain:
+    if items.is_exact:
         if not -len(entries) <= index < len(entries):
             return Unknown()
         return _handed_out(items, vm.read(entries[index]))
@@ -95,8 +95,8 @@ def _uncertain(vm: Machine, items: List, entries: Sequence[Value], index: Value)
     if not values:
         return summary_element(vm, items.latest[1]) if items.latest else Unknown()
     if all(type(value) in CONSTANTS for _, value in values):
-        return values[0][1] if items.plain and len({value for _, value in values}) == 1 else datum()
-    if type(index) is Unknown and "random" in index.memo:
+        return values[0][1] if items.is_exact and len({value for _, value in values}) == 1 else datum()
+    if type(index) is Unknown and index.draw is not None:
         return _drawn(vm, items, [Guarded(guard, value) for guard, value in values])
     if items.claims is None:
         items.claims = {}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.integers import Number, bounds
 from gradpath.domain.values import ABSENT, UNCERTAIN, Choice, Guarded, List, Segment, Slice, Value, sources_of
 from gradpath.interpreter.containers.elements import element
@@ -37,24 +37,24 @@ def _condition(vm: Machine, items: List) -> Guard:
 
 def _set_entries(items: List, entries: list[Value]) -> None:
     items.entries = [entry for entry in entries if guard_of(entry)]
-    items.plain = UNCERTAIN.isdisjoint(map(type, items.entries))
+    items.is_exact = UNCERTAIN.isdisjoint(map(type, items.entries))
     items.claims = items.latest = items.lasting = None
 
 
 def replace(vm: Machine, items: List, entries: Sequence[Value]) -> None:
     """Give the list these entries on the current path."""
     guard = _condition(vm, items)
-    kept = [restrict(vm, entry, guard ^ 1) for entry in items.entries] if guard != ALWAYS else []
-    vm.effects += 1
+    kept = [restrict(vm, entry, negate(guard)) for entry in items.entries] if guard != ALWAYS else []
+    vm.counts.effects += 1
     if not entries:
-        vm.emptyings.append((vm.clock, vm.site()))
+        vm.history.emptyings.append((vm.clock, vm.site()))
         vm.note_kill(items)
-        if vm.write_set is not None:
-            vm.write_set.emptied.add(items)
+        if vm.passes.write_set is not None:
+            vm.passes.write_set.emptied.add(items)
     items.emptied = items.emptied or len(entries) < len(items.entries)
     _set_entries(items, [*kept, *(restrict(vm, entry, guard) for entry in entries)])
-    if vm.write_set is not None:
-        vm.write_set.appended[items] = [NEVER]
+    if vm.passes.write_set is not None:
+        vm.passes.write_set.appended[items] = [NEVER]
 
 
 def append(vm: Machine, items: List, entry: Value, position: int | None = None, note: bool = True) -> None:
@@ -62,17 +62,17 @@ def append(vm: Machine, items: List, entry: Value, position: int | None = None, 
         return
     if type(entry) is not Segment:
         if note:
-            vm.effects += 1
+            vm.counts.effects += 1
             vm.note_store(entry.value if type(entry) is Guarded else entry, items)
-        if vm.write_set is not None:
-            vm.write_set.appended.setdefault(items, []).append(vm.logic.and_(vm.path_condition, guard_of(entry)))
-            vm.write_set.taken[items] = vm.write_set.taken.get(items, 0) - 1
+        if vm.passes.write_set is not None:
+            vm.passes.write_set.appended.setdefault(items, []).append(vm.logic.and_(vm.path_condition, guard_of(entry)))
+            vm.passes.write_set.taken[items] = vm.passes.write_set.taken.get(items, 0) - 1
     if len(items.entries) >= MAX_ENTRIES and position is None:
         items.entries[:] = shortened(vm, items.entries)
-        items.plain = False
+        items.is_exact = False
     entry = restrict(vm, entry, _condition(vm, items))
     items.entries.insert(len(items.entries) if position is None else position, entry)
-    items.plain = items.plain and type(entry) not in UNCERTAIN
+    items.is_exact = items.is_exact and type(entry) not in UNCERTAIN
     items.claims = None
     if type(items.limit) is int and items.limit <= MAX_ENTRIES:
         _evict(vm, items, -1 if position == 0 and len(items.entries) > 1 else 1)
@@ -129,19 +129,19 @@ def set_element(vm: Machine, items: List, index: Value, value: Value) -> None:
         entries, start, stop = cut(vm, items, Slice(index, index + 1 or None))
         if start is not None and stop == start + 1:
             guard = _condition(vm, items)
-            if guard == ALWAYS or entries == items.entries or items.plain:
+            if guard == ALWAYS or entries == items.entries or items.is_exact:
                 older = segment_element(vm, entries, start) if type(entries[start]) is Segment else entries[start]
                 value = value if guard == ALWAYS else Choice(_overlay(vm, guard, value, older))
                 _set_entries(items, [*entries[:start], value, *entries[stop:]])
             else:
-                kept = [restrict(vm, entry, guard ^ 1) for entry in items.entries]
+                kept = [restrict(vm, entry, negate(guard)) for entry in items.entries]
                 changed = [restrict(vm, entry, guard) for entry in (*entries[:start], value, *entries[stop:])]
                 _set_entries(items, [*kept, *changed])
             # Every pass writes the same field of a record, so the other fields stay.
             written = getattr(vm.node, "slice", None)
             is_field = isinstance(getattr(written, "operand", written), ast.Constant)
-            if vm.write_set is not None and not is_field:
-                vm.write_set.overwritten.setdefault(items, []).append(value)
+            if vm.passes.write_set is not None and not is_field:
+                vm.passes.write_set.overwritten.setdefault(items, []).append(value)
             return
     items.latest = (index, value)
 
@@ -149,7 +149,7 @@ def set_element(vm: Machine, items: List, index: Value, value: Value) -> None:
 def _overlay(vm: Machine, guard: Guard, value: Value, older: Value) -> list[tuple[Guard, Value]]:
     return [
         (vm.logic.and_(outer, inner), arm)
-        for outer, held in ((guard, value), (guard ^ 1, older))
+        for outer, held in ((guard, value), (negate(guard), older))
         for inner, arm in (held.arms if type(held) is Choice else ((ALWAYS, held),))
         if vm.logic.and_(outer, inner)
     ]
@@ -171,8 +171,8 @@ def remove(vm: Machine, items: List, key: Value) -> Value:
         kept = _remnant(vm, items)
     replace(vm, items, kept)
     items.emptied = True
-    if vm.write_set is not None:
-        vm.write_set.taken[items] = vm.write_set.taken.get(items, 0) + 1
+    if vm.passes.write_set is not None:
+        vm.passes.write_set.taken[items] = vm.passes.write_set.taken.get(items, 0) + 1
     return removed
 
 

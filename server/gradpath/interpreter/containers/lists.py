@@ -16,7 +16,6 @@ from gradpath.domain.values import (
     Guarded,
     Instance,
     List,
-    Model,
     Part,
     Segment,
     Slice,
@@ -28,6 +27,7 @@ from gradpath.domain.values import (
     sources_of,
 )
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model
 
 _MAX_FIELDS = 12
 _MAX_WINDOW = 256
@@ -58,7 +58,7 @@ def restrict(vm: Machine, entry: Value, guard: Guard) -> Value:
 
 def live(vm: Machine, items: List) -> list[Value]:
     """The entries as the current path sees them."""
-    if items.plain:
+    if items.is_exact:
         return items.entries
     entries = added(vm, items)
     if type(items.limit) is int and items.limit <= _MAX_WINDOW:
@@ -88,7 +88,7 @@ def added(vm: Machine, items: List) -> list[Value]:
     """Like `live`, but with what skipped passes have displaced. That counts for a length, and stands for its successors
     in a random draw.
     """
-    if items.plain:
+    if items.is_exact:
         return items.entries
     entries = []
     for entry in items.entries:
@@ -110,7 +110,7 @@ def present(entries: Sequence[Value]) -> list[tuple[Guard, Value]]:
 def exact(vm: Machine, items: List) -> list[Value] | None:
     """The elements, if we know exactly which there are."""
     entries = live(vm, items)
-    return entries if items.plain or UNCERTAIN.isdisjoint(map(type, entries)) else None
+    return entries if items.is_exact or UNCERTAIN.isdisjoint(map(type, entries)) else None
 
 
 def count(vm: Machine, entries: Sequence[Value]) -> Number:
@@ -127,7 +127,7 @@ def count(vm: Machine, entries: Sequence[Value]) -> Number:
 
 
 def length(vm: Machine, items: List) -> Number:
-    total = len(items.entries) if items.plain else count(vm, added(vm, items))
+    total = len(items.entries) if items.is_exact else count(vm, added(vm, items))
     return vm.numbers.apply("min", total, items.limit) if type(items.limit) is int else total
 
 
@@ -150,7 +150,7 @@ def summary_element(vm: Machine, value: Value, depth: int = 3) -> Value:
     if isinstance(value, Model):
         return value.summary_element(vm)
     if kind is Unknown:
-        return Unknown(value.label, value.basis, plain=value.plain, sources=value.sources)
+        return Unknown(value.label, value.basis, is_plain=value.is_plain, sources=value.sources)
     if kind in (Truth, SymInt) or (kind in CONSTANTS and value is not None):
         return datum()
     if kind not in (Choice, Guarded, List, Dict, Instance) or is_structural(value):

@@ -15,9 +15,8 @@ from gradpath.domain.values import (
     Dict,
     Function,
     Instance,
+    Layered,
     List,
-    Model,
-    Native,
     Unknown,
     Value,
     datum,
@@ -27,7 +26,8 @@ from gradpath.domain.values import (
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import dicts, elements, lists
 from gradpath.interpreter.evaluation import calls, imports, methods
-from gradpath.interpreter.machine import Layered, Machine
+from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model, Native
 
 
 class Super(Model):

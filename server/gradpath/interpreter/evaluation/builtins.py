@@ -21,8 +21,6 @@ from gradpath.domain.values import (
     Function,
     Instance,
     List,
-    Model,
-    Native,
     Part,
     Segment,
     Slice,
@@ -39,6 +37,7 @@ from gradpath.interpreter.evaluation import attributes, calls, methods, operator
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.loops.iteration import Stream
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Constructor, Model, Native
 
 Builtin = Callable[[Machine, Arguments], Value]
 _MAX_PLAIN_TERMS = 32
@@ -48,7 +47,7 @@ _MAX_PLAIN_TERMS = 32
 def builtin_type(name: str, make: Builtin | None = None) -> Class:
     cls = Class(name)
     if make is not None:
-        cls.make = lambda vm, _, arguments: make(vm, arguments)
+        cls.make = Constructor(lambda vm, _, arguments: make(vm, arguments))
     return cls
 
 
@@ -77,10 +76,10 @@ def _convert(kind: type, vm: Machine, arguments: Arguments) -> Value:
         return vm.numbers.pick(value.guard, 1, 0)
     if type(value) is not Unknown:
         return datum()
-    if value.plain or (kind is int and value.basis is not Basis.DATA):
+    if value.is_plain or (kind is int and value.basis is not Basis.DATA):
         return value
-    converted = unknowns.derive(value, "converted")
-    converted.plain, converted.parent = True, None
+    converted = unknowns.derive(value, ("converted",))
+    converted.is_plain, converted.parent = True, None
     return converted
 
 
@@ -156,7 +155,7 @@ def _extreme(name: str, vm: Machine, arguments: Arguments) -> Value:
         if isinstance(a, (int, SymInt)) and isinstance(b, (int, SymInt)):
             return vm.numbers.apply(name, a, b)
         if all(type(v) in CONSTANTS or isinstance(v, SymInt) or type(v) is Unknown for v in (a, b)):
-            result = Unknown(plain=all(getattr(v, "plain", True) for v in (a, b)), sources=sources_of((a, b)))
+            result = Unknown(is_plain=all(getattr(v, "is_plain", True) for v in (a, b)), sources=sources_of((a, b)))
             result.formula = (name, a, b)
             return result
         return vm.select(vm.decide(Basis.DATA), a, b)

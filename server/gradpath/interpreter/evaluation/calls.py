@@ -18,11 +18,10 @@ from gradpath.domain.values import (
     Consumer,
     Descriptor,
     Dict,
+    Draw,
     Function,
     Instance,
     List,
-    Model,
-    Native,
     Unknown,
     Value,
     sources_of,
@@ -32,6 +31,7 @@ from gradpath.interpreter.containers import lists
 from gradpath.interpreter.evaluation import attributes, expressions, statements, summaries
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model, Native
 
 MAX_DEPTH = 64
 MAX_RECURSION = 7
@@ -79,7 +79,7 @@ def call_unseen(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
     if type(callee.parent) is Instance and callee.parent.cls.opaque:
         vm.escape(callee.parent)
     sources = sources_of([callee, *values])
-    plain = callee.plain and not any(type(value) is Unknown and not value.plain for value in values)
+    plain = callee.is_plain and not any(type(value) is Unknown and not value.is_plain for value in values)
     # A look-up in unseen configuration, such as `config.get("x")`, is as fixed as the configuration.
     if (
         callee.basis is Basis.UNSEEN
@@ -87,9 +87,9 @@ def call_unseen(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
         and all(type(value) in CONSTANTS for value in values[:1])
     ):
         return unknowns.derive(callee, ("call", *values[:1]))
-    result = Unknown(callee.label, plain=plain, sources=sources)
-    if "random" in callee.memo:
-        result.memo["random"] = True
+    result = Unknown(callee.label, is_plain=plain, sources=sources)
+    if callee.draw is not None:
+        result.draw = Draw.WITH_REPLACEMENT
     return result
 
 
@@ -169,10 +169,10 @@ def _call_function(vm: Machine, function: Function, arguments: Arguments) -> Val
 
 def _too_deep(vm: Machine, function: Function, arguments: Arguments, site: Site) -> bool:
     """A recursion that once went all the way down is followed for one level only."""
-    running = vm.activations.get(function.node, 0)
+    running = vm.history.activations.get(function.node, 0)
     if running >= MAX_RECURSION or (running > 1 and any(type(value) is Unknown for value in arguments.values())):
-        vm.bottomless.add(function.node)
-    return site.frame.depth >= MAX_DEPTH or (running > 1 and function.node in vm.bottomless)
+        vm.budget.cut_off.add(function.node)
+    return site.frame.depth >= MAX_DEPTH or (running > 1 and function.node in vm.budget.cut_off)
 
 
 def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, consumer: Consumer | None) -> Value:
@@ -188,17 +188,17 @@ def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, cons
     _bind(vm, function, arguments, frame.names)
     caller, node, entry, unwinding = vm.frame, vm.node, vm.path_condition, vm.unwinding
     vm.frame = frame
-    vm.activations[function.node] = vm.activations.get(function.node, 0) + 1
+    vm.history.activations[function.node] = vm.history.activations.get(function.node, 0) + 1
     if isinstance(function.node, ast.Lambda):
         frame.returns.append((vm.path_condition, expressions.evaluate(vm, function.node.body)))
     else:
-        if vm.observed is not None:
+        if vm.history.observed is not None:
             for parameter in (*function.node.args.args, *function.node.args.kwonlyargs):
                 vm.observe(parameter, frame.names[parameter.arg])
         statements.run(vm, function.node.body)
         if vm.path_condition:
             frame.returns.append((vm.path_condition, None))
-    vm.activations[function.node] -= 1
+    vm.history.activations[function.node] -= 1
     vm.frame, vm.node = caller, node
     vm.path_condition = entry if vm.unwinding == unwinding else vm.logic.and_not(entry, vm.unwinding)
     returns = frame.returns
@@ -208,14 +208,14 @@ def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, cons
 def instantiate(vm: Machine, cls: Class, arguments: Arguments) -> Value:
     make = cls.make
     if make is not None:
-        return call(vm, Native(lambda vm, given: make(vm, cls, given), whole=bool(cls.fields)), arguments)
+        return call(vm, Native(lambda vm, given: make.run(vm, cls, given), whole=bool(cls.fields)), arguments)
     initialiser = cls.find("__init__")
     container = next((base for base in cls.mro if base.make is not None), None)
     if container is not None and container.make is not None and (cls.fields or container.name == "enum.Enum"):
-        return container.make(vm, cls, arguments)
+        return container.make.run(vm, cls, arguments)
     instance = Instance(vm, cls)
     if container is not None and container.make is not None:
-        instance.payload = container.make(vm, container, arguments if initialiser is ABSENT else Arguments())
+        instance.payload = container.make.run(vm, container, arguments if initialiser is ABSENT else Arguments())
     if initialiser is not ABSENT:
         call(vm, attributes.bind(vm, initialiser, instance, cls, "__init__"), arguments)
     elif cls.opaque:

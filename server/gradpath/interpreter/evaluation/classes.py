@@ -15,13 +15,13 @@ from gradpath.domain.values import (
     Dict,
     Function,
     Instance,
-    Native,
     Unknown,
     Value,
 )
 from gradpath.interpreter.containers import lists
 from gradpath.interpreter.evaluation import attributes, calls, expressions, statements
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Native
 
 
 class Field(NamedTuple):

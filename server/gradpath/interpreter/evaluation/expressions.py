@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from gradpath.domain.guards import ALWAYS, Guard
+from gradpath.domain.guards import ALWAYS, Guard, negate
 from gradpath.domain.values import (
     ABSENT,
     Arguments,
@@ -64,7 +64,7 @@ def evaluate(vm: Machine, node: ast.expr) -> Value:
         return node.value
     else:
         value = _HANDLERS.get(type(node), _unmodelled)(vm, node)
-    if vm.observed is not None:
+    if vm.history.observed is not None:
         vm.observe(node, value)
     return value
 
@@ -81,7 +81,7 @@ def test(vm: Machine, node: ast.expr) -> Guard:
             going_on = vm.logic.and_(going_on, outcome ^ flip)
         return vm.restrict(going_on ^ flip)
     if type(node) is ast.UnaryOp and type(node.op) is ast.Not:
-        return test(vm, node.operand) ^ 1
+        return negate(test(vm, node.operand))
     value = evaluate(vm, node)
     vm.node = node
     return vm.manageable(operators.truth(vm, value))
@@ -193,7 +193,7 @@ def _conditional(vm: Machine, node: ast.IfExp) -> Value:
         return evaluate(vm, node.body if guard else node.orelse)
     arms = [
         (arm, vm.under(arm, partial(evaluate, vm, value)))
-        for arm, value in ((guard, node.body), (guard ^ 1, node.orelse))
+        for arm, value in ((guard, node.body), (negate(guard), node.orelse))
     ]
     return vm.merge([arm for arm in arms if arm[1] is not ABSENT])
 

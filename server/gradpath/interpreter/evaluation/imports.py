@@ -9,23 +9,15 @@ from functools import partial
 from pathlib import Path
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis
-from gradpath.domain.sites import Frame, Module, Site
-from gradpath.domain.values import ABSENT, Class, Function, Model, Native, Unknown, Value
+from gradpath.domain.sites import Frame, Module
+from gradpath.domain.values import ABSENT, Class, Deferred, Function, Unknown, Value
 from gradpath.interpreter.evaluation import attributes, scopes, statements
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.memo import per_run
+from gradpath.interpreter.protocol import Model, Native
 from gradpath.workspace import ModuleLocation
 
 _MAX_LIBRARY_MODULES = 150
-
-
-class Deferred:
-    """An imported name that has not been used yet."""
-
-    __slots__ = ("fetch", "site", "started")
-
-    def __init__(self, fetch: Callable[[], Value], site: Site) -> None:
-        self.fetch, self.site = fetch, site
-        self.started = False
 
 
 class Library(Model):
@@ -39,16 +31,21 @@ class Library(Model):
     def attribute(self, vm: Machine, name: str) -> Value:
         dotted = f"{self.dotted}.{name}"
         value = vm.host.library(dotted)
-        return _unseen(vm, dotted, f"`{dotted}` is not modelled") if value is ABSENT else value
+        return unseen(vm, dotted, f"`{dotted}` is not modelled") if value is ABSENT else value
 
 
 FIXED = frozenset({Deferred, Library, Module, Function, Class, Native, Unknown, str})
 """The kinds of global that a program does not change as it runs."""
 
 
-def _unseen(vm: Machine, dotted: str, reason: str) -> Unknown:
-    value: Unknown = vm.answers.setdefault(("import", dotted), Unknown(reason, Basis.UNSEEN))
-    return value
+@per_run
+def _unseen_names(vm: Machine) -> dict[str, Unknown]:
+    return {}
+
+
+def unseen(vm: Machine, dotted: str, reason: str) -> Unknown:
+    """The one unknown for a dotted name that cannot be followed."""
+    return _unseen_names(vm).setdefault(dotted, Unknown(reason, Basis.UNSEEN))
 
 
 def force(vm: Machine, deferred: Deferred, names: dict[str, Value], name: str) -> Value:
@@ -73,8 +70,8 @@ def run_module(vm: Machine, module: Module) -> Frame | None:
     frame.names = module.names
     module.names["__file__"] = str(module.source.path)
     saved = getattr(vm, "frame", frame), getattr(vm, "node", module.source.tree), vm.path_condition, vm.unwinding
-    write_set, handlers = vm.write_set, vm.handlers
-    vm.frame, vm.node, vm.path_condition, vm.unwinding, vm.write_set, vm.handlers = (
+    write_set, handlers = vm.passes.write_set, vm.handlers
+    vm.frame, vm.node, vm.path_condition, vm.unwinding, vm.passes.write_set, vm.handlers = (
         frame,
         module.source.tree,
         ALWAYS,
@@ -84,51 +81,54 @@ def run_module(vm: Machine, module: Module) -> Frame | None:
     )
     vm.host.isolated(partial(statements.run, vm, module.source.tree.body))
     vm.frame, vm.node, vm.path_condition, vm.unwinding = saved
-    vm.write_set, vm.handlers = write_set, handlers
+    vm.passes.write_set, vm.handlers = write_set, handlers
     return frame
 
 
 def load(vm: Machine, name: str, location: ModuleLocation) -> Value:
     key = location.file or location.folders[0]
-    module = vm.modules.get(key)
+    module = vm.imports.modules.get(key)
     if module is None:
-        is_user_code = vm.workspace.is_user_code(key)
-        if left_out := next((each for each in vm.left_out if key.is_relative_to(each)), None):
+        is_user_code = vm.imports.workspace.is_user_code(key)
+        if left_out := next((each for each in vm.imports.left_out if key.is_relative_to(each)), None):
             parts = name.split(".")
             shown = parts[: parts.index(left_out.stem) + 1] if left_out.stem in parts else [left_out.stem]
             reason = f"`{'.'.join(shown)}` takes too long to follow"
             if ("left out", left_out) not in vm.answers:
                 vm.answers["left out", left_out] = vm.note_exhaustion(reason)
-            return _unseen(vm, name, reason)
-        if not is_user_code and sum(not other.is_user_code for other in vm.modules.values()) >= _MAX_LIBRARY_MODULES:
-            return _unseen(vm, name, f"`{name}` lies too deep in other people's libraries")
-        source = vm.workspace.source(location.file) if location.file else None
+            return unseen(vm, name, reason)
+        if (
+            not is_user_code
+            and sum(not other.is_user_code for other in vm.imports.modules.values()) >= _MAX_LIBRARY_MODULES
+        ):
+            return unseen(vm, name, f"`{name}` lies too deep in other people's libraries")
+        source = vm.imports.workspace.source(location.file) if location.file else None
         if source is not None and any(problem.whole_file for problem in source.problems):
-            vm.modules[key] = Module(name, location, source, is_user_code)
-            return _unseen(vm, name, f"`{name}` could not be read")
-        module = vm.modules[key] = Module(name, location, source, is_user_code)
+            vm.imports.modules[key] = Module(name, location, source, is_user_code)
+            return unseen(vm, name, f"`{name}` could not be read")
+        module = vm.imports.modules[key] = Module(name, location, source, is_user_code)
         run_module(vm, module)
     return module
 
 
 def find(vm: Machine, name: str, importer: Path, level: int = 0) -> Value:
     """The module of that name: the user's own, else a model of it, else the installed library's source."""
-    location = vm.workspace.resolve(name, importer, level, vm.search)
-    vm.lookups[name, importer, level, tuple(vm.search)] = location
-    own = location is not None and vm.workspace.is_user_code(location.file or location.folders[0])
+    location = vm.imports.workspace.resolve(name, importer, level, vm.imports.search)
+    vm.imports.lookups[name, importer, level, tuple(vm.imports.search)] = location
+    own = location is not None and vm.imports.workspace.is_user_code(location.file or location.folders[0])
     if not level and not (own and location is not None and location.file is not None):
         value = vm.host.library(name)
         if value is not ABSENT:
             return value
         if name.partition(".")[0] in sys.stdlib_module_names:
-            return _unseen(vm, name, f"`{name}` is not modelled")
+            return unseen(vm, name, f"`{name}` is not modelled")
     if location is None:
         # Some libraries are better read than modelled, so their models serve only when the source is missing.
         fallback = ABSENT if level else vm.host.library(f"fallback.{name}")
         return (
             fallback
             if fallback is not ABSENT
-            else _unseen(vm, "." * level + name, f"`{'.' * level}{name}` was not found")
+            else unseen(vm, "." * level + name, f"`{'.' * level}{name}` was not found")
         )
     return load(vm, name or "package", location)
 
@@ -154,13 +154,13 @@ def member(vm: Machine, module: Module, name: str) -> Value:
     if type(content) is Deferred and not content.started:
         return force(vm, content, module.names, name)
     if content is not ABSENT and type(content) is not Deferred:
-        vm.outer_reads += type(content) not in FIXED
+        vm.counts.outer_reads += type(content) not in FIXED
         return vm.read(content)
-    location = module.location and vm.workspace.submodule(module.location, name)
+    location = module.location and vm.imports.workspace.submodule(module.location, name)
     if location:
         return load(vm, f"{module.name}.{name}", location)
     value = starred(vm, module, name)
-    return _unseen(vm, f"{module.name}.{name}", f"`{name}` is not in `{module.name}`") if value is ABSENT else value
+    return unseen(vm, f"{module.name}.{name}", f"`{name}` is not in `{module.name}`") if value is ABSENT else value
 
 
 def _bind(vm: Machine, name: str, fetch: Callable[[], Value]) -> None:

@@ -11,7 +11,7 @@ from itertools import takewhile
 from types import FunctionType, ModuleType
 from typing import Any
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.integers import SymInt
 from gradpath.domain.sites import Module
 from gradpath.domain.values import (
@@ -25,8 +25,6 @@ from gradpath.domain.values import (
     Function,
     Instance,
     List,
-    Model,
-    Native,
     Slice,
     Truth,
     Unknown,
@@ -39,6 +37,7 @@ from gradpath.interpreter.containers import dicts, list_changes, lists
 from gradpath.interpreter.evaluation import attributes, calls, operators
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model, Native
 
 Method = Callable[[Machine, Any, Arguments], Value]
 _MAX_SORTED = 16
@@ -105,7 +104,7 @@ def is_instance(vm: Machine, value: Value, cls: Value) -> Guard:
     if type(value) is Choice:
         return operators.truth(vm, vm.each(value, lambda arm: boolean(is_instance(vm, arm, cls))))
     if type(value) is Unknown:
-        if value.plain and type(cls) is Class and (cls.node is not None or cls.name.startswith("torch.")):
+        if value.is_plain and type(cls) is Class and (cls.node is not None or cls.name.startswith("torch.")):
             return NEVER
         return vm.restrict(unknowns.fact(vm, value, ("instance", cls), Basis.UNSEEN))
     if cls is None:
@@ -153,7 +152,7 @@ def _extend(vm: Machine, items: List, arguments: Arguments) -> None:
 
 def _insert(vm: Machine, items: List, arguments: Arguments) -> None:
     position = arguments.get(0)
-    exact = isinstance(position, int) and (position == 0 or items.plain)
+    exact = isinstance(position, int) and (position == 0 or items.is_exact)
     list_changes.append(vm, items, arguments.get(1), position if exact else None)
 
 
@@ -229,7 +228,7 @@ def _pop_item(vm: Machine, mapping: Dict, arguments: Arguments) -> Value:
 
 def _set_default(vm: Machine, mapping: Dict, arguments: Arguments) -> Value:
     guard, _ = dicts.find(vm, mapping, arguments.get(0))
-    vm.under(guard ^ 1, lambda: dicts.put(vm, mapping, arguments.get(0), arguments.get(1)))
+    vm.under(negate(guard), lambda: dicts.put(vm, mapping, arguments.get(0), arguments.get(1)))
     return _get(vm, mapping, arguments)
 
 
@@ -334,7 +333,7 @@ _TEXT = frozenset(
 
 def _text_method(name: str, vm: Machine, text: str, arguments: Arguments) -> Value:
     def concrete(value: Value) -> Any:
-        if type(value) is List and value.plain:
+        if type(value) is List and value.is_exact:
             return tuple(map(concrete, value.entries))
         if type(value) not in CONSTANTS or (name == "format" and ":" in text):
             raise TypeError

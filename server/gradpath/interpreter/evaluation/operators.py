@@ -6,7 +6,7 @@ import ast
 import operator
 from typing import Any
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.integers import ARITHMETIC, SymInt
 from gradpath.domain.values import (
     ABSENT,
@@ -17,7 +17,6 @@ from gradpath.domain.values import (
     Dict,
     Instance,
     List,
-    Model,
     Option,
     Segment,
     Slice,
@@ -34,11 +33,13 @@ from gradpath.interpreter.containers import dicts, elements, list_changes, lists
 from gradpath.interpreter.evaluation import attributes, calls
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model
 
 MAX_TEXT = 4_096
 MAX_BITS = 128
 MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _SMALL_COLLECTION = 4
+TRUTH = ("truth",)
 
 
 def truth(vm: Machine, value: Value) -> Guard:
@@ -73,16 +74,16 @@ def truth(vm: Machine, value: Value) -> Guard:
 
 def _unknown_truth(vm: Machine, value: Unknown) -> Guard:
     """`a | b` and `a & b` are as true as their operands make them."""
-    if value.formula and value.formula[0] in ("and", "or") and "truth" not in value.memo:
+    if value.formula and value.formula[0] in ("and", "or") and TRUTH not in value.tests:
         name, *operands = value.formula
         if all(type(each) in (bool, Truth) or (type(each) is Unknown and not each.formula) for each in operands):
             x, y = (_operand_truth(vm, each) for each in operands)
-            value.memo["truth"] = vm.logic.and_(x, y) if name == "and" else vm.logic.or_(x, y)
-    return unknowns.fact(vm, value, "truth")
+            value.tests[TRUTH] = vm.logic.and_(x, y) if name == "and" else vm.logic.or_(x, y)
+    return unknowns.fact(vm, value, TRUTH)
 
 
 def _operand_truth(vm: Machine, value: Value) -> Guard:
-    return unknowns.fact(vm, value, "truth") if type(value) is Unknown else getattr(value, "guard", int(value is True))
+    return unknowns.fact(vm, value, TRUTH) if type(value) is Unknown else getattr(value, "guard", int(value is True))
 
 
 def _fold(name: str, a: Any, b: Any) -> Value:
@@ -131,7 +132,7 @@ def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) ->
         x, y = truth(vm, a), truth(vm, b)
         logic = vm.logic
         return boolean(
-            logic.and_(x, y) if name == "and" else logic.or_(x, y) if name == "or" else logic.select(x, y ^ 1, y)
+            logic.and_(x, y) if name == "and" else logic.or_(x, y) if name == "or" else logic.select(x, negate(y), y)
         )
     if isinstance(a, (int, SymInt)) and isinstance(b, (int, SymInt)) and name in ARITHMETIC:
         return vm.numbers.apply(name, a, b)
@@ -144,7 +145,9 @@ def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) ->
         return answer
     if kind_a is Class or kind_b is Class:
         return lists.make_tuple(vm, (a, b))
-    return Unknown(basis=Basis.UNSEEN if isinstance(a, SymInt) else Basis.DATA, plain=True, sources=sources_of((a, b)))
+    return Unknown(
+        basis=Basis.UNSEEN if isinstance(a, SymInt) else Basis.DATA, is_plain=True, sources=sources_of((a, b))
+    )
 
 
 def _overloaded(vm: Machine, name: str, a: Value, b: Value, inplace: bool) -> Value:
@@ -195,7 +198,7 @@ def unary(vm: Machine, name: str, value: Value) -> Value:
     if kind is Choice:
         return vm.each(value, lambda arm: unary(vm, name, arm))
     if kind is Unknown:
-        return unknowns.derive(value, name)
+        return unknowns.derive(value, (name,))
     if kind is Instance:
         return calls.call_method(vm, value, f"__{name}__")
     if isinstance(value, SymInt) and name == "neg":
@@ -222,7 +225,7 @@ def compare(vm: Machine, name: str, a: Value, b: Value) -> Value:
 
 def _order(vm: Machine, name: str, a: Value, b: Value) -> Guard:
     if name in ("ne", "ge", "le"):
-        return _order(vm, {"ne": "eq", "ge": "lt", "le": "gt"}[name], a, b) ^ 1
+        return negate(_order(vm, {"ne": "eq", "ge": "lt", "le": "gt"}[name], a, b))
     if name == "gt":
         name, a, b = "lt", b, a
     numeric = (int, float, SymInt)
@@ -257,7 +260,7 @@ def _order_unknown(vm: Machine, name: str, a: Value, b: Value) -> Guard:
             return truth(vm, known) ^ (not other)
         return identical(vm, a, b) if other is None else unknowns.equals(vm, known, other)
     if type(other) in (int, float):
-        return unknowns.below(vm, known, other, False) if known is a else unknowns.below(vm, known, other, True) ^ 1
+        return unknowns.below(vm, known, other, False) if known is a else negate(unknowns.below(vm, known, other, True))
     return unknowns.fact(vm, known, ("less", known is a, unknowns.key_of(other)))
 
 
@@ -269,11 +272,11 @@ def _equal(vm: Machine, a: Value, b: Value) -> Guard:
         return int(a == b)
     if Truth in (kind_a, kind_b) and {kind_a, kind_b} <= {Truth, bool, int}:
         other = truth(vm, b)
-        return vm.logic.select(truth(vm, a), other, other ^ 1)
+        return vm.logic.select(truth(vm, a), other, negate(other))
     if kind_a is List and kind_b is List and a is not b:
         left, right = lists.exact(vm, a), lists.exact(vm, b)
         if left == [] or right == []:
-            return lists.occupied(vm, b if left == [] else a) ^ 1
+            return negate(lists.occupied(vm, b if left == [] else a))
         if left is None or right is None or any(type(entry) is List for entry in left):
             return vm.decide(Basis.UNSEEN)
         guard = int(len(left) == len(right))
@@ -298,10 +301,11 @@ def identical(vm: Machine, a: Value, b: Value) -> Guard:
         return truth(vm, known) ^ (not other)
     if type(known) is not Unknown:
         return int(type(a) is type(b) and type(a) in CONSTANTS and a == b)
-    if other is None and (known.plain or known.formula or known.sources):
+    if other is None and (known.is_plain or known.formula or known.sources):
         return NEVER
-    guard = unknowns.fact(vm, known, ("is", unknowns.key_of(other)), Basis.UNSEEN)
-    return vm.restrict(vm.logic.and_not(guard, unknowns.fact(vm, known, "truth")) if other is None else guard)
+    is_refuted = other is None and known.is_not_none
+    guard = NEVER if is_refuted else unknowns.fact(vm, known, ("is", unknowns.key_of(other)), Basis.UNSEEN)
+    return vm.restrict(vm.logic.and_not(guard, unknowns.fact(vm, known, TRUTH)) if other is None else guard)
 
 
 def contains(vm: Machine, container: Value, item: Value) -> Guard:
@@ -366,7 +370,7 @@ def _index(vm: Machine, key: Value) -> Value:
         return Slice(*(bound if bound is None else _index(vm, bound) for bound in key))
     if isinstance(key, Model):
         key = key.scalar(vm)
-    if type(key) is Choice or (type(key) is Unknown and unknowns.is_counted(key) and "random" not in key.memo):
+    if type(key) is Choice or (type(key) is Unknown and unknowns.is_counted(key) and key.draw is None):
         return iteration.number(vm, key)
     return key
 
@@ -376,10 +380,10 @@ def _from_list(vm: Machine, items: List, key: Value) -> Value:
     if type(key) is Slice:
         return lists.section(vm, items, key)
     value = elements.element(vm, items, key)
-    if vm.write_set is not None and not isinstance(getattr(vm.node, "slice", None), ast.Constant):
+    if vm.passes.write_set is not None and not isinstance(getattr(vm.node, "slice", None), ast.Constant):
         if is_structural(value):
-            vm.write_set.lookups[vm.node] = value
-        elif items.plain and len(items.entries) <= _SMALL_COLLECTION and isinstance(key, int):
+            vm.passes.write_set.lookups[vm.node] = value
+        elif items.is_exact and len(items.entries) <= _SMALL_COLLECTION and isinstance(key, int):
             vm.note_test(key)
     return value
 
@@ -389,10 +393,10 @@ def _from_dict(vm: Machine, mapping: Dict, key: Value) -> Value:
         return registered
     guard, value = dicts.find(vm, mapping, key)
     if guard != ALWAYS and mapping.factory is not None:
-        vm.under(guard ^ 1, lambda: dicts.put(vm, mapping, key, calls.call(vm, mapping.factory, Arguments())))
+        vm.under(negate(guard), lambda: dicts.put(vm, mapping, key, calls.call(vm, mapping.factory, Arguments())))
         guard, value = dicts.find(vm, mapping, key)
-    if vm.write_set is not None and is_structural(value):
-        vm.write_set.lookups[vm.node] = value
+    if vm.passes.write_set is not None and is_structural(value):
+        vm.passes.write_set.lookups[vm.node] = value
     return value if guard else Unknown("the key was not found", Basis.UNSEEN)
 
 
@@ -418,7 +422,7 @@ def set_subscript(vm: Machine, container: Value, key: Value, value: Value) -> No
     else:
         vm.escape(value)
         if kind is Unknown:
-            container.memo["version"] = vm.tick()
+            container.version = vm.tick()
 
 
 def _set_in_list(vm: Machine, items: List, key: Value, value: Value) -> None:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable
 from functools import partial
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.values import ABSENT, Choice, Class, Dict, List, Slice, Unknown, Value, boolean
 from gradpath.interpreter.containers import elements, lists
 from gradpath.interpreter.evaluation import attributes, classes, expressions, methods, operators, scopes
@@ -31,7 +31,7 @@ def match(vm: Machine, pattern: ast.pattern, subject: Value) -> Guard:
         case ast.MatchOr(options):
             guard = NEVER
             for option in options:
-                guard = vm.logic.or_(guard, _all(vm, guard ^ 1, [(option, subject)]))
+                guard = vm.logic.or_(guard, _all(vm, negate(guard), [(option, subject)]))
             return guard
         case ast.MatchSequence(elements):
             return _sequence(vm, elements, subject)

@@ -7,11 +7,11 @@ import builtins
 
 from gradpath.domain.guards import Basis
 from gradpath.domain.sites import Frame
-from gradpath.domain.values import ABSENT, Choice, Slice, Unknown, Value
+from gradpath.domain.values import ABSENT, Choice, Deferred, Layered, Slice, Unknown, Value
 from gradpath.interpreter.containers import elements, lists
 from gradpath.interpreter.evaluation import attributes, expressions, imports, operators
 from gradpath.interpreter.loops import iteration
-from gradpath.interpreter.machine import Layered, Machine
+from gradpath.interpreter.machine import Machine
 
 
 def load(vm: Machine, name: str) -> Value:
@@ -21,11 +21,11 @@ def load(vm: Machine, name: str) -> Value:
         if content is not ABSENT:
             kind = type(content)
             if frame.parent is None and kind not in imports.FIXED:
-                vm.outer_reads += 1
+                vm.counts.outer_reads += 1
             if kind is Layered or kind is Choice:
                 content = vm.read(content)
                 return Unknown(f"`{name}` was deleted") if content is ABSENT else content
-            return imports.force(vm, content, frame.names, name) if kind is imports.Deferred else content
+            return imports.force(vm, content, frame.names, name) if kind is Deferred else content
         frame = frame.parent
     module = vm.frame.module
     value = imports.starred(vm, module, name) if module.stars else ABSENT
@@ -42,7 +42,7 @@ def store(vm: Machine, name: str, value: Value) -> None:
     if frame.declared is not None:
         frame = frame.declared.get(name, frame)
     older = frame.names.get(name)
-    if type(older) is imports.Deferred:
+    if type(older) is Deferred:
         del frame.names[name]
     vm.write(frame.names, name, value, frame.born)
 
@@ -77,7 +77,7 @@ def assign(vm: Machine, target: ast.expr, value: Value) -> None:
         values = [ABSENT] * len(target.elts) if value is ABSENT else _unpack(vm, target.elts, value)
         for element, part in zip(target.elts, values, strict=True):
             assign(vm, element.value if isinstance(element, ast.Starred) else element, part)
-    if vm.observed is not None and value is not ABSENT:
+    if vm.history.observed is not None and value is not ABSENT:
         vm.observe(target, value)
 
 

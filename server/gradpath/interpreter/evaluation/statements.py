@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
+from gradpath.domain.history import SoundnessGap
 from gradpath.domain.sites import Exits
-from gradpath.domain.values import ABSENT, Choice, Class, Consumer, Instance, Model, Unknown, Value
+from gradpath.domain.values import ABSENT, Choice, Class, Consumer, Instance, Unknown, Value
 from gradpath.interpreter.evaluation import (
     attributes,
     calls,
@@ -22,7 +23,9 @@ from gradpath.interpreter.evaluation import (
     scopes,
 )
 from gradpath.interpreter.loops import iteration, unrolling
-from gradpath.interpreter.machine import Handler, Machine, SoundnessGap
+from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model
+from gradpath.interpreter.state import Handler
 
 
 def run(vm: Machine, body: Sequence[ast.stmt]) -> None:
@@ -30,7 +33,7 @@ def run(vm: Machine, body: Sequence[ast.stmt]) -> None:
         if not vm.path_condition:
             return
         vm.step()
-        vm.executed.add(statement)
+        vm.history.executed.add(statement)
         handler = _HANDLERS.get(type(statement))
         if handler is not None:
             handler(vm, statement)
@@ -41,7 +44,9 @@ def _expression(vm: Machine, node: ast.Expr) -> None:
         expressions.evaluate(vm, node.value)
     elif getattr(node, "unread", False):
         # A half-typed statement may be the one that detaches, clears or steps.
-        vm.soundness_gaps.append(SoundnessGap(vm.tick(), "the statement that could not be read changes nothing"))
+        vm.history.soundness_gaps.append(
+            SoundnessGap(vm.tick(), "the statement that could not be read changes nothing")
+        )
         for name in getattr(node, "names", ()):
             value = scopes.load(vm, name)
             vm.escape(value)
@@ -97,15 +102,15 @@ def _if(vm: Machine, node: ast.If) -> None:
         run(vm, node.body if guard else node.orelse)
         return
     before = vm.path_condition
-    arms = [(guard, node.body), (guard ^ 1, node.orelse)]
+    arms = [(guard, node.body), (negate(guard), node.orelse)]
     if node.orelse and isinstance(node.orelse[-1], ast.Raise):
         arms.reverse()
     after = NEVER
     for arm, body in arms:
         entry = vm.path_condition = vm.logic.and_(before, arm)
-        excluded = len(vm.aborted)
+        excluded = len(vm.history.aborted)
         run(vm, body)
-        if entry and vm.aborted[excluded:] == [entry] and body is arms[0][1]:
+        if entry and vm.history.aborted[excluded:] == [entry] and body is arms[0][1]:
             # That arm ends the program and is never reported. Running on as if it were not taken keeps guards small.
             vm.path_condition = before
             run(vm, arms[1][1])
@@ -146,7 +151,7 @@ def _while(vm: Machine, node: ast.While) -> None:
         guard = expressions.test(vm, node.test)
         if is_first and (top := vm.logic.top(guard)) >= known and vm.logic.decisions[top].basis is Basis.DATA:
             # The data that a loop waits for is set up so that the loop starts.
-            vm.aborted.append(vm.logic.and_not(vm.path_condition, guard))
+            vm.history.aborted.append(vm.logic.and_not(vm.path_condition, guard))
         is_first = False
         finished = vm.logic.or_(finished, vm.logic.and_not(vm.path_condition, guard))
         vm.path_condition = vm.logic.and_(vm.path_condition, guard)
@@ -158,7 +163,7 @@ def _while(vm: Machine, node: ast.While) -> None:
     running = _still_running(vm, node.test)
     if running not in (before, NEVER):
         # A real run leaves the loop by its test or by one of its exits, and not because we stop following it.
-        vm.aborted.append(running)
+        vm.history.aborted.append(running)
         if isinstance(node.test, ast.Constant) and len(vm.frame.returns) > returns and not exits.broken:
             vm.path_condition = NEVER
     vm.path_condition = vm.logic.or_(vm.path_condition, finished)
@@ -169,9 +174,9 @@ def _while(vm: Machine, node: ast.While) -> None:
 def _still_running(vm: Machine, test: ast.expr) -> Guard:
     if not vm.path_condition:
         return NEVER
-    write_set, vm.write_set = vm.write_set, None
+    write_set, vm.passes.write_set = vm.passes.write_set, None
     guard = expressions.test(vm, test)
-    vm.write_set = write_set
+    vm.passes.write_set = write_set
     return vm.logic.and_(vm.path_condition, guard)
 
 
@@ -252,7 +257,7 @@ def throw(vm: Machine, exception: Value, meant: bool = False) -> None:
         found[0].caught.append((found[1], vm.path_condition, exception))
         vm.unwinding = vm.logic.or_(vm.unwinding, vm.path_condition)
     elif vm.path_condition != vm.frame.born:
-        vm.aborted.append(vm.path_condition)
+        vm.history.aborted.append(vm.path_condition)
     elif meant:
         vm.unwinding = vm.logic.or_(vm.unwinding, vm.path_condition)
     # A raise that nothing guards may come from our own blind spot, such as an abstract method. The caller goes on.
@@ -273,7 +278,7 @@ def _raise(vm: Machine, node: ast.Raise) -> None:
 def _assert(vm: Machine, node: ast.Assert) -> None:
     failing = vm.logic.and_not(vm.path_condition, expressions.test(vm, node.test))
     if failing and failing != vm.frame.born and not vm.handlers:
-        vm.aborted.append(failing)
+        vm.history.aborted.append(failing)
 
 
 def _try(vm: Machine, node: ast.Try) -> None:

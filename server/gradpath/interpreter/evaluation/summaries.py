@@ -10,7 +10,7 @@ import ast
 from collections.abc import Callable, Sequence
 from itertools import chain
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, OutOfBudget
+from gradpath.domain.guards import ALWAYS, Basis, OutOfBudget
 from gradpath.domain.integers import SymInt
 from gradpath.domain.sites import Frame
 from gradpath.domain.values import (
@@ -22,8 +22,8 @@ from gradpath.domain.values import (
     Function,
     Guarded,
     Instance,
+    Layered,
     List,
-    Model,
     Segment,
     Truth,
     Unknown,
@@ -31,7 +31,8 @@ from gradpath.domain.values import (
     datum,
     sources_of,
 )
-from gradpath.interpreter.machine import Layered, Machine
+from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model
 
 _BRANCHY = 3
 """How many decisions make a call worth a summary."""
@@ -42,7 +43,7 @@ _UNSURE = frozenset({Unknown, Choice})
 
 def call(vm: Machine, function: Function, values: Sequence[Value], run: Callable[[], Value]) -> Value:
     """The result of `run`, which calls `function` with `values`, or something that stands for it."""
-    if not vm.on_detour and _is_bystander(vm, function.closure) and _holds_only_data(vm, values):
+    if not vm.budget.is_inlining and _is_bystander(vm, function.closure) and _holds_only_data(vm, values):
         return _detour(vm, function, values, run)
     if _UNSURE.isdisjoint(map(type, values)):
         return run()
@@ -68,10 +69,14 @@ def _summarised(vm: Machine, function: Function, values: Sequence[Value], run: C
         return run()
     summary = vm.answers.get(("summary", function, kinds))
     if summary is None:
-        before, decisions = (vm.host.changes, vm.effects, vm.outer_reads), len(vm.logic.decisions)
+        before, decisions = (vm.host.changes, vm.counts.effects, vm.counts.outer_reads), len(vm.logic.decisions)
         result = run()
         made = vm.logic.decisions[decisions:]
-        if len(made) < _BRANCHY or before != (vm.host.changes, vm.effects, vm.outer_reads) or not _is_vague(result):
+        if (
+            len(made) < _BRANCHY
+            or before != (vm.host.changes, vm.counts.effects, vm.counts.outer_reads)
+            or not _is_vague(result)
+        ):
             return result
         basis = Basis.DATA if all(decision.basis is Basis.DATA for decision in made) else Basis.UNSEEN
         summary = vm.answers["summary", function, kinds] = (result, basis)
@@ -94,7 +99,11 @@ def _kind(value: Value, depth: int = 2) -> object:
     if kind in CONSTANTS:
         return (value,)
     if kind is Unknown:
-        return kind if value.role is None and (value.plain or not any(each.reach for each in value.sources)) else None
+        return (
+            kind
+            if value.hidden_state is None and (value.is_plain or not any(each.reach for each in value.sources))
+            else None
+        )
     if kind in (Truth, Segment) or isinstance(value, SymInt):
         return SymInt
     if kind is Class:
@@ -130,9 +139,9 @@ def _standing_for(like: Value, basis: Basis, function: Function, values: Sequenc
     arms = _parts(like) if type(like) is Choice else [like]
     plain = all(type(arm) in CONSTANTS or type(arm) is Truth or isinstance(arm, SymInt) for arm in arms)
     label = f"`{function.name}` works on values that cannot be seen"
-    result = Unknown(label, basis, plain=plain and None not in arms, sources=sources_of(values))
+    result = Unknown(label, basis, is_plain=plain and None not in arms, sources=sources_of(values))
     if None not in arms:
-        result.memo["is", None] = NEVER
+        result.is_not_none = True
     return result
 
 
@@ -141,7 +150,7 @@ def _is_bystander(vm: Machine, scope: Frame) -> bool:
     module = scope.module
     if module.is_bystander is None:
         known = vm.answers.setdefault(("uses torch",), {})
-        module.is_bystander = not vm.workspace.reaches(scope.source.path, lambda text: "torch" in text, known)
+        module.is_bystander = not vm.imports.workspace.reaches(scope.source.path, lambda text: "torch" in text, known)
     return module.is_bystander
 
 
@@ -169,20 +178,20 @@ def _is_plain_class(vm: Machine, cls: Class) -> bool:
 
 def _detour(vm: Machine, function: Function, values: Sequence[Value], run: Callable[[], Value]) -> Value:
     """Follow code that has nothing to do with torch for a while, and give it up if it turns out to be long."""
-    if function not in vm.abandoned:
-        state, limits = vm.position(), (vm.limit, vm.logic.limit)
-        vm.on_detour = True
-        vm.limit, vm.logic.limit = min(vm.limit, vm.work + _DETOUR_WORK), vm.logic.work + _DETOUR_WORK * 4
+    if function not in vm.budget.abandoned:
+        state, limits = vm.position(), (vm.budget.limit, vm.logic.limit)
+        vm.budget.is_inlining = True
+        vm.budget.limit, vm.logic.limit = min(vm.budget.limit, vm.work + _DETOUR_WORK), vm.logic.work + _DETOUR_WORK * 4
         try:
             return run()
         except OutOfBudget:
             if vm.work > limits[0]:
                 raise
             vm.resume(state)
-            vm.abandoned.add(function)
+            vm.budget.abandoned.add(function)
         finally:
-            vm.on_detour = False
-            vm.limit, vm.logic.limit = limits
+            vm.budget.is_inlining = False
+            vm.budget.limit, vm.logic.limit = limits
     for value in values:
         _forget(vm, value)
     return Unknown(
@@ -193,7 +202,7 @@ def _detour(vm: Machine, function: Function, values: Sequence[Value], run: Calla
 def _forget(vm: Machine, value: Value) -> None:
     """The part of the call that was not followed may have changed whatever the methods of its arguments set."""
     if type(value) is List and value.kind != "tuple" and not any(type(entry) is Segment for entry in value.entries):
-        value.entries, value.plain = [*value.entries, Segment(ALWAYS, vm.numbers.symbol(0))], False
+        value.entries, value.is_exact = [*value.entries, Segment(ALWAYS, vm.numbers.symbol(0))], False
     elif type(value) is Dict:
         value.open = True
     elif type(value) is Instance:

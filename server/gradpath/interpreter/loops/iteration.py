@@ -15,7 +15,6 @@ from gradpath.domain.values import (
     Dict,
     Instance,
     List,
-    Model,
     Part,
     Segment,
     Unknown,
@@ -27,6 +26,7 @@ from gradpath.interpreter.containers import dicts, list_changes, lists
 from gradpath.interpreter.evaluation import attributes, calls
 from gradpath.interpreter.loops import unrolling
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model
 
 _MAX_UNCERTAIN_PARTS = 4
 
@@ -295,7 +295,7 @@ def number(vm: Machine, value: Value) -> Number:
 
 def unpack(vm: Machine, value: Value, size: int) -> list[Value]:
     kind = type(value)
-    if kind is List and value.plain and len(value.entries) == size:
+    if kind is List and value.is_exact and len(value.entries) == size:
         return [vm.read(entry) for entry in value.entries]
     if kind is Choice:
         rows = vm.each(value, lambda arm: ABSENT if arm is None else lists.make_tuple(vm, unpack(vm, arm, size)))
@@ -409,5 +409,5 @@ def advance(vm: Machine, iterator: Value) -> Value:
     if type(iterator) is Instance:
         return calls.call_method(vm, iterator, "__next__")
     if type(iterator) is Unknown:
-        return Unknown(iterator.label, plain=iterator.plain, sources=iterator.sources)
+        return Unknown(iterator.label, is_plain=iterator.is_plain, sources=iterator.sources)
     return element_at(vm, parts(vm, iterator), 0)

@@ -19,13 +19,15 @@ from typing import Any
 
 from gradpath.domain import integers
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
+from gradpath.domain.history import SoundnessGap
 from gradpath.domain.integers import INFINITY, Number, Symbol, SymInt, bounds
 from gradpath.domain.sites import call_string
 from gradpath.domain.values import Consumer, List, Part, Value, datum, is_structural
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import list_changes, lists
 from gradpath.interpreter.loops import turnover
-from gradpath.interpreter.machine import MAX_WORK, Machine, SoundnessGap, WriteSet
+from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.state import MAX_WORK, WriteSet
 
 _CHEAP_RANGE = 8
 _CHEAP_RANGE_WORK = 400
@@ -57,13 +59,13 @@ class Loop:
 
     def __init__(self, vm: Machine) -> None:
         self._vm = vm
-        self._outer = vm.write_set
+        self._outer = vm.passes.write_set
         self._node = vm.node
         self._write_sets: list[WriteSet] = []
         self._starts: list[int] = []
         self._strides: dict[Any, tuple[dict[Any, Value], Any, Value]] = {}
         self._growth: dict[List, list[Guard]] = {}
-        self._started, self._built = vm.steps, vm.built
+        self._started, self._built = vm.budget.steps, vm.counts.built
         self._overwritten: dict[List, list[Value]] = {}
         self._rings = turnover.Rings()
         self._passed: Number = 0
@@ -88,9 +90,9 @@ class Loop:
             vm.step()
             started = vm.tick()
             self._starts.append(started)
-            write_set = vm.write_set = WriteSet()
+            write_set = vm.passes.write_set = WriteSet()
             action()
-            vm.write_set = self._outer
+            vm.passes.write_set = self._outer
             self._write_sets.append(write_set)
             if vm.path_condition:
                 self._measure(write_set, started)
@@ -108,7 +110,7 @@ class Loop:
                 history.full_runs >= _FULL_RUNS
                 and self._work >= _SHORTEN_AT
                 and vm.work - self._work >= _COSTLY_PASS
-                and (vm.built, vm.host.faults) == (self._built, self._faults)
+                and (vm.counts.built, vm.host.faults) == (self._built, self._faults)
                 and not write_set.lookups
                 and not any(type(items.limit) is int and items.limit <= _SMALL_WINDOW for items in write_set.appended)
                 and history.tests.issuperset(write_set.tests)
@@ -203,8 +205,8 @@ class Loop:
 
     def _cut_short(self) -> None:
         vm = self._vm
-        if any(reason == _FEWER_PASSES for _, reason in vm.exhaustions.values()):
-            vm.soundness_gaps.append(SoundnessGap(vm.tick(), ""))
+        if any(reason == _FEWER_PASSES for _, reason in vm.history.exhaustions.values()):
+            vm.history.soundness_gaps.append(SoundnessGap(vm.tick(), ""))
         else:
             vm.node = self._node
             vm.note_exhaustion(_FEWER_PASSES)
@@ -215,14 +217,14 @@ class Loop:
             self.is_short = False
         if len(self._write_sets) < 2:
             return not self.is_short and self.may_repeat()
-        spent = self._vm.steps - self._started
+        spent = self._vm.budget.steps - self._started
         if part.listed and (spent < _LISTED_STEPS or (is_structural(element) and spent < _STRUCTURE_STEPS * 4)):
             return True
         if self._has_more_to_show():
             return True
         if not isinstance(part.size, int):
             return False
-        if self._vm.built > self._built or self._varies("lookups"):
+        if self._vm.counts.built > self._built or self._varies("lookups"):
             return part.size <= _STRUCTURE_PASSES and spent < _STRUCTURE_STEPS
         if part.size - done <= 2 and self.wants_widening():
             return True
@@ -235,8 +237,8 @@ class Loop:
         return done >= 2 and (is_cheap or self._has_more_to_show())
 
     def _has_more_to_show(self) -> bool:
-        is_draining = any(items.plain and items.entries for items in self._drained())
-        if is_draining and self._vm.steps - self._started < _LISTED_STEPS:
+        is_draining = any(items.is_exact and items.entries for items in self._drained())
+        if is_draining and self._vm.budget.steps - self._started < _LISTED_STEPS:
             return True
         return self._is_near_threshold() or self._first_pass_differs()
 
@@ -320,9 +322,9 @@ class Loop:
         self._gaps.append(gap)
         self.accelerate(gap)
         self._rings.turn(vm, self._passed)
-        vm.widened.append((gap, vm.clock, vm.path_condition))
+        vm.passes.accelerated.append((gap, vm.clock, vm.path_condition))
         self.run_pass(partial(action, gap))
-        vm.widened.pop()
+        vm.passes.accelerated.pop()
         return gap
 
 
@@ -334,7 +336,7 @@ def over_parts(vm: Machine, parts: Sequence[Part], body: Consumer) -> None:
         entry = vm.path_condition
         ended = _over_part(vm, loop, part, body) if entry else NEVER
         if part.endless and vm.path_condition not in (entry, NEVER):
-            vm.aborted.append(vm.path_condition)
+            vm.history.aborted.append(vm.path_condition)
         vm.path_condition = vm.logic.or_(vm.logic.or_(vm.path_condition, outside), ended)
 
 

@@ -2,38 +2,27 @@
 
 from __future__ import annotations
 
-from gradpath.domain.guards import NEVER, Basis
-from gradpath.domain.values import (
-    ABSENT,
-    Arguments,
-    Class,
-    Dict,
-    Function,
-    Model,
-    Native,
-    Option,
-    Truth,
-    Unknown,
-    Value,
-)
+from gradpath.domain.guards import Basis
+from gradpath.domain.values import ABSENT, Arguments, Class, Dict, Function, Option, Truth, Unknown, Value
 from gradpath.interpreter.containers import dicts, lists
 from gradpath.interpreter.evaluation import calls, classes
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model, Native
 from gradpath.models.python import standard
 from gradpath.models.registry import alias, define, first, function
 
 
 def unseen_setting(label: str) -> Unknown:
-    return Unknown(label, Basis.UNSEEN, plain=True)
+    return Unknown(label, Basis.UNSEEN, is_plain=True)
 
 
-def setting(vm: Machine, name: str, default: Value, plain: bool = True) -> Value:
-    """The value of a setting that the user may change. Unless `plain`, it can be any object."""
+def setting(vm: Machine, name: str, default: Value, is_plain: bool = True) -> Value:
+    """The value of a setting that the user may change. Unless `is_plain`, it can be any object."""
     if type(default) is bool:
         return Truth(vm.decide(Basis.SETTING, f"{name} is {not default}", default))
     if default is None:
-        given = Unknown(f"{name} has no default", Basis.UNSEEN, plain=plain)
-        given.memo["is", None] = NEVER
+        given = Unknown(f"{name} has no default", Basis.UNSEEN, is_plain=is_plain)
+        given.is_not_none = True
         return vm.select(vm.decide(Basis.SETTING, f"{name} is given"), given, None)
     if type(default) is str:
         option = Option(default)
@@ -50,7 +39,7 @@ class _Parser(Model):
     def attribute(self, vm: Machine, name: str) -> Value:
         actions = {"add_argument": self._add, "set_defaults": self._set_defaults, "parse_args": self._parse}
         if name == "parse_known_args":
-            return Native(lambda vm, given: lists.make_tuple(vm, (self._parse(vm, given), Unknown(plain=True))))
+            return Native(lambda vm, given: lists.make_tuple(vm, (self._parse(vm, given), Unknown(is_plain=True))))
         return Native(actions.get(name, lambda vm, _: self), whole=True)
 
     def _add(self, vm: Machine, arguments: Arguments) -> None:

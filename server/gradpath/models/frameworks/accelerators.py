@@ -52,7 +52,7 @@ def autocast_for(precision: Value) -> int:
 def _initialise(vm: Machine, arguments: Arguments) -> None:
     this = arguments.get(0)
     if type(this) is Instance:
-        this.attrs["device"] = Unknown("it depends on the machine", Basis.UNSEEN, plain=True)
+        this.attrs["device"] = Unknown("it depends on the machine", Basis.UNSEEN, is_plain=True)
         this.state = autocast_for(arguments.get(None, "mixed_precision", arguments.get(None, "precision")))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from gradpath.autograd.graph import Tensor
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.values import (
     ABSENT,
     Arguments,
@@ -16,8 +16,6 @@ from gradpath.domain.values import (
     Dict,
     Instance,
     List,
-    Model,
-    Native,
     Part,
     Unknown,
     Value,
@@ -27,6 +25,7 @@ from gradpath.interpreter.containers import lists
 from gradpath.interpreter.evaluation import attributes, calls, operators
 from gradpath.interpreter.loops import iteration, unrolling
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model, Native
 from gradpath.models.frameworks import accelerators
 from gradpath.models.frameworks.surroundings import Observer
 from gradpath.models.registry import Function, alias, autograd_of, define, define_class, nothing
@@ -163,7 +162,7 @@ def _batches(vm: Machine, module: Instance, stage: str, given: Value, data: Valu
     # A collection of loaders gives a collection of batches, where a plain list of batches gives its elements.
     if given is ABSENT or type(given) in (List, Dict):
         vm.escape(given)
-        return Unknown("it comes from a data loader", plain=True)
+        return Unknown("it comes from a data loader", is_plain=True)
     return given
 
 
@@ -221,7 +220,7 @@ class _Fit:
         self._hook("on_train_batch_start", batch, index)
         automatic = operators.truth(vm, attributes.get(vm, module, "automatic_optimization"))
         vm.under(automatic, partial(self._optimise, batch, index))
-        vm.under(automatic ^ 1, partial(self._training_step, batch, index))
+        vm.under(negate(automatic), partial(self._training_step, batch, index))
         # Lightning detaches what it passes on.
         self._hook("on_train_batch_end", datum(), batch, index)
 

@@ -6,11 +6,12 @@ import re
 
 from gradpath.autograd.graph import Tensor
 from gradpath.domain.guards import ALWAYS, Basis
-from gradpath.domain.values import ABSENT, Arguments, Instance, List, Model, Native, Part, Unknown, Value
+from gradpath.domain.values import ABSENT, Arguments, Instance, List, Part, Unknown, Value
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import lists
 from gradpath.interpreter.evaluation import attributes, calls
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model, Native
 from gradpath.models.registry import Function, Registry, autograd_of, define, resolve_with
 from gradpath.models.torch import modules, unseen
 
@@ -79,7 +80,7 @@ def _part(vm: Machine, module: Instance, arguments: Arguments) -> Value:
     if type(layers) is not Unknown or not isinstance(name, str):
         return Unknown(_UNSEEN, Basis.UNSEEN)
     if name in ("config", "device", "dtype"):
-        return vm.answers.setdefault(("about", layers, name), Unknown(_UNSEEN, Basis.UNSEEN, plain=True))
+        return vm.answers.setdefault(("about", layers, name), Unknown(_UNSEEN, Basis.UNSEEN, is_plain=True))
     vm.escape(unseen.network(vm, layers).tensor)
     return vm.answers.setdefault(("part", layers, name), Unknown(_UNSEEN, Basis.UNSEEN))
 
@@ -93,7 +94,7 @@ def _loader(class_name: str) -> Function:
         module, layers = Instance(vm, vm.host.library(class_name)), Unknown(_UNSEEN)
         module.attrs[_LAYERS] = layers
         unseen.network(vm, layers).owner = module
-        vm.built += 1
+        vm.counts.built += 1
         return module
 
     return load
@@ -122,7 +123,7 @@ modules.define_module(
     {
         **_SHARED,
         "forward": _forward_to_record,
-        "generate": lambda vm, module, _: Unknown("it is generated without a graph", plain=True),
+        "generate": lambda vm, module, _: Unknown("it is generated without a graph", is_plain=True),
         "save_pretrained": lambda vm, module, _: None,
     },
 )

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 from functools import partial
 
-from gradpath.domain.guards import ALWAYS, Basis
+from gradpath.domain.guards import ALWAYS
 from gradpath.domain.values import ABSENT, Arguments, Class, Dict, Instance, Part, Unknown, Value, datum
-from gradpath.interpreter.evaluation import calls, classes
+from gradpath.interpreter.evaluation import calls, classes, imports
 from gradpath.interpreter.evaluation.imports import Library
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Constructor
 from gradpath.models.numpy import arrays
 from gradpath.models.registry import Registry, autograd_of, constant, define_class, nothing, provide
 from gradpath.models.torch.modules import Method, on_instance
@@ -29,13 +30,14 @@ class _Package(Library):
     def attribute(self, vm: Machine, name: str) -> Value:
         dotted = f"{self.dotted}.{name}"
         value = vm.host.library(dotted)
-        missing = Unknown(f"`{dotted.removeprefix(_PREFIX)}` was not found", Basis.UNSEEN)
-        return vm.answers.setdefault(("import", dotted), missing) if value is ABSENT else value
+        return (
+            imports.unseen(vm, dotted, f"`{dotted.removeprefix(_PREFIX)}` was not found") if value is ABSENT else value
+        )
 
 
 def _samples_class(name: str, fields: tuple[str, ...], registry: Registry) -> Class:
     cls = Class(name, attrs={"discounts": None} if "discounts" in fields else {})
-    cls.fields, cls.make = fields, classes.make_named_tuple
+    cls.fields, cls.make = fields, Constructor(classes.make_named_tuple)
     return cls
 
 
@@ -72,7 +74,7 @@ def _batches(vm: Machine, buffer: Instance, arguments: Arguments) -> Value:
 
 def _data(vm: Machine, buffer: Instance, arguments: Arguments) -> Value:
     """Its arrays, sizes and counters."""
-    return Unknown("it belongs to the buffer", plain=True)
+    return Unknown("it belongs to the buffer", is_plain=True)
 
 
 for _kind, _fields in _FIELDS.items():

@@ -5,12 +5,13 @@ from __future__ import annotations
 from functools import partial
 
 from gradpath.domain.guards import ALWAYS, Basis
-from gradpath.domain.values import Arguments, Class, Instance, Model, Native, Part, Unknown, Value, datum
+from gradpath.domain.values import Arguments, Class, Instance, Part, Unknown, Value, datum
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.evaluation import attributes, builtins, calls
 from gradpath.interpreter.evaluation.imports import Library
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model, Native
 from gradpath.models.numpy import arrays
 from gradpath.models.registry import (
     Registry,
@@ -51,7 +52,7 @@ class Observer(Model):
         return datum()
 
     def scalar(self, vm: Machine) -> Value:
-        return Unknown(basis=Basis.UNSEEN, plain=True)
+        return Unknown(basis=Basis.UNSEEN, is_plain=True)
 
     def parts(self, vm: Machine) -> list[Part]:
         return [Part(ALWAYS, vm.numbers.symbol(0), lambda _: self)]
@@ -96,7 +97,7 @@ class Environment(Model):
     is_data = True
 
     def __init__(self) -> None:
-        self._description = Unknown("it belongs to the environment", Basis.UNSEEN, plain=True)
+        self._description = Unknown("it belongs to the environment", Basis.UNSEEN, is_plain=True)
 
     def attribute(self, vm: Machine, name: str) -> Value:
         if name in ("step", "reset", "render", "close", "seed", "send", "recv"):

@@ -163,7 +163,7 @@ def _item(vm: Machine, this: Instance, arguments: Arguments) -> Value:
 
 
 def _may_be_name(key: Value) -> bool:
-    return type(key) is Unknown and "number" not in key.memo and "random" not in key.memo and key.formula is None
+    return type(key) is Unknown and key.number is None and key.draw is None and key.formula is None
 
 
 def _set_item(vm: Machine, this: Instance, arguments: Arguments) -> None:

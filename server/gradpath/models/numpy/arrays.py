@@ -6,19 +6,21 @@ import math
 from functools import partial
 from typing import Any
 
+from gradpath.autograd.faults import MeetsArray, ReadByNumpy
 from gradpath.autograd.graph import Node, Shape, Tensor
-from gradpath.domain.guards import ALWAYS, Guard
+from gradpath.autograd.objects import NumpyArray
+from gradpath.domain.guards import ALWAYS, Guard, negate
 from gradpath.domain.integers import Number, SymInt
 from gradpath.domain.values import (
     ABSENT,
     CONSTANTS,
     Arguments,
     Class,
+    Draw,
     Instance,
     List,
-    Model,
-    Native,
     Part,
+    Question,
     Slice,
     Unknown,
     Value,
@@ -31,6 +33,7 @@ from gradpath.interpreter.evaluation import calls, operators
 from gradpath.interpreter.evaluation.imports import Library
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model, Native
 from gradpath.models import tables
 from gradpath.models.registry import Registry, autograd_of, constant, define, define_type, nothing, resolve_with
 from gradpath.models.torch import conversions, operations, shapes
@@ -53,31 +56,24 @@ _IN_PLACE = _names("fill put place putmask copyto")
 _FILLED = frozenset({"zeros", "ones", "empty", "full"})
 
 
-class Array(Model):
-    type_names = ("numpy.ndarray",)
-    is_data = True
-
+class Array(NumpyArray, Model):
     def __init__(self, vm: Machine, shape: Shape, dtype: str | None, sources: tuple[Node, ...]) -> None:
-        self.shape, self.dtype, self.sources = shape, dtype, sources
-        self.site = vm.site()
-        self.time = vm.clock
-        self.stores: list[tuple[Any, Value]] = []
-        self.memo: dict[Any, Any] = {}
-
-    def provenance(self) -> tuple[Any, ...]:
-        return self.sources
+        super().__init__(vm.site(), vm.clock, shape, dtype, sources)
+        self.derived: dict[Any, Any] = {}
+        self.version = 0
+        self.draw: Draw | None = None
 
     def stored(self, vm: Machine, holder: Value) -> None:
         if len(self.stores) < 6:
             self.stores.append((vm.site(), holder))
 
     def escape(self, vm: Machine) -> None:
-        for question in [each for each in self.memo if type(each) is tuple and each[0] == "asked"]:
-            del self.memo[question]
+        for question in [each for each in self.derived if type(each) is tuple and each[0] == "asked"]:
+            del self.derived[question]
 
     def attribute(self, vm: Machine, name: str) -> Value:
         if name == "shape":
-            return shapes.as_value(vm, self.shape, self.memo)
+            return shapes.as_value(vm, self.shape, self.derived)
         if name == "ndim" and self.shape is not None:
             return len(self.shape)
         if name == "T":
@@ -88,10 +84,9 @@ class Array(Model):
             return Native(lambda vm, _: self.scalar(vm))
         return Native(lambda vm, arguments: _function(name, vm, arguments.after(self)), whole=True)
 
-    def _derived(self, vm: Machine, shape: Shape, certain: bool = True, question: Any = None) -> Value:
+    def _derived(self, vm: Machine, shape: Shape, certain: bool = True, question: Question = ()) -> Value:
         result = make(vm, shape, self.dtype, self.sources, certain)
-        if unknowns.is_drawn_afresh(self.memo, question):
-            result.memo["random"] = True
+        result.draw = unknowns.part_of_draw(self.draw, question)
         return result
 
     def item(self, vm: Machine, key: Value) -> Value:
@@ -100,10 +95,10 @@ class Array(Model):
         shape = shapes.indexed(self.shape, key)
         if shape is None and self.shape and len(parts) < len(self.shape):
             keeps_an_axis = True
-        question = ("item", unknowns.key_of(key), self.memo.get("version"))
-        if question not in self.memo:
-            self.memo[question] = self._derived(vm, shape, keeps_an_axis, question)
-        return self.memo[question]
+        question = ("item", unknowns.key_of(key), self.version)
+        if question not in self.derived:
+            self.derived[question] = self._derived(vm, shape, keeps_an_axis, question)
+        return self.derived[question]
 
     def set_item(self, vm: Machine, key: Value, value: Value) -> None:
         _note_change(vm, self)
@@ -115,11 +110,11 @@ class Array(Model):
     def operate(self, vm: Machine, name: str, other: Value, reflected: bool = False, inplace: bool = False) -> Value:
         if isinstance(other, Tensor):
             return meet(vm, name, other, self, reflected, inplace)
-        if type(other) is Unknown and not other.plain and not inplace:
+        if type(other) is Unknown and not other.is_plain and not inplace:
             return ABSENT
         sources = sources_of([self, other])
         if inplace:
-            self.sources, self.memo["version"] = sources, vm.tick()
+            self.sources, self.version = sources, vm.tick()
             return self
         if name == "matmul":
             shape = None if reflected else shapes.of_result(vm, name, Arguments([self, other]))
@@ -134,22 +129,22 @@ class Array(Model):
         return _asked(self, (name, reflected, other), result) if is_test else result
 
     def scalar(self, vm: Machine) -> Value:
-        if "scalar" not in self.memo:
-            self.memo["scalar"] = self._derived(vm, ())
-        return self.memo["scalar"]
+        if "scalar" not in self.derived:
+            self.derived["scalar"] = self._derived(vm, ())
+        return self.derived["scalar"]
 
     def length(self, vm: Machine) -> Number:
-        return shapes.length(vm, self.shape, self.memo)
+        return shapes.length(vm, self.shape, self.derived)
 
     def parts(self, vm: Machine) -> list[Part]:
-        if "range" in self.memo and "version" not in self.memo:
-            return iteration.parts(vm, self.memo["range"])
+        if "range" in self.derived and not self.version:
+            return iteration.parts(vm, self.derived["range"])
         return [Part(ALWAYS, self.length(vm), partial(self.item, vm))]
 
 
 def _as_position(key: Value) -> Value:
     """An unknown index selects at least as many axes as a whole number would."""
-    return 0 if type(key) is Unknown and key.plain else key
+    return 0 if type(key) is Unknown and key.is_plain else key
 
 
 def make(vm: Machine, shape: Shape, dtype: str | None, sources: tuple[Node, ...], certain: bool = True) -> Any:
@@ -163,7 +158,7 @@ def refuse_attached(vm: Machine, value: Value, how: str, when: Guard = ALWAYS) -
     for guard, tensor in operations.operand(autograd, value, depth=3) if type(value) is not Unknown else ():
         attached = vm.logic.and_(vm.logic.and_(guard, when), autograd.requires(tensor))
         if attached and not tensor.node.assumption:
-            autograd.fault("numpy-on-graph", vm.logic.and_(attached, tensor.node.guard), node=tensor.node, detail=how)
+            autograd.fault(ReadByNumpy(how), tensor.node, vm.logic.and_(attached, tensor.node.guard))
 
 
 def meet(vm: Machine, name: str, tensor: Tensor, array: Array, tensor_left: bool, inplace: bool) -> Value:
@@ -173,7 +168,7 @@ def meet(vm: Machine, name: str, tensor: Tensor, array: Array, tensor_left: bool
     # With gradients off, NumPy may read an attached tensor.
     attached = vm.logic.and_(autograd.requires(tensor), vm.restrict(autograd.enabled))
     outcomes = set()
-    for guard, has_graph in ((attached, True), (attached ^ 1, False)):
+    for guard, has_graph in ((attached, True), (negate(attached), False)):
         case = (name, tensor_left, has_graph, array_rank)
         outcome = tables.array_operation(*case, tensor_rank, inplace) if guard else ""
         if tensor_rank is None and outcome != tables.array_operation(*case, 0, inplace):
@@ -181,7 +176,7 @@ def meet(vm: Machine, name: str, tensor: Tensor, array: Array, tensor_left: bool
         if outcome.startswith("raises") and (has_graph or not tensor.node.opaque) and not tensor.node.assumption:
             node = next((real.node for _, real in autograd.variants(tensor) if autograd.requires(real)), tensor.node)
             message = tables.array_error(*case, tensor_rank, inplace)
-            autograd.fault("numpy-on-graph", guard, "TypeError", node=node, detail=message, array=array)
+            autograd.fault(MeetsArray(array, message), node, guard)
         outcomes.add(outcome)
     if outcomes - {""} == {"array"}:
         return make(vm, None, None, sources_of([array, tensor]), certain=name != "matmul")
@@ -244,7 +239,7 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
             shapes.broadcast(shapes.of_data(vm, value) for value in given) if name not in ("cumsum", "flip") else None
         )
         if any(isinstance(value, Tensor) for value in arguments.positional):
-            return Unknown(plain=True, sources=sources)
+            return Unknown(is_plain=True, sources=sources)
         is_array = any(type(value) in (List, Array) for value in given)
         result = make(vm, shape, dtype if name in ("astype", "copy") else None, sources, is_array)
         if type(result) is Unknown and name in ("logical_and", "logical_or"):
@@ -260,15 +255,15 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
 
 
 def _note_change(vm: Machine, array: Array | Unknown) -> None:
-    array.memo["version"] = vm.tick()
-    array.memo.pop("scalar", None)
+    array.version = vm.tick()
+    array.derived.pop("scalar", None)
 
 
 def _asked(subject: Value, question: Any, answer: Value) -> Value:
     """Until an array changes, the same question about it gets the answer that it got first."""
     if type(subject) not in (Array, Unknown):
         return answer
-    return subject.memo.setdefault(("asked", question, subject.memo.get("version")), answer)
+    return subject.derived.setdefault(("asked", question, subject.version), answer)
 
 
 def _counting(vm: Machine, arguments: Arguments) -> Array:
@@ -276,7 +271,7 @@ def _counting(vm: Machine, arguments: Arguments) -> Array:
     bounds = (0, start) if stop is None else (start, stop)
     numbers = calls.call(vm, vm.host.library("builtins.range"), Arguments([*bounds, arguments.get(2, "step", 1)]))
     result = Array(vm, (iteration.length(vm, numbers),), "int", ())
-    result.memo["range"] = numbers
+    result.derived["range"] = numbers
     return result
 
 
@@ -297,15 +292,15 @@ def _random(name: str, vm: Machine, arguments: Arguments) -> Value:
     whole = name in ("randint", "integers", "choice")
     result = make(vm, shape, "int" if whole else "double", sources_of(arguments.values()), certain=bool(sizes))
     if whole:
-        result.memo["random"] = True
+        result.draw = Draw.WITH_REPLACEMENT
     if name == "choice" and arguments.get(2, "replace") is False:
-        result.memo["distinct"] = True
+        result.draw = Draw.DISTINCT
     return result
 
 
 def shuffle(vm: Machine, arguments: Arguments) -> None:
     if type(subject := arguments.get(0)) is Array:
-        subject.memo.pop("range", None)
+        subject.derived.pop("range", None)
 
 
 def _numpy_name(name: str, registry: Registry) -> Value:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+from gradpath.autograd.faults import GraphCopied
 from gradpath.autograd.graph import Tensor
+from gradpath.autograd.objects import presumed_weights
 from gradpath.domain.values import (
     ABSENT,
     Arguments,
@@ -31,7 +33,7 @@ _MAX_DEPTH = 24
 def refuse_attached(vm: Machine, tensor: Tensor, how: str) -> None:
     node = tensor.node
     if not node.assumption:
-        autograd_of(vm).fault("graph-copied", vm.logic.and_(node.attached, node.guard), node=node, detail=how)
+        autograd_of(vm).fault(GraphCopied(how == "deepcopy"), node, vm.logic.and_(node.attached, node.guard))
 
 
 class _Copier:
@@ -60,7 +62,7 @@ class _Copier:
         if kind is List:
             items = self._keep(value, lists.like(vm, value, []))
             entries = [entry if type(entry) is Segment else inner(entry) for entry in lists.live(vm, value)]
-            items.entries, items.plain = entries, value.plain
+            items.entries, items.is_exact = entries, value.is_exact
             return items
         if kind is Dict:
             mapping = self._keep(value, dicts.copy(vm, value))
@@ -70,8 +72,8 @@ class _Copier:
             return self._instance(value, inner)
         if kind is Unknown and not unseen.is_data(value):
             other = self._keep(value, Unknown(value.label, value.basis, sources=value.sources))
-            if value.role is not None:
-                unseen.network(vm, other).copy_of = value.role
+            if value.hidden_state is not None:
+                unseen.network(vm, other).copy_of = presumed_weights(value)
             return other
         return value
 
@@ -114,7 +116,7 @@ class _Copier:
             )
             leaf.owner = self._copies.get(id(source.owner), (None, None))[1]
             copy.trainable = original.trainable
-            self._vm.built += 1
+            self._vm.counts.built += 1
         return copy
 
 

@@ -7,10 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from gradpath.domain.guards import Basis
-from gradpath.domain.values import ABSENT, Arguments, List, Model, Native, Unknown, Value, datum
+from gradpath.domain.values import ABSENT, Arguments, List, Unknown, Value, datum
 from gradpath.interpreter.containers import lists
 from gradpath.interpreter.evaluation import imports
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model, Native
 from gradpath.models.registry import constant, define, first, function
 
 
@@ -50,7 +51,7 @@ def _path_function(name: str, vm: Machine, arguments: Arguments) -> Value:
 
 def _script_folder(vm: Machine, arguments: Arguments | None = None) -> str:
     """The working directory is not known. The script's own folder is the likeliest."""
-    return str(vm.search[0]) if vm.search else "."
+    return str(vm.imports.search[0]) if vm.imports.search else "."
 
 
 class _SearchPath(Model):
@@ -58,10 +59,10 @@ class _SearchPath(Model):
         def add(vm: Machine, arguments: Arguments) -> None:
             given = arguments.positional[-1] if arguments.positional else None
             for text in map(_path_text, vm.contents(given) if type(given) is List else [given]):
-                if text is not None and "\0" not in text and len(vm.search) < 32:
+                if text is not None and "\0" not in text and len(vm.imports.search) < 32:
                     folder = Path(os.path.normpath(os.path.join(_script_folder(vm), text)))
-                    if folder not in vm.search:
-                        vm.search.append(folder)
+                    if folder not in vm.imports.search:
+                        vm.imports.search.append(folder)
 
         return Native(add) if name in ("append", "insert", "extend") else ABSENT
 

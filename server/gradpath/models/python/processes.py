@@ -5,12 +5,14 @@ from __future__ import annotations
 from functools import partial
 
 from gradpath.autograd.graph import Tensor
+from gradpath.domain.guards import negate
+from gradpath.domain.history import SoundnessGap
 from gradpath.domain.values import Arguments, Choice, Dict, Instance, List, Unknown, Value, boolean
 from gradpath.interpreter.containers import dicts, lists
 from gradpath.interpreter.evaluation import calls, operators
 from gradpath.interpreter.evaluation.imports import Library
 from gradpath.interpreter.loops import iteration
-from gradpath.interpreter.machine import Machine, SoundnessGap
+from gradpath.interpreter.machine import Machine
 from gradpath.models.python.copies import refuse_attached
 from gradpath.models.registry import alias, autograd_of, define, define_class, function, nothing
 from gradpath.models.torch.modules import on_instance
@@ -55,7 +57,7 @@ def _use_queue(name: str, vm: Machine, queue: Instance, arguments: Arguments) ->
         return calls.call_method(vm, items, "append", arguments.get(0, "item"))
     if name.startswith("get"):
         return calls.call_method(vm, items, "popleft")
-    return iteration.length(vm, items) if name == "qsize" else boolean(operators.truth(vm, items) ^ 1)
+    return iteration.length(vm, items) if name == "qsize" else boolean(negate(operators.truth(vm, items)))
 
 
 def _start_worker(vm: Machine, worker: Instance, arguments: Arguments) -> None:
@@ -76,7 +78,7 @@ def _start(vm: Machine, worker: Instance, arguments: Arguments) -> None:
     """A worker runs to its end at once. Grad mode is local to a thread, so it starts with the default."""
     vm.answers[_HAS_WORKERS] = True
     vm.host.isolated(lambda: calls.call_method(vm, worker, "run"))
-    vm.soundness_gaps.append(SoundnessGap(vm.tick(), ""))
+    vm.history.soundness_gaps.append(SoundnessGap(vm.tick(), ""))
 
 
 @function("threading", "Timer")

@@ -18,8 +18,6 @@ from gradpath.domain.values import (
     Dict,
     Instance,
     List,
-    Model,
-    Native,
     Part,
     Slice,
     Unknown,
@@ -32,6 +30,7 @@ from gradpath.interpreter.evaluation import attributes, builtins, calls, classes
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.loops.iteration import Generator, Stream
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Constructor, Model, Native
 from gradpath.models.numpy import arrays
 from gradpath.models.registry import (
     Registry,
@@ -65,8 +64,8 @@ def _default_dict(vm: Machine, arguments: Arguments) -> Dict:
 
 def _named_tuple_base(registry: Registry) -> Class:
     cls = Class("typing.NamedTuple")
-    cls.make = lambda vm, made, given: (
-        classes.make_named_tuple(vm, made, given) if made.fields else _named_tuple(vm, given)
+    cls.make = Constructor(
+        lambda vm, made, given: classes.make_named_tuple(vm, made, given) if made.fields else _named_tuple(vm, given)
     )
     return cls
 
@@ -79,7 +78,7 @@ def _named_tuple(vm: Machine, arguments: Arguments) -> Value:
     if not fields or not all(isinstance(name, str) for name in fields):
         return Unknown("its fields cannot be seen")
     cls = Class(arguments.get(0) if isinstance(arguments.get(0), str) else "namedtuple")
-    cls.fields, cls.make = tuple(fields), classes.make_named_tuple
+    cls.fields, cls.make = tuple(fields), Constructor(classes.make_named_tuple)
     defaults = arguments.get(None, "defaults")
     if type(defaults) is List:
         cls.attrs.update(zip(reversed(fields), reversed(defaults.entries), strict=False))
@@ -99,7 +98,7 @@ def _enumeration(registry: Registry) -> Class:
         return next(matching, Unknown(basis=Basis.UNSEEN))
 
     cls = Class("enum.Enum")
-    cls.make = member
+    cls.make = Constructor(member)
     return cls
 
 
@@ -280,7 +279,7 @@ def _choice(vm: Machine, arguments: Arguments) -> Value:
 def _sample(distinct: bool, vm: Machine, arguments: Arguments) -> Value:
     population = iteration.resolve(vm, arguments.get(0, "population"))
     if type(population) is Unknown:
-        return Unknown(population.label, plain=population.plain, sources=population.sources)
+        return Unknown(population.label, is_plain=population.is_plain, sources=population.sources)
     if type(population) is not List:
         return unknowns.random_draw(distinct)
     size = arguments.keywords.get("k", 1 if type(arguments.get(1)) in (List, type(None)) else arguments.get(1))

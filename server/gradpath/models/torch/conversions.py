@@ -9,9 +9,10 @@ from typing import Any
 from gradpath.autograd.graph import Tensor
 from gradpath.domain.guards import NEVER, Basis
 from gradpath.domain.integers import SymInt
-from gradpath.domain.values import ABSENT, Arguments, Choice, List, Model, Option, Unknown, Value, boolean, sources_of
+from gradpath.domain.values import ABSENT, Arguments, Choice, List, Option, Unknown, Value, boolean, sources_of
 from gradpath.interpreter.evaluation import calls, methods
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model
 from gradpath.models.numpy import arrays
 from gradpath.models.registry import autograd_of, constant, define, define_type, flag, function
 from gradpath.models.torch import operations, shapes, tensors
@@ -35,7 +36,7 @@ class Device(Model):
         """Equal for the same device: its name, the names that it can have, an unknown, or None."""
 
     def attribute(self, vm: Machine, name: str) -> Value:
-        return "cpu" if self.key == "cpu" and name == "type" else Unknown(basis=Basis.UNSEEN, plain=True)
+        return "cpu" if self.key == "cpu" and name == "type" else Unknown(basis=Basis.UNSEEN, is_plain=True)
 
 
 class DataType(Model):
@@ -164,7 +165,7 @@ def copy_of_data(vm: Machine, arguments: Arguments, dtype: str | None = None) ->
     data = arguments.get(0, "data")
     dtype = dtype_of(arguments.get(None, "dtype"), dtype or _dtype_of_data(vm, data))
     tensor = autograd_of(vm).constant(shapes.of_data(vm, data), dtype, "tensor", sources_of([data]))
-    if "random" in (getattr(data, "memo", None) or ()):
+    if getattr(data, "draw", None) or "random" in (getattr(data, "memo", None) or ()):
         tensor.memo = {"random": True}
     return _finish(vm, tensor, arguments)
 
@@ -172,7 +173,7 @@ def copy_of_data(vm: Machine, arguments: Arguments, dtype: str | None = None) ->
 def _keeping_graph(dtype: str | None, legacy: bool, vm: Machine, arguments: Arguments) -> Value:
     """`as_tensor`, or a `legacy` constructor such as `FloatTensor`, which also takes sizes."""
     data = arguments.get(0, "data")
-    if type(data) is Unknown and not data.plain:
+    if type(data) is Unknown and not data.is_plain:
         data = operations.unknown_tensor(autograd_of(vm), data)
     if isinstance(data, Tensor) and legacy:
         autograd = autograd_of(vm)
@@ -196,7 +197,7 @@ def new_leaf(vm: Machine, data: Value, wanted: int, is_parameter: bool) -> Tenso
     if is_parameter:
         tensor.dtype = tensor.dtype or "float"
         autograd.make_leaf(tensor).is_parameter = True
-        vm.built += 1
+        vm.counts.built += 1
     autograd.set_requires_grad(tensor, wanted)
     return tensor
 
@@ -208,7 +209,7 @@ def _is_tensor(vm: Machine, arguments: Arguments) -> Value:
 def _type(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
     wanted = arguments.get(0, "dtype")
     if wanted is None:
-        return Unknown(plain=True)
+        return Unknown(is_plain=True)
     return convert(vm, tensor, wanted.dtype if isinstance(wanted, Tensor) else dtype_of(wanted, None))
 
 

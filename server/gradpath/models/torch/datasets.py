@@ -45,7 +45,7 @@ def collate(vm: Machine, sample: Value, depth: int = 3) -> Value:
         batch = operations.apply(vm, "stack", Arguments([List(vm, [sample])]))
         batch.shape = None if sample.shape is None else (None, *sample.shape)
         return batch
-    if type(sample) is List and depth and sample.plain:
+    if type(sample) is List and depth and sample.is_exact:
         return lists.like(
             vm, sample, [vm.each(vm.read(entry), partial(collate, vm, depth=depth - 1)) for entry in sample.entries]
         )

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from gradpath.autograd.graph import Node, Shape, Tensor
+from gradpath.autograd.objects import Distribution
 from gradpath.domain.guards import NEVER
-from gradpath.domain.values import ABSENT, Arguments, Class, Descriptor, Instance, List, Native, Unknown, Value
+from gradpath.domain.values import ABSENT, Arguments, Class, Descriptor, Instance, List, Unknown, Value
 from gradpath.interpreter.evaluation import attributes, calls
 from gradpath.interpreter.evaluation.imports import Library
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Native
 from gradpath.models import tables
 from gradpath.models.registry import Registry, autograd_of, define, define_class, methods, nothing, resolve_with
 from gradpath.models.tables import Behaviour
@@ -24,7 +26,7 @@ _METHODS = ("log_prob", "entropy", "sample", "rsample", "cdf", "icdf", "perplexi
 
 
 @dataclass
-class Parameters:
+class Parameters(Distribution):
     """The state of a distribution: the names that it was given, and what it stores for each."""
 
     table: tables.Distribution
@@ -44,13 +46,13 @@ def _initialise(table: tables.Distribution, vm: Machine, this: Instance, argumen
     values = [named[name] for name in given]
     operands = [operand(autograd, value, depth=0) for value in values]
     call = Call(autograd, table.name, operands, lambda needs: table.constructor(given, _kinds(needs)))
-    call.node.detail = this
+    call.node.owner = this
     if call.behaviour.alias != "view":
         derived = autograd.tensor(call.node, shapes.broadcast(shapes.of_data(vm, value) for value in values), "float")
         # Some arguments may be kept as they are, but which is not known, so all count as derived.
         values = [derived if found else value for value, found in zip(values, operands, strict=True)]
         call.save_output(0, derived)
-    this.state = Parameters(table, given, values, call.node)
+    this.state = Parameters(table.has_rsample, table, given, values, call.node)
     this.attrs.update(zip(given, values, strict=True))
 
 
@@ -74,7 +76,7 @@ def _member(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Val
         return behaviour
 
     call = Call(autograd, f"{state.table.name}.{name}", operands, lookup)
-    call.node.detail = this
+    call.node.owner = this
     return call.output(0, _shape(vm, name, state, values, arguments))
 
 
@@ -136,7 +138,7 @@ def _transformed(name: str, vm: Machine, this: Instance, arguments: Arguments) -
 
 def tensors_in(vm: Machine, value: Value, depth: int = 3) -> list[Value]:
     """The tensors and unknowns that a distribution or a transform is made of."""
-    if isinstance(value, Tensor) or (type(value) is Unknown and not value.plain):
+    if isinstance(value, Tensor) or (type(value) is Unknown and not value.is_plain):
         return [value]
     return [found for inner in vm.contents(value) for found in tensors_in(vm, inner, depth - 1)] if depth else []
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gradpath.autograd.graph import Tensor
+from gradpath.autograd.objects import is_module
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.values import Arguments, Dict, Instance, List, Unknown, Value
 from gradpath.interpreter.containers import dicts
@@ -30,7 +31,7 @@ def _given_weights(vm: Machine, given: Value) -> dict[str, Value] | None:
 def _functional_call(vm: Machine, arguments: Arguments) -> Value:
     module, inputs, keywords = arguments.get(0, "module"), arguments.get(2, "args"), arguments.get(3, "kwargs")
     weights = _given_weights(vm, arguments.get(1, "parameter_and_buffer_dicts"))
-    owners = {prefix: each for _, prefix, each in modules.walk(vm, module)} if modules.is_module(module) else {}
+    owners = {prefix: each for _, prefix, each in modules.walk(vm, module)} if is_module(module) else {}
     slots = []
     for name, value in (weights or {}).items():
         attribute = name.rpartition(".")[2]
@@ -61,7 +62,7 @@ def _average(vm: Machine, average: Instance, arguments: Arguments) -> None:
 
 def _update_average(vm: Machine, average: Instance, arguments: Arguments) -> None:
     model = arguments.get(0, "model")
-    sources = [leaf.node for _, leaf in modules.leaves(vm, model)] if modules.is_module(model) else []
+    sources = [leaf.node for _, leaf in modules.leaves(vm, model)] if is_module(model) else []
     for position, (guard, leaf) in enumerate(modules.leaves(vm, average)):
         autograd_of(vm).bump(leaf.tensor, "copy_", tuple(sources[position : position + 1]), guard)
 

@@ -9,8 +9,10 @@ from functools import partial
 from gradpath.autograd.backward import run_backward
 from gradpath.autograd.derivatives import derivative
 from gradpath.autograd.events import Backward, Clip
-from gradpath.autograd.graph import Edge, Leaf, Tensor, bits_of
-from gradpath.domain.guards import ALWAYS, NEVER, Guard
+from gradpath.autograd.faults import PlainInput, UnusedInput
+from gradpath.autograd.graph import Edge, Leaf, Tensor
+from gradpath.autograd.leaves import LeafSet
+from gradpath.domain.guards import ALWAYS, NEVER, Guard, negate
 from gradpath.domain.values import (
     ABSENT,
     Arguments,
@@ -21,8 +23,6 @@ from gradpath.domain.values import (
     Function,
     Instance,
     List,
-    Model,
-    Native,
     Unknown,
     Value,
     boolean,
@@ -32,6 +32,7 @@ from gradpath.interpreter.containers import dicts, lists
 from gradpath.interpreter.evaluation import builtins, calls, operators
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model, Native
 from gradpath.models.registry import (
     alias,
     autograd_of,
@@ -156,7 +157,7 @@ def _set_grad_enabled(vm: Machine, arguments: Arguments) -> Value:
 @function("torch", "inference_mode", whole=True)
 def _inference_mode(vm: Machine, arguments: Arguments) -> Value:
     wanted = flag(vm, arguments, 0, "mode", True)
-    return _mode(vm, arguments, enabled=wanted ^ 1, inference=wanted)
+    return _mode(vm, arguments, enabled=negate(wanted), inference=wanted)
 
 
 def _flatten(vm: Machine, value: Value) -> list[Value]:
@@ -193,7 +194,7 @@ def _differentiate(
         autograd, starts, retains, targets, creates_graph=bool(creates), functional=functional, provable=seen
     )
     if creates and not functional:
-        autograd.graph_gradients |= bits_of(event.reached)
+        autograd.graph_gradients |= LeafSet.of(event.reached)
     return event, creates, inputs, starts
 
 
@@ -239,19 +240,17 @@ def _check_inputs(vm: Machine, event: Backward, inputs: list[Value], arguments: 
         return
     if plain := next((pair for pair in found if logic.and_not(pair[0], autograd.requires(pair[1]))), None):
         where = logic.and_(logic.and_not(plain[0], autograd.requires(plain[1])), plain[1].node.guard)
-        autograd.fault("no-graph", where, node=plain[1].node, backward=event, detail="plain input")
+        autograd.fault(PlainInput(), plain[1].node, where, event)
         return
     is_strict = not (
         arguments.open or flag(vm, arguments, 6, "allow_unused") or flag(vm, arguments, 8, "materialize_grads")
     )
-    wanted = bits_of(tensor.node.leaf for _, tensor in found)
+    wanted = LeafSet.of(tensor.node.leaf for _, tensor in found)
     are_leaves = all(tensor.node.leaf and not tensor.node.leaf.presumed for _, tensor in found)
     # A loss that was computed from the inputs, but not through a graph, has lost them at a cut.
     influenced = [root for root in event.roots if root.influence & wanted]
     if is_strict and are_leaves and influenced and not any(root.reach & wanted for root in event.roots):
-        autograd.fault(
-            "no-graph", influenced[0].guard, node=influenced[0], backward=event, detail="unused input", inputs=wanted
-        )
+        autograd.fault(UnusedInput(wanted), influenced[0], influenced[0].guard, event)
 
 
 def _rewrap(vm: Machine, value: Value, change: Callable[[Tensor], Value]) -> Value:
@@ -318,7 +317,7 @@ def _checkpoint(vm: Machine, arguments: Arguments) -> Value:
     inputs = [pair for value in arguments.positional[1:] for pair in operand(autograd, value, depth=0)]
     reentrant = arguments.get(None, "use_reentrant")
     # The re-entrant kind is one custom function, which has a graph only if a tensor argument requires grad.
-    connected = NEVER if reentrant is None else operators.truth(vm, reentrant) ^ 1
+    connected = NEVER if reentrant is None else negate(operators.truth(vm, reentrant))
     for guard, tensor in inputs:
         connected = vm.logic.or_(
             connected, ALWAYS if tensor.node.opaque else vm.logic.and_(guard, autograd.requires(tensor))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from gradpath.autograd.graph import Shape, Tensor
+from gradpath.autograd.objects import MODULE
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.values import ABSENT, Arguments, Class, Instance, Unknown, Value
 from gradpath.interpreter import unknowns
@@ -38,7 +39,7 @@ def _initialise(layer: Layer, vm: Machine, module: Instance, arguments: Argument
                 leaf = autograd.make_leaf(tensor)
                 leaf.is_parameter, leaf.owner, leaf.name = True, module, name
                 tensor.trainable = ALWAYS
-                vm.built += 1
+                vm.counts.built += 1
             else:
                 modules.state_of(module).buffers.add(name)
         module.attrs[name] = tensor
@@ -98,7 +99,7 @@ def _forward(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) 
             vm, inputs[0], lambda real: Call(autograd, layer.name, [((ALWAYS, real),)], lookup).overwrite(real)
         )
     call = Call(autograd, layer.name, [*operands, *own], lookup, state)
-    call.node.detail = module
+    call.node.owner = module
     shape = _shape(vm, layer, module, call.behaviour, inputs)
     if call.behaviour.outputs == 1:
         return call.output(0, shape)
@@ -120,7 +121,7 @@ def _layer_class(name: str, registry: Registry) -> Value:
         "reset_parameters": nothing,
         "flatten_parameters": nothing,
     }
-    return Class(f"torch.nn.{name}", [registry.find(modules.MODULE)], methods(functions))
+    return Class(f"torch.nn.{name}", [registry.find(MODULE)], methods(functions))
 
 
 resolve_with("torch.nn", _layer_class)

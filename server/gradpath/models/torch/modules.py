@@ -8,6 +8,7 @@ from functools import partial
 
 from gradpath.autograd.events import WeightCopy
 from gradpath.autograd.graph import Leaf, Tensor
+from gradpath.autograd.objects import MODULE, is_module
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.domain.values import (
     ABSENT,
@@ -43,7 +44,6 @@ from gradpath.models.registry import (
 )
 from gradpath.models.torch import conversions, operations, tensors, unseen
 
-MODULE = "torch.nn.Module"
 Method = Callable[[Machine, Instance, Arguments], Value]
 
 
@@ -53,12 +53,6 @@ class ModuleState:
     before_forward: list[Value] = field(default_factory=list)
     after_forward: list[Value] = field(default_factory=list)
     computes_weight: bool = False
-
-
-def is_module(value: Value) -> bool:
-    if type(value) is not Instance:
-        return False
-    return value.cls.inherits(MODULE) or (value.cls.opaque and value.cls.find("forward") is not ABSENT)
 
 
 def state_of(module: Instance) -> ModuleState:

@@ -8,7 +8,7 @@ from itertools import product
 
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.graph import Edge, Node, Shape, Tensor
-from gradpath.domain.guards import ALWAYS, NEVER, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Guard, is_open, literal
 from gradpath.domain.integers import Number
 from gradpath.domain.values import (
     ABSENT,
@@ -50,16 +50,16 @@ _FLOATS = ("double", "float", "half")
 
 def unknown_tensor(autograd: Autograd, value: Unknown) -> Tensor:
     """An unknown that the program uses as a tensor. Unless it is plain data, it may carry the graph of its sources."""
-    tensor: Tensor | None = value.memo.get("tensor")
+    tensor: Tensor | None = value.proxy
     if tensor is None:
         edges = [Edge(source, ALWAYS, NEVER, 0) for source in value.sources]
         node = autograd.node("unknown", edges)
-        if not value.plain:
+        if not value.is_plain:
             node.opaque, node.soft = value.label or "it comes from code that cannot be seen", True
             for source in value.sources:
                 autograd.escaped_reach |= source.reach
         node.guard = ALWAYS
-        tensor = value.memo["tensor"] = autograd.tensor(node)
+        tensor = value.proxy = autograd.tensor(node)
         tensor.storage.inference, tensor.dense, tensor.device = NEVER, False, None
     return tensor
 
@@ -70,7 +70,7 @@ def operand(autograd: Autograd, value: Value, guard: Guard = ALWAYS, depth: int 
     if isinstance(value, Tensor):
         found = autograd.variants(value)
     elif kind is Unknown:
-        found = ((ALWAYS, unknown_tensor(autograd, value)),) if not value.plain or value.sources else ()
+        found = ((ALWAYS, unknown_tensor(autograd, value)),) if not value.is_plain or value.sources else ()
     elif kind is Choice:
         found = [pair for inner, arm in value.arms for pair in operand(autograd, arm, inner, depth)]
     elif kind is List and depth:
@@ -142,12 +142,12 @@ class Call:
     def _enumerate(self, lookup: Lookup) -> list[tuple[Guard, Behaviour]]:
         """What is saved depends on which inputs require grad, and that can depend on the path."""
         and_ = self._autograd.vm.logic.and_
-        uncertain = list(dict.fromkeys(need for need in self._needs if need > ALWAYS))[:_MAX_UNCERTAIN]
+        uncertain = list(dict.fromkeys(need for need in self._needs if is_open(need)))[:_MAX_UNCERTAIN]
         cases = []
         for outcomes in product((0, 1), repeat=len(uncertain)):
             guard = self._enabled
             for need, outcome in zip(uncertain, outcomes, strict=True):
-                guard = and_(guard, need ^ (not outcome))
+                guard = and_(guard, literal(need, outcome))
             holds = {ALWAYS, *(need for need, outcome in zip(uncertain, outcomes, strict=True) if outcome)}
             if guard and holds.intersection(self._needs):
                 cases.append((guard, lookup(tuple(need in holds for need in self._needs))))
@@ -263,9 +263,9 @@ def apply(vm: Machine, name: str, arguments: Arguments) -> Value:
             operands[0] = ((ALWAYS, unknown_tensor(autograd, value)),)
             kinds[0] = "T" if _joins(name) else "t"
         elif type(value) is Unknown and operands[position]:
-            if value.plain or not _takes_tensor(operation, kinds, keywords, position):
+            if value.is_plain or not _takes_tensor(operation, kinds, keywords, position):
                 kinds[position] = "s"
-                operands[position] = operands[position] if value.plain else ()
+                operands[position] = operands[position] if value.is_plain else ()
         elif type(value) is List and not position and _joins(name):
             kinds[0] = "T"
         elif kinds[position] == "T" and not any(isinstance(entry, Tensor) for entry in vm.contents(value)):

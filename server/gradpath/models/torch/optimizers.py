@@ -5,13 +5,15 @@ from __future__ import annotations
 from functools import partial
 
 from gradpath.autograd.events import NewOptimizer, SchedulerStep
+from gradpath.autograd.faults import NonLeafParameter
 from gradpath.autograd.graph import Leaf, Tensor
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
-from gradpath.domain.values import Arguments, Class, Dict, Instance, List, Native, Unknown, Value
+from gradpath.domain.values import Arguments, Class, Dict, Instance, List, Unknown, Value
 from gradpath.interpreter.containers import dicts, list_changes, lists
 from gradpath.interpreter.evaluation import calls, operators
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Native
 from gradpath.models.registry import (
     Registry,
     alias,
@@ -64,7 +66,7 @@ def _add_group(vm: Machine, optimizer: Instance, arguments: Arguments) -> None:
             and not (tensor.memo and "retains_grad" in tensor.memo)
         ):
             computed = vm.logic.and_(guard, tensor.node.attached)
-            autograd.fault("non-leaf-parameter", computed, "ValueError", node=tensor.node)
+            autograd.fault(NonLeafParameter(), tensor.node, computed)
             if not computed and not tensor.node.opaque:
                 autograd.make_leaf(tensor)
     leaves = tuple(tensor.node.leaf for _, tensor in found if tensor.node.leaf is not None)
@@ -91,7 +93,7 @@ def _initialise(vm: Machine, optimizer: Instance, arguments: Arguments) -> None:
     optimizer.attrs.update(
         param_groups=List(vm, []), state=state, defaults=defaults if type(defaults) is Dict else Dict(vm)
     )
-    vm.built += 1
+    vm.counts.built += 1
 
     def add(given: Value) -> None:
         if type(given) is List:
@@ -106,7 +108,7 @@ def _initialise(vm: Machine, optimizer: Instance, arguments: Arguments) -> None:
 
 def _initialise_standard(vm: Machine, optimizer: Instance, arguments: Arguments) -> None:
     options = {key: value for key, value in arguments.keywords.items() if key != "params"}
-    defaults = Dict(vm, {**options, "lr": Unknown(plain=True)})
+    defaults = Dict(vm, {**options, "lr": Unknown(is_plain=True)})
     _initialise(vm, optimizer, Arguments([arguments.get(0, "params"), defaults]))
 
 
@@ -145,7 +147,7 @@ def _optimizer_class(registry: Registry) -> Class:
 
 
 def _plain_data(vm: Machine, arguments: Arguments) -> Value:
-    return Unknown(plain=True)
+    return Unknown(is_plain=True)
 
 
 def _scheduler_class(name: str, registry: Registry) -> Class:

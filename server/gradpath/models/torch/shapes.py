@@ -32,7 +32,7 @@ def as_value(vm: Machine, shape: Shape, memo: dict[object, Value]) -> Value:
     """`x.shape`. What is unknown stays the same for one `memo`."""
     if "shape" not in memo:
         sizes = [vm.numbers.symbol(1) if size is None else size for size in shape or ()]
-        memo["shape"] = Unknown(plain=True) if shape is None else lists.make_tuple(vm, sizes)
+        memo["shape"] = Unknown(is_plain=True) if shape is None else lists.make_tuple(vm, sizes)
     return memo["shape"]
 
 
@@ -40,7 +40,7 @@ def length(vm: Machine, shape: Shape, memo: dict[object, Value]) -> Number:
     value = as_value(vm, shape, memo)
     if type(value) is Unknown:
         value = unknowns.derive(value, ("item", 0))
-        value.memo.setdefault("number", vm.numbers.symbol(1))
+        value.number = vm.numbers.symbol(1) if value.number is None else value.number
         return unknowns.as_number(vm, value)
     size: Number = value.entries[0] if value.entries else 1
     return size

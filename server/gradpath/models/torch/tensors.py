@@ -8,15 +8,15 @@ from typing import Any
 
 from gradpath.autograd.events import GradientRead, GradientWrite
 from gradpath.autograd.graph import Edge, Leaf, Node, Storage, Store, Tensor
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.integers import Number, SymInt
 from gradpath.domain.values import (
     ABSENT,
     Arguments,
     Choice,
+    Draw,
     Instance,
     List,
-    Native,
     Part,
     Slice,
     Unknown,
@@ -27,6 +27,7 @@ from gradpath.domain.values import (
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.evaluation import operators
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model, Native
 from gradpath.models import tables
 from gradpath.models.numpy import arrays
 from gradpath.models.registry import autograd_of, flag
@@ -39,7 +40,7 @@ _MAX_STORES = 8
 _VIEW_PROPERTIES = frozenset({"T", "mT", "H", "mH", "real"})
 
 
-class TorchTensor(Tensor):
+class TorchTensor(Tensor, Model):
     __slots__ = ()
 
     @property
@@ -49,7 +50,7 @@ class TorchTensor(Tensor):
         return ("torch.nn.Parameter", *names) if leaf is not None and leaf.is_parameter else names
 
     @property
-    def structural(self) -> bool:  # type: ignore[override]
+    def structural(self) -> bool:
         return self.storage.leaf is not None and self.storage.leaf.is_parameter
 
     def notes(self) -> dict[Any, Any]:
@@ -91,7 +92,7 @@ class TorchTensor(Tensor):
             return ABSENT
         if name in operators.MIRRORED:
             return self._compare(vm, operators.MIRRORED[name] if reflected else name, other)
-        if reflected and type(other) is Unknown and not other.plain:
+        if reflected and type(other) is Unknown and not other.is_plain:
             left = operations.unknown_tensor(autograd_of(vm), other)
             return operations.apply(vm, f"__{name}__", Arguments([left, self]))
         prefix = "r" if reflected else "i" if inplace and name != "matmul" else ""
@@ -112,11 +113,11 @@ class TorchTensor(Tensor):
         key = ("scalar", len(self.storage.writes))
         if key not in notes:
             notes[key] = datum(read_out(vm, self, "item"))
-            notes[key].memo["read"] = True
+            notes[key].is_read_out = True
             if "question" in notes:
                 notes[key] = vm.answers.setdefault(("scalar", operations.identity(self)), notes[key])
             if self.node.op in ("randint", "multinomial") or "random" in notes:
-                notes[key].memo["random"] = True
+                notes[key].draw = Draw.WITH_REPLACEMENT
         return notes[key]
 
     def length(self, vm: Machine) -> Number:
@@ -299,7 +300,7 @@ def _gradient(vm: Machine, real: Tensor) -> Value:
     if not present:
         return None
     node = autograd.node("grad")
-    node.detail = leaf
+    node.gradient_of = leaf
     node.opaque = (
         "it may be the result of a backward with `create_graph`" if autograd.graph_gradients & leaf.bit else ""
     )
@@ -366,9 +367,9 @@ _PROPERTIES: dict[str, Callable[[Machine, TorchTensor], Value]] = {
     "device": lambda vm, tensor: conversions.Device(tensor.device),
     "dtype": lambda vm, tensor: conversions.DataType(tensor.dtype),
     "requires_grad": partial(_each_real, lambda vm, real: boolean(vm.logic.or_(_has_graph(vm, real), real.trainable))),
-    "is_leaf": partial(_each_real, lambda vm, real: boolean(_has_graph(vm, real) ^ 1)),
+    "is_leaf": partial(_each_real, lambda vm, real: boolean(negate(_has_graph(vm, real)))),
     "grad_fn": partial(_each_real, lambda vm, real: vm.select(_has_graph(vm, real), conversions.Device(None), None)),
-    "is_cuda": lambda vm, tensor: False if tensor.device == "cpu" else Unknown(basis=Basis.UNSEEN, plain=True),
+    "is_cuda": lambda vm, tensor: False if tensor.device == "cpu" else Unknown(basis=Basis.UNSEEN, is_plain=True),
     "is_sparse": lambda vm, tensor: False,
 }
 _METHODS: dict[str, Callable[[Machine, TorchTensor, Arguments], Value]] = {

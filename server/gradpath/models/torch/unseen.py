@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gradpath.autograd.events import UnseenCall
 from gradpath.autograd.graph import Leaf, Tensor
+from gradpath.autograd.objects import is_module, presumed_weights
 from gradpath.domain.guards import ALWAYS, Basis
 from gradpath.domain.values import ABSENT, CONSTANTS, Arguments, Bound, Instance, List, Unknown, Value, datum
 from gradpath.interpreter.containers import lists
@@ -23,23 +24,24 @@ _CHANGES_TRAINING = frozenset({"step", "zero_grad", "minimize", "apply_gradients
 
 def may_be_network(value: Unknown) -> bool:
     """Whether an unknown attribute of a module may be a submodule."""
-    return value.role is not None or (value.basis is Basis.DATA and not is_data(value) and "tensor" not in value.memo)
+    return value.hidden_state is not None or (value.basis is Basis.DATA and not is_data(value) and value.proxy is None)
 
 
 def is_data(value: Unknown) -> bool:
     """Whether an unknown is plain, or has been used as a number."""
-    return value.plain or value.formula is not None or "number" in value.memo
+    return value.is_plain or value.formula is not None or value.number is not None
 
 
 def network(vm: Machine, value: Unknown) -> Leaf:
     """The one leaf that stands for all the weights of an unknown network."""
-    if value.role is None:
+    if value.hidden_state is None:
         autograd = autograd_of(vm)
         tensor = autograd.constant(None, "float")
         tensor.born = tensor.node.guard = tensor.trainable = ALWAYS
-        leaf = value.role = autograd.make_leaf(tensor)
+        leaf, value.hidden_state = autograd.make_leaf(tensor), tensor
         leaf.presumed, leaf.is_parameter, leaf.owner = True, True, value
-    found: Leaf = value.role
+    found = presumed_weights(value)
+    assert found is not None
     return found
 
 
@@ -51,7 +53,7 @@ def _forward(vm: Machine, value: Unknown, arguments: Arguments) -> Tensor:
     call = Call(autograd, "forward", operands, lambda _: behaviour, ("weights",))
     node = call.node
     called = vm.frame.source.segment(getattr(vm.node, "func", vm.node)).removesuffix(".forward")
-    node.assumption, node.detail = f"`{called}`, which cannot be seen, is a network with weights", value
+    node.assumption, node.owner = f"`{called}`, which cannot be seen, is a network with weights", value
     result = call.output(0, None)
     result.dense, result.device, result.dtype = False, None, None
     return result
@@ -60,7 +62,7 @@ def _forward(vm: Machine, value: Unknown, arguments: Arguments) -> Tensor:
 def _owning_network(value: Value) -> Leaf | None:
     """The network `x` of an unknown `x.y`."""
     owner = value.parent if type(value) is Unknown else None
-    return owner.role if type(owner) is Unknown and value.name else None
+    return presumed_weights(owner) if type(value) is Unknown and value.name else None
 
 
 def _as_network(vm: Machine, receiver: Unknown, name: str, arguments: Arguments) -> Value:
@@ -72,16 +74,17 @@ def _as_network(vm: Machine, receiver: Unknown, name: str, arguments: Arguments)
         return List(vm, [network(vm, receiver).tensor])
     if name == "named_parameters":
         return List(vm, [lists.make_tuple(vm, (datum(), network(vm, receiver).tensor))])
-    if receiver.role is None:
+    weights = presumed_weights(receiver)
+    if weights is None:
         return ABSENT
     if name == "load_state_dict":
-        autograd.bump(receiver.role.tensor, "load_state_dict")
+        autograd.bump(weights.tensor, "load_state_dict")
         return None
     if name == "requires_grad_":
-        autograd.set_requires_grad(receiver.role.tensor, flag(vm, arguments, 0, "requires_grad", True))
+        autograd.set_requires_grad(weights.tensor, flag(vm, arguments, 0, "requires_grad", True))
         return receiver
     if name == "zero_grad":
-        return autograd.clear([(ALWAYS, receiver.role)], ALWAYS, receiver)
+        return autograd.clear([(ALWAYS, weights)], ALWAYS, receiver)
     return ABSENT
 
 
@@ -107,28 +110,32 @@ def _as_tensor(vm: Machine, receiver: Unknown, name: str, arguments: Arguments) 
     ):
         # `accelerator.backward(loss)` and its like.
         return gradients.backward(vm, Arguments(arguments.positional[:1], arguments.keywords))
-    if name == "backward" and not receiver.plain and "torch" in vm.frame.source.text:
+    if name == "backward" and not receiver.is_plain and "torch" in vm.frame.source.text:
         return gradients.backward(vm, arguments.after(receiver))
     if name == "detach":
         return tensors.detached(vm, operations.unknown_tensor(autograd, receiver))
     if name in _GIVES_DATA:
         return datum(receiver.sources)
     takes_objects = name != "to" and any(type(value) not in CONSTANTS for value in arguments.values())
-    return receiver if name in _RETURNS_ITSELF and not (receiver.sources or receiver.plain or takes_objects) else ABSENT
+    return (
+        receiver if name in _RETURNS_ITSELF and not (receiver.sources or receiver.is_plain or takes_objects) else ABSENT
+    )
 
 
 def call_unknown(vm: Machine, callee: Unknown, arguments: Arguments) -> Value:
     receiver, name = callee.parent, callee.name
-    if callee.role is not None:
+    if callee.hidden_state is not None:
         return _forward(vm, callee, arguments)
-    if type(receiver) is Instance and name in modules.MODULE_METHODS and modules.is_module(receiver):
+    if type(receiver) is Instance and name in modules.MODULE_METHODS and is_module(receiver):
         return calls.call(vm, Bound(modules.MODULE_METHODS[name], receiver), arguments)
     if type(receiver) is Unknown and name in _QUESTIONS and not arguments.values():
-        question = ("asked", name, receiver.memo.get("version"))
-        if question not in receiver.memo:
+        question = ("asked", name, receiver.version)
+        if question not in receiver.derived:
             is_number = name == "item"
-            receiver.memo[question] = datum(receiver.sources) if is_number else calls.call_unseen(vm, callee, arguments)
-        return receiver.memo[question]
+            receiver.derived[question] = (
+                datum(receiver.sources) if is_number else calls.call_unseen(vm, callee, arguments)
+            )
+        return receiver.derived[question]
     if type(receiver) is Unknown and name:
         for meaning in (_as_network, _as_tensor):
             result = meaning(vm, receiver, name, arguments)

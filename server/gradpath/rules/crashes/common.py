@@ -11,7 +11,8 @@ from itertools import islice
 from operator import attrgetter
 from typing import Any
 
-from gradpath.autograd.events import Backward, Fault, Write
+from gradpath.autograd.events import Backward, Write
+from gradpath.autograd.faults import Fault
 from gradpath.autograd.graph import Node, Store, Tensor
 from gradpath.domain.guards import Guard
 from gradpath.domain.sites import Site
@@ -40,7 +41,7 @@ def _start_of(recording: Recording, fault: Fault) -> int:
     """When a fault's story begins. A step changes weights only if an earlier backward has left them gradients."""
     start = fault.node.time if fault.node is not None and fault.node.leaf is None else fault.time
     if isinstance(fault.culprit, Write) and fault.culprit.op == "step":
-        events = recording.autograd.events
+        events = recording.events
         position = bisect_left(events, fault.culprit.time, key=attrgetter("time"))
         earlier = (events[index] for index in reversed(range(position)))
         fed = (each for each in earlier if isinstance(each, Backward) and fault.culprit.leaf in each.reached)
@@ -58,7 +59,7 @@ def _conditions(recording: Recording, fault: Fault, guard: Guard) -> tuple[str, 
 def diagnoses(recording: Recording, rule: str, explain: Callable[[Recording, Fault], Account]) -> Iterator[Diagnosis]:
     """One diagnosis for each line that raises and each cause, told from its most certain fault."""
     groups: dict[tuple[Any, ...], list[Fault]] = {}
-    for fault in recording.autograd.faults:
+    for fault in recording.faults:
         if fault.rule == rule and fault.site.user().frame.module.is_user_code:
             groups.setdefault((fault.site.user().node, fault.culprit and fault.culprit.site.user().node), []).append(
                 fault
@@ -114,9 +115,9 @@ def _together(recording: Recording, faults: list[Fault]) -> tuple[Fault, tuple[s
     first = next((fault for fault in faults if fault.backward is not None and not fault.assumption), None)
     if first is None:
         return None
-    alike = [each for each in recording.autograd.faults if each.backward is first.backward and not each.assumption]
+    alike = [each for each in recording.faults if each.backward is first.backward and not each.assumption]
     guards = (surely_bare(recording, each, each.guard) if each.rule == "no-graph" else each.guard for each in alike)
-    guard = reduce(recording.vm.logic.or_, guards)
+    guard = reduce(recording.logic.or_, guards)
     since = min(_start_of(recording, each) for each in alike)
     avoid = list(dict.fromkeys(release for each in alike for release in releases_of(recording, each)))
     is_certain = len(alike) > 1 and recording.conditions(guard, first.reached, since, first.time, avoid) == ()
@@ -131,10 +132,10 @@ def _can_come_first(recording: Recording, later: Diagnosis, earlier: Diagnosis) 
     if later.finding.raises_at == earlier.finding.raises_at or later.finding.severity is not Severity.ERROR:
         return False
     alike = [each.guard for each in later.faults if each.time >= fault.time and each.backward is fault.backward]
-    guard = reduce(recording.vm.logic.or_, alike) if fault.backward else fault.guard
+    guard = reduce(recording.logic.or_, alike) if fault.backward else fault.guard
     for other in earlier.faults:
         if other.time < fault.time:
-            guard = recording.vm.logic.and_not(guard, other.guard)
+            guard = recording.logic.and_not(guard, other.guard)
     return _conditions(recording, fault, guard) == ()
 
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import TypeVar
 
-from gradpath.autograd.events import Backward, Fault, OptimizerStep
-from gradpath.autograd.graph import bits_of
+from gradpath.autograd.events import Backward, OptimizerStep
+from gradpath.autograd.faults import Fault
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import call_string
 from gradpath.domain.values import List
 from gradpath.record.recording import Diagnosis, Recording
@@ -29,13 +30,13 @@ def _after(log: Sequence[_Timed], time: int) -> Iterator[_Timed]:
 
 def _trained_by(recording: Recording, backward: Backward) -> int:
     """The leaves that are stepped after a backward and before the next."""
-    events = recording.autograd.events
+    events = recording.events
     bits = 0
     for event in _after(events, backward.time):
         if isinstance(event, Backward):
             break
         if isinstance(event, OptimizerStep):
-            bits |= bits_of(event.leaves)
+            bits |= LeafSet.of(event.leaves)
     return bits
 
 
@@ -49,7 +50,7 @@ def _kind(recording: Recording, crossing: Crossing, earlier: Backward) -> str:
     if crossing.kept and repeats:
         node, store = crossing.kept
         grows = type(store.holder) is List and any(
-            other.site.node is node.site.node for other in _after(recording.autograd.nodes, earlier.time)
+            other.site.node is node.site.node for other in _after(recording.nodes, earlier.time)
         )
         if grows and node.reach & _trained_by(recording, earlier):
             return "never cleared"
@@ -59,7 +60,7 @@ def _kind(recording: Recording, crossing: Crossing, earlier: Backward) -> str:
         return "carried over"
     if not repeats or not crossing.fresh:
         return "shared"
-    later = _after(recording.autograd.nodes, earlier.time)
+    later = _after(recording.nodes, earlier.time)
     is_made_again = any(
         each.site.node is carrier.site.node
         and call_string(each.site) == call_string(carrier.site)
@@ -125,6 +126,6 @@ def _explain(recording: Recording, fault: Fault) -> Account:
 
 def _add_other_lists(recording: Recording, story: Trace, crossing: Crossing, holder: str) -> None:
     """The place where the update empties its other lists is where this one was forgotten."""
-    for time, site in recording.vm.emptyings:
+    for time, site in recording.history.emptyings:
         if crossing.culprit.time <= time < crossing.fault.time and site.frame is crossing.culprit.site.frame:
             story.add(time + 0.5, site, f"{quote(site)} empties another list, but not {holder}", 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gradpath.autograd.events import Fault
+from gradpath.autograd.faults import Fault
 from gradpath.record.recording import Diagnosis, Recording
 from gradpath.rules.crashes.common import Account, diagnoses, history
 from gradpath.rules.story import code, networks_in, quote, value_name
@@ -18,7 +18,7 @@ def _explain(recording: Recording, fault: Fault) -> Account:
     node = fault.node
     assert node is not None
     here = quote(fault.site)
-    if fault.detail == "deepcopy":
+    if fault.cause.is_deepcopy:
         action, error = (
             "copies it",
             "Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gradpath.autograd.events import Fault
+from gradpath.autograd.faults import Fault
 from gradpath.record.recording import Diagnosis, Recording
 from gradpath.rules.crashes.common import Account, diagnoses
 from gradpath.rules.story import Trace, code, quote, value_name
@@ -21,10 +21,10 @@ def check(recording: Recording) -> Iterator[Diagnosis]:
 
 
 def _explain(recording: Recording, fault: Fault) -> Account:
-    node, mode = fault.node, fault.mode
+    node, mode = fault.node, fault.cause.mode
     assert node is not None and mode is not None
     here = quote(fault.site)
-    action, error = _OUTCOMES[fault.detail]
+    action, error = _OUTCOMES[fault.cause.use.name.lower()]
     story = Trace()
     story.add(0, mode, f"{quote(mode)} starts inference mode")
     story.add(node.time, node.site, f"{quote(node.site)} gives an inference tensor")

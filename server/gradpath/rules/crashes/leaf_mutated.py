@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gradpath.autograd.events import Fault
+from gradpath.autograd.faults import Fault
 from gradpath.record.recording import Diagnosis, Recording
 from gradpath.rules.crashes.common import Account, diagnoses
 from gradpath.rules.story import Trace, networks_in, quote
@@ -25,7 +25,7 @@ def _explain(recording: Recording, fault: Fault) -> Account:
     )
     story = Trace()
     story.add(node.time, node.site, f"{quote(node.site)} makes a leaf that requires grad")
-    view = "a view of " if fault.detail else ""
+    view = "a view of " if fault.cause.through_view else ""
     message = (
         f"{here} changes {view}{subject} in place while gradients are on, and will raise "
         f'"{view}a leaf Variable that requires grad is being used in an in-place operation". '

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from itertools import takewhile
 from operator import attrgetter
 
-from gradpath.autograd.events import Backward, Fault, OptimizerStep
-from gradpath.autograd.graph import Node, bits_of
+from gradpath.autograd.events import Backward, OptimizerStep
+from gradpath.autograd.faults import Fault, PlainInput
+from gradpath.autograd.graph import Node
+from gradpath.autograd.leaves import LeafSet
 from gradpath.record.recording import Diagnosis, Recording
 from gradpath.rules.crashes.common import Account, diagnoses
 from gradpath.rules.silent import algebra
@@ -56,23 +58,23 @@ def _is_attached(node: Node) -> bool:
 
 def _about_to_step(recording: Recording, fault: Fault) -> int:
     """The leaves of the steps between this backward and the next. A cut on the way to others is not the cause."""
-    events = recording.autograd.events
+    events = recording.events
     later = events[bisect_right(events, fault.time, key=attrgetter("time")) :]
     steps = (
         each
         for each in takewhile(lambda each: not isinstance(each, Backward), later)
         if isinstance(each, OptimizerStep)
     )
-    return bits_of(leaf for step in steps for leaf in step.leaves)
+    return LeafSet.of(leaf for step in steps for leaf in step.leaves)
 
 
 def _explain(recording: Recording, fault: Fault) -> Account:
     root = fault.node
     assert root is not None
     name, here = code(value_name(root)), quote(fault.site)
-    if fault.detail == "plain input":
+    if fault.cause == PlainInput():
         return _explain_input(fault, root)
-    wanted = fault.inputs or _about_to_step(recording, fault) & root.influence or -1
+    wanted = getattr(fault.cause, "leaves", 0) or _about_to_step(recording, fault) & root.influence or -1
     cuts = find_cuts(root, wanted)
     story = Trace()
     location = root.site
@@ -101,8 +103,10 @@ def _explain(recording: Recording, fault: Fault) -> Account:
             story.add(cut.time - 0.5, cut.cut, f"{quote(cut.cut)} turns gradients off")
         story.add(cut.time, site, f"{quote(site)} gives a result with no graph")
         story.add_callers(cut.time, site, None if cut.cut else fault.site, 3)
-    if fault.inputs:
-        cause = cause.replace("has no graph,", f"has no path to {networks_in(recording.networks, fault.inputs)},")
+    if getattr(fault.cause, "leaves", 0):
+        cause = cause.replace(
+            "has no graph,", f"has no path to {networks_in(recording.networks, getattr(fault.cause, 'leaves', 0))},"
+        )
         message = f'{cause} {here} will raise "appears to not have been used in the graph". {advice}'
         return Account(location, message, story, f"{here} cannot reach its inputs, and raises", {"cuts": cuts})
     story.add(root.time, root.site, f"{name} does not require grad", 1)

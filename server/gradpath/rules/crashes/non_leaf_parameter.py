@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gradpath.autograd.events import Fault
+from gradpath.autograd.faults import Fault
 from gradpath.record.recording import Diagnosis, Recording
 from gradpath.rules.crashes.common import Account, diagnoses, history
 from gradpath.rules.story import code, quote, value_name

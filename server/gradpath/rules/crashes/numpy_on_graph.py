@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gradpath.autograd.events import Fault
+from gradpath.autograd.faults import Fault
 from gradpath.record.recording import Diagnosis, Recording
 from gradpath.rules.crashes.common import Account, diagnoses, history
 from gradpath.rules.story import code, networks_in, quote, value_name
@@ -15,14 +15,14 @@ def check(recording: Recording) -> Iterator[Diagnosis]:
 
 
 def _explain(recording: Recording, fault: Fault) -> Account:
-    node, array = fault.node, fault.array
+    node, array = fault.node, getattr(fault.cause, "array", None)
     assert node is not None
     name, here = code(value_name(node)), quote(fault.site)
     story = history(fault, node)
     if array is None:
         network = networks_in(recording.networks, node.reach)
         message = (
-            f"{name} carries the graph of {network}, and {fault.detail} needs plain values. "
+            f"{name} carries the graph of {network}, and {fault.cause.reader} needs plain values. "
             f'{here} will raise "Can\'t call numpy() on Tensor that requires grad". '
             "Use `.detach()` first, or `.item()` for a single number."
         )
@@ -31,7 +31,7 @@ def _explain(recording: Recording, fault: Fault) -> Account:
     for site, holder in array.stores:
         if holder is not None:
             story.add(array.time + 0.5, site, f"{quote(site)} stores the array", 1)
-    error = f' "{fault.detail}"' if fault.detail else " an error"
+    error = f' "{fault.cause.error}"' if fault.cause.error else " an error"
     message = (
         f"{here} combines a NumPy array, made by {quote(array.site)}, with the tensor {name}, and will raise{error}. "
         "Convert the array with `torch.as_tensor`. Detaching the tensor would stop its gradient."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gradpath.autograd.events import Fault
+from gradpath.autograd.faults import Fault
 from gradpath.record.recording import Diagnosis, Recording
 from gradpath.rules.crashes.common import Account, diagnoses
 from gradpath.rules.story import Trace, code, quote, value_name
@@ -15,7 +15,7 @@ def check(recording: Recording) -> Iterator[Diagnosis]:
 
 
 def _explain(recording: Recording, fault: Fault) -> Account:
-    node, write, saved = fault.node, fault.culprit, fault.saved
+    node, write, saved = fault.node, fault.culprit, fault.cause.saved
     assert node is not None and write is not None and saved is not None
     own_result = saved.node is node or any(edge.node is node for edge in saved.node.inputs)
     subject = "its result" if own_result else code(value_name(saved.node))

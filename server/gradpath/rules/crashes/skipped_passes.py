@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from gradpath.autograd.events import Fault
+from gradpath.autograd.faults import Fault
 from gradpath.domain.guards import Decision, Guard
+from gradpath.domain.history import Kill
 from gradpath.domain.integers import symbols_in
 from gradpath.domain.values import List, sources_of
-from gradpath.interpreter.machine import Kill
 from gradpath.record.recording import Recording
 
 
@@ -24,7 +24,7 @@ def releases_of(recording: Recording, fault: Fault) -> list[Kill]:
         return not holders and any(node.site.node in sites for node in sources_of([release.value]))
 
     start = fault.route[-1].time
-    return [each for each in recording.vm.kills if start < each.since < fault.time and spares(each)]
+    return [each for each in recording.history.kills if start < each.since < fault.time and spares(each)]
 
 
 def surely_bare(recording: Recording, fault: Fault, guard: Guard) -> Guard:
@@ -32,7 +32,7 @@ def surely_bare(recording: Recording, fault: Fault, guard: Guard) -> Guard:
 
     Skipped passes may have added the terms that it lacks, and a test of its value may tell that it has some.
     """
-    backward, logic = fault.backward, recording.vm.logic
+    backward, logic = fault.backward, recording.logic
     built = [node.time for node in backward.nodes if node.leaf is None] if backward else []
     if backward is None or not built:
         return guard

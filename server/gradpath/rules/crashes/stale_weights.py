@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gradpath.autograd.events import Fault
+from gradpath.autograd.faults import Fault
 from gradpath.record.recording import Diagnosis, Recording
 from gradpath.rules.crashes.common import Account, Crossing, diagnoses
 from gradpath.rules.story import code, networks_in, quote, value_name
@@ -16,7 +16,7 @@ def check(recording: Recording) -> Iterator[Diagnosis]:
 
 def _explain(recording: Recording, fault: Fault) -> Account:
     crossing = Crossing(fault)
-    leaf = fault.saved.storage.leaf if fault.saved else None
+    leaf = fault.cause.saved.storage.leaf if fault.cause.saved else None
     network = networks_in(recording.networks, leaf.bit if leaf else crossing.node.reach)
     change, backward = quote(crossing.culprit.site), quote(fault.site)
     if crossing.fresh:

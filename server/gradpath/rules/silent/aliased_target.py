@@ -10,10 +10,11 @@ import ast
 from collections.abc import Iterator
 
 from gradpath.autograd.events import WeightCopy, Write
-from gradpath.autograd.graph import Node, Tensor, bits_of
+from gradpath.autograd.graph import Node, Tensor
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
 from gradpath.domain.values import Instance
-from gradpath.models.torch import modules
+from gradpath.record import holdings
 from gradpath.record.networks import Network
 from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
@@ -30,7 +31,7 @@ def check(training: Training) -> Iterator[Diagnosis]:
         network = training.networks.of_leaf[write.leaf]
         if network in told or not all(_copies_itself(training, each) for each in writes):
             continue
-        bits = bits_of(each.leaf for each in writes if each.leaf)
+        bits = LeafSet.of(each.leaf for each in writes if each.leaf)
         if not _is_shared_part(training, bits) and training.happens(write.guard, write, write):
             told.add(network)
             yield from _explain(training, write, network)
@@ -69,31 +70,29 @@ def _weight_names(training: Training, write: Write) -> set[str]:
     held: dict[Tensor, set[str]] = {}
     for node in ast.walk(write.site.node):
         if isinstance(node, ast.Name):
-            value = training.recording.vm.read(write.site.frame.names.get(node.id))
-            for _, tensor in value.variants() if isinstance(value, Tensor) else ():
+            values = holdings.alternatives(write.site.frame.names.get(node.id))
+            for tensor in (real for value in values if isinstance(value, Tensor) for _, real in value.variants()):
                 if tensor.node.leaf is not None:
                     held.setdefault(tensor, set()).add(node.id)
     return max(held.values(), key=len, default=set())
 
 
 def _bits(training: Training, module: Instance) -> int:
-    return bits_of(leaf for _, leaf in modules.leaves(training.recording.vm, module))
+    return LeafSet.of(training.recording.parameters_of(module))
 
 
 def _is_shared_part(training: Training, bits: int) -> bool:
     """Whether the weights are one part of two different modules that also have weights of their own."""
-    vm = training.recording.vm
-    wholes = {_bits(training, each) for each in vm.structures if modules.is_module(each)}
+    wholes = {_bits(training, each) for each in training.recording.members}
     larger = [whole for whole in wholes if whole & bits == bits and whole != bits]
     return any(a & ~b and b & ~a for a in larger for b in larger)
 
 
 def _second_name(training: Training, network: Network) -> Site | None:
     """The assignment that binds the network, or a shallow copy, to another name in the scope of an earlier one."""
-    vm = training.recording.vm
     alike_modules = [
         each
-        for each in vm.structures
+        for each in training.recording.history.structures
         if network.module and each.cls is network.module.cls and _bits(training, each) == network.bits
     ]
     names = [site for each in alike_modules for site in each.names if site.frame.module.is_user_code]

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from itertools import permutations
 
 from gradpath.autograd.events import Backward, Clear, OptimizerStep
-from gradpath.autograd.graph import Leaf, bits_of
+from gradpath.autograd.graph import Leaf
+from gradpath.autograd.leaves import LeafSet
 from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.training import Training, diagnosis, tell
@@ -41,7 +42,7 @@ def check(training: Training) -> Iterator[Diagnosis]:
 
 def _meant_for(training: Training, stray: Backward, own: Backward, step: OptimizerStep, leaf: Leaf) -> int:
     """The leaves that `stray` is there to train, if `leaf` only lies on its way."""
-    stepped = bits_of(step.leaves)
+    stepped = LeafSet.of(step.leaves)
     others = training.trained_by(stray) & ~stepped
     if not others or training.trained_by(own) & others:
         return 0
@@ -53,16 +54,16 @@ def _meant_for(training: Training, stray: Backward, own: Backward, step: Optimiz
     if training.trained_by(own) & ~stepped:
         return 0
     # If its own loss reaches the other network and leaves it alone, the two are opponents, not a trunk and a head.
-    opposed = others & bits_of(own.reached)
+    opposed = others & LeafSet.of(own.reached)
     return others if not calls and not own_calls and training.networks.of_leaf[leaf].module is None else opposed
 
 
 def _explain(
     training: Training, stray: Backward, own: Backward, step: OptimizerStep, trains: int
 ) -> Iterator[Diagnosis]:
-    bits = bits_of(step.leaves) & bits_of(stray.reached)
+    bits = LeafSet.of(step.leaves) & LeafSet.of(stray.reached)
     network, other = training.names(bits), training.names(trains)
-    clears = [each for each in training.events(Clear) if each.time < stray.time and bits_of(each.leaves) & bits]
+    clears = [each for each in training.events(Clear) if each.time < stray.time and LeafSet.of(each.leaves) & bits]
     story = Trace()
     for node in [node for node in stray.nodes if algebra.weights(node) & bits][:1]:
         site = outside_networks(node.site, stray.site)

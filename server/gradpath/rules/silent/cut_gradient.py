@@ -12,7 +12,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from gradpath.autograd.events import Backward, OptimizerStep
-from gradpath.autograd.graph import Edge, Node, bits_of
+from gradpath.autograd.graph import Edge, Node
+from gradpath.autograd.leaves import LeafSet
 from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.algebra import CUTS, REDUCTIONS, Term, name
@@ -58,8 +59,8 @@ def _unreached(training: Training) -> int:
     if not training.sees_every_backward:
         return 0
     bits = training.stepped & ~(training.reached | training.hidden | training.rewritten)
-    bits &= ~training.recording.autograd.escaped_reach
-    return bits_of(
+    bits &= ~training.recording.escaped_reach
+    return LeafSet.of(
         leaf for leaf in training.leaves if leaf.bit & bits and leaf.tensor.trainable and leaf.gradient is None
     )
 
@@ -79,7 +80,7 @@ def _find_cut(training: Training, start: Node, bits: int) -> _Cut | None:
         else:
             continue
         changes = training.updates_between(node.time, start.time)
-        if not any(isinstance(step, OptimizerStep) and bits_of(step.leaves) & cut.bits for step in changes):
+        if not any(isinstance(step, OptimizerStep) and LeafSet.of(step.leaves) & cut.bits for step in changes):
             return cut
     return None
 
@@ -92,7 +93,7 @@ def _intended(training: Training, backward: Backward) -> int:
 def _next_steps(training: Training, backward: Backward) -> int:
     until = next((event.time for event in training.backwards if event.time > backward.time), float("inf"))
     steps = [step for step in training.updates_between(backward.time, until) if isinstance(step, OptimizerStep)]
-    return bits_of(leaf for step in steps for leaf in step.leaves) & ~(training.hidden | training.rewritten)
+    return LeafSet.of(leaf for step in steps for leaf in step.leaves) & ~(training.hidden | training.rewritten)
 
 
 def _dead_terms(training: Training, backward: Backward) -> Iterator[_Cut]:
@@ -177,7 +178,7 @@ def _is_meant(training: Training, consumer: Node, edge: Edge, cut: _Cut) -> bool
         return True
     # Features under `no_grad` are meant as data, provided that the optimizer has something else to train.
     steps = {step.leaves for step in training.events(OptimizerStep)}
-    working = any(bits_of(leaves) & cut.bits and bits_of(leaves) & training.reached for leaves in steps)
+    working = any(LeafSet.of(leaves) & cut.bits and LeafSet.of(leaves) & training.reached for leaves in steps)
     return working and cut.before is None
 
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from gradpath.autograd.events import Backward, Clear, OptimizerStep, UnseenCall, Write
-from gradpath.autograd.graph import bits_of
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.autograd.leaves import LeafSet
+from gradpath.domain.guards import NEVER, Basis, Guard, is_open
 from gradpath.domain.sites import call_string
 from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent.training import Training, diagnosis, tell
@@ -38,7 +38,7 @@ def check(training: Training) -> Iterator[Diagnosis]:
                 continue
             if training.happens(guard, backward, clear):
                 told.add(clear.site.node)
-                training.blamed["discarded-gradients"] |= bits_of(backward.reached)
+                training.blamed["discarded-gradients"] |= LeafSet.of(backward.reached)
                 yield from _explain(training, backward, clear, step, accumulates=bool(used))
                 break
 
@@ -46,7 +46,7 @@ def check(training: Training) -> Iterator[Diagnosis]:
 def _discarding(training: Training, backward: Backward) -> tuple[Clear, Guard] | None:
     """The clear that leaves nothing of a backward, and where it does so whatever the data are."""
     logic, groups = training.logic, training.ledger.groups
-    if bits_of(backward.reached) & training.hidden or any(root.opaque for root in backward.roots):
+    if LeafSet.of(backward.reached) & training.hidden or any(root.opaque for root in backward.roots):
         return None
     guard, last = backward.guard, None
     for contribution in training.ledger.contributions[backward]:
@@ -67,14 +67,16 @@ def _discarding(training: Training, backward: Backward) -> tuple[Clear, Guard] |
     guard = logic.and_(guard, last.guard)
     on_the_way = set(logic.support(backward.guard))
     free = [i for i in logic.support(guard) if i not in on_the_way and logic.decisions[i].basis is Basis.DATA]
-    guard = logic.cofactor(guard, dict.fromkeys(free)) if guard > ALWAYS else guard
+    guard = logic.cofactor(guard, dict.fromkeys(free)) if is_open(guard) else guard
     return (last, guard) if guard else None
 
 
 def _next_update(training: Training, backward: Backward) -> OptimizerStep | Write | None:
-    bits = bits_of(backward.reached)
+    bits = LeafSet.of(backward.reached)
     later = [
-        event for event in training.events(OptimizerStep) if event.time > backward.time and bits_of(event.leaves) & bits
+        event
+        for event in training.events(OptimizerStep)
+        if event.time > backward.time and LeafSet.of(event.leaves) & bits
     ]
     writes = (
         write for write in training.events(Write) if write.time > backward.time and write.leaf in backward.reached
@@ -100,7 +102,7 @@ def _runs_every_pass(training: Training, clear: Clear, events: list[Backward]) -
 def _explain(
     training: Training, backward: Backward, clear: Clear, step: OptimizerStep | Write, accumulates: bool
 ) -> Iterator[Diagnosis]:
-    network = training.names(bits_of(backward.reached) & bits_of(clear.leaves))
+    network = training.names(LeafSet.of(backward.reached) & LeafSet.of(clear.leaves))
     story = Trace()
     tell(story, backward, f"computes gradients for {network}")
     tell(story, clear, "throws them away")

@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward, Write
-from gradpath.autograd.graph import Leaf, Node, bits_of
+from gradpath.autograd.graph import Leaf, Node
+from gradpath.autograd.leaves import LeafSet
 from gradpath.record.networks import Network
 from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
@@ -26,7 +27,7 @@ def check(training: Training) -> Iterator[Diagnosis]:
     twins = _unrefreshed(training)
     for events in training.passes if twins else ():
         backward = events[0]
-        bits = bits_of(twins)
+        bits = LeafSet.of(twins)
         if len(events) < 2 or not any(root.influence & bits for root in backward.roots):
             continue
         for regression in algebra.regressions(backward.nodes):
@@ -96,7 +97,7 @@ def _lagged_calls(layer: Node, fitted: list[Node], twins: dict[Leaf, Leaf]) -> l
     if inputs and any(inputs == _inputs(each) for each in fitted):
         return []
     found = algebra.ancestors([layer], lambda node, edge: edge.position >= 0 and algebra.name(node) not in _DATA, 100)
-    return [node for node in found if algebra.weights(node) & bits_of(twins)]
+    return [node for node in found if algebra.weights(node) & LeafSet.of(twins)]
 
 
 _DATA = frozenset({"tensor", "unknown", "stack", "getitem", "setitem"})
@@ -109,7 +110,7 @@ def _tell_failed_refresh(training: Training, story: Trace, target: Network, onli
             tell(story, write, f"copies the wrong way, into {code(online.name)}")
             story.add_callers(write.time, write.site)
             return
-    for node in training.recording.autograd.nodes:
+    for node in training.recording.nodes:
         bits = node.influence
         if bits & target.bits and bits & online.bits and bits.bit_count() == 2:
             story.add(node.time, node.site, f"{quote(node.site)} is never written into {code(target.name)}")

@@ -14,7 +14,8 @@ from collections.abc import Iterator
 from gradpath.autograd.graph import Node, Store
 from gradpath.domain.guards import NEVER, Guard
 from gradpath.domain.sites import call_string
-from gradpath.domain.values import Dict, Holder, List
+from gradpath.domain.values import Dict, Holder, List, Value
+from gradpath.record import holdings
 from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.training import Training, diagnosis, tell
@@ -36,7 +37,7 @@ def check(training: Training) -> Iterator[Diagnosis]:
 
 def _containers(training: Training) -> Iterator[Diagnosis]:
     stored: dict[tuple[ast.AST, ...], list[tuple[Node, Store]]] = defaultdict(list)
-    for node in training.recording.autograd.nodes:
+    for node in training.recording.nodes:
         for store in node.stores if node.attached else ():
             # A container that is newer than the value was made for it, unless a call then adds the value to it.
             if type(store.holder) in (List, Dict) and (
@@ -76,9 +77,9 @@ def _grows(holder: Holder, store: Store) -> bool:
 
 
 def _still_holds(training: Training, holder: Holder, node: Node) -> bool:
-    vm, level = training.recording.vm, [holder]
+    level: list[Value] = [holder]
     for _ in range(4):
-        level = [inner for value in level for inner in vm.contents(value)]
+        level = [inner for value in level for inner in holdings.contents(value)]
         tensors = [real for value in level if hasattr(value, "variants") for _, real in value.variants()]
         if any(real.node is node for real in tensors):
             return not isinstance(holder, Dict) or (
@@ -104,7 +105,7 @@ def _explain_container(training: Training, node: Node, store: Store) -> Iterator
 
 def _chains(training: Training) -> Iterator[Diagnosis]:
     """Values that each take in the one before, such as a running total or a recurrent state."""
-    idle = [node for node in training.recording.autograd.nodes if node.attached and node not in training.last_walked]
+    idle = [node for node in training.recording.nodes if node.attached and node not in training.last_walked]
     lines: dict[ast.AST, int] = {}
     behind: dict[Node, int] = {}
     oldest: dict[Node, int] = {}

@@ -10,7 +10,7 @@ import ast
 from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward, Clip, GradientRead
-from gradpath.autograd.graph import bits_of
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
 from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent.training import Training, by_place, diagnosis, tell
@@ -28,10 +28,10 @@ def check(training: Training) -> Iterator[Diagnosis]:
     blamed = training.blamed["untrained-parameters"] | training.blamed["cut-gradient"]
     blamed |= training.blamed["discarded-gradients"]
     for clips in by_place(ledger.clips):
-        clip, bits = clips[0], bits_of(leaf for each in clips for leaf in each.leaves)
+        clip, bits = clips[0], LeafSet.of(leaf for each in clips for leaf in each.leaves)
         if ledger.effective_clips.intersection(clips) or not bits or bits & (training.hidden | blamed):
             continue
-        if bits & recording.autograd.escaped_reach or _only_reads(training, clips):
+        if bits & recording.escaped_reach or _only_reads(training, clips):
             continue
         if not bits & training.trained and (not recording.is_script or clip.site.node in effective):
             continue
@@ -47,7 +47,7 @@ def _only_reads(training: Training, clips: list[Clip]) -> bool:
         return True
     if training.ledger.empty_clips.issuperset(clips):
         return False
-    bits = bits_of(clip.leaves)
+    bits = LeafSet.of(clip.leaves)
     if not bits & training.trained and any(e.leaf and e.leaf.bit & bits for e in training.events(GradientRead)):
         return True
     return _is_result_used(clip.site)
@@ -80,7 +80,7 @@ def _explain(training: Training, clip: Clip, bits: int) -> Iterator[Diagnosis]:
     use = training.use_of(backward, -1) if backward is not None else None
     story = Trace()
     if backward is not None:
-        tell(story, backward, f"computes the gradients of {training.names(bits_of(backward.reached))}")
+        tell(story, backward, f"computes the gradients of {training.names(LeafSet.of(backward.reached))}")
     if use is not None:
         tell(story, use.event, "applies them unclipped")
     advice = "Clip the weights that are about to step, between their `backward()` and their `step()`."

@@ -87,7 +87,7 @@ class Ledger:
     """Leaves that every event treats alike form a group, and only the first of each group is replayed."""
 
     def __init__(self, recording: Recording) -> None:
-        self._logic = recording.vm.logic
+        self._logic = recording.logic
         self.groups = _groups(recording)
         """The bits of the leaves that each replayed leaf stands for."""
         self.contributions: dict[Backward, list[Contribution]] = defaultdict(list)
@@ -112,7 +112,7 @@ class Ledger:
             GradientWrite: self._change,
             UnseenCall: self._unseen,
         }
-        for event in recording.autograd.events:
+        for event in recording.events:
             if type(event) in handlers:
                 handlers[type(event)](event)
 
@@ -156,7 +156,7 @@ class Ledger:
         if not self._snapshots:
             return []
         readings = sorted((node for node in origins(sources) if node in self._snapshots), key=lambda node: node.time)
-        return list({node.detail: node for node in readings}.values())
+        return list({node.gradient_of: node for node in readings}.values())
 
     def _write(self, event: Write) -> None:
         if event.leaf is not None:
@@ -228,11 +228,11 @@ class Ledger:
             else:
                 self._empty(leaf, event.guard, None)
         else:
-            readings = [node for node in readings if node.detail is not leaf]
+            readings = [node for node in readings if node.gradient_of is not leaf]
         for node in readings:
             for contribution, held, clips in self._snapshots[node]:
                 if guard := logic.and_(held, event.guard):
-                    if node.detail is not leaf:
+                    if node.gradient_of is not leaf:
                         contribution.handed = contribution.handed or event
                     self._add(leaf, _Pending(contribution, guard, clips))
         if event.shares is not None:
@@ -241,8 +241,8 @@ class Ledger:
 
 
 def _groups(recording: Recording) -> dict[Leaf, int]:
-    histories: dict[Leaf, list[object]] = {leaf: [] for leaf in recording.autograd.leaves}
-    for event in recording.autograd.events:
+    histories: dict[Leaf, list[object]] = {leaf: [] for leaf in recording.leaves}
+    for event in recording.events:
         if isinstance(event, Backward):
             for leaf, guard in event.reached.items():
                 histories[leaf].append((event, guard, not leaf.bit & event.doubtful))
@@ -254,7 +254,7 @@ def _groups(recording: Recording) -> dict[Leaf, int]:
             histories[event.leaf].append((event.site.node, ALWAYS))
         elif isinstance(event, GradientWrite) and event.leaf is not None:
             # A gradient that moves between leaves ties those very two together.
-            givers = [node.detail for node in origins(event.sources) if node.op == "grad"]
+            givers = [node.gradient_of for node in origins(event.sources) if node.op == "grad"]
             moves = any(giver is not event.leaf for giver in givers)
             for leaf in (event.leaf, *givers):
                 histories[leaf].append(leaf if moves else event.site.node)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradpath.autograd.events import GradientRead
-from gradpath.autograd.graph import bits_of
+from gradpath.autograd.leaves import LeafSet
 from gradpath.record.recording import Diagnosis
 from gradpath.results import Severity
 from gradpath.rules.silent import algebra
@@ -21,15 +21,15 @@ def check(training: Training) -> Iterator[Diagnosis]:
     recording = training.recording
     if not recording.is_complete or recording.crashes or (not recording.is_script and training.has_unseen("step")):
         return
-    read = bits_of(event.leaf for event in training.events(GradientRead) if event.leaf)
-    idle = bits_of(leaf for leaf in training.leaves if leaf.is_parameter) & training.reached
+    read = LeafSet.of(event.leaf for event in training.events(GradientRead) if event.leaf)
+    idle = LeafSet.of(leaf for leaf in training.leaves if leaf.is_parameter) & training.reached
     idle &= ~(training.stepped | training.trained | training.hidden | read | training.blamed["untrained-parameters"])
     if not recording.is_script:
         idle &= training.rewritten
     told: set[object] = set()
     for events in training.passes if idle else ():
         backward = events[0]
-        if not training.trained_by(backward) or not bits_of(backward.reached) & idle:
+        if not training.trained_by(backward) or not LeafSet.of(backward.reached) & idle:
             continue
         for node in backward.nodes:
             if node.reach & ~idle or node.opaque or node.leaf is not None or node.site.node in told:

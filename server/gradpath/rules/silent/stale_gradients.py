@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from gradpath.autograd.events import Clear, OptimizerStep, UnseenCall, Write
-from gradpath.autograd.graph import bits_of
+from gradpath.autograd.leaves import LeafSet
 from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent.ledger import Contribution, Use
 from gradpath.rules.silent.training import Training, diagnosis, sample, tell
@@ -67,7 +67,7 @@ def _explain(training: Training, contribution: Contribution, first: Use, second:
     backward, handed = contribution.backward, contribution.handed
     network = training.names(bits)
     between = [clear for clear in training.events(Clear) if first.event.time < clear.time < second.event.time]
-    others = [clear for clear in between if not bits_of(clear.leaves) & bits]
+    others = [clear for clear in between if not LeafSet.of(clear.leaves) & bits]
     clear = others[-1] if others else None
     story = Trace()
     tell(story, backward, f"adds to the gradients of {network}")
@@ -75,8 +75,8 @@ def _explain(training: Training, contribution: Contribution, first: Use, second:
         tell(story, handed, "hands them to the network that steps")
     tell(story, first.event, "applies them")
     if clear is not None:
-        tell(story, clear, f"clears {training.names(bits_of(clear.leaves))} only")
-    for sometimes in [each for each in training.events(Clear) if bits_of(each.leaves) & bits][:1]:
+        tell(story, clear, f"clears {training.names(LeafSet.of(clear.leaves))} only")
+    for sometimes in [each for each in training.events(Clear) if LeafSet.of(each.leaves) & bits][:1]:
         tell(story, sometimes, "clears them, but not between every two steps", 1)
     tell(story, second.event, "applies them again")
     advice = (

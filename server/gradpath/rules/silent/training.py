@@ -10,7 +10,8 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from gradpath.autograd.events import Backward, Event, OptimizerStep, UnseenCall, Write
-from gradpath.autograd.graph import Node, bits_of
+from gradpath.autograd.graph import Node
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import Guard
 from gradpath.domain.sites import Frame, Site, call_string
 from gradpath.record.recording import Diagnosis, Recording
@@ -38,15 +39,15 @@ def by_place(events: Iterable[_Event]) -> list[list[_Event]]:
 
 class Training:
     def __init__(self, recording: Recording) -> None:
-        self.recording, self.logic, self.networks = recording, recording.vm.logic, recording.networks
-        self.leaves = recording.autograd.leaves
+        self.recording, self.logic, self.networks = recording, recording.logic, recording.networks
+        self.leaves = recording.leaves
         self._events: dict[type, list[Any]] = defaultdict(list)
-        for event in recording.autograd.events:
+        for event in recording.events:
             self._events[type(event)].append(event)
         self.backwards = [event for event in self.events(Backward) if not event.functional]
         self.ledger = Ledger(recording)
         self.scores = Scores()
-        self.hidden = bits_of(leaf for leaf in self.leaves if leaf.escaped or leaf.presumed)
+        self.hidden = LeafSet.of(leaf for leaf in self.leaves if leaf.escaped or leaf.presumed)
         """The leaves about which nothing can be said never to happen."""
         self.blamed: dict[str, int] = defaultdict(int)
         """For each rule, the leaves whose training its findings explain."""
@@ -63,12 +64,12 @@ class Training:
     @cached_property
     def stepped(self) -> int:
         """The leaves of the optimizers that step."""
-        return bits_of(leaf for leaves in {step.leaves for step in self.events(OptimizerStep)} for leaf in leaves)
+        return LeafSet.of(leaf for leaves in {step.leaves for step in self.events(OptimizerStep)} for leaf in leaves)
 
     @cached_property
     def reached(self) -> int:
         """The leaves that some backward or `autograd.grad` may reach."""
-        return bits_of({leaf for event in self.events(Backward) for leaf in event.reached})
+        return LeafSet.of({leaf for event in self.events(Backward) for leaf in event.reached})
 
     @cached_property
     def updates(self) -> list[OptimizerStep | Write]:
@@ -87,7 +88,7 @@ class Training:
     def rewritten(self) -> int:
         """The leaves that something other than an optimizer changes once training has begun."""
         start = min((event.time for event in self.events(Backward)), default=0)
-        return bits_of(event.leaf for event in self.events(Write) if event.leaf and event.time > start)
+        return LeafSet.of(event.leaf for event in self.events(Write) if event.leaf and event.time > start)
 
     @cached_property
     def trained(self) -> int:

@@ -10,9 +10,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward, GradientRead, NewOptimizer, OptimizerStep, Write
-from gradpath.autograd.graph import Leaf, bits_of
+from gradpath.autograd.graph import Leaf
+from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.objects import is_module
 from gradpath.domain.values import Dict, Instance, List, Value
-from gradpath.models.torch import modules
+from gradpath.record import holdings
 from gradpath.record.networks import name_of
 from gradpath.record.recording import Diagnosis
 from gradpath.rules.silent import algebra
@@ -28,20 +30,20 @@ def check(training: Training) -> Iterator[Diagnosis]:
         return
     if not training.recording.is_script and (training.has_unseen("step") or not training.events(OptimizerStep)):
         return
-    read = bits_of(event.leaf for event in training.events(GradientRead) if event.leaf)
+    read = LeafSet.of(event.leaf for event in training.events(GradientRead) if event.leaf)
     idle = training.reached & ~(training.stepped | training.rewritten | training.hidden | read)
     told = set()
     for events in training.passes if idle else ():
         certain = [event for event in events if not event.doubtful & idle]
-        backward = next((event for event in certain if bits_of(event.reached) & idle), (certain or events)[0])
+        backward = next((event for event in certain if LeafSet.of(event.reached) & idle), (certain or events)[0])
         events = events[events.index(backward) :]
-        bits = bits_of(backward.reached) & idle & ~backward.doubtful
+        bits = LeafSet.of(backward.reached) & idle & ~backward.doubtful
         if not bits or backward.site.node in training.explained["cut-gradient"]:
             continue
         leaves = _meant_to_learn(training, events, bits)
         if leaves and training.happens(backward.guard, backward, backward):
-            idle &= ~bits_of(leaves)
-            training.blamed["untrained-parameters"] |= bits_of(leaves)
+            idle &= ~LeafSet.of(leaves)
+            training.blamed["untrained-parameters"] |= LeafSet.of(leaves)
             for container, group in _by_cause(training, leaves).items():
                 for found in _explain(training, backward, group, container):
                     if found.finding.location not in told:
@@ -53,10 +55,10 @@ def _meant_to_learn(training: Training, events: list[Backward], bits: int) -> li
     backward = events[0]
     if len(events) < 2 and not training.updates_between(backward.time, float("inf")):
         return []
-    if bits_of(backward.reached) & training.stepped:
+    if LeafSet.of(backward.reached) & training.stepped:
         bits &= ~(_fixed(training, bits) | _targets(training, backward)) | _fitted(training, backward)
     elif bits & _fixed(training, bits) and training.trained:
-        bits &= ~_fixed(training, bits) | bits_of(leaf for leaf in training.leaves if leaf.copy_of)
+        bits &= ~_fixed(training, bits) | LeafSet.of(leaf for leaf in training.leaves if leaf.copy_of)
     callers = {outermost_call(event.site) for event in training.events(NewOptimizer)}
     return [
         leaf
@@ -75,8 +77,8 @@ def _fixed(training: Training, bits: int) -> int:
             is_copy = any(node.leaf not in (None, write.leaf) for node in origins(write.sources))
             fixed |= write.leaf.bit if is_copy or write.op == "load_state_dict" else 0
     for leaf in training.leaves:
-        mode = training.recording.vm.read(leaf.owner.attrs.get("training")) if type(leaf.owner) is Instance else None
-        if leaf.copy_of is not None or mode is False:
+        modes = set(holdings.alternatives(leaf.owner.attrs.get("training") if type(leaf.owner) is Instance else None))
+        if leaf.copy_of is not None or modes == {False}:
             fixed |= leaf.bit
     return fixed
 
@@ -120,20 +122,19 @@ def _replaces(training: Training, backward: Backward, leaf: Leaf) -> bool:
 
 
 def _by_cause(training: Training, leaves: list[Leaf]) -> dict[object, list[Leaf]]:
-    vm = training.recording.vm
     containers: dict[Value, _Container] = {}
 
     def note(value: Value, container: _Container, depth: int) -> None:
-        for inner in vm.contents(value) if depth else ():
-            if modules.is_module(inner):
-                containers.update(dict.fromkeys((leaf for _, leaf in modules.leaves(vm, inner)), container))
+        for inner in holdings.contents(value) if depth else ():
+            if is_module(inner):
+                containers.update(dict.fromkeys(training.recording.parameters_of(inner), container))
             elif type(inner) in (List, Dict):
                 note(inner, container, depth - 1)
             elif getattr(getattr(inner, "node", None), "leaf", None):
                 containers[inner.node.leaf] = container
 
-    for module in filter(modules.is_module, vm.structures):
-        for value in map(vm.read, module.attrs.values()):
+    for module in training.recording.members:
+        for value in (each for content in module.attrs.values() for each in holdings.alternatives(content)):
             if type(value) in (List, Dict):
                 note(value, value, 2)
     groups: dict[object, list[Leaf]] = {}
@@ -144,8 +145,8 @@ def _by_cause(training: Training, leaves: list[Leaf]) -> dict[object, list[Leaf]
 
 
 def _explain(training: Training, backward: Backward, leaves: list[Leaf], cause: object) -> Iterator[Diagnosis]:
-    networks = training.networks.among(bits_of(leaves))
-    names, site = training.names(bits_of(leaves)), networks[0].site
+    networks = training.networks.among(LeafSet.of(leaves))
+    names, site = training.names(LeafSet.of(leaves)), networks[0].site
     following = training.updates_between(backward.time, float("inf"))
     step = next((event for event in following if isinstance(event, OptimizerStep)), None)
     container = cause if isinstance(cause, (List, Dict)) else None

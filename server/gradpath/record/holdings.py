@@ -1,15 +1,28 @@
-"""What values hold, on any path. `Machine.read` would fill the run's caches, so slots are opened here."""
+"""What values hold, on any path."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
 from gradpath.autograd.graph import Node, Tensor
-from gradpath.domain.values import Choice, Dict, Guarded, Instance, List, Unknown, Value
-from gradpath.interpreter.machine import Layered
+from gradpath.autograd.objects import tensor_behind
+from gradpath.domain.values import (
+    ABSENT,
+    Choice,
+    Content,
+    Deferred,
+    Dict,
+    Entry,
+    Guarded,
+    Instance,
+    Layered,
+    List,
+    Segment,
+    Value,
+)
 
 
-def alternatives(content: Value) -> Iterator[Value]:
+def alternatives(content: Content | Entry) -> Iterator[Value]:
     """Each value that a slot or a choice can be."""
     pending = [content]
     while pending:
@@ -20,13 +33,13 @@ def alternatives(content: Value) -> Iterator[Value]:
             pending += (arm for _, arm in reversed(content.arms))
         elif type(content) is Guarded:
             pending.append(content.value)
-        else:
+        elif type(content) is not Deferred and type(content) is not Segment and content is not ABSENT:
             yield content
 
 
 def members(holder: Value) -> Iterator[tuple[str, Value]]:
     """What it holds directly, each with the subscript or attribute that gives it."""
-    slots: list[tuple[str, Value]] = []
+    slots: list[tuple[str, Content | Entry]] = []
     if type(holder) is Instance:
         slots = [(f".{name}", content) for name, content in holder.attrs.items()]
         holder = holder.payload
@@ -37,6 +50,10 @@ def members(holder: Value) -> Iterator[tuple[str, Value]]:
     for accessor, content in slots:
         for value in alternatives(content):
             yield accessor, value
+
+
+def contents(holder: Value) -> list[Value]:
+    return [value for _, value in members(holder)]
 
 
 def within(values: Iterable[Value], depth: int = 3) -> list[Value]:
@@ -56,6 +73,6 @@ def nodes_within(values: Iterable[Value]) -> set[Node]:
     for value in within(values):
         if isinstance(value, Tensor):
             found.update(value.provenance())
-        elif type(value) is Unknown and "tensor" in value.memo:
-            found.add(value.memo["tensor"].node)
+        elif tensor := tensor_behind(value):
+            found.add(tensor.node)
     return found

@@ -1,0 +1,54 @@
+"""What a finished run can still tell about the libraries' objects: modules, arrays, distributions and unknowns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeGuard, cast
+
+from gradpath.autograd.graph import Leaf, Node, Shape, Tensor
+from gradpath.domain.sites import Site
+from gradpath.domain.values import ABSENT, Foreign, Instance, Origin, Unknown, Value
+
+MODULE = "torch.nn.Module"
+
+
+def is_module(value: Value) -> TypeGuard[Instance]:
+    if type(value) is not Instance:
+        return False
+    return value.cls.inherits(MODULE) or (value.cls.opaque and value.cls.find("forward") is not ABSENT)
+
+
+class NumpyArray(Foreign):
+    """Certainly an ndarray. Whatever may be a scalar is plain unknown data instead."""
+
+    type_names = ("numpy.ndarray",)
+    is_data = True
+
+    def __init__(self, site: Site, time: int, shape: Shape, dtype: str | None, sources: tuple[Node, ...]) -> None:
+        self.site, self.time, self.shape, self.dtype, self.sources = site, time, shape, dtype, sources
+        self.stores: list[tuple[Site, Value]] = []
+
+    def provenance(self) -> tuple[Node, ...]:
+        return self.sources
+
+
+@dataclass
+class Distribution:
+    """The `Instance.state` of a distribution."""
+
+    has_rsample: bool
+
+
+def tensor_behind(value: Value) -> Tensor | None:
+    """The tensor that stands for an unknown which the program has used as one."""
+    return value.proxy if type(value) is Unknown and isinstance(value.proxy, Tensor) else None
+
+
+def presumed_weights(value: Value) -> Leaf | None:
+    """The one leaf that stands for all the weights of an unknown which the program has used as a network."""
+    return value.hidden_state.node.leaf if type(value) is Unknown and isinstance(value.hidden_state, Tensor) else None
+
+
+def as_nodes(origins: tuple[Origin, ...]) -> tuple[Node, ...]:
+    """The interpreter hands provenance back as it got it, and only autograd makes any."""
+    return cast("tuple[Node, ...]", origins)

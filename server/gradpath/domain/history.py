@@ -1,0 +1,65 @@
+"""What the interpreter notes about a run, beside the values that it computes."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gradpath.domain.guards import Guard
+from gradpath.domain.integers import Symbol
+from gradpath.domain.sites import Site
+from gradpath.domain.values import Instance, Origin, Value
+
+
+class SoundnessGap(NamedTuple):
+    """A point across which the run may differ from a real one."""
+
+    time: int
+    assumption: str
+    """Empty if nothing may be concluded across it."""
+
+
+class Kill(NamedTuple):
+    """A pass that follows skipped ones let go of a list's entries, or of a graph. Those passes may have done so too."""
+
+    gap: Symbol
+    since: int
+    """When the passes were skipped."""
+    guard: Guard
+    """Where, within its pass."""
+    value: Value
+
+
+class Observation(NamedTuple):
+    """One evaluation of an expression or assignment target of the user's."""
+
+    site: Site
+    value: Value
+    provenance: tuple[Origin, ...]
+    time: int
+    guard: Guard
+
+
+@dataclass(eq=False, slots=True)
+class History:
+    aborted: list[Guard] = field(default_factory=list)
+    """Paths that ended in an uncaught exception. They run on, which keeps guards small, and are never reported."""
+    soundness_gaps: list[SoundnessGap] = field(default_factory=list)
+    exhaustions: dict[ast.AST, tuple[Site, str]] = field(default_factory=dict)
+    """Where a budget ran out, and which."""
+    kills: list[Kill] = field(default_factory=list)
+    emptyings: list[tuple[int, Site]] = field(default_factory=list)
+    """When and where a list was emptied in place."""
+    settings: list[Site] = field(default_factory=list)
+    """Where each decision on a setting was made."""
+    structures: list[Instance] = field(default_factory=list)
+    """Every instance of a structural class."""
+    activations: dict[ast.AST, int] = field(default_factory=dict)
+    """For each function that has been called: how many calls of it are running."""
+    executed: set[ast.stmt] = field(default_factory=set)
+    """The statements that have run on some path."""
+    observed: dict[ast.AST, list[Observation]] | None = None
+    """If kept: a sample of what each expression of the user's evaluated to."""
+    kinds: dict[ast.AST, set[type]] = field(default_factory=dict)
+    """Kept with `observed`: the types of all the values of each expression."""

@@ -1,0 +1,120 @@
+"""All that the interpreter knows of libraries: the values that their models make, and the host that provides them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, final
+
+from gradpath.domain.guards import Guard
+from gradpath.domain.integers import Number
+from gradpath.domain.values import ABSENT, Arguments, Class, Consumer, Foreign, Part, Unknown, Value
+
+if TYPE_CHECKING:
+    from gradpath.interpreter.machine import Machine
+
+
+class Model(Foreign):
+    """An object whose behaviour a library supplies. A hook that returns ABSENT leaves the result unknown."""
+
+    __slots__ = ()
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        return ABSENT
+
+    def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
+        vm.escape(value)
+
+    def item(self, vm: Machine, key: Value) -> Value:
+        return ABSENT
+
+    def set_item(self, vm: Machine, key: Value, value: Value) -> None:
+        vm.escape(value)
+
+    def call(self, vm: Machine, arguments: Arguments) -> Value:
+        return ABSENT
+
+    def operate(self, vm: Machine, name: str, other: Value, reflected: bool = False, inplace: bool = False) -> Value:
+        """A binary operator or comparison, named as in `operator`. For a unary one, `other` is ABSENT."""
+        return ABSENT
+
+    def scalar(self, vm: Machine) -> Value:
+        """What `float`, `int` and a truth test see."""
+        return True
+
+    def length(self, vm: Machine) -> Number | None:
+        return None
+
+    def parts(self, vm: Machine) -> list[Part] | None:
+        return None
+
+    def within(self, vm: Machine, body: Consumer) -> None:
+        """Run the body of a `with` statement."""
+        body(self)
+
+    def join(self, vm: Machine, arms: list[tuple[Guard, Any]]) -> Value:
+        """One value for a choice between several of this type."""
+        return ABSENT
+
+    def summary_element(self, vm: Machine) -> Value:
+        """Another value of the same kind, about which nothing can be proved."""
+        return self
+
+    def stored(self, vm: Machine, holder: Value) -> None:
+        """It was bound to a name (`holder` is None), or put in an object or container."""
+
+    def escape(self, vm: Machine) -> None:
+        """Code that we cannot see now has it."""
+
+
+@final
+@dataclass(slots=True, unsafe_hash=True)
+class Native(Foreign):
+    """A library function. Unless `whole`, it runs once for each arm of a `Choice` among its arguments."""
+
+    run: Callable[[Machine, Arguments], Value]
+    method: bool = False
+    whole: bool = False
+    name: str = ""
+
+
+@final
+@dataclass(slots=True, eq=False)
+class Constructor(Foreign):
+    """Builds the values of a class whose instances are not `Instance`s."""
+
+    run: Callable[[Machine, Class, Arguments], Value]
+
+
+class Host(Protocol):
+    """What the libraries give the interpreter."""
+
+    def library(self, dotted: str, guess: bool = True) -> Value:
+        """The model of a module or of something in one, or ABSENT. With `guess`, a module's default applies."""
+
+    def isolated(self, action: Callable[[], None]) -> None:
+        """Run an action with the libraries' modes as they are when a program starts."""
+
+    def call_unknown(self, callee: Unknown, arguments: Arguments) -> Value: ...
+
+    def reached_back(self, start: int, end: int) -> bool:
+        """Whether something since `end` has walked a graph that was built between these times."""
+
+    def did_more(self, start: int, end: int) -> bool:
+        """Whether something since `end` has built a graph at a place that did not run between these times."""
+
+    @property
+    def operations(self) -> int:
+        """How many operations the libraries have recorded."""
+
+    @property
+    def faults(self) -> int:
+        """How many times a library has found that it would raise."""
+
+    @property
+    def changes(self) -> int:
+        """A count that grows with `activity`, and with each write to a tensor and each fault."""
+
+    @property
+    def activity(self) -> int:
+        """A count that grows whenever something happens whose timing matters."""

@@ -1,0 +1,96 @@
+"""The parts of the machine's state, one for each job."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gradpath.domain.guards import Guard
+from gradpath.domain.integers import Symbol
+from gradpath.domain.sites import Frame, Module
+from gradpath.domain.values import Function, List, Value
+from gradpath.workspace import ModuleLocation, Workspace
+
+MAX_WORK = 160_000
+"""Statements, calls, loop passes and library operations for one entry point."""
+
+
+@dataclass(eq=False, slots=True)
+class Budget:
+    """How much work a run has done, and what it has given up to stay within its limit."""
+
+    cancelled: Callable[[], bool] | None
+    steps: int = 0
+    limit: int = MAX_WORK
+    checkpoint: Callable[[], None] | None = None
+    """Called every few steps. It may raise to end the run."""
+    defaults_only: bool = False
+    """Settings have their defaults, and tests of them go that way only."""
+    is_inlining: bool = False
+    """Bounded inlining: a call of code that involves no library is running, on a small budget."""
+    abandoned: set[Function] = field(default_factory=set)
+    """The functions for which that budget was too small."""
+    cut_off: set[ast.AST] = field(default_factory=set)
+    """The functions whose recursion has reached its limit."""
+
+
+@dataclass(eq=False, slots=True)
+class Imports:
+    workspace: Workspace
+    modules: dict[Path, Module] = field(default_factory=dict)
+    search: list[Path] = field(default_factory=list)
+    lookups: dict[tuple[str, Path, int, tuple[Path, ...]], ModuleLocation | None] = field(default_factory=dict)
+    """What each import resolved to. The run is out of date once one resolves differently."""
+    left_out: tuple[Path, ...] = ()
+    """The packages and modules that are not to be followed."""
+
+
+@dataclass(eq=False, slots=True)
+class Counts:
+    """Counts that only grow. Code that leaves one as it was has done nothing of that kind."""
+
+    built: int = 0
+    """Parts of the program's structure that were created."""
+    effects: int = 0
+    """Changes to objects, containers and outer scopes."""
+    outer_reads: int = 0
+    """Reads of data from outer scopes."""
+
+
+@dataclass(eq=False, slots=True)
+class Passes:
+    """The loop passes that are running."""
+
+    write_set: WriteSet | None = None
+    """That of the innermost."""
+    accelerated: list[tuple[Symbol, int, Guard]] = field(default_factory=list)
+    """For each that follows skipped passes: how many those were, its start, and its path condition."""
+
+
+@dataclass(slots=True)
+class WriteSet:
+    """What one pass of a loop did to numbers and lists, and which tests of numbers it made."""
+
+    numbers: dict[tuple[int, Any], tuple[dict[Any, Value], Any, Value]] = field(default_factory=dict)
+    appended: dict[List, list[Guard]] = field(default_factory=dict)
+    overwritten: dict[List, list[Value]] = field(default_factory=dict)
+    emptied: set[List] = field(default_factory=set)
+    taken: dict[List, int] = field(default_factory=dict)
+    """How many more elements it took out of each list than it put in."""
+    tests: dict[ast.AST, tuple[Any, ...] | None] = field(default_factory=dict)
+    """The operands of each test that was settled, or None if it went both ways."""
+    lookups: dict[ast.AST, Value] = field(default_factory=dict)
+    """The part of the program's structure that each subscript gave."""
+
+
+@dataclass(eq=False)
+class Handler:
+    """An active `try`, with what has been raised into each of its clauses."""
+
+    node: ast.Try
+    frame: Frame
+    types: list[Value]
+    caught: list[tuple[int, Guard, Value]] = field(default_factory=list)
