@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import TypeVar, cast
+from typing import TypeVar
 
-from gradpath.autograd.engine import Autograd
+from gradpath.autograd.host import autograd_of as autograd_of
 from gradpath.domain.guards import Guard
 from gradpath.domain.values import ABSENT, Arguments, Class, Value
 from gradpath.interpreter.evaluation import builtins, operators
@@ -23,10 +23,6 @@ _RESOLVERS: dict[str, Resolver] = {}
 _DEFAULTS: dict[str, Value] = {}
 _ALIASES: dict[str, str] = {}
 _MODULES: set[str] = set()
-
-
-def autograd_of(vm: Machine) -> Autograd:
-    return cast(Autograd, vm.host.autograd)  # type: ignore[attr-defined]
 
 
 def flag(vm: Machine, arguments: Arguments, position: int | None, name: str, default: bool = False) -> Guard:

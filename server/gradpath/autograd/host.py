@@ -1,0 +1,58 @@
+"""The part of the interpreter's `Host` that autograd answers: how much has happened, and which modes are on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import takewhile
+
+from gradpath.autograd.engine import Autograd
+from gradpath.autograd.events import Backward
+from gradpath.domain.guards import ALWAYS, NEVER
+from gradpath.interpreter.machine import Machine
+
+
+class AutogradHost:
+    def __init__(self, autograd: Autograd) -> None:
+        self.autograd = autograd
+
+    @property
+    def operations(self) -> int:
+        return len(self.autograd.nodes) + len(self.autograd.events)
+
+    @property
+    def faults(self) -> int:
+        return len(self.autograd.faults)
+
+    @property
+    def changes(self) -> int:
+        return self.autograd.activity + self.autograd.writes + len(self.autograd.faults)
+
+    @property
+    def activity(self) -> int:
+        return self.autograd.activity
+
+    def reached_back(self, start: int, end: int) -> bool:
+        later = takewhile(lambda event: event.time > end, reversed(self.autograd.events))
+        walked = (node for event in later if isinstance(event, Backward) for node in event.nodes)
+        return any(start < node.time < end and node.leaf is None for node in walked)
+
+    def did_more(self, start: int, end: int) -> bool:
+        recent = list(takewhile(lambda node: node.time > start, reversed(self.autograd.nodes)))
+        known = {node.site.node for node in recent if node.time < end}
+        return any(node.attached and node.site.node not in known for node in recent)
+
+    def isolated(self, action: Callable[[], None]) -> None:
+        autograd = self.autograd
+        modes = autograd.enabled, autograd.inference, autograd.autocast
+        autograd.enabled, autograd.inference, autograd.autocast = ALWAYS, NEVER, NEVER
+        try:
+            action()
+        finally:
+            autograd.enabled, autograd.inference, autograd.autocast = modes
+
+
+def autograd_of(vm: Machine) -> Autograd:
+    """The autograd engine of a run."""
+    host = vm.host
+    assert isinstance(host, AutogradHost)
+    return host.autograd

@@ -1,0 +1,211 @@
+"""What a model is written in. `docs/models.md` is the manual.
+
+A model takes abstract values (`gradpath.domain.values`) and gives one. It runs under the machine's path condition.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TypeAlias, TypeVar
+
+from gradpath.autograd.host import autograd_of as autograd_of
+from gradpath.domain.guards import Guard
+from gradpath.domain.values import Arguments, Class, Descriptor, Instance, List, Unknown, Value, datum
+from gradpath.interpreter.containers import dicts, list_changes, lists
+from gradpath.interpreter.evaluation import attributes, builtins, calls, classes, imports, operators
+from gradpath.interpreter.evaluation.imports import Library as Library
+from gradpath.interpreter.evaluation.methods import is_instance as is_instance
+from gradpath.interpreter.loops import iteration
+from gradpath.interpreter.loops.iteration import Generator as Generator
+from gradpath.interpreter.loops.iteration import Stream as Stream
+from gradpath.interpreter.machine import Machine as Machine
+from gradpath.interpreter.memo import per_run as per_run
+from gradpath.interpreter.protocol import Constructor as Constructor
+from gradpath.interpreter.protocol import Model as Model
+from gradpath.interpreter.protocol import Native as Native
+from gradpath.models import registry
+
+Run: TypeAlias = Callable[[Machine, Arguments], Value]
+"""The model of a function."""
+Method: TypeAlias = Callable[[Machine, Instance, Arguments], Value]
+"""The model of a method: its receiver, and the other arguments."""
+Find: TypeAlias = Callable[[str], Value]
+"""Gives this run's value of a dotted library name."""
+_Run = TypeVar("_Run", bound=Run)
+_State = TypeVar("_State", bound="State")
+
+# Registering. Wherever names are given, one string may hold several, with spaces between them.
+
+
+def provide(name: str, build: Callable[[Find], Value]) -> None:
+    """Register a value that is built anew for each run, because a program can change it."""
+    registry.provide(name, lambda found: build(found.find))
+
+
+def constant(name: str, value: Value) -> None:
+    provide(name, lambda _: value)
+
+
+def define(module: str, names: str, run: Run, whole: bool = False) -> None:
+    """Register functions. Unless `whole`, one runs once for each arm of a `Choice` among its arguments."""
+    for name in names.split():
+        constant(f"{module}.{name}", Native(run, whole=whole, name=name))
+
+
+def function(module: str, names: str, whole: bool = False) -> Callable[[_Run], _Run]:
+    """`define`, as a decorator."""
+
+    def register(run: _Run) -> _Run:
+        define(module, names, run, whole)
+        return run
+
+    return register
+
+
+def define_class(name: str, methods: Mapping[str, Method], base: str = "", **attrs: Value) -> None:
+    """Register a class that the user's own can extend. `attrs` are its other attributes."""
+    provide(name, lambda find: make_class(name, methods, find(base) if base else None, **attrs))
+
+
+def define_type(name: str, make: Run | None = None) -> None:
+    """Register a class whose instances are built-in values or `Model`s."""
+    provide(name, lambda _: builtins.builtin_type(name, make))
+
+
+def resolve_with(module: str, resolve: Callable[[str, Find], Value]) -> None:
+    """Let a function, which usually reads a table, answer for a module's other names. It may give ABSENT."""
+    registry.resolve_with(module, lambda name, found: resolve(name, found.find))
+
+
+def default(package: str, value: Value) -> None:
+    """Give every other name in a package the same model."""
+    registry.default(package, value)
+
+
+def alias(name: str, target: str) -> None:
+    """Make a name, and everything under it, mean another."""
+    registry.alias(name, target)
+
+
+# Classes and their instances.
+
+
+def make_class(name: str, methods: Mapping[str, Method], base: Value = None, /, **attrs: Value) -> Class:
+    members = {each: method(run, each) for names, run in methods.items() for each in names.split()}
+    return Class(name, [base] if type(base) is Class else [], {**members, **attrs})
+
+
+def method(run: Method, name: str = "") -> Native:
+    """A method, as a class holds it. On a receiver that we cannot see, its result is unknown."""
+
+    def on_receiver(vm: Machine, arguments: Arguments) -> Value:
+        return vm.each(
+            arguments.get(0), lambda this: run(vm, this, arguments.rest()) if type(this) is Instance else Unknown()
+        )
+
+    return Native(on_receiver, method=True, whole=True, name=name)
+
+
+def getter(run: Method, cached: bool = False) -> Descriptor:
+    """A property, as a class holds it."""
+    return Descriptor("cached_property" if cached else "property", Native(method(run).run))
+
+
+def without_receiver(run: Run) -> Method:
+    return lambda vm, _, arguments: run(vm, arguments)
+
+
+class State:
+    """What a model keeps on an instance, in `Instance.state`, out of the program's sight. Subclass it."""
+
+    def copied(self, copy: Callable[[Value], Value]) -> State:
+        """The state of a deep copy of the instance. `copy` copies a value that it holds."""
+        return self
+
+
+def state(value: Value, kind: type[_State]) -> _State | None:
+    """The state of an instance, if it has one of this kind."""
+    return value.state if type(value) is Instance and isinstance(value.state, kind) else None
+
+
+# Arguments, and models that many functions share.
+
+
+def flag(vm: Machine, arguments: Arguments, position: int | None, name: str, default: bool = False) -> Guard:
+    """Where a boolean argument is true."""
+    return operators.truth(vm, arguments.get(position, name, default))
+
+
+def first(vm: Machine, arguments: Arguments) -> Value:
+    """A function that returns its argument, as far as autograd can tell."""
+    return next(iter(arguments.values()), None)
+
+
+def nothing(vm: Machine, *given: object) -> None:
+    """A function or method with no effect on autograd."""
+
+
+def plain_data(vm: Machine, *given: object) -> Unknown:
+    """A function or method that gives ordinary data, and has no effect on autograd."""
+    return datum()
+
+
+def wrapper(vm: Machine, arguments: Arguments) -> Value:
+    """A decorator that changes nothing, used with options or without."""
+    subject = arguments.get(0)
+    return subject if subject is not None and not isinstance(subject, (int, str)) else Native(first, whole=True)
+
+
+reads = builtins.reads
+
+# What the program itself could do to a value. Each takes the machine first.
+
+call = calls.call
+call_method = calls.call_method
+call_unseen = calls.call_unseen
+spread = calls.spread
+get_attribute = attributes.get
+set_attribute = attributes.assign
+set_own_attribute = attributes.set_own
+get_item = operators.subscript
+set_item = operators.set_subscript
+truth = operators.truth
+compare = operators.compare
+binary = operators.binary
+contains = operators.contains
+length = iteration.length
+number = iteration.number
+unseen = imports.unseen
+
+for_each = iteration.for_each
+collect = iteration.collect
+mapped = iteration.mapped
+fold = builtins.fold
+parts = iteration.parts
+
+make_tuple = lists.make_tuple
+make_named_tuple = classes.make_named_tuple
+list_like = lists.like
+guarded = lists.restrict
+append = list_changes.append
+exact = lists.exact
+live = lists.live
+present = lists.present
+
+make_dict = builtins.make_dict
+copy_dict = dicts.copy
+dict_items = dicts.entries
+dict_find = dicts.find
+dict_put = dicts.put
+
+
+def elements(vm: Machine, items: List) -> list[tuple[Guard, Value]]:
+    """The elements that a list can have on the current path, each with where it is there."""
+    return present(live(vm, items))
+
+
+def library_class(vm: Machine, name: str) -> Class:
+    """A class that some model has registered."""
+    cls = vm.host.library(name)
+    assert type(cls) is Class, f"no model registers the class {name}"
+    return cls
