@@ -10,7 +10,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import islice
-from typing import Any, Final, NewType
+from typing import TYPE_CHECKING, Final, NewType
+
+if TYPE_CHECKING:
+    from gradpath.domain.integers import Comparison
+    from gradpath.domain.values import Origin
 
 Guard = NewType("Guard", int)
 NEVER: Final = Guard(0)
@@ -61,8 +65,8 @@ class Decision:
     """The same object for every pass through one test in the source."""
     note: str = ""
     default: bool = False
-    test: tuple[str, Any, Any] | None = None
-    about: tuple[Any, ...] = ()
+    test: Comparison | None = None
+    about: tuple[Origin, ...] = ()
     """The provenance of the number whose size it tests."""
 
 

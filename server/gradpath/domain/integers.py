@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic
 
@@ -48,7 +48,13 @@ class Symbol(SymInt):
         """If it counts skipped passes: when their loop ended. If it counts what they did: when they were skipped."""
 
 
-Number: TypeAlias = "int | SymInt"
+Number: TypeAlias = int | SymInt
+
+
+class Comparison(NamedTuple):
+    operator: Literal["lt", "eq"]
+    left: Number | float
+    right: Number | float
 
 
 def bounds(number: Number | float) -> tuple[float, float]:
@@ -64,7 +70,7 @@ def split(number: Number) -> tuple[SymInt | None, int]:
     return number, 0
 
 
-def symbols_in(numbers: Iterable[Any]) -> Iterator[Symbol]:
+def symbols_in(numbers: Iterable[object]) -> Iterator[Symbol]:
     seen: set[SymInt] = set()
     pending = list(numbers)
     while pending:
@@ -217,4 +223,4 @@ class Arithmetic:
         if base is not None and base.operator == "pick" and base.depth <= 4 and not isinstance(a, SymInt):
             arms = (self._test(name, a, self.add(arm, offset)) for arm in (base.left, base.right))
             return self._logic.select(base.guard, *arms)
-        return self._logic.decide(Decision(Basis.COUNTER, test=(name, a, b)))
+        return self._logic.decide(Decision(Basis.COUNTER, test=Comparison(name, a, b)))

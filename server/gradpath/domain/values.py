@@ -3,10 +3,22 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol, TypeAlias, Union, final
+from typing import (
+    TYPE_CHECKING,
+    Final,
+    Literal,
+    NamedTuple,
+    Protocol,
+    TypeAlias,
+    TypeGuard,
+    TypeVar,
+    Union,
+    cast,
+    final,
+)
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.domain.integers import Number, SymInt
@@ -33,12 +45,17 @@ Value: TypeAlias = Union[
     "Instance",
     Module,
     "Foreign",
+    "Deferred",
 ]
 Entry: TypeAlias = Union[Value, "Guarded", "Segment"]
 """What a list holds."""
-Content: TypeAlias = Union[Value, "Layered", "Deferred"]
+Content: TypeAlias = Union[Value, "Layered"]
 """What a variable, an attribute or a dictionary's slot holds."""
 Consumer: TypeAlias = Callable[[Value], None]
+Arm: TypeAlias = tuple[Guard, Value]
+ListKind: TypeAlias = Literal["list", "tuple", "deque", "set"]
+DescriptorKind: TypeAlias = Literal["property", "cached_property", "staticmethod", "classmethod"]
+_Key = TypeVar("_Key", bound=Hashable)
 MAX_NAMES = 6
 
 
@@ -56,10 +73,14 @@ class Option(str):
     """A string setting. It acts as its default, but comparing it is a decision."""
 
     name: str
-    tests: dict[Any, Guard]
+    tests: dict[Hashable, Guard]
 
 
 CONSTANTS: Final = frozenset({int, float, complex, bool, str, bytes, type(None), type(...), Option})
+
+
+def is_constant(value: object) -> TypeGuard[Constant]:
+    return type(value) in CONSTANTS
 
 
 @final
@@ -93,8 +114,8 @@ class Origin(Protocol):
     def site(self) -> Site: ...
 
     @property
-    def reach(self) -> Hashable:
-        """The learned state that it is still attached to. False if there is none."""
+    def reach(self) -> int:
+        """The state that it is still attached to, as a set of bits."""
 
 
 class Draw(Enum):
@@ -320,36 +341,48 @@ class List(Holder):
 
     __slots__ = ("claims", "cls", "emptied", "entries", "is_exact", "kind", "lasting", "latest", "limit")
 
-    def __init__(self, vm: Moment, entries: list[Entry], kind: str = "list", is_exact: bool | None = None) -> None:
+    def __init__(
+        self, vm: Moment, entries: Sequence[Entry], kind: ListKind = "list", is_exact: bool | None = None
+    ) -> None:
         super().__init__(vm)
-        self.entries = entries
-        self.kind = kind
+        self.entries = list(entries)
+        self.kind: ListKind = kind
         self.is_exact = UNCERTAIN.isdisjoint(map(type, entries)) if is_exact is None else is_exact
         """Each entry is a value: we know exactly which elements there are."""
         self.cls: Class | None = None
         self.limit: Value = None
         self.emptied = False
         """Entries have been taken out of it."""
-        self.claims: dict[Any, Value] | None = None
+        self.claims: dict[Hashable, Value] | None = None
         """Until it changes: the element that each uncertain index was taken to mean, and what `in` has answered."""
         self.latest: tuple[Value, Value] | None = None
         """The last write at an uncertain index."""
         self.lasting: dict[int, Guard] | None = None
         """By the id of an entry: where skipped passes have not yet written over it."""
 
+    @property
+    def elements(self) -> Sequence[Value]:
+        """The values that it holds on any path. If it is exact, these are its entries."""
+        if self.is_exact:
+            return cast("list[Value]", self.entries)  # The flag saves a scan.
+        return [each.value if type(each) is Guarded else each for each in self.entries if type(each) is not Segment]
+
 
 @final
 class Dict(Holder):
     __slots__ = ("factory", "keys", "open", "slots")
 
-    def __init__(self, vm: Moment, slots: dict[Hashable, Content] | None = None) -> None:
+    def __init__(self, vm: Moment, slots: Mapping[_Key, Content] | None = None) -> None:
         super().__init__(vm)
-        self.slots = slots or {}
-        self.keys: dict[Any, Value] = {}
-        """The value behind each key that is not its own stand-in."""
+        self.slots: dict[Hashable, Content] = dict(slots.items()) if slots else {}
+        self.keys: dict[Hashable, Value] = {}
+        """The value behind each key that is not itself a value, such as a tuple's."""
         self.open = False
         """It may hold entries that we have not seen."""
         self.factory: Value = None
+
+    def key(self, hashed: Hashable) -> Value:
+        return self.keys.get(hashed, cast("Value", hashed))  # By the invariant of `keys`.
 
 
 @final
@@ -380,8 +413,7 @@ class Bound(NamedTuple):
 
 @final
 class Descriptor(NamedTuple):
-    kind: str
-    """property, cached_property, staticmethod or classmethod."""
+    kind: DescriptorKind
     function: Value
     setter: Value = None
 
@@ -406,7 +438,7 @@ class Class:
         self.node: ast.ClassDef | None = None
         self.frame: Frame | None = None
 
-    def find(self, name: str) -> Value:
+    def find(self, name: str) -> Content:
         for cls in self.mro:
             if name in cls.attrs:
                 return cls.attrs[name]
@@ -414,6 +446,19 @@ class Class:
 
     def inherits(self, name: str) -> bool:
         return any(cls.name == name for cls in self.mro)
+
+
+class State:
+    """What a library's model keeps in an `Instance` of one of its classes."""
+
+    __slots__ = ()
+
+    def copied(self, copy: Callable[[Value], Value]) -> State:
+        """The state of a deep copy of the instance."""
+        return self
+
+
+_State = TypeVar("_State", bound=State)
 
 
 @final
@@ -428,32 +473,33 @@ class Instance(Holder):
         """What stands in for the attributes that were read and never set."""
         self.payload: Value = None
         """The container that it also is, if its class extends one."""
-        self.state: object = None
-        """Belongs to the library that models its base class."""
+        self.state: State | None = None
         self.structural = cls.structural
         self.site = vm.site()
         if cls.structural:
             vm.history.structures.append(self)
 
+    def state_as(self, kind: type[_State]) -> _State | None:
+        return self.state if isinstance(self.state, kind) else None
 
-def is_structural(value: Value) -> bool:
+
+def is_structural(value: Entry) -> bool:
     if type(value) is List:
         return any(is_structural(entry) for entry in value.entries[:3] if type(entry) is not List)
     return isinstance(value, (Instance, Foreign)) and value.structural
 
 
-def sources_of(values: Sequence[Value]) -> tuple[Origin, ...]:
+def sources_of(values: Iterable[Entry]) -> tuple[Origin, ...]:
     """The provenance of some values, as far as it is kept."""
     found: tuple[Origin, ...] = ()
     for value in values:
-        kind = type(value)
-        if kind is Unknown:
+        if type(value) is Unknown:
             found += value.sources
-        elif kind is List:
+        elif type(value) is List:
             found += sources_of([entry for entry in value.entries[:6] if type(entry) is not List])
-        elif kind is Guarded:
+        elif type(value) is Guarded:
             found += sources_of([value.value] if type(value.value) is not List else [])
-        elif kind is Choice:
+        elif type(value) is Choice:
             found += sources_of([arm for _, arm in value.arms])
         elif isinstance(value, Foreign):
             found += value.provenance()

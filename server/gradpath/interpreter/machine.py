@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, OutOfBudget, negate
 from gradpath.domain.history import History, Kill, Observation, SoundnessGap
@@ -14,15 +14,20 @@ from gradpath.domain.values import (
     ABSENT,
     CONSTANTS,
     MAX_NAMES,
+    Absent,
     Bound,
     Choice,
+    Content,
     Dict,
+    Entry,
     Function,
     Guarded,
     Holder,
     Instance,
     Layered,
     List,
+    Origin,
+    Segment,
     Truth,
     Unknown,
     Value,
@@ -34,6 +39,8 @@ from gradpath.interpreter.state import Budget, Counts, Handler, Imports, Passes
 from gradpath.results import Cancelled
 from gradpath.workspace import Workspace
 
+_Key = TypeVar("_Key", bound=Hashable)
+_Result = TypeVar("_Result")
 MAX_OBSERVATIONS = 48
 _MAX_KILLS = 2_000
 _UNREMARKABLE = CONSTANTS | {SymInt, Truth, Native, Bound, Function, Module}
@@ -122,7 +129,7 @@ class Machine:
         amount.finished_at = self.clock
         return amount
 
-    def decide(self, basis: Basis, note: str = "", default: bool = False, about: tuple[Any, ...] = ()) -> Guard:
+    def decide(self, basis: Basis, note: str = "", default: bool = False, about: tuple[Origin, ...] = ()) -> Guard:
         if basis is Basis.SETTING:
             self.history.settings.append(self.site())
             if self.budget.defaults_only:
@@ -142,7 +149,7 @@ class Machine:
             self.answers["blurred", guard >> 1] = self.decide(Basis.UNSEEN)
         return self.restrict(self.answers["blurred", guard >> 1] ^ guard & 1)
 
-    def under(self, guard: Guard, action: Callable[[], Value]) -> Value:
+    def under(self, guard: Guard, action: Callable[[], _Result]) -> _Result | Absent:
         """Run `action` where `guard` holds. Gives ABSENT if that is nowhere."""
         if guard == ALWAYS:
             return action()
@@ -170,7 +177,7 @@ class Machine:
 
     merge = merging.merge
 
-    def read(self, content: Value) -> Value:
+    def read(self, content: Content) -> Value:
         """The value that a slot's content has on the current path."""
         kind = type(content)
         if kind is Layered:
@@ -181,7 +188,7 @@ class Machine:
             return content.seen
         return self.merge(content.arms) if kind is Choice else content
 
-    def _flatten(self, content: Value) -> Value:
+    def _flatten(self, content: Content) -> Value:
         logic = self.logic
         arms = []
         path, left = self.path_condition, ALWAYS
@@ -201,7 +208,9 @@ class Machine:
             return content
         return self.merge([*arms, (left, content)])
 
-    def write(self, slots: dict[Any, Value], key: Any, value: Value, born: Guard, fallback: Value = ABSENT) -> None:
+    def write(
+        self, slots: dict[_Key, Content], key: _Key, value: Value, born: Guard, fallback: Content = ABSENT
+    ) -> None:
         """Set a slot on the current path. An empty slot is set on every path, unless `fallback` is its content."""
         older = slots.get(key, fallback)
         if slots is not self.frame.names:
@@ -233,7 +242,7 @@ class Machine:
             if (guard := self.logic.restrict(entry, self.path_condition)) > ALWAYS:
                 self.history.kills.append(Kill(gap, since, guard, value))
 
-    def note_test(self, *operands: Any) -> None:
+    def note_test(self, *operands: Value) -> None:
         """Tell the enclosing loops that this test was settled by these numbers or, given none, was not settled."""
         if self.passes.write_set is not None:
             self.passes.write_set.tests[self.node] = operands or None
@@ -254,11 +263,11 @@ class Machine:
                 for inner in self.contents(value)[:12]:
                     self.note_store(inner, holder, depth - 1)
 
-    def contents(self, value: Value) -> list[Value]:
-        """What a value holds directly, on any path."""
+    def contents(self, value: Entry) -> list[Value]:
+        """What a value holds directly, on any path. None marks a segment's place."""
         kind = type(value)
         if kind is List:
-            return [entry.value if type(entry) is Guarded else entry for entry in value.entries]
+            return [e.value if type(e) is Guarded else None if type(e) is Segment else e for e in value.entries]
         if kind is Choice:
             return [arm for _, arm in value.arms]
         if kind is Bound:
@@ -269,7 +278,7 @@ class Machine:
             return [value.payload, *(self.read(content) for content in value.attrs.values())]
         return []
 
-    def escape(self, value: Value, depth: int = 5) -> None:
+    def escape(self, value: Entry, depth: int = 5) -> None:
         """Note that code which we cannot see may do anything with a value."""
         if type(value) in CONSTANTS:
             return

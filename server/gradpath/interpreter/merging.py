@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
@@ -16,7 +17,7 @@ MAX_ARMS = 8
 NUMBERS = frozenset({int, float, SymInt})
 
 
-def merge(vm: Machine, arms: list[tuple[Guard, Value]]) -> Value:
+def merge(vm: Machine, arms: Sequence[tuple[Guard, Value]]) -> Value:
     """One value for several that hold under guards which exclude each other."""
     logic, path = vm.logic, vm.path_condition
     distinct: dict[Any, tuple[Guard, Value]] = {}

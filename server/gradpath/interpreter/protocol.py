@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, final
+from typing import TYPE_CHECKING, Protocol, final
 
 from gradpath.domain.guards import Guard
 from gradpath.domain.integers import Number
@@ -52,7 +52,7 @@ class Model(Foreign):
         """Run the body of a `with` statement."""
         body(self)
 
-    def join(self, vm: Machine, arms: list[tuple[Guard, Any]]) -> Value:
+    def join(self, vm: Machine, arms: Sequence[tuple[Guard, Value]]) -> Value:
         """One value for a choice between several of this type."""
         return ABSENT
 

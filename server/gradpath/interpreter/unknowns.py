@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Hashable
 from operator import itemgetter
-from typing import Any
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.domain.integers import ARITHMETIC, INFINITY, Number, Symbol, SymInt, split
@@ -14,7 +14,7 @@ from gradpath.interpreter.machine import Machine
 _MAX_FORMULA_DEPTH = 8
 
 
-def key_of(value: Value, depth: int = 3) -> Any:
+def key_of(value: Value, depth: int = 3) -> Hashable:
     """A hashable key that is equal for values known to be equal."""
     if type(value) is List and value.kind == "tuple" and value.is_exact and depth:
         return tuple(key_of(entry, depth - 1) for entry in value.entries)

@@ -11,6 +11,7 @@ from gradpath.domain.values import (
     Choice,
     Class,
     Dict,
+    Entry,
     Function,
     Guarded,
     Layered,
@@ -105,7 +106,7 @@ def entries(vm: Machine, mapping: Dict) -> list[tuple[Guard, Value, Value]]:
     return found
 
 
-def view(vm: Machine, mapping: Dict, which: str) -> list[Value]:
+def view(vm: Machine, mapping: Dict, which: str) -> list[Entry]:
     """The keys, values or items, as list entries."""
     rows = entries(vm, mapping)
     if mapping.open and not rows:

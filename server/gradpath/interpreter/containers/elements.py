@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
@@ -112,6 +112,14 @@ def _uncertain(vm: Machine, items: List, entries: Sequence[Value], index: Value)
         else:
             items.claims[index] = segment_element(vm, entries, len(entries))
     return vm.read(items.claims[index])
+
+
+def may_contain(vm: Machine, items: List, key: Hashable) -> Guard:
+    """Where `in` finds a key that we cannot compare with the entries. The answer stands until the list changes."""
+    items.claims = items.claims or {}
+    if ("contains", key) not in items.claims:
+        items.claims["contains", key] = vm.decide(Basis.UNSEEN)
+    return vm.restrict(items.claims["contains", key])
 
 
 def _reaches(vm: Machine, value: Value) -> set[int]:

@@ -9,7 +9,7 @@ from operator import or_
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.integers import Number, bounds
-from gradpath.domain.values import ABSENT, UNCERTAIN, Choice, Guarded, List, Segment, Slice, Value, sources_of
+from gradpath.domain.values import ABSENT, UNCERTAIN, Choice, Entry, Guarded, List, Segment, Slice, Value, sources_of
 from gradpath.interpreter.containers.elements import element
 from gradpath.interpreter.containers.lists import (
     added,
@@ -35,13 +35,13 @@ def _condition(vm: Machine, items: List) -> Guard:
     return ALWAYS if vm.logic.implies(items.born, vm.path_condition) else vm.path_condition
 
 
-def _set_entries(items: List, entries: list[Value]) -> None:
+def _set_entries(items: List, entries: list[Entry]) -> None:
     items.entries = [entry for entry in entries if guard_of(entry)]
     items.is_exact = UNCERTAIN.isdisjoint(map(type, items.entries))
     items.claims = items.latest = items.lasting = None
 
 
-def replace(vm: Machine, items: List, entries: Sequence[Value]) -> None:
+def replace(vm: Machine, items: List, entries: Sequence[Entry]) -> None:
     """Give the list these entries on the current path."""
     guard = _condition(vm, items)
     kept = [restrict(vm, entry, negate(guard)) for entry in items.entries] if guard != ALWAYS else []
@@ -57,7 +57,7 @@ def replace(vm: Machine, items: List, entries: Sequence[Value]) -> None:
         vm.passes.write_set.appended[items] = [NEVER]
 
 
-def append(vm: Machine, items: List, entry: Value, position: int | None = None, note: bool = True) -> None:
+def append(vm: Machine, items: List, entry: Entry, position: int | None = None, note: bool = True) -> None:
     if items.kind == "set" and entry in items.entries:
         return
     if type(entry) is not Segment:
@@ -78,7 +78,7 @@ def append(vm: Machine, items: List, entry: Value, position: int | None = None, 
         _evict(vm, items, -1 if position == 0 and len(items.entries) > 1 else 1)
 
 
-def shortened(vm: Machine, entries: list[Value]) -> list[Value]:
+def shortened(vm: Machine, entries: Sequence[Entry]) -> list[Entry]:
     """Both ends of a long list, and of its middle a few entries that reach weights which the others do not."""
     end = MAX_ENTRIES // 4
     kept = entries[:end]
@@ -93,11 +93,11 @@ def shortened(vm: Machine, entries: list[Value]) -> list[Value]:
     return [*kept, Segment(ALWAYS, count(vm, dropped)), *entries[-end:]]
 
 
-def _reach(entries: Sequence[Value]) -> int:
+def _reach(entries: Sequence[Entry]) -> int:
     return reduce(or_, (source.reach for _, value in present(entries) for source in sources_of([value])), 0)
 
 
-def _size_range(entry: Value) -> tuple[float, float]:
+def _size_range(entry: Entry) -> tuple[float, float]:
     low, high = bounds(entry.size) if type(entry) is Segment else (1, 1)
     return low if guard_of(entry) == ALWAYS else 0, high
 
@@ -212,7 +212,7 @@ def skip_passes(vm: Machine, items: List, guards: list[Guard], passes: Number) -
 def forget_others(vm: Machine, items: List, written: list[Value]) -> None:
     """Skipped passes may have overwritten any entry, so keep only those that the loop did write."""
     keep = {id(value) for value in written}
-    entries: list[Value] = []
+    entries: list[Entry] = []
     for entry in items.entries:
         value = entry.value if type(entry) is Guarded else entry
         if type(entry) is not Segment and id(value) not in keep:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.domain.integers import Number, SymInt
@@ -13,9 +12,11 @@ from gradpath.domain.values import (
     UNCERTAIN,
     Choice,
     Dict,
+    Entry,
     Guarded,
     Instance,
     List,
+    Origin,
     Part,
     Segment,
     Slice,
@@ -34,20 +35,20 @@ _MAX_WINDOW = 256
 
 
 def make_tuple(vm: Machine, values: Sequence[Value]) -> List:
-    return List(vm, list(values), "tuple", True)
+    return List(vm, values, "tuple", True)
 
 
-def like(vm: Machine, original: List, entries: list[Value]) -> List:
+def like(vm: Machine, original: List, entries: Sequence[Entry]) -> List:
     copy = List(vm, entries, original.kind)
     copy.cls, copy.limit = original.cls, original.limit
     return copy
 
 
-def guard_of(entry: Value) -> Guard:
+def guard_of(entry: Entry) -> Guard:
     return entry.guard if type(entry) in UNCERTAIN else ALWAYS
 
 
-def restrict(vm: Machine, entry: Value, guard: Guard) -> Value:
+def restrict(vm: Machine, entry: Entry, guard: Guard) -> Entry:
     """The entry, present only where `guard` holds too."""
     guard = vm.logic.and_(guard, guard_of(entry))
     if type(entry) is Segment:
@@ -56,7 +57,7 @@ def restrict(vm: Machine, entry: Value, guard: Guard) -> Value:
     return value if guard == ALWAYS else Guarded(guard, value)
 
 
-def live(vm: Machine, items: List) -> list[Value]:
+def live(vm: Machine, items: List) -> list[Entry]:
     """The entries as the current path sees them."""
     if items.is_exact:
         return items.entries
@@ -72,7 +73,7 @@ def live(vm: Machine, items: List) -> list[Value]:
     return entries
 
 
-def _lasting(vm: Machine, entry: Value, where: Guard) -> Value:
+def _lasting(vm: Machine, entry: Entry, where: Guard) -> Value:
     """An entry that skipped passes have pushed out or written over elsewhere. There a shadow stands in."""
     if (where := vm.restrict(where)) == ALWAYS:
         return entry
@@ -84,7 +85,7 @@ def holds_graph(vm: Machine, value: Value) -> bool:
     return any(source.reach for source in graph_sources(vm, value))
 
 
-def added(vm: Machine, items: List) -> list[Value]:
+def added(vm: Machine, items: List) -> list[Entry]:
     """Like `live`, but with what skipped passes have displaced. That counts for a length, and stands for its successors
     in a random draw.
     """
@@ -102,7 +103,7 @@ def added(vm: Machine, items: List) -> list[Value]:
     return entries
 
 
-def present(entries: Sequence[Value]) -> list[tuple[Guard, Value]]:
+def present(entries: Sequence[Entry]) -> list[tuple[Guard, Value]]:
     """The entries that hold a value, each with its guard."""
     return [entry if type(entry) is Guarded else (ALWAYS, entry) for entry in entries if type(entry) is not Segment]
 
@@ -113,7 +114,7 @@ def exact(vm: Machine, items: List) -> list[Value] | None:
     return entries if items.is_exact or UNCERTAIN.isdisjoint(map(type, entries)) else None
 
 
-def count(vm: Machine, entries: Sequence[Value]) -> Number:
+def count(vm: Machine, entries: Sequence[Entry]) -> Number:
     certain = 0
     total: Number = 0
     for entry in entries:
@@ -178,7 +179,7 @@ def summary_element(vm: Machine, value: Value, depth: int = 3) -> Value:
     return instance
 
 
-def segment_element(vm: Machine, entries: Sequence[Value], position: int, _offset: Number = 0) -> Value:
+def segment_element(vm: Machine, entries: Sequence[Entry], position: int, _offset: Number = 0) -> Value:
     """An element of the gap at `position`: like the nearest real one."""
     before, after = present(entries[:position]), present(entries[position:])
     candidates = [value for _, value in (*reversed(before), *after) if value is not None]
@@ -216,7 +217,7 @@ def listed(vm: Machine, values: Sequence[Value], guard: Guard = ALWAYS) -> Part:
     return Part(guard, len(values), at, listed=True)
 
 
-def graph_sources(vm: Machine, value: Value) -> list[Any]:
+def graph_sources(vm: Machine, value: Entry) -> list[Origin]:
     """The provenance of a value, or of the fields of a record."""
     inner = value.value if type(value) is Guarded else value
     is_record = type(inner) in (Dict, Instance) and not is_structural(inner)
@@ -224,7 +225,7 @@ def graph_sources(vm: Machine, value: Value) -> list[Any]:
     return [source for part in parts[:_MAX_FIELDS] for source in sources_of([part])]
 
 
-def _position(vm: Machine, entries: Sequence[Value], bound: Value, default: int) -> list[Value] | int | None:
+def _position(vm: Machine, entries: Sequence[Entry], bound: Value, default: int) -> list[Value] | int | None:
     """Where a slice bound falls among the entries, or the entries with a gap split there, or None if uncertain."""
     if bound is None:
         return default

@@ -13,8 +13,10 @@ from gradpath.domain.values import (
     Class,
     Consumer,
     Dict,
+    Entry,
     Instance,
     List,
+    ListKind,
     Part,
     Segment,
     Unknown,
@@ -245,7 +247,7 @@ def mapped(vm: Machine, value: Value, change: Callable[[Value, Consumer], None])
     return Generator(lambda consumer: for_each(vm, value, lambda element: change(element, consumer)))
 
 
-def collect(vm: Machine, value: Value, kind: str = "list") -> List:
+def collect(vm: Machine, value: Value, kind: ListKind = "list") -> List:
     if type(value) is List and kind != "set":
         return List(vm, list(lists.live(vm, value)), kind)
     items = List(vm, [], kind, True)
@@ -341,7 +343,7 @@ def _row(vm: Machine, row: Sequence[Part], position: Number) -> Value:
     return lists.make_tuple(vm, [part.at(position) for part in row])
 
 
-def transposed(vm: Machine, rows: Sequence[Value]) -> Value:
+def transposed(vm: Machine, rows: Sequence[Entry]) -> Value:
     """`zip(*rows)`, where the rows are list entries of which some are uncertain."""
     samples = [resolve(vm, row) for _, row in lists.present(rows) if row is not None]
     samples = [arm for row in samples for arm in (vm.contents(row) if type(row) is Choice else [row])]
