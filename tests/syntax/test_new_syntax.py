@@ -23,10 +23,14 @@ from tests.syntax.programs import outline, read
         ("type = type(a); case = match; lazy = 1", "type = type(a); case = match; lazy = 1"),
     ],
 )
-def test_new_syntax_reads_as_python_3_10(text, expected):
+def test_only_syntax_newer_than_the_running_python_is_lowered(text, expected):
     source = read(text)
     assert not source.problems
-    assert ast.dump(source.tree) == ast.dump(ast.parse(expected))
+    try:
+        tree = ast.parse(text)
+    except SyntaxError:
+        tree = ast.parse(expected)
+    assert ast.dump(source.tree) == ast.dump(tree)
     assert all(source.segment(node) == node.id for node in ast.walk(source.tree) if isinstance(node, ast.Name))
 
 
@@ -63,7 +67,18 @@ def test_starred_annotations():
 
 
 def test_new_syntax_beside_a_half_typed_statement():
-    assert outline(read("def f[T](a):\n    b = (\n    return a")) == "def f(a):\n    unread(b)\n    return a"
+    header = "def f[T](a):" if sys.version_info >= (3, 12) else "def f(a):"
+    assert outline(read("def f[T](a):\n    b = (\n    return a")) == f"{header}\n    unread(b)\n    return a"
+
+
+def test_a_half_typed_handler_beside_a_starred_one():
+    source = read("try:\n    a\nexcept* E:\n    b\nexcept* F.\n    c")
+    assert [(problem.span.line, problem.whole_file) for problem in source.problems] == [(5, False)]
+
+
+@pytest.mark.parametrize("broken", ['f(a f"{d["k"]}")', 'f"{d["k"]} {}"', 'f"{d["k"] +}"', 'b"" f"{d["k"]}"'])
+def test_lowering_hides_no_mistake(broken):
+    assert [problem.span.line for problem in read(f"a = 1\n{broken}\nb = 2").problems] == [2]
 
 
 def test_libcst_is_not_needed(monkeypatch):

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gradpath.syntax import Unreadable, join_cells, parse_cells, read_notebook, split_cells, update_notebook
+from gradpath.syntax import Unreadable, join_cells, parse, parse_cells, read_notebook, split_cells, update_notebook
+from tests.support.analyse import open_project
 from tests.syntax.programs import outline
 
 
@@ -90,6 +91,43 @@ def test_a_broken_notebook_names_the_cause(document, cause):
 def test_other_languages_and_new_files_have_no_code():
     assert read_notebook(json.dumps(notebook("x <- 1", kernelspec={"language": "R"}))) == []
     assert read_notebook("") == []
+
+
+def test_a_notebook_with_no_kernel_chosen_is_python():
+    assert read_notebook(json.dumps(notebook("a = 1", language_info={"name": "plaintext"}))) == [(1, "a = 1")]
+
+
+@pytest.mark.parametrize("name", ["Untitled0", "kaggle.xpynb", "renamed.py"])
+def test_a_notebook_under_another_name_is_not_clean(name):
+    [problem] = parse(Path(name), json.dumps(notebook("a = 1"), indent=1)).problems
+    assert problem.whole_file
+    assert "ends in `.ipynb`" in problem.message
+
+
+def test_a_cell_that_is_written_to_a_module_is_named_and_stops_no_fix(tmp_path):
+    training = "import torch\nw = torch.ones(2, requires_grad=True)\nw.sum().backward()\nw -= w.grad"
+    path = tmp_path / "n.ipynb"
+    path.write_text(json.dumps(notebook("%%writefile a.txt\na", "%%writefile -a src/train.py\na = 1", training)))
+    project = open_project(tmp_path)
+    unread, crash = project.check([path]).report.findings
+    assert (unread.rule, unread.location.line, crash.rule) == ("not-analysed", 3, "leaf-mutated")
+    assert "`src/train.py`" in unread.message
+    assert "no_grad" in project.fix_all([path], unsafe=True).after[path]
+
+
+@pytest.mark.parametrize(
+    ("call", "is_code"),
+    [
+        ("run_cell_magic('time', '', 'a = f(b)')", True),
+        ("run_line_magic('time', 'a = f(b)')", True),
+        ("run_cell_magic('bash', '', 'a=b')", False),
+        ("run_line_magic('matplotlib', 'inline')", False),
+    ],
+)
+def test_code_that_an_export_left_in_a_string_is_unread(call, is_code):
+    source = parse(Path("exported.py"), f"if c:\n    get_ipython().{call}\n")
+    assert [problem.span.line for problem in source.problems] == ([2] if is_code else [])
+    assert ("unread(a, f, b)" in outline(source)) == is_code
 
 
 @pytest.mark.parametrize(

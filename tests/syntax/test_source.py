@@ -1,11 +1,13 @@
 import ast
 import codecs
+import re
 import warnings
 
 import pytest
 
 from gradpath.results import Edit, Span
-from gradpath.syntax import MAX_DEPTH, Unreadable, apply_edits, decode
+from gradpath.syntax import MAX_DEPTH, apply_edits, decode
+from gradpath.workspace import Workspace
 from tests.syntax.programs import AGENT, PATH, depth, read, simple_statements
 
 
@@ -17,6 +19,8 @@ from tests.syntax.programs import AGENT, PATH, depth, read, simple_statements
         (b"#!/bin/python\r# vim: fileencoding=latin-1\r'\xe9'", "#!/bin/python\r# vim: fileencoding=latin-1\r'é'"),
         ("# coding: utf-8-unix\n'é'".encode(), "# coding: utf-8-unix\n'é'"),
         ("a = 1\n# coding: gbk\n'é'".encode(), "a = 1\n# coding: gbk\n'é'"),
+        (b"# a\ra = 1\rf(encoding=b)\r", "# a\ra = 1\rf(encoding=b)\r"),
+        ("# coding: future_fstrings\n'é'".encode(), "# coding: future_fstrings\n'é'"),
         (b"", ""),
     ],
 )
@@ -30,19 +34,25 @@ def test_decoding_round_trips(data, text):
     ("data", "cause"),
     [
         ("a = 1\n# 奖励\n".encode("gbk"), "line 2 is not valid UTF-8"),
-        (b"# coding: ascii\n\n'\xe9'", "says ascii, but line 3"),
-        (b"# coding: klingon\n", "`klingon`"),
-        (b"# coding: rot13\n", "`rot13`"),
-        (b"# coding: utf-16\n\n", "`utf-16`"),
+        ("# 奖励\n".encode("gbk"), "line 1 is not valid UTF-8 .byte 0xbd"),
+        ("\n# 奖励\n".encode("gbk"), "line 2 is not valid UTF-8"),
+        (codecs.BOM_UTF8 + b"a\n\n\xe9", "line 3 is not valid UTF-8 .byte 0xe9"),
+        (b"# coding: cp1252\n'\x81'", "line 2 is not valid CP1252"),
+        (b"# coding: ascii\n\n'\xe9'", "line 3 is not valid ASCII"),
+        (b"# coding: klingon\n", "unknown encoding: klingon"),
+        (b"# coding: rot13\n", "'rot13' is not a text encoding"),
+        (b"# coding: utf-16\n\n", "not written in utf-16"),
         ("a = 1\n".encode("utf-16"), "UTF-16"),
         ("a = 1\n".encode("utf-16-be"), "UTF-16"),
         ("a = 1\n".encode("utf-32"), "UTF-32"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary data"),
     ],
 )
-def test_undecodable_bytes_name_the_cause(data, cause):
-    with pytest.raises(Unreadable, match=cause):
-        decode(data)
+def test_undecodable_bytes_name_the_cause(tmp_path, data, cause):
+    (tmp_path / "a.py").write_bytes(data)
+    [problem] = Workspace([tmp_path]).problems(tmp_path / "a.py")
+    assert problem.whole_file
+    assert re.search(cause, problem.message)
 
 
 @pytest.mark.parametrize("tail", ["", "broken = (\n"])

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
-from gradpath.syntax import Source
+from gradpath.syntax import Source, split_lines
+from gradpath.syntax.nodes import blocks
 
 LOOPS = (ast.For, ast.While)
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -59,9 +61,7 @@ class Code:
 
     def block(self, statement: ast.stmt) -> list[ast.stmt]:
         """The statement and its siblings."""
-        parent = self._parents[statement]
-        blocks = (getattr(parent, field, ()) for field in ("body", "orelse", "finalbody"))
-        return next(block for block in blocks if isinstance(block, list) and statement in block)
+        return next(block for block in blocks(self._parents[statement]) if statement in block)
 
     def siblings(self, first: ast.AST, second: ast.AST) -> tuple[ast.stmt, ast.stmt] | None:
         """The two statements of one block that hold two nodes. They are one, if a simple statement holds both."""
@@ -79,6 +79,23 @@ class Code:
         is_elif = isinstance(statement, ast.If) and lines[span.line - 1].lstrip().startswith("elif")
         return not lines[span.line - 1][: span.column - 1].strip() and after[:1] in ("", "#") and not is_elif
 
+    def margin(self, node: ast.AST) -> str:
+        """The indentation of the line on which it starts."""
+        line = self.source.lines[self.source.span(node).line - 1]
+        return line.removesuffix(line.lstrip(" \t\f"))
+
+    def cell_lines(self, line: int) -> range:
+        """The lines of the notebook cell that holds a line, or else all those of the file."""
+        if not self.source.cells:
+            return range(1, len(self.source.lines) + 1)
+        cell, _ = self.source.locate(line)
+        return range(cell.first_line, cell.first_line + len(split_lines(cell.text)))
+
+    @cached_property
+    def newline(self) -> str:
+        found = re.search(r"\r\n?|\n", self.source.text)
+        return found[0] if found else "\n"
+
     def text(self, node: ast.AST) -> str:
         return self.source.segment(node)
 
@@ -89,9 +106,8 @@ class Code:
 
     @cached_property
     def _identifiers(self) -> set[str]:
-        fields = ("id", "arg", "name", "asname")
-        found = (getattr(node, field, None) for node in self._parents for field in fields)
-        return {name for name in found if isinstance(name, str)}
+        fields = (field for node in self._parents for field in ast.iter_fields(node))
+        return {value for name, value in fields if name in ("id", "arg", "name", "asname") and isinstance(value, str)}
 
 
 @lru_cache(maxsize=16)
@@ -115,7 +131,9 @@ def method_call(node: ast.AST | None) -> tuple[ast.expr, str] | None:
 
 
 def keyword(call: ast.AST, name: str) -> ast.keyword | None:
-    return next((each for each in getattr(call, "keywords", ()) if each.arg == name), None)
+    return next(
+        (each for each in ast.iter_child_nodes(call) if isinstance(each, ast.keyword) and each.arg == name), None
+    )
 
 
 def _variables(node: ast.AST, context: type[ast.expr_context]) -> set[str]:

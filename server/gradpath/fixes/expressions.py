@@ -6,8 +6,8 @@ import ast
 
 import libcst as cst
 
+from gradpath.fixes.blocks import Unsuitable
 from gradpath.fixes.code import Code
-from gradpath.fixes.statements import Unsuitable
 from gradpath.results import Edit
 
 _ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call, cst.List, cst.ListComp, cst.Dict, cst.DictComp)

@@ -8,11 +8,14 @@ from collections.abc import Iterator
 from gradpath.fixes import statements
 from gradpath.fixes.code import FUNCTIONS, Code, binds
 from gradpath.results import Edit
+from gradpath.syntax.nodes import DEFINITIONS
+
+_Scope = ast.FunctionDef | ast.AsyncFunctionDef | ast.Module
 
 
 def spell(code: Code, name: str, at: ast.AST) -> tuple[str, list[Edit]]:
     """How to write a dotted name such as `torch.no_grad` at a node, and the import that this needs."""
-    scopes = [each for each in code.ancestors(at) if isinstance(each, (*FUNCTIONS, ast.Module)) and each is not at]
+    scopes = [each for each in code.ancestors(at) if isinstance(each, _Scope) and each is not at]
     known = [
         (len(target), alias + name[len(target) :])
         for depth, scope in enumerate(scopes)
@@ -24,41 +27,45 @@ def spell(code: Code, name: str, at: ast.AST) -> tuple[str, list[Edit]]:
     package, _, rest = name.partition(".")
     taken = any(_rebinds(scope, package) or package in dict(_imported(code, scope, at)) for scope in scopes)
     alias = code.fresh_name(f"{package}_module") if taken else package
-    return f"{alias}.{rest}", [_import(code, f"import {package}" + f" as {alias}" * taken, at)]
+    return f"{alias}.{rest}", [_import(code, package, alias, at)]
 
 
-def _imported(code: Code, scope: ast.AST, at: ast.AST) -> Iterator[tuple[str, str]]:
+def _imported(code: Code, scope: _Scope, at: ast.AST) -> Iterator[tuple[str, str]]:
     """Each name that the scope's own block has bound by an import when `at` runs, and what it stands for."""
     runs_later = code.scope(code.statement(at)) is not scope
-    for statement in getattr(scope, "body", ()):
+    for statement in scope.body:
         if not runs_later and statement.lineno > code.statement(at).lineno:
             return
-        for each in statement.names if isinstance(statement, (ast.Import, ast.ImportFrom)) else ():
-            if isinstance(statement, ast.Import):
+        if isinstance(statement, ast.Import):
+            for each in statement.names:
                 package = each.name.partition(".")[0]
                 yield (each.asname, each.name) if each.asname else (package, package)
-            elif not statement.level:
-                yield each.asname or each.name, f"{statement.module}.{each.name}"
+        elif isinstance(statement, ast.ImportFrom) and not statement.level:
+            yield from ((each.asname or each.name, f"{statement.module}.{each.name}") for each in statement.names)
 
 
-def _rebinds(scope: ast.AST, name: str) -> bool:
-    if isinstance(scope, FUNCTIONS) and any(getattr(each, "arg", "") == name for each in ast.walk(scope.args)):
-        return True
-    definitions = (*FUNCTIONS, ast.ClassDef)
-    return any(
-        each.name == name if isinstance(each, definitions) else name in binds(each)
-        for each in getattr(scope, "body", ())
+def _rebinds(scope: _Scope, name: str) -> bool:
+    is_parameter = isinstance(scope, FUNCTIONS) and any(
+        isinstance(each, ast.arg) and each.arg == name for each in ast.walk(scope.args)
+    )
+    return is_parameter or any(
+        each.name == name if isinstance(each, DEFINITIONS) else name in binds(each) for each in scope.body
     )
 
 
-def _import(code: Code, line: str, at: ast.AST) -> Edit:
-    body = code.source.tree.body
-    start = int(ast.get_docstring(code.source.tree) is not None)
-    while isinstance(body[start], ast.ImportFrom) and getattr(body[start], "module", "") == "__future__":
-        start += 1
-    own = next(each for each in body if code.encloses(each, at))
-    imports = [each for each in body[start : body.index(own)] if isinstance(each, (ast.Import, ast.ImportFrom))]
-    package = line.split()[1]
+def _import(code: Code, package: str, alias: str, at: ast.AST) -> Edit:
+    """It goes before the other imports of its package, or else before the first import that may be preceded."""
+    tree = code.source.tree
+    own = next(index for index, each in enumerate(tree.body) if code.encloses(each, at))
+    start = int(ast.get_docstring(tree) is not None)
+    above = [
+        each
+        for each in tree.body[start : own + 1]
+        if not (isinstance(each, ast.ImportFrom) and each.module == "__future__")
+    ]
+    imports = [each for each in above if isinstance(each, (ast.Import, ast.ImportFrom))]
     related = [each for each in imports if f" {package}" in code.text(each)]
-    anchor = next((each for each in (*related, *imports) if code.stands_alone(each)), body[start])
-    return statements.before(code, anchor, [line])
+    anchor = next((each for each in (*related, *imports) if code.stands_alone(each)), above[0])
+    return statements.before(
+        code, anchor, [f"import {package}" if alias == package else f"import {package} as {alias}"]
+    )

@@ -1,137 +1,91 @@
-"""Adds, moves, indents and removes whole lines, in the file's own indentation and line ends."""
+"""Adds, moves, wraps and removes statements that have their lines to themselves.
+
+libcst reads and writes only the statements that are new or that move, so the code around them may be half-typed or
+IPython's. `lines` are always whole statements with no indentation.
+"""
 
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 
+from gradpath.fixes.blocks import Block
+from gradpath.fixes.blocks import Unsuitable as Unsuitable
 from gradpath.fixes.code import Code
 from gradpath.results import Edit, Span
-from gradpath.syntax import split_lines
-
-_LINE_END = re.compile(r"\r\n?|\n")
-_INDENT = re.compile(r"[ \t\f]*")
-
-
-class Unsuitable(Exception):
-    """The code is laid out in a way that this edit cannot keep, as with `a; b` or `if x: y`."""
-
-
-class Verbatim(str):
-    """A line inside a string literal, which must never be indented."""
-
-    __slots__ = ()
-
-
-def newline(code: Code) -> str:
-    found = _LINE_END.search(code.source.text)
-    return found[0] if found else "\n"
-
-
-def _indent_of(line: str) -> str:
-    found = _INDENT.match(line)
-    return found[0] if found else ""
+from gradpath.syntax.nodes import first_line
+from gradpath.syntax.nodes import last_line as last_line
 
 
 def indentation(code: Code, statement: ast.stmt) -> str:
     if not code.stands_alone(statement):
         raise Unsuitable
-    return _indent_of(code.source.lines[statement.lineno - 1])
+    return code.margin(statement)
 
 
 def indent_step(code: Code, near: ast.stmt) -> str:
     """One level of indentation, as the nearest block has it."""
-    statements = (each for each in ast.walk(code.source.tree) if isinstance(each, ast.stmt))
-    for inner in (*(each for each in code.ancestors(near) if isinstance(each, ast.stmt)), *statements):
+    for inner in chain(code.ancestors(near), ast.walk(code.source.tree)):
         outer = code.parent(inner)
-        if isinstance(outer, ast.stmt) and code.stands_alone(inner):
-            own, above = (_indent_of(code.source.lines[each.lineno - 1]) for each in (inner, outer))
-            if len(own) > len(above):
-                return own[len(above) :]
+        is_nested = isinstance(inner, ast.stmt) and isinstance(outer, ast.stmt) and code.stands_alone(inner)
+        if is_nested and outer and (step := code.margin(inner)[len(code.margin(outer)) :]):
+            return step
     return "    "
-
-
-def first_line(statement: ast.stmt) -> int:
-    return min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ())))
-
-
-def last_line(statement: ast.stmt) -> int:
-    return statement.end_lineno or statement.lineno
-
-
-def _with_comments(code: Code, statement: ast.stmt) -> int:
-    """The first line of the comments that head a statement."""
-    line, indent = first_line(statement), indentation(code, statement)
-    floor = code.source.locate(line)[0].first_line if code.source.cells else 3
-    comments = {span.line for span in code.source.comments if span.column == len(indent) + 1}
-    while line > floor and line - 1 in comments and code.source.lines[line - 2].startswith(f"{indent}#"):
-        line -= 1
-    return line
 
 
 def lines_of(code: Code, statements: Sequence[ast.stmt], text: Sequence[str] | None = None) -> list[str]:
     """The lines of a run of statements without their indentation. `text` stands in for the file's lines."""
-    indent = indentation(code, statements[0])
-    indentation(code, statements[-1])
-    literal = {
-        line
-        for statement in statements
-        for node in ast.walk(statement)
-        if isinstance(node, (ast.Constant, ast.JoinedStr)) and re.search(r"'''|\"\"\"|\\\r?\n", code.text(node))
-        for line in range(node.lineno + 1, (node.end_lineno or 0) + 1)
-    }
-    lines = text or code.source.lines
-    return [
-        Verbatim(lines[number - 1]) if number in literal else lines[number - 1].removeprefix(indent)
-        for number in range(first_line(statements[0]), last_line(statements[-1]) + 1)
-    ]
+    return _block(code, statements, text=text).lines()
 
 
 def indented(lines: Iterable[str], indent: str) -> list[str]:
-    return [line if isinstance(line, Verbatim) or not line.strip() else indent + line for line in lines]
+    return Block.parse(lines).lines(indent)
 
 
-def _joined(code: Code, lines: Iterable[str], indent: str) -> str:
-    split = (part for line in lines for part in ([line] if isinstance(line, Verbatim) else split_lines(line)))
-    return newline(code).join(indented(split, indent))
-
-
-def _lines_span(code: Code, first: int, last: int) -> Span:
-    return Span(code.source.path, first, 1, last, len(code.source.lines[last - 1]) + 1)
+def with_body(code: Code, owner: ast.For | ast.If | ast.With, lines: Iterable[str], text: Sequence[str]) -> list[str]:
+    """Like `lines_of`, with `lines` for the body of `owner`."""
+    return _block(code, [owner], text=text).with_body(Block.parse(lines), indent_step(code, owner.body[0])).lines()
 
 
 def before(code: Code, statement: ast.stmt, lines: Iterable[str], *, above_comments: bool = False) -> Edit:
-    line = _with_comments(code, statement) if above_comments else first_line(statement)
-    text = _joined(code, lines, indentation(code, statement)) + newline(code)
-    return Edit(Span(code.source.path, line, 1, line, 1), text)
+    line = _heading_line(code, statement) if above_comments else first_line(statement)
+    text = _written(code, Block.parse(lines), indentation(code, statement))
+    return Edit(Span(code.source.path, line, 1, line, 1), text + code.newline)
 
 
 def after(code: Code, statement: ast.stmt, lines: Iterable[str]) -> Edit:
-    line = last_line(statement)
-    column = len(code.source.lines[line - 1]) + 1
-    text = newline(code) + _joined(code, lines, indentation(code, statement))
-    return Edit(Span(code.source.path, line, column, line, column), text)
-
-
-def rewritten(code: Code, statements: Sequence[ast.stmt], lines: Iterable[str]) -> Edit:
-    span = _lines_span(code, first_line(statements[0]), last_line(statements[-1]))
-    return Edit(span, _joined(code, lines, indentation(code, statements[0])))
+    end = _span(code, last_line(statement), last_line(statement))
+    text = _written(code, Block.parse(lines), indentation(code, statement))
+    return Edit(replace(end, column=end.end_column), code.newline + text)
 
 
 def within(code: Code, statements: Sequence[ast.stmt], header: str) -> Edit:
     """A run of statements under a new header, such as `with torch.no_grad():`."""
-    body = indented(lines_of(code, statements), indent_step(code, statements[0]))
-    return rewritten(code, statements, [header, *body])
+    wrapped = Block.parse([header, " pass"]).with_body(_block(code, statements), indent_step(code, statements[0]))
+    span = _span(code, first_line(statements[0]), last_line(statements[-1]))
+    return Edit(span, _written(code, wrapped, code.margin(statements[0])))
+
+
+def unwrapped(code: Code, owner: ast.With) -> Edit:
+    """Its body in its place."""
+    body = _block(code, [owner]).unwrapped(indent_step(code, owner.body[0]))
+    return Edit(_span(code, owner.lineno, last_line(owner)), _written(code, body, code.margin(owner)))
 
 
 def shifted(code: Code, statements: Sequence[ast.stmt], indent: str) -> Edit:
     """A run of statements, and the comments that head it, with another indentation."""
-    first, start = _with_comments(code, statements[0]), first_line(statements[0])
-    comments = [line.lstrip() for line in code.source.lines[first - 1 : start - 1]]
-    span = _lines_span(code, first, last_line(statements[-1]))
-    return Edit(span, _joined(code, [*comments, *lines_of(code, statements)], indent))
+    first = _heading_line(code, statements[0])
+    block = _block(code, statements, first=first)
+    return Edit(_span(code, first, last_line(statements[-1])), _written(code, block, indent))
+
+
+def moved(code: Code, statements: Sequence[ast.stmt], anchor: ast.stmt, *, behind: bool) -> list[Edit]:
+    """Put statements before or `behind` another."""
+    lines = [line for statement in statements for line in lines_of(code, [statement])]
+    placed = after(code, anchor, lines) if behind else before(code, anchor, lines, above_comments=True)
+    return [placed, *removed(code, statements)]
 
 
 def removed(code: Code, statements: Iterable[ast.stmt]) -> list[Edit]:
@@ -148,28 +102,40 @@ def removed(code: Code, statements: Iterable[ast.stmt]) -> list[Edit]:
 
 
 def _removal(code: Code, run: list[ast.stmt], gone: list[ast.stmt]) -> Edit:
-    first, last, block = first_line(run[0]), last_line(run[-1]), code.block(run[0])
+    span, block = _span(code, first_line(run[0]), last_line(run[-1])), code.block(run[0])
     if run[0] is block[0] and all(each in gone for each in block):
-        return rewritten(code, run, ["pass"])
-    if last < len(code.source.lines) and not _ends_cell(code, last):
-        return Edit(Span(code.source.path, first, 1, last + 1, 1), "")
-    # The last line of a file or cell has no line end of its own, so the one before it goes.
-    lines = _lines_span(code, first, last)
-    starts_cell = bool(code.source.cells) and code.source.locate(first)[1] == 1
-    return Edit(
-        lines if starts_cell else replace(lines, line=first - 1, column=len(code.source.lines[first - 2]) + 1), ""
-    )
+        return Edit(span, _written(code, Block.parse(["pass"]), code.margin(run[0])))
+    # A line end goes too. The last line of a file or cell has none of its own, and takes the one before it.
+    cell = code.cell_lines(span.line)
+    if span.end_line + 1 in cell:
+        span = replace(span, end_line=span.end_line + 1, end_column=1)
+    elif span.line - 1 in cell:
+        span = replace(span, line=span.line - 1, column=len(code.source.lines[span.line - 2]) + 1)
+    return Edit(span, "")
 
 
-def _ends_cell(code: Code, line: int) -> bool:
-    if not code.source.cells:
-        return False
-    cell, number = code.source.locate(line)
-    return number == len(split_lines(cell.text))
+def _heading_line(code: Code, statement: ast.stmt) -> int:
+    """The first line of the comments that head a statement. A file's `#!` and coding lines head nothing."""
+    line, indent = first_line(statement), indentation(code, statement)
+    floor = code.cell_lines(line).start if code.source.cells else 3
+    comments = {span.line for span in code.source.comments if span.column == len(indent) + 1}
+    while line > floor and line - 1 in comments and code.source.lines[line - 2].startswith(f"{indent}#"):
+        line -= 1
+    return line
 
 
-def moved(code: Code, statements: Sequence[ast.stmt], anchor: ast.stmt, *, behind: bool) -> list[Edit]:
-    """Put statements before or `behind` another."""
-    lines = [line for statement in statements for line in lines_of(code, [statement])]
-    placed = after(code, anchor, lines) if behind else before(code, anchor, lines, above_comments=True)
-    return [placed, *removed(code, statements)]
+def _block(
+    code: Code, run: Sequence[ast.stmt], *, first: int | None = None, text: Sequence[str] | None = None
+) -> Block:
+    if not code.stands_alone(run[-1]):
+        raise Unsuitable
+    lines = (text or code.source.lines)[(first or first_line(run[0])) - 1 : last_line(run[-1])]
+    return Block.parse(lines, indentation(code, run[0]))
+
+
+def _written(code: Code, block: Block, indent: str) -> str:
+    return code.newline.join(block.lines(indent))
+
+
+def _span(code: Code, first: int, last: int) -> Span:
+    return Span(code.source.path, first, 1, last, len(code.source.lines[last - 1]) + 1)

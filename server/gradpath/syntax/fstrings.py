@@ -1,145 +1,89 @@
 """f-strings that only Python 3.12 can read (PEP 701), and t-strings.
 
-`f"a {d["k"]}"` is rewritten as `(_  [d["k"]])`, which any Python parses with each field in its place. `restore` then
-turns that into the `JoinedStr` that Python 3.12 would build.
+`lower` puts a blank string of the same extent in the place of each. `build` makes their trees, a field at a time, and
+`restore` puts those where the blank strings were parsed.
 """
 
 from __future__ import annotations
 
 import ast
-import re
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
 
 from gradpath.syntax.native import parse_natively
-from gradpath.syntax.scanner import Line, Scan, scan
-from gradpath.syntax.strings import Field, Literal
-from gradpath.syntax.text import Place, Positions, Splice, blank, splice
-
-_NEEDS_ESCAPE = re.compile(r'\\.|["\n\\]', re.DOTALL)
+from gradpath.syntax.scanner import Scan, scan
+from gradpath.syntax.strings import Literal
+from gradpath.syntax.text import Positions, Splice, blank, splice
 
 
 def lower(scanned: Scan) -> Iterator[Splice]:
-    text = scanned.text
     for run in _runs(scanned):
         start, end = run[0].start, run[-1].end
-        to_f = [
-            (found.start - start, found.start - start + len(found.prefix), found.prefix.replace("t", "f"))
-            for found in run
-        ]
-        plain = splice(text[start:end], to_f)
-        fields = [field for found in run for field in _fields(found.parts)]
-        if not fields or _parses(f"({plain})"):
-            yield start, end, plain
-            continue
-        pieces, done = ["(_"], start + 2
-        for field in fields:
-            expression = text[field.start : field.end]
-            pieces += (blank(text[done : field.start - 1]), "[", splice(expression, lower(scan(expression))), "]")
-            done = field.end + 1
-        yield start, end, "".join((*pieces, blank(text[done : end - 1]), ")"))
+        yield start, end, '"' + blank(scanned.text[start + 1 : end - 1]).replace("\n", "\\\n") + '"'
 
 
-def _runs(scanned: Scan) -> Iterator[list[Literal]]:
-    """Adjacent literals, which make one value."""
-    run: list[Literal] = []
+def build(scanned: Scan) -> list[ast.expr]:
+    """A tree for each string that `lower` blanks, with its position in the scanned text. Raises `SyntaxError`."""
+    return [_joined(scanned.text, run) for run in _runs(scanned)]
+
+
+def restore(tree: ast.AST, strings: list[ast.expr]) -> None:
+    built = {(string.lineno, string.col_offset): string for string in strings}
+    if built:
+        for parent in ast.walk(tree):
+            for name, value in ast.iter_fields(parent):
+                is_list = isinstance(value, list)
+                setattr(
+                    parent, name, [_restored(each, built) for each in value] if is_list else _restored(value, built)
+                )
+
+
+def _restored(node: object, built: Mapping[tuple[int, int], ast.expr]) -> object:
+    return built.get((node.lineno, node.col_offset), node) if isinstance(node, ast.Constant) else node
+
+
+def _runs(scanned: Scan) -> list[list[Literal]]:
+    """Adjacent literals make one value. These are the runs with an f-string or a t-string."""
+    runs: list[list[Literal]] = []
     for literal in scanned.literals:
-        if run and not _are_adjacent(scanned, run[-1], literal):
-            yield run
-            run = []
-        run.append(literal)
-    if run:
-        yield run
+        if runs and not scanned.code[runs[-1][-1].end : literal.start].strip():
+            runs[-1].append(literal)
+        else:
+            runs.append([literal])
+    return [run for run in runs if any(literal.is_formatted for literal in run)]
 
 
-def _are_adjacent(scanned: Scan, first: Literal, second: Literal) -> bool:
-    return first.is_closed and second.is_closed and not scanned.code[first.end : second.start].strip()
+def _joined(text: str, run: list[Literal]) -> ast.expr:
+    """Python reads the literals with a number in each field, and the number is an index into `values`."""
+    values: list[ast.expr] = []
+    extent = Positions(text).extent(run[0].start, run[-1].end)
+    splices: list[Splice] = [(0, run[0].start, "("), (run[-1].end, len(text), ")")]
+    for literal in run:
+        splices.append((literal.start, literal.start + len(literal.prefix), literal.prefix.replace("t", "f")))
+        for field in literal.fields:
+            if field.label:
+                splices.append((field.start - 1, field.start - 1, f"{{{len(values)}}}"))
+                values.append(ast.Constant(field.label, **extent))
+            splices.append((field.start, field.conversion_end, f"{len(values)}{field.conversion}"))
+            values.append(_field_value(text, field.start, field.end))
+    joined = _expression(splice(text, splices))
+    for node in list(ast.walk(joined)):
+        if isinstance(node, ast.expr):
+            vars(node).update(extent)
+        if isinstance(node, ast.FormattedValue):
+            node.value = values[ast.literal_eval(node.value)]
+    return joined
 
 
-def _fields(parts: Iterable[Field | str]) -> Iterator[Field]:
-    for part in parts:
-        if isinstance(part, Field):
-            yield part
-            yield from _fields(part.spec or ())
+def _field_value(text: str, start: int, end: int) -> ast.expr:
+    """The expression is parsed at its own position, and may hold such strings itself."""
+    scanned = scan(f"({blank(text[1 : start - 1])}({text[start:end]}))")
+    holder = ast.Expr(_expression(splice(scanned.text, lower(scanned))))
+    restore(holder, build(scanned))
+    return holder.value
 
 
-def _parses(text: str) -> bool:
-    try:
-        parse_natively(text)
-    except SyntaxError:
-        return False
-    return True
-
-
-def restore(tree: ast.Module, lowered: Iterable[Line], positions: Positions) -> None:
-    """Rebuild the f-strings that `lower` took apart in these lines."""
-    runs = {}
-    for line in lowered:
-        for run in _all_runs(scan(line.text), line.start):
-            row, column = positions.of(run.start)
-            runs[row, column + 1] = run
-    pending: list[ast.AST] = [tree] if runs else []
-
-    def restored(node: Any) -> Any:
-        # Nothing else starts one column into a string literal.
-        if isinstance(node, ast.Subscript) and (run := runs.get((node.lineno, node.col_offset))):
-            values = []
-            while isinstance(node, ast.Subscript):
-                values.append(node.slice)
-                node = node.value
-            node = _joined(run.parts, values, positions.place(run.start, run.end))
-        if isinstance(node, ast.AST):
-            pending.append(node)
-        return node
-
-    while pending:
-        parent = pending.pop()
-        for name, value in ast.iter_fields(parent):
-            setattr(parent, name, [*map(restored, value)] if isinstance(value, list) else restored(value))
-
-
-class _Run(NamedTuple):
-    start: int
-    end: int
-    parts: list[tuple[Field | str, bool]]
-    """Each with whether its literal is raw."""
-
-
-def _all_runs(scanned: Scan, offset: int) -> Iterator[_Run]:
-    """The runs that have fields, and those inside the fields."""
-    for run in _runs(scanned):
-        if fields := [field for found in run for field in _fields(found.parts)]:
-            parts = [(part, "r" in found.prefix) for found in run for part in found.parts or [_body(scanned, found)]]
-            yield _Run(offset + run[0].start, offset + run[-1].end, parts)
-            for field in fields:
-                yield from _all_runs(scan(scanned.text[field.start : field.end]), offset + field.start)
-
-
-def _body(scanned: Scan, literal: Literal) -> str:
-    return scanned.text[literal.start + len(literal.prefix + literal.quote) : literal.end - len(literal.quote)]
-
-
-def _joined(parts: Iterable[tuple[Field | str, bool]], values: list[ast.expr], place: Place) -> ast.JoinedStr:
-    """`values` holds the expression of each field, last first."""
-    nodes: list[ast.expr] = []
-    text = ""
-    for part, is_raw in parts:
-        if isinstance(part, str):
-            text += part if is_raw else _unescaped(part)
-            continue
-        nodes += [ast.Constant(text + part.label, **place)] if text or part.label else []
-        text = ""
-        value = values.pop()
-        spec = None if part.spec is None else _joined(((inner, is_raw) for inner in part.spec), values, place)
-        conversion = part.conversion or ("r" if part.label and spec is None else "")
-        nodes.append(ast.FormattedValue(value, ord(conversion) if conversion else -1, spec, **place))
-    return ast.JoinedStr(nodes + ([ast.Constant(text, **place)] if text else []), **place)
-
-
-def _unescaped(text: str) -> str:
-    escaped = _NEEDS_ESCAPE.sub(lambda match: {'"': '\\"', "\n": "\\n", "\\": "\\\\"}.get(match[0], match[0]), text)
-    try:
-        statement: Any = parse_natively(f'"{escaped}"').body[0]
-    except SyntaxError:
-        return text
-    return str(statement.value.value)
+def _expression(text: str) -> ast.expr:
+    match parse_natively(text).body:
+        case [ast.Expr(value)]:
+            return value
+    raise SyntaxError("not one expression")

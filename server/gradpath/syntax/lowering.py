@@ -1,7 +1,4 @@
-"""Rewrites a statement in syntax newer than Python 3.10, leaving every name and expression where it was.
-
-Every Python takes this route for new statements, so the tree does not depend on which one runs gradpath.
-"""
+"""Rewrites a statement that is newer than the running Python, leaving every name and expression where it was."""
 
 from __future__ import annotations
 
@@ -21,10 +18,14 @@ _MAX_LENGTH = 100_000
 
 
 def lower(text: str) -> str:
-    """One logical line in Python 3.10, or the same text. Pass its tree to `fstrings.restore`."""
+    """One logical line in Python 3.10, or the same text. Its f-strings are blank until `fstrings.restore`."""
     if len(text) > _MAX_LENGTH:
         return text
     scanned = scan(text)
+    try:
+        fstrings.build(scanned)
+    except SyntaxError:
+        return text
     code = scanned.code
     pairs = bracket_pairs(code)
     splices = [*_type_parameters(text, code, pairs), *_except_clause(code, pairs), *_starred_types(code, pairs)]

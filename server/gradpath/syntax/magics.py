@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 
 from gradpath.syntax.text import blank
@@ -10,8 +11,10 @@ from gradpath.syntax.unread import UNREAD_NAME
 _CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]*(%%(\w+).*)")
 # These run the rest of their cell as Python in the notebook's own process.
 _PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "memit", "snakeviz", "wandb"})
+_WRITES_MODULE = re.compile(r"""%%(?:writefile|file)\s+(?:-\S+\s+)*["']?(.+\.py)\b""")
 _TARGETS = r"[\w.,()\[\] \t]+=[ \t]*"
-_RUNS_CODE = re.compile(rf"({_TARGETS})?%(?:time|prun|memit)[ \t]+(?=[^-\s])")
+_PYTHON_LINE_MAGICS = ("time", "prun", "memit")
+_RUNS_CODE = re.compile(rf"({_TARGETS})?%(?:{'|'.join(_PYTHON_LINE_MAGICS)})[ \t]+(?=[^-\s])")
 _CAPTURED = re.compile(rf"({_TARGETS})(?:!|%[A-Za-z])")
 _AUTOMAGICS = "pip|conda|mamba|uv|cd|ls|ll|cat|cp|mv|rm|mkdir|env|run|load_ext|autoreload|matplotlib|tensorboard"
 _COMMAND = re.compile(
@@ -27,6 +30,22 @@ def cell_code(text: str) -> str:
             return ""
         text = text[: magic.start(1)] + text[magic.end(1) :]
     return text
+
+
+def written_module(text: str) -> str | None:
+    """The Python file that a cell is written to instead of being run."""
+    magic = _CELL_MAGIC.match(text)
+    written = _WRITES_MODULE.match(magic[1]) if magic else None
+    return written[1] if written else None
+
+
+def exported_code(statement: ast.stmt) -> str | None:
+    """The code in `get_ipython().run_cell_magic("time", "", code)`, as a notebook's export to a script has it."""
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(attr=method), [ast.Constant(magic), *_, ast.Constant(str(code))])):
+            running = {"run_cell_magic": _PYTHON_CELL_MAGICS, "run_line_magic": _PYTHON_LINE_MAGICS}
+            return code if magic in running.get(method, ()) else None
+    return None
 
 
 def as_python(line: str) -> str | None:

@@ -21,12 +21,12 @@ class TooDeep(SyntaxError):
 
 
 def parse_natively(text: str) -> ast.Module:
-    """Raises `SyntaxError` on all that is not Python 3.10, as far as the running Python can tell."""
+    """Raises `SyntaxError` on all that the running Python refuses."""
     if sys.version_info < (3, 12) and _has_endless_chain(text):
         raise TooDeep
     _silence_warnings()
     try:
-        return ast.parse(text, _FILE_NAME, feature_version=(3, 10))
+        return ast.parse(text, _FILE_NAME)
     except (RecursionError, MemoryError):
         raise TooDeep from None
     except UnicodeEncodeError:

@@ -129,7 +129,8 @@ def _is_python(metadata: object) -> bool:
     for section, key in (("kernelspec", "language"), ("language_info", "name")):
         table = metadata.get(section) if isinstance(metadata, dict) else None
         language = table.get(key) if isinstance(table, dict) else None
-        if isinstance(language, str) and language:
+        # An editor records `plaintext` until a kernel is chosen.
+        if isinstance(language, str) and language not in ("", "plaintext"):
             return "python" in language.lower()
     return True
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,29 +14,34 @@ from gradpath.syntax.decoding import BINARY, Unreadable
 from gradpath.syntax.depth import limit_depth
 from gradpath.syntax.limits import MAX_SOURCE_SIZE, MAX_TOKENS, too_large
 from gradpath.syntax.native import parse_natively
-from gradpath.syntax.notebook import join_cells
+from gradpath.syntax.nodes import blocks, extent_of
+from gradpath.syntax.notebook import Cell, join_cells
 from gradpath.syntax.recovery import recover
 from gradpath.syntax.source import Problem, Source
-from gradpath.syntax.text import Place, Positions, split_lines, with_lf
-from gradpath.syntax.unread import Gap, unread_statement
+from gradpath.syntax.text import Extent, Positions, split_lines, with_lf
+from gradpath.syntax.unread import Omission, skipped, unread_statement
 
 _TOKEN = re.compile(r"\w+|[^ \t\r]")
+_JSON_OBJECT = re.compile(r'\s*\{\s*"')
 _STARTS_INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]+[^\s#]")
 
 
 def parse(path: Path, text: str) -> Source:
     try:
+        # Colab and Kaggle hand out notebooks under other names, and to Python their JSON is a harmless `dict`.
+        if _JSON_OBJECT.match(text) and '"cell_type"' in text:
+            raise Unreadable("it is a notebook. Give it a name that ends in `.ipynb`")
         _check_size(text)
-        tree, gaps = _read(with_lf(text), in_notebook=False)
+        tree, omissions = _read(with_lf(text), in_notebook=False)
     except Unreadable as error:
         return unreadable(path, error, text)
-    return _with_gaps(Source(path, text, tree), gaps)
+    return _with_omissions(Source(path, text, tree), omissions)
 
 
 def parse_cells(path: Path, cells: Iterable[tuple[int, str]]) -> Source:
     """A notebook, from the index and text of each code cell. Each is read alone, as the kernel does."""
     text, placed = join_cells(cells)
-    tree, gaps = ast.Module([], []), []
+    tree, omissions = ast.Module([], []), []
     try:
         _check_size(text)
     except Unreadable as error:
@@ -45,18 +50,26 @@ def parse_cells(path: Path, cells: Iterable[tuple[int, str]]) -> Source:
     for cell in placed:
         code = magics.cell_code(with_lf(cell.text))
         try:
-            statements, cell_gaps = _read_cell(code, cell.first_line)
+            statements, cell_omissions = _read_cell(code, cell.first_line)
         except Unreadable as error:
-            place = _shifted(Positions(code).place(0, len(code)), cell.first_line - 1)
-            statements = [unread_statement(place, code)]
-            cell_gaps = [Gap(place, f"This cell was not analysed: {error.cause}.")]
+            extent = _shifted(Positions(code).extent(0, len(code)), cell.first_line - 1)
+            statements = [unread_statement(extent, code)]
+            cell_omissions = [Omission(extent, f"This cell was not analysed: {error.cause}.")]
             lost += 1
         tree.body += statements
-        gaps += cell_gaps
-    source = _with_gaps(Source(path, text, tree, cells=placed), gaps)
+        omissions += cell_omissions
+    source = _with_omissions(Source(path, text, tree, cells=placed), omissions)
     if lost and lost == len(tree.body):
         return replace(source, tree=ast.Module([], []), problems=(replace(source.problems[0], whole_file=True),))
     return source
+
+
+def written_modules(path: Path, cells: Iterable[Cell]) -> Iterator[Problem]:
+    """The cells that hold another file's code. The notebook does not run them, so its own tree is whole."""
+    for cell in cells:
+        if name := magics.written_module(with_lf(cell.text)):
+            span = Span(path, cell.first_line, 1, cell.first_line, len(split_lines(cell.text)[0]) + 1)
+            yield Problem(span, f"This cell was not analysed: it is written to `{name}`. Run it, and check that file.")
 
 
 def unreadable(path: Path, error: Unreadable, text: str = "") -> Source:
@@ -74,32 +87,43 @@ def _check_size(text: str) -> None:
         raise Unreadable(f"it is too large (over {MAX_TOKENS:,} words and signs)")
 
 
-def _read(text: str, *, in_notebook: bool) -> tuple[ast.Module, list[Gap]]:
+def _read(text: str, *, in_notebook: bool) -> tuple[ast.Module, list[Omission]]:
     if "\0" in text:
         raise Unreadable(BINARY)
-    gaps: list[Gap] = []
+    omissions: list[Omission] = []
     try:
         tree = parse_natively(text)
     except SyntaxError:
-        tree, gaps = recover(text, in_notebook=in_notebook)
-    return tree, gaps + limit_depth(tree, text)
+        tree, omissions = recover(text, in_notebook=in_notebook)
+    if "get_ipython" in text:
+        omissions += _mark_exported_magics(tree)
+    return tree, omissions + limit_depth(tree, text)
 
 
-def _read_cell(code: str, first_line: int) -> tuple[list[ast.stmt], list[Gap]]:
+def _mark_exported_magics(tree: ast.Module) -> Iterator[Omission]:
+    for block in (block for node in ast.walk(tree) for block in blocks(node)):
+        for index, statement in enumerate(block):
+            if code := magics.exported_code(statement):
+                block[index] = unread_statement(extent_of(statement), code)
+                cause = "its code is in a string, which IPython runs. Check the notebook that it was exported from"
+                yield Omission(extent_of(statement), skipped(cause))
+
+
+def _read_cell(code: str, first_line: int) -> tuple[list[ast.stmt], list[Omission]]:
     # IPython accepts a cell that is indented as a whole.
     is_indented = _STARTS_INDENTED.match(code) is not None
-    tree, gaps = _read(f"if 1:\n{code}" if is_indented else code, in_notebook=True)
+    tree, omissions = _read(f"if 1:\n{code}" if is_indented else code, in_notebook=True)
     shift = first_line - 1 - is_indented
     statements = ast.increment_lineno(tree, shift).body if shift else tree.body
     if is_indented and isinstance(wrapper := statements[0], ast.If):
         statements[:1] = wrapper.body + wrapper.orelse
-    return statements, [replace(gap, place=_shifted(gap.place, shift)) for gap in gaps]
+    return statements, [replace(omission, extent=_shifted(omission.extent, shift)) for omission in omissions]
 
 
-def _shifted(place: Place, lines: int) -> Place:
-    return {**place, "lineno": place["lineno"] + lines, "end_lineno": place["end_lineno"] + lines}
+def _shifted(extent: Extent, lines: int) -> Extent:
+    return {**extent, "lineno": extent["lineno"] + lines, "end_lineno": extent["end_lineno"] + lines}
 
 
-def _with_gaps(source: Source, gaps: list[Gap]) -> Source:
-    problems = [Problem(source.span(ast.Pass(**gap.place)), gap.message) for gap in gaps]
-    return replace(source, problems=tuple(sorted(problems, key=lambda problem: problem.span))) if gaps else source
+def _with_omissions(source: Source, omissions: list[Omission]) -> Source:
+    problems = [Problem(source.span(ast.Pass(**omission.extent)), omission.message) for omission in omissions]
+    return replace(source, problems=tuple(sorted(problems, key=lambda problem: problem.span))) if omissions else source

@@ -7,27 +7,27 @@ import contextlib
 import re
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 from gradpath.syntax import fstrings
 from gradpath.syntax.decoding import Unreadable
 from gradpath.syntax.limits import MAX_BROKEN_LINES, MAX_RECOVERED_LINES
 from gradpath.syntax.native import TooDeep, parse_natively
+from gradpath.syntax.nodes import blocks
 from gradpath.syntax.scanner import Scan, logical_lines, scan, suspect_quotes
 from gradpath.syntax.statements import INVALID, PYTHON_2, Statement, judge
 from gradpath.syntax.structure import mend
 from gradpath.syntax.text import Positions, Splice, splice
-from gradpath.syntax.unread import TOO_DEEP, UNREAD_NAME, Gap, blocks, skipped, unread_statement
+from gradpath.syntax.unread import TOO_DEEP, UNREAD_NAME, Omission, skipped, unread_statement
 
 _CONFLICT = re.compile(r"^<{7}(?: |$)", re.MULTILINE)
 _PYTHON_3 = re.compile(r"\bprint\(|\bsuper\(\)|\) *->|\b(?:nonlocal|async|await) ")
 _FEW_LINES = 5
 
 
-def recover(text: str, *, in_notebook: bool) -> tuple[ast.Module, list[Gap]]:
+def recover(text: str, *, in_notebook: bool) -> tuple[ast.Module, list[Omission]]:
     """Raises `Unreadable` if the fault is the whole text's and not some statement's."""
     if text.count("\n") > MAX_RECOVERED_LINES:
-        raise Unreadable(f"it is not valid Python 3.10, and at over {MAX_RECOVERED_LINES:,} lines too long to mend")
+        raise Unreadable(f"Python cannot parse it, and at over {MAX_RECOVERED_LINES:,} lines too long to mend")
     positions = Positions(text)
     scanned, statements = _best_reading(text, positions, in_notebook)
     _refuse_hopeless(scanned, statements, positions)
@@ -35,9 +35,9 @@ def recover(text: str, *, in_notebook: bool) -> tuple[ast.Module, list[Gap]]:
         tree = parse_natively(splice(text, _splices(scanned, statements)))
     except SyntaxError as error:
         raise Unreadable(TOO_DEEP if isinstance(error, TooDeep) else INVALID, error.lineno or 1) from None
-    fstrings.restore(tree, [statement.line for statement in statements if statement.is_lowered], positions)
+    fstrings.restore(tree, list(_lowered_strings(statements, positions)))
     _mark_unread(tree, statements, positions)
-    return tree, list(_gaps(statements, positions))
+    return tree, list(_omissions(statements, positions))
 
 
 def _best_reading(text: str, positions: Positions, in_notebook: bool) -> tuple[Scan, list[Statement]]:
@@ -119,6 +119,12 @@ def _splices(scanned: Scan, statements: list[Statement]) -> Iterator[Splice]:
         yield done, len(scanned.text), ""
 
 
+def _lowered_strings(statements: list[Statement], positions: Positions) -> Iterator[ast.expr]:
+    for line in (statement.line for statement in statements if statement.is_lowered):
+        for string in fstrings.build(scan(line.margin + line.text)):
+            yield ast.increment_lineno(string, positions.of(line.start)[0] - 1)
+
+
 def _mark_unread(tree: ast.Module, statements: list[Statement], positions: Positions) -> None:
     """Turn the placeholders into unread statements, and give every changed node the extent of the user's text."""
     changed: dict[int, Statement] = {}
@@ -126,38 +132,40 @@ def _mark_unread(tree: ast.Module, statements: list[Statement], positions: Posit
         if statement.text != statement.line.text or statement.lacks_body:
             first, last = positions.of(statement.line.start)[0], positions.of(statement.line.end)[0]
             changed.update(dict.fromkeys(range(first, last + 1), statement))
-    parents: list[Any] = [tree]
-    for parent in parents:
-        for block in blocks(parent):
-            parents += block
-            for index, node in enumerate(block):
-                line = node.pattern.lineno if isinstance(node, ast.match_case) else node.lineno
-                if owner := changed.get(line):
-                    block[index] = _marked(node, owner, positions)
-    for parent in reversed(parents):
-        if hasattr(parent, "lineno") and (inner := list(blocks(parent))):
-            last_node = inner[-1][-1].body[-1] if isinstance(parent, ast.Match) else inner[-1][-1]
-            if last_node.end_lineno in changed:
-                parent.end_lineno, parent.end_col_offset = last_node.end_lineno, last_node.end_col_offset
+    parts = _parts(tree)
+    for part in parts:
+        parts += _parts(part)
+    for block in (block for node in (tree, *parts) for block in blocks(node)):
+        block[:] = [_marked(node, changed.get(node.lineno), positions) for node in block]
+    for part in reversed(parts):
+        if not (inner := _parts(part)):
+            continue
+        header = changed.get((part.pattern if isinstance(part, ast.match_case) else part).lineno)
+        if header and not header.is_readable and header.word not in ("class", "match", "else", "finally"):
+            # The header's names, such as parameters and loop variables, are unknown in its body.
+            line = header.line
+            blocks(part)[0].insert(0, unread_statement(positions.extent(line.start, line.end), line.text))
+        end = inner[-1].body[-1] if isinstance(inner[-1], ast.match_case) else inner[-1]
+        if not isinstance(part, ast.match_case) and end.end_lineno in changed:
+            part.end_lineno, part.end_col_offset = end.end_lineno, end.end_col_offset
 
 
-def _marked(node: Any, statement: Statement, positions: Positions) -> Any:
-    line = statement.line
-    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Name) and node.value.id == UNREAD_NAME:
-        if statement.lacks_body:
-            return unread_statement(positions.place(line.end, line.end), "")
-        return unread_statement(positions.place(line.start, line.end), line.text)
-    if (
-        not statement.is_readable
-        and statement.word not in ("class", "match", "else", "finally")
-        and hasattr(node, "body")
-    ):
-        # The header's names, such as parameters and loop variables, are unknown in its body.
-        node.body.insert(0, unread_statement(positions.place(line.start, line.end), line.text))
+def _parts(node: ast.AST) -> list[ast.stmt | ast.ExceptHandler | ast.match_case]:
+    kinds = (ast.stmt, ast.ExceptHandler, ast.match_case)
+    return [child for child in ast.iter_child_nodes(node) if isinstance(child, kinds)]
+
+
+def _marked(node: ast.stmt, owner: Statement | None, positions: Positions) -> ast.stmt:
+    match node:
+        case ast.Expr(ast.Name(name)) if owner and name == UNREAD_NAME:
+            line = owner.line
+            if owner.lacks_body:
+                return unread_statement(positions.extent(line.end, line.end), "")
+            return unread_statement(positions.extent(line.start, line.end), line.text)
     return node
 
 
-def _gaps(statements: list[Statement], positions: Positions) -> Iterator[Gap]:
+def _omissions(statements: list[Statement], positions: Positions) -> Iterator[Omission]:
     """One for each run of faulty lines."""
     index = 0
     while index < len(statements):
@@ -168,10 +176,10 @@ def _gaps(statements: list[Statement], positions: Positions) -> Iterator[Gap]:
                 last = statements[index]
                 index += 1
             message = f"This line is unfinished: {first.fault}." if first.is_readable else skipped(first.fault)
-            yield Gap(positions.place(first.line.start, last.line.end), message)
+            yield Omission(positions.extent(first.line.start, last.line.end), message)
         elif first.lacks_body:
             message = "This line is unfinished: no indented block follows it."
-            yield Gap(positions.place(first.line.start, first.line.end), message)
+            yield Omission(positions.extent(first.line.start, first.line.end), message)
 
 
 def _continues(before: Statement, after: Statement) -> bool:

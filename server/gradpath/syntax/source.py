@@ -7,12 +7,13 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from gradpath.results import Span
 from gradpath.syntax.notebook import Cell
 from gradpath.syntax.scanner import scan
 from gradpath.syntax.text import code_points, line_starts, split_lines, with_lf
+
+_POSITIONED = (ast.expr, ast.stmt, ast.arg, ast.keyword, ast.alias, ast.excepthandler, ast.pattern)
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Problem:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Source:
-    """A text and its tree, which has only the node types of Python 3.10 and is never changed.
+    """A text and its tree, which has the node types of the running Python and is never changed.
 
     A statement that could not be read is an `ast.Expr(ast.Constant(...))` with `unread = True` and `names`, the
     identifiers in its text.
@@ -66,11 +67,10 @@ class Source:
 
     def span(self, node: ast.AST) -> Span:
         """Where a node is. One without a position, such as the module, is at the start of the file."""
-        if not hasattr(node, "lineno"):
+        if not isinstance(node, _POSITIONED) or not hasattr(node, "lineno"):
             return Span(self.path, 1, 1, 1, 1)
-        placed: Any = node
-        start = self._position(placed.lineno, placed.col_offset)
-        end = self._position(placed.end_lineno or placed.lineno, placed.end_col_offset or 0)
+        start = self._position(node.lineno, node.col_offset)
+        end = self._position(node.end_lineno or node.lineno, node.end_col_offset or 0)
         return Span(self.path, *start, *max(start, end))
 
     def segment(self, node: ast.AST) -> str:

@@ -17,6 +17,7 @@ PYTHON_2 = "it is Python 2"
 INVALID = "it is not valid Python"
 
 _PYTHON_2 = re.compile(r"""(?:^|[:;]\s*)(?:(?:print|exec)(?:\s+[\w\[{]|\s*")|raise\s+[\w.]+\s*,)""")
+_STARRED_HANDLER = re.compile(r"except\s*\*")
 _FOREIGN = re.compile(r"[^\w\x20-\x7e\t\n\r\f]")
 _BEFORE = {
     "elif": "if _: pass\n",
@@ -49,7 +50,8 @@ def judge(line: Line, *, in_notebook: bool) -> list[Statement]:
     """One statement, or two if the first ends in a backslash that was not meant to join them."""
     statement = Statement(line, line.text, line.indent, line.word, line.ends_in_colon)
     fault = fault_in(statement.text, line.word, line.ends_in_colon)
-    if fault is None:
+    # A `try` cannot mix `except*` with the `except` that stands in for a broken clause, so every star goes.
+    if fault is None and not _STARRED_HANDLER.match(line.code):
         return [statement]
     if in_notebook and (python := magics.as_python(line.text)) is not None:
         is_valid = fault_in(python, "", False) is None

@@ -16,7 +16,7 @@ _BODY = {
 _IN_TEXT = re.compile(r"""\\N\{[\w -]*\}|\\[^{}]|[{}'"\n]""")
 _IN_RAW_TEXT = re.compile(r"""\\[^{}]|[{}'"\n]""")
 _IN_EXPRESSION = re.compile(r"""#[^\n]*|[=!<>]=|[][(){}'"=!:]""")
-_FIELD_OPTIONS = re.compile(r"(=\s*)?(?:!([rsa])\s*)?([:}])")
+_FIELD_OPTIONS = re.compile(r"(=\s*)?(?:(![rsa])\s*)?([:}])")
 _MAX_FIELD_LENGTH = 2000
 _MAX_FIELD_NESTING = 8
 
@@ -30,7 +30,8 @@ class Field:
     label: str
     """The text that `{x=}` prints before the value."""
     conversion: str
-    spec: tuple[Field | str, ...] | None
+    """Such as `!r`, which a label may imply."""
+    conversion_end: int
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,12 @@ class Literal:
     """In lower case."""
     quote: str
     is_closed: bool = True
-    parts: tuple[Field | str, ...] = ()
-    """For an f-string or t-string with fields: those, and the text between them as it is written."""
+    fields: tuple[Field, ...] = ()
+    """Those inside a format spec too."""
+
+    @property
+    def is_formatted(self) -> bool:
+        return "f" in self.prefix or "t" in self.prefix
 
 
 class _Malformed(Exception):
@@ -58,8 +63,8 @@ def literal_at(text: str, position: int, *, unclosed: bool = False, nesting: int
     if not unclosed:
         if "f" in prefix or "t" in prefix:
             try:
-                parts, end = _parts(text, body, quote, "r" in prefix, quote, nesting)
-                return Literal(start, end, prefix, quote, parts=parts)
+                fields, end = _fields(text, body, quote, "r" in prefix, quote, nesting)
+                return Literal(start, end, prefix, quote, fields=tuple(fields))
             except _Malformed:
                 if nesting:
                     raise
@@ -70,33 +75,31 @@ def literal_at(text: str, position: int, *, unclosed: bool = False, nesting: int
     return Literal(start, len(text) if line_end < 0 else line_end, prefix, quote, is_closed=False)
 
 
-def _parts(
-    text: str, position: int, quote: str, is_raw: bool, closer: str, nesting: int
-) -> tuple[tuple[Field | str, ...], int]:
-    """The parts up to `closer`, which is the quote or a format spec's brace, and the offset after it."""
+def _fields(text: str, position: int, quote: str, is_raw: bool, closer: str, nesting: int) -> tuple[list[Field], int]:
+    """The fields up to `closer`, which is the quote or a format spec's brace, and the offset after it."""
     if nesting > _MAX_FIELD_NESTING:
         raise _Malformed
-    parts: list[Field | str] = []
-    start = position
+    fields: list[Field] = []
     while match := (_IN_RAW_TEXT if is_raw else _IN_TEXT).search(text, position):
         token, position = match[0], match.end()
         if text.startswith(closer, match.start()):
-            return (*parts, text[start : match.start()]), match.start() + len(closer)
+            return fields, match.start() + len(closer)
         if text.startswith(quote, match.start()) or (token == "\n" and len(quote) == 1):
             break
         if token in "{}" and closer == quote and text.startswith(token, position):
-            parts.append(text[start:position])
-            start = position = position + 1
+            position += 1
         elif token == "{":
-            field, position = _field(text, position, quote, is_raw, nesting + 1)
-            parts += (text[start : match.start()], field)
-            start = position
+            fields.append(field := _field(text, position, nesting + 1))
+            position = field.conversion_end + 1
+            if text[field.conversion_end] == ":":
+                in_spec, position = _fields(text, position, quote, is_raw, "}", nesting + 1)
+                fields += in_spec
         elif token == "}":
             break
     raise _Malformed
 
 
-def _field(text: str, start: int, quote: str, is_raw: bool, nesting: int) -> tuple[Field, int]:
+def _field(text: str, start: int, nesting: int) -> Field:
     position, depth = start, 0
     while match := _IN_EXPRESSION.search(text, position, start + _MAX_FIELD_LENGTH):
         token, position = match[0], match.end()
@@ -110,11 +113,10 @@ def _field(text: str, start: int, quote: str, is_raw: bool, nesting: int) -> tup
         elif depth:
             depth -= token in (")", "]", "}")
         elif len(token) == 1 and token != "#":
-            if not (options := _FIELD_OPTIONS.match(text, match.start())):
+            options = _FIELD_OPTIONS.match(text, match.start())
+            if not options or not text[start : match.start()].strip():
                 break
-            spec, end = None, options.end()
-            if options[3] == ":":
-                spec, end = _parts(text, end, quote, is_raw, "}", nesting)
             label = text[start : options.end(1)] if options[1] else ""
-            return Field(start, match.start(), label, options[2] or "", spec), end
+            conversion = options[2] or ("!r" if label and options[3] == "}" else "")
+            return Field(start, match.start(), label, conversion, options.start(3))
     raise _Malformed

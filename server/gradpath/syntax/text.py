@@ -57,7 +57,7 @@ def splice(text: str, splices: Iterable[Splice]) -> str:
     return "".join((*pieces, text[done:]))
 
 
-class Place(TypedDict):
+class Extent(TypedDict):
     """The position attributes of an `ast` node."""
 
     lineno: int
@@ -77,6 +77,6 @@ class Positions:
         line = bisect_right(self._starts, offset)
         return line, byte_width(self._text[self._starts[line - 1] : offset])
 
-    def place(self, start: int, end: int) -> Place:
+    def extent(self, start: int, end: int) -> Extent:
         (line, column), (end_line, end_column) = self.of(start), self.of(end)
-        return Place(lineno=line, col_offset=column, end_lineno=end_line, end_col_offset=end_column)
+        return Extent(lineno=line, col_offset=column, end_lineno=end_line, end_col_offset=end_column)

@@ -40,7 +40,7 @@ def _places(finding: Finding) -> tuple[Span, ...]:
 
 
 def _unread(workspace: Workspace, path: Path) -> Iterator[Finding]:
-    for problem in workspace.problems(path):
+    for problem in workspace.unread(path):
         severity = Severity.WARNING if problem.whole_file else Severity.INFO
         yield Finding("not-analysed", severity, problem.message, problem.span)
 

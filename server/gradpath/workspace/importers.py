@@ -7,6 +7,7 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from gradpath.syntax import with_lf
 from gradpath.workspace.resolution import Resolver
 
 # The scan looks for the keyword first, which is far quicker than trying a pattern on every line.
@@ -29,7 +30,7 @@ class Imports:
 
 
 def scan(text: str) -> Imports:
-    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    text = with_lf(text)
     statements: list[tuple[int, str, tuple[str, ...]]] = []
     for match in _IMPORT.finditer(text):
         before = text[max(0, match.start() - _MAX_PREFIX) : match.start()].replace("\\\n", " ").rpartition("\n")[2]

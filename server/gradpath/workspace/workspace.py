@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gradpath.results import GradpathError
-from gradpath.syntax import Problem, Source
+from gradpath.syntax import Problem, Source, written_modules
 from gradpath.workspace import discovery, disk, importers
 from gradpath.workspace.disk import Content, absolute
 from gradpath.workspace.files import Folders, SourceCache
@@ -116,6 +116,11 @@ class Workspace:
         path = absolute(path)
         known = self._sources.problems(path, self._content(path))
         return self.source(path).problems if known is None else known
+
+    def unread(self, path: Path) -> tuple[Problem, ...]:
+        """Its `problems`, and the cells of a notebook that hold another file's code."""
+        path = absolute(path)
+        return (*self.problems(path), *written_modules(path, self._content(path).cells or ()))
 
     def _content(self, path: Path) -> Content:
         saved = self._saved
