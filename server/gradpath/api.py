@@ -43,23 +43,23 @@ class Project:
 
     def fixes(self, finding: Finding, *, cancelled: Callable[[], bool] | None = None) -> Sequence[Fix]:
         """The checked fixes for a finding in the current text, best first."""
-        from gradpath import fixes
+        from gradpath.analysis import fixing
 
-        return fixes.checked_fixes(self._analyser, finding, cancelled=cancelled)
+        return fixing.checked_fixes(self._analyser, finding, cancelled=cancelled)
 
     def ignore(self, finding: Finding) -> Fix | None:
         """The edit that adds an ignore comment for a finding."""
-        from gradpath import fixes
+        from gradpath.analysis import fixing
 
-        return fixes.ignore_comment(self.workspace, finding)
+        return fixing.ignore_comment(self.workspace, finding)
 
     def fix_all(
         self, files: Collection[Path], *, unsafe: bool = False, cancelled: Callable[[], bool] | None = None
     ) -> FixedTexts:
         """Apply fixes to copies of `files` until none is left. No other file is edited."""
-        from gradpath import fixes
+        from gradpath.analysis import fixing
 
-        return fixes.fix_all(self._analyser, files, unsafe=unsafe, cancelled=cancelled)
+        return fixing.fix_all(self._analyser, files, unsafe=unsafe, cancelled=cancelled)
 
 
 class Result:

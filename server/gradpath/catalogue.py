@@ -1,43 +1,29 @@
-"""The names of the rules, and their pages."""
+"""The names of the rules, and their pages. The folder of pages is the only list of rules.
+
+A page's first line gives its group and its position in that group's listing, as in `<!-- crash 3 -->`.
+"""
 
 from __future__ import annotations
 
-from importlib import resources
+from pathlib import Path
 
-CRASH_RULES = (
-    "freed-graph",
-    "stale-weights",
-    "saved-tensor-mutated",
-    "numpy-on-graph",
-    "no-graph",
-    "leaf-mutated",
-    "non-leaf-parameter",
-    "graph-copied",
-    "inference-tensor",
-)
-SILENT_RULES = (
-    "untrained-parameters",
-    "cut-gradient",
-    "attached-target",
-    "attached-advantage",
-    "attached-old-policy",
-    "reparameterized-score",
-    "stale-gradients",
-    "discarded-gradients",
-    "crossed-gradients",
-    "ineffective-clip",
-    "aliased-target",
-    "frozen-target",
-    "graph-leak",
-)
-INFO_RULES = ("needless-graph", "needless-retain-graph")
-INPUT_RULES = ("unused-ignore", "not-analysed")
+_PAGES = {path.stem: path.read_text(encoding="utf-8") for path in Path(__file__).with_name("pages").glob("*.md")}
+
+
+def _group(name: str) -> tuple[str, ...]:
+    heads = ((text.split(maxsplit=3)[1:3], rule) for rule, text in _PAGES.items())
+    return tuple(
+        rule for _, rule in sorted((int(position), rule) for (group, position), rule in heads if group == name)
+    )
+
+
+CRASH_RULES, SILENT_RULES, INFO_RULES, INPUT_RULES = map(_group, ("crash", "silent", "info", "input"))
 RULES = (*CRASH_RULES, *SILENT_RULES, *INFO_RULES, *INPUT_RULES)
 
 
 def page(rule: str) -> str:
     """The rule's page in Markdown: a `# name` heading, a one-sentence summary, then its sections."""
-    return (resources.files("gradpath") / "pages" / f"{rule}.md").read_text(encoding="utf-8")
+    return _PAGES[rule].partition("\n")[2]
 
 
 def summary(rule: str) -> str:

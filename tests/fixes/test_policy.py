@@ -2,10 +2,10 @@
 
 import pytest
 
-from gradpath.fixes import search
-from gradpath.fixes.builders import BUILDERS
+from gradpath.analysis.fixing import search
 from gradpath.fixes.case import Candidate
 from gradpath.results import Applicability, Cancelled, Edit
+from gradpath.rules import RULES
 from gradpath.syntax import apply_edits
 from tests.fixes.support import PRELUDE, fix_all, offers
 from tests.support import oracle
@@ -14,6 +14,10 @@ from tests.support.programs import write
 
 AGENT = """\
 import torch
+def use_builders(monkeypatch, rule, *builders):
+    monkeypatch.setitem(RULES, rule, replace(RULES[rule], fixes=lambda: builders))
+
+
 def collect(policy, state):
     dist = torch.distributions.Categorical(logits=policy(state))
     action = dist.sample()
@@ -118,7 +122,7 @@ def test_a_faulty_builder_costs_only_its_own_fixes(monkeypatch):
         yield Candidate("Does not parse", lambda: [Edit(case.finding.location, "(")], "b")
         yield Candidate("Changes nothing that matters", lambda: [Edit(case.finding.location, "w -= 2")], "c")
 
-    monkeypatch.setitem(BUILDERS, "leaf-mutated", (raising, misbehaving, *BUILDERS["leaf-mutated"]))
+    use_builders(monkeypatch, "leaf-mutated", raising, misbehaving, *RULES["leaf-mutated"].fixes())
     [(_, fixes)] = offers(WRITTEN_LEAF)
     assert [fix.title for fix, _ in fixes] == ["Run `w -= 1` under `torch.no_grad()`"]
 
@@ -141,7 +145,7 @@ for _ in range(2):
         yield Candidate("Detach", lambda: [Edit(case.fault.node.site.span, "dist.log_prob(action).detach()")], "a")
 
     assert analyse(text.replace("log_prob(action)", "log_prob(action).detach()")).errors == []
-    monkeypatch.setitem(BUILDERS, "saved-tensor-mutated", (harmful,))
+    use_builders(monkeypatch, "saved-tensor-mutated", harmful)
     assert [fixes for _, fixes in offers(text)] == [[]]
 
 
@@ -152,7 +156,7 @@ def test_the_number_of_trials_is_bounded(monkeypatch):
         for number in range(200):
             yield Candidate("", lambda number=number: [Edit(case.finding.location, f"w -= {number}.5")], str(number))
 
-    monkeypatch.setitem(BUILDERS, "leaf-mutated", (endless,))
+    use_builders(monkeypatch, "leaf-mutated", endless)
     monkeypatch.setattr(search.Trial, "is_readable", lambda trial: analysed.append(trial))
     offers(WRITTEN_LEAF)
     assert len(analysed) == search.MAX_TRIALS

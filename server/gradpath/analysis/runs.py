@@ -23,8 +23,9 @@ from gradpath.interpreter.evaluation import imports
 from gradpath.interpreter.machine import Machine
 from gradpath.models.host import Libraries
 from gradpath.models.torch import modules
-from gradpath.record.recording import Diagnosis, Recording
+from gradpath.record.recording import Recording
 from gradpath.results import BackwardCall, Cancelled, Failure, Finding, Severity, Span
+from gradpath.rules.declaration import Diagnosis
 from gradpath.workspace import ModuleLocation, Workspace
 
 _DEFAULTS_ONLY = "there are too many settings, so only their defaults were followed"
@@ -61,7 +62,7 @@ class Run:
     outcome: Outcome
     recording: Recording | None
     """None after a failure of our own."""
-    diagnoses: list[Diagnosis]
+    diagnoses: list[tuple[Finding, Diagnosis[object]]]
 
 
 def text_hash(text: str) -> int:
@@ -115,7 +116,8 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
     module = vm.imports.modules[entry.path] = Module(
         entry.path.stem if entry.definition else "__main__", location, source, True
     )
-    recording, diagnoses, failure = None, [], None
+    recording, failure = None, None
+    diagnoses: list[tuple[Finding, Diagnosis[object]]] = []
     findings: list[Finding] = []
     calls: tuple[BackwardCall, ...] = ()
     skipped = Skipped()
@@ -132,12 +134,11 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
         vm.path_condition, vm.logic.limit = ALWAYS, vm.logic.work + MAX_PRODUCTS
         recording = _record(vm, libraries.autograd, entry)
         try:
-            diagnoses = rules.diagnose(recording)
+            diagnoses.extend(rules.diagnose(recording))
         except OutOfBudget:
             vm.note_exhaustion("the conditions in this entry point are too involved to judge")
-            diagnoses = recording.crashes
         vm.logic.limit = vm.logic.work + MAX_PRODUCTS
-        findings = [diagnosis.finding for diagnosis in diagnoses] + _exhaustions(recording)
+        findings = [finding for finding, _ in diagnoses] + _exhaustions(recording)
         calls = coverage.followed(recording)
         if recording.is_script and recording.is_complete and not vm.budget.defaults_only:
             skipped = skipped_by(vm)

@@ -93,18 +93,10 @@ class InferenceTensor:
     """Where inference mode was entered."""
 
 
+MissingGraph: TypeAlias = NoGraph | PlainInput | UnusedInput
+NumpyUse: TypeAlias = ReadByNumpy | MeetsArray
 Cause: TypeAlias = (
-    FreedGraph
-    | StaleSave
-    | NoGraph
-    | PlainInput
-    | UnusedInput
-    | ReadByNumpy
-    | MeetsArray
-    | LeafWritten
-    | NonLeafParameter
-    | GraphCopied
-    | InferenceTensor
+    FreedGraph | StaleSave | MissingGraph | NumpyUse | LeafWritten | NonLeafParameter | GraphCopied | InferenceTensor
 )
 _Cause = TypeVar("_Cause", bound=Cause, covariant=True)
 
@@ -131,17 +123,3 @@ class Fault(Generic[_Cause]):
         """The earlier event that spoilt the graph."""
         cause = self.cause
         return cause.earlier if isinstance(cause, FreedGraph) else cause.write if isinstance(cause, StaleSave) else None
-
-    @property
-    def rule(self) -> str:
-        if isinstance(self.cause, StaleSave):
-            return "stale-weights" if self.cause.is_of_weights else "saved-tensor-mutated"
-        return {
-            FreedGraph: "freed-graph",
-            ReadByNumpy: "numpy-on-graph",
-            MeetsArray: "numpy-on-graph",
-            LeafWritten: "leaf-mutated",
-            NonLeafParameter: "non-leaf-parameter",
-            GraphCopied: "graph-copied",
-            InferenceTensor: "inference-tensor",
-        }.get(type(self.cause), "no-graph")

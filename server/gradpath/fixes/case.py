@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from gradpath.autograd.events import Event
 from gradpath.autograd.faults import Fault
@@ -16,10 +16,11 @@ from gradpath.domain.sites import Frame, Site, call_string
 from gradpath.domain.values import Choice, Value
 from gradpath.fixes.code import Code, code_of
 from gradpath.fixes.learning import Learning, learning_of
-from gradpath.record.recording import Diagnosis, Recording
-from gradpath.results import Edit
+from gradpath.record.recording import Recording
+from gradpath.results import Edit, Finding
 
 _Event = TypeVar("_Event", bound=Event)
+_Evidence = TypeVar("_Evidence", covariant=True)
 
 
 @dataclass(frozen=True)
@@ -58,18 +59,12 @@ class Observation(NamedTuple):
     node: Node
 
 
-class Case:
+class Case(Generic[_Evidence]):
     """One diagnosis, with the run that gave it."""
 
-    def __init__(self, diagnosis: Diagnosis, recording: Recording) -> None:
-        self.diagnosis, self.recording = diagnosis, recording
-        self.finding = diagnosis.finding
-        self.evidence: dict[str, Any] = diagnosis.evidence
+    def __init__(self, finding: Finding, evidence: _Evidence, fault: Fault | None, recording: Recording) -> None:
+        self.finding, self.evidence, self.fault, self.recording = finding, evidence, fault, recording
         self._observed = recording.history.observed or {}
-
-    @property
-    def fault(self) -> Fault:
-        return self.diagnosis.faults[0]
 
     @property
     def learning(self) -> Learning:
@@ -123,6 +118,9 @@ class Case:
         """Where a value was seen, or one that another pass made in the same way. Each expression comes once."""
         found = sorted(self._by_origin.get(origin(node), ()), key=lambda observation: observation.node is node)
         return list({observation.site.node: observation for observation in found}.values())
+
+
+Builder: TypeAlias = Callable[[Case[_Evidence]], Iterable[Candidate]]
 
 
 def origin(node: Node) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ from gradpath.autograd.events import Backward, Clear, Clip, Event, OptimizerStep
 from gradpath.domain.sites import Site
 from gradpath.fixes.case import Case, code_at
 from gradpath.fixes.code import LOOPS, Code, binds, leaves_block, reads
-from gradpath.rules.story import code as quoted
+from gradpath.record.wording import code as quoted
 from gradpath.syntax import split_lines
 
 UPDATING = (Backward, Clear, Clip, OptimizerStep)

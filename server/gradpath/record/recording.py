@@ -1,4 +1,4 @@
-"""What the rules read, and what they give back."""
+"""What the rules, the fixes and the explanations read."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from gradpath.autograd.events import Event
-from gradpath.autograd.faults import Fault
+from gradpath.autograd.faults import Cause, Fault
 from gradpath.autograd.graph import Leaf, Node, Tensor
 from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import is_module, presumed_weights
@@ -19,20 +19,9 @@ from gradpath.domain.history import History, Kill
 from gradpath.domain.sites import Module
 from gradpath.domain.values import Instance, Value
 from gradpath.record.networks import Networks
-from gradpath.results import Finding
 
 _View = TypeVar("_View")
 _MAX_UNSEEN_TESTS = 1
-
-
-@dataclass(eq=False)
-class Diagnosis:
-    """A finding, with the evidence from which a fix can be worked out."""
-
-    finding: Finding
-    faults: list[Fault] = field(default_factory=list)
-    """For a crash: the fault that the finding tells of, then others with the same cause."""
-    evidence: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -52,13 +41,12 @@ class Recording:
     modules: Mapping[Path, Module]
     nodes: Sequence[Node]
     events: Sequence[Event]
-    faults: Sequence[Fault]
+    faults: Sequence[Fault[Cause]]
     leaves: Sequence[Leaf]
     escaped_reach: LeafSet
     """The leaves to which unseen code could send gradient."""
     members: Mapping[Instance, Sequence[tuple[str, Value]]]
     """What each `nn.Module` holds directly, under the names that `named_parameters` would use."""
-    crashes: list[Diagnosis] = field(default_factory=list)
     _reachable: dict[Guard, bool] = field(default_factory=dict)
     _views: dict[object, object] = field(default_factory=dict)
 

@@ -1,81 +1,50 @@
-"""The rules. Each reads what a run logged, and gives findings with a trace."""
+"""The rules. Each reads a finished run, and gives diagnoses with a trace."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from graphlib import TopologicalSorter
+from importlib import import_module
 
-from gradpath.record.recording import Diagnosis, Recording
-from gradpath.rules.crashes import (
-    freed_graph,
-    graph_copied,
-    inference_tensor,
-    leaf_mutated,
-    no_graph,
-    non_leaf_parameter,
-    numpy_on_graph,
-    saved_tensor_mutated,
-    stale_weights,
-)
-from gradpath.rules.silent import (
-    aliased_target,
-    attached_advantage,
-    attached_old_policy,
-    attached_target,
-    crossed_gradients,
-    cut_gradient,
-    discarded_gradients,
-    frozen_target,
-    graph_leak,
-    ineffective_clip,
-    needless_graph,
-    needless_retain_graph,
-    reparameterized_score,
-    stale_gradients,
-    untrained_parameters,
-)
-from gradpath.rules.silent.training import Training
-
-Rule = Callable[[Recording], Iterable[Diagnosis]]
-CRASH_RULES: tuple[Rule, ...] = (
-    freed_graph.check,
-    stale_weights.check,
-    saved_tensor_mutated.check,
-    numpy_on_graph.check,
-    no_graph.check,
-    leaf_mutated.check,
-    non_leaf_parameter.check,
-    graph_copied.check,
-    inference_tensor.check,
-)
-SILENT_RULES: tuple[Callable[[Training], Iterable[Diagnosis]], ...] = (
-    cut_gradient.check,
-    untrained_parameters.check,
-    stale_gradients.check,
-    discarded_gradients.check,
-    attached_target.check,
-    attached_advantage.check,
-    attached_old_policy.check,
-    reparameterized_score.check,
-    crossed_gradients.check,
-    ineffective_clip.check,
-    aliased_target.check,
-    frozen_target.check,
-    graph_leak.check,
-    needless_graph.check,
-    needless_retain_graph.check,
-)
-"""Causes come before their consequences: a rule skips what an earlier one has explained."""
+from gradpath import catalogue
+from gradpath.record.recording import Recording
+from gradpath.results import Finding
+from gradpath.rules import legacy
+from gradpath.rules.declaration import Claim, Diagnosis, Rule
 
 
-def diagnose(recording: Recording) -> list[Diagnosis]:
-    """One diagnosis for each root cause."""
-    crashes = [diagnosis for rule in CRASH_RULES for diagnosis in rule(recording)]
-    crashes.sort(key=lambda diagnosis: diagnosis.faults[0].time)
-    recording.crashes = crashes
-    # A computed tensor that is used as a parameter also outlives its graph.
-    computed = {each.finding.location for each in crashes if each.finding.rule == "non-leaf-parameter"}
-    crashes = [each for each in crashes if each.finding.rule != "freed-graph" or each.finding.location not in computed]
-    if not recording.events:
-        return crashes
-    training = Training(recording)
-    return [*crashes, *(diagnosis for rule in SILENT_RULES for diagnosis in rule(training))]
+def _load(folder: str, names: Sequence[str]) -> dict[str, Rule[object]]:
+    """The type of the evidence is erased here. Evidence only ever goes back to the builders of the rule that gave it."""
+    modules = {name: import_module(f"{__name__}.{folder}.{name.replace('-', '_')}") for name in names}
+    return {name: vars(module).get("RULE") or legacy.adapt(name, module) for name, module in modules.items()}
+
+
+_CRASHES = _load("crashes", catalogue.CRASH_RULES)
+_SILENT = _load("silent", (*catalogue.SILENT_RULES, *catalogue.INFO_RULES))
+RULES = _CRASHES | _SILENT
+_SUPERSEDED_BY = {name: [rule.name for rule in RULES.values() if name in rule.supersedes] for name in RULES}
+_CAUSES_FIRST = tuple(TopologicalSorter(_SUPERSEDED_BY).static_order())
+
+
+def diagnose(recording: Recording) -> Iterator[tuple[Finding, Diagnosis[object]]]:
+    """One finding for each root cause. The crashes come first, so they stand even if the rest runs out of budget."""
+    claimed: dict[str, Claim] = defaultdict(Claim)
+
+    def run(rules: dict[str, Rule[object]]) -> list[tuple[Finding, Diagnosis[object]]]:
+        found = []
+        for name in filter(rules.__contains__, _CAUSES_FIRST):
+            for each in rules[name].check(recording, claimed[name]):
+                for consequence in rules[name].supersedes:
+                    claimed[consequence] |= each.claim
+                site, raises_at = each.site.user(), each.fault.site.user().span if each.fault else None
+                if site.frame.module.is_user_code and hasattr(site.node, "lineno"):
+                    finding = Finding(name, each.severity, each.message, site.span, each.trace.steps(), raises_at)
+                    found.append((finding, each))
+        return sorted(
+            found, key=lambda pair: (pair[1].fault.time if pair[1].fault else 0, [*rules].index(pair[0].rule))
+        )
+
+    yield from run(_CRASHES)
+    if recording.events:
+        yield from run(_SILENT)

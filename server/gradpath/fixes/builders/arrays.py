@@ -17,8 +17,8 @@ from gradpath.fixes.builders.cuts import Place
 from gradpath.fixes.case import Candidate, Case, code_at
 from gradpath.fixes.code import dotted, method_call
 from gradpath.record import holdings
+from gradpath.record.wording import quote
 from gradpath.results import Edit
-from gradpath.rules.story import quote
 
 _DTYPES = {"float": "float32", "double": "float64"}
 

@@ -17,11 +17,11 @@ from gradpath.fixes.code import Code, binds, dotted, reads
 from gradpath.fixes.naming import name_at
 from gradpath.fixes.timeline import Timeline, end_of_update, holds, user_frames
 from gradpath.record import holdings
+from gradpath.record.crossing import Crossing
+from gradpath.record.wording import listing
 from gradpath.results import Edit
-from gradpath.rules.crashes.common import Crossing
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.training import by_place
-from gradpath.rules.story import listing
 
 
 def _added_after(code: Code, anchor: ast.stmt, lines: list[str]) -> list[Edit]:
@@ -233,3 +233,6 @@ def _is_carried(site: Site) -> bool:
         for loop in code.loops(site.node)
         for each in ast.walk(loop)
     )
+
+
+BETWEEN_UPDATES = (reset_total, empty_rollout, detach_state)

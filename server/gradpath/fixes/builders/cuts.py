@@ -14,8 +14,8 @@ from gradpath.fixes import expressions, imports, statements
 from gradpath.fixes.case import Candidate, Case, Observation, code_at, is_read, origin
 from gradpath.fixes.code import Code, dotted, keyword, method_call
 from gradpath.fixes.timeline import user_frames
+from gradpath.record.wording import BOOKKEEPING, outside_networks, quote
 from gradpath.results import Edit
-from gradpath.rules.story import BOOKKEEPING, outside_networks, quote
 
 _PLAIN = frozenset({"detach", "item", "tolist", "size", "dim", "numel", "shape", "data", "device", "dtype", "backward"})
 

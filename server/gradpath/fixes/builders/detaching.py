@@ -13,9 +13,9 @@ from gradpath.fixes.builders import cuts
 from gradpath.fixes.builders.attached import operand_of
 from gradpath.fixes.builders.cuts import Place
 from gradpath.fixes.case import Candidate, Case, Observation, code_at, origin
-from gradpath.rules.crashes.common import Crossing
+from gradpath.record.crossing import Crossing
+from gradpath.record.wording import outside_networks, quote
 from gradpath.rules.silent import algebra
-from gradpath.rules.story import outside_networks, quote
 
 _MAX_VALUES = 6
 

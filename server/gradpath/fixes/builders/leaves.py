@@ -15,9 +15,9 @@ from gradpath.fixes.builders import cuts, writes
 from gradpath.fixes.case import Candidate, Case, code_at
 from gradpath.fixes.code import Code, dotted, keyword
 from gradpath.fixes.timeline import summary
+from gradpath.record.wording import quote
 from gradpath.results import Edit
 from gradpath.rules.silent import algebra
-from gradpath.rules.story import quote
 
 _MAX_BEHIND = 12
 

@@ -16,10 +16,10 @@ from gradpath.fixes.case import Candidate, Case, activation, code_at, meeting
 from gradpath.fixes.code import LOOPS, binds, reads
 from gradpath.fixes.slicing import Slice
 from gradpath.fixes.timeline import Timeline, holds
+from gradpath.record.crossing import Crossing
+from gradpath.record.wording import code as quoted
+from gradpath.record.wording import value_name
 from gradpath.results import Edit
-from gradpath.rules.crashes.common import Crossing
-from gradpath.rules.story import code as quoted
-from gradpath.rules.story import value_name
 
 
 def recompute(case: Case) -> Iterator[Candidate]:

@@ -17,9 +17,9 @@ from gradpath.fixes.case import Candidate, Case, code_at, meeting
 from gradpath.fixes.code import FUNCTIONS, Code, dotted, keyword, method_call
 from gradpath.fixes.timeline import holds, user_frames
 from gradpath.record import holdings
+from gradpath.record.wording import quote
 from gradpath.results import Edit, Span
 from gradpath.rules.silent import algebra
-from gradpath.rules.story import quote
 
 _CONSTRUCTORS = frozenset({"tensor", "Tensor", "FloatTensor", "as_tensor", "Variable"})
 _MAX_HISTORY = 2_000

@@ -14,10 +14,10 @@ from gradpath.fixes.builders import cuts, detaching
 from gradpath.fixes.case import Candidate, Case, code_at, meeting
 from gradpath.fixes.code import Code, binds, keyword, method_call, reads
 from gradpath.fixes.timeline import Timeline, can_pass, summary
+from gradpath.record.crossing import Crossing
+from gradpath.record.wording import code as quoted
+from gradpath.record.wording import quote
 from gradpath.results import Edit
-from gradpath.rules.crashes.common import Crossing
-from gradpath.rules.story import code as quoted
-from gradpath.rules.story import quote
 
 
 def in_order(first: Site, second: Site) -> tuple[Code, ast.stmt, ast.stmt] | None:

@@ -14,9 +14,9 @@ from gradpath.fixes import expressions, statements
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.case import Candidate, Case, code_at, is_read
 from gradpath.fixes.code import Code, dotted, keyword, method_call
+from gradpath.record.wording import code as quoted
+from gradpath.record.wording import quote
 from gradpath.results import Edit
-from gradpath.rules.story import code as quoted
-from gradpath.rules.story import quote
 
 _OPERATORS = {
     ast.Add: "+",

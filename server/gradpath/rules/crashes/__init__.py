@@ -1,1 +1,1 @@
-"""The rules for what PyTorch raises. The autograd model logs the faults; these judge and explain them."""
+"""The rules for what PyTorch raises. `record.crashes` says which faults can happen; these explain them."""

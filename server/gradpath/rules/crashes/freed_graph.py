@@ -5,23 +5,25 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from gradpath.autograd.events import Backward, OptimizerStep
-from gradpath.autograd.faults import Fault
+from gradpath.autograd.faults import Fault, FreedGraph
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import call_string
 from gradpath.domain.values import List
-from gradpath.record.recording import Diagnosis, Recording
-from gradpath.rules.crashes.common import Account, Crossing, diagnoses
-from gradpath.rules.story import Trace, code, holder_name, networks_in, quote, value_name
+from gradpath.record.crossing import Crossing
+from gradpath.record.recording import Recording
+from gradpath.record.wording import code, holder_name, networks_in, quote, value_name
+from gradpath.rules.crashes.common import check_for, trace_across
+from gradpath.rules.declaration import Diagnosis, Rule
+from gradpath.rules.trace import Trace
+
+if TYPE_CHECKING:
+    from gradpath.fixes.case import Builder
 
 _Timed = TypeVar("_Timed")
 _ERROR = '"Trying to backward through the graph a second time"'
-
-
-def check(recording: Recording) -> Iterator[Diagnosis]:
-    return diagnoses(recording, "freed-graph", _explain)
 
 
 def _after(log: Sequence[_Timed], time: int) -> Iterator[_Timed]:
@@ -70,7 +72,7 @@ def _kind(recording: Recording, crossing: Crossing, earlier: Backward) -> str:
     return "kept" if is_made_again else "outside the loop"
 
 
-def _explain(recording: Recording, fault: Fault) -> Account:
+def _explain(recording: Recording, fault: Fault[FreedGraph]) -> Diagnosis[Crossing]:
     crossing, earlier = Crossing(fault), fault.culprit
     assert isinstance(earlier, Backward)
     kind = _kind(recording, crossing, earlier)
@@ -108,24 +110,40 @@ def _explain(recording: Recording, fault: Fault) -> Account:
             "Detach it for the loss that should not train through it, or add the losses and call backward once.",
         ),
     }[kind]
-    story = crossing.story("saves tensors for the backward pass")
-    story.add(earlier.time, earlier.site, f"{first} frees the saved tensors")
+    trace = trace_across(crossing, "saves tensors for the backward pass")
+    trace.add(earlier.time, earlier.site, f"{first} frees the saved tensors")
     if kind == "never cleared" and crossing.kept:
-        _add_other_lists(recording, story, crossing, holder)
+        _add_other_lists(recording, trace, crossing, holder)
     # A batch drawn at random may meet an entry that no backward has freed, but whose weights have been stepped.
     other = ', or "modified by an inplace operation"' if kind == "buffer" else ""
     message = f"{cause} {again} will raise {_ERROR}{other}. {advice}"
-    return Account(
-        crossing.site_of(subject),
-        message,
-        story,
-        f"{again} needs them, and raises",
-        {"kind": kind, "crossing": crossing},
-    )
+    trace.end(fault.site, f"{again} needs them, and raises")
+    return Diagnosis(crossing.site_of(subject), message, trace, {"kind": kind, "crossing": crossing})
 
 
-def _add_other_lists(recording: Recording, story: Trace, crossing: Crossing, holder: str) -> None:
+def _add_other_lists(recording: Recording, trace: Trace, crossing: Crossing, holder: str) -> None:
     """The place where the update empties its other lists is where this one was forgotten."""
     for time, site in recording.history.emptyings:
         if crossing.culprit.time <= time < crossing.fault.time and site.frame is crossing.culprit.site.frame:
-            story.add(time + 0.5, site, f"{quote(site)} empties another list, but not {holder}", 1)
+            trace.add(time + 0.5, site, f"{quote(site)} empties another list, but not {holder}", 1)
+
+
+def _fixes() -> Sequence[Builder[Crossing]]:
+    from gradpath.fixes.builders import boundaries, detaching, recomputing, reordering
+
+    return (
+        detaching.weight_of_score,
+        detaching.old_data,
+        detaching.unused_by_first,
+        detaching.shared_old_policy,
+        *boundaries.BETWEEN_UPDATES,
+        reordering.merge_backwards,
+        reordering.retain,
+        recomputing.recompute,
+        detaching.bootstrap_value,
+        detaching.old_inputs,
+        boundaries.renew_storage,
+    )
+
+
+RULE: Rule[Crossing] = Rule("freed-graph", check_for(FreedGraph, _explain), _fixes, is_fixed_last=True)

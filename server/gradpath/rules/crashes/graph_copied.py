@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from gradpath.autograd.faults import Fault
-from gradpath.record.recording import Diagnosis, Recording
-from gradpath.rules.crashes.common import Account, diagnoses, history
-from gradpath.rules.story import code, networks_in, quote, value_name
+from gradpath.autograd.faults import Fault, GraphCopied
+from gradpath.record.recording import Recording
+from gradpath.record.wording import code, networks_in, quote, value_name
+from gradpath.rules.crashes.common import check_for, history
+from gradpath.rules.declaration import Diagnosis, Rule
+
+if TYPE_CHECKING:
+    from gradpath.fixes.case import Builder
 
 
-def check(recording: Recording) -> Iterator[Diagnosis]:
-    return diagnoses(recording, "graph-copied", _explain)
-
-
-def _explain(recording: Recording, fault: Fault) -> Account:
+def _explain(recording: Recording, fault: Fault[GraphCopied]) -> Diagnosis[Fault[GraphCopied]]:
     node = fault.node
-    assert node is not None
     here = quote(fault.site)
     if fault.cause.is_deepcopy:
         action, error = (
@@ -33,4 +33,15 @@ def _explain(recording: Recording, fault: Fault) -> Account:
         f"{code(value_name(node))} carries the graph of {network}, and {here} {action}. "
         f'That will raise "{error}". Keep a detached value instead.'
     )
-    return Account(node.site, message, history(fault, node), f"{here} {action}, and raises")
+    trace = history(fault)
+    trace.end(fault.site, f"{here} {action}, and raises")
+    return Diagnosis(node.site, message, trace, fault)
+
+
+def _fixes() -> Sequence[Builder[Fault[GraphCopied]]]:
+    from gradpath.fixes.builders import boundaries, detaching
+
+    return (detaching.copied_graph, boundaries.kept_loss)
+
+
+RULE: Rule[Fault[GraphCopied]] = Rule("graph-copied", check_for(GraphCopied, _explain), _fixes)

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from gradpath.autograd.faults import Fault
-from gradpath.record.recording import Diagnosis, Recording
-from gradpath.rules.crashes.common import Account, diagnoses
-from gradpath.rules.story import Trace, code, quote, value_name
+from gradpath.autograd.faults import Fault, InferenceTensor
+from gradpath.record.recording import Recording
+from gradpath.record.wording import code, quote, value_name
+from gradpath.rules.crashes.common import check_for
+from gradpath.rules.declaration import Diagnosis, Rule
+from gradpath.rules.trace import Trace
+
+if TYPE_CHECKING:
+    from gradpath.fixes.case import Builder
 
 _OUTCOMES = {
     "saved": ("needs to save it for the backward pass", "Inference tensors cannot be saved for backward"),
@@ -16,21 +22,27 @@ _OUTCOMES = {
 }
 
 
-def check(recording: Recording) -> Iterator[Diagnosis]:
-    return diagnoses(recording, "inference-tensor", _explain)
-
-
-def _explain(recording: Recording, fault: Fault) -> Account:
+def _explain(recording: Recording, fault: Fault[InferenceTensor]) -> Diagnosis[Fault[InferenceTensor]]:
     node, mode = fault.node, fault.cause.mode
     assert node is not None and mode is not None
     here = quote(fault.site)
     action, error = _OUTCOMES[fault.cause.use.name.lower()]
-    story = Trace()
-    story.add(0, mode, f"{quote(mode)} starts inference mode")
-    story.add(node.time, node.site, f"{quote(node.site)} gives an inference tensor")
-    story.add_stores(node, fault.site)
+    trace = Trace()
+    trace.add(0, mode, f"{quote(mode)} starts inference mode")
+    trace.add(node.time, node.site, f"{quote(node.site)} gives an inference tensor")
+    trace.add_stores(node, fault.site)
     message = (
         f'{code(value_name(node))} is made under {quote(mode)}, and {here} {action}. That will raise "{error}". '
         "Use `torch.no_grad()` for values that training uses later, or `clone()` them outside the mode."
     )
-    return Account(mode, message, story, f"{here} {action}, and raises")
+    trace.end(fault.site, f"{here} {action}, and raises")
+    return Diagnosis(mode, message, trace, fault)
+
+
+def _fixes() -> Sequence[Builder[Fault[InferenceTensor]]]:
+    from gradpath.fixes.builders import leaves
+
+    return (leaves.inference_mode,)
+
+
+RULE: Rule[Fault[InferenceTensor]] = Rule("inference-tensor", check_for(InferenceTensor, _explain), _fixes)

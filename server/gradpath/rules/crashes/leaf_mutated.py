@@ -2,33 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from gradpath.autograd.faults import Fault
-from gradpath.record.recording import Diagnosis, Recording
-from gradpath.rules.crashes.common import Account, diagnoses
-from gradpath.rules.story import Trace, networks_in, quote
+from gradpath.autograd.faults import Fault, LeafWritten
+from gradpath.record.recording import Recording
+from gradpath.record.wording import networks_in, quote
+from gradpath.rules.crashes.common import check_for
+from gradpath.rules.declaration import Diagnosis, Rule
+from gradpath.rules.trace import Trace
+
+if TYPE_CHECKING:
+    from gradpath.fixes.case import Builder
 
 
-def check(recording: Recording) -> Iterator[Diagnosis]:
-    return diagnoses(recording, "leaf-mutated", _explain)
-
-
-def _explain(recording: Recording, fault: Fault) -> Account:
+def _explain(recording: Recording, fault: Fault[LeafWritten]) -> Diagnosis[Fault[LeafWritten]]:
     node = fault.node
-    assert node is not None
     here, owner = quote(fault.site), networks_in(recording.networks, node.reach)
     subject = (
         f"a parameter of {owner}"
         if node.leaf and node.leaf.owner and not node.stores
         else f"{owner}, a leaf that requires grad,"
     )
-    story = Trace()
-    story.add(node.time, node.site, f"{quote(node.site)} makes a leaf that requires grad")
+    trace = Trace()
+    trace.add(node.time, node.site, f"{quote(node.site)} makes a leaf that requires grad")
     view = "a view of " if fault.cause.through_view else ""
     message = (
         f"{here} changes {view}{subject} in place while gradients are on, and will raise "
         f'"{view}a leaf Variable that requires grad is being used in an in-place operation". '
         "To update it by hand, use `with torch.no_grad():`. To compute with it, make a new tensor."
     )
-    return Account(fault.site, message, story, f"{here} writes to it, and raises")
+    trace.end(fault.site, f"{here} writes to it, and raises")
+    return Diagnosis(fault.site, message, trace, fault)
+
+
+def _fixes() -> Sequence[Builder[Fault[LeafWritten]]]:
+    from gradpath.fixes.builders import leaves
+
+    return (leaves.written_leaf,)
+
+
+RULE: Rule[Fault[LeafWritten]] = Rule("leaf-mutated", check_for(LeafWritten, _explain), _fixes)

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import heapq
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Sequence
 from itertools import takewhile
 from operator import attrgetter
+from typing import TYPE_CHECKING
 
 from gradpath.autograd.events import Backward, OptimizerStep
-from gradpath.autograd.faults import Fault, PlainInput
+from gradpath.autograd.faults import Fault, MissingGraph, NoGraph, PlainInput, UnusedInput
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
-from gradpath.record.recording import Diagnosis, Recording
-from gradpath.rules.crashes.common import Account, diagnoses
+from gradpath.record.recording import Recording
+from gradpath.record.wording import code, networks_in, outside_networks, quote, value_name
+from gradpath.rules.crashes.common import check_for
+from gradpath.rules.declaration import Diagnosis, Rule
 from gradpath.rules.silent import algebra
-from gradpath.rules.story import Trace, code, networks_in, outside_networks, quote, value_name
+from gradpath.rules.trace import Trace
+
+if TYPE_CHECKING:
+    from gradpath.fixes.case import Builder
 
 _MAX_SEARCH = 400
-
-
-def check(recording: Recording) -> Iterator[Diagnosis]:
-    return diagnoses(recording, "no-graph", _explain)
 
 
 def find_cuts(root: Node, bits: int = -1) -> list[Node]:
@@ -56,7 +58,7 @@ def _is_attached(node: Node) -> bool:
     return bool(node.attached or (node.leaf is not None and node.leaf.tensor.trainable))
 
 
-def _about_to_step(recording: Recording, fault: Fault) -> int:
+def _about_to_step(recording: Recording, fault: Fault[MissingGraph]) -> int:
     """The leaves of the steps between this backward and the next. A cut on the way to others is not the cause."""
     events = recording.events
     later = events[bisect_right(events, fault.time, key=attrgetter("time")) :]
@@ -68,15 +70,14 @@ def _about_to_step(recording: Recording, fault: Fault) -> int:
     return LeafSet.of(leaf for step in steps for leaf in step.leaves)
 
 
-def _explain(recording: Recording, fault: Fault) -> Account:
+def _explain(recording: Recording, fault: Fault[MissingGraph]) -> Diagnosis[list[Node]]:
     root = fault.node
-    assert root is not None
     name, here = code(value_name(root)), quote(fault.site)
     if fault.cause == PlainInput():
         return _explain_input(fault, root)
     wanted = getattr(fault.cause, "leaves", 0) or _about_to_step(recording, fault) & root.influence or -1
     cuts = find_cuts(root, wanted)
-    story = Trace()
+    trace = Trace()
     location = root.site
     if not cuts:
         frozen = networks_in(recording.networks, root.influence & wanted, "")
@@ -100,28 +101,46 @@ def _explain(recording: Recording, fault: Fault) -> Account:
     for cut in cuts:
         site = outside_networks(cut.site, fault.site) if cut.cut else cut.site
         if cut.cut is not None:
-            story.add(cut.time - 0.5, cut.cut, f"{quote(cut.cut)} turns gradients off")
-        story.add(cut.time, site, f"{quote(site)} gives a result with no graph")
-        story.add_callers(cut.time, site, None if cut.cut else fault.site, 3)
+            trace.add(cut.time - 0.5, cut.cut, f"{quote(cut.cut)} turns gradients off")
+        trace.add(cut.time, site, f"{quote(site)} gives a result with no graph")
+        trace.add_callers(cut.time, site, None if cut.cut else fault.site, 3)
     if getattr(fault.cause, "leaves", 0):
         cause = cause.replace(
             "has no graph,", f"has no path to {networks_in(recording.networks, getattr(fault.cause, 'leaves', 0))},"
         )
         message = f'{cause} {here} will raise "appears to not have been used in the graph". {advice}'
-        return Account(location, message, story, f"{here} cannot reach its inputs, and raises", {"cuts": cuts})
-    story.add(root.time, root.site, f"{name} does not require grad", 1)
+        trace.end(fault.site, f"{here} cannot reach its inputs, and raises")
+        return Diagnosis(location, message, trace, {"cuts": cuts})
+    trace.add(root.time, root.site, f"{name} does not require grad", 1)
     message = (
         f'{cause} {here} will raise "element 0 of tensors does not require grad and does not have a grad_fn". {advice}'
     )
-    return Account(location, message, story, f"{here} has nothing to differentiate, and raises", {"cuts": cuts})
+    trace.end(fault.site, f"{here} has nothing to differentiate, and raises")
+    return Diagnosis(location, message, trace, {"cuts": cuts})
 
 
-def _explain_input(fault: Fault, node: Node) -> Account:
+def _explain_input(fault: Fault[MissingGraph], node: Node) -> Diagnosis[list[Node]]:
     name, here = code(value_name(node)), quote(fault.site)
-    story = Trace()
-    story.add(node.time, node.site, f"{name} does not require grad")
+    trace = Trace()
+    trace.add(node.time, node.site, f"{name} does not require grad")
     message = (
         f'{here} asks for the gradient with respect to {name}, which does not require grad. It will raise "One of the '
         'differentiated Tensors does not require grad". Call `requires_grad_()` on it before the forward pass.'
     )
-    return Account(node.site, message, story, f"{here} is asked for its gradient, and raises", {"cuts": []})
+    trace.end(fault.site, f"{here} is asked for its gradient, and raises")
+    return Diagnosis(node.site, message, trace, {"cuts": []})
+
+
+def _fixes() -> Sequence[Builder[list[Node]]]:
+    from gradpath.fixes.builders import reconnecting
+
+    return (reconnecting.missing_graph,)
+
+
+RULE: Rule[list[Node]] = Rule(
+    "no-graph",
+    check_for((NoGraph, PlainInput, UnusedInput), _explain),
+    _fixes,
+    uncovers=("numpy-on-graph",),
+    loses_gradient=True,
+)

@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from gradpath.autograd.faults import Fault
-from gradpath.record.recording import Diagnosis, Recording
-from gradpath.rules.crashes.common import Account, diagnoses, history
-from gradpath.rules.story import code, quote, value_name
+from gradpath.autograd.faults import Fault, NonLeafParameter
+from gradpath.record.recording import Recording
+from gradpath.record.wording import code, quote, value_name
+from gradpath.rules.crashes.common import check_for, history
+from gradpath.rules.declaration import Diagnosis, Rule
+
+if TYPE_CHECKING:
+    from gradpath.fixes.case import Builder
 
 
-def check(recording: Recording) -> Iterator[Diagnosis]:
-    return diagnoses(recording, "non-leaf-parameter", _explain)
-
-
-def _explain(recording: Recording, fault: Fault) -> Account:
+def _explain(recording: Recording, fault: Fault[NonLeafParameter]) -> Diagnosis[Fault[NonLeafParameter]]:
     node = fault.node
-    assert node is not None
     here = quote(fault.site)
     message = (
         f"{code(value_name(node))} is computed from another tensor that requires grad, so it is not a leaf and "
         f'gets no gradient of its own. {here} will raise "can\'t optimize a non-leaf Tensor". Make it require grad '
         "last, after all arithmetic and `.to(...)`."
     )
-    return Account(node.site, message, history(fault, node), f"{here} is given it, and raises")
+    trace = history(fault)
+    trace.end(fault.site, f"{here} is given it, and raises")
+    return Diagnosis(node.site, message, trace, fault)
+
+
+def _fixes() -> Sequence[Builder[Fault[NonLeafParameter]]]:
+    from gradpath.fixes.builders import leaves
+
+    return (leaves.computed_parameter,)
+
+
+RULE: Rule[Fault[NonLeafParameter]] = Rule(
+    "non-leaf-parameter", check_for(NonLeafParameter, _explain), _fixes, supersedes=("freed-graph",)
+)

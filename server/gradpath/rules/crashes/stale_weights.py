@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from gradpath.autograd.faults import Fault
-from gradpath.record.recording import Diagnosis, Recording
-from gradpath.rules.crashes.common import Account, Crossing, diagnoses
-from gradpath.rules.story import code, networks_in, quote, value_name
+from gradpath.autograd.faults import Fault, StaleSave
+from gradpath.record.crossing import Crossing
+from gradpath.record.recording import Recording
+from gradpath.record.wording import code, networks_in, quote, value_name
+from gradpath.rules.crashes.common import check_for, trace_across
+from gradpath.rules.declaration import Diagnosis, Rule
+
+if TYPE_CHECKING:
+    from gradpath.fixes.case import Builder
 
 
-def check(recording: Recording) -> Iterator[Diagnosis]:
-    return diagnoses(recording, "stale-weights", _explain)
-
-
-def _explain(recording: Recording, fault: Fault) -> Account:
+def _explain(recording: Recording, fault: Fault[StaleSave]) -> Diagnosis[Crossing]:
     crossing = Crossing(fault)
     leaf = fault.cause.saved.storage.leaf if fault.cause.saved else None
     network = networks_in(recording.networks, leaf.bit if leaf else crossing.node.reach)
@@ -34,13 +36,31 @@ def _explain(recording: Recording, fault: Fault) -> Account:
         )
         advice = "Call backward before the change, or run the forward pass again after it."
     hopeless = " `retain_graph=True` cannot prevent this." if fault.backward and fault.backward.retains else ""
-    story = crossing.story(f"saves the weights of {network} for the backward pass")
-    story.add(crossing.culprit.time, crossing.culprit.site, f"{change} changes those weights in place")
+    trace = trace_across(crossing, f"saves the weights of {network} for the backward pass")
+    trace.add(crossing.culprit.time, crossing.culprit.site, f"{change} changes those weights in place")
     message = f'{cause} {backward} will raise "modified by an inplace operation".{hopeless} {advice}'
-    return Account(
-        crossing.site_of(subject),
-        message,
-        story,
-        f"{backward} needs the old weights, and raises",
-        {"crossing": crossing},
+    trace.end(fault.site, f"{backward} needs the old weights, and raises")
+    return Diagnosis(crossing.site_of(subject), message, trace, {"crossing": crossing})
+
+
+def _fixes() -> Sequence[Builder[Crossing]]:
+    from gradpath.fixes.builders import boundaries, detaching, recomputing, reordering
+
+    return (
+        detaching.weight_of_score,
+        detaching.old_data,
+        *boundaries.BETWEEN_UPDATES,
+        reordering.merge_backwards,
+        reordering.swap_updates,
+        reordering.delay_change,
+        reordering.step_first,
+        recomputing.recompute,
+        detaching.bootstrap_value,
+        detaching.old_inputs,
+        boundaries.renew_storage,
     )
+
+
+RULE: Rule[Crossing] = Rule(
+    "stale-weights", check_for(StaleSave, _explain, lambda cause: cause.is_of_weights), _fixes, is_fixed_last=True
+)

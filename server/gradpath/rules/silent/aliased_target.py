@@ -16,7 +16,7 @@ from gradpath.domain.sites import Site
 from gradpath.domain.values import Instance
 from gradpath.record import holdings
 from gradpath.record.networks import Network
-from gradpath.record.recording import Diagnosis
+from gradpath.rules.declaration import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.training import Training, by_place, diagnosis, tell
 from gradpath.rules.story import Trace, code, quote

@@ -12,7 +12,7 @@ from itertools import permutations
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
-from gradpath.record.recording import Diagnosis
+from gradpath.rules.declaration import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.scores import Kind, Weighting, sources
 from gradpath.rules.silent.training import Training, diagnosis, tell

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
-from gradpath.record.recording import Diagnosis
+from gradpath.rules.declaration import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.algebra import name
 from gradpath.rules.silent.scores import Kind, Score, action_of, sources

@@ -13,7 +13,7 @@ from itertools import permutations
 from gradpath.autograd.events import Backward, Clear, OptimizerStep
 from gradpath.autograd.graph import Leaf
 from gradpath.autograd.leaves import LeafSet
-from gradpath.record.recording import Diagnosis
+from gradpath.rules.declaration import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.training import Training, diagnosis, tell
 from gradpath.rules.story import Trace, outside_networks, quote

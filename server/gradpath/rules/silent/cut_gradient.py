@@ -14,7 +14,7 @@ from typing import NamedTuple
 from gradpath.autograd.events import Backward, OptimizerStep
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.leaves import LeafSet
-from gradpath.record.recording import Diagnosis
+from gradpath.rules.declaration import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.algebra import CUTS, REDUCTIONS, Term, name
 from gradpath.rules.silent.scores import Kind

@@ -13,7 +13,7 @@ from gradpath.autograd.events import Backward, Clear, OptimizerStep, UnseenCall,
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import NEVER, Basis, Guard, is_open
 from gradpath.domain.sites import call_string
-from gradpath.record.recording import Diagnosis
+from gradpath.rules.declaration import Diagnosis
 from gradpath.rules.silent.training import Training, diagnosis, tell
 from gradpath.rules.story import Trace, quote
 

@@ -12,7 +12,7 @@ from gradpath.autograd.events import Backward, Write
 from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.record.networks import Network
-from gradpath.record.recording import Diagnosis
+from gradpath.rules.declaration import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.bootstraps import supplying_layers
 from gradpath.rules.silent.ledger import origins

@@ -16,7 +16,8 @@ from gradpath.domain.guards import NEVER, Guard
 from gradpath.domain.sites import call_string
 from gradpath.domain.values import Dict, Holder, List, Value
 from gradpath.record import holdings
-from gradpath.record.recording import Diagnosis
+from gradpath.record.crashes import crashes_of
+from gradpath.rules.declaration import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.training import Training, diagnosis, tell
 from gradpath.rules.story import BOOKKEEPING, Trace, code, holder_name, outside_networks, quote, value_name
@@ -27,11 +28,11 @@ _MAX_CHAINS = 6
 
 def check(training: Training) -> Iterator[Diagnosis]:
     recording = training.recording
-    if recording.is_script and training.sees_every_backward and training.updates and not recording.crashes:
+    if recording.is_script and training.sees_every_backward and training.updates and not recording.view(crashes_of):
         told = set()
         for found in (*_chains(training), *_containers(training)):
-            if found.finding.location not in told:
-                told.add(found.finding.location)
+            if found.site.user().span not in told:
+                told.add(found.site.user().span)
                 yield found
 
 

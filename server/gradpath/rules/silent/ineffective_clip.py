@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from gradpath.autograd.events import Backward, Clip, GradientRead
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
-from gradpath.record.recording import Diagnosis
+from gradpath.rules.declaration import Diagnosis
 from gradpath.rules.silent.training import Training, by_place, diagnosis, tell
 from gradpath.rules.story import Trace, quote
 

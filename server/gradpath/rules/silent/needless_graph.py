@@ -10,8 +10,9 @@ from collections.abc import Iterator
 
 from gradpath.autograd.events import GradientRead
 from gradpath.autograd.leaves import LeafSet
-from gradpath.record.recording import Diagnosis
+from gradpath.record.crashes import crashes_of
 from gradpath.results import Severity
+from gradpath.rules.declaration import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.training import Training, diagnosis, tell
 from gradpath.rules.story import Trace, outside_networks, quote
@@ -19,7 +20,11 @@ from gradpath.rules.story import Trace, outside_networks, quote
 
 def check(training: Training) -> Iterator[Diagnosis]:
     recording = training.recording
-    if not recording.is_complete or recording.crashes or (not recording.is_script and training.has_unseen("step")):
+    if (
+        not recording.is_complete
+        or recording.view(crashes_of)
+        or (not recording.is_script and training.has_unseen("step"))
+    ):
         return
     read = LeafSet.of(event.leaf for event in training.events(GradientRead) if event.leaf)
     idle = LeafSet.of(leaf for leaf in training.leaves if leaf.is_parameter) & training.reached

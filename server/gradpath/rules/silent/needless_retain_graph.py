@@ -11,14 +11,15 @@ from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward
 from gradpath.domain.sites import Site
-from gradpath.record.recording import Diagnosis
+from gradpath.record.crashes import crashes_of
 from gradpath.results import Severity
+from gradpath.rules.declaration import Diagnosis
 from gradpath.rules.silent.training import Training, diagnosis, tell
 from gradpath.rules.story import Trace, quote
 
 
 def check(training: Training) -> Iterator[Diagnosis]:
-    if training.recording.crashes or not training.sees_every_backward:
+    if training.recording.view(crashes_of) or not training.sees_every_backward:
         return
     calls: dict[ast.AST, list[Backward]] = defaultdict(list)
     for event in training.events(Backward):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
-from gradpath.record.recording import Diagnosis
+from gradpath.rules.declaration import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.algebra import name
 from gradpath.rules.silent.scores import Weighting, action_of

@@ -12,7 +12,7 @@ from itertools import combinations
 
 from gradpath.autograd.events import Clear, OptimizerStep, UnseenCall, Write
 from gradpath.autograd.leaves import LeafSet
-from gradpath.record.recording import Diagnosis
+from gradpath.rules.declaration import Diagnosis
 from gradpath.rules.silent.ledger import Contribution, Use
 from gradpath.rules.silent.training import Training, diagnosis, sample, tell
 from gradpath.rules.story import Trace, quote

@@ -14,8 +14,10 @@ from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import Guard
 from gradpath.domain.sites import Frame, Site, call_string
-from gradpath.record.recording import Diagnosis, Recording
-from gradpath.results import Finding, Severity
+from gradpath.record.crashes import crashes_of
+from gradpath.record.recording import Recording
+from gradpath.results import Severity
+from gradpath.rules.declaration import Diagnosis
 from gradpath.rules.silent.ledger import Ledger, Use
 from gradpath.rules.silent.scores import Scores
 from gradpath.rules.story import Trace, networks_in, quote
@@ -135,7 +137,7 @@ class Training:
     @cached_property
     def crashing(self) -> set[ast.AST]:
         """The backward calls that take part in a crash."""
-        faults = [fault for crash in self.recording.crashes for fault in crash.faults]
+        faults = [fault for crash in self.recording.view(crashes_of) for fault in crash.faults]
         return {
             each.site.node for fault in faults for each in (fault.backward, fault.culprit) if isinstance(each, Backward)
         }
@@ -189,6 +191,4 @@ def diagnosis(
     rule: str, site: Site, message: str, story: Trace, severity: Severity = Severity.WARNING, **evidence: Any
 ) -> Iterator[Diagnosis]:
     """The finding, unless the place to change is outside the user's code."""
-    site = site.user()
-    if site.frame.module.is_user_code and hasattr(site.node, "lineno"):
-        yield Diagnosis(Finding(rule, severity, message, site.span, story.steps()), evidence=evidence)
+    yield Diagnosis(site, message, story, evidence, severity=severity)

@@ -16,7 +16,7 @@ from gradpath.autograd.objects import is_module
 from gradpath.domain.values import Dict, Instance, List, Value
 from gradpath.record import holdings
 from gradpath.record.networks import name_of
-from gradpath.record.recording import Diagnosis
+from gradpath.rules.declaration import Diagnosis
 from gradpath.rules.silent import algebra
 from gradpath.rules.silent.ledger import origins
 from gradpath.rules.silent.training import Training, diagnosis, outermost_call, tell
@@ -46,8 +46,8 @@ def check(training: Training) -> Iterator[Diagnosis]:
             training.blamed["untrained-parameters"] |= LeafSet.of(leaves)
             for container, group in _by_cause(training, leaves).items():
                 for found in _explain(training, backward, group, container):
-                    if found.finding.location not in told:
-                        told.add(found.finding.location)
+                    if found.site.user().span not in told:
+                        told.add(found.site.user().span)
                         yield found
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 
 from gradpath.analysis import Entry
+from gradpath.analysis.fixing.trial import Trial
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
 from gradpath.domain.sites import Site
 from gradpath.fixes import expressions
 from gradpath.fixes.case import code_at
 from gradpath.fixes.code import keyword
-from gradpath.fixes.trial import Trial
 from gradpath.record.recording import Recording
 from gradpath.results import Edit
 

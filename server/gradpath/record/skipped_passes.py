@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradpath.autograd.faults import Fault
+from gradpath.autograd.faults import Cause, Fault, MissingGraph
 from gradpath.domain.guards import Decision, Guard
 from gradpath.domain.history import Kill
 from gradpath.domain.integers import symbols_in
@@ -10,31 +10,31 @@ from gradpath.domain.values import List, sources_of
 from gradpath.record.recording import Recording
 
 
-def releases_of(recording: Recording, fault: Fault) -> list[Kill]:
-    """The releases that would spare a fault, had they happened in a skipped pass while its graph was alive."""
+def kills_of(recording: Recording, fault: Fault[Cause]) -> list[Kill]:
+    """The kills that would spare a fault, had they happened in a skipped pass while its graph was alive."""
     if not fault.route:
         return []
     holders = {store.holder for node in fault.route for store in node.stores if type(store.holder) is List}
     sites = {node.site.node for node in fault.route}
 
-    def spares(release: Kill) -> bool:
-        if type(release.value) is List:
-            return release.value in holders
+    def spares(kill: Kill) -> bool:
+        if type(kill.value) is List:
+            return kill.value in holders
         # A variable lets go of the graph only if no list has it too.
-        return not holders and any(node.site.node in sites for node in sources_of([release.value]))
+        return not holders and any(node.site.node in sites for node in sources_of([kill.value]))
 
     start = fault.route[-1].time
     return [each for each in recording.history.kills if start < each.since < fault.time and spares(each)]
 
 
-def surely_bare(recording: Recording, fault: Fault, guard: Guard) -> Guard:
+def surely_bare(recording: Recording, fault: Fault[Cause], guard: Guard) -> Guard:
     """Where a loss that has a graph on some paths is known to have none.
 
     Skipped passes may have added the terms that it lacks, and a test of its value may tell that it has some.
     """
     backward, logic = fault.backward, recording.logic
     built = [node.time for node in backward.nodes if node.leaf is None] if backward else []
-    if backward is None or not built:
+    if backward is None or not built or not isinstance(fault.cause, MissingGraph):
         return guard
     start = min(built)
     loss = {*backward.roots, *(edge.node for root in backward.roots for edge in root.inputs)}

@@ -11,6 +11,7 @@ from gradpath.analysis import Analyser, Entry, Run
 from gradpath.fixes.differences import Difference
 from gradpath.fixes.learning import Learning, learning_of
 from gradpath.results import Edit, Finding, Span
+from gradpath.rules import RULES
 from gradpath.syntax import apply_edits
 
 
@@ -88,9 +89,9 @@ def is_same(a: Finding, b: Finding) -> bool:
 
 
 def _that_count(run: Run, target: Finding) -> Iterator[Finding]:
-    """A remark on waste is no reason to refuse the repair of a bug. Nor is a leak that a conversion's error hid."""
+    """A remark on waste is no reason to refuse the repair of a bug. Nor is a finding that the bug hid."""
     for finding in run.outcome.findings:
-        if (finding.rule, target.rule) == ("graph-leak", "numpy-on-graph"):
+        if finding.rule in RULES[target.rule].hides:
             continue
         if finding.rule not in catalogue.INFO_RULES or target.rule in catalogue.INFO_RULES:
             yield finding

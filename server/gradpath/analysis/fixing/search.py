@@ -7,14 +7,13 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice, product
 from pathlib import Path
 
-from gradpath import catalogue
 from gradpath.analysis import Analyser, Entry
-from gradpath.fixes import readers, retaining, safety
-from gradpath.fixes.builders import BUILDERS
+from gradpath.analysis.fixing import readers, retaining, safety
+from gradpath.analysis.fixing.trial import Trial, is_same
 from gradpath.fixes.case import Candidate, Case
 from gradpath.fixes.statements import Unsuitable
-from gradpath.fixes.trial import Trial, is_same
 from gradpath.results import Applicability, Cancelled, Finding, Fix
+from gradpath.rules import RULES
 
 MAX_TRIALS = 24
 """Edited copies that are analysed for one finding."""
@@ -46,7 +45,7 @@ class Search:
         finding = self._finding
         if finding.rule in self._analyser.workspace.settings(finding.location.path).no_fixes:
             return
-        if finding.rule not in BUILDERS or (self._safe_only and finding.rule not in catalogue.CRASH_RULES):
+        if not RULES[finding.rule].fixes() or (self._safe_only and finding.raises_at is None):
             return
         start = Trial(self._analyser, {}, self._cancelled)
         entry = self._entry()
@@ -75,12 +74,14 @@ class Search:
 
     def _case(self, trial: Trial, entry: Entry, finding: Finding) -> Case | None:
         run = trial.analyser.run(entry, self._cancelled)
-        diagnosis = next((each for each in run.diagnoses if is_same(each.finding, finding)), None)
-        return Case(diagnosis, run.recording) if diagnosis and run.recording else None
+        for found, diagnosis in run.diagnoses:
+            if run.recording and is_same(found, finding):
+                return Case(found, diagnosis.evidence, diagnosis.fault, run.recording)
+        return None
 
     def _candidates(self, case: Case) -> Iterator[list[Candidate]]:
         """The candidates of each builder in turn, the evident ones first."""
-        for builder in BUILDERS.get(case.finding.rule, ()):
+        for builder in RULES[case.finding.rule].fixes():
             found: list[Candidate] = []
             try:
                 for candidate in builder(case):
@@ -145,8 +146,8 @@ class Search:
         return next(filter(None, attempts), None)
 
     def _was_hidden(self, trial: Trial, finding: Finding) -> bool:
-        if finding.rule == "numpy-on-graph" and self._finding.rule in ("no-graph", "cut-gradient"):
-            return True  # A value that gets its graph back must be detached on its way to the environment.
+        if finding.rule in RULES[self._finding.rule].uncovers:
+            return True
         raised = self._finding.raises_at
         if raised is None or finding.raises_at is None:
             return finding.rule == self._finding.rule
@@ -189,7 +190,7 @@ class Search:
 
 
 def _cause(case: Case) -> tuple[str, ...]:
-    route = case.fault.route if case.diagnosis.faults else ()
+    route = case.fault.route if case.fault else ()
     return case.finding.rule, case.finding.message, *(node.op for node in route)
 
 

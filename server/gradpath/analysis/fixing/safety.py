@@ -8,14 +8,13 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from gradpath.analysis import Entry
+from gradpath.analysis.fixing.trial import Trial
 from gradpath.analysis.planning import MAX_IMPORTING_SCRIPTS
 from gradpath.fixes.case import Candidate, Case
 from gradpath.fixes.code import FUNCTIONS, code_of
-from gradpath.fixes.trial import Trial
 from gradpath.record.recording import Recording
 from gradpath.results import Severity, Span
-
-_LOST_GRADIENT = ("cut-gradient", "no-graph")
+from gradpath.rules import RULES
 
 
 def is_safe(trial: Trial, steps: Sequence[tuple[Case, Candidate]], entries: Sequence[Entry]) -> bool:
@@ -33,7 +32,7 @@ def is_safe(trial: Trial, steps: Sequence[tuple[Case, Candidate]], entries: Sequ
         if before.recording.defaults_only or not learning[0].is_unchanged_in(learning[1]):
             return False
         # If a loss lacks its gradient because of the edited line, that line needs more than this repair.
-        lost = [finding for finding in before.outcome.findings if finding.rule in _LOST_GRADIENT]
+        lost = [finding for finding, _ in before.diagnoses if RULES[finding.rule].loses_gradient]
         if any(_is_edited(trial, finding.location) for finding in lost):
             return False
         recordings.append(before.recording)

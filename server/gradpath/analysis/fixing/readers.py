@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from pathlib import Path
 
+from gradpath.analysis.fixing.trial import Trial
 from gradpath.autograd.graph import Node
-from gradpath.fixes.trial import Trial
 from gradpath.record.recording import Recording
 
 

@@ -1,0 +1,100 @@
+"""Which faults a real run can meet. The autograd model logs every fault, on feasible paths or not."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import reduce
+from itertools import islice
+from typing import NamedTuple
+
+from gradpath.autograd.events import Backward, Write
+from gradpath.autograd.faults import Cause, Fault, MissingGraph, NumpyUse, StaleSave
+from gradpath.domain.guards import Guard
+from gradpath.record.recording import Recording
+from gradpath.record.skipped_passes import kills_of, surely_bare
+
+_MAX_ATTEMPTS = 24
+
+
+class Crash(NamedTuple):
+    """The faults of one line that have one cause."""
+
+    fault: Fault[Cause]
+    """The most certain of them."""
+    conditions: tuple[str, ...]
+    """What it rests on, in words."""
+    faults: Sequence[Fault[Cause]]
+
+
+def crashes_of(recording: Recording) -> list[Crash]:
+    """The crashes in the user's code that some run is known to reach. Use it through `recording.view`."""
+    groups: dict[object, list[Fault[Cause]]] = defaultdict(list)
+    for fault in recording.faults:
+        site = fault.site.user()
+        if site.frame.module.is_user_code:
+            groups[_family(fault.cause), site.node, fault.culprit and fault.culprit.site.user().node].append(fault)
+    return [crash for faults in groups.values() if (crash := _most_certain(recording, faults))]
+
+
+def can_raise_despite(recording: Recording, crash: Crash, others: Sequence[Fault[Cause]]) -> bool:
+    """Whether a run can get past the earlier of `others` and raise here, with nothing assumed."""
+    fault = crash.fault
+    alike = [each.guard for each in crash.faults if each.time >= fault.time and each.backward is fault.backward]
+    guard = reduce(recording.logic.or_, alike) if fault.backward else fault.guard
+    guard = reduce(recording.logic.and_not, (each.guard for each in others if each.time < fault.time), guard)
+    return _conditions(recording, fault, guard) == ()
+
+
+def _family(cause: Cause) -> object:
+    """Equal for the causes that count as one when they meet on a line."""
+    if isinstance(cause, StaleSave):
+        return StaleSave, cause.is_of_weights
+    return MissingGraph if isinstance(cause, MissingGraph) else NumpyUse if isinstance(cause, NumpyUse) else type(cause)
+
+
+def _start_of(recording: Recording, fault: Fault[Cause]) -> int:
+    """When a fault's trace begins. A step changes weights only if an earlier backward has left them gradients."""
+    start = fault.node.time if fault.node.leaf is None else fault.time
+    write, events = fault.culprit, recording.events
+    if isinstance(write, Write) and write.op == "step":
+        for index in reversed(range(bisect_left(events, write.time, key=lambda event: event.time))):
+            event = events[index]
+            if isinstance(event, Backward) and write.leaf in event.reached:
+                return min(start, event.time)
+    return start
+
+
+def _conditions(recording: Recording, fault: Fault[Cause], guard: Guard) -> tuple[str, ...] | None:
+    guard, since = surely_bare(recording, fault, guard), _start_of(recording, fault)
+    return recording.conditions(guard, fault.reached, since, fault.time, kills_of(recording, fault))
+
+
+def _most_certain(recording: Recording, faults: Sequence[Fault[Cause]]) -> Crash | None:
+    found = []
+    # Many faults lie on passes that no values of the counters lead to.
+    possible = (each for each in faults if recording.can_reach(each.reached, each.time))
+    for fault in islice(possible, _MAX_ATTEMPTS):
+        conditions = _conditions(recording, fault, fault.guard)
+        if conditions is not None:
+            found.append(Crash(fault, (*conditions, fault.assumption) if fault.assumption else conditions, faults))
+            if not found[-1].conditions:
+                return found[-1]
+    first = next((fault for fault in faults if fault.backward and not fault.assumption), None)
+    if first and _always_raises(recording, first):
+        return Crash(first, (), faults)
+    return min(found, key=lambda crash: len(crash.conditions), default=None)
+
+
+def _always_raises(recording: Recording, first: Fault[Cause]) -> bool:
+    """One backward can raise at one operation on some paths and at another on the rest, and so on all of them."""
+    alike = [each for each in recording.faults if each.backward is first.backward and not each.assumption]
+    guard = reduce(recording.logic.or_, (surely_bare(recording, each, each.guard) for each in alike))
+    since = min(_start_of(recording, each) for each in alike)
+    avoid = list(dict.fromkeys(kill for each in alike for kill in kills_of(recording, each)))
+    return (
+        len(alike) > 1
+        and recording.conditions(guard, first.reached, since, first.time, avoid) == ()
+        and recording.conditions(first.guard, first.guard, since, first.time) == ()
+    )
