@@ -1,0 +1,91 @@
+"""What one loss is made of. A fact about an objective that a rule needs belongs here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from gradpath.autograd.events import Backward
+from gradpath.autograd.graph import Node
+from gradpath.record.operations import (
+    CLAMPS,
+    PRODUCTS,
+    REDUCTIONS,
+    RESHAPES,
+    ancestors,
+    attached_operand,
+    operand,
+    operation,
+)
+from gradpath.record.regressions import Regression, regressions
+from gradpath.record.scores import Kind, Score, Scores
+from gradpath.record.terms import Sum, as_sum
+
+_KEEPS_LOG_RATIO = RESHAPES | CLAMPS | REDUCTIONS
+
+
+class Weighting(NamedTuple):
+    """A product of an action's attached log-probability, or of its ratio, and another factor."""
+
+    product: Node
+    scored: Node
+    score: Score
+    factors: list[Node]
+    """What the other factor can be. Empty for a plain number."""
+
+
+class Ratio(NamedTuple):
+    """A quotient of two attached probabilities of given actions, or the exponentiated difference of their logs."""
+
+    node: Node
+    """The division or the subtraction."""
+    old: Node
+    new_score: Score
+    old_score: Score
+
+
+class Objective:
+    """The graph that one backward walks. Each view of it is worked out on first use."""
+
+    def __init__(self, backward: Backward, scores: Scores) -> None:
+        self._backward, self._scores = backward, scores
+
+    @cached_property
+    def sum(self) -> Sum:
+        return as_sum(self._backward.roots, through=REDUCTIONS)
+
+    @cached_property
+    def regressions(self) -> list[Regression]:
+        return list(regressions(self._backward.nodes))
+
+    @cached_property
+    def weightings(self) -> list[Weighting]:
+        return [
+            Weighting(node, edge.node, score, operand(node, 1 - edge.position))
+            for node in self._backward.nodes
+            if operation(node) in PRODUCTS
+            for edge in node.inputs
+            if edge.flows and edge.position >= 0 and (score := self._scores.of(edge.node)) and score.picks
+        ]
+
+    @cached_property
+    def ratios(self) -> list[Ratio]:
+        found = []
+        for node, kind in self._comparisons():
+            new, old = self._half(node, 0, kind), self._half(node, 1, kind)
+            if new and old:
+                found.append(Ratio(node, old[0], new[1], old[1]))
+        return found
+
+    def _comparisons(self) -> Iterator[tuple[Node, Kind]]:
+        for node in self._backward.nodes:
+            if operation(node) == "div":
+                yield node, Kind.PROBABILITY
+            elif operation(node) == "exp":
+                exponent = ancestors(operand(node, 0), lambda each, _: operation(each) in _KEEPS_LOG_RATIO, 20)
+                yield from ((each, Kind.LOG_PROBABILITY) for each in exponent if operation(each) == "sub")
+
+    def _half(self, comparison: Node, position: int, kind: Kind) -> tuple[Node, Score] | None:
+        scored = ((node, self._scores.of(node)) for node in attached_operand(comparison, position))
+        return next(((node, score) for node, score in scored if score and score.kind is kind), None)

@@ -1,0 +1,130 @@
+"""Losses that draw two values together, and their bootstrapped targets: a reward plus an estimate for another input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from gradpath.autograd.graph import Edge, Node
+from gradpath.record.operations import (
+    ARITHMETIC,
+    CHOICES,
+    CLAMPS,
+    CUTS,
+    DISTANCES,
+    PRODUCTS,
+    REDUCTIONS,
+    RESHAPES,
+    SELECTIONS,
+    ancestors,
+    carries_value,
+    is_layer,
+    operand,
+    operation,
+    producers,
+    route,
+    weights,
+)
+from gradpath.record.terms import Term, as_sum, subtrahend_position
+
+_MAGNITUDES = frozenset({"pow", "square", "abs", "norm", "vector_norm"})
+_KEEPS_ESTIMATE = RESHAPES | SELECTIONS | CUTS | CHOICES | CLAMPS | REDUCTIONS | ARITHMETIC
+
+
+class Regression(NamedTuple):
+    node: Node
+    """The loss function, or the subtraction whose result is squared."""
+    left: list[Node]
+    right: list[Node]
+
+    def both_ways(self) -> tuple[tuple[list[Node], list[Node]], ...]:
+        """The order of the operands does not tell which is the prediction."""
+        return (self.left, self.right), (self.right, self.left)
+
+
+def regressions(nodes: Iterable[Node]) -> Iterator[Regression]:
+    seen = set()
+    for node in nodes:
+        kind = operation(node)
+        if kind in DISTANCES:
+            yield Regression(node, operand(node, 0), operand(node, 1))
+        elif kind in _MAGNITUDES or (kind == "mul" and operand(node, 0) == operand(node, 1)):
+            for each in ancestors(operand(node, 0), _keeps_residual, 60):
+                if operation(each) == "sub" and each not in seen:
+                    seen.add(each)
+                    right = subtrahend_position(each)
+                    yield Regression(each, operand(each, 1 - right), operand(each, right))
+
+
+def _keeps_residual(node: Node, edge: Edge) -> bool:
+    kind = operation(node)
+    if kind in PRODUCTS or kind in ("div", "add"):
+        return bool(edge.flows) and not any(other.flows and other.position != edge.position for other in node.inputs)
+    return bool(edge.flows) and (kind in RESHAPES or kind in CLAMPS or kind in ("neg", "getitem"))
+
+
+class Bootstrap(NamedTuple):
+    estimates: list[Node]
+    """The attached estimates on the reward's side."""
+    target: Node | None
+    """The operand of the regression that is all target, if there is one."""
+
+
+def attached_bootstrap(regression: Regression) -> Bootstrap | None:
+    left, right = ([node for node in side if node.attached] for side in (regression.left, regression.right))
+    is_two_sided = bool(left and right)
+    residual = as_sum(left, right, through=CLAMPS if is_two_sided else frozenset())
+    outputs = [term for term in residual.terms if producers(term.node)]
+    if len({term.sign for term in outputs}) < 2:
+        return None
+    offsets = [(term.sign, term.parent.site.node) for term in residual.offsets if term.parent is not None]
+    offsets += [(sign, regression.node.site.node) for side, sign in ((left, 1), (right, -1)) if not side]
+    # The same line adding something to both sides is a change of units, not a reward.
+    for sign in sorted({sign for sign, line in offsets if (-sign, line) not in offsets}):
+        estimates = [term for term in outputs if term.sign == sign]
+        predictions = [term for term in outputs if term.sign != sign]
+        if _looks_ahead(estimates, predictions, is_two_sided):
+            target = _whole_target(left, right, estimates, predictions) if is_two_sided else None
+            return Bootstrap([term.node for term in estimates], target)
+    return None
+
+
+def _looks_ahead(estimates: list[Term], predictions: list[Term], is_two_sided: bool) -> bool:
+    """Whether the terms on the reward's side estimate what follows, and are not part of a fitted difference."""
+    estimated, predicted = (
+        {layer for term in side for layer in producers(term.node)} for side in (estimates, predictions)
+    )
+    is_discounted = any(term.is_scaled for term in estimates)
+    is_written_as_target = (
+        is_two_sided and estimated.isdisjoint(predicted) and not all(term.is_scaled for term in predictions)
+    )
+    # One forward over a whole trajectory gives both, at different steps.
+    are_slices = all(any(operation(term.node) in SELECTIONS for term in side) for side in (estimates, predictions))
+    return (is_discounted or is_written_as_target) and (estimated != predicted or are_slices)
+
+
+def _whole_target(left: list[Node], right: list[Node], estimates: list[Term], predictions: list[Term]) -> Node | None:
+    for side, other in ((left, right), (right, left)):
+        inside, outside = as_sum(side).spine, as_sum(other).spine
+        if all(term.node in inside for term in estimates) and any(term.node in outside for term in predictions):
+            return side[0]
+    return None
+
+
+def estimating_layers(target: list[Node]) -> Iterator[tuple[Node, Node]]:
+    """The layer calls whose output is added to something else in a target, each with that addition.
+
+    The target may be detached, and may have been a Python number or an array on the way.
+    """
+
+    def follows(node: Node, edge: Edge) -> bool:
+        keeps = operation(node) in _KEEPS_ESTIMATE and not is_layer(node)
+        return keeps and bool(edge.node.influence) and carries_value(node, edge)
+
+    def may_add(node: Node) -> bool:
+        return operation(node) == "add" or (operation(node) in ("unknown", "tensor") and bool(node.inputs))
+
+    found = ancestors(target, follows)
+    for layer in filter(weights, found):
+        if addition := next(filter(may_add, route(found, layer)), None):
+            yield layer, addition

@@ -1,0 +1,131 @@
+"""Reads a value as a signed sum of terms."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gradpath.autograd.graph import Edge, Node
+from gradpath.record.operations import (
+    MAX_VISITS,
+    PRODUCTS,
+    REDUCTIONS,
+    RESHAPES,
+    SUMS,
+    carries_value,
+    flows,
+    is_layer,
+    operand,
+    operation,
+)
+
+
+class Term(NamedTuple):
+    node: Node
+    sign: int
+    """Counts subtractions and negations. The sign of a factor is not known."""
+    is_scaled: bool = False
+    """It is multiplied by something that does not count."""
+    is_reduced: bool = False
+    """It is inside a sum or a mean over elements."""
+    is_added: bool = False
+    """It is inside an addition or a subtraction."""
+    parent: Node | None = None
+
+
+@dataclass
+class Sum:
+    """A value as a signed sum of terms that count, and of offsets that do not."""
+
+    terms: list[Term] = field(default_factory=list)
+    offsets: list[Term] = field(default_factory=list)
+    """Each is an input that is added and does not count or, for a number that is no literal, the addition itself."""
+    spine: set[Node] = field(default_factory=set)
+    """Every node from the value down to its terms."""
+
+
+def linear_inputs(
+    node: Node, through: frozenset[str] = frozenset(), counts: Callable[[Node, Edge], bool] = flows
+) -> list[Edge] | None:
+    """The inputs that a node is linear in, or None if it is a term. A quotient is linear in its numerator."""
+    kind = operation(node)
+    if node.leaf is not None or is_layer(node):
+        return None
+    if kind == "mul" or (kind in PRODUCTS and kind in through):
+        factors = [edge for edge in node.inputs if counts(node, edge)]
+        return factors if factors and len({edge.position for edge in factors if edge.flows}) <= 1 else None
+    if kind == "div" and node.op != "__rtruediv__":
+        return [edge for edge in node.inputs if edge.position == 0 and counts(node, edge)] or None
+    if kind in SUMS or kind == "neg" or kind in RESHAPES or kind in through:
+        return [edge for edge in node.inputs if carries_value(node, edge)]
+    return None
+
+
+def as_sum(
+    added: Iterable[Node],
+    subtracted: Iterable[Node] = (),
+    *,
+    through: frozenset[str] = frozenset(),
+    counts: Callable[[Node, Edge], bool] = flows,
+    is_whole: Callable[[Term], bool] = lambda _: False,
+) -> Sum:
+    """Expand values along the edges that count, but not the terms that are to stay whole.
+
+    `through` names further operations to treat as linear.
+    """
+    result = Sum()
+    pending = [*(Term(node, 1) for node in added), *(Term(node, -1) for node in subtracted)]
+    seen: set[tuple[Node, int, bool]] = set()
+    while pending and len(seen) < MAX_VISITS:
+        term = pending.pop()
+        node = term.node
+        if term[:3] in seen:
+            continue
+        seen.add(term[:3])
+        result.spine.add(node)
+        edges = None if is_whole(term) else linear_inputs(node, through, counts)
+        if edges is None:
+            result.terms.append(term)
+            continue
+        kind = operation(node)
+        adds = kind in SUMS
+        context = (
+            term.is_scaled or kind in PRODUCTS or kind == "div",
+            term.is_reduced or kind in REDUCTIONS,
+            term.is_added or adds,
+            node,
+        )
+        for edge in edges:
+            part = Term(edge.node, term.sign * _sign(node, edge.position), *context)
+            if counts(node, edge):
+                pending.append(part)
+            elif not (adds and any(other.position == edge.position and counts(node, other) for other in edges)):
+                result.offsets.append(part)
+        if adds and not operand(node, 1) and not has_literal(node):
+            result.offsets.append(Term(node, term.sign * _sign(node, 1), *context))
+    return result
+
+
+def subtrahend_position(subtraction: Node) -> int:
+    return 0 if subtraction.op == "__rsub__" else 1
+
+
+def _sign(node: Node, position: int) -> int:
+    kind = operation(node)
+    return -1 if kind == "neg" or (kind == "sub" and position == subtrahend_position(node)) else 1
+
+
+def has_literal(node: Node) -> bool:
+    """Whether the source writes one operand of this operator as a number."""
+    match node.site.node:
+        case ast.BinOp(left=left, right=right):
+            sides = [left, right]
+        case ast.AugAssign(value=value):
+            sides = [value]
+        case ast.Call(args=arguments):
+            sides = arguments
+        case _:
+            return False
+    return any(isinstance(side.operand if isinstance(side, ast.UnaryOp) else side, ast.Constant) for side in sides)

@@ -1,0 +1,197 @@
+"""Who updates what in a run, with which losses, and whether a sequence of its events can really happen."""
+
+from __future__ import annotations
+
+import ast
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
+from math import inf
+from typing import TypeVar
+
+from gradpath.autograd.events import Backward, Event, GradientRead, NewOptimizer, OptimizerStep, UnseenCall, Write
+from gradpath.autograd.graph import Node
+from gradpath.autograd.leaves import LeafSet
+from gradpath.domain.guards import ALWAYS, Guard
+from gradpath.domain.sites import call_string
+from gradpath.record.ledger import Ledger, Update, Use
+from gradpath.record.objectives import Objective
+from gradpath.record.recording import Recording
+from gradpath.record.roles import Roles
+from gradpath.record.scores import Scores
+
+_Event = TypeVar("_Event", bound=Event)
+_SAMPLED_FIRST, _SAMPLED_LAST = 3, 2
+_MAX_USES_JUDGED = 4
+_MAX_PASSES_JUDGED = 8
+
+
+def by_place(events: Iterable[_Event]) -> list[list[_Event]]:
+    groups: dict[tuple[ast.AST, ...], list[_Event]] = defaultdict(list)
+    for event in events:
+        groups[call_string(event.site)].append(event)
+    return list(groups.values())
+
+
+def sample(passes: list[_Event]) -> list[_Event]:
+    """A few passes through one line. The others have graphs of the same kind."""
+    return passes[:_SAMPLED_FIRST] + passes[_SAMPLED_FIRST:][-_SAMPLED_LAST:]
+
+
+def _time(event: Event) -> int:
+    return event.time
+
+
+class Training:
+    """Get it as `recording.view(Training)`."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording, self.logic, self.networks = recording, recording.logic, recording.networks
+        self._events: dict[type[Event], list[Event]] = defaultdict(list)
+        for event in recording.events:
+            self._events[type(event)].append(event)
+        self.backwards = [event for event in self.events(Backward) if not event.functional]
+        """Those that store their gradients."""
+        self.scores = Scores()
+        self.roles = Roles(self.events(Backward))
+        self._objectives: dict[Backward, Objective] = {}
+        self._verdicts: dict[tuple[Guard, Guard, int, int], tuple[str, ...] | None] = {}
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.recording)
+
+    def objective(self, backward: Backward) -> Objective:
+        if backward not in self._objectives:
+            self._objectives[backward] = Objective(backward, self.scores)
+        return self._objectives[backward]
+
+    # Events
+
+    def events(self, kind: type[_Event], after: float = -inf, before: float = inf) -> list[_Event]:
+        events = self._events[kind]
+        window = events[bisect_right(events, after, key=_time) : bisect_left(events, before, key=_time)]
+        return [event for event in window if isinstance(event, kind)]
+
+    def passes(self, but: Collection[ast.AST] = ()) -> list[list[Backward]]:
+        """The passes through each `backward()`, but for some calls."""
+        return [self._possible(events) for events in self._passes if events[0].site.node not in but]
+
+    def losses(self, but: Collection[ast.AST] = ()) -> Iterator[Backward]:
+        """A sample of those passes."""
+        return (event for events in self.passes(but) for event in sample(events))
+
+    @cached_property
+    def _passes(self) -> list[list[Backward]]:
+        return by_place(self.backwards)
+
+    def _possible(self, events: list[Backward]) -> list[Backward]:
+        """Without the first passes, if no values of the counters lead to them."""
+        guards: set[Guard] = set()
+        for position, event in enumerate(events):
+            if event.guard not in guards and len(guards) < _MAX_PASSES_JUDGED:
+                guards.add(event.guard)
+                if self.recording.can_reach(event.guard, event.time):
+                    return events[position:]
+        return events
+
+    @cached_property
+    def updates(self) -> list[Update]:
+        """The steps and the updates by hand, in order."""
+        by_hand = [update for update, _ in self.ledger.uses if isinstance(update, Write)]
+        return sorted(dict.fromkeys([*self.events(OptimizerStep), *by_hand]), key=_time)
+
+    def updates_between(self, since: float, until: float = inf) -> list[Update]:
+        return self.updates[bisect_left(self.updates, since, key=_time) : bisect_left(self.updates, until, key=_time)]
+
+    def next_step(self, backward: Backward) -> OptimizerStep | None:
+        return next(iter(self.events(OptimizerStep, after=backward.time)), None)
+
+    @cached_property
+    def last_walked(self) -> dict[Node, int]:
+        """When a backward last went through each node."""
+        walked: dict[Node, int] = {}
+        for event in self.events(Backward):
+            walked.update(dict.fromkeys(event.nodes, event.time))
+        return walked
+
+    # What was seen
+
+    @cached_property
+    def has_unseen_step(self) -> bool:
+        return any(event.method == "step" for event in self.events(UnseenCall))
+
+    @cached_property
+    def sees_every_backward(self) -> bool:
+        roots = [root for event in self.events(Backward) for root in event.roots]
+        return self.recording.is_complete and all(root.attached or not root.opaque for root in roots)
+
+    # Leaves
+
+    @cached_property
+    def hidden(self) -> LeafSet:
+        """Those about which nothing can be said never to happen."""
+        return LeafSet.of(leaf for leaf in self.recording.leaves if leaf.escaped or leaf.presumed)
+
+    @cached_property
+    def optimized(self) -> LeafSet:
+        """Those that an optimizer was given."""
+        return LeafSet.of(leaf for event in self.events(NewOptimizer) for leaf in event.leaves)
+
+    @cached_property
+    def stepped(self) -> LeafSet:
+        """Those of the optimizers that step."""
+        return LeafSet.union(map(LeafSet.of, {step.leaves for step in self.events(OptimizerStep)}))
+
+    @cached_property
+    def reached(self) -> LeafSet:
+        """Those that some backward or `autograd.grad` may reach."""
+        return LeafSet.of({leaf for event in self.events(Backward) for leaf in event.reached})
+
+    @cached_property
+    def read(self) -> LeafSet:
+        """Those whose `.grad` the program looks at."""
+        return LeafSet.of(event.leaf for event in self.events(GradientRead))
+
+    @cached_property
+    def rewritten(self) -> LeafSet:
+        """Those that something other than an optimizer changes once training has begun."""
+        start = min((event.time for event in self.events(Backward)), default=0)
+        return LeafSet.of(event.leaf for event in self.events(Write, after=start))
+
+    @cached_property
+    def trained(self) -> LeafSet:
+        """Those whose gradients an update uses."""
+        return LeafSet.union(map(self.trained_by, self.backwards))
+
+    def trained_by(self, backward: Backward) -> LeafSet:
+        return self.ledger.trained_by(backward)
+
+    # Feasibility
+
+    def use_of(self, backward: Backward, leaves: LeafSet | None = None, where: Guard = ALWAYS) -> Use | None:
+        """An update that really uses what the backward gave to one of these leaves, on a path `where` this holds."""
+        wanted = (self.reached if leaves is None else leaves) - backward.doubtful
+        uses = [use for each in self.ledger.contributions[backward] if each.leaves & wanted for use in each.uses]
+        use = next((use for use in uses[:_MAX_USES_JUDGED] if self.happens(use.guard, backward, use.update)), None)
+        return use if use and self.happens(self.logic.and_(use.guard, where), backward, use.update) else None
+
+    def occurs(self, event: Event, where: Guard = ALWAYS) -> bool:
+        return self.happens(self.logic.and_(event.guard, where), event, event)
+
+    def happens(self, guard: Guard, first: Event, last: Event, guessing: bool = False) -> bool:
+        """Whether a run that gets to `last` can satisfy `guard` with nothing more assumed since `first`.
+
+        With `guessing`, it may take the methods of a class in the order that we chose.
+        """
+        needed = self._conditions(guard, last.guard, last.time if guessing else first.time, last.time)
+        if needed is None or (guessing and self._conditions(last.guard, last.guard, first.time, last.time) is None):
+            return False
+        return not needed or set(needed) <= set(self._conditions(last.guard, last.guard, last.time, last.time) or ())
+
+    def _conditions(self, guard: Guard, reached: Guard, since: int, until: int) -> tuple[str, ...] | None:
+        key = (guard, reached, since, until)
+        if key not in self._verdicts:
+            self._verdicts[key] = self.recording.conditions(*key)
+        return self._verdicts[key]
