@@ -11,6 +11,7 @@ from gradpath.syntax.unread import TOO_DEEP, Omission, skipped, unread_statement
 
 # Room for the few nodes that take no text, such as `Expr` and `Load`.
 _SLACK = 10
+_CLAUSES = (ast.ExceptHandler, ast.match_case)
 
 
 def limit_depth(tree: ast.Module, text: str) -> list[Omission]:
@@ -18,33 +19,32 @@ def limit_depth(tree: ast.Module, text: str) -> list[Omission]:
 
     A level of nesting takes at least one character, so a short statement needs no look.
     """
-    ends = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+    lines = text.split("\n")
+    ends = [0, *accumulate(map(len, lines))]
     omissions = []
     pending = [(tree.body, MAX_DEPTH - _SLACK)]
     while pending:
         block, room = pending.pop()
         for index, node in enumerate(block):
-            start, end = ends[first_line(node) - 1], ends[last_line(node)]
-            if end - start < room:
+            first, last = first_line(node) - 1, last_line(node)
+            if ends[last] - ends[first] < room:
                 continue
-            if room <= 2 * _SLACK or _is_deeper(node, room, ends):
-                block[index] = unread_statement(extent_of(node), text[start:end])
+            children: list[ast.AST] = [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.stmt)]
+            if room <= 2 * _SLACK or _is_deeper(children, room - 1, ends):
+                block[index] = unread_statement(extent_of(node), "\n".join(lines[first:last]))
                 omissions.append(Omission(extent_of(node), skipped(TOO_DEEP)))
                 continue
-            clauses = (
-                each for each in ast.iter_child_nodes(node) if isinstance(each, (ast.ExceptHandler, ast.match_case))
-            )
-            pending += [(inner, room - 1) for inner in blocks(node)] + [(clause.body, room - 2) for clause in clauses]
+            pending += [(inner, room - 1) for inner in blocks(node)]
+            pending += [(child.body, room - 2) for child in children if isinstance(child, _CLAUSES)]
     return omissions
 
 
-def _is_deeper(statement: ast.stmt, room: int, ends: list[int]) -> bool:
-    """Whether its own expressions, not those of the statements inside it, need more than `room` levels."""
-    level: list[ast.AST] = [statement]
+def _is_deeper(level: list[ast.AST], room: int, ends: list[int]) -> bool:
+    """Whether these nodes, without the statements inside them, need more than `room` levels."""
     while level and room:
+        long = (node for node in level if not _is_short(node, room, ends))
+        level = [child for node in long for child in ast.iter_child_nodes(node) if not isinstance(child, ast.stmt)]
         room -= 1
-        children = (child for node in level for child in ast.iter_child_nodes(node))
-        level = [child for child in children if not isinstance(child, ast.stmt) and not _is_short(child, room, ends)]
     return bool(level)
 
 

@@ -26,5 +26,4 @@ def extent_of(node: ast.stmt) -> Extent:
 
 def blocks(node: ast.AST) -> list[list[ast.stmt]]:
     """The node's own lists of statements, in the order of the text. Those of its handlers and cases are theirs."""
-    lists = (value for _, value in ast.iter_fields(node) if isinstance(value, list))
-    return [block for block in lists if block and isinstance(block[0], ast.stmt)]
+    return [each for each in vars(node).values() if isinstance(each, list) and each and isinstance(each[0], ast.stmt)]

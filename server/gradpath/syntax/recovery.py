@@ -136,7 +136,9 @@ def _mark_unread(tree: ast.Module, statements: list[Statement], positions: Posit
     for part in parts:
         parts += _parts(part)
     for block in (block for node in (tree, *parts) for block in blocks(node)):
-        block[:] = [_marked(node, changed.get(node.lineno), positions) for node in block]
+        for index, node in enumerate(block):
+            if owner := changed.get(node.lineno):
+                block[index] = _marked(node, owner, positions)
     for part in reversed(parts):
         if not (inner := _parts(part)):
             continue
@@ -151,13 +153,15 @@ def _mark_unread(tree: ast.Module, statements: list[Statement], positions: Posit
 
 
 def _parts(node: ast.AST) -> list[ast.stmt | ast.ExceptHandler | ast.match_case]:
-    kinds = (ast.stmt, ast.ExceptHandler, ast.match_case)
-    return [child for child in ast.iter_child_nodes(node) if isinstance(child, kinds)]
+    lists = (value for value in vars(node).values() if isinstance(value, list))
+    return [
+        each for value in lists for each in value if isinstance(each, (ast.stmt, ast.ExceptHandler, ast.match_case))
+    ]
 
 
-def _marked(node: ast.stmt, owner: Statement | None, positions: Positions) -> ast.stmt:
+def _marked(node: ast.stmt, owner: Statement, positions: Positions) -> ast.stmt:
     match node:
-        case ast.Expr(ast.Name(name)) if owner and name == UNREAD_NAME:
+        case ast.Expr(ast.Name(name)) if name == UNREAD_NAME:
             line = owner.line
             if owner.lacks_body:
                 return unread_statement(positions.extent(line.end, line.end), "")
