@@ -15,7 +15,7 @@ MAX_IMPORTING_SCRIPTS = 8
 _MAX_USERS = 6
 _MAX_CANDIDATES = 40
 # A line of code in the first column that is no import, definition, decorator, comment or closing bracket.
-_TOP_LEVEL_CODE = re.compile(r"^(?!import\b|from\b|def\b|class\b|async\b|__all__\b)[^\s#@)\]}\"']", re.MULTILINE)
+_TOP_LEVEL_CODE = re.compile(r"(?:^|\r)(?!import\b|from\b|def\b|class\b|async\b|__all__\b)[^\s#@)\]}\"']", re.MULTILINE)
 _USES_AUTOGRAD = re.compile(r"backward|\bgrad\b|optim|requires_grad|\bnn\b|inference_mode")
 
 

@@ -10,12 +10,17 @@ from gradpath.domain.sites import Site
 from gradpath.domain.values import ABSENT, Foreign, Instance, Origin, Unknown, Value
 
 MODULE = "torch.nn.Module"
+OPTIMIZER = "torch.optim.Optimizer"
 
 
 def is_module(value: Value) -> TypeGuard[Instance]:
     if type(value) is not Instance:
         return False
     return value.cls.inherits(MODULE) or (value.cls.opaque and value.cls.find("forward") is not ABSENT)
+
+
+def is_optimizer(value: Value) -> TypeGuard[Instance]:
+    return type(value) is Instance and value.cls.inherits(OPTIMIZER)
 
 
 class NumpyArray(Foreign):

@@ -11,6 +11,7 @@ from gradpath.analysis import Analysis
 from gradpath.analysis.runs import Run
 from gradpath.autograd.events import Backward, Clear, OptimizerStep
 from gradpath.autograd.graph import Tensor
+from gradpath.autograd.objects import is_optimizer
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.sites import Frame, Module, Site
 from gradpath.domain.values import Instance
@@ -129,7 +130,7 @@ def _value(index: Index, ancestry: Ancestry) -> _Answer | None:
         return None
     if bits := objects.weights_of(index, values):
         return _answer("network", objects.network(index, bits))
-    if found := [value for value in values if objects.is_optimizer(value)]:
+    if found := [value for value in values if is_optimizer(value)]:
         return _answer("optimizer", objects.optimizer(index, found))
     is_tensor = any(isinstance(value, Tensor) for value in values)
     stored = objects.contents(index, values)

@@ -15,15 +15,10 @@ from gradpath.explain.index import Index
 from gradpath.explain.losses import variable
 from gradpath.explain.onward import Onward
 from gradpath.explain.wording import Code, Line, listing, quoted, say
-from gradpath.models.torch import optimizers
 from gradpath.record import holdings
 from gradpath.rules.story import outside_networks
 
 _MAX_COPY_DEPTH = 4
-
-
-def is_optimizer(value: Value) -> bool:
-    return type(value) is Instance and value.cls.inherits(optimizers.OPTIMIZER)
 
 
 def weights_of(index: Index, values: Sequence[Value]) -> int:

@@ -89,6 +89,9 @@ class Constructor(Foreign):
 class Host(Protocol):
     """What the libraries give the interpreter."""
 
+    tracked_packages: tuple[str, ...]
+    """The packages whose objects have state that the host follows. Code that involves none of them is only data flow."""
+
     def library(self, dotted: str, guess: bool = True) -> Value:
         """The model of a module or of something in one, or ABSENT. With `guess`, a module's default applies."""
 

@@ -15,6 +15,8 @@ from gradpath.models.torch import tensors, unseen
 
 
 class Libraries(AutogradHost):
+    tracked_packages: tuple[str, ...] = ("torch",)
+
     def __init__(self, vm: Machine) -> None:
         super().__init__(Autograd(vm, tensors.TorchTensor))
         self.library = Registry().find

@@ -65,10 +65,9 @@ class ModuleNames(Model):
 def bind(vm: Machine, member: Value, receiver: Value, cls: Class, name: str) -> Value:
     """What a class's member gives when it is read from an instance, or from the class if `receiver` is it."""
     member = vm.read(member)
-    kind = type(member)
-    if kind is Function or (kind is Native and member.method):
+    if type(member) is Function or (type(member) is Native and member.method):
         return member if receiver is cls else Bound(member, receiver)
-    if kind is not Descriptor:
+    if type(member) is not Descriptor:
         return member
     if member.kind == "staticmethod":
         return member.function
@@ -116,8 +115,7 @@ def attribute_dict(vm: Machine, instance: Instance) -> Dict:
 
 
 def get(vm: Machine, value: Value, name: str) -> Value:
-    kind = type(value)
-    if kind is Instance:
+    if type(value) is Instance:
         found = own(vm, value, name)
         if found is ABSENT and value.cls.find("__getattr__") is not ABSENT and name not in value.missing:
             value.missing[name] = Unknown(basis=Basis.UNSEEN)  # Ends the recursion if the hook reads the same name.
@@ -130,26 +128,28 @@ def get(vm: Machine, value: Value, name: str) -> Value:
             found = Unknown(f"`.{name}` is not modelled", sources=sources_of([value]))
             found.parent, found.name = value, name
         return found
-    if kind is Unknown:
+    if type(value) is Unknown:
         return vm.read(value.attrs[name]) if name in value.attrs else unknowns.attribute(value, name)
-    if kind is Choice:
+    if type(value) is Choice:
         return vm.each(value, lambda arm: ABSENT if arm is None else get(vm, arm, name))
-    if kind is Module:
+    if type(value) is Module:
         return imports.member(vm, value, name)
-    if kind is Class:
+    if type(value) is Class:
         return _of_class(vm, value, name)
-    if kind is List and value.cls is not None:
+    if type(value) is List and value.cls is not None:
         return _of_named_tuple(vm, value, value.cls, name)
-    if kind is Function:
+    if type(value) is Function:
         return value.name if name in ("__name__", "__qualname__") else value.attrs.get(name) or Unknown()
-    if kind is Descriptor and name == "setter":
+    if type(value) is Descriptor and name == "setter":
         return Native(lambda _, arguments: value._replace(setter=arguments.get(0)))
     if name == "__class__":
         return methods.class_of(vm, value)
     found = methods.find(value, name)
     if found is not ABSENT:
         return found
-    return datum() if kind in CONSTANTS and value is not None else Unknown(f"`.{name}` was not found", Basis.UNSEEN)
+    return (
+        datum() if type(value) in CONSTANTS and value is not None else Unknown(f"`.{name}` was not found", Basis.UNSEEN)
+    )
 
 
 def _of_class(vm: Machine, cls: Class, name: str) -> Value:
@@ -188,8 +188,7 @@ def _of_named_tuple(vm: Machine, items: List, cls: Class, name: str) -> Value:
 
 def has(vm: Machine, value: Value, name: str) -> int:
     """The guard under which `hasattr` is true."""
-    kind = type(value)
-    if kind is Instance:
+    if type(value) is Instance:
         if name in value.attrs or value.cls.find(name) is not ABSENT:
             return ALWAYS
         if value.payload is not None and methods.find(value.payload, name) is not ABSENT:
@@ -201,13 +200,13 @@ def has(vm: Machine, value: Value, name: str) -> int:
             if type(hook) is Native and value.structural and type(value.payload) is Dict:
                 return vm.restrict(dicts.find(vm, value.payload, name)[0])
         value = missing(vm, value, name)
-    elif kind in CONSTANTS:
+    elif type(value) in CONSTANTS:
         return int(hasattr(value, name))
-    elif kind is List:
+    elif type(value) is List:
         return int(hasattr([], name) or (value.cls is not None and name in (*value.cls.fields, "_fields")))
-    elif kind is Dict:
+    elif type(value) is Dict:
         return int(hasattr({}, name))
-    elif kind is not Unknown:
+    elif type(value) is not Unknown:
         value = get(vm, value, name)
         if type(value) is not Unknown:
             return ALWAYS
@@ -232,24 +231,23 @@ def set_own(vm: Machine, instance: Instance, name: str, value: Value) -> None:
 
 
 def assign(vm: Machine, target: Value, name: str, value: Value) -> None:
-    kind = type(target)
-    if kind is Instance:
+    if type(target) is Instance:
         if target.cls.find("__setattr__") is ABSENT or value is ABSENT:
             set_own(vm, target, name, value)
         else:
             calls.call_method(vm, target, "__setattr__", name, value)
-    elif kind is Choice:
+    elif type(target) is Choice:
         vm.each(target, lambda arm: assign(vm, arm, name, value))
-    elif kind is Unknown:
+    elif type(target) is Unknown:
         vm.note_store(value, target)
         vm.escape(value)
         if name not in target.attrs and vm.path_condition != ALWAYS:
             target.attrs[name] = Layered(vm.path_condition, value, unknowns.attribute(target, name))
         else:
             vm.write(target.attrs, name, value, ALWAYS)
-    elif kind in (Class, Function):
+    elif type(target) in (Class, Function):
         vm.write(target.attrs, name, value, ALWAYS)
-    elif kind is Module:
+    elif type(target) is Module:
         vm.write(target.names, name, value, ALWAYS)
     elif isinstance(target, Model):
         target.set_attribute(vm, name, None if value is ABSENT else value)

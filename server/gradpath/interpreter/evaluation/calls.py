@@ -41,30 +41,28 @@ _YIELDS: WeakKeyDictionary[ast.AST, bool] = WeakKeyDictionary()
 
 
 def call(vm: Machine, callee: Value, arguments: Arguments) -> Value:
-    kind = type(callee)
-    if kind is Bound:
+    if type(callee) is Bound:
         arguments = arguments.after(callee.receiver)
         callee = callee.function
-        kind = type(callee)
-    if kind is Native:
+    if type(callee) is Native:
         return callee.run(vm, arguments) if callee.whole else _call_split(vm, callee, arguments, _MAX_SPLIT_ARGUMENTS)
-    if kind is Function:
+    if type(callee) is Function:
         return _call_function(vm, callee, arguments)
-    if kind is Class:
+    if type(callee) is Class:
         return instantiate(vm, callee, arguments)
-    if kind is Instance:
+    if type(callee) is Instance:
         return call(vm, attributes.get(vm, callee, "__call__"), arguments)
-    if kind is Choice:
+    if type(callee) is Choice:
         return vm.each(callee, lambda arm: ABSENT if arm is None else call(vm, arm, _reread(vm, arguments)))
-    if kind is Bound:
+    if type(callee) is Bound:
         return call(vm, callee, arguments)
-    if kind is Descriptor:
+    if type(callee) is Descriptor:
         return call(vm, callee.function, arguments)
     if isinstance(callee, Model):
         result = callee.call(vm, arguments)
         if result is not ABSENT:
             return result
-    return vm.host.call_unknown(callee if kind is Unknown else Unknown(sources=sources_of([callee])), arguments)
+    return vm.host.call_unknown(callee if type(callee) is Unknown else Unknown(sources=sources_of([callee])), arguments)
 
 
 def call_method(vm: Machine, receiver: Value, name: str, *values: Value) -> Value:

@@ -44,27 +44,26 @@ TRUTH = ("truth",)
 
 def truth(vm: Machine, value: Value) -> Guard:
     """Where a value counts as true."""
-    kind = type(value)
-    if kind in CONSTANTS:
-        if kind is int:
+    if type(value) in CONSTANTS:
+        if type(value) is int:
             vm.note_test(value)
         return ALWAYS if value else NEVER
-    if kind is Truth:
+    if type(value) is Truth:
         return vm.restrict(value.guard)
-    if kind is Unknown:
+    if type(value) is Unknown:
         if not unknowns.is_counted(value):
             return vm.restrict(_unknown_truth(vm, value))
         value = unknowns.as_number(vm, value)
     if isinstance(value, (int, SymInt)):
         return _order(vm, "ne", value, 0)
-    if kind is List:
+    if type(value) is List:
         vm.note_test(bool(value.entries))
         return vm.restrict(lists.occupied(vm, value))
-    if kind is Dict:
+    if type(value) is Dict:
         return _order(vm, "ne", iteration.length(vm, value), 0) if not value.slots else ALWAYS
-    if kind is Choice:
+    if type(value) is Choice:
         return truth(vm, vm.each(value, lambda arm: boolean(truth(vm, arm))))
-    if kind is Instance:
+    if type(value) is Instance:
         if value.cls.find("__bool__") is not ABSENT:
             return truth(vm, calls.call_method(vm, value, "__bool__"))
         if value.payload is not None or value.cls.find("__len__") is not ABSENT:
@@ -112,23 +111,22 @@ def _is_simple_format(text: Any) -> bool:
 
 
 def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) -> Value:
-    kind_a, kind_b = type(a), type(b)
-    if kind_a in CONSTANTS and kind_b in CONSTANTS:
+    if type(a) in CONSTANTS and type(b) in CONSTANTS:
         return _fold(name, a, b)
-    if kind_a is Choice:
+    if type(a) is Choice:
         return vm.each(a, lambda arm: binary(vm, name, arm, vm.read(b), inplace))
-    if kind_b is Choice:
+    if type(b) is Choice:
         return vm.each(b, lambda arm: binary(vm, name, a, arm, inplace))
     result = _overloaded(vm, name, a, b, inplace)
     if result is not ABSENT:
         return result
-    if kind_a is List or kind_b is List:
+    if type(a) is List or type(b) is List:
         return _list_operation(vm, name, a, b, inplace)
-    if kind_a is Dict and kind_b is Dict:
+    if type(a) is Dict and type(b) is Dict:
         merged = a if inplace else dicts.copy(vm, a)
         dicts.update(vm, merged, b)
         return merged
-    if name in ("and", "or", "xor") and {kind_a, kind_b} <= {bool, Truth}:
+    if name in ("and", "or", "xor") and {type(a), type(b)} <= {bool, Truth}:
         x, y = truth(vm, a), truth(vm, b)
         logic = vm.logic
         return boolean(
@@ -136,14 +134,14 @@ def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) ->
         )
     if isinstance(a, (int, SymInt)) and isinstance(b, (int, SymInt)) and name in ARITHMETIC:
         return vm.numbers.apply(name, a, b)
-    if kind_a is Unknown or kind_b is Unknown:
-        known, other = (a, b) if kind_a is Unknown else (b, a)
+    if type(a) is Unknown or type(b) is Unknown:
+        known, other = (a, b) if type(a) is Unknown else (b, a)
         if name == "mod" and isinstance(a, (int, SymInt)):
             return vm.numbers.apply(name, a, unknowns.as_number(vm, b))
         answer = unknowns.derive(known, (name, known is a, unknowns.key_of(other)), other)
         answer.formula, answer.parent = (name, a, b), None
         return answer
-    if kind_a is Class or kind_b is Class:
+    if type(a) is Class or type(b) is Class:
         return lists.make_tuple(vm, (a, b))
     return Unknown(
         basis=Basis.UNSEEN if isinstance(a, SymInt) else Basis.DATA, is_plain=True, sources=sources_of((a, b))
@@ -192,14 +190,13 @@ def _list_operation(vm: Machine, name: str, a: Value, b: Value, inplace: bool) -
 
 
 def unary(vm: Machine, name: str, value: Value) -> Value:
-    kind = type(value)
-    if kind in (int, float, bool, complex):
-        return datum() if name == "invert" and kind is not int else getattr(operator, name)(value)
-    if kind is Choice:
+    if type(value) in (int, float, bool, complex):
+        return datum() if name == "invert" and type(value) is not int else getattr(operator, name)(value)
+    if type(value) is Choice:
         return vm.each(value, lambda arm: unary(vm, name, arm))
-    if kind is Unknown:
+    if type(value) is Unknown:
         return unknowns.derive(value, (name,))
-    if kind is Instance:
+    if type(value) is Instance:
         return calls.call_method(vm, value, f"__{name}__")
     if isinstance(value, SymInt) and name == "neg":
         return vm.numbers.subtract(0, value)
@@ -265,15 +262,14 @@ def _order_unknown(vm: Machine, name: str, a: Value, b: Value) -> Guard:
 
 
 def _equal(vm: Machine, a: Value, b: Value) -> Guard:
-    kind_a, kind_b = type(a), type(b)
-    if (kind_a is Option and kind_b is str) or (kind_b is Option and kind_a is str):
-        return vm.restrict(unknowns.equals(vm, a, b) if kind_a is Option else unknowns.equals(vm, b, a))
-    if kind_a in CONSTANTS and kind_b in CONSTANTS:
+    if (type(a) is Option and type(b) is str) or (type(b) is Option and type(a) is str):
+        return vm.restrict(unknowns.equals(vm, a, b) if type(a) is Option else unknowns.equals(vm, b, a))
+    if type(a) in CONSTANTS and type(b) in CONSTANTS:
         return int(a == b)
-    if Truth in (kind_a, kind_b) and {kind_a, kind_b} <= {Truth, bool, int}:
+    if Truth in (type(a), type(b)) and {type(a), type(b)} <= {Truth, bool, int}:
         other = truth(vm, b)
         return vm.logic.select(truth(vm, a), other, negate(other))
-    if kind_a is List and kind_b is List and a is not b:
+    if type(a) is List and type(b) is List and a is not b:
         left, right = lists.exact(vm, a), lists.exact(vm, b)
         if left == [] or right == []:
             return negate(lists.occupied(vm, b if left == [] else a))
@@ -287,7 +283,7 @@ def _equal(vm: Machine, a: Value, b: Value) -> Guard:
         a is not b
         and a is not None
         and b is not None
-        and (isinstance(a, Model) or isinstance(b, Model) or kind_a is Dict)
+        and (isinstance(a, Model) or isinstance(b, Model) or type(a) is Dict)
     ):
         return vm.decide(Basis.UNSEEN)
     return int(a is b)
@@ -313,12 +309,11 @@ def contains(vm: Machine, container: Value, item: Value) -> Guard:
         if container.cls.find("__contains__") is not ABSENT:
             return truth(vm, calls.call_method(vm, container, "__contains__", item))
         container = container.payload or attributes.missing(vm, container, "__contains__")
-    kind = type(container)
-    if kind is Dict:
+    if type(container) is Dict:
         return vm.restrict(dicts.find(vm, container, item)[0])
     if isinstance(container, str) and isinstance(item, str):
         return int(item in container)
-    if kind is List and not any(type(entry) is Segment for entry in container.entries):
+    if type(container) is List and not any(type(entry) is Segment for entry in container.entries):
         found = NEVER
         for guard, value in lists.present(lists.live(vm, container)):
             equal = (
@@ -326,9 +321,9 @@ def contains(vm: Machine, container: Value, item: Value) -> Guard:
             )
             found = vm.logic.or_(found, vm.logic.and_(guard, equal))
         return vm.restrict(found)
-    if kind is Unknown:
+    if type(container) is Unknown:
         return vm.restrict(unknowns.fact(vm, container, ("contains", unknowns.key_of(item)), Basis.UNSEEN))
-    if kind is not List:
+    if type(container) is not List:
         return vm.decide(Basis.UNSEEN)
     container.claims = container.claims or {}
     if (question := ("contains", unknowns.key_of(item))) not in container.claims:
@@ -337,25 +332,24 @@ def contains(vm: Machine, container: Value, item: Value) -> Guard:
 
 
 def subscript(vm: Machine, container: Value, key: Value) -> Value:
-    kind = type(container)
-    if kind is Choice:
+    if type(container) is Choice:
         return vm.each(container, lambda arm: ABSENT if arm is None else subscript(vm, arm, vm.read(key)))
     if type(key) is Choice:
         return vm.each(key, lambda arm: subscript(vm, container, arm))
-    if kind is List:
+    if type(container) is List:
         return _from_list(vm, container, key)
-    if kind is Dict:
+    if type(container) is Dict:
         return _from_dict(vm, container, key)
     if isinstance(container, Model):
         result = container.item(vm, key)
         return Unknown(sources=sources_of([container])) if result is ABSENT else result
-    if kind is Unknown:
+    if type(container) is Unknown:
         return unknowns.derive(container, ("item", unknowns.key_of(key)))
-    if kind is Instance:
+    if type(container) is Instance:
         if container.cls.find("__getitem__") is not ABSENT:
             return calls.call_method(vm, container, "__getitem__", key)
         return subscript(vm, container.payload or attributes.missing(vm, container, "__getitem__"), key)
-    if kind is Class:
+    if type(container) is Class:
         return container.attrs.get(key, Unknown()) if container.inherits("enum.Enum") else container
     if isinstance(container, (str, bytes)):
         try:
@@ -402,16 +396,15 @@ def _from_dict(vm: Machine, mapping: Dict, key: Value) -> Value:
 
 def set_subscript(vm: Machine, container: Value, key: Value, value: Value) -> None:
     """Assign to a subscript, or delete it if `value` is ABSENT."""
-    kind = type(container)
-    if kind is Choice:
+    if type(container) is Choice:
         vm.each(container, lambda arm: set_subscript(vm, arm, key, value))
     elif type(key) is Choice:
         vm.each(key, lambda arm: set_subscript(vm, container, arm, value))
-    elif kind is Dict:
+    elif type(container) is Dict:
         dicts.put(vm, container, key, value)
-    elif kind is List:
+    elif type(container) is List:
         _set_in_list(vm, container, _index(vm, key), value)
-    elif kind is Instance:
+    elif type(container) is Instance:
         method, extra = ("__delitem__", ()) if value is ABSENT else ("__setitem__", (value,))
         if container.cls.find(method) is ABSENT and container.payload is not None:
             set_subscript(vm, container.payload, key, value)
@@ -421,7 +414,7 @@ def set_subscript(vm: Machine, container: Value, key: Value, value: Value) -> No
         container.set_item(vm, key, value)
     else:
         vm.escape(value)
-        if kind is Unknown:
+        if type(container) is Unknown:
             container.version = vm.tick()
 
 

@@ -19,13 +19,12 @@ def load(vm: Machine, name: str) -> Value:
     while frame is not None:
         content = frame.names.get(name, ABSENT)
         if content is not ABSENT:
-            kind = type(content)
-            if frame.parent is None and kind not in imports.FIXED:
+            if frame.parent is None and type(content) not in imports.FIXED:
                 vm.counts.outer_reads += 1
-            if kind is Layered or kind is Choice:
+            if type(content) is Layered or type(content) is Choice:
                 content = vm.read(content)
                 return Unknown(f"`{name}` was deleted") if content is ABSENT else content
-            return imports.force(vm, content, frame.names, name) if kind is Deferred else content
+            return imports.force(vm, content, frame.names, name) if type(content) is Deferred else content
         frame = frame.parent
     module = vm.frame.module
     value = imports.starred(vm, module, name) if module.stars else ABSENT

@@ -95,36 +95,34 @@ def _is_vague(result: Value) -> bool:
 
 def _kind(value: Value, depth: int = 2) -> object:
     """What decides how a function treats a value that has no graph. None if it may have one that we track."""
-    kind = type(value)
-    if kind in CONSTANTS:
+    if type(value) in CONSTANTS:
         return (value,)
-    if kind is Unknown:
+    if type(value) is Unknown:
         return (
-            kind
+            type(value)
             if value.hidden_state is None and (value.is_plain or not any(each.reach for each in value.sources))
             else None
         )
-    if kind in (Truth, Segment) or isinstance(value, SymInt):
+    if type(value) in (Truth, Segment) or isinstance(value, SymInt):
         return SymInt
-    if kind is Class:
+    if type(value) is Class:
         return value
     if isinstance(value, Model):
-        return kind if value.is_data else None
-    if kind is Choice or (kind in (List, Dict) and depth):
-        inner = frozenset(_kind(each, depth - (kind is not Choice)) for each in _parts(value))
-        return None if None in inner else (kind, inner)
+        return type(value) if value.is_data else None
+    if type(value) is Choice or (type(value) in (List, Dict) and depth):
+        inner = frozenset(_kind(each, depth - (type(value) is not Choice)) for each in _parts(value))
+        return None if None in inner else (type(value), inner)
     return None
 
 
 def _parts(value: Value) -> list[Value]:
     """What a value holds on any path, without the cost of reading it on this one."""
-    kind = type(value)
-    if kind is Choice:
+    if type(value) is Choice:
         return [arm for _, arm in value.arms]
-    if kind is List:
+    if type(value) is List:
         return [entry.value if type(entry) is Guarded else entry for entry in value.entries]
-    found = [value.payload] if kind is Instance else []
-    for content in (value.attrs if kind is Instance else value.slots).values():
+    found = [value.payload] if type(value) is Instance else []
+    for content in (value.attrs if type(value) is Instance else value.slots).values():
         while type(content) is Layered:
             found.append(content.value)
             content = content.older
