@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradpath.domain.guards import ALWAYS, Basis
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, certainly
 from gradpath.domain.sites import Module
 from gradpath.domain.values import (
     ABSENT,
@@ -11,6 +11,7 @@ from gradpath.domain.values import (
     Bound,
     Choice,
     Class,
+    Content,
     Descriptor,
     Dict,
     Function,
@@ -27,6 +28,7 @@ from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import dicts, elements, lists
 from gradpath.interpreter.evaluation import calls, imports, methods
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.protocol import Model, Native
 
 
@@ -36,7 +38,7 @@ class Super(Model):
 
     def attribute(self, vm: Machine, name: str) -> Value:
         receiver = self._receiver
-        cls = receiver if type(receiver) is Class else getattr(receiver, "cls", None) or self._owner
+        cls = receiver if type(receiver) is Class else methods.own_class(receiver) or self._owner
         order = cls.mro[cls.mro.index(self._owner) + 1 :] if self._owner in cls.mro else self._owner.mro[1:]
         for base in order:
             if name in base.attrs:
@@ -62,9 +64,9 @@ class ModuleNames(Model):
         return imports.member(vm, self._module, key) if isinstance(key, str) else ABSENT
 
 
-def bind(vm: Machine, member: Value, receiver: Value, cls: Class, name: str) -> Value:
+def bind(vm: Machine, content: Content, receiver: Value, cls: Class, name: str) -> Value:
     """What a class's member gives when it is read from an instance, or from the class if `receiver` is it."""
-    member = vm.read(member)
+    member = vm.read(content)
     if type(member) is Function or (type(member) is Native and member.method):
         return member if receiver is cls else Bound(member, receiver)
     if type(member) is not Descriptor:
@@ -82,10 +84,10 @@ def bind(vm: Machine, member: Value, receiver: Value, cls: Class, name: str) -> 
 
 
 def missing(vm: Machine, instance: Instance, name: str) -> Value:
-    """The stand-in for an attribute that nothing we saw has set."""
+    """The unknown for an attribute that nothing we saw has set."""
     if name not in instance.missing:
-        stand_in = instance.missing[name] = Unknown(f"nothing in sight sets `.{name}`", Basis.UNSEEN)
-        stand_in.parent, stand_in.name = instance, name
+        unknown = instance.missing[name] = Unknown(f"nothing in sight sets `.{name}`", Basis.UNSEEN)
+        unknown.parent, unknown.name = instance, name
     return instance.missing[name]
 
 
@@ -139,7 +141,7 @@ def get(vm: Machine, value: Value, name: str) -> Value:
     if type(value) is List and value.cls is not None:
         return _of_named_tuple(vm, value, value.cls, name)
     if type(value) is Function:
-        return value.name if name in ("__name__", "__qualname__") else value.attrs.get(name) or Unknown()
+        return value.name if name in ("__name__", "__qualname__") else vm.read(value.attrs.get(name) or Unknown())
     if type(value) is Descriptor and name == "setter":
         return Native(lambda _, arguments: value._replace(setter=arguments.get(0)))
     if name == "__class__":
@@ -164,21 +166,26 @@ def _of_class(vm: Machine, cls: Class, name: str) -> Value:
         return Native(lambda vm, arguments: calls.call(vm, cls, calls.spread(vm, arguments.get(0))))
     if cls.make is not None or (name in methods.OBJECT and not cls.opaque):
         return methods.unbound(name)
-    return vm.answers.setdefault(("member", cls, name), Unknown(f"`{cls.name}.{name}` was not found", Basis.UNSEEN))
+    return _missing_member(vm, cls, name)
+
+
+@per_run
+def _missing_member(vm: Machine, cls: Class, name: str) -> Unknown:
+    return Unknown(f"`{cls.name}.{name}` was not found", Basis.UNSEEN)
 
 
 def _of_named_tuple(vm: Machine, items: List, cls: Class, name: str) -> Value:
     if name in cls.fields:
         return elements.element(vm, items, cls.fields.index(name))
+    fields = dict(zip(cls.fields, vm.contents(items), strict=False))
     if name == "_replace":
 
         def replace(vm: Machine, arguments: Arguments) -> Value:
-            pairs = zip(cls.fields, items.entries, strict=False)
-            return lists.like(vm, items, [arguments.keywords.get(field, old) for field, old in pairs])
+            return lists.like(vm, items, [arguments.keywords.get(field, old) for field, old in fields.items()])
 
         return Native(replace, whole=True)
     if name == "_asdict":
-        return Native(lambda vm, _: Dict(vm, dict(zip(cls.fields, items.entries, strict=False))))
+        return Native(lambda vm, _: Dict(vm, dict(fields.items())))
     member = cls.find(name)
     if member is not ABSENT:
         return bind(vm, member, items, cls, name)
@@ -186,7 +193,7 @@ def _of_named_tuple(vm: Machine, items: List, cls: Class, name: str) -> Value:
     return _of_class(vm, cls, name) if found is ABSENT else found
 
 
-def has(vm: Machine, value: Value, name: str) -> int:
+def has(vm: Machine, value: Value, name: str) -> Guard:
     """The guard under which `hasattr` is true."""
     if type(value) is Instance:
         if name in value.attrs or value.cls.find(name) is not ABSENT:
@@ -196,21 +203,21 @@ def has(vm: Machine, value: Value, name: str) -> int:
         hook = value.cls.find("__getattr__")
         if not (value.cls.opaque or value.escaped):
             if hook is ABSENT:
-                return 0
+                return NEVER
             if type(hook) is Native and value.structural and type(value.payload) is Dict:
                 return vm.restrict(dicts.find(vm, value.payload, name)[0])
         value = missing(vm, value, name)
     elif type(value) in CONSTANTS:
-        return int(hasattr(value, name))
+        return certainly(hasattr(value, name))
     elif type(value) is List:
-        return int(hasattr([], name) or (value.cls is not None and name in (*value.cls.fields, "_fields")))
+        return certainly(hasattr([], name) or (value.cls is not None and name in (*value.cls.fields, "_fields")))
     elif type(value) is Dict:
-        return int(hasattr({}, name))
+        return certainly(hasattr({}, name))
     elif type(value) is not Unknown:
         value = get(vm, value, name)
-        if type(value) is not Unknown:
-            return ALWAYS
-    return ALWAYS if name in value.attrs else vm.restrict(unknowns.fact(vm, value, ("has", name), Basis.UNSEEN))
+    if type(value) is not Unknown or name in value.attrs:
+        return ALWAYS
+    return vm.restrict(unknowns.fact(vm, value, ("has", name), Basis.UNSEEN))
 
 
 def set_own(vm: Machine, instance: Instance, name: str, value: Value) -> None:
@@ -219,7 +226,7 @@ def set_own(vm: Machine, instance: Instance, name: str, value: Value) -> None:
     if type(member) is Descriptor and member.setter is not None:
         calls.call(vm, member.setter, Arguments([instance, value]))
         return
-    if name == "__dict__" and type(source := getattr(value, "payload", value)) is Dict:
+    if name == "__dict__" and type(source := value.payload if type(value) is Instance else value) is Dict:
         source.slots.update(instance.attrs | source.slots)
         instance.attrs = source.slots
         return
@@ -245,7 +252,7 @@ def assign(vm: Machine, target: Value, name: str, value: Value) -> None:
             target.attrs[name] = Layered(vm.path_condition, value, unknowns.attribute(target, name))
         else:
             vm.write(target.attrs, name, value, ALWAYS)
-    elif type(target) in (Class, Function):
+    elif isinstance(target, (Class, Function)):
         vm.write(target.attrs, name, value, ALWAYS)
     elif type(target) is Module:
         vm.write(target.names, name, value, ALWAYS)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, literal
 from gradpath.domain.integers import Number, SymInt
 from gradpath.domain.values import (
     ABSENT,
@@ -15,6 +14,7 @@ from gradpath.domain.values import (
     Arguments,
     Bound,
     Class,
+    Constant,
     Consumer,
     Descriptor,
     Dict,
@@ -61,7 +61,7 @@ def make_dict(vm: Machine, arguments: Arguments) -> Dict:
     return mapping
 
 
-def _convert(kind: type, vm: Machine, arguments: Arguments) -> Value:
+def _convert(kind: Callable[..., Constant], vm: Machine, arguments: Arguments) -> Value:
     value = arguments.get(0, default=kind())
     if isinstance(value, Model):
         value = value.scalar(vm)
@@ -151,11 +151,11 @@ def _sum(vm: Machine, arguments: Arguments) -> Value:
 def _extreme(name: str, vm: Machine, arguments: Arguments) -> Value:
     def better(a: Value, b: Value) -> Value:
         if isinstance(a, (int, float)) and isinstance(b, (int, float)):
-            return getattr(builtins, name)(a, b)
+            return min(a, b) if name == "min" else max(a, b)
         if isinstance(a, (int, SymInt)) and isinstance(b, (int, SymInt)):
             return vm.numbers.apply(name, a, b)
         if all(type(v) in CONSTANTS or isinstance(v, SymInt) or type(v) is Unknown for v in (a, b)):
-            result = Unknown(is_plain=all(getattr(v, "is_plain", True) for v in (a, b)), sources=sources_of((a, b)))
+            result = Unknown(is_plain=all(v.is_plain for v in (a, b) if type(v) is Unknown), sources=sources_of((a, b)))
             result.formula = (name, a, b)
             return result
         return vm.select(vm.decide(Basis.DATA), a, b)
@@ -166,16 +166,14 @@ def _extreme(name: str, vm: Machine, arguments: Arguments) -> Value:
     return fold(vm, values, ABSENT, better)
 
 
-def _quantify(flip: int, vm: Machine, arguments: Arguments) -> Value:
-    """`any`, or with `flip`, `all`."""
+def _quantify(sought: bool, vm: Machine, arguments: Arguments) -> Value:
+    """`any` looks for a true element, and `all` for a false one."""
     found = NEVER
     node = vm.node
-    for entry in iteration.collect(vm, arguments.get(0)).entries:
+    for guard, value in lists.present(iteration.collect(vm, arguments.get(0)).entries):
         vm.node = node
-        if type(entry) is not Segment:
-            guard, value = lists.present([entry])[0]
-            found = vm.logic.or_(found, vm.logic.and_(guard, operators.truth(vm, vm.read(value)) ^ flip))
-    return boolean(found ^ flip)
+        found = vm.logic.or_(found, vm.logic.and_(guard, literal(operators.truth(vm, vm.read(value)), sought)))
+    return boolean(literal(found, sought))
 
 
 def _sorted(vm: Machine, arguments: Arguments) -> Value:
@@ -194,8 +192,8 @@ def _getattr(vm: Machine, arguments: Arguments) -> Value:
 
 
 def _setattr(vm: Machine, arguments: Arguments) -> None:
-    if isinstance(arguments.get(1), str):
-        attributes.assign(vm, arguments.get(0), arguments.get(1), arguments.get(2, default=ABSENT))
+    if isinstance(name := arguments.get(1), str):
+        attributes.assign(vm, arguments.get(0), name, arguments.get(2, default=ABSENT))
     else:
         vm.escape(arguments.get(0))
         vm.escape(arguments.get(2))
@@ -253,7 +251,7 @@ def _descriptor(kind: str, vm: Machine, arguments: Arguments) -> Value:
 
 def leave(vm: Machine, arguments: Arguments) -> None:
     """`sys.exit`."""
-    statements.throw(vm, Instance(vm, vm.host.library("builtins.SystemExit")), meant=True)
+    statements.throw(vm, calls.call(vm, vm.host.library("builtins.SystemExit"), Arguments()), meant=True)
 
 
 def reads(vm: Machine, arguments: Arguments) -> Value:
@@ -283,8 +281,8 @@ _FUNCTIONS: dict[str, Builtin] = {
     "sum": _sum,
     "min": partial(_extreme, "min"),
     "max": partial(_extreme, "max"),
-    "any": partial(_quantify, 0),
-    "all": partial(_quantify, 1),
+    "any": partial(_quantify, True),
+    "all": partial(_quantify, False),
     "sorted": _sorted,
     "abs": lambda vm, given: operators.unary(vm, "abs", given.get(0)),
     "pow": lambda vm, given: operators.binary(vm, "pow", given.get(0), given.get(1)),
@@ -332,7 +330,8 @@ def lookup(name: str, library: Callable[[str], Value]) -> Value:
         return builtin_type(f"builtins.{name}", _TYPES[name])
     if name in _FUNCTIONS or name in _WHOLE_FUNCTIONS:
         return Native(_FUNCTIONS.get(name) or _WHOLE_FUNCTIONS[name], whole=name in _WHOLE_FUNCTIONS)
-    real: Any = getattr(builtins, name, None)
+    real = getattr(builtins, name, None)
     if isinstance(real, type) and issubclass(real, BaseException):
-        return Class(f"builtins.{name}", [library(f"builtins.{base.__name__}") for base in real.__bases__])
-    return {"Ellipsis": ..., "__debug__": True}.get(name, ABSENT)
+        bases = (library(f"builtins.{base.__name__}") for base in real.__bases__)
+        return Class(f"builtins.{name}", [base for base in bases if type(base) is Class])
+    return ... if name == "Ellipsis" else True if name == "__debug__" else ABSENT

@@ -31,7 +31,7 @@ from gradpath.interpreter.containers import lists
 from gradpath.interpreter.evaluation import attributes, expressions, statements, summaries
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
-from gradpath.interpreter.protocol import Model, Native
+from gradpath.interpreter.protocol import Constructor, Model, Native
 
 MAX_DEPTH = 64
 MAX_RECURSION = 7
@@ -122,7 +122,8 @@ def _call_split(vm: Machine, native: Native, arguments: Arguments, budget: int) 
     return native.run(vm, arguments)
 
 
-def _bind(vm: Machine, function: Function, arguments: Arguments, names: dict[str, Value]) -> None:
+def _bind(vm: Machine, function: Function, arguments: Arguments) -> dict[str, Value]:
+    names: dict[str, Value] = {}
     signature = function.node.args
     parameters = [*signature.posonlyargs, *signature.args] if signature.posonlyargs else signature.args
     positional = arguments.positional
@@ -138,6 +139,7 @@ def _bind(vm: Machine, function: Function, arguments: Arguments, names: dict[str
         names[signature.vararg.arg] = List(vm, (arguments.entries or positional)[len(parameters) :], "tuple")
     if signature.kwarg:
         names[signature.kwarg.arg] = Dict(vm, keywords)
+    return names
 
 
 def yields(function: Function) -> bool:
@@ -183,7 +185,7 @@ def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, cons
     frame = Frame(closure.module, closure.source, closure, site, vm.path_condition)
     frame.function, frame.consumer = function, consumer
     frame.receiver = arguments.positional[0] if arguments.positional else None
-    _bind(vm, function, arguments, frame.names)
+    frame.names.update(bound := _bind(vm, function, arguments))
     caller, node, entry, unwinding = vm.frame, vm.node, vm.path_condition, vm.unwinding
     vm.frame = frame
     vm.history.activations[function.node] = vm.history.activations.get(function.node, 0) + 1
@@ -192,7 +194,7 @@ def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, cons
     else:
         if vm.history.observed is not None:
             for parameter in (*function.node.args.args, *function.node.args.kwonlyargs):
-                vm.observe(parameter, frame.names[parameter.arg])
+                vm.observe(parameter, bound[parameter.arg])
         statements.run(vm, function.node.body)
         if vm.path_condition:
             frame.returns.append((vm.path_condition, None))
@@ -204,16 +206,16 @@ def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, cons
 
 
 def instantiate(vm: Machine, cls: Class, arguments: Arguments) -> Value:
-    make = cls.make
-    if make is not None:
+    if type(make := cls.make) is Constructor:
         return call(vm, Native(lambda vm, given: make.run(vm, cls, given), whole=bool(cls.fields)), arguments)
     initialiser = cls.find("__init__")
-    container = next((base for base in cls.mro if base.make is not None), None)
-    if container is not None and container.make is not None and (cls.fields or container.name == "enum.Enum"):
-        return container.make.run(vm, cls, arguments)
+    base = next((base for base in cls.mro if base.make is not None), cls)
+    inherited = base.make if type(base.make) is Constructor else None
+    if inherited and (cls.fields or base.name == "enum.Enum"):
+        return inherited.run(vm, cls, arguments)
     instance = Instance(vm, cls)
-    if container is not None and container.make is not None:
-        instance.payload = container.make.run(vm, container, arguments if initialiser is ABSENT else Arguments())
+    if inherited:
+        instance.payload = inherited.run(vm, base, arguments if initialiser is ABSENT else Arguments())
     if initialiser is not ABSENT:
         call(vm, attributes.bind(vm, initialiser, instance, cls, "__init__"), arguments)
     elif cls.opaque:

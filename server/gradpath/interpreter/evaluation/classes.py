@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import final
 
 from gradpath.domain.guards import Basis
 from gradpath.domain.values import (
@@ -13,6 +14,7 @@ from gradpath.domain.values import (
     Class,
     Descriptor,
     Dict,
+    Foreign,
     Function,
     Instance,
     Unknown,
@@ -24,7 +26,9 @@ from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.protocol import Native
 
 
-class Field(NamedTuple):
+@final
+@dataclass(eq=False)
+class Field(Foreign):
     """The result of `dataclasses.field`."""
 
     default: Value
@@ -45,7 +49,7 @@ def make_function(vm: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef | as
     for parameter, keyword_default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True):
         if keyword_default is not None:
             function.defaults[parameter.arg] = expressions.evaluate(vm, keyword_default)
-    if vm.frame.is_class:
+    if vm.frame.is_class and type(vm.frame.receiver) is Class:
         function.owner = vm.frame.receiver
     elif vm.frame.function is not None:
         function.owner = vm.frame.function.owner

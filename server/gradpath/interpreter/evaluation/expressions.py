@@ -7,13 +7,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from gradpath.domain.guards import ALWAYS, Guard, negate
+from gradpath.domain.guards import ALWAYS, Guard, is_open, literal, negate
 from gradpath.domain.values import (
     ABSENT,
     Arguments,
     Choice,
     Consumer,
     Dict,
+    Entry,
     Instance,
     List,
     Slice,
@@ -69,17 +70,22 @@ def evaluate(vm: Machine, node: ast.expr) -> Value:
     return value
 
 
+def optional(vm: Machine, node: ast.expr | None) -> Value:
+    """An expression that the grammar lets the program leave out."""
+    return None if node is None else evaluate(vm, node)
+
+
 def test(vm: Machine, node: ast.expr) -> Guard:
     """Where an expression is true. Unlike `evaluate`, it never builds the value of `and`, `or` or `not`."""
     if type(node) is ast.BoolOp:
-        flip = int(isinstance(node.op, ast.Or))
+        is_and = isinstance(node.op, ast.And)
         going_on = ALWAYS
         for operand in node.values:
             outcome = vm.under(going_on, partial(test, vm, operand))
             if outcome is ABSENT:
                 break
-            going_on = vm.logic.and_(going_on, outcome ^ flip)
-        return vm.restrict(going_on ^ flip)
+            going_on = vm.logic.and_(going_on, literal(outcome, is_and))
+        return vm.restrict(literal(going_on, is_and))
     if type(node) is ast.UnaryOp and type(node.op) is ast.Not:
         return negate(test(vm, node.operand))
     value = evaluate(vm, node)
@@ -104,7 +110,7 @@ def _subscript(vm: Machine, node: ast.Subscript) -> Value:
 
 
 def _slice(vm: Machine, node: ast.Slice) -> Value:
-    return Slice(*(bound and evaluate(vm, bound) for bound in (node.lower, node.upper, node.step)))
+    return Slice(*(optional(vm, bound) for bound in (node.lower, node.upper, node.step)))
 
 
 def _call(vm: Machine, node: ast.Call) -> Value:
@@ -170,8 +176,7 @@ def _compare(vm: Machine, node: ast.Compare) -> Value:
 
 
 def _boolean(vm: Machine, node: ast.BoolOp) -> Value:
-    flip = int(isinstance(node.op, ast.Or))
-    arms = []
+    arms: list[tuple[Guard, Value]] = []
     going_on = ALWAYS
     for operand in node.values:
         value = vm.under(going_on, partial(evaluate, vm, operand))
@@ -181,7 +186,7 @@ def _boolean(vm: Machine, node: ast.BoolOp) -> Value:
             arms.append((going_on, value))
             break
         vm.node = operand
-        passes = operators.truth(vm, value) ^ flip
+        passes = literal(operators.truth(vm, value), isinstance(node.op, ast.And))
         arms.append((vm.logic.and_not(going_on, passes), value))
         going_on = vm.logic.and_(going_on, passes)
     return vm.merge(arms)
@@ -189,7 +194,7 @@ def _boolean(vm: Machine, node: ast.BoolOp) -> Value:
 
 def _conditional(vm: Machine, node: ast.IfExp) -> Value:
     guard = test(vm, node.test)
-    if guard <= ALWAYS:
+    if not is_open(guard):
         return evaluate(vm, node.body if guard else node.orelse)
     arms = [
         (arm, vm.under(arm, partial(evaluate, vm, value)))
@@ -199,15 +204,15 @@ def _conditional(vm: Machine, node: ast.IfExp) -> Value:
 
 
 def _display(kind: str, vm: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
-    entries = []
-    plain = True
+    entries: list[Entry] = []
+    has_star = False
     for element in node.elts:
         if type(element) is ast.Starred:
             entries += iteration.collect(vm, evaluate(vm, element.value)).entries
-            plain = False
+            has_star = True
         else:
             entries.append(evaluate(vm, element))
-    return List(vm, entries, kind, plain or None)
+    return List(vm, entries, kind, None if has_star else True)
 
 
 def _dict(vm: Machine, node: ast.Dict) -> Value:
@@ -274,10 +279,9 @@ def _dict_comprehension(vm: Machine, node: ast.DictComp) -> Value:
 def _text(vm: Machine, node: ast.JoinedStr) -> Value:
     pieces = []
     for part in node.values:
-        formatted = isinstance(part, ast.FormattedValue)
         value = evaluate(vm, part.value if isinstance(part, ast.FormattedValue) else part)
-        plain = not formatted or (getattr(part, "format_spec", None) is None and getattr(part, "conversion", -1) < 0)
-        pieces.append(str(value) if plain and isinstance(value, (str, int)) else None)
+        is_formatted = isinstance(part, ast.FormattedValue) and (part.format_spec or part.conversion >= 0)
+        pieces.append(str(value) if not is_formatted and isinstance(value, (str, int)) else None)
     text = "".join(piece or "" for piece in pieces)
     return text if None not in pieces and len(text) <= operators.MAX_TEXT else datum()
 
@@ -293,7 +297,7 @@ def _named(vm: Machine, node: ast.NamedExpr) -> Value:
 
 
 def _yield(vm: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
-    value = node.value and evaluate(vm, node.value)
+    value = optional(vm, node.value)
     consumer = vm.frame.consumer
     if consumer is not None and isinstance(node, ast.YieldFrom):
         iteration.for_each(vm, value, consumer)
@@ -302,6 +306,7 @@ def _yield(vm: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
     return Unknown("it is sent into a generator")
 
 
+# Each handler takes the kind of node that is its key, which no type can say.
 _HANDLERS: dict[type, Callable[[Machine, Any], Value]] = {
     ast.Attribute: _attribute,
     ast.Subscript: _subscript,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis
 from gradpath.domain.sites import Frame, Module
-from gradpath.domain.values import ABSENT, Class, Deferred, Function, Unknown, Value
+from gradpath.domain.values import ABSENT, Class, Content, Deferred, Function, Unknown, Value
 from gradpath.interpreter.evaluation import attributes, scopes, statements
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
@@ -43,12 +43,17 @@ def _unseen_names(vm: Machine) -> dict[str, Unknown]:
     return {}
 
 
+@per_run
+def _left_out_so_far(vm: Machine) -> set[Path]:
+    return set()
+
+
 def unseen(vm: Machine, dotted: str, reason: str) -> Unknown:
     """The one unknown for a dotted name that cannot be followed."""
     return _unseen_names(vm).setdefault(dotted, Unknown(reason, Basis.UNSEEN))
 
 
-def force(vm: Machine, deferred: Deferred, names: dict[str, Value], name: str) -> Value:
+def force(vm: Machine, deferred: Deferred, names: dict[str, Content], name: str) -> Value:
     if deferred.started:
         return Unknown("it is imported in a cycle", Basis.UNSEEN)
     deferred.started = True
@@ -94,8 +99,9 @@ def load(vm: Machine, name: str, location: ModuleLocation) -> Value:
             parts = name.split(".")
             shown = parts[: parts.index(left_out.stem) + 1] if left_out.stem in parts else [left_out.stem]
             reason = f"`{'.'.join(shown)}` takes too long to follow"
-            if ("left out", left_out) not in vm.answers:
-                vm.answers["left out", left_out] = vm.note_exhaustion(reason)
+            if left_out not in (told := _left_out_so_far(vm)):
+                told.add(left_out)
+                vm.note_exhaustion(reason)
             return unseen(vm, name, reason)
         if (
             not is_user_code
@@ -139,7 +145,7 @@ def starred(vm: Machine, module: Module, name: str, seen: frozenset[Module] = fr
         source = module.stars[position]
         if type(source) is Deferred:
             source = module.stars[position] = force(vm, source, {}, "")
-        value = ABSENT
+        value: Value = ABSENT
         if type(source) is Module and source is not module and source not in seen:
             value = member(vm, source, name) if name in source.names else starred(vm, source, name, seen | {module})
         elif type(source) is Library and vm.host.library(f"builtins.{name}") is ABSENT:
@@ -181,8 +187,12 @@ def run_import(vm: Machine, node: ast.Import) -> None:
 def run_import_from(vm: Machine, node: ast.ImportFrom) -> None:
     vm.node = node
     module = partial(find, vm, node.module or "", vm.frame.source.path, node.level)
+
+    def fetch(name: str) -> Value:
+        return attributes.get(vm, module(), name)
+
     for alias in node.names:
         if alias.name == "*":
             vm.frame.module.stars.append(Deferred(module, vm.site()))
         else:
-            _bind(vm, alias.asname or alias.name, lambda name=alias.name: attributes.get(vm, module(), name))  # type: ignore[misc]
+            _bind(vm, alias.asname or alias.name, partial(fetch, alias.name))

@@ -9,9 +9,9 @@ from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import TypeAlias, TypeVar
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, certainly, is_open, negate
 from gradpath.domain.integers import SymInt
 from gradpath.domain.sites import Module
 from gradpath.domain.values import (
@@ -21,7 +21,9 @@ from gradpath.domain.values import (
     Bound,
     Choice,
     Class,
+    Constant,
     Dict,
+    Entry,
     Function,
     Instance,
     List,
@@ -31,15 +33,18 @@ from gradpath.domain.values import (
     Value,
     boolean,
     datum,
+    is_constant,
 )
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import dicts, list_changes, lists
 from gradpath.interpreter.evaluation import attributes, calls, operators
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.protocol import Model, Native
 
-Method = Callable[[Machine, Any, Arguments], Value]
+_Receiver = TypeVar("_Receiver")
+Method: TypeAlias = Callable[[Machine, _Receiver, Arguments], Value]
 _MAX_SORTED = 16
 NOTHING = Native(lambda vm, arguments: None, whole=True)
 ABSTRACT_TYPES: dict[str, type] = {
@@ -55,7 +60,7 @@ def _names(real: type, *more: str) -> tuple[str, ...]:
     return (*concrete, *more, *(name for name, base in ABSTRACT_TYPES.items() if issubclass(real, base)))
 
 
-_TYPE_NAMES: dict[Any, tuple[str, ...]] = {
+_TYPE_NAMES: dict[type | str, tuple[str, ...]] = {
     **{real: _names(real) for real in (bool, int, float, complex, str, bytes, type(None))},
     **{real.__name__: _names(real) for real in (list, tuple, collections.deque)},
     **dict.fromkeys((Function, Bound, Native), _names(FunctionType)),
@@ -85,11 +90,15 @@ def _type_names(value: Value) -> tuple[str, ...]:
     return _TYPE_NAMES.get(int if isinstance(value, SymInt) else str if isinstance(value, str) else type(value), ())
 
 
+def own_class(value: Value) -> Class | None:
+    return value.cls if isinstance(value, (Instance, List)) else None
+
+
 def class_of(vm: Machine, value: Value) -> Value:
     if type(value) is Unknown:
         return unknowns.attribute(value, "__class__")
-    if type(value) in (Instance, List) and value.cls is not None:
-        return value.cls
+    if cls := own_class(value):
+        return cls
     names = _type_names(value)
     found = vm.host.library(names[0]) if names else ABSENT
     return Unknown(basis=Basis.UNSEEN) if found is ABSENT else found
@@ -104,17 +113,16 @@ def is_instance(vm: Machine, value: Value, cls: Value) -> Guard:
     if type(value) is Choice:
         return operators.truth(vm, vm.each(value, lambda arm: boolean(is_instance(vm, arm, cls))))
     if type(value) is Unknown:
-        if value.is_plain and type(cls) is Class and (cls.node is not None or cls.name.startswith("torch.")):
+        if value.is_plain and type(cls) is Class and _is_never_data(vm, cls):
             return NEVER
         return vm.restrict(unknowns.fact(vm, value, ("instance", cls), Basis.UNSEEN))
     if cls is None:
-        return int(value is None)
+        return certainly(value is None)
     if type(cls) is not Class:
         return _undecided(vm, value, cls) if _may_belong_to_unseen_class(value) else NEVER
     if cls.name == "builtins.object":
         return ALWAYS
-    has_class = type(value) in (Instance, List) and value.cls is not None
-    if has_class and cls in value.cls.mro:
+    if (own := own_class(value)) and cls in own.mro:
         return ALWAYS
     if type(value) is Instance:
         if value.payload is not None and cls.name in _type_names(value.payload):
@@ -127,21 +135,28 @@ def is_instance(vm: Machine, value: Value, cls: Value) -> Guard:
         if not value.type_names:
             return NEVER if cls.make is not None else _undecided(vm, value, cls)
         hooks = [_HOOKS[method] for method in _PROTOCOLS.get(cls.name, ())]
-        return int(bool(hooks) and all(getattr(type(value), hook) is not getattr(Model, hook) for hook in hooks))
-    return int(cls.name in _type_names(value))
+        return certainly(bool(hooks) and all(getattr(type(value), hook) is not getattr(Model, hook) for hook in hooks))
+    return certainly(cls.name in _type_names(value))
+
+
+def _is_never_data(vm: Machine, cls: Class) -> bool:
+    return cls.node is not None or cls.name.partition(".")[0] in vm.host.tracked_packages
 
 
 def _may_belong_to_unseen_class(value: Value) -> bool:
-    """We know every class of built-in values, of tensors and arrays, and of objects whose bases are all the user's."""
+    """We know every class of built-in values, of modelled values with names, and of objects whose bases are all the user's."""
     if type(value) is Instance:
         return value.cls.opaque or value.cls.node is None
     return isinstance(value, Model) and not value.type_names
 
 
 def _undecided(vm: Machine, value: Value, cls: Value) -> Guard:
-    if ("instance", value, cls) not in vm.answers:
-        vm.answers["instance", value, cls] = vm.decide(Basis.UNSEEN)
-    return vm.restrict(vm.answers["instance", value, cls])
+    return vm.restrict(_instance_test(vm, value, cls))
+
+
+@per_run
+def _instance_test(vm: Machine, value: Value, cls: Value) -> Guard:
+    return vm.decide(Basis.UNSEEN)
 
 
 def _extend(vm: Machine, items: List, arguments: Arguments) -> None:
@@ -152,8 +167,8 @@ def _extend(vm: Machine, items: List, arguments: Arguments) -> None:
 
 def _insert(vm: Machine, items: List, arguments: Arguments) -> None:
     position = arguments.get(0)
-    exact = isinstance(position, int) and (position == 0 or items.is_exact)
-    list_changes.append(vm, items, arguments.get(1), position if exact else None)
+    place = position if isinstance(position, int) and (position == 0 or items.is_exact) else None
+    list_changes.append(vm, items, arguments.get(1), place)
 
 
 def _remove(vm: Machine, items: List, arguments: Arguments) -> None:
@@ -185,16 +200,12 @@ def sort(vm: Machine, items: List, arguments: Arguments) -> None:
     if not values or (key is not None and len(values) > _MAX_SORTED):
         return
     ranks = [value if key is None else calls.call(vm, key, Arguments([value])) for value in values]
-    leading = [[*takewhile(_is_constant, rank.entries if type(rank) is List else [rank])] for rank in ranks]
+    leading = [[*takewhile(is_constant, rank.entries if type(rank) is List else [rank])] for rank in ranks]
     backwards = operators.truth(vm, arguments.get(None, "reverse"))
-    if all(leading) and backwards <= ALWAYS:
+    if all(leading) and not is_open(backwards):
         with suppress(TypeError):
             order = sorted(range(len(values)), key=leading.__getitem__, reverse=bool(backwards))
             list_changes.replace(vm, items, [values[position] for position in order])
-
-
-def _is_constant(value: Value) -> bool:
-    return type(value) in CONSTANTS
 
 
 def _refill(vm: Machine, items: List, arguments: Arguments) -> None:
@@ -261,7 +272,7 @@ def _view(which: str, vm: Machine, mapping: Dict, arguments: Arguments) -> Value
     return List(vm, dicts.view(vm, mapping, which))
 
 
-_CONTAINER: dict[str, Method] = {
+_CONTAINER: dict[str, Method[Value]] = {
     "__getitem__": lambda vm, this, given: operators.subscript(vm, this, given.get(0)),
     "__setitem__": lambda vm, this, given: operators.set_subscript(vm, this, given.get(0), given.get(1)),
     "__delitem__": lambda vm, this, given: operators.set_subscript(vm, this, given.get(0), ABSENT),
@@ -269,7 +280,7 @@ _CONTAINER: dict[str, Method] = {
     "__len__": lambda vm, this, given: iteration.length(vm, this),
     "__iter__": lambda vm, this, given: iteration.Stream(iteration.parts(vm, this)),
 }
-_LIST: dict[str, Method] = {
+_LIST: dict[str, Method[List]] = {
     **_CONTAINER,
     "__init__": _refill,
     "append": lambda vm, this, given: list_changes.append(vm, this, given.get(0)),
@@ -290,7 +301,7 @@ _LIST: dict[str, Method] = {
     "sort": sort,
     "rotate": _rotate,
 }
-_DICT: dict[str, Method] = {
+_DICT: dict[str, Method[Dict]] = {
     **_CONTAINER,
     "__init__": fill_dict,
     "update": fill_dict,
@@ -305,34 +316,13 @@ _DICT: dict[str, Method] = {
     "items": partial(_view, "items"),
 }
 _TEXT = frozenset(
-    [
-        "lower",
-        "upper",
-        "strip",
-        "lstrip",
-        "rstrip",
-        "startswith",
-        "endswith",
-        "split",
-        "rsplit",
-        "partition",
-        "rpartition",
-        "replace",
-        "join",
-        "format",
-        "find",
-        "removeprefix",
-        "removesuffix",
-        "isdigit",
-        "capitalize",
-        "title",
-        "count",
-    ]
+    """lower upper strip lstrip rstrip startswith endswith split rsplit partition rpartition replace join format find
+    removeprefix removesuffix isdigit capitalize title count""".split()  # noqa: SIM905
 )
 
 
 def _text_method(name: str, vm: Machine, text: str, arguments: Arguments) -> Value:
-    def concrete(value: Value) -> Any:
+    def concrete(value: Entry) -> object:
         if type(value) is List and value.is_exact:
             return tuple(map(concrete, value.entries))
         if type(value) not in CONSTANTS or (name == "format" and ":" in text):
@@ -345,7 +335,9 @@ def _text_method(name: str, vm: Machine, text: str, arguments: Arguments) -> Val
         given = [concrete(value) for value in arguments.positional]
         if name in ("replace", "join") and len(text) * len(str(given)) > operators.MAX_TEXT * 64:
             return datum()
-        result = getattr(text, name)(*given, **{key: concrete(value) for key, value in arguments.keywords.items()})
+        result: Constant | list[str] | tuple[str, ...] = getattr(text, name)(
+            *given, **{key: concrete(value) for key, value in arguments.keywords.items()}
+        )
     except (TypeError, ValueError, LookupError, AttributeError):
         return datum()
     if isinstance(result, (list, tuple)):
@@ -355,12 +347,17 @@ def _text_method(name: str, vm: Machine, text: str, arguments: Arguments) -> Val
 
 def find(value: Value, name: str) -> Value:
     """A method of a built-in value, bound to it, or ABSENT."""
-    method = (_LIST if type(value) is List else _DICT if type(value) is Dict else {}).get(name)
+    if type(value) is List and name in _LIST:
+        return _bound(_LIST[name], value)
+    if type(value) is Dict and name in _DICT:
+        return _bound(_DICT[name], value)
     if isinstance(value, str) and name in _TEXT:
-        method = partial(_text_method, name)
-    if method is None:
-        return value.limit if name == "maxlen" and type(value) is List else ABSENT
-    return Native(lambda vm, arguments: method(vm, value, arguments), whole=True)
+        return _bound(partial(_text_method, name), value)
+    return value.limit if name == "maxlen" and type(value) is List else ABSENT
+
+
+def _bound(method: Method[_Receiver], receiver: _Receiver) -> Native:
+    return Native(lambda vm, arguments: method(vm, receiver, arguments), whole=True)
 
 
 def unbound(name: str) -> Native:
@@ -372,8 +369,8 @@ def unbound(name: str) -> Native:
             mapping = Dict(vm)
             iteration.for_each(vm, receiver, lambda key: operators.set_subscript(vm, mapping, key, arguments.get(1)))
             return mapping
-        method = find(getattr(receiver, "payload", None) or receiver, name)
-        if method is ABSENT:
+        method = find(receiver.payload if type(receiver) is Instance else receiver, name)
+        if type(method) is not Native:
             return OBJECT[name].run(vm, arguments) if name in OBJECT else Unknown()
         return method.run(vm, arguments.rest())
 
@@ -381,8 +378,9 @@ def unbound(name: str) -> Native:
 
 
 def _set_attribute(vm: Machine, arguments: Arguments) -> None:
-    if type(arguments.get(0)) is Instance and isinstance(arguments.get(1), str):
-        attributes.set_own(vm, arguments.get(0), arguments.get(1), arguments.get(2))
+    instance, name = arguments.get(0), arguments.get(1)
+    if type(instance) is Instance and isinstance(name, str):
+        attributes.set_own(vm, instance, name, arguments.get(2))
 
 
 def _get_attribute(vm: Machine, arguments: Arguments) -> Value:
@@ -394,7 +392,7 @@ def _get_attribute(vm: Machine, arguments: Arguments) -> Value:
 
 
 def _new(vm: Machine, arguments: Arguments) -> Value:
-    return Instance(vm, arguments.get(0)) if type(arguments.get(0)) is Class else Unknown()
+    return Instance(vm, cls) if type(cls := arguments.get(0)) is Class else Unknown()
 
 
 OBJECT = {

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import ast
 import operator
-from typing import Any
+from contextlib import suppress
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
-from gradpath.domain.integers import ARITHMETIC, SymInt
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, certainly, is_open, literal, negate
+from gradpath.domain.integers import ARITHMETIC, Number, SymInt
 from gradpath.domain.values import (
     ABSENT,
     CONSTANTS,
     Arguments,
     Choice,
     Class,
+    Constant,
     Dict,
     Instance,
     List,
@@ -25,6 +26,7 @@ from gradpath.domain.values import (
     Value,
     boolean,
     datum,
+    is_constant,
     is_structural,
     sources_of,
 )
@@ -82,36 +84,37 @@ def _unknown_truth(vm: Machine, value: Unknown) -> Guard:
 
 
 def _operand_truth(vm: Machine, value: Value) -> Guard:
-    return unknowns.fact(vm, value, TRUTH) if type(value) is Unknown else getattr(value, "guard", int(value is True))
+    if type(value) is Unknown:
+        return unknowns.fact(vm, value, TRUTH)
+    return value.guard if type(value) is Truth else certainly(value is True)
 
 
-def _fold(name: str, a: Any, b: Any) -> Value:
+def _fold(name: str, a: Constant, b: Constant) -> Value:
     """Arithmetic on constants, unless the result would be huge."""
+    if _is_explosive(name, a, b):
+        return datum()
     try:
-        if name in ("pow", "lshift") and isinstance(a, int) and isinstance(b, int) and b > MAX_BITS:
-            return datum()
-        if name == "mul" and isinstance(a, (str, bytes)) + isinstance(b, (str, bytes)) == 1:
-            text, times = (a, b) if isinstance(a, (str, bytes)) else (b, a)
-            if len(text) * times > MAX_TEXT:
-                return datum()
-        if name == "mod" and isinstance(a, (str, bytes)) and a not in ("%s", "%d") and not _is_simple_format(a):
-            return datum()
-        result = getattr(operator, f"__{name}__")(a, b)
+        result: Constant = getattr(operator, f"__{name}__")(a, b)
     except (ArithmeticError, TypeError, ValueError):
         return datum()
-    if (type(result) is int and result.bit_length() > MAX_BITS) or (
-        type(result) in (str, bytes) and len(result) > MAX_TEXT
-    ):
-        return datum()
-    return result
+    is_huge = type(result) is int and result.bit_length() > MAX_BITS
+    return datum() if is_huge or (isinstance(result, (str, bytes)) and len(result) > MAX_TEXT) else result
 
 
-def _is_simple_format(text: Any) -> bool:
-    return isinstance(text, str) and text.count("%") == text.count("%s") + text.count("%d")
+def _is_explosive(name: str, a: Constant, b: Constant) -> bool:
+    """Whether even computing the result could exhaust memory."""
+    match name, a, b:
+        case "pow" | "lshift", int(), int(exponent):
+            return exponent > MAX_BITS
+        case ("mul", str(text) | bytes(text), int(times)) | ("mul", int(times), str(text) | bytes(text)):
+            return len(text) * times > MAX_TEXT
+        case "mod", str(template), _:
+            return template.count("%") != template.count("%s") + template.count("%d")
+    return name == "mod" and isinstance(a, bytes)
 
 
 def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) -> Value:
-    if type(a) in CONSTANTS and type(b) in CONSTANTS:
+    if is_constant(a) and is_constant(b):
         return _fold(name, a, b)
     if type(a) is Choice:
         return vm.each(a, lambda arm: binary(vm, name, arm, vm.read(b), inplace))
@@ -120,8 +123,8 @@ def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) ->
     result = _overloaded(vm, name, a, b, inplace)
     if result is not ABSENT:
         return result
-    if type(a) is List or type(b) is List:
-        return _list_operation(vm, name, a, b, inplace)
+    if type(items := a if type(a) is List else b) is List:
+        return _list_operation(vm, name, items, a, b, inplace)
     if type(a) is Dict and type(b) is Dict:
         merged = a if inplace else dicts.copy(vm, a)
         dicts.update(vm, merged, b)
@@ -134,8 +137,8 @@ def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) ->
         )
     if isinstance(a, (int, SymInt)) and isinstance(b, (int, SymInt)) and name in ARITHMETIC:
         return vm.numbers.apply(name, a, b)
-    if type(a) is Unknown or type(b) is Unknown:
-        known, other = (a, b) if type(a) is Unknown else (b, a)
+    known, other = (a, b) if type(a) is Unknown else (b, a)
+    if type(known) is Unknown:
         if name == "mod" and isinstance(a, (int, SymInt)):
             return vm.numbers.apply(name, a, unknowns.as_number(vm, b))
         answer = unknowns.derive(known, (name, known is a, unknowns.key_of(other)), other)
@@ -168,9 +171,10 @@ def _overloaded(vm: Machine, name: str, a: Value, b: Value, inplace: bool) -> Va
     return ABSENT
 
 
-def _list_operation(vm: Machine, name: str, a: Value, b: Value, inplace: bool) -> Value:
+def _list_operation(vm: Machine, name: str, items: List, a: Value, b: Value, inplace: bool) -> Value:
+    """`items` is the first of the operands that is a list."""
     if name == "mul":
-        items, times = (a, b) if type(a) is List else (b, a)
+        times = b if items is a else a
         entries = lists.live(vm, items)
         if isinstance(times, int) and len(entries) * times <= 16:
             return lists.like(vm, items, entries * times)
@@ -186,7 +190,7 @@ def _list_operation(vm: Machine, name: str, a: Value, b: Value, inplace: bool) -
     entries = [*iteration.collect(vm, a).entries, *iteration.collect(vm, b).entries]
     if len(entries) > list_changes.MAX_ENTRIES:
         entries = list_changes.shortened(vm, entries)
-    return List(vm, entries, (a if type(a) is List else b).kind)
+    return List(vm, entries, items.kind)
 
 
 def unary(vm: Machine, name: str, value: Value) -> Value:
@@ -210,14 +214,11 @@ def compare(vm: Machine, name: str, a: Value, b: Value) -> Value:
     if type(b) is Choice:
         return vm.each(b, lambda arm: compare(vm, name, a, arm))
     if name in ("is", "is not"):
-        return boolean(identical(vm, a, b) ^ (name != "is"))
+        return boolean(literal(identical(vm, a, b), name == "is"))
     if name in ("in", "not in"):
-        return boolean(contains(vm, b, a) ^ (name != "in"))
+        return boolean(literal(contains(vm, b, a), name == "in"))
     result = _overloaded(vm, name, a, b, False) if a is not None and b is not None else ABSENT
-    if result is not ABSENT:
-        return result
-    guard = _order(vm, name, a, b)
-    return boolean(guard)
+    return boolean(_order(vm, name, a, b)) if result is ABSENT else result
 
 
 def _order(vm: Machine, name: str, a: Value, b: Value) -> Guard:
@@ -228,44 +229,45 @@ def _order(vm: Machine, name: str, a: Value, b: Value) -> Guard:
     numeric = (int, float, SymInt)
     if isinstance(a, numeric) and isinstance(b, numeric):
         return _order_numbers(vm, name, a, b)
-    if type(a) is Unknown or type(b) is Unknown:
-        return vm.restrict(_order_unknown(vm, name, a, b))
+    if type(known := a if type(a) is Unknown else b) is Unknown:
+        return vm.restrict(_order_unknown(vm, name, known, a, b))
     if name == "eq":
         return _equal(vm, a, b)
     if isinstance(a, str) and isinstance(b, str):
-        return int(a < b)
+        return certainly(a < b)
     return vm.decide(Basis.UNSEEN)
 
 
-def _order_numbers(vm: Machine, name: str, a: Any, b: Any) -> Guard:
+def _order_numbers(vm: Machine, name: str, a: Number | float, b: Number | float) -> Guard:
     if isinstance(a, SymInt) or isinstance(b, SymInt):
         guard = vm.numbers.less(a, b) if name == "lt" else vm.numbers.equal(a, b)
     else:
-        guard = int(a < b if name == "lt" else a == b)
-    vm.note_test(*((a, b) if guard <= ALWAYS else ()))
+        guard = certainly(a < b if name == "lt" else a == b)
+    vm.note_test(*((a, b) if not is_open(guard) else ()))
     return vm.restrict(guard)
 
 
-def _order_unknown(vm: Machine, name: str, a: Value, b: Value) -> Guard:
-    known, other = (a, b) if type(a) is Unknown else (b, a)
+def _order_unknown(vm: Machine, name: str, known: Unknown, a: Value, b: Value) -> Guard:
+    other = b if known is a else a
     if isinstance(other, (int, SymInt, Unknown)) and (unknowns.is_counted(a) or unknowns.is_counted(b)):
         return _order_numbers(vm, name, unknowns.as_number(vm, a), unknowns.as_number(vm, b))
     if a is b:
-        return int(name == "eq")
+        return certainly(name == "eq")
     if name == "eq":
         if type(other) is bool:
-            return truth(vm, known) ^ (not other)
+            return literal(truth(vm, known), other)
         return identical(vm, a, b) if other is None else unknowns.equals(vm, known, other)
-    if type(other) in (int, float):
+    if type(other) is int or type(other) is float:
         return unknowns.below(vm, known, other, False) if known is a else negate(unknowns.below(vm, known, other, True))
     return unknowns.fact(vm, known, ("less", known is a, unknowns.key_of(other)))
 
 
 def _equal(vm: Machine, a: Value, b: Value) -> Guard:
-    if (type(a) is Option and type(b) is str) or (type(b) is Option and type(a) is str):
-        return vm.restrict(unknowns.equals(vm, a, b) if type(a) is Option else unknowns.equals(vm, b, a))
+    for option, text in ((a, b), (b, a)):
+        if type(option) is Option and type(text) is str:
+            return vm.restrict(unknowns.equals(vm, option, text))
     if type(a) in CONSTANTS and type(b) in CONSTANTS:
-        return int(a == b)
+        return certainly(a == b)
     if Truth in (type(a), type(b)) and {type(a), type(b)} <= {Truth, bool, int}:
         other = truth(vm, b)
         return vm.logic.select(truth(vm, a), other, negate(other))
@@ -275,7 +277,7 @@ def _equal(vm: Machine, a: Value, b: Value) -> Guard:
             return negate(lists.occupied(vm, b if left == [] else a))
         if left is None or right is None or any(type(entry) is List for entry in left):
             return vm.decide(Basis.UNSEEN)
-        guard = int(len(left) == len(right))
+        guard = certainly(len(left) == len(right))
         for x, y in zip(left, right, strict=False):
             guard = vm.logic.and_(guard, truth(vm, compare(vm, "eq", vm.read(x), vm.read(y))))
         return guard
@@ -286,7 +288,7 @@ def _equal(vm: Machine, a: Value, b: Value) -> Guard:
         and (isinstance(a, Model) or isinstance(b, Model) or type(a) is Dict)
     ):
         return vm.decide(Basis.UNSEEN)
-    return int(a is b)
+    return certainly(a is b)
 
 
 def identical(vm: Machine, a: Value, b: Value) -> Guard:
@@ -294,9 +296,9 @@ def identical(vm: Machine, a: Value, b: Value) -> Guard:
         return ALWAYS
     known, other = (a, b) if type(a) in (Unknown, Truth) else (b, a)
     if type(known) in (Unknown, Truth) and type(other) is bool:
-        return truth(vm, known) ^ (not other)
+        return literal(truth(vm, known), other)
     if type(known) is not Unknown:
-        return int(type(a) is type(b) and type(a) in CONSTANTS and a == b)
+        return certainly(type(a) is type(b) and type(a) in CONSTANTS and a == b)
     if other is None and (known.is_plain or known.formula or known.sources):
         return NEVER
     is_refuted = other is None and known.is_not_none
@@ -312,12 +314,14 @@ def contains(vm: Machine, container: Value, item: Value) -> Guard:
     if type(container) is Dict:
         return vm.restrict(dicts.find(vm, container, item)[0])
     if isinstance(container, str) and isinstance(item, str):
-        return int(item in container)
+        return certainly(item in container)
     if type(container) is List and not any(type(entry) is Segment for entry in container.entries):
         found = NEVER
         for guard, value in lists.present(lists.live(vm, container)):
             equal = (
-                int(value is item) if isinstance(value, Model) else truth(vm, compare(vm, "eq", item, vm.read(value)))
+                certainly(value is item)
+                if isinstance(value, Model)
+                else truth(vm, compare(vm, "eq", item, vm.read(value)))
             )
             found = vm.logic.or_(found, vm.logic.and_(guard, equal))
         return vm.restrict(found)
@@ -350,13 +354,19 @@ def subscript(vm: Machine, container: Value, key: Value) -> Value:
             return calls.call_method(vm, container, "__getitem__", key)
         return subscript(vm, container.payload or attributes.missing(vm, container, "__getitem__"), key)
     if type(container) is Class:
-        return container.attrs.get(key, Unknown()) if container.inherits("enum.Enum") else container
-    if isinstance(container, (str, bytes)):
-        try:
-            return container[slice(*key) if type(key) is Slice else key]
-        except (TypeError, IndexError, ValueError):
-            return datum()
-    return Unknown()
+        if not container.inherits("enum.Enum"):
+            return container
+        return vm.read(container.attrs.get(key, Unknown())) if isinstance(key, str) else Unknown()
+    return _from_text(container, key) if isinstance(container, (str, bytes)) else Unknown()
+
+
+def _from_text(text: str | bytes, key: Value) -> Value:
+    with suppress(TypeError, IndexError, ValueError):
+        if type(key) is Slice:
+            return text[slice(*key)]
+        if isinstance(key, int):
+            return text[key]
+    return datum()
 
 
 def _index(vm: Machine, key: Value) -> Value:
@@ -369,12 +379,16 @@ def _index(vm: Machine, key: Value) -> Value:
     return key
 
 
+def _has_literal_index(node: ast.AST) -> bool:
+    return isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant)
+
+
 def _from_list(vm: Machine, items: List, key: Value) -> Value:
     key = _index(vm, key)
     if type(key) is Slice:
         return lists.section(vm, items, key)
     value = elements.element(vm, items, key)
-    if vm.passes.write_set is not None and not isinstance(getattr(vm.node, "slice", None), ast.Constant):
+    if vm.passes.write_set is not None and not _has_literal_index(vm.node):
         if is_structural(value):
             vm.passes.write_set.lookups[vm.node] = value
         elif items.is_exact and len(items.entries) <= _SMALL_COLLECTION and isinstance(key, int):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, is_open, negate
 from gradpath.domain.history import SoundnessGap
 from gradpath.domain.sites import Exits
 from gradpath.domain.values import ABSENT, Choice, Class, Consumer, Instance, Unknown, Value
@@ -43,7 +43,7 @@ def _expression(vm: Machine, node: ast.Expr) -> None:
     if type(node.value) is not ast.Constant:
         expressions.evaluate(vm, node.value)
     elif getattr(node, "unread", False):
-        # A half-typed statement may be the one that detaches, clears or steps.
+        # A half-typed statement may be the one that would have prevented a fault.
         vm.history.soundness_gaps.append(
             SoundnessGap(vm.tick(), "the statement that could not be read changes nothing")
         )
@@ -98,7 +98,7 @@ def _delete(vm: Machine, node: ast.Delete) -> None:
 
 def _if(vm: Machine, node: ast.If) -> None:
     guard = expressions.test(vm, node.test)
-    if guard <= 1:
+    if not is_open(guard):
         run(vm, node.body if guard else node.orelse)
         return
     before = vm.path_condition
@@ -108,9 +108,9 @@ def _if(vm: Machine, node: ast.If) -> None:
     after = NEVER
     for arm, body in arms:
         entry = vm.path_condition = vm.logic.and_(before, arm)
-        excluded = len(vm.history.aborted)
+        known = len(vm.history.aborted)
         run(vm, body)
-        if entry and vm.history.aborted[excluded:] == [entry] and body is arms[0][1]:
+        if entry and vm.history.aborted[known:] == [entry] and body is arms[0][1]:
             # That arm ends the program and is never reported. Running on as if it were not taken keeps guards small.
             vm.path_condition = before
             run(vm, arms[1][1])
@@ -191,7 +191,7 @@ def _leave_pass(vm: Machine, node: ast.Break | ast.Continue) -> None:
 
 
 def _return(vm: Machine, node: ast.Return) -> None:
-    value = node.value and expressions.evaluate(vm, node.value)
+    value = expressions.optional(vm, node.value)
     if vm.path_condition:
         vm.frame.returns.append((vm.path_condition, value))
     vm.path_condition = NEVER
@@ -245,7 +245,7 @@ def catching(vm: Machine, exception: Value) -> tuple[Handler, int] | None:
     """The innermost clause that would catch an exception."""
     for handler in reversed(vm.handlers):
         for index, types in enumerate(handler.types):
-            if types is None or methods.is_instance(vm, exception, types) == 1:
+            if types is None or methods.is_instance(vm, exception, types) == ALWAYS:
                 return handler, index
     return None
 
@@ -266,10 +266,10 @@ def throw(vm: Machine, exception: Value, meant: bool = False) -> None:
 
 def _raise(vm: Machine, node: ast.Raise) -> None:
     kind = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
-    exception = kind and expressions.evaluate(vm, kind)
+    exception = expressions.optional(vm, kind)
     vm.node = node
     # A helper such as `fail(message)`, called on some paths only.
-    body = getattr(getattr(vm.frame.function, "node", None), "body", None)
+    body = vm.frame.function and vm.frame.function.node.body
     is_helper = isinstance(body, list) and body[-1] is node and vm.frame.born != ALWAYS
     meant = is_helper and type(exception) is Class and not exception.inherits("builtins.NotImplementedError")
     throw(vm, Instance(vm, exception) if type(exception) is Class else exception, meant)
@@ -283,9 +283,7 @@ def _assert(vm: Machine, node: ast.Assert) -> None:
 
 def _try(vm: Machine, node: ast.Try) -> None:
     entry, outer = vm.path_condition, vm.handlers
-    handler = Handler(
-        node, vm.frame, [clause.type and expressions.evaluate(vm, clause.type) for clause in node.handlers]
-    )
+    handler = Handler(node, vm.frame, [expressions.optional(vm, clause.type) for clause in node.handlers])
     vm.handlers = [*outer, handler]
     run(vm, node.body)
     vm.handlers = outer
@@ -329,6 +327,7 @@ def _declare(is_global: bool, vm: Machine, node: ast.Global | ast.Nonlocal) -> N
     scopes.declare(vm, node.names, is_global)
 
 
+# Each handler takes the kind of node that is its key, which no type can say.
 _HANDLERS: dict[type, Callable[[Machine, Any], None]] = {
     ast.Expr: _expression,
     ast.Assign: _assign,

@@ -7,8 +7,9 @@ later guard larger. Their results matter only as data.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import chain
+from pathlib import Path
 
 from gradpath.domain.guards import ALWAYS, Basis, OutOfBudget
 from gradpath.domain.integers import SymInt
@@ -18,6 +19,7 @@ from gradpath.domain.values import (
     CONSTANTS,
     Choice,
     Class,
+    Deferred,
     Dict,
     Function,
     Guarded,
@@ -32,11 +34,12 @@ from gradpath.domain.values import (
     sources_of,
 )
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.protocol import Model
 
 _BRANCHY = 3
 """How many decisions make a call worth a summary."""
-_DETOUR_WORK = 1_000
+_INLINING_WORK = 1_000
 _MAX_INSPECTED = 200
 _UNSURE = frozenset({Unknown, Choice})
 
@@ -44,7 +47,7 @@ _UNSURE = frozenset({Unknown, Choice})
 def call(vm: Machine, function: Function, values: Sequence[Value], run: Callable[[], Value]) -> Value:
     """The result of `run`, which calls `function` with `values`, or something that stands for it."""
     if not vm.budget.is_inlining and _is_bystander(vm, function.closure) and _holds_only_data(vm, values):
-        return _detour(vm, function, values, run)
+        return _inline_briefly(vm, function, values, run)
     if _UNSURE.isdisjoint(map(type, values)):
         return run()
     started = vm.clock
@@ -67,33 +70,46 @@ def _summarised(vm: Machine, function: Function, values: Sequence[Value], run: C
     kinds = tuple(map(_kind, values))
     if function.closure.parent is not None or None in kinds:
         return run()
-    summary = vm.answers.get(("summary", function, kinds))
-    if summary is None:
-        before, decisions = (vm.host.changes, vm.counts.effects, vm.counts.outer_reads), len(vm.logic.decisions)
+    summaries = _summaries(vm, function)
+    if kinds not in summaries:
+        before, decisions = _progress(vm), len(vm.logic.decisions)
         result = run()
         made = vm.logic.decisions[decisions:]
-        if (
-            len(made) < _BRANCHY
-            or before != (vm.host.changes, vm.counts.effects, vm.counts.outer_reads)
-            or not _is_vague(result)
-        ):
+        if len(made) < _BRANCHY or before != _progress(vm) or not _is_vague(result):
             return result
         basis = Basis.DATA if all(decision.basis is Basis.DATA for decision in made) else Basis.UNSEEN
-        summary = vm.answers["summary", function, kinds] = (result, basis)
-    question = ("result", function, *values)
-    if question not in vm.answers or summary[1] is Basis.DATA:
-        vm.answers[question] = _standing_for(summary[0], summary[1], function, values)
-    return vm.answers[question]
+        summaries[kinds] = (result, basis)
+    like, basis = summaries[kinds]
+    results, key = _results(vm, function), tuple(values)
+    if key not in results or basis is Basis.DATA:
+        results[key] = _standing_for(like, basis, function, values)
+    return results[key]
+
+
+@per_run
+def _summaries(vm: Machine, function: Function) -> dict[tuple[Hashable, ...], tuple[Value, Basis]]:
+    """By the kinds of its arguments: what a call gave, and what decided that."""
+    return {}
+
+
+@per_run
+def _results(vm: Machine, function: Function) -> dict[tuple[Value, ...], Value]:
+    return {}
+
+
+def _progress(vm: Machine) -> tuple[int, int, int]:
+    """Unchanged by a call that is a pure function of its arguments."""
+    return vm.host.changes, vm.counts.effects, vm.counts.outer_reads
 
 
 def _is_vague(result: Value) -> bool:
-    """Whether an unknown would say nearly as much. That a result is certainly a tensor or an array is worth keeping."""
+    """Whether an unknown would say nearly as much. That a result is certainly modelled is worth keeping."""
     arms = _parts(result) if type(result) is Choice else [result]
     exact = type(result) in (List, Dict, Class) or (type(result) in CONSTANTS and result is not None)
     return _kind(result) is not None and not exact and not all(isinstance(arm, Model) for arm in arms)
 
 
-def _kind(value: Value, depth: int = 2) -> object:
+def _kind(value: Value, depth: int = 2) -> Hashable:
     """What decides how a function treats a value that has no graph. None if it may have one that we track."""
     if type(value) in CONSTANTS:
         return (value,)
@@ -103,7 +119,7 @@ def _kind(value: Value, depth: int = 2) -> object:
             if value.hidden_state is None and (value.is_plain or not any(each.reach for each in value.sources))
             else None
         )
-    if type(value) in (Truth, Segment) or isinstance(value, SymInt):
+    if type(value) is Truth or isinstance(value, SymInt):
         return SymInt
     if type(value) is Class:
         return value
@@ -120,13 +136,18 @@ def _parts(value: Value) -> list[Value]:
     if type(value) is Choice:
         return [arm for _, arm in value.arms]
     if type(value) is List:
-        return [entry.value if type(entry) is Guarded else entry for entry in value.entries]
+        return [
+            entry.size if type(entry) is Segment else entry.value if type(entry) is Guarded else entry
+            for entry in value.entries
+        ]
     found = [value.payload] if type(value) is Instance else []
-    for content in (value.attrs if type(value) is Instance else value.slots).values():
+    slots = value.attrs if type(value) is Instance else value.slots if type(value) is Dict else {}
+    for content in slots.values():
         while type(content) is Layered:
             found.append(content.value)
             content = content.older
-        found.append(content)
+        if type(content) is not Deferred:
+            found.append(content)
     return [each for each in found if each is not ABSENT]
 
 
@@ -143,12 +164,18 @@ def _standing_for(like: Value, basis: Basis, function: Function, values: Sequenc
     return result
 
 
+@per_run
+def _involved_files(vm: Machine) -> dict[Path, bool]:
+    return {}
+
+
 def _is_bystander(vm: Machine, scope: Frame) -> bool:
-    """Whether a module has nothing to do with torch, and imports none that has."""
+    """Whether a module has nothing to do with a tracked package, and imports none that has."""
     module = scope.module
     if module.is_bystander is None:
-        known = vm.answers.setdefault(("uses torch",), {})
-        module.is_bystander = not vm.imports.workspace.reaches(scope.source.path, lambda text: "torch" in text, known)
+        module.is_bystander = not vm.imports.workspace.reaches(
+            scope.source.path, lambda text: any(name in text for name in vm.host.tracked_packages), _involved_files(vm)
+        )
     return module.is_bystander
 
 
@@ -174,12 +201,15 @@ def _is_plain_class(vm: Machine, cls: Class) -> bool:
     return all(_is_bystander(vm, frame) for frame in frames)
 
 
-def _detour(vm: Machine, function: Function, values: Sequence[Value], run: Callable[[], Value]) -> Value:
-    """Follow code that has nothing to do with torch for a while, and give it up if it turns out to be long."""
+def _inline_briefly(vm: Machine, function: Function, values: Sequence[Value], run: Callable[[], Value]) -> Value:
+    """Bounded inlining: follow a bystander for a while, and give it up if it turns out to be long."""
     if function not in vm.budget.abandoned:
         state, limits = vm.position(), (vm.budget.limit, vm.logic.limit)
         vm.budget.is_inlining = True
-        vm.budget.limit, vm.logic.limit = min(vm.budget.limit, vm.work + _DETOUR_WORK), vm.logic.work + _DETOUR_WORK * 4
+        vm.budget.limit, vm.logic.limit = (
+            min(vm.budget.limit, vm.work + _INLINING_WORK),
+            vm.logic.work + _INLINING_WORK * 4,
+        )
         try:
             return run()
         except OutOfBudget:
@@ -191,13 +221,14 @@ def _detour(vm: Machine, function: Function, values: Sequence[Value], run: Calla
             vm.budget.is_inlining = False
             vm.budget.limit, vm.logic.limit = limits
     for value in values:
-        _forget(vm, value)
+        _havoc(vm, value)
+    packages = " or ".join(vm.host.tracked_packages)
     return Unknown(
-        f"`{function.name}` has nothing to do with torch, and is too long to follow", sources=sources_of(values)
+        f"`{function.name}` has nothing to do with {packages}, and is too long to follow", sources=sources_of(values)
     )
 
 
-def _forget(vm: Machine, value: Value) -> None:
+def _havoc(vm: Machine, value: Value) -> None:
     """The part of the call that was not followed may have changed whatever the methods of its arguments set."""
     if type(value) is List and value.kind != "tuple" and not any(type(entry) is Segment for entry in value.entries):
         value.entries, value.is_exact = [*value.entries, Segment(ALWAYS, vm.numbers.symbol(0))], False
@@ -205,16 +236,13 @@ def _forget(vm: Machine, value: Value) -> None:
         value.open = True
     elif type(value) is Instance:
         for name in _set_after_construction(vm, value.cls).intersection(value.attrs):
-            plain = isinstance(vm.read(value.attrs[name]), (int, float, SymInt))
-            value.attrs[name] = datum() if plain else Unknown(f"`.{name}` is set by code that was not followed")
+            is_number = isinstance(vm.read(value.attrs[name]), (int, float, SymInt))
+            value.attrs[name] = datum() if is_number else Unknown(f"`.{name}` is set by code that was not followed")
 
 
+@per_run
 def _set_after_construction(vm: Machine, cls: Class) -> frozenset[str]:
-    if ("set later", cls) not in vm.answers:
-        bodies = chain.from_iterable(base.node.body for base in cls.mro if base.node is not None)
-        nodes = chain.from_iterable(ast.walk(each) for each in bodies if getattr(each, "name", "") != "__init__")
-        vm.answers["set later", cls] = frozenset(
-            node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
-        )
-    names: frozenset[str] = vm.answers["set later", cls]
-    return names
+    bodies = chain.from_iterable(base.node.body for base in cls.mro if base.node is not None)
+    later = (each for each in bodies if not (isinstance(each, ast.FunctionDef) and each.name == "__init__"))
+    nodes = chain.from_iterable(map(ast.walk, later))
+    return frozenset(node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
