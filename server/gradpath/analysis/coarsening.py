@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gradpath.autograd.host import autograd_of
 from gradpath.interpreter.machine import Machine
-from gradpath.models.registry import autograd_of
 from gradpath.workspace import ModuleLocation
 
 _FEW_SETTINGS = 3

@@ -12,8 +12,8 @@ from gradpath.rules.story import networks_in
 def describe(recording: Recording, event: Backward) -> tuple[bool, str]:
     seen = LeafSet.of(leaf for leaf in event.reached if not leaf.presumed)
     if seen or (event.functional and any(root.reach for root in event.roots) and not event.reached):
-        bits = LeafSet.of(event.reached) or sum(root.reach for root in event.roots[:1])
-        return True, f"reaches {networks_in(recording.networks, bits)}"
+        leaves = LeafSet.of(event.reached) or event.roots[0].reach
+        return True, f"reaches {networks_in(recording.networks, leaves)}"
     if event.reached:
         names = networks_in(recording.networks, LeafSet.of(event.reached))
         return False, f"reaches {names}, whose definition cannot be seen"

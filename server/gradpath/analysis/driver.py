@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 from gradpath.analysis.arguments import build, invent_arguments
 from gradpath.analysis.outline import is_backward_call
 from gradpath.autograd.events import OptimizerStep
+from gradpath.autograd.host import autograd_of
 from gradpath.domain.guards import ALWAYS, MAX_PRODUCTS, NEVER, Basis, OutOfBudget
 from gradpath.domain.history import SoundnessGap
 from gradpath.domain.sites import Frame
@@ -19,7 +20,6 @@ from gradpath.interpreter.evaluation import attributes, calls, scopes
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.state import MAX_WORK
-from gradpath.models.registry import autograd_of
 from gradpath.syntax import Source
 
 _ROUNDS = 2

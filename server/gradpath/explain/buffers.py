@@ -43,7 +43,7 @@ class Buffers:
             if allocation.influence:
                 return False
             made = allocation.time
-        elif type(holder) in (List, Dict):
+        elif isinstance(holder, (List, Dict)):
             made = holder.time
         else:
             return False

@@ -13,10 +13,11 @@ from gradpath.autograd.events import Backward, Clear, OptimizerStep
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import is_optimizer
 from gradpath.domain.guards import ALWAYS
+from gradpath.domain.history import Observation
 from gradpath.domain.sites import Frame, Module, Site
 from gradpath.domain.values import Instance
 from gradpath.explain import objects, positions, tensors, training
-from gradpath.explain.index import Index, Observation, indexes
+from gradpath.explain.index import Index, indexes
 from gradpath.explain.positions import Ancestry
 from gradpath.explain.wording import Code, Line, as_markdown, as_text, called, prose, say
 from gradpath.record import holdings

@@ -5,16 +5,17 @@ from __future__ import annotations
 import ast
 from copy import copy
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from gradpath.analysis import Analysis
 from gradpath.analysis.runs import Run
 from gradpath.autograd.events import Backward, Event
 from gradpath.autograd.graph import Edge, Node, Storage
-from gradpath.domain.guards import ALWAYS, Guard, Logic
+from gradpath.autograd.leaves import LeafSet
+from gradpath.domain.guards import Logic
+from gradpath.domain.history import Observation
 from gradpath.domain.sites import Frame, Site, call_string
-from gradpath.domain.values import Value
 from gradpath.explain.buffers import Buffers
 from gradpath.explain.ledger import Ledger
 from gradpath.explain.losses import Loss
@@ -23,16 +24,6 @@ from gradpath.record.recording import Recording
 
 _Event = TypeVar("_Event", bound=Event)
 MAX_OBSERVATIONS = 12
-
-
-class Observation(NamedTuple):
-    """One evaluation of an expression."""
-
-    site: Site
-    value: Value
-    nodes: tuple[Node, ...]
-    time: int = 0
-    guard: Guard = ALWAYS
 
 
 def _own_logic(shared: Logic) -> Logic:
@@ -46,7 +37,7 @@ class Index:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         self.logic = _own_logic(recording.logic)
-        self.certain_reach: dict[Node, int] = {}
+        self.certain_reach: dict[Node, LeafSet] = {}
         """Filled in by `reach.certain`."""
         self._losses: dict[Backward, Loss] = {}
 
@@ -63,7 +54,7 @@ class Index:
         return Buffers(self.recording)
 
     def observations(self, expression: ast.AST) -> list[Observation]:
-        return [Observation(*seen) for seen in (self.recording.history.observed or {}).get(expression, ())]
+        return (self.recording.history.observed or {}).get(expression, [])
 
     def loss(self, event: Backward) -> Loss:
         if event not in self._losses:
@@ -163,9 +154,9 @@ class Index:
         return found
 
     @cached_property
-    def escaped(self) -> int:
+    def escaped(self) -> LeafSet:
         """The leaves that unseen code may differentiate, step or change."""
-        return self.recording.escaped_reach | sum(leaf.bit for leaf in self.recording.leaves if leaf.escaped)
+        return self.recording.escaped_reach | LeafSet.of(leaf for leaf in self.recording.leaves if leaf.escaped)
 
     @property
     def is_whole(self) -> bool:

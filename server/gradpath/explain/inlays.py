@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from gradpath.analysis import Analysis
 from gradpath.autograd.events import Backward, Event, OptimizerStep
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain.sites import Site
 from gradpath.explain import positions, reach, training
 from gradpath.explain.index import Index, indexes
@@ -27,7 +28,9 @@ def hints(analysis: Analysis, path: Path, kinds: Collection[HintKind] = tuple(Hi
     found: dict[tuple[Span, HintKind], tuple[_Names, bool]] = {}
     from_scripts = set()
     for _, index in indexes(analysis):
-        for kind in kinds if positions.source_of(index, path) else ():
+        if positions.source_of(index, path) is None:
+            continue
+        for kind in kinds:
             for span, reached in _FINDERS[kind](index, path):
                 key, names = (span, kind), _names(index, reached)
                 if index.recording.is_script:
@@ -72,27 +75,27 @@ def _steps(index: Index, path: Path) -> Iterator[tuple[Span, Reach]]:
 
 def _stores(index: Index, path: Path) -> Iterator[tuple[Span, Reach]]:
     sites: dict[ast.AST, Site] = {}
-    passes: dict[ast.AST, dict[int, tuple[int, int]]] = {}
+    passes: dict[ast.AST, dict[int, tuple[LeafSet, LeafSet]]] = {}
     for stored in index.buffers.contents.values():
         for node, store in stored:
             site = store.site.user()
             if site.frame.source.path == path and node.leaf is None and index.buffers.keeps(store):
                 sites[site.node] = site
-                always, ever = passes.setdefault(site.node, {}).get(store.time, (0, 0))
+                always, ever = passes.setdefault(site.node, {}).get(store.time, (NO_LEAVES, NO_LEAVES))
                 if node.reach and index.logic.implies(store.guard, node.guard):
                     always |= reach.certain(index, node)
                 passes[site.node][store.time] = always, ever | node.reach
     fold = index.names.fold
     for place, site in sites.items():
-        reaches = [Reach(fold(always), fold(ever) & ~fold(always)) for always, ever in passes[place].values()]
+        reaches = [Reach(fold(always), fold(ever) - fold(always)) for always, ever in passes[place].values()]
         found = Reach.over(reaches)
         # Which layers of a network a stored graph covers is more than a hint should say.
         always, ever = (_whole(index, bits) for bits in (found.always, found.sometimes))
-        yield _whole_store(site), Reach(always, ever & ~always)
+        yield _whole_store(site), Reach(always, ever - always)
 
 
-def _whole(index: Index, bits: int) -> int:
-    return sum(family.first.bits for family in index.names.among(bits))
+def _whole(index: Index, bits: LeafSet) -> LeafSet:
+    return LeafSet.union(family.first.bits for family in index.names.among(bits))
 
 
 def _whole_store(site: Site) -> Span:

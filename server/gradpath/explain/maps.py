@@ -141,7 +141,9 @@ class _Survey:
                 if target := self._networks[self._families[node.leaf]]:
                     self._connect(source, target, way, site)
                 continue
-            for edge in node.inputs if not (node.op == "unknown" and node.opaque) else ():
+            if node.op == "unknown" and node.opaque:
+                continue
+            for edge in node.inputs:
                 if not edge.node.influence:
                     continue
                 flows = passes_gradient(node, edge) or not edge.node.reach

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gradpath.autograd.graph import Leaf
-from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.autograd.objects import is_module
 from gradpath.domain.sites import Site, call_string
 from gradpath.domain.values import Holder, Instance, Value
@@ -21,7 +21,7 @@ _MAX_PARTS = 3
 
 def _qualified(name: str, holder: Value) -> str:
     """`self.net` as `critic.net`, to tell it from another object's."""
-    binding = next((site for site in getattr(holder, "names", ()) if site.text == name), None)
+    binding = next((site for site in holder.names if site.text == name), None) if isinstance(holder, Holder) else None
     owner = binding.frame.receiver if binding else None
     if type(owner) is not Instance or not owner.names or "." not in name:
         return name
@@ -34,7 +34,7 @@ class Family:
 
     name: str
     networks: list[Network] = field(default_factory=list)
-    bits: int = 0
+    bits: LeafSet = NO_LEAVES
     """The leaves of all of them."""
 
     @property
@@ -48,10 +48,10 @@ class Names:
         for leaf in recording.leaves:
             if type(leaf.owner) is Instance and leaf.is_parameter:
                 self._owned.setdefault(leaf.owner, []).append(leaf)
-        self._module_bits: dict[Instance, int] = {}
-        self._stand_in: dict[int, int] = {}
-        self._folded: dict[int, int] = {}
-        self._described: dict[int, list[Line]] = {}
+        self._module_bits: dict[Instance, LeafSet] = {}
+        self._counterparts: dict[Leaf, Leaf] = {}
+        self._folded: dict[LeafSet, LeafSet] = {}
+        self._described: dict[LeafSet, list[Line]] = {}
         families: dict[tuple[object, ...], Family] = {}
         for network in recording.networks.all:
             family = families.setdefault(
@@ -59,8 +59,7 @@ class Names:
             )
             family.networks.append(network)
             family.bits |= network.bits
-            for leaf, counterpart in zip(network.leaves, family.first.leaves, strict=True):
-                self._stand_in[leaf.bit] = counterpart.bit
+            self._counterparts.update(zip(network.leaves, family.first.leaves, strict=True))
         self.families = list(families.values())
         uses = Counter(family.name for family in self.families)
         for family in self.families:
@@ -68,21 +67,16 @@ class Names:
                 family.name = _qualified(family.name, family.first.module)
         self._optimizers = {id(each): each for held in recording.networks.optimizers.values() for each in held}
 
-    def fold(self, bits: int) -> int:
+    def fold(self, bits: LeafSet) -> LeafSet:
         """The same weights in the first network of each family, so that passes over different agents compare."""
         if bits not in self._folded:
-            folded, left = 0, bits
-            while left:
-                lowest = left & -left
-                folded |= self._stand_in.get(lowest, 0)
-                left ^= lowest
-            self._folded[bits] = folded
+            self._folded[bits] = LeafSet.of(first for leaf, first in self._counterparts.items() if leaf in bits)
         return self._folded[bits]
 
-    def among(self, bits: int) -> list[Family]:
+    def among(self, bits: LeafSet) -> list[Family]:
         return [family for family in self.families if family.bits & bits]
 
-    def module_bits(self, module: Instance) -> int:
+    def module_bits(self, module: Instance) -> LeafSet:
         if module not in self._module_bits:
             bits = self._module_bits[module] = LeafSet.of(self._owned.get(module, ()))
             for _, child in self._children(module):
@@ -93,36 +87,36 @@ class Names:
     def _children(self, module: Instance) -> Iterator[tuple[str, Instance]]:
         return ((accessor, value) for accessor, value in holdings.members(module) if is_module(value))
 
-    def weights(self, bits: int) -> list[Line]:
+    def weights(self, bits: LeafSet) -> list[Line]:
         """The fewest names that cover these weights and no others."""
         bits = self.fold(bits)
         if bits not in self._described:
             self._described[bits] = [name for family in self.among(bits) for name in self._weights_of(family, bits)]
         return self._described[bits]
 
-    def _weights_of(self, family: Family, bits: int) -> list[Line]:
+    def _weights_of(self, family: Family, bits: LeafSet) -> list[Line]:
         network = family.first
         whole = Code(family.name, network.site)
-        if not network.bits & ~bits:
+        if network.bits <= bits:
             return [say(whole)]
         parts = dict(self._parts(network.module, family.name, bits & network.bits, set())) if network.module else {}
-        if not parts or len(parts) > _MAX_PARTS or sum(parts.values()) != bits & network.bits:
+        if not parts or len(parts) > _MAX_PARTS or LeafSet.union(parts.values()) != bits & network.bits:
             return [say("part of ", whole)]
         return [say(part) for part in parts]
 
-    def _parts(self, module: Instance, name: str, bits: int, seen: set[Instance]) -> Iterator[tuple[Code, int]]:
+    def _parts(self, module: Instance, name: str, bits: LeafSet, seen: set[Instance]) -> Iterator[tuple[Code, LeafSet]]:
         own = self.module_bits(module)
         if module in seen or not own & bits:
             return
         seen.add(module)
-        if not own & ~bits:
+        if own <= bits:
             yield Code(name, module.site and module.site.user()), own
             return
         for accessor, child in self._children(module):
             yield from self._parts(child, name + accessor, bits, seen)
         for leaf in self._owned.get(module, ()):
-            if leaf.bit & bits and leaf.name:
-                yield Code(f"{name}.{leaf.name}", leaf.node.site.user()), leaf.bit
+            if leaf in bits and leaf.name:
+                yield Code(f"{name}.{leaf.name}", leaf.node.site.user()), LeafSet.of([leaf])
 
     def optimizer(self, optimizer: Value, used_at: Site) -> Code:
         if not isinstance(optimizer, Holder) or optimizer.site is None:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from gradpath.autograd.events import Backward, NewOptimizer, OptimizerStep, Write
 from gradpath.autograd.graph import Node, Store, Tensor
-from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.autograd.objects import is_module, presumed_weights
-from gradpath.domain.values import Dict, Instance, List, Unknown, Value
+from gradpath.domain.values import Dict, Instance, List, Value
 from gradpath.explain import training
 from gradpath.explain.buffers import identity
 from gradpath.explain.index import Index
@@ -21,29 +21,24 @@ from gradpath.rules.story import outside_networks
 _MAX_COPY_DEPTH = 4
 
 
-def weights_of(index: Index, values: Sequence[Value]) -> int:
-    bits = 0
-    for value in values:
-        if is_module(value):
-            bits |= index.names.module_bits(value)
-        elif type(value) is Unknown and value.hidden_state is not None:
-            bits |= presumed_weights(value).bit
-    return bits
+def weights_of(index: Index, values: Sequence[Value]) -> LeafSet:
+    seen = LeafSet.union(index.names.module_bits(value) for value in values if is_module(value))
+    return seen | LeafSet.of(map(presumed_weights, values))
 
 
-def weight_copies(index: Index) -> Iterator[tuple[Write, int]]:
+def weight_copies(index: Index) -> Iterator[tuple[Write, LeafSet]]:
     """Each write to a leaf from the values of other leaves, with those."""
     for write in index.events(Write):
         if write.leaf is not None:
-            bits, layer = 0, list(write.sources)
+            bits, layer = NO_LEAVES, list(write.sources)
             for _ in range(_MAX_COPY_DEPTH):
-                bits |= LeafSet.of(node.leaf for node in layer if node.leaf is not None)
+                bits |= LeafSet.of(node.leaf for node in layer if node.leaf is not write.leaf)
                 layer = [edge.node for node in layer if node.leaf is None for edge in node.inputs]
-            if bits & ~write.leaf.bit:
-                yield write, bits & ~write.leaf.bit
+            if bits:
+                yield write, bits
 
 
-def network(index: Index, bits: int) -> list[Line]:
+def network(index: Index, bits: LeafSet) -> list[Line]:
     names, ledger = index.names, index.ledger
     steps: dict[Code, list[OptimizerStep]] = {}
     for event in index.events(OptimizerStep):
@@ -69,20 +64,20 @@ def network(index: Index, bits: int) -> list[Line]:
         holders = [e for e in index.events(NewOptimizer) if bits & LeafSet.of(e.leaves)]
         if held_by := listing(names.optimizer(event.optimizer, event.site) for event in holders):
             lines.append(say("It is held by ", held_by, "."))
-    sources, writes = 0, {}
+    sources, writes = NO_LEAVES, {}
     for write, copied in weight_copies(index):
-        if write.leaf is not None and write.leaf.bit & bits and copied & ~bits:
-            sources |= copied & ~bits
+        if write.leaf in bits and copied - bits:
+            sources |= copied - bits
             writes[write.site.user().node] = write.site
     if sources:
         places = listing(map(quoted, writes.values()), 2)
         lines.append(say("It takes weights from ", listing(names.weights(sources)), " at ", places, "."))
-    if any(leaf.presumed and leaf.bit & bits for leaf in index.recording.leaves):
+    if any(leaf.presumed and leaf in bits for leaf in index.recording.leaves):
         lines.append(say("Its definition cannot be seen. It is taken for a network from the way it is used."))
     return lines
 
 
-def optimizer(index: Index, values: Sequence[Value]) -> list[Line]:
+def optimizer(index: Index, values: Sequence[Instance]) -> list[Line]:
     made = [event for event in index.events(NewOptimizer) if event.optimizer in values]
     steps = [event for event in index.events(OptimizerStep) if event.optimizer in values]
     held = LeafSet.of(leaf for event in made for leaf in event.leaves)
@@ -126,9 +121,7 @@ def buffer(index: Index, stored: Sequence[tuple[Node, Store]]) -> list[Line]:
     lines = []
     if attached:
         nodes = [node for group in attached.values() for node in group]
-        bits = 0
-        for node in nodes:
-            bits |= node.reach
+        bits = LeafSet.union(node.reach for node in nodes)
         always = all((node.reach and index.logic.implies(node.guard, node.attached)) for node in nodes)
         graph = say(" with the graph of ", listing(index.names.weights(bits)), "" if always else ", on some paths")
         lines.append(say("Gets ", listing(attached), graph, "."))

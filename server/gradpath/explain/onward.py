@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import ast
 import heapq
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
-from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain.guards import NEVER, Guard
 from gradpath.domain.sites import Frame
+from gradpath.domain.values import Holder, Value
 from gradpath.explain import reach
 from gradpath.explain.index import Index
 from gradpath.explain.losses import passes_gradient
@@ -118,9 +120,9 @@ class Onward:
                 guard = logic.and_not(guard, other.guard)
         return guard
 
-    def carried(self, event: Backward) -> int:
+    def carried(self, event: Backward) -> LeafSet:
         """The leaves to which a backward sends gradient through here."""
-        walkers, bits = self._index.walkers, 0
+        walkers, bits = self._index.walkers, NO_LEAVES
         for node in self.starts:
             if event in walkers.get(node, ()) and (node in self.flowing or self._is_used_in(node, event)):
                 bits |= node.reach
@@ -133,9 +135,9 @@ class Onward:
             for user, _ in index.users.get(node, ())
         )
 
-    def remaining(self, roots: Iterable[Node]) -> int:
+    def remaining(self, roots: Iterable[Node]) -> LeafSet:
         """The leaves that `roots` would still reach after a cut here."""
-        first, bits = self._first, 0
+        first, bits = self._first, NO_LEAVES
         pending = [root for root in roots if first or root not in self.starts]
         seen = set(pending)
         while pending:
@@ -151,7 +153,7 @@ class Onward:
         return bits
 
 
-def _is_local(holder: object, frame: Frame) -> bool:
+def _is_local(holder: Value, frame: Frame) -> bool:
     """Whether a container was only ever bound to a local name."""
-    names = getattr(holder, "names", ())
-    return bool(names) and all(site.frame is frame and hasattr(site.node, "id") for site in names)
+    names = holder.names if isinstance(holder, Holder) else ()
+    return bool(names) and all(site.frame is frame and isinstance(site.node, ast.Name) for site in names)

@@ -6,11 +6,11 @@ import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from operator import and_, or_
+from operator import and_
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
-from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.explain.index import Index
 from gradpath.explain.wording import MAX_LISTED, Line, listing, prose, quoted, say
@@ -25,8 +25,8 @@ _MAX_CUT_SEARCH = 1_500
 class Reach:
     """Sets of leaves, folded by `Names.fold`."""
 
-    always: int
-    sometimes: int
+    always: LeafSet
+    sometimes: LeafSet = NO_LEAVES
     """On some paths or passes, or through something about which nothing can be proved."""
     unseen: str = ""
     """Why there may be more."""
@@ -37,9 +37,9 @@ class Reach:
     def over(cls, passes: Sequence[Reach]) -> Reach:
         seen = [each for each in passes if each.always or each.sometimes or not each.unseen] or passes
         always = reduce(and_, (each.always for each in seen))
-        ever = reduce(or_, (each.always | each.sometimes for each in seen))
+        ever = LeafSet.union(each.always | each.sometimes for each in seen)
         unseen = next((each.unseen for each in passes if each.unseen), "")
-        return cls(always, ever & ~always, unseen, len(seen) < len(passes) or any(each.blind for each in seen))
+        return cls(always, ever - always, unseen, len(seen) < len(passes) or any(each.blind for each in seen))
 
     def words(self, index: Index, most: int = MAX_LISTED) -> Line:
         """The weights, each with how sure it is. Empty if there are none."""
@@ -54,7 +54,7 @@ def reason(opaque: str) -> Line:
     return say("(", prose(opaque), ")")
 
 
-def certain(index: Index, start: Node) -> int:
+def certain(index: Index, start: Node) -> LeafSet:
     """The leaves that a node's gradient reaches on every path on which the node exists."""
     known = index.certain_reach
     needed, pending = set(), [start]
@@ -65,39 +65,39 @@ def certain(index: Index, start: Node) -> int:
             pending += [edge.node for edge in node.inputs if edge.flows]
     for node in sorted(needed, key=lambda each: each.time):
         if node.leaf is not None:
-            known[node] = node.leaf.bit
+            known[node] = node.reach
         else:
-            arms = [(edge.flows, known.get(edge.node, 0)) for edge in node.inputs if edge.flows and is_firm(node)]
+            arms = [
+                (edge.flows, known.get(edge.node, NO_LEAVES)) for edge in node.inputs if edge.flows and is_firm(node)
+            ]
             known[node] = covered(index, arms, node.guard)
     return known[start]
 
 
 def is_firm(node: Node) -> bool:
-    """A shadow proves no crash, but it stands for a value of the same kind, which leads to the same weights."""
+    """A summary element proves no crash, but it stands for a value of the same kind, which leads to the same weights."""
     return not node.soft or node.op == "summary"
 
 
-def covered(index: Index, arms: Iterable[tuple[Guard, int]], path: Guard) -> int:
-    """The bits that some arm has on every part of `path`."""
-    bits = 0
-    where: list[tuple[int, Guard]] = [(-1, NEVER)]
+def covered(index: Index, arms: Sequence[tuple[Guard, LeafSet]], path: Guard) -> LeafSet:
+    """The leaves that some arm has on every part of `path`."""
+    found = LeafSet.union(arm for guard, arm in arms if guard == ALWAYS)
+    # A partition of the other leaves, by where they are had.
+    classes = [(LeafSet.union(arm for _, arm in arms) - found, NEVER)]
     for guard, arm in arms:
-        if guard == ALWAYS:
-            bits |= arm
-        elif arm:
-            inside = [(some & arm, index.logic.or_(known, guard)) for some, known in where if some & arm]
-            where = inside + [(some & ~arm, known) for some, known in where if some & ~arm]
-    return reduce(or_, (some for some, guard in where if guard and index.logic.implies(path, guard)), bits)
+        inside = [(some & arm, index.logic.or_(known, guard)) for some, known in classes if some & arm]
+        classes = inside + [(some - arm, known) for some, known in classes if some - arm]
+    return found | LeafSet.union(some for some, guard in classes if guard and index.logic.implies(path, guard))
 
 
 def of_backward(index: Index, event: Backward) -> Reach:
     ever = LeafSet.of(event.reached)
-    always = LeafSet.of(leaf for leaf, guard in event.reached.items() if guard == ALWAYS) & ~event.doubtful
+    always = LeafSet.of(leaf for leaf, guard in event.reached.items() if guard == ALWAYS) - event.doubtful
     if any(node.soft and (node.reach or node.influence) for node in event.nodes):
-        always &= reduce(or_, (certain(index, root) for root in event.roots), 0)
+        always &= LeafSet.union(certain(index, root) for root in event.roots)
     unseen = next((root.opaque for root in event.roots if root.opaque), "")
     fold = index.names.fold
-    return Reach(fold(always), fold(ever) & ~fold(always), unseen)
+    return Reach(fold(always), fold(ever) - fold(always), unseen)
 
 
 def of_backwards(index: Index, events: Sequence[Backward]) -> Reach:
@@ -120,9 +120,9 @@ def is_only_data(user: Node, source: Node) -> bool:
     return user.op in _FROM_DATA and not source.reach and source.op not in _READ_OUTS
 
 
-def cuts_behind(nodes: Iterable[Node]) -> dict[Line, int]:
+def cuts_behind(nodes: Iterable[Node]) -> dict[Line, LeafSet]:
     """For tensors with no graph: each cut, nearest first, with the leaves on its other side."""
-    cuts: dict[Line, int] = {}
+    cuts: dict[Line, LeafSet] = {}
     places: dict[object, Line] = {}
     seen = set(nodes)
     queue = sorted((-node.time, id(node), node) for node in seen)
@@ -130,13 +130,15 @@ def cuts_behind(nodes: Iterable[Node]) -> dict[Line, int]:
         if not queue:
             break
         node = heapq.heappop(queue)[2]
-        for edge in node.inputs if not (node.op == "unknown" and node.opaque) else ():
+        if node.op == "unknown" and node.opaque:
+            continue
+        for edge in node.inputs:
             source = edge.node
             if source.reach:
                 key = (node.cut or node.site).node
                 if key not in places:
                     places[key] = cut_by(node, edge)
-                cuts[places[key]] = cuts.get(places[key], 0) | source.reach
+                cuts[places[key]] = cuts.get(places[key], NO_LEAVES) | source.reach
             elif source.influence and source not in seen and not is_only_data(node, source):
                 seen.add(source)
                 heapq.heappush(queue, (-source.time, id(source), source))

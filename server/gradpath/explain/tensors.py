@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node, Store, Tensor
-from gradpath.autograd.objects import is_module
-from gradpath.domain.guards import ALWAYS, Guard
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+from gradpath.autograd.objects import as_nodes, is_module
+from gradpath.domain.guards import ALWAYS, NEVER, Guard
+from gradpath.domain.history import Observation
 from gradpath.domain.sites import Site, call_string
-from gradpath.domain.values import Instance, Unknown
+from gradpath.domain.values import Choice, Instance, Unknown, Value
 from gradpath.explain import reach, training
-from gradpath.explain.index import MAX_OBSERVATIONS, Index, Observation
+from gradpath.explain.index import MAX_OBSERVATIONS, Index
 from gradpath.explain.losses import variable
 from gradpath.explain.onward import Onward
 from gradpath.explain.reach import Reach
@@ -50,15 +52,17 @@ def _pass(index: Index, observation: Observation) -> _Pass:
     value, logic = observation.value, index.logic
     arms, tensors, unseen = [], [], ""
     then = (
-        iter(observation.nodes)
-        if isinstance(value, Tensor) and len(observation.nodes) == len(value.variants())
+        iter(as_nodes(observation.provenance))
+        if isinstance(value, Tensor) and len(observation.provenance) == len(value.variants())
         else None
     )
-    for outer, option in value.arms if hasattr(value, "arms") and not isinstance(value, Tensor) else [(ALWAYS, value)]:
+    for outer, option in value.arms if type(value) is Choice else [(ALWAYS, value)]:
         if type(option) is Unknown and not option.is_plain:
             unseen = "" if option.proxy is not None else option.label or "it comes from code that cannot be seen"
             option = option.proxy
-        for inner, real in option.variants() if isinstance(option, Tensor) else ():
+        if not isinstance(option, Tensor):
+            continue
+        for inner, real in option.variants():
             node = next(then) if then else _state(real.node, observation)
             if logic.and_(observation.guard, guard := logic.and_(outer, inner)):
                 arms.append((guard, node))
@@ -68,7 +72,7 @@ def _pass(index: Index, observation: Observation) -> _Pass:
 
 def _state(node: Node, observation: Observation) -> Node:
     """The node that a tensor had before later in-place changes."""
-    while node not in observation.nodes and node.time > observation.time and node.op != "unknown":
+    while node not in observation.provenance and node.time > observation.time and node.op != "unknown":
         earlier = [edge.node for edge in node.inputs if edge.position == 0]
         if not earlier:
             break
@@ -107,13 +111,10 @@ def _other_passes(index: Index, passes: Sequence[_Pass]) -> list[Node]:
     return [node for node in made if node not in sampled and kind(node) in kinds]
 
 
-def _unknown(index: Index, values: Sequence[object]) -> list[Line]:
+def _unknown(index: Index, values: Sequence[Value]) -> list[Line]:
     """An unknown is worth a word only if it was computed from a graph and is then used as a tensor."""
-    bits = 0
-    for value in values:
-        if type(value) is Unknown and not value.is_plain and value.proxy is not None:
-            for source in value.sources:
-                bits |= source.reach
+    used = (value for value in values if type(value) is Unknown and not value.is_plain and value.proxy is not None)
+    bits = LeafSet.union(source.reach for value in used for source in as_nodes(value.sources))
     weights = listing(index.names.weights(bits))
     return [say("Cannot see whether it keeps the graph of ", weights, ": it comes out of unseen code.")] if bits else []
 
@@ -126,17 +127,17 @@ class _Description:
         self._starts = [state for node in (*self._nodes, *others) for state in index.states(node)]
         known = {node.reach for node in self._nodes}
         different = {index.names.fold(node.reach) for node in others if node.reach not in known}
-        self._reach = Reach.over([*map(self._reach_of, passes), *(Reach(bits, 0) for bits in different)])
+        self._reach = Reach.over([*map(self._reach_of, passes), *(Reach(bits) for bits in different)])
 
     def _reach_of(self, one: _Pass) -> Reach:
-        index, ever, anywhere = self._index, 0, 0
+        index, anywhere = self._index, NEVER
+        ever = LeafSet.union(node.reach for _, node in one.arms)
         for guard, node in one.arms:
-            ever |= node.reach
             anywhere = index.logic.or_(anywhere, index.logic.and_(guard, node.guard))
         arms = [(guard, reach.certain(index, node)) for guard, node in one.arms]
         always = index.names.fold(reach.covered(index, arms, index.logic.and_(one.observation.guard, anywhere)))
         unseen = one.unseen or next((node.opaque for _, node in one.arms if node.opaque), "")
-        return Reach(always, index.names.fold(ever) & ~always, unseen)
+        return Reach(always, index.names.fold(ever) - always, unseen)
 
     def lines(self) -> list[Line]:
         attached = self._reach.always or self._reach.sometimes or self._reach.unseen
@@ -246,7 +247,7 @@ class _Description:
                 return say(start, " changes no gradient that was seen, but ", doubt, ".")
             return say(start, " loses nothing: no gradient flows through this use.")
         fold = index.names.fold
-        carried = kept = useful = 0
+        carried = kept = useful = NO_LEAVES
         terms: list[Code] = []
         for event in onward.backwards:
             bits, loss, names = onward.carried(event), index.loss(event), onward.terms(event)
@@ -259,8 +260,8 @@ class _Description:
         if not useful and index.is_whole and not doubt and not self._reach.unseen:
             return say(start, " changes no weights.")
         carried &= fold(useful) or carried
-        if carried & ~kept:
-            weights = listing(index.names.weights(carried & ~kept))
+        if carried - kept:
+            weights = listing(index.names.weights(carried - kept))
             return say(start, " would cut ", listing(terms, 3), " off from ", weights, ".")
         weights = listing(index.names.weights(carried))
         return say(start, " would change the gradient that ", listing(terms, 3), " sends to ", weights, ".")
@@ -291,7 +292,9 @@ class _Description:
 
         results = self._index.observations(parent)
         given_back = holdings.nodes_within(each.value for each in results if not isinstance(each.value, Tensor))
-        given_back.update(node for each in results if isinstance(each.value, Tensor) for node in each.nodes)
+        given_back.update(
+            node for each in results if isinstance(each.value, Tensor) for node in as_nodes(each.provenance)
+        )
         for node in self._nodes:
             uses = [user for user, _ in self._index.users.get(node, ()) if _is_under(user.site, parent)]
             kept = any(store.holder is not None and _is_under(store.site, parent) for store in node.stores)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from gradpath.autograd.events import Backward, Clear, OptimizerStep
-from gradpath.autograd.leaves import LeafSet
-from gradpath.domain.guards import ALWAYS, NEVER
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+from gradpath.domain.guards import ALWAYS
 from gradpath.explain import reach
 from gradpath.explain.index import Index
 from gradpath.explain.reach import Reach
@@ -37,19 +37,19 @@ def _reaches(index: Index, start: Line, found: Reach) -> Line:
     return say(start, found.words(index, _MAX_REACHED) or f"no parameter{' in sight' * bool(found.unseen)}", ".")
 
 
-def trained(index: Index, events: Sequence[Backward], carried: Callable[[Backward], int], how: str) -> list[Line]:
+def trained(index: Index, events: Sequence[Backward], carried: Callable[[Backward], LeafSet], how: str) -> list[Line]:
     """Which optimizers use the gradients that these backwards send to the `carried` leaves, and which none uses."""
     fold, ledger = index.names.fold, index.ledger
-    optimizers: dict[Code, int] = {}
+    optimizers: dict[Code, LeafSet] = {}
     certain: dict[tuple[Code, Code], dict[Backward, bool]] = {}
-    sent = used = 0
+    sent = used = NO_LEAVES
     for event in events:
         bits = carried(event)
         sent, used = sent | fold(bits), used | fold(bits & (ledger.used(event) | index.escaped))
         for use in ledger.of_backward.get(event, ()):
             if use.bits & bits:
                 name = index.names.optimizer(use.step.optimizer, use.step.site)
-                optimizers[name] = optimizers.get(name, 0) | use.bits & bits
+                optimizers[name] = optimizers.get(name, NO_LEAVES) | use.bits & bits
                 passes = certain.setdefault((name, index.loss(event).name), {})
                 passes[event] = passes.get(event, False) or (use.certain and not use.step.assumption)
 
@@ -61,8 +61,8 @@ def trained(index: Index, events: Sequence[Backward], carried: Callable[[Backwar
         for name, bits in optimizers.items()
     ]
     lines = [say(listing(clauses, 3), f" {how}.")] if clauses else []
-    if sent & ~used and index.is_whole:
-        lines.append(say("No step uses the gradient that goes to ", listing(index.names.weights(sent & ~used)), "."))
+    if sent - used and index.is_whole:
+        lines.append(say("No step uses the gradient that goes to ", listing(index.names.weights(sent - used)), "."))
     return lines
 
 
@@ -70,12 +70,12 @@ def updated(index: Index, events: Sequence[OptimizerStep]) -> Reach:
     fold, passes = index.names.fold, []
     for event in events:
         always = fold(LeafSet.of(leaf for leaf, guard in event.updated.items() if guard == ALWAYS))
-        passes.append(Reach(always, fold(LeafSet.of(event.updated)) & ~always))
+        passes.append(Reach(always, fold(LeafSet.of(event.updated)) - always))
     return Reach.over(passes)
 
 
-def losses_of(index: Index, steps: Iterable[OptimizerStep], bits: int = -1) -> Line:
-    uses = (use for step in steps for use in index.ledger.of_step.get(step, ()) if use.bits & bits)
+def losses_of(index: Index, steps: Iterable[OptimizerStep], bits: LeafSet | None = None) -> Line:
+    uses = (use for step in steps for use in index.ledger.of_step.get(step, ()) if bits is None or use.bits & bits)
     return listing(index.loss(use.backward).name for use in uses)
 
 
@@ -83,8 +83,8 @@ def step(index: Index, events: Sequence[OptimizerStep]) -> list[Line]:
     names = index.names
     found, losses = updated(index, events), losses_of(index, events)
     held = LeafSet.of(leaf for event in events for leaf in event.leaves)
-    idle = held & ~sum(f.bits for f in names.families if len(f.networks) > 1 and f.bits & found.always)
-    idle = names.fold(idle) & ~(found.always | found.sometimes)
+    idle = held - LeafSet.union(f.bits for f in names.families if len(f.networks) > 1 and f.bits & found.always)
+    idle = names.fold(idle) - (found.always | found.sometimes)
     lines = []
     if words := found.words(index, _MAX_REACHED):
         lines.append(say("Updates ", words, "."))
@@ -105,7 +105,7 @@ def step(index: Index, events: Sequence[OptimizerStep]) -> list[Line]:
 
 def clearing(index: Index, events: Sequence[Clear]) -> list[Line]:
     fold = index.names.fold
-    words = Reach.over([Reach(fold(LeafSet.of(event.leaves)), NEVER) for event in events]).words(index)
+    words = Reach.over([Reach(fold(LeafSet.of(event.leaves))) for event in events]).words(index)
     return [say("Clears the gradients of ", words, ".")] if words else []
 
 

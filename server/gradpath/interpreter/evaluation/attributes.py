@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, certainly
 from gradpath.domain.sites import Module
 from gradpath.domain.values import (
@@ -111,8 +113,9 @@ def own(vm: Machine, instance: Instance, name: str) -> Value:
 
 
 def attribute_dict(vm: Machine, instance: Instance) -> Dict:
+    """`instance.__dict__`. The two share one table, so as in Python a key need not be a string."""
     mapping = Dict(vm)
-    mapping.slots, mapping.born = instance.attrs, instance.born
+    mapping.slots, mapping.born = cast("dict[Hashable, Content]", instance.attrs), instance.born
     return mapping
 
 
@@ -228,7 +231,7 @@ def set_own(vm: Machine, instance: Instance, name: str, value: Value) -> None:
         return
     if name == "__dict__" and type(source := value.payload if type(value) is Instance else value) is Dict:
         source.slots.update(instance.attrs | source.slots)
-        instance.attrs = source.slots
+        instance.attrs = cast("dict[str, Content]", source.slots)
         return
     vm.note_store(value, instance)
     if not instance.structural and is_structural(value):

@@ -17,10 +17,12 @@ from gradpath.domain.values import (
     Constant,
     Consumer,
     Descriptor,
+    DescriptorKind,
     Dict,
     Function,
     Instance,
     List,
+    ListKind,
     Part,
     Segment,
     Slice,
@@ -51,7 +53,7 @@ def builtin_type(name: str, make: Builtin | None = None) -> Class:
     return cls
 
 
-def container(kind: str, vm: Machine, arguments: Arguments) -> List:
+def container(kind: ListKind, vm: Machine, arguments: Arguments) -> List:
     return iteration.collect(vm, arguments.get(0), kind) if arguments.positional else List(vm, [], kind)
 
 
@@ -245,7 +247,7 @@ def _slice(vm: Machine, arguments: Arguments) -> Value:
     return Slice(None, *given) if len(given) == 1 else Slice(*given)
 
 
-def _descriptor(kind: str, vm: Machine, arguments: Arguments) -> Value:
+def _descriptor(kind: DescriptorKind, vm: Machine, arguments: Arguments) -> Value:
     return Descriptor(kind, arguments.get(0, "fget"), arguments.get(1, "fset"))
 
 

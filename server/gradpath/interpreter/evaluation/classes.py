@@ -17,6 +17,7 @@ from gradpath.domain.values import (
     Foreign,
     Function,
     Instance,
+    Layered,
     Unknown,
     Value,
 )
@@ -98,7 +99,7 @@ def _make_members(vm: Machine, cls: Class) -> None:
 def make_named_tuple(vm: Machine, cls: Class, arguments: Arguments) -> Value:
     values = []
     for position, name in enumerate(cls.fields):
-        value = arguments.get(position, name, cls.find(name))
+        value = arguments.get(position, name, vm.read(cls.find(name)))
         values.append(Unknown(f"the field `{name}` is not given") if value is ABSENT else value)
     items = lists.make_tuple(vm, values)
     items.cls = cls
@@ -111,7 +112,11 @@ def dataclass_fields(cls: Class) -> dict[str, Field]:
         for name, annotation in base.annotations.items():
             if "ClassVar" not in ast.dump(annotation) and "KW_ONLY" not in ast.dump(annotation):
                 default = cls.find(name)
-                fields[name] = default if type(default) is Field else Field(default, ABSENT, True)
+                fields[name] = (
+                    default
+                    if type(default) is Field
+                    else Field(default.value if type(default) is Layered else default, ABSENT, True)
+                )
     return fields
 
 

@@ -17,6 +17,7 @@ from gradpath.domain.values import (
     Entry,
     Instance,
     List,
+    ListKind,
     Slice,
     Unknown,
     Value,
@@ -203,7 +204,7 @@ def _conditional(vm: Machine, node: ast.IfExp) -> Value:
     return vm.merge([arm for arm in arms if arm[1] is not ABSENT])
 
 
-def _display(kind: str, vm: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
+def _display(kind: ListKind, vm: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
     entries: list[Entry] = []
     has_star = False
     for element in node.elts:

@@ -329,10 +329,7 @@ def contains(vm: Machine, container: Value, item: Value) -> Guard:
         return vm.restrict(unknowns.fact(vm, container, ("contains", unknowns.key_of(item)), Basis.UNSEEN))
     if type(container) is not List:
         return vm.decide(Basis.UNSEEN)
-    container.claims = container.claims or {}
-    if (question := ("contains", unknowns.key_of(item))) not in container.claims:
-        container.claims[question] = vm.decide(Basis.UNSEEN)
-    return vm.restrict(container.claims[question])
+    return elements.may_contain(vm, container, unknowns.key_of(item))
 
 
 def subscript(vm: Machine, container: Value, key: Value) -> Value:
@@ -363,7 +360,8 @@ def subscript(vm: Machine, container: Value, key: Value) -> Value:
 def _from_text(text: str | bytes, key: Value) -> Value:
     with suppress(TypeError, IndexError, ValueError):
         if type(key) is Slice:
-            return text[slice(*key)]
+            start, stop, step = (bound for bound in key if bound is None or isinstance(bound, int))
+            return text[start:stop:step]
         if isinstance(key, int):
             return text[key]
     return datum()

@@ -7,7 +7,7 @@ later guard larger. Their results matter only as data.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -19,7 +19,6 @@ from gradpath.domain.values import (
     CONSTANTS,
     Choice,
     Class,
-    Deferred,
     Dict,
     Function,
     Guarded,
@@ -87,7 +86,7 @@ def _summarised(vm: Machine, function: Function, values: Sequence[Value], run: C
 
 
 @per_run
-def _summaries(vm: Machine, function: Function) -> dict[tuple[Hashable, ...], tuple[Value, Basis]]:
+def _summaries(vm: Machine, function: Function) -> dict[tuple[object, ...], tuple[Value, Basis]]:
     """By the kinds of its arguments: what a call gave, and what decided that."""
     return {}
 
@@ -109,7 +108,7 @@ def _is_vague(result: Value) -> bool:
     return _kind(result) is not None and not exact and not all(isinstance(arm, Model) for arm in arms)
 
 
-def _kind(value: Value, depth: int = 2) -> Hashable:
+def _kind(value: Value, depth: int = 2) -> object:
     """What decides how a function treats a value that has no graph. None if it may have one that we track."""
     if type(value) in CONSTANTS:
         return (value,)
@@ -146,8 +145,7 @@ def _parts(value: Value) -> list[Value]:
         while type(content) is Layered:
             found.append(content.value)
             content = content.older
-        if type(content) is not Deferred:
-            found.append(content)
+        found.append(content)
     return [each for each in found if each is not ABSENT]
 
 
