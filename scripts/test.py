@@ -13,7 +13,7 @@ CHECKS = (
     ("ruff", "check", "."),
     ("ruff", "format", "--check", "."),
     ("mypy",),
-    ("mypy", "scripts", "vscode-client/launch.py"),
+    ("mypy", "scripts", "benchmarks/survey", "vscode-client/launch.py"),
     ("lint-imports",),
     ("pytest", "--numprocesses", "2"),
 )

@@ -76,17 +76,17 @@ class Result:
         """Explain what is at a position or, without a column, the main thing on the line."""
         from gradpath import explain
 
-        return explain.hover(self._analysis, path, line, column)
+        return explain.hover(self._analysis.recordings, self.report.backward_calls, path, line, column)
 
     def hints(self, path: Path, kinds: Collection[HintKind] = tuple(HintKind)) -> Sequence[Hint]:
         from gradpath import explain
 
-        return explain.hints(self._analysis, path, kinds)
+        return explain.hints(self._analysis.recordings, path, kinds)
 
     def gradient_map(self, path: Path) -> GradientMap:
         from gradpath import explain
 
-        return explain.gradient_map(self._analysis, path)
+        return explain.gradient_map(self._analysis.recordings, self._analysis.everywhere, path)
 
 
 def draw_map(gradient_map: GradientMap, notation: str) -> str:

@@ -8,16 +8,18 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from gradpath.analysis import workers
 from gradpath.analysis.outline import Outline
 from gradpath.analysis.planning import Planner
 from gradpath.analysis.runs import Entry, Outcome, Run, run_entry, text_hash
 from gradpath.analysis.runtime import with_deep_stack, without_collecting
+from gradpath.record.recording import Recording
 from gradpath.results import BackwardCall, Finding, Report, Severity, Span
 from gradpath.workspace import Workspace, apply_settings
 
+_Kept = TypeVar("_Kept")
 _MAX_OUTCOMES = 2_000
 _MAX_KEPT_RUNS = 12
 _RANK = {Severity.ERROR: 0, Severity.WARNING: 1, Severity.INFO: 2}
@@ -33,6 +35,10 @@ class Analysis:
     """With `explain`, the whole of each run. Scripts come first."""
     everywhere: tuple[Finding, ...] = ()
     """With `explain`, the findings of those runs in any file."""
+
+    @property
+    def recordings(self) -> list[Recording]:
+        return [run.recording for run in self.runs if run.recording is not None]
 
 
 class Analyser:
@@ -111,7 +117,7 @@ class Analyser:
         return run
 
 
-def _keep(cache: OrderedDict[Entry, Any], entry: Entry, value: object, most: int) -> None:
+def _keep(cache: OrderedDict[Entry, _Kept], entry: Entry, value: _Kept, most: int) -> None:
     cache[entry] = value
     cache.move_to_end(entry)
     while len(cache) > most:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from gradpath.autograd.events import Backward
 from gradpath.autograd.leaves import LeafSet
 from gradpath.record.recording import Recording
+from gradpath.record.wording import networks_in
 from gradpath.results import BackwardCall, Span
-from gradpath.rules.story import networks_in
 
 
 def describe(recording: Recording, event: Backward) -> tuple[bool, str]:

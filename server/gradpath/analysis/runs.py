@@ -172,7 +172,8 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
 def _record(vm: Machine, autograd: Autograd, entry: Entry) -> Recording:
     networks = [each for each in vm.history.structures if is_module(each)]
     return Recording(
-        is_script=not entry.definition,
+        path=entry.path,
+        definition=entry.definition,
         is_complete=not vm.history.exhaustions and not _has_unread(vm),
         defaults_only=vm.budget.defaults_only,
         assumption=entry.assumption,

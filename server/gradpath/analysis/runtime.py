@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 _Result = TypeVar("_Result")
 _RECURSION_LIMIT = 30_000
@@ -28,14 +28,15 @@ def with_deep_stack(action: Callable[[], _Result]) -> _Result:
     """Run on a thread whose stack is large enough for the interpreter's recursion."""
     if getattr(_deep, "active", False):
         return action()
-    outcome: dict[str, Any] = {}
+    results: list[_Result] = []
+    errors: list[BaseException] = []
 
     def target() -> None:
         _deep.active = True
         try:
-            outcome["result"] = _in_large_frame(action)
+            results.append(_in_large_frame(action))
         except BaseException as error:  # Handed to the caller below.
-            outcome["error"] = error
+            errors.append(error)
 
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     previous = threading.stack_size(_STACK_BYTES)
@@ -43,10 +44,9 @@ def with_deep_stack(action: Callable[[], _Result]) -> _Result:
     thread.start()
     threading.stack_size(previous)
     thread.join()
-    if "error" in outcome:
-        raise outcome["error"]
-    result: _Result = outcome["result"]
-    return result
+    if errors:
+        raise errors.pop()
+    return results[0]
 
 
 @contextmanager

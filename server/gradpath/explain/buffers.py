@@ -8,7 +8,7 @@ from functools import cached_property
 from gradpath.autograd.graph import Node, Store, Tensor
 from gradpath.domain.values import Dict, List, Value
 from gradpath.record.recording import Recording
-from gradpath.rules.story import outside_networks
+from gradpath.record.wording import outside_networks
 
 _REWRITES = frozenset({"setitem", "pick", "rebase", "to", "__getitem__"})
 

@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gradpath.analysis import Analysis
-from gradpath.analysis.runs import Run
 from gradpath.autograd.events import Backward, Clear, OptimizerStep
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import is_optimizer
@@ -21,7 +19,8 @@ from gradpath.explain.index import Index, indexes
 from gradpath.explain.positions import Ancestry
 from gradpath.explain.wording import Code, Line, as_markdown, as_text, called, prose, say
 from gradpath.record import holdings
-from gradpath.results import Hover
+from gradpath.record.recording import Recording
+from gradpath.results import BackwardCall, Hover
 from gradpath.syntax import Source
 
 _MAX_RUNS = 3
@@ -35,9 +34,11 @@ class _Answer(NamedTuple):
 _Question = Callable[[Index, Ancestry], "_Answer | None"]
 
 
-def hover(analysis: Analysis, path: Path, line: int, column: int | None = None) -> Hover | None:
-    runs = [(run, index) for run, index in indexes(analysis) if positions.source_of(index, path)]
-    source = positions.source_of(runs[0][1], path) if runs else None
+def hover(
+    recordings: Sequence[Recording], calls: Sequence[BackwardCall], path: Path, line: int, column: int | None = None
+) -> Hover | None:
+    runs = indexes(recordings, path)
+    source = positions.source_of(runs[0], path) if runs else None
     if source is None:
         return None
     for question, ancestry in _questions(source, line, column):
@@ -46,7 +47,7 @@ def hover(analysis: Analysis, path: Path, line: int, column: int | None = None) 
         title = say(_heading(source, node, question is _event), f": {answer.kind}" if answer else "")
         if question is _event and isinstance(node, ast.Call):
             span = source.span(node)
-            call = next((call for call in analysis.report.backward_calls if call.span == span), None)
+            call = next((call for call in calls if call.span == span), None)
             if call is not None:
                 coverage = say("backward, traced") if call.traced else say("backward, not traced: ", prose(call.detail))
                 title, answer = say(title[0], ": ", coverage), answer or _Answer("", [])
@@ -74,24 +75,24 @@ def _questions(source: Source, line: int, column: int | None) -> list[tuple[_Que
     return [(_event, ancestry), (_value, ancestry)]
 
 
-def _ask(runs: Sequence[tuple[Run, Index]], question: _Question, ancestry: Ancestry) -> _Answer | None:
+def _ask(runs: Sequence[Index], question: _Question, ancestry: Ancestry) -> _Answer | None:
     """A script knows more than a run whose calls we chose. If runs disagree, the answer names its own."""
-    answers: list[tuple[Run, _Answer]] = []
+    answers: list[tuple[Recording, _Answer]] = []
     unasked = False
-    for run, index in runs:
-        if answers and index.recording.is_script != (not answers[0][0].outcome.entry.definition):
+    for index in runs:
+        if answers and index.recording.is_script != answers[0][0].is_script:
             break
         if len(answers) == _MAX_RUNS:
             unasked = True
             break
         if answer := question(index, ancestry):
-            answers.append((run, answer))
+            answers.append((index.recording, answer))
     if not answers:
         return None
     run, answer = answers[0]
     if not unasked and all(other == answer for _, other in answers):
         return answer
-    entry = Code(run.outcome.entry.definition or run.outcome.entry.path.name)
+    entry = Code(run.definition or run.path.name)
     return _Answer(answer.kind, [*answer.lines, say("This is as run from ", entry, ". Other callers may differ.")])
 
 
@@ -129,8 +130,8 @@ def _value(index: Index, ancestry: Ancestry) -> _Answer | None:
     values = [value for each in observations for value in holdings.alternatives(each.value)]
     if not values or all(_is_self(each) for each in observations):
         return None
-    if bits := objects.weights_of(index, values):
-        return _answer("network", objects.network(index, bits))
+    if leaves := objects.weights_of(index, values):
+        return _answer("network", objects.network(index, leaves))
     if found := [value for value in values if is_optimizer(value)]:
         return _answer("optimizer", objects.optimizer(index, found))
     is_tensor = any(isinstance(value, Tensor) for value in values)

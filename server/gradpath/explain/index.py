@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from copy import copy
 from functools import cached_property
+from pathlib import Path
 from typing import TypeVar
-from weakref import WeakKeyDictionary
 
-from gradpath.analysis import Analysis
-from gradpath.analysis.runs import Run
 from gradpath.autograd.events import Backward, Event
 from gradpath.autograd.graph import Edge, Node, Storage
 from gradpath.autograd.leaves import LeafSet
@@ -17,9 +16,9 @@ from gradpath.domain.guards import Logic
 from gradpath.domain.history import Observation
 from gradpath.domain.sites import Frame, Site, call_string
 from gradpath.explain.buffers import Buffers
-from gradpath.explain.ledger import Ledger
 from gradpath.explain.losses import Loss
 from gradpath.explain.naming import Names
+from gradpath.record.ledger import Ledger
 from gradpath.record.recording import Recording
 
 _Event = TypeVar("_Event", bound=Event)
@@ -164,15 +163,6 @@ class Index:
         return self.recording.is_script and self.recording.is_complete
 
 
-_indexes: WeakKeyDictionary[Run, Index] = WeakKeyDictionary()
-
-
-def indexes(analysis: Analysis) -> list[tuple[Run, Index]]:
-    """Scripts come first."""
-    found = []
-    for run in analysis.runs:
-        if run.recording is not None:
-            if run not in _indexes:
-                _indexes[run] = Index(run.recording)
-            found.append((run, _indexes[run]))
-    return found
+def indexes(recordings: Iterable[Recording], path: Path) -> list[Index]:
+    """Of the runs that read a file."""
+    return [each.view(Index) for each in recordings if (module := each.modules.get(path)) and module.source]

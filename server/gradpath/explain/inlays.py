@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from gradpath.analysis import Analysis
 from gradpath.autograd.events import Backward, Event, OptimizerStep
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain.sites import Site
@@ -15,6 +14,7 @@ from gradpath.explain import positions, reach, training
 from gradpath.explain.index import Index, indexes
 from gradpath.explain.reach import Reach
 from gradpath.explain.wording import as_label
+from gradpath.record.recording import Recording
 from gradpath.results import Hint, HintKind, Span
 
 _Event = TypeVar("_Event", bound=Event)
@@ -24,12 +24,10 @@ _Names = dict[str, bool]
 """Whether each holds on every path."""
 
 
-def hints(analysis: Analysis, path: Path, kinds: Collection[HintKind] = tuple(HintKind)) -> list[Hint]:
+def hints(recordings: Sequence[Recording], path: Path, kinds: Collection[HintKind] = tuple(HintKind)) -> list[Hint]:
     found: dict[tuple[Span, HintKind], tuple[_Names, bool]] = {}
     from_scripts = set()
-    for _, index in indexes(analysis):
-        if positions.source_of(index, path) is None:
-            continue
+    for index in indexes(recordings, path):
         for kind in kinds:
             for span, reached in _FINDERS[kind](index, path):
                 key, names = (span, kind), _names(index, reached)
@@ -46,7 +44,7 @@ def hints(analysis: Analysis, path: Path, kinds: Collection[HintKind] = tuple(Hi
 
 def _names(index: Index, reached: Reach) -> _Names:
     sets = ((reached.sometimes, False), (reached.always, not reached.blind))
-    return {as_label(name): always for bits, always in sets for name in index.names.weights(bits)}
+    return {as_label(name): always for leaves, always in sets for name in index.names.weights(leaves)}
 
 
 def _label(kind: HintKind, names: _Names, unseen: bool) -> str:
@@ -90,12 +88,12 @@ def _stores(index: Index, path: Path) -> Iterator[tuple[Span, Reach]]:
         reaches = [Reach(fold(always), fold(ever) - fold(always)) for always, ever in passes[place].values()]
         found = Reach.over(reaches)
         # Which layers of a network a stored graph covers is more than a hint should say.
-        always, ever = (_whole(index, bits) for bits in (found.always, found.sometimes))
+        always, ever = (_whole(index, leaves) for leaves in (found.always, found.sometimes))
         yield _whole_store(site), Reach(always, ever - always)
 
 
-def _whole(index: Index, bits: LeafSet) -> LeafSet:
-    return LeafSet.union(family.first.bits for family in index.names.among(bits))
+def _whole(index: Index, leaves: LeafSet) -> LeafSet:
+    return LeafSet.union(family.first.leaf_set for family in index.names.among(leaves))
 
 
 def _whole_store(site: Site) -> Span:

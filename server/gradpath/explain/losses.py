@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 import ast
+from functools import cached_property
 from math import inf
 
 from gradpath.autograd.events import Backward
-from gradpath.autograd.graph import Edge, Node
+from gradpath.autograd.graph import Node
 from gradpath.domain.sites import Site
 from gradpath.explain.wording import Code, quoted
-
-_SUMS = frozenset({"add", "radd", "iadd", "sub", "rsub", "isub"})
-_SCALINGS = frozenset({"mul", "rmul", "imul", "truediv", "itruediv", "div", "neg", "scale", "to", "mean", "sum"})
-_JOINS = frozenset({"pick", "summary", "rebase"})
-
-
-def passes_gradient(user: Node, edge: Edge) -> bool:
-    """Whether a backward that runs `user` goes on along `edge`, should there be a graph behind it."""
-    return bool(edge.flows or (user.opaque and edge.node.opaque and user.op != "unknown"))
+from gradpath.record.operations import may_flow
+from gradpath.record.terms import Term, as_sum
 
 
 def variable(node: Node, until: float = inf) -> Code | None:
@@ -54,32 +48,14 @@ class Loss:
         self.is_named = bool(names) and None not in names and len(set(names)) == 1
         self.name: Code = names[0] if self.is_named and names[0] else _written(event)
         self._roots = roots
-        self._terms: dict[Node, Code] | None = None
 
-    @property
+    @cached_property
     def terms(self) -> dict[Node, Code]:
         """The summands, each with its name or else the name of the whole."""
-        if self._terms is None:
-            self._terms = self._split()
-        return self._terms
 
-    def _split(self) -> dict[Node, Code]:
-        terms: dict[Node, Code] = {}
-        pending = [(root, False) for root in self._roots]
-        seen = set()
-        while pending:
-            node, in_sum = pending.pop()
-            if node in seen:
-                continue
-            seen.add(node)
-            name, op = variable(node), node.op.removeprefix("Tensor.").strip("_")
-            sources = [edge for edge in node.inputs if passes_gradient(node, edge)]
-            attached = {edge.position for edge in sources if edge.flows}
-            reduces = op in ("mean", "sum")
-            if in_sum and name is not None and name != self.name:
-                terms[node] = name
-            elif sources and (op in _SUMS or op in _JOINS or (op in _SCALINGS and len(attached) <= 1 and not reduces)):
-                pending += [(edge.node, in_sum or op in _SUMS) for edge in sources]
-            else:
-                terms[node] = self.name
-        return terms
+        def own_name(term: Term) -> Code | None:
+            name = variable(term.node) if term.is_added else None
+            return None if name == self.name else name
+
+        total = as_sum(self._roots, counts=may_flow, is_whole=lambda term: own_name(term) is not None)
+        return {term.node: own_name(term) or self.name for term in total.terms}

@@ -3,42 +3,40 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gradpath.analysis import Analysis
 from gradpath.autograd.events import Backward, NewOptimizer, OptimizerStep
 from gradpath.autograd.graph import Edge, Node, Store
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
 from gradpath.explain import objects, positions
 from gradpath.explain.index import Index, indexes
-from gradpath.explain.losses import passes_gradient
 from gradpath.explain.naming import Family
 from gradpath.explain.picture import HOLDS, Picture
 from gradpath.explain.reach import is_only_data
+from gradpath.record.operations import may_flow
+from gradpath.record.recording import Recording
+from gradpath.record.wording import holder_name
 from gradpath.results import Finding, GradientMap, Severity, Span
-from gradpath.rules.story import holder_name
 
 _CUT_LABELS = {"unknown": "plain data", "tensor": "copied", "data": ".data", "constant": "copied"}
 
 
-def gradient_map(analysis: Analysis, path: Path) -> GradientMap:
+def gradient_map(recordings: Sequence[Recording], findings: Iterable[Finding], path: Path) -> GradientMap:
     """The map of the file as a script or, for a module, of the first script that uses it and of what none reaches."""
-    runs = [
-        (run.outcome.entry, index)
-        for run, index in indexes(analysis)
-        if positions.source_of(index, path) and index.recording.leaves
+    runs = [index for index in indexes(recordings, path) if index.recording.leaves]
+    own = [
+        each for each in runs if each.recording.path == path and (each.recording.definition or each.events(Backward))
     ]
-    own = [index for entry, index in runs if entry.path == path and (entry.definition or index.events(Backward))]
     if not any(index.recording.is_script for index in own):
-        scripts = [index for entry, index in runs if not entry.definition]
+        scripts = [index for index in runs if index.recording.is_script]
         own[:0] = [index for index in scripts if index.events(Backward)][:1] or ([] if own else scripts[:1])
     picture = Picture()
-    findings = [finding for finding in analysis.everywhere if finding.severity is not Severity.INFO]
+    alarms = [finding for finding in findings if finding.severity is not Severity.INFO]
     for index in own:
-        _Survey(index, picture, findings).run()
+        _Survey(index, picture, alarms).run()
     return picture.finished()
 
 
@@ -87,16 +85,16 @@ class _Survey:
                     source = self._buffer(store, marked and bool(node.reach))
                     self._walk(source, [_Way(node, None, marked)], store.site, self._marked, store.time)
         self._optimizers()
-        for write, bits in objects.weight_copies(index):
+        for write, leaves in objects.weight_copies(index):
             target = self._networks[self._families[write.leaf]] if write.leaf else None
-            for family in index.names.among(bits):
+            for family in index.names.among(leaves):
                 if target and (source_id := self._networks[family]):
                     self._picture.edge(source_id, target, "copy", "", write.site, self._is_marked(write.site))
 
     def _network(self, family: Family) -> str | None:
         """An input that requires grad is not a network."""
         network = family.first
-        if not family.bits & self._optimized and not any(leaf.is_parameter for leaf in network.leaves):
+        if not family.leaves & self._optimized and not any(leaf.is_parameter for leaf in network.leaves):
             return None
         count = f" \u00d7{len(family.networks)}" * (len(family.networks) > 1)
         marked = network.site.node in self._marked
@@ -146,7 +144,7 @@ class _Survey:
             for edge in node.inputs:
                 if not edge.node.influence:
                     continue
-                flows = passes_gradient(node, edge) or not edge.node.reach
+                flows = may_flow(node, edge) or not edge.node.reach
                 onward = _Way(edge.node, cut or (None if flows else node), marked or self._is_cause(edge.node, causes))
                 store = self._read_from(node, edge, time)
                 if store is not None:

@@ -34,7 +34,7 @@ class Family:
 
     name: str
     networks: list[Network] = field(default_factory=list)
-    bits: LeafSet = NO_LEAVES
+    leaves: LeafSet = NO_LEAVES
     """The leaves of all of them."""
 
     @property
@@ -48,7 +48,7 @@ class Names:
         for leaf in recording.leaves:
             if type(leaf.owner) is Instance and leaf.is_parameter:
                 self._owned.setdefault(leaf.owner, []).append(leaf)
-        self._module_bits: dict[Instance, LeafSet] = {}
+        self._module_leaves: dict[Instance, LeafSet] = {}
         self._counterparts: dict[Leaf, Leaf] = {}
         self._folded: dict[LeafSet, LeafSet] = {}
         self._described: dict[LeafSet, list[Line]] = {}
@@ -58,7 +58,7 @@ class Names:
                 (network.name, call_string(network.site), len(network.leaves)), Family(network.name)
             )
             family.networks.append(network)
-            family.bits |= network.bits
+            family.leaves |= network.leaf_set
             self._counterparts.update(zip(network.leaves, family.first.leaves, strict=True))
         self.families = list(families.values())
         uses = Counter(family.name for family in self.families)
@@ -67,55 +67,61 @@ class Names:
                 family.name = _qualified(family.name, family.first.module)
         self._optimizers = {id(each): each for held in recording.networks.optimizers.values() for each in held}
 
-    def fold(self, bits: LeafSet) -> LeafSet:
+    def fold(self, leaves: LeafSet) -> LeafSet:
         """The same weights in the first network of each family, so that passes over different agents compare."""
-        if bits not in self._folded:
-            self._folded[bits] = LeafSet.of(first for leaf, first in self._counterparts.items() if leaf in bits)
-        return self._folded[bits]
+        if leaves not in self._folded:
+            self._folded[leaves] = LeafSet.of(first for leaf, first in self._counterparts.items() if leaf in leaves)
+        return self._folded[leaves]
 
-    def among(self, bits: LeafSet) -> list[Family]:
-        return [family for family in self.families if family.bits & bits]
+    def among(self, leaves: LeafSet) -> list[Family]:
+        return [family for family in self.families if family.leaves & leaves]
 
-    def module_bits(self, module: Instance) -> LeafSet:
-        if module not in self._module_bits:
-            bits = self._module_bits[module] = LeafSet.of(self._owned.get(module, ()))
+    def module_leaves(self, module: Instance) -> LeafSet:
+        if module not in self._module_leaves:
+            leaves = self._module_leaves[module] = LeafSet.of(self._owned.get(module, ()))
             for _, child in self._children(module):
-                bits |= self.module_bits(child)
-            self._module_bits[module] = bits
-        return self._module_bits[module]
+                leaves |= self.module_leaves(child)
+            self._module_leaves[module] = leaves
+        return self._module_leaves[module]
 
     def _children(self, module: Instance) -> Iterator[tuple[str, Instance]]:
         return ((accessor, value) for accessor, value in holdings.members(module) if is_module(value))
 
-    def weights(self, bits: LeafSet) -> list[Line]:
+    def weights(self, leaves: LeafSet) -> list[Line]:
         """The fewest names that cover these weights and no others."""
-        bits = self.fold(bits)
-        if bits not in self._described:
-            self._described[bits] = [name for family in self.among(bits) for name in self._weights_of(family, bits)]
-        return self._described[bits]
+        leaves = self.fold(leaves)
+        if leaves not in self._described:
+            self._described[leaves] = [
+                name for family in self.among(leaves) for name in self._weights_of(family, leaves)
+            ]
+        return self._described[leaves]
 
-    def _weights_of(self, family: Family, bits: LeafSet) -> list[Line]:
+    def _weights_of(self, family: Family, leaves: LeafSet) -> list[Line]:
         network = family.first
         whole = Code(family.name, network.site)
-        if network.bits <= bits:
+        if network.leaf_set <= leaves:
             return [say(whole)]
-        parts = dict(self._parts(network.module, family.name, bits & network.bits, set())) if network.module else {}
-        if not parts or len(parts) > _MAX_PARTS or LeafSet.union(parts.values()) != bits & network.bits:
+        parts = (
+            dict(self._parts(network.module, family.name, leaves & network.leaf_set, set())) if network.module else {}
+        )
+        if not parts or len(parts) > _MAX_PARTS or LeafSet.union(parts.values()) != leaves & network.leaf_set:
             return [say("part of ", whole)]
         return [say(part) for part in parts]
 
-    def _parts(self, module: Instance, name: str, bits: LeafSet, seen: set[Instance]) -> Iterator[tuple[Code, LeafSet]]:
-        own = self.module_bits(module)
-        if module in seen or not own & bits:
+    def _parts(
+        self, module: Instance, name: str, leaves: LeafSet, seen: set[Instance]
+    ) -> Iterator[tuple[Code, LeafSet]]:
+        own = self.module_leaves(module)
+        if module in seen or not own & leaves:
             return
         seen.add(module)
-        if own <= bits:
+        if own <= leaves:
             yield Code(name, module.site and module.site.user()), own
             return
         for accessor, child in self._children(module):
-            yield from self._parts(child, name + accessor, bits, seen)
+            yield from self._parts(child, name + accessor, leaves, seen)
         for leaf in self._owned.get(module, ()):
-            if leaf in bits and leaf.name:
+            if leaf in leaves and leaf.name:
                 yield Code(f"{name}.{leaf.name}", leaf.node.site.user()), LeafSet.of([leaf])
 
     def optimizer(self, optimizer: Value, used_at: Site) -> Code:

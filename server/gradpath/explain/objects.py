@@ -16,13 +16,13 @@ from gradpath.explain.losses import variable
 from gradpath.explain.onward import Onward
 from gradpath.explain.wording import Code, Line, listing, quoted, say
 from gradpath.record import holdings
-from gradpath.rules.story import outside_networks
+from gradpath.record.wording import outside_networks
 
 _MAX_COPY_DEPTH = 4
 
 
 def weights_of(index: Index, values: Sequence[Value]) -> LeafSet:
-    seen = LeafSet.union(index.names.module_bits(value) for value in values if is_module(value))
+    seen = LeafSet.union(index.names.module_leaves(value) for value in values if is_module(value))
     return seen | LeafSet.of(map(presumed_weights, values))
 
 
@@ -30,49 +30,49 @@ def weight_copies(index: Index) -> Iterator[tuple[Write, LeafSet]]:
     """Each write to a leaf from the values of other leaves, with those."""
     for write in index.events(Write):
         if write.leaf is not None:
-            bits, layer = NO_LEAVES, list(write.sources)
+            leaves, layer = NO_LEAVES, list(write.sources)
             for _ in range(_MAX_COPY_DEPTH):
-                bits |= LeafSet.of(node.leaf for node in layer if node.leaf is not write.leaf)
+                leaves |= LeafSet.of(node.leaf for node in layer if node.leaf is not write.leaf)
                 layer = [edge.node for node in layer if node.leaf is None for edge in node.inputs]
-            if bits:
-                yield write, bits
+            if leaves:
+                yield write, leaves
 
 
-def network(index: Index, bits: LeafSet) -> list[Line]:
+def network(index: Index, leaves: LeafSet) -> list[Line]:
     names, ledger = index.names, index.ledger
     steps: dict[Code, list[OptimizerStep]] = {}
     for event in index.events(OptimizerStep):
-        if bits & LeafSet.of(event.updated):
+        if leaves & LeafSet.of(event.updated):
             steps.setdefault(names.optimizer(event.optimizer, event.site), []).append(event)
     lines = []
     for name, events in list(steps.items())[:3]:
-        moved = bits & LeafSet.of(leaf for event in events for leaf in event.updated)
-        what = listing(names.weights(moved)) if names.fold(moved) != names.fold(bits) else "it"
-        losses = training.losses_of(index, events, bits)
+        moved = leaves & LeafSet.of(leaf for event in events for leaf in event.updated)
+        what = listing(names.weights(moved)) if names.fold(moved) != names.fold(leaves) else "it"
+        losses = training.losses_of(index, events, leaves)
         lines.append(say(name, " trains ", what, say(" on ", losses) if losses else (), "."))
-    reaching = [event for event in index.events(Backward) if bits & LeafSet.of(event.reached)]
-    stepped = {index.loss(e).name for e in reaching if any(use.bits & bits for use in ledger.of_backward.get(e, ()))}
+    reaching = [event for event in index.events(Backward) if leaves & LeafSet.of(event.reached)]
+    stepped = {index.loss(e).name for e in reaching if any(use.leaves & leaves for use in ledger.deliveries(e))}
     idle = [event for event in reaching if index.loss(event).name not in stepped]
-    is_closed = index.is_whole and not bits & index.escaped
+    is_closed = index.is_whole and not leaves & index.escaped
     if idle:
-        unused = is_closed and not any(ledger.used(event) & bits for event in idle)
+        unused = is_closed and not any(ledger.may_use(event) & leaves for event in idle)
         ending = ", but no step uses that." if unused else ". Cannot see a step that uses that."
         lines.append(say("It gets gradient from ", listing(index.loss(event).name for event in idle), ending))
     elif not reaching:
         lines.append(say("No backward reaches it." if is_closed else "No backward was seen to reach it."))
     if not steps:
-        holders = [e for e in index.events(NewOptimizer) if bits & LeafSet.of(e.leaves)]
+        holders = [e for e in index.events(NewOptimizer) if leaves & LeafSet.of(e.leaves)]
         if held_by := listing(names.optimizer(event.optimizer, event.site) for event in holders):
             lines.append(say("It is held by ", held_by, "."))
     sources, writes = NO_LEAVES, {}
     for write, copied in weight_copies(index):
-        if write.leaf in bits and copied - bits:
-            sources |= copied - bits
+        if write.leaf in leaves and copied - leaves:
+            sources |= copied - leaves
             writes[write.site.user().node] = write.site
     if sources:
         places = listing(map(quoted, writes.values()), 2)
         lines.append(say("It takes weights from ", listing(names.weights(sources)), " at ", places, "."))
-    if any(leaf.presumed and leaf in bits for leaf in index.recording.leaves):
+    if any(leaf.presumed and leaf in leaves for leaf in index.recording.leaves):
         lines.append(say("Its definition cannot be seen. It is taken for a network from the way it is used."))
     return lines
 
@@ -121,9 +121,9 @@ def buffer(index: Index, stored: Sequence[tuple[Node, Store]]) -> list[Line]:
     lines = []
     if attached:
         nodes = [node for group in attached.values() for node in group]
-        bits = LeafSet.union(node.reach for node in nodes)
+        leaves = LeafSet.union(node.reach for node in nodes)
         always = all((node.reach and index.logic.implies(node.guard, node.attached)) for node in nodes)
-        graph = say(" with the graph of ", listing(index.names.weights(bits)), "" if always else ", on some paths")
+        graph = say(" with the graph of ", listing(index.names.weights(leaves)), "" if always else ", on some paths")
         lines.append(say("Gets ", listing(attached), graph, "."))
         onward = Onward(index, nodes)
         if losses := listing(term for event in onward.backwards for term in onward.terms(event)):

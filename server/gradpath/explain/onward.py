@@ -15,9 +15,9 @@ from gradpath.domain.sites import Frame
 from gradpath.domain.values import Holder, Value
 from gradpath.explain import reach
 from gradpath.explain.index import Index
-from gradpath.explain.losses import passes_gradient
 from gradpath.explain.wording import Code, Line, quoted, say
 from gradpath.record import holdings
+from gradpath.record.operations import may_flow
 
 _MAX_VISITS = 2_500
 _MAX_LOGIC = 12_000
@@ -39,7 +39,7 @@ class Onward:
             for user, edge in index.users.get(node, ()):
                 if first and node not in self.flowing and not first(user):
                     continue
-                if not passes_gradient(user, edge):
+                if not may_flow(user, edge):
                     if user.op == "unknown" and user.opaque:
                         self._unseen.append(user)
                     else:
@@ -122,11 +122,11 @@ class Onward:
 
     def carried(self, event: Backward) -> LeafSet:
         """The leaves to which a backward sends gradient through here."""
-        walkers, bits = self._index.walkers, NO_LEAVES
+        walkers, leaves = self._index.walkers, NO_LEAVES
         for node in self.starts:
             if event in walkers.get(node, ()) and (node in self.flowing or self._is_used_in(node, event)):
-                bits |= node.reach
-        return bits & LeafSet.of(event.reached)
+                leaves |= node.reach
+        return leaves & LeafSet.of(event.reached)
 
     def _is_used_in(self, node: Node, event: Backward) -> bool:
         index = self._index
@@ -137,20 +137,20 @@ class Onward:
 
     def remaining(self, roots: Iterable[Node]) -> LeafSet:
         """The leaves that `roots` would still reach after a cut here."""
-        first, bits = self._first, NO_LEAVES
+        first, leaves = self._first, NO_LEAVES
         pending = [root for root in roots if first or root not in self.starts]
         seen = set(pending)
         while pending:
             node = pending.pop()
             if node not in self.flowing:
-                bits |= node.reach
+                leaves |= node.reach
                 continue
             for edge in node.inputs:
                 source = edge.node
                 if edge.flows and source not in seen and not (source in self.starts and (not first or first(node))):
                     seen.add(source)
                     pending.append(source)
-        return bits
+        return leaves
 
 
 def _is_local(holder: Value, frame: Frame) -> bool:

@@ -43,7 +43,7 @@ class Reach:
 
     def words(self, index: Index, most: int = MAX_LISTED) -> Line:
         """The weights, each with how sure it is. Empty if there are none."""
-        always, sometimes = (listing(index.names.weights(bits), most) for bits in (self.always, self.sometimes))
+        always, sometimes = (listing(index.names.weights(leaves), most) for leaves in (self.always, self.sometimes))
         always = always and say(always, WHERE_SEEN * self.blind)
         if always and sometimes:
             return say(always, " and, on some paths, ", sometimes)

@@ -22,7 +22,8 @@ from gradpath.explain.onward import Onward
 from gradpath.explain.reach import Reach
 from gradpath.explain.wording import Code, Line, called, listing, quoted, say
 from gradpath.record import holdings
-from gradpath.rules.story import BOOKKEEPING, holder_name, outside_networks
+from gradpath.record.operations import BOOKKEEPING
+from gradpath.record.wording import holder_name, outside_networks
 
 _MAX_LOSSES = 3
 _MAX_CUTS = 2
@@ -72,7 +73,7 @@ def _pass(index: Index, observation: Observation) -> _Pass:
 
 def _state(node: Node, observation: Observation) -> Node:
     """The node that a tensor had before later in-place changes."""
-    while node not in observation.provenance and node.time > observation.time and node.op != "unknown":
+    while node not in as_nodes(observation.provenance) and node.time > observation.time and node.op != "unknown":
         earlier = [edge.node for edge in node.inputs if edge.position == 0]
         if not earlier:
             break
@@ -114,9 +115,11 @@ def _other_passes(index: Index, passes: Sequence[_Pass]) -> list[Node]:
 def _unknown(index: Index, values: Sequence[Value]) -> list[Line]:
     """An unknown is worth a word only if it was computed from a graph and is then used as a tensor."""
     used = (value for value in values if type(value) is Unknown and not value.is_plain and value.proxy is not None)
-    bits = LeafSet.union(source.reach for value in used for source in as_nodes(value.sources))
-    weights = listing(index.names.weights(bits))
-    return [say("Cannot see whether it keeps the graph of ", weights, ": it comes out of unseen code.")] if bits else []
+    leaves = LeafSet.union(source.reach for value in used for source in as_nodes(value.sources))
+    weights = listing(index.names.weights(leaves))
+    return (
+        [say("Cannot see whether it keeps the graph of ", weights, ": it comes out of unseen code.")] if leaves else []
+    )
 
 
 class _Description:
@@ -127,7 +130,7 @@ class _Description:
         self._starts = [state for node in (*self._nodes, *others) for state in index.states(node)]
         known = {node.reach for node in self._nodes}
         different = {index.names.fold(node.reach) for node in others if node.reach not in known}
-        self._reach = Reach.over([*map(self._reach_of, passes), *(Reach(bits) for bits in different)])
+        self._reach = Reach.over([*map(self._reach_of, passes), *(Reach(leaves) for leaves in different)])
 
     def _reach_of(self, one: _Pass) -> Reach:
         index, anywhere = self._index, NEVER
@@ -157,8 +160,8 @@ class _Description:
         if found.unseen:
             return [say("Cannot see whether it has a graph ", reach.reason(found.unseen), ".", made)]
         cuts = [
-            say(", and" * bool(rank), " from ", listing(index.names.weights(bits)), " by ", cut)
-            for rank, (cut, bits) in enumerate(reach.cuts_behind(self._nodes).items())
+            say(", and" * bool(rank), " from ", listing(index.names.weights(leaves)), " by ", cut)
+            for rank, (cut, leaves) in enumerate(reach.cuts_behind(self._nodes).items())
         ]
         made = () if cuts and made and made[1] == cuts[0][-1] else made
         return [say("No graph: cut", *cuts[:_MAX_CUTS], ".", made) if cuts else say("No graph.", made)]
@@ -250,10 +253,10 @@ class _Description:
         carried = kept = useful = NO_LEAVES
         terms: list[Code] = []
         for event in onward.backwards:
-            bits, loss, names = onward.carried(event), index.loss(event), onward.terms(event)
+            leaves, loss, names = onward.carried(event), index.loss(event), onward.terms(event)
             roots = event.roots if loss.name in names else [node for node in loss.terms if node in onward.flowing]
-            carried, kept = carried | fold(bits), kept | fold(bits & onward.remaining(roots))
-            useful |= bits & (index.ledger.used(event) | index.escaped)
+            carried, kept = carried | fold(leaves), kept | fold(leaves & onward.remaining(roots))
+            useful |= leaves & (index.ledger.may_use(event) | index.escaped)
             terms += names
         if not carried:
             return ()

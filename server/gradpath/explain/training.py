@@ -44,21 +44,21 @@ def trained(index: Index, events: Sequence[Backward], carried: Callable[[Backwar
     certain: dict[tuple[Code, Code], dict[Backward, bool]] = {}
     sent = used = NO_LEAVES
     for event in events:
-        bits = carried(event)
-        sent, used = sent | fold(bits), used | fold(bits & (ledger.used(event) | index.escaped))
-        for use in ledger.of_backward.get(event, ()):
-            if use.bits & bits:
+        leaves = carried(event)
+        sent, used = sent | fold(leaves), used | fold(leaves & (ledger.may_use(event) | index.escaped))
+        for use in ledger.deliveries(event):
+            if use.leaves & leaves:
                 name = index.names.optimizer(use.step.optimizer, use.step.site)
-                optimizers[name] = optimizers.get(name, NO_LEAVES) | use.bits & bits
+                optimizers[name] = optimizers.get(name, NO_LEAVES) | use.leaves & leaves
                 passes = certain.setdefault((name, index.loss(event).name), {})
-                passes[event] = passes.get(event, False) or (use.certain and not use.step.assumption)
+                passes[event] = passes.get(event, False) or (use.is_certain and not use.step.assumption)
 
     def is_certain(name: Code) -> bool:
         return all(certain.get((name, index.loss(e).name), {e: True}).get(e, False) for e in events)
 
     clauses = [
-        say(name, " trains " if is_certain(name) else " can train ", listing(index.names.weights(bits)))
-        for name, bits in optimizers.items()
+        say(name, " trains " if is_certain(name) else " can train ", listing(index.names.weights(leaves)))
+        for name, leaves in optimizers.items()
     ]
     lines = [say(listing(clauses, 3), f" {how}.")] if clauses else []
     if sent - used and index.is_whole:
@@ -74,8 +74,8 @@ def updated(index: Index, events: Sequence[OptimizerStep]) -> Reach:
     return Reach.over(passes)
 
 
-def losses_of(index: Index, steps: Iterable[OptimizerStep], bits: LeafSet | None = None) -> Line:
-    uses = (use for step in steps for use in index.ledger.of_step.get(step, ()) if bits is None or use.bits & bits)
+def losses_of(index: Index, steps: Iterable[OptimizerStep], leaves: LeafSet | None = None) -> Line:
+    uses = (use for step in steps for use in index.ledger.deliveries(step) if leaves is None or use.leaves & leaves)
     return listing(index.loss(use.backward).name for use in uses)
 
 
@@ -83,7 +83,7 @@ def step(index: Index, events: Sequence[OptimizerStep]) -> list[Line]:
     names = index.names
     found, losses = updated(index, events), losses_of(index, events)
     held = LeafSet.of(leaf for event in events for leaf in event.leaves)
-    idle = held - LeafSet.union(f.bits for f in names.families if len(f.networks) > 1 and f.bits & found.always)
+    idle = held - LeafSet.union(f.leaves for f in names.families if len(f.networks) > 1 and f.leaves & found.always)
     idle = names.fold(idle) - (found.always | found.sometimes)
     lines = []
     if words := found.words(index, _MAX_REACHED):

@@ -28,8 +28,9 @@ _MAX_UNSEEN_TESTS = 1
 class Recording:
     """One finished run. Only its decision diagram still grows, as guards are combined."""
 
-    is_script: bool
-    """It ran a script. Otherwise we chose the calls, and others that we did not make may do anything."""
+    path: Path
+    definition: str
+    """The top-level function or class of `path` that we called ourselves. Empty if the file ran as a script."""
     is_complete: bool
     """No budget ran out, and every statement could be read."""
     defaults_only: bool
@@ -49,6 +50,11 @@ class Recording:
     """What each `nn.Module` holds directly, under the names that `named_parameters` would use."""
     _reachable: dict[Guard, bool] = field(default_factory=dict)
     _views: dict[object, object] = field(default_factory=dict)
+
+    @property
+    def is_script(self) -> bool:
+        """Otherwise we chose the calls, and others that we did not make may do anything."""
+        return not self.definition
 
     def view(self, build: Callable[[Recording], _View]) -> _View:
         """Something that is worked out from the run, once."""

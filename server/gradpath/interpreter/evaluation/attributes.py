@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import cast
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, certainly

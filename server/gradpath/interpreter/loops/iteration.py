@@ -80,7 +80,7 @@ class Generator(Model):
 
     type_names = ("builtins.generator",)
 
-    def __init__(self, produce: Callable[[Consumer], None]) -> None:
+    def __init__(self, produce: Callable[[Consumer], object]) -> None:
         self.produce = produce
         self.drained: Stream | None = None
 
