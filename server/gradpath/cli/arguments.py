@@ -79,5 +79,4 @@ def _count(text: str) -> int:
 
 def _cores() -> int:
     # A container often allows fewer cores than the machine has.
-    allowed = getattr(os, "sched_getaffinity", None)
-    return len(allowed(0)) if allowed else os.cpu_count() or 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from gradpath.api import Project
 from gradpath.cli import fixing, formats, summary
-from gradpath.cli.frames import Frame
+from gradpath.cli.addresses import Addresses, relative
+from gradpath.cli.drawing import Drawing
 from gradpath.cli.opening import open_workspace
-from gradpath.cli.places import Places, relative
 from gradpath.cli.sarif import sarif
 from gradpath.cli.stdin import PipedFile
 from gradpath.cli.terminal import Status, Terminal, complain, counted, progress_bar, report_bug, write
@@ -52,7 +52,7 @@ class _Check:
         if not self._files:
             complain(f"no Python files or notebooks in {', '.join(map(str, paths))}")
         self._project = Project(workspace)
-        self._places = Places(workspace)
+        self._addresses = Addresses(workspace)
         self._in_trouble = False
 
         # Standard output carries one thing: the diff, the fixed text or the findings.
@@ -68,7 +68,7 @@ class _Check:
                 report = self._fix(report)
             self._show_findings(report)
         if self._options.stats:
-            write(self._notes, summary.coverage(report, self._places))
+            write(self._notes, summary.coverage(report, self._addresses))
         report_failures(report)
         if self._in_trouble or report.failures:
             return Status.TROUBLE
@@ -107,22 +107,22 @@ class _Check:
         return self._analyse()
 
     def _show_findings(self, report: Report) -> None:
-        findings, places, terminal = report.findings, self._places, Terminal(self._out)
+        findings, addresses, terminal = report.findings, self._addresses, Terminal(self._out)
         match self._options.output_format:
             case "full":
                 offers = []
                 for finding in findings:
                     offers.append(self._fixes(finding))
-                    write(self._out, Frame(finding, places, terminal).draw(offers[-1]))
+                    write(self._out, Drawing(finding, addresses, terminal).draw(offers[-1]))
                 output = summary.totals(report) + summary.fixable(offers)
             case "concise":
-                output = formats.concise(findings, places, terminal) + summary.totals(report)
+                output = formats.concise(findings, addresses, terminal) + summary.totals(report)
             case "json":
-                output = formats.as_json(findings, {finding: self._fixes(finding) for finding in findings}, places)
+                output = formats.as_json(findings, self._fixes, addresses)
             case "sarif":
-                output = sarif(report, places)
+                output = sarif(report, addresses)
             case _:
-                output = formats.github(findings, places)
+                output = formats.github(findings, addresses)
         write(self._out, output)
 
     def _fixes(self, finding: Finding) -> Sequence[Fix]:
@@ -130,7 +130,7 @@ class _Check:
             return self._project.fixes(finding)
         except Exception:
             # The finding is worth showing without its fixes.
-            report_bug(f"looking for fixes at {self._places.of(finding.location)}", traceback.format_exc())
+            report_bug(f"looking for fixes at {self._addresses.of(finding.location)}", traceback.format_exc())
             self._in_trouble = True
             return ()
 

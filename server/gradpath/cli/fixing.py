@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from gradpath.api import Project
-from gradpath.cli.places import relative
+from gradpath.cli.addresses import relative
 from gradpath.cli.terminal import complain
 from gradpath.results import FixedTexts, GradpathError
 from gradpath.syntax import split_lines

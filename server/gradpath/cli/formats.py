@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 
-from gradpath.cli.frames import SEVERITY_STYLES
-from gradpath.cli.places import Place, Places
+from gradpath.cli.addresses import Address, Addresses
+from gradpath.cli.drawing import SEVERITY_STYLES
 from gradpath.cli.terminal import Terminal, printable
 from gradpath.results import Finding, Fix, Severity
 
@@ -15,47 +15,47 @@ _GITHUB_DATA = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _GITHUB_PROPERTY = _GITHUB_DATA | str.maketrans({":": "%3A", ",": "%2C"})
 
 
-def concise(findings: Iterable[Finding], places: Places, terminal: Terminal) -> str:
+def concise(findings: Iterable[Finding], addresses: Addresses, terminal: Terminal) -> str:
     lines = []
     for finding in findings:
         label = terminal.paint(f"{finding.severity.value}[{finding.rule}]", SEVERITY_STYLES[finding.severity])
         message = printable(" ".join(finding.message.split()))
-        lines.append(f"{places.of(finding.location)}: {label} {message}\n")
+        lines.append(f"{addresses.of(finding.location)}: {label} {message}\n")
     return "".join(lines)
 
 
-def as_json(findings: Iterable[Finding], fixes: Mapping[Finding, Sequence[Fix]], places: Places) -> str:
+def as_json(findings: Iterable[Finding], fixes_of: Callable[[Finding], Iterable[Fix]], addresses: Addresses) -> str:
     records = [
         {
             "rule": finding.rule,
             "severity": finding.severity.value,
             "message": finding.message,
-            "location": _json_place(places.of(finding.location)),
-            "related": [{**_json_place(places.of(step.span)), "message": step.message} for step in finding.related],
-            "fixes": [{"title": fix.title, "applicability": fix.applicability.value} for fix in fixes[finding]],
+            "location": _fields(addresses.of(finding.location)),
+            "related": [{**_fields(addresses.of(step.span)), "message": step.message} for step in finding.related],
+            "fixes": [{"title": fix.title, "applicability": fix.applicability.value} for fix in fixes_of(finding)],
         }
         for finding in findings
     ]
     return json.dumps(records, indent=2) + "\n"
 
 
-def _json_place(place: Place) -> dict[str, object]:
-    return {name: value for name, value in vars(place).items() if value is not None}
+def _fields(address: Address) -> dict[str, object]:
+    return {name: value for name, value in vars(address).items() if value is not None}
 
 
-def github(findings: Iterable[Finding], places: Places) -> str:
-    return "".join(_annotation(finding, places) for finding in findings)
+def github(findings: Iterable[Finding], addresses: Addresses) -> str:
+    return "".join(_annotation(finding, addresses) for finding in findings)
 
 
-def _annotation(finding: Finding, places: Places) -> str:
-    place = places.of(finding.location)
-    properties: dict[str, object] = {"title": f"gradpath ({finding.rule})", "file": place.path}
+def _annotation(finding: Finding, addresses: Addresses) -> str:
+    address = addresses.of(finding.location)
+    properties: dict[str, object] = {"title": f"gradpath ({finding.rule})", "file": address.path}
     # A line of a cell is no line of the notebook's file, and GitHub refuses columns on a range of several lines.
-    if place.cell is None:
-        properties |= {"line": place.line, "endLine": place.end_line}
-        if place.line == place.end_line:
-            properties |= {"col": place.column, "endColumn": place.end_column}
-    story = [f"{number}. {places.of(step.span)}: {step.message}" for number, step in enumerate(finding.related, 1)]
-    message = printable("\n".join([f"{place}: {finding.message}", *story]))
+    if address.cell is None:
+        properties |= {"line": address.line, "endLine": address.end_line}
+        if address.line == address.end_line:
+            properties |= {"col": address.column, "endColumn": address.end_column}
+    story = [f"{number}. {addresses.of(step.span)}: {step.message}" for number, step in enumerate(finding.related, 1)]
+    message = printable("\n".join([f"{address}: {finding.message}", *story]))
     joined = ",".join(f"{name}={str(value).translate(_GITHUB_PROPERTY)}" for name, value in properties.items())
     return f"::{_GITHUB_COMMANDS[finding.severity]} {joined}::{message.translate(_GITHUB_DATA)}\n"

@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 
 from gradpath.api import Project, Result, draw_map
+from gradpath.cli.addresses import Addresses
 from gradpath.cli.check import report_failures
-from gradpath.cli.frames import Frame
+from gradpath.cli.drawing import Drawing
 from gradpath.cli.opening import open_workspace
-from gradpath.cli.places import Places
 from gradpath.cli.terminal import Status, Terminal, complain, counted, printable, write
 from gradpath.results import Finding, GradpathError, Span
 from gradpath.syntax import Source
@@ -30,9 +30,9 @@ def explain(position: str, environment: str | None) -> Status:
         raise GradpathError(f"{position}: that line has {counted(len(source.lines[line - 1]), 'column')}")
 
     result = project.check([source.path], explain=True)
-    places, terminal = Places(project.workspace), Terminal(sys.stdout)
+    addresses, terminal = Addresses(project.workspace), Terminal(sys.stdout)
     findings = [finding for finding in result.report.findings if _is_at(finding, source.path, line, column)]
-    output = "".join(Frame(finding, places, terminal).draw(()) for finding in findings)
+    output = "".join(Drawing(finding, addresses, terminal).draw(()) for finding in findings)
     if hover := result.hover(source.path, line, column):
         output += printable(hover.text)
     nothing = f"No tensor, network, optimizer or buffer was seen at {printable(position)}."

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from gradpath import __version__, catalogue
-from gradpath.cli.places import Places
+from gradpath.cli.addresses import Addresses
 from gradpath.results import Finding, Report, Severity, Span
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -16,14 +16,14 @@ _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: 
 _ROOT = "%SRCROOT%"
 
 
-def sarif(report: Report, places: Places) -> str:
+def sarif(report: Report, addresses: Addresses) -> str:
     rules = sorted({finding.rule for finding in report.findings})
     run = {
         "tool": {"driver": {"name": "gradpath", "version": __version__, "rules": [_rule(rule) for rule in rules]}},
         "invocations": [{"executionSuccessful": not report.failures}],
         "originalUriBaseIds": {_ROOT: {"uri": Path.cwd().as_uri().removesuffix("/") + "/"}},
         "columnKind": "unicodeCodePoints",
-        "results": [_result(finding, rules.index(finding.rule), places) for finding in report.findings],
+        "results": [_result(finding, rules.index(finding.rule), addresses) for finding in report.findings],
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 
@@ -33,41 +33,41 @@ def _rule(name: str) -> dict[str, object]:
     return {"id": name, "shortDescription": {"text": catalogue.summary(name)}, "help": {"text": page, "markdown": page}}
 
 
-def _result(finding: Finding, rule_index: int, places: Places) -> dict[str, object]:
+def _result(finding: Finding, rule_index: int, addresses: Addresses) -> dict[str, object]:
     result: dict[str, object] = {
         "ruleId": finding.rule,
         "ruleIndex": rule_index,
         "level": _LEVELS[finding.severity],
-        "message": _message(finding.message, finding.location, places),
-        "locations": [_location(finding.location, places)],
+        "message": _message(finding.message, finding.location, addresses),
+        "locations": [_location(finding.location, addresses)],
     }
     if finding.related:
         steps = [
-            {"location": {**_location(step.span, places), "message": _message(step.message, step.span, places)}}
+            {"location": {**_location(step.span, addresses), "message": _message(step.message, step.span, addresses)}}
             for step in finding.related
         ]
         result["codeFlows"] = [{"threadFlows": [{"locations": steps}]}]
     return result
 
 
-def _message(text: str, span: Span, places: Places) -> dict[str, str]:
-    place = places.of(span)
-    return {"text": text if place.cell is None else f"Cell {place.cell}, line {place.line}: {text}"}
+def _message(text: str, span: Span, addresses: Addresses) -> dict[str, str]:
+    address = addresses.of(span)
+    return {"text": text if address.cell is None else f"Cell {address.cell}, line {address.line}: {text}"}
 
 
-def _location(span: Span, places: Places) -> dict[str, object]:
-    place = places.of(span)
-    if Path(place.path).is_absolute():
+def _location(span: Span, addresses: Addresses) -> dict[str, object]:
+    address = addresses.of(span)
+    if Path(address.path).is_absolute():
         artifact = {"uri": span.path.as_uri()}
     else:
-        artifact = {"uri": quote(os.fsencode(place.path)), "uriBaseId": _ROOT}
+        artifact = {"uri": quote(os.fsencode(address.path)), "uriBaseId": _ROOT}
     # A line of a cell is no line of the notebook's file, so the message names the cell instead.
     region = {"startLine": 1}
-    if place.cell is None:
+    if address.cell is None:
         region = {
-            "startLine": place.line,
-            "startColumn": place.column,
-            "endLine": place.end_line,
-            "endColumn": place.end_column,
+            "startLine": address.line,
+            "startColumn": address.column,
+            "endLine": address.end_line,
+            "endColumn": address.end_column,
         }
     return {"physicalLocation": {"artifactLocation": artifact, "region": region}}

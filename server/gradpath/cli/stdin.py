@@ -10,12 +10,10 @@ from gradpath import syntax
 from gradpath.results import GradpathError
 from gradpath.workspace import is_notebook
 
-DEFAULT_NAME = "<stdin>"
-
 
 class PipedFile:
     def __init__(self, name: str | None) -> None:
-        self.path = Path(os.path.abspath(name or DEFAULT_NAME))
+        self.path = Path(os.path.abspath(name or "<stdin>"))
         self._data = sys.stdin.buffer.read(syntax.MAX_NOTEBOOK_BYTES + 1)
         if len(self._data) > syntax.MAX_NOTEBOOK_BYTES:
             raise GradpathError(f"standard input was not analysed: it is over {syntax.MAX_NOTEBOOK_BYTES:,} bytes")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from gradpath.cli.places import Places
+from gradpath.cli.addresses import Addresses
 from gradpath.cli.terminal import counted, printable
 from gradpath.results import Applicability, Fix, FixedTexts, Report, Severity
 
@@ -30,7 +30,7 @@ def applied(fixed: FixedTexts) -> str:
     return heading + "".join(f"  {printable(title)}\n" for title in fixed.applied)
 
 
-def coverage(report: Report, places: Places) -> str:
+def coverage(report: Report, addresses: Addresses) -> str:
     calls = report.backward_calls
     if not calls:
         return "No backward calls were found.\n"
@@ -38,4 +38,4 @@ def coverage(report: Report, places: Places) -> str:
     traced = len(calls) - len(blocked)
     # Rounded down, so that 100% means all.
     heading = f"Traced {traced} of {counted(len(calls), 'backward call')} ({100 * traced // len(calls)}%).\n"
-    return heading + "".join(f"  {places.of(call.span)}: {printable(call.detail)}\n" for call in blocked)
+    return heading + "".join(f"  {addresses.of(call.span)}: {printable(call.detail)}\n" for call in blocked)

@@ -9,7 +9,7 @@ from pathlib import Path
 from lsprotocol import types
 
 from gradpath.lsp.documents import Buffer, Document
-from gradpath.lsp.layout import BOM, Locator
+from gradpath.lsp.locator import BOM, Locator
 from gradpath.lsp.text import Text, differences
 from gradpath.lsp.view import Marker, View
 from gradpath.lsp.worker import BUG, Snapshot, Worker, log
@@ -41,21 +41,19 @@ class Request:
     @classmethod
     def of(cls, params: types.CodeActionParams, view: View) -> Request:
         only, uri, lines = params.context.only, params.text_document.uri, params.range
-        kinds = [kind for kind in KINDS if any(f"{kind}.".startswith(f"{_name(prefix)}.") for prefix in only or ())]
+        kinds = [kind for kind in KINDS if any(f"{kind}.".startswith(prefix + ".") for prefix in only or ())]
+        wants_quick_fixes = not only or QUICK_FIX in kinds
         markers = tuple(
             marker
-            for marker in (view.markers if not only or QUICK_FIX in kinds else ())
-            if marker.uri == uri
+            for marker in view.markers
+            if wants_quick_fixes
+            and marker.uri == uri
             and marker.diagnostic.range.start.line <= lines.end.line
             and lines.start.line <= marker.diagnostic.range.end.line
         )
         fix_all = next((kind for kind in kinds if kind != QUICK_FIX), None)
         automatic = params.context.trigger_kind == types.CodeActionTriggerKind.Automatic
         return cls(uri, markers, fix_all if view.markers else None, open_ended=not only and not automatic)
-
-
-def _name(kind: types.CodeActionKind | str) -> str:
-    return kind.value if isinstance(kind, types.CodeActionKind) else kind
 
 
 class Actions:

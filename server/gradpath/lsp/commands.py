@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gradpath import catalogue
 from gradpath.api import Result, draw_map
-from gradpath.lsp.layout import Locator
+from gradpath.lsp.locator import Locator
 from gradpath.results import GradpathError, MapEdge, MapNode
 
 MAP = "gradpath.map"

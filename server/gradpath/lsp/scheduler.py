@@ -88,12 +88,12 @@ class Scheduler:
     async def _analyse(self, uri: str) -> None:
         snapshot = self.snapshot()
         is_outdated = self.outdates(snapshot)
-        analyse = partial(self._worker.run, self._worker.analyse, snapshot, snapshot.documents[uri], is_outdated)
+        analyse = partial(self._worker.analyse, snapshot, snapshot.documents[uri], is_outdated)
         # In a large project, the scripts that import a newly opened file can take seconds to find and follow.
         clock = asyncio.get_running_loop().time
         deadline = clock() + _PREVIEW_AFTER
-        preview = None if uri in self._views else await analyse(True)
-        whole = asyncio.ensure_future(analyse())
+        preview = None if uri in self._views else await self._worker.run(analyse, alone=True)
+        whole = asyncio.ensure_future(self._worker.run(analyse, alone=False))
         await asyncio.wait([whole], timeout=max(0, deadline - clock()))
         if preview is not None and not whole.done() and not is_outdated():
             self._publish(preview)

@@ -6,9 +6,9 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from operator import methodcaller
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
@@ -32,8 +32,7 @@ class Session:
         self.is_watching = self.client_has("workspace.did_change_watched_files.dynamic_registration")
         roots = self._roots()
         self._home = roots[0] if roots else Path.cwd()
-        kind = server.workspace.position_encoding
-        encoding = kind.value if isinstance(kind, types.PositionEncodingKind) else kind or "utf-16"
+        encoding = server.workspace.position_encoding or types.PositionEncodingKind.Utf16
         workspace = Workspace(roots)
         self._documents = Documents(encoding, self._home)
         self._options = Options()
@@ -48,13 +47,9 @@ class Session:
             threading.Thread(target=workspace.index_importers, name="gradpath-index", daemon=True).start()
 
     def client_has(self, capability: str) -> bool:
-        return bool(self._capability(capability))
-
-    def _capability(self, path: str) -> Any:
-        found: Any = self._server.client_capabilities
-        for name in path.split("."):
-            found = getattr(found, name, None)
-        return found
+        with suppress(AttributeError):
+            return bool(attrgetter(capability)(self._server.client_capabilities))
+        return False
 
     def _roots(self) -> list[Path]:
         workspace = self._server.workspace
@@ -84,17 +79,17 @@ class Session:
 
     def _reread(self, path: Path | None) -> None:
         # Without a watcher, opening and saving are the moments to notice what else has changed on disk.
-        self._worker.change(methodcaller("refresh", path if self.is_watching else None))
+        self._worker.change(partial(Workspace.refresh, path=path if self.is_watching else None))
 
     def disk_changed(self, uris: Iterable[str]) -> None:
         paths = [path for path in map(file_path, uris) if path and _NOISY_FOLDERS.isdisjoint(path.parts)]
         if paths:
             # A checkout reports thousands of files at once.
-            self._worker.change(methodcaller("refresh", paths[0] if len(paths) == 1 else None))
+            self._worker.change(partial(Workspace.refresh, path=paths[0] if len(paths) == 1 else None))
             self._scheduler.invalidate(delay=DEBOUNCE)
 
     def folders_changed(self) -> None:
-        self._worker.change(methodcaller("set_roots", self._roots()))
+        self._worker.change(partial(Workspace.set_roots, roots=self._roots()))
         self._scheduler.invalidate()
 
     def configure(self, settings: object) -> None:
@@ -106,12 +101,12 @@ class Session:
         except GradpathError as error:
             mistakes.append(f"The editor's {error}")
         else:
-            self._worker.change(methodcaller("set_overrides", overrides))
+            self._worker.change(partial(Workspace.set_overrides, overrides=overrides))
         environment = self._home / os.path.expanduser(self._options.environment) if self._options.environment else None
         if environment and not os.path.exists(environment):
             mistakes.append(f"`gradpath.environment` names {environment}, which does not exist.")
             environment = None
-        self._worker.change(methodcaller("set_environment", environment))
+        self._worker.change(partial(Workspace.set_environment, environment=environment))
         for mistake in mistakes:
             self._publisher.complain(mistake)
         self._publisher.repeat(self._documents.snapshot().values())
@@ -129,7 +124,8 @@ class Session:
         buffer = document.buffer(uri) if document else None
         if view is None or buffer is None:
             return None
-        formats = self._capability("text_document.hover.content_format")
+        client = self._server.client_capabilities.text_document
+        formats = client and client.hover and client.hover.content_format
         return view.hover(buffer, position, markdown=not formats or types.MarkupKind.Markdown in formats)
 
     async def hints(self, uri: str, within: types.Range) -> Sequence[types.InlayHint]:
@@ -139,15 +135,16 @@ class Session:
 
     async def code_actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
         """Actions that hold for the text as it is when they are sent. There are none once the document is edited."""
-        asked_of = self._documents.find(params.text_document.uri)
-        while (view := await self._scheduler.fresh_view(params.text_document.uri)) and view.document is asked_of:
+        uri = params.text_document.uri
+        asked_of = self._documents.find(uri)
+        while (view := await self._scheduler.fresh_view(uri)) and view.document is asked_of:
             request = Request.of(params, view)
             if not request.markers and not request.fix_all:
                 break
             snapshot = self._scheduler.snapshot()
             is_outdated = self._scheduler.outdates(snapshot)
             try:
-                actions = await self._worker.run(self._actions.compute, snapshot, asked_of, request, is_outdated)
+                actions = await self._worker.run(self._actions.compute, snapshot, view.document, request, is_outdated)
             except Cancelled:
                 continue
             except DiskChanged:

@@ -73,7 +73,7 @@ class Text:
         return len(characters.encode(codec, "surrogatepass")) // size
 
 
-class Difference(NamedTuple):
+class Replacement(NamedTuple):
     """The old text from `start` to `end` was replaced by `text`."""
 
     start: int
@@ -81,18 +81,18 @@ class Difference(NamedTuple):
     text: str
 
 
-def differences(old: Text, new: Text, *, max_lines: int | None = None) -> list[Difference]:
+def differences(old: Text, new: Text, *, max_lines: int | None = None) -> list[Replacement]:
     """Small, ordered replacements that turn one text into the other. For `max_lines`, see `changed_lines`."""
     found = []
     for before, after in changed_lines(old.lines, new.lines, max_lines):
         start, end = old.starts[before.start], old.starts[before.stop]
         text = "".join(new.lines[after.start : after.stop])
         head, tail = shared_ends(old.content[start:end], text)
-        found.append(Difference(start + head, end - tail, text[head : len(text) - tail]))
+        found.append(Replacement(start + head, end - tail, text[head : len(text) - tail]))
     return [difference for difference in found if difference.text or difference.start < difference.end]
 
 
-def moved(offset: int, changes: Sequence[Difference]) -> int | None:
+def moved(offset: int, changes: Sequence[Replacement]) -> int | None:
     """Where the character at an offset is after the changes, or None if they replaced it."""
     shift = 0
     for change in changes:

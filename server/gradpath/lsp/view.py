@@ -11,7 +11,7 @@ from lsprotocol import types
 
 from gradpath.api import Result
 from gradpath.lsp.documents import Buffer, Document
-from gradpath.lsp.layout import TOP, Layout, Locator
+from gradpath.lsp.locator import TOP, BufferMap, Locator
 from gradpath.lsp.text import differences, moved
 from gradpath.results import Finding, HintKind, Report, Severity, Span
 
@@ -43,7 +43,7 @@ class View:
     markers: tuple[Marker, ...] = ()
     coverage: Sequence[dict[str, object]] = ()
     result: Result | None = None
-    layout: Layout | None = None
+    buffer_map: BufferMap | None = None
     complaint: str | None = None
     """A mistake in the settings that prevented the analysis."""
 
@@ -51,7 +51,7 @@ class View:
     def of(cls, document: Document, generation: int, result: Result, locator: Locator) -> View:
         markers = tuple(_markers(document, result.report.findings, locator))
         coverage = _coverage(document, result.report, locator)
-        return cls(document, generation, markers, coverage, result, locator.layout(document.path))
+        return cls(document, generation, markers, coverage, result, locator.buffer_map(document.path))
 
     @classmethod
     def failed(cls, document: Document, generation: int, cause: str, *, complaint: str | None = None) -> View:
@@ -64,13 +64,13 @@ class View:
     def hover(self, current: Buffer, position: types.Position, *, markdown: bool) -> types.Hover | None:
         """Explain a position in `current`, which may have been edited since. Text that is new has no answer yet."""
         analysed = self.document.buffer(current.uri)
-        if analysed is None or self.result is None or self.layout is None:
+        if analysed is None or self.result is None or self.buffer_map is None:
             return None
         edits_undone = differences(current.text, analysed.text, max_lines=_MAX_MATCHED_LINES)
         offset = moved(current.text.offset_at(position), edits_undone)
         if offset is None:
             return None
-        line, column = self.layout.line_and_column(analysed, offset)
+        line, column = self.buffer_map.line_and_column(analysed, offset)
         marked = [(m.finding, m.span) for m in self.markers if m.finding and m.span and m.span.contains(line, column)]
         parts = [_described(finding, markdown) for finding, _ in marked]
         spans = [span for _, span in marked]
@@ -80,12 +80,12 @@ class View:
         if not parts:
             return None
 
-        _, start, end = self.layout.extent(spans[-1])
+        _, start, end = self.buffer_map.extent(spans[-1])
         edits = differences(analysed.text, current.text, max_lines=_MAX_MATCHED_LINES)
         first, last = moved(start, edits), moved(max(start, end - 1), edits)
-        kind, rule = (types.MarkupKind.Markdown, "\n\n---\n\n") if markdown else (types.MarkupKind.PlainText, "\n\n")
+        kind, divider = (types.MarkupKind.Markdown, "\n\n---\n\n") if markdown else (types.MarkupKind.PlainText, "\n\n")
         return types.Hover(
-            types.MarkupContent(kind, rule.join(parts)),
+            types.MarkupContent(kind, divider.join(parts)),
             None if first is None or last is None else current.text.range_of(first, last + 1),
         )
 
@@ -95,13 +95,13 @@ class View:
         return markdown if uri.startswith("file:") else markdown.replace(f"({path.as_uri()}", f"({quote(uri, '%:/')}")
 
     def hints(self, uri: str, within: types.Range, kinds: Collection[HintKind]) -> list[types.InlayHint]:
-        if self.result is None or self.layout is None or not kinds:
+        if self.result is None or self.buffer_map is None or not kinds:
             return []
         found = []
         for hint in self.result.hints(self.document.path, kinds):
-            place = self.layout.location(hint.span)
-            if place.uri == uri and within.start.line <= place.range.end.line <= within.end.line:
-                found.append(types.InlayHint(place.range.end, hint.label, padding_left=True))
+            location = self.buffer_map.location(hint.span)
+            if location.uri == uri and within.start.line <= location.range.end.line <= within.end.line:
+                found.append(types.InlayHint(location.range.end, hint.label, padding_left=True))
         return found
 
 
@@ -121,19 +121,19 @@ def _markers(document: Document, findings: Iterable[Finding], locator: Locator) 
 
 
 def _marker(
-    finding: Finding, span: Span, message: str, story: Sequence[tuple[Span, str]], role: str, locator: Locator
+    finding: Finding, span: Span, message: str, story: Sequence[tuple[Span, str]], marks: str, locator: Locator
 ) -> Marker:
-    place = locator.location(span)
+    location = locator.location(span)
     diagnostic = types.Diagnostic(
-        range=place.range,
+        range=location.range,
         message=message,
         severity=_SEVERITIES[finding.severity],
         code=finding.rule,
         source=SOURCE,
         related_information=[types.DiagnosticRelatedInformation(locator.location(at), text) for at, text in story],
-        data={"marks": role},
+        data={"marks": marks},
     )
-    return Marker(place.uri, diagnostic, finding, span)
+    return Marker(location.uri, diagnostic, finding, span)
 
 
 def _coverage(document: Document, report: Report, locator: Locator) -> list[dict[str, object]]:
@@ -141,8 +141,8 @@ def _coverage(document: Document, report: Report, locator: Locator) -> list[dict
     calls = [(locator.location(call.span), call) for call in report.backward_calls if call.span.path == document.path]
     notices = []
     for buffer in document.buffers:
-        own = [(place, call) for place, call in calls if place.uri == buffer.uri]
-        blocked = [{"range": place.range, "detail": call.detail} for place, call in own if not call.traced]
+        own = [(location, call) for location, call in calls if location.uri == buffer.uri]
+        blocked = [{"range": location.range, "detail": call.detail} for location, call in own if not call.traced]
         notices.append({"uri": buffer.uri, "traced": len(own) - len(blocked), "total": len(own), "blocked": blocked})
     return notices
 

@@ -12,17 +12,18 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
 from gradpath import __version__
 from gradpath.api import Project
 from gradpath.lsp.documents import Document
 from gradpath.lsp.garbage import Collector
-from gradpath.lsp.layout import Locator
+from gradpath.lsp.locator import Locator
 from gradpath.lsp.view import View
 from gradpath.results import Cancelled, GradpathError
 from gradpath.workspace import Workspace
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 # The interpreter recurses as deeply as the user's program, and some platforms give a thread only 512 KiB.
@@ -56,10 +57,10 @@ class Worker:
         """Have a change made to the workspace before the next job."""
         self._changes.put(change)
 
-    async def run(self, job: Callable[..., T], *arguments: object) -> T:
+    async def run(self, job: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
         """Run a job after those before it. One that is cancelled before its turn never starts."""
         with self._collector.postponed():
-            return await asyncio.wrap_future(self._executor.submit(job, *arguments))
+            return await asyncio.wrap_future(self._executor.submit(job, *arguments, **keywords))
 
     def catch_up(self, snapshot: Snapshot, document: Document | None) -> Locator:
         """Make the workspace match the editor. Every job starts with this."""
@@ -81,7 +82,7 @@ class Worker:
         return Locator(workspace, wanted, self._encoding)
 
     def analyse(
-        self, snapshot: Snapshot, document: Document, cancelled: Callable[[], bool], alone: bool = False
+        self, snapshot: Snapshot, document: Document, cancelled: Callable[[], bool], *, alone: bool
     ) -> View | None:
         """The view of a document, or None if the analysis was cancelled."""
         try:
@@ -93,8 +94,9 @@ class Worker:
             workspace.settings(document.path)
             result = self.project.check([document.path], explain=True, alone=alone, cancelled=cancelled)
             # The whole analysis follows, and logs the same failures.
-            for failure in () if alone else result.report.failures:
-                log.error("Failed on %s (%s). %s\n%s", failure.path, failure.entry, BUG, failure.traceback)
+            if not alone:
+                for failure in result.report.failures:
+                    log.error("Failed on %s (%s). %s\n%s", failure.path, failure.entry, BUG, failure.traceback)
             # This loads the code that explains, so that the first hover does not have to.
             result.hints(document.path, ())
             return View.of(document, snapshot.generation, result, locator)

@@ -12,7 +12,7 @@ from gradpath.workspace import Workspace, is_notebook
 
 
 @dataclass(frozen=True)
-class Place:
+class Address:
     path: str
     cell: int | None
     """Counted from 1 through all of the notebook's cells, Markdown included."""
@@ -26,17 +26,17 @@ class Place:
         return printable(f"{self.path}{cell}:{self.line}:{self.column}").replace("\n", "\\n")
 
 
-class Places:
+class Addresses:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
 
-    def of(self, span: Span) -> Place:
+    def of(self, span: Span) -> Address:
         number, above = None, 0
         # Asking for the source of any other file could parse it again.
         if is_notebook(span.path) and (source := self._workspace.source(span.path)).cells:
             cell, _ = source.locate(span.line)
             number, above = cell.index + 1, cell.first_line - 1
-        return Place(
+        return Address(
             relative(span.path), number, span.line - above, span.column, span.end_line - above, span.end_column
         )
 

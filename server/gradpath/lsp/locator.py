@@ -17,7 +17,7 @@ BOM = "\ufeff"
 TOP = types.Range(types.Position(0, 0), types.Position(0, 0))
 
 
-class Layout:
+class BufferMap:
     """Where each buffer of a document lies in the text that was analysed."""
 
     def __init__(self, buffers: Iterable[Buffer], first_lines: Iterable[int] = (1,)) -> None:
@@ -56,7 +56,7 @@ class Locator:
         self._workspace = workspace
         self._documents = documents
         self._encoding = encoding
-        self._layouts: dict[Path, Layout] = {}
+        self._buffer_maps: dict[Path, BufferMap] = {}
 
     def document(self, path: Path) -> Document | None:
         return self._documents.get(path)
@@ -71,14 +71,14 @@ class Locator:
             return document.buffers
         return (Buffer(path.as_uri(), None, Text(self._workspace.text(path), self._encoding)),)
 
-    def layout(self, path: Path) -> Layout:
-        if path not in self._layouts:
+    def buffer_map(self, path: Path) -> BufferMap:
+        if path not in self._buffer_maps:
             document = self.document(path)
             cells = self._workspace.source(path).cells if document and document.is_notebook else ()
-            self._layouts[path] = Layout(self.buffers(path), [cell.first_line for cell in cells] or [1])
-        return self._layouts[path]
+            self._buffer_maps[path] = BufferMap(self.buffers(path), [cell.first_line for cell in cells] or [1])
+        return self._buffer_maps[path]
 
     def location(self, span: Span) -> types.Location:
         if not self.is_addressable(span.path):
             return types.Location(span.path.as_uri(), TOP)
-        return self.layout(span.path).location(span)
+        return self.buffer_map(span.path).location(span)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from gradpath.cli.places import Places
+from gradpath.cli.addresses import Addresses
 from gradpath.cli.terminal import Style, Terminal, printable, width
 from gradpath.results import Finding, Fix, Severity, Span
 
@@ -18,16 +18,16 @@ _LONG_LINE = 160
 _CONTEXT = 40
 
 
-class Frame:
+class Drawing:
     """The drawing of one finding."""
 
-    def __init__(self, finding: Finding, places: Places, terminal: Terminal) -> None:
+    def __init__(self, finding: Finding, addresses: Addresses, terminal: Terminal) -> None:
         self._finding = finding
-        self._places = places
+        self._addresses = addresses
         self._terminal = terminal
         self._style = SEVERITY_STYLES[finding.severity]
         spans = (finding.location, *(step.span for step in finding.related))
-        self._margin = " " * max(len(str(places.of(span).end_line)) for span in spans)
+        self._margin = " " * max(len(str(addresses.of(span).end_line)) for span in spans)
 
     def draw(self, fixes: Sequence[Fix]) -> str:
         lines = [*self._heading(), *self._location(), *self._story()]
@@ -59,9 +59,9 @@ class Frame:
     def _story(self) -> Iterator[str]:
         previous = None
         for number, step in enumerate(self._finding.related, 1):
-            place = self._places.of(step.span)
-            if (place.path, place.cell) != previous:
-                previous = (place.path, place.cell)
+            address = self._addresses.of(step.span)
+            if (address.path, address.cell) != previous:
+                previous = (address.path, address.cell)
                 yield self._pointer(":::", step.span)
                 yield self._gutter()
             raises = number == len(self._finding.related) and step.span == self._finding.raises_at
@@ -71,13 +71,13 @@ class Frame:
             yield self._gutter()
 
     def _pointer(self, arrow: str, span: Span) -> str:
-        return f"{self._margin}{self._terminal.paint(arrow, Style.BLUE)} {self._places.of(span)}"
+        return f"{self._margin}{self._terminal.paint(arrow, Style.BLUE)} {self._addresses.of(span)}"
 
     def _gutter(self, number: int | str = "") -> str:
         return self._terminal.paint(f"{number:>{len(self._margin)}} |", Style.BLUE) + " "
 
     def _underlined(self, span: Span, line: int, mark: str, style: Style, label: str = "") -> Iterator[str]:
-        text = self._places.line_text(span.path, line)
+        text = self._addresses.line_text(span.path, line)
         if not text.strip() and not label:
             return
         start = span.column - 1 if line == span.line else len(text) - len(text.lstrip())
@@ -85,7 +85,7 @@ class Frame:
         before, marked, after = (
             self._terminal.shown(part.replace("\t", _TAB)) for part in _excerpt(text, start, max(start, end))
         )
-        yield self._gutter(self._places.of(span).line + line - span.line) + before + marked + after
+        yield self._gutter(self._addresses.of(span).line + line - span.line) + before + marked + after
 
         paint = self._terminal.paint
         indent, underline = width(before), mark * max(1, width(marked))
