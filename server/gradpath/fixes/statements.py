@@ -46,6 +46,8 @@ def indented(lines: Iterable[str], indent: str) -> list[str]:
 
 def with_body(code: Code, owner: ast.For | ast.If | ast.With, lines: Iterable[str], text: Sequence[str]) -> list[str]:
     """Like `lines_of`, with `lines` for the body of `owner`."""
+    if not isinstance(owner, ast.With) and owner.orelse:
+        raise Unsuitable
     return _block(code, [owner], text=text).with_body(Block.parse(lines), indent_step(code, owner.body[0])).lines()
 
 
