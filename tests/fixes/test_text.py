@@ -40,6 +40,7 @@ STYLES = {
     "as written": lambda text: text,
     "tabs": lambda text: text.replace("    ", "\t"),
     "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
     "no final line end": lambda text: text.rstrip("\n"),
 }
 
