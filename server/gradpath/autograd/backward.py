@@ -9,7 +9,8 @@ from gradpath.autograd.engine import Autograd
 from gradpath.autograd.events import Backward
 from gradpath.autograd.faults import Cause, FreedGraph, NoGraph, StaleSave
 from gradpath.autograd.graph import Edge, Node, Tensor
-from gradpath.domain.guards import ALWAYS, NEVER, Guard
+from gradpath.autograd.leaves import LeafSet
+from gradpath.domain.guards import ALWAYS, NEVER, Guard, certainly
 
 _MAX_CULPRITS = 6
 
@@ -43,10 +44,10 @@ def run_backward(
     walk.run()
     if not functional:
         for leaf, guard in event.reached.items():
-            if not leaf.bit & event.doubtful or leaf.presumed:
+            if leaf not in event.doubtful or leaf.presumed:
                 autograd.add_gradient(leaf, guard)
             else:
-                autograd.escaped_reach |= leaf.bit
+                autograd.escaped_reach |= LeafSet.of([leaf])
     return event
 
 
@@ -119,7 +120,10 @@ class _Walk:
                     self.offer(source, sure, possible, node)
                 else:
                     self.offer(
-                        source, logic.and_(sure, flows), logic.and_(possible, flows or int(bool(source.opaque))), node
+                        source,
+                        logic.and_(sure, flows),
+                        logic.and_(possible, flows or certainly(bool(source.opaque))),
+                        node,
                     )
 
     def _deliver(self, node: Node, sure: Guard, possible: Guard) -> None:
@@ -130,7 +134,7 @@ class _Walk:
             if guard:
                 self._event.reached[leaf] = guard
                 if not sure and not self._event.faulty:
-                    self._event.doubtful |= leaf.bit
+                    self._event.doubtful |= LeafSet.of([leaf])
 
     def _execute(self, node: Node, runs: Guard) -> Guard:
         """Check what the node needs, free it, and return where it raised. The walk goes no further there."""

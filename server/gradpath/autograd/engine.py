@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from gradpath.autograd.events import Backward, Clear, Event, GradientWrite, OptimizerStep, Write
 from gradpath.autograd.faults import (
@@ -17,15 +17,16 @@ from gradpath.autograd.faults import (
     MeetsArray,
     NonLeafParameter,
 )
-from gradpath.autograd.graph import Edge, Leaf, Node, Presence, Saved, Shape, Storage, Tensor
-from gradpath.autograd.leaves import NO_LEAVES
-from gradpath.domain.guards import ALWAYS, NEVER, Guard, negate
+from gradpath.autograd.graph import DType, Edge, Leaf, Node, Presence, Saved, Shape, Storage, Tensor
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+from gradpath.domain.guards import ALWAYS, NEVER, Guard, is_open, negate
 from gradpath.domain.sites import Site, call_string
-from gradpath.domain.values import Class, Instance, Value
+from gradpath.domain.values import Class, Instance, List, Value
 from gradpath.interpreter.evaluation import statements
 from gradpath.interpreter.machine import Machine
 
 _Event = TypeVar("_Event", bound=Event)
+_Fields = ParamSpec("_Fields")
 _ERRORS: dict[type, str] = {MeetsArray: "TypeError", NonLeafParameter: "ValueError"}
 _MAX_FAULTS_PER_LINE = 96
 _MIN_FAULTS_PER_PATH = 6
@@ -34,7 +35,7 @@ _SLICING = frozenset({"__getitem__", "select", "narrow"})
 
 
 class Autograd:
-    def __init__(self, vm: Machine, tensor_type: Callable[..., Tensor]) -> None:
+    def __init__(self, vm: Machine, tensor_type: type[Tensor]) -> None:
         self.vm = vm
         self._tensor_type = tensor_type
         self.enabled: Guard = ALWAYS
@@ -52,20 +53,27 @@ class Autograd:
         """The leaves to which unseen code could send gradient."""
         self.graph_gradients = NO_LEAVES
         """The leaves whose gradients carry a graph of their own."""
-        self.generators: dict[Value, Site] = {}
+        self.generators: dict[List, Site] = {}
         """Where each result of `parameters()` was made. It can be read once."""
-        self.used_up: set[Value] = set()
+        self.used_up: set[List] = set()
         self.activity = 0
         self.writes = 0
-        self._fault_counts: Counter[tuple[Any, ...]] = Counter()
+        self._fault_counts: Counter[object] = Counter()
 
     @property
     def has_run_backward(self) -> bool:
         return any(isinstance(event, Backward) for event in self.events)
 
-    def log(self, kind: type[_Event], **fields: Any) -> _Event:
+    def log(
+        self,
+        kind: Callable[Concatenate[Site, int, Guard, _Fields], _Event],
+        /,
+        *values: _Fields.args,
+        **fields: _Fields.kwargs,
+    ) -> _Event:
+        """Note that an event of this kind happens here and now."""
         vm = self.vm
-        event = kind(vm.site(), vm.tick(), vm.path_condition, **fields)
+        event = kind(vm.site(), vm.tick(), vm.path_condition, *values, **fields)
         self.activity += 1
         if vm.path_condition:
             self.events.append(event)
@@ -120,7 +128,7 @@ class Autograd:
         self.nodes.append(node)
         return node
 
-    def tensor(self, node: Node, shape: Shape = None, dtype: str | None = None) -> Tensor:
+    def tensor(self, node: Node, shape: Shape = None, dtype: DType = None) -> Tensor:
         """A tensor with memory of its own."""
         storage = Storage(self.mode_site, self.vm.restrict(self.inference)) if self.inference else Storage()
         return self._tensor_type(node, storage, shape, dtype)
@@ -134,7 +142,7 @@ class Autograd:
         return tensor
 
     def constant(
-        self, shape: Shape = None, dtype: str | None = None, op: str = "constant", sources: Iterable[Node] = ()
+        self, shape: Shape = None, dtype: DType = None, op: str = "constant", sources: Iterable[Node] = ()
     ) -> Tensor:
         """A tensor with no graph, whose values may come from `sources`."""
         return self.tensor(self.node(op, [Edge(source, ALWAYS, NEVER, 0) for source in sources]), shape, dtype)
@@ -172,14 +180,14 @@ class Autograd:
 
     def requires(self, tensor: Tensor) -> Guard:
         """Where `tensor.requires_grad` is known to be true."""
-        if not tensor.arms and tensor.base is None and (plain := tensor.node.attached | tensor.trainable) <= ALWAYS:
-            return plain
+        if not tensor.arms and tensor.base is None and tensor.node.attached <= ALWAYS and tensor.trainable <= ALWAYS:
+            return tensor.node.attached or tensor.trainable
         logic = self.vm.logic
         guard = NEVER
         for present, real in self.variants(tensor):
             own = real.node.attached if not real.trainable else logic.or_(real.node.attached, real.trainable)
             guard = own if present == ALWAYS else logic.or_(guard, logic.and_(present, own))
-        return guard if guard <= ALWAYS else self.vm.restrict(guard)
+        return self.vm.restrict(guard) if is_open(guard) else guard
 
     def edges(self, tensor: Tensor, flows: Guard, position: int = 0, present: Guard = ALWAYS) -> list[Edge]:
         and_ = self.vm.logic.and_
@@ -211,8 +219,8 @@ class Autograd:
         node = tensor.node = self.node("leaf", [Edge(old, ALWAYS, NEVER, 0)] if old.inputs else ())
         node.guard, node.stores = old.guard, old.stores
         leaf = node.leaf = Leaf(len(self.leaves), tensor, node)
-        node.reach = leaf.bit
-        node.influence |= leaf.bit
+        node.reach = LeafSet.of([leaf])
+        node.influence |= node.reach
         tensor.base = None
         tensor.storage.leaf = tensor.storage.leaf or leaf
         self.leaves.append(leaf)

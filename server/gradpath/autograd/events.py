@@ -91,17 +91,17 @@ class Clip(Event):
 class GradientRead(Event):
     """`.grad` was read. `node` is the value, whose op is `grad`."""
 
-    leaf: Leaf | None = None
-    node: Node | None = None
+    leaf: Leaf
+    node: Node
 
 
 @dataclass(eq=False, slots=True)
 class GradientWrite(Event):
     """`.grad` was assigned (`op` is `assign`) or changed in place."""
 
-    leaf: Leaf | None = None
-    op: str = ""
-    sources: tuple[Node, ...] = ()
+    leaf: Leaf
+    op: str
+    sources: tuple[Node, ...]
     shares: Leaf | None = None
     """The leaf whose very buffer was assigned."""
 

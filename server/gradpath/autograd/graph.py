@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.domain.integers import Number
 from gradpath.domain.sites import Site
-from gradpath.domain.values import Foreign, Instance, Unknown, Value
+from gradpath.domain.values import Content, Foreign, Instance, Unknown, Value
 
 if TYPE_CHECKING:
     from gradpath.autograd.events import Backward, Write
 
 Shape: TypeAlias = "tuple[Number | None, ...] | None"
 """None for an unknown rank, and None for each unknown size."""
+DType: TypeAlias = Literal["float", "double", "half", "int", "bool"] | None
+"""`float` has 32 bits. None is unknown."""
+Device: TypeAlias = "str | SomeDevice | None"
+"""A name such as `cpu`, or None if nothing is known."""
+
+
+class SomeDevice(NamedTuple):
+    """A device whose name depends on the path or the machine. Two that are equal are the same device."""
+
+    chosen_by: Value | frozenset[Device]
 
 
 class Edge(NamedTuple):
@@ -162,23 +172,26 @@ class Storage:
 class Tensor(Foreign):
     __slots__ = (
         "arms",
+        "attrs",
         "base",
         "born",
+        "comparison",
         "dense",
         "device",
         "dtype",
         "follows",
-        "memo",
+        "is_random",
         "node",
+        "question",
+        "retains_grad",
         "shape",
         "storage",
         "trainable",
     )
 
-    def __init__(self, node: Node, storage: Storage, shape: Shape = None, dtype: str | None = None) -> None:
+    def __init__(self, node: Node, storage: Storage, shape: Shape = None, dtype: DType = None) -> None:
         self.node, self.storage, self.shape = node, storage, shape
         self.dtype = dtype
-        """float (32 bits), double, half, int or bool."""
         self.born = node.guard
         self.trainable: Guard = NEVER
         """Where it is a leaf that requires grad."""
@@ -190,8 +203,16 @@ class Tensor(Foreign):
         """If it is one of several tensors depending on the path: those."""
         self.dense = True
         """Known to be contiguous, so that reshaping it gives a view."""
-        self.device: Any = "cpu"
-        self.memo: dict[Any, Any] | None = None
+        self.device: Device = "cpu"
+        self.attrs: dict[str, Content] | None = None
+        """The attributes that the program has set on it."""
+        self.comparison: tuple[str, Value, Value] | None = None
+        """If it is the result of one: the operator, and the operands as numbers."""
+        self.question: tuple[int, Hashable] | None = None
+        """If it was read off another tensor: its own version then, and a key that is equal for the same reading."""
+        self.is_random = False
+        """It holds whole numbers that were drawn at random."""
+        self.retains_grad = False
 
     is_tracked = True
 

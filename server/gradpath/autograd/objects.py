@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TypeGuard, cast
 
-from gradpath.autograd.graph import Leaf, Node, Shape, Tensor
+from gradpath.autograd.graph import DType, Leaf, Node, Shape, Tensor
 from gradpath.domain.sites import Site
-from gradpath.domain.values import ABSENT, Foreign, Instance, Origin, Unknown, Value
+from gradpath.domain.values import ABSENT, Foreign, Instance, Origin, State, Unknown, Value
 
 MODULE = "torch.nn.Module"
 OPTIMIZER = "torch.optim.Optimizer"
@@ -29,7 +29,7 @@ class NumpyArray(Foreign):
     type_names = ("numpy.ndarray",)
     is_data = True
 
-    def __init__(self, site: Site, time: int, shape: Shape, dtype: str | None, sources: tuple[Node, ...]) -> None:
+    def __init__(self, site: Site, time: int, shape: Shape, dtype: DType, sources: tuple[Node, ...]) -> None:
         self.site, self.time, self.shape, self.dtype, self.sources = site, time, shape, dtype, sources
         self.stores: list[tuple[Site, Value]] = []
 
@@ -38,7 +38,7 @@ class NumpyArray(Foreign):
 
 
 @dataclass
-class Distribution:
+class Distribution(State):
     """The `Instance.state` of a distribution."""
 
     has_rsample: bool

@@ -11,7 +11,9 @@ from typing import TypeAlias, TypeVar
 from gradpath.autograd.host import autograd_of as autograd_of
 from gradpath.domain.guards import Guard
 from gradpath.domain.values import Arguments, Class, Descriptor, Instance, List, Unknown, Value, datum
+from gradpath.domain.values import State as State
 from gradpath.interpreter.containers import dicts, list_changes, lists
+from gradpath.interpreter.containers.elements import element as element
 from gradpath.interpreter.evaluation import attributes, builtins, calls, classes, imports, operators
 from gradpath.interpreter.evaluation.imports import Library as Library
 from gradpath.interpreter.evaluation.methods import is_instance as is_instance
@@ -32,7 +34,7 @@ Method: TypeAlias = Callable[[Machine, Instance, Arguments], Value]
 Find: TypeAlias = Callable[[str], Value]
 """Gives this run's value of a dotted library name."""
 _Run = TypeVar("_Run", bound=Run)
-_State = TypeVar("_State", bound="State")
+_State = TypeVar("_State", bound=State)
 
 # Registering. Wherever names are given, one string may hold several, with spaces between them.
 
@@ -91,8 +93,11 @@ def alias(name: str, target: str) -> None:
 
 
 def make_class(name: str, methods: Mapping[str, Method], base: Value = None, /, **attrs: Value) -> Class:
-    members = {each: method(run, each) for names, run in methods.items() for each in names.split()}
-    return Class(name, [base] if type(base) is Class else [], {**members, **attrs})
+    return Class(name, [base] if type(base) is Class else [], {**members(methods), **attrs})
+
+
+def members(methods: Mapping[str, Method]) -> dict[str, Native]:
+    return {name: method(run, name) for names, run in methods.items() for name in names.split()}
 
 
 def method(run: Method, name: str = "") -> Native:
@@ -115,17 +120,9 @@ def without_receiver(run: Run) -> Method:
     return lambda vm, _, arguments: run(vm, arguments)
 
 
-class State:
-    """What a model keeps on an instance, in `Instance.state`, out of the program's sight. Subclass it."""
-
-    def copied(self, copy: Callable[[Value], Value]) -> State:
-        """The state of a deep copy of the instance. `copy` copies a value that it holds."""
-        return self
-
-
 def state(value: Value, kind: type[_State]) -> _State | None:
-    """The state of an instance, if it has one of this kind."""
-    return value.state if type(value) is Instance and isinstance(value.state, kind) else None
+    """What a model keeps on an instance, if the value is one and has state of this kind."""
+    return value.state_as(kind) if type(value) is Instance else None
 
 
 # Arguments, and models that many functions share.
@@ -164,6 +161,7 @@ call = calls.call
 call_method = calls.call_method
 call_unseen = calls.call_unseen
 spread = calls.spread
+yields = calls.yields
 get_attribute = attributes.get
 set_attribute = attributes.assign
 set_own_attribute = attributes.set_own
@@ -171,6 +169,7 @@ get_item = operators.subscript
 set_item = operators.set_subscript
 truth = operators.truth
 compare = operators.compare
+MIRRORED = operators.MIRRORED
 binary = operators.binary
 contains = operators.contains
 length = iteration.length
@@ -182,6 +181,7 @@ collect = iteration.collect
 mapped = iteration.mapped
 fold = builtins.fold
 parts = iteration.parts
+zipped = iteration.zipped
 
 make_tuple = lists.make_tuple
 make_named_tuple = classes.make_named_tuple
@@ -195,6 +195,7 @@ present = lists.present
 make_dict = builtins.make_dict
 copy_dict = dicts.copy
 dict_items = dicts.entries
+dict_view = dicts.view
 dict_find = dicts.find
 dict_put = dicts.put
 

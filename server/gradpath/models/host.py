@@ -11,7 +11,7 @@ from gradpath.autograd.host import AutogradHost
 from gradpath.domain.values import Arguments, Unknown, Value
 from gradpath.interpreter.machine import Machine
 from gradpath.models.registry import Registry
-from gradpath.models.torch import tensors, unseen
+from gradpath.models.torch import evidence, tensors
 
 
 class Libraries(AutogradHost):
@@ -22,7 +22,7 @@ class Libraries(AutogradHost):
         self.library = Registry().find
 
     def call_unknown(self, callee: Unknown, arguments: Arguments) -> Value:
-        return unseen.call_unknown(self.autograd.vm, callee, arguments)
+        return evidence.call_unknown(self.autograd.vm, callee, arguments)
 
 
 # A model registers itself as it is imported, so a new file anywhere in this package is enough.

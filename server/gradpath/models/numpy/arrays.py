@@ -1,15 +1,21 @@
-"""NumPy. An `Array` is certainly an ndarray; whatever may be a scalar is plain unknown data instead."""
+"""An `Array` is certainly an ndarray; whatever may be a scalar is plain unknown data instead.
+
+Its methods are the functions of `numpy`, so the two are modelled together.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any
+from typing import final
 
-from gradpath.autograd.faults import MeetsArray, ReadByNumpy
-from gradpath.autograd.graph import Node, Shape, Tensor
-from gradpath.autograd.objects import NumpyArray
-from gradpath.domain.guards import ALWAYS, Guard, negate
+from gradpath.autograd.faults import ReadByNumpy
+from gradpath.autograd.graph import DType, Node, Shape, Tensor
+from gradpath.autograd.objects import (
+    NumpyArray,
+)
+from gradpath.domain.guards import ALWAYS, Guard
 from gradpath.domain.integers import Number, SymInt
 from gradpath.domain.values import (
     ABSENT,
@@ -28,15 +34,10 @@ from gradpath.domain.values import (
     sources_of,
 )
 from gradpath.interpreter import unknowns
-from gradpath.interpreter.containers import elements
-from gradpath.interpreter.evaluation import calls, operators
-from gradpath.interpreter.evaluation.imports import Library
-from gradpath.interpreter.loops import iteration
-from gradpath.interpreter.machine import Machine
-from gradpath.interpreter.protocol import Model, Native
-from gradpath.models import tables
-from gradpath.models.registry import Registry, autograd_of, constant, define, define_type, nothing, resolve_with
-from gradpath.models.torch import conversions, operations, shapes
+from gradpath.models import api, shapes, tables
+from gradpath.models.api import Library, Machine, Model, Native, autograd_of
+from gradpath.models.dtypes import dtype_of
+from gradpath.models.operands import nodes_of, operand
 
 
 def _names(text: str) -> frozenset[str]:
@@ -56,10 +57,15 @@ _IN_PLACE = _names("fill put place putmask copyto")
 _FILLED = frozenset({"zeros", "ones", "empty", "full"})
 
 
+@final
 class Array(NumpyArray, Model):
-    def __init__(self, vm: Machine, shape: Shape, dtype: str | None, sources: tuple[Node, ...]) -> None:
+    def __init__(self, vm: Machine, shape: Shape, dtype: DType, sources: tuple[Node, ...]) -> None:
         super().__init__(vm.site(), vm.clock, shape, dtype, sources)
-        self.derived: dict[Any, Any] = {}
+        self._items: dict[Question, Value] = {}
+        self.number: Unknown | None = None
+        """What `item()` gives, until the array changes."""
+        self.counts: Value = None
+        """The `range` that it was made to hold."""
         self.version = 0
         self.draw: Draw | None = None
 
@@ -68,12 +74,11 @@ class Array(NumpyArray, Model):
             self.stores.append((vm.site(), holder))
 
     def escape(self, vm: Machine) -> None:
-        for question in [each for each in self.derived if type(each) is tuple and each[0] == "asked"]:
-            del self.derived[question]
+        _answers(vm, self).clear()
 
     def attribute(self, vm: Machine, name: str) -> Value:
         if name == "shape":
-            return shapes.as_value(vm, self.shape, self.derived)
+            return shapes.as_value(vm, self)
         if name == "ndim" and self.shape is not None:
             return len(self.shape)
         if name == "T":
@@ -84,7 +89,7 @@ class Array(NumpyArray, Model):
             return Native(lambda vm, _: self.scalar(vm))
         return Native(lambda vm, arguments: _function(name, vm, arguments.after(self)), whole=True)
 
-    def _derived(self, vm: Machine, shape: Shape, certain: bool = True, question: Question = ()) -> Value:
+    def _derived(self, vm: Machine, shape: Shape, certain: bool = True, question: Question = ()) -> Array | Unknown:
         result = make(vm, shape, self.dtype, self.sources, certain)
         result.draw = unknowns.part_of_draw(self.draw, question)
         return result
@@ -96,23 +101,24 @@ class Array(NumpyArray, Model):
         if shape is None and self.shape and len(parts) < len(self.shape):
             keeps_an_axis = True
         question = ("item", unknowns.key_of(key), self.version)
-        if question not in self.derived:
-            self.derived[question] = self._derived(vm, shape, keeps_an_axis, question)
-        return self.derived[question]
+        if question not in self._items:
+            self._items[question] = self._derived(vm, shape, keeps_an_axis, question)
+        return self._items[question]
 
     def set_item(self, vm: Machine, key: Value, value: Value) -> None:
         _note_change(vm, self)
         # One element is stored through `float()`, which an attached tensor allows. Anything larger needs an array.
         if isinstance(value, Tensor) and (type(key) is Slice or shapes.indexed(self.shape, _as_position(key))):
             refuse_attached(vm, value, "this assignment into a NumPy array", autograd_of(vm).enabled)
-        self.sources = sources_of([self, value])
+        self.sources = nodes_of(self, value)
 
     def operate(self, vm: Machine, name: str, other: Value, reflected: bool = False, inplace: bool = False) -> Value:
-        if isinstance(other, Tensor):
-            return meet(vm, name, other, self, reflected, inplace)
+        if isinstance(other, Tensor) and isinstance(other, Model):
+            # The tensor decides, also when the array is on the left of an in-place operator.
+            return other.operate(vm, name, self, not reflected, inplace)
         if type(other) is Unknown and not other.is_plain and not inplace:
             return ABSENT
-        sources = sources_of([self, other])
+        sources = nodes_of(self, other)
         if inplace:
             self.sources, self.version = sources, vm.tick()
             return self
@@ -125,20 +131,21 @@ class Array(NumpyArray, Model):
         )
         if type(result) is Array:
             result.site, result.stores = self.site, list(self.stores)
-        is_test = name in operators.MIRRORED and type(other) in CONSTANTS
-        return _asked(self, (name, reflected, other), result) if is_test else result
+        is_test = name in api.MIRRORED and type(other) in CONSTANTS
+        return asked(vm, self, (name, reflected, other), lambda: result) if is_test else result
 
-    def scalar(self, vm: Machine) -> Value:
-        if "scalar" not in self.derived:
-            self.derived["scalar"] = self._derived(vm, ())
-        return self.derived["scalar"]
+    def scalar(self, vm: Machine) -> Unknown:
+        if self.number is None:
+            self.number = datum(self.sources)
+            self.number.draw = unknowns.part_of_draw(self.draw, ())
+        return self.number
 
     def length(self, vm: Machine) -> Number:
-        return shapes.length(vm, self.shape, self.derived)
+        return shapes.length(vm, self)
 
     def parts(self, vm: Machine) -> list[Part]:
-        if "range" in self.derived and not self.version:
-            return iteration.parts(vm, self.derived["range"])
+        if self.counts is not None and not self.version:
+            return api.parts(vm, self.counts)
         return [Part(ALWAYS, self.length(vm), partial(self.item, vm))]
 
 
@@ -147,7 +154,7 @@ def _as_position(key: Value) -> Value:
     return 0 if type(key) is Unknown and key.is_plain else key
 
 
-def make(vm: Machine, shape: Shape, dtype: str | None, sources: tuple[Node, ...], certain: bool = True) -> Any:
+def make(vm: Machine, shape: Shape, dtype: DType, sources: tuple[Node, ...], certain: bool = True) -> Array | Unknown:
     """An array, or plain data if it may have rank 0. `certain` says that an unknown rank is at least 1."""
     return Array(vm, shape, dtype, sources) if shape or (shape is None and certain) else datum(sources)
 
@@ -155,34 +162,10 @@ def make(vm: Machine, shape: Shape, dtype: str | None, sources: tuple[Node, ...]
 def refuse_attached(vm: Machine, value: Value, how: str, when: Guard = ALWAYS) -> None:
     """Raise for each attached tensor in `value`, which NumPy is about to read."""
     autograd = autograd_of(vm)
-    for guard, tensor in operations.operand(autograd, value, depth=3) if type(value) is not Unknown else ():
+    for guard, tensor in operand(autograd, value, depth=3) if type(value) is not Unknown else ():
         attached = vm.logic.and_(vm.logic.and_(guard, when), autograd.requires(tensor))
         if attached and not tensor.node.assumption:
             autograd.fault(ReadByNumpy(how), tensor.node, vm.logic.and_(attached, tensor.node.guard))
-
-
-def meet(vm: Machine, name: str, tensor: Tensor, array: Array, tensor_left: bool, inplace: bool) -> Value:
-    """An operator between a tensor and an array."""
-    autograd = autograd_of(vm)
-    array_rank, tensor_rank = (None if shape is None else len(shape) for shape in (array.shape, tensor.shape))
-    # With gradients off, NumPy may read an attached tensor.
-    attached = vm.logic.and_(autograd.requires(tensor), vm.restrict(autograd.enabled))
-    outcomes = set()
-    for guard, has_graph in ((attached, True), (negate(attached), False)):
-        case = (name, tensor_left, has_graph, array_rank)
-        outcome = tables.array_operation(*case, tensor_rank, inplace) if guard else ""
-        if tensor_rank is None and outcome != tables.array_operation(*case, 0, inplace):
-            outcome = outcome and "unknown"
-        if outcome.startswith("raises") and (has_graph or not tensor.node.opaque) and not tensor.node.assumption:
-            node = next((real.node for _, real in autograd.variants(tensor) if autograd.requires(real)), tensor.node)
-            message = tables.array_error(*case, tensor_rank, inplace)
-            autograd.fault(MeetsArray(array, message), node, guard)
-        outcomes.add(outcome)
-    if outcomes - {""} == {"array"}:
-        return make(vm, None, None, sources_of([array, tensor]), certain=name != "matmul")
-    converted = autograd.constant(array.shape, array.dtype, "tensor", array.sources)
-    pair = (tensor, converted) if tensor_left else (converted, tensor)
-    return pair[0].operate(vm, name, pair[1], inplace=inplace and tensor_left)
 
 
 def _check_arguments(vm: Machine, name: str, arguments: Arguments) -> None:
@@ -196,8 +179,8 @@ def _check_arguments(vm: Machine, name: str, arguments: Arguments) -> None:
 
 def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
     subject = arguments.get(0)
-    if type(subject) in (iteration.Stream, Instance) and name in ("array", "asarray", "stack"):
-        subject = iteration.collect(vm, subject)
+    if type(subject) in (api.Stream, Instance) and name in ("array", "asarray", "stack"):
+        subject = api.collect(vm, subject)
         arguments = arguments.replace([subject, *arguments.positional[1:]])
     dtype_argument = arguments.get(
         1 if name in ("array", "asarray", "astype", "zeros", "ones", "empty") else None, "dtype"
@@ -206,7 +189,7 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
         vm.escape(subject)
         return Unknown("it is an array of objects")
     _check_arguments(vm, name, arguments)
-    if type(changed := subject if name in _IN_PLACE else arguments.get(None, "out")) in (Array, Unknown):
+    if isinstance(changed := subject if name in _IN_PLACE else arguments.get(None, "out"), (Array, Unknown)):
         _note_change(vm, changed)
     converts = tables.numpy_function(name, "tensor") == "raises-attached"
     if isinstance(subject, Tensor) and not converts and name not in ("shape", "ndim", "size", "isscalar"):
@@ -215,9 +198,9 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
     if holds_objects and name not in ("array", "asarray"):
         vm.escape(subject)
         return Unknown("it is an array of objects")
-    sources = sources_of(arguments.values())
+    sources = nodes_of(*arguments.values())
     own = shapes.of_data(vm, subject)
-    dtype = conversions.dtype_of(dtype_argument, getattr(subject, "dtype", None) if type(subject) is Array else None)
+    dtype = dtype_of(dtype_argument, subject.dtype if type(subject) is Array else None)
     if name in _FILLED:
         size = arguments.get(0, "shape")
         return make(
@@ -248,7 +231,12 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
     if name in _REDUCING:
         shape = shapes.reduced(own, arguments.get(1, "axis"), arguments.get(None, "keepdims", False))
         result = make(vm, shape if name != "linalg.norm" else None, None, sources, certain=False)
-        return _asked(subject, name, result) if len(arguments.values()) == 1 else result
+        is_repeatable = len(arguments.values()) == 1
+        return (
+            asked(vm, subject, name, lambda: result)
+            if is_repeatable and isinstance(subject, (Array, Unknown))
+            else result
+        )
     if name in ("split", "array_split"):
         return datum(sources)
     return make(vm, shapes.of_result(vm, name, arguments), dtype, sources, certain=name in _AT_LEAST_RANK_ONE)
@@ -256,22 +244,29 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
 
 def _note_change(vm: Machine, array: Array | Unknown) -> None:
     array.version = vm.tick()
-    array.derived.pop("scalar", None)
+    if type(array) is Array:
+        array.number = None
 
 
-def _asked(subject: Value, question: Any, answer: Value) -> Value:
+@api.per_run
+def _answers(vm: Machine, subject: Array | Unknown) -> dict[Hashable, Value]:
+    return {}
+
+
+def asked(vm: Machine, subject: Array | Unknown, question: Hashable, answer: Callable[[], Value]) -> Value:
     """Until an array changes, the same question about it gets the answer that it got first."""
-    if type(subject) not in (Array, Unknown):
-        return answer
-    return subject.derived.setdefault(("asked", question, subject.version), answer)
+    answers, key = _answers(vm, subject), (question, subject.version)
+    if key not in answers:
+        answers[key] = answer()
+    return answers[key]
 
 
 def _counting(vm: Machine, arguments: Arguments) -> Array:
     start, stop = arguments.get(0, "start", 0), arguments.get(1, "stop")
     bounds = (0, start) if stop is None else (start, stop)
-    numbers = calls.call(vm, vm.host.library("builtins.range"), Arguments([*bounds, arguments.get(2, "step", 1)]))
-    result = Array(vm, (iteration.length(vm, numbers),), "int", ())
-    result.derived["range"] = numbers
+    numbers = api.call(vm, vm.host.library("builtins.range"), Arguments([*bounds, arguments.get(2, "step", 1)]))
+    result = Array(vm, (api.length(vm, numbers),), "int", ())
+    result.counts = numbers
     return result
 
 
@@ -286,11 +281,11 @@ def _random(name: str, vm: Machine, arguments: Arguments) -> Value:
     position = {"choice": 1, "random": 0, "random_sample": 0, "standard_normal": 0}.get(name, 2)
     size = arguments.get(position, "size")
     if name == "choice" and type(subject) is List and size is None:
-        return elements.element(vm, subject, unknowns.random_draw())
+        return api.element(vm, subject, unknowns.random_draw())
     sizes = arguments.positional if name in ("rand", "randn") else [] if size is None else [size]
     shape = shapes.given(vm, sizes, arguments.open)
     whole = name in ("randint", "integers", "choice")
-    result = make(vm, shape, "int" if whole else "double", sources_of(arguments.values()), certain=bool(sizes))
+    result = make(vm, shape, "int" if whole else "double", nodes_of(*arguments.values()), certain=bool(sizes))
     if whole:
         result.draw = Draw.WITH_REPLACEMENT
     if name == "choice" and arguments.get(2, "replace") is False:
@@ -300,10 +295,10 @@ def _random(name: str, vm: Machine, arguments: Arguments) -> Value:
 
 def shuffle(vm: Machine, arguments: Arguments) -> None:
     if type(subject := arguments.get(0)) is Array:
-        subject.derived.pop("range", None)
+        subject.counts = None
 
 
-def _numpy_name(name: str, registry: Registry) -> Value:
+def _numpy_name(name: str, find: api.Find) -> Value:
     return Native(partial(_function, name), name=name) if tables.is_numpy_function(name) or name in _KNOWN else ABSENT
 
 
@@ -323,14 +318,14 @@ _KNOWN = (
     | _FILLED
     | {"array", "asarray", "reshape", "squeeze", "zeros_like", "ones_like"}
 )
-resolve_with("numpy", _numpy_name)
-resolve_with("numpy.linalg", lambda name, _: Native(partial(_function, f"linalg.{name}")))
-resolve_with("numpy.fft", lambda name, _: Native(partial(_function, f"fft.{name}")))
-resolve_with("numpy.random", lambda name, _: Native(partial(_random, name)))
-define("numpy.random", "seed set_state", nothing, whole=True)
-define("numpy.random", "shuffle", shuffle)
-define_type("numpy.ndarray", partial(_function, "empty"))
+api.resolve_with("numpy", _numpy_name)
+api.resolve_with("numpy.linalg", lambda name, _: Native(partial(_function, f"linalg.{name}")))
+api.resolve_with("numpy.fft", lambda name, _: Native(partial(_function, f"fft.{name}")))
+api.resolve_with("numpy.random", lambda name, _: Native(partial(_random, name)))
+api.define("numpy.random", "seed set_state", api.nothing, whole=True)
+api.define("numpy.random", "shuffle", shuffle)
+api.define_type("numpy.ndarray", partial(_function, "empty"))
 for _name in ["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool_"]:
-    define_type(f"numpy.{_name}", partial(_scalar, _name))
+    api.define_type(f"numpy.{_name}", partial(_scalar, _name))
 for _name, _value in {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None}.items():
-    constant(f"numpy.{_name}", _value)
+    api.constant(f"numpy.{_name}", _value)

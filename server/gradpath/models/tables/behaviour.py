@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 _Item = TypeVar("_Item", int, str)
+_Answer = TypeVar("_Answer", bound=str)
+ResultType = Literal["float", "int", "bool", "same"]
+Alias = Literal["fresh", "view", "maybe", "self"]
+ShapeRule = Literal["same", "broadcast", "reduce", "other"]
 
 
 @dataclass(frozen=True)
@@ -33,11 +37,11 @@ class Behaviour:
     """A second backward raised in every sample."""
     may_free: bool = False
     """A second backward raised in some samples only."""
-    alias: str = "fresh"
+    alias: Alias = "fresh"
     """fresh, view (shares the version counter of argument 0), maybe, or self (writes argument 0 and returns it)."""
-    dtype: tuple[str, ...] = ("same",)
+    dtype: tuple[ResultType, ...] = ("same",)
     """For each output: float, int, bool, or same (it follows the operands, by type promotion)."""
-    shape: str = "other"
+    shape: ShapeRule = "other"
     """Of the first output: same as argument 0, broadcast of the tensor arguments, reduce over `dim`, or other."""
     single_node: bool = True
     """At most one of the graph nodes that the call records saves anything."""
@@ -86,6 +90,6 @@ def _in_any(groups: Iterable[tuple[int, ...]], without: tuple[int, ...] = ()) ->
     return tuple(sorted({item for group in groups for item in group}.difference(without)))
 
 
-def _agreed(answers: Iterable[str], otherwise: str) -> str:
+def _agreed(answers: Iterable[_Answer], otherwise: _Answer) -> _Answer:
     distinct = set(answers)
     return distinct.pop() if len(distinct) == 1 else otherwise

@@ -20,7 +20,7 @@ class Layer:
         self.name = name
         self.arguments: tuple[str, ...] = tuple(entry["arguments"])
         """The constructor's parameters, in order."""
-        self.defaults: Mapping[str, object] = entry["defaults"]
+        self.defaults: Mapping[str, int | float | str | None] = entry["defaults"]
         self.parameters: tuple[str, ...] = tuple(entry["parameters"])
         """The names that the layer has with default options, as have `buffers`."""
         self.buffers: tuple[str, ...] = tuple(entry["buffers"])

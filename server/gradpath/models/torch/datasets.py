@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
 
 from gradpath.autograd.graph import Tensor
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.integers import Number
-from gradpath.domain.values import ABSENT, Arguments, Dict, Instance, List, Part, Unknown, Value, datum, sources_of
-from gradpath.interpreter.containers import dicts, lists
-from gradpath.interpreter.evaluation import attributes, calls, operators
-from gradpath.interpreter.loops import iteration
-from gradpath.interpreter.machine import Machine
+from gradpath.domain.values import (
+    ABSENT,
+    Arguments,
+    Dict,
+    Instance,
+    List,
+    Part,
+    State,
+    Unknown,
+    Value,
+)
+from gradpath.models import api
+from gradpath.models.api import Machine, autograd_of
 from gradpath.models.numpy import arrays
-from gradpath.models.registry import alias, autograd_of, define, define_class, function, nothing
+from gradpath.models.operands import nodes_of
 from gradpath.models.torch import operations
-from gradpath.models.torch.modules import on_instance
 
 PACKAGE = "torch.utils.data"
+
+
+@dataclass
+class _Loader(State):
+    batches: Number
 
 
 def _hold_tensors(vm: Machine, dataset: Instance, arguments: Arguments) -> None:
@@ -25,9 +38,9 @@ def _hold_tensors(vm: Machine, dataset: Instance, arguments: Arguments) -> None:
 
 
 def _row(vm: Machine, dataset: Instance, arguments: Arguments) -> Value:
-    tensors = attributes.get(vm, dataset, "tensors")
-    row = iteration.mapped(vm, tensors, lambda tensor, give: give(operators.subscript(vm, tensor, arguments.get(0))))
-    return iteration.collect(vm, row, "tuple")
+    tensors = api.get_attribute(vm, dataset, "tensors")
+    row = api.mapped(vm, tensors, lambda tensor, give: give(api.get_item(vm, tensor, arguments.get(0))))
+    return api.collect(vm, row, "tuple")
 
 
 def _hold_loader(vm: Machine, loader: Instance, arguments: Arguments) -> None:
@@ -36,83 +49,84 @@ def _hold_loader(vm: Machine, loader: Instance, arguments: Arguments) -> None:
         batch_size=arguments.get(1, "batch_size", 1),
         collate_fn=arguments.get(6, "collate_fn"),
     )
-    loader.state = vm.numbers.symbol(1)
+    loader.state = _Loader(vm.numbers.symbol(1))
+
+
+def _batch_count(vm: Machine, loader: Instance, arguments: Arguments) -> Number:
+    state = loader.state_as(_Loader)
+    return vm.numbers.symbol(1) if state is None else state.batches
 
 
 def collate(vm: Machine, sample: Value, depth: int = 3) -> Value:
     """A batch of samples like this one."""
     if isinstance(sample, Tensor):
         batch = operations.apply(vm, "stack", Arguments([List(vm, [sample])]))
-        batch.shape = None if sample.shape is None else (None, *sample.shape)
-        return batch
+        return operations.reshaped(batch, None if sample.shape is None else (None, *sample.shape))
+    inner = partial(collate, vm, depth=depth - 1)
     if type(sample) is List and depth and sample.is_exact:
-        return lists.like(
-            vm, sample, [vm.each(vm.read(entry), partial(collate, vm, depth=depth - 1)) for entry in sample.entries]
-        )
+        return api.list_like(vm, sample, [vm.each(vm.read(each), inner) for each in sample.elements])
     if type(sample) is Dict and depth:
-        batch = dicts.copy(vm, sample)
-        batch.slots = {
-            key: vm.each(vm.read(value), partial(collate, vm, depth=depth - 1)) for key, value in sample.slots.items()
-        }
-        return batch
+        mapping = api.copy_dict(vm, sample)
+        mapping.slots = {key: vm.each(vm.read(value), inner) for key, value in sample.slots.items()}
+        return mapping
     if isinstance(sample, (int, float, arrays.Array)):
-        return autograd_of(vm).constant(None, None, "tensor", sources_of([sample]))
+        return autograd_of(vm).constant(None, None, "tensor", nodes_of(sample))
     return sample if type(sample) is Unknown or sample is ABSENT else Unknown()
 
 
 def _batches(vm: Machine, loader: Instance, arguments: Arguments) -> Value:
     """Batch number n holds sample number n, so no sample comes twice in one epoch."""
-    dataset, custom = attributes.get(vm, loader, "dataset"), attributes.get(vm, loader, "collate_fn")
+    dataset, custom = api.get_attribute(vm, loader, "dataset"), api.get_attribute(vm, loader, "collate_fn")
     node = vm.node
 
     def batch(sample: Value) -> Value:
         vm.node = node
         if custom is not None:
-            return calls.call(vm, custom, Arguments([List(vm, [sample])]))
+            return api.call(vm, custom, Arguments([List(vm, [sample])]))
         return vm.each(sample, partial(collate, vm))
 
     if type(dataset) is Instance and dataset.cls.find("__getitem__") is ABSENT and dataset.payload is None:
-        return iteration.mapped(vm, dataset, lambda sample, give: give(batch(sample)))
+        return api.mapped(vm, dataset, lambda sample, give: give(batch(sample)))
 
     def at(position: Number) -> Value:
         vm.node = node
-        return batch(operators.subscript(vm, dataset, position))
+        return batch(api.get_item(vm, dataset, position))
 
-    return iteration.Stream([Part(ALWAYS, loader.state or vm.numbers.symbol(1), at)])
+    return api.Stream([Part(ALWAYS, _batch_count(vm, loader, arguments), at)])
 
 
-@function(PACKAGE, "default_collate")
+@api.function(PACKAGE, "default_collate")
 def _default_collate(vm: Machine, arguments: Arguments) -> Value:
-    return vm.each(operators.subscript(vm, arguments.get(0), 0), partial(collate, vm))
+    return vm.each(api.get_item(vm, arguments.get(0), 0), partial(collate, vm))
 
 
 for _name in ("Dataset", "IterableDataset", "Sampler"):
-    define_class(f"{PACKAGE}.{_name}", {"__init__": nothing})
-define_class(
+    api.define_class(f"{PACKAGE}.{_name}", {"__init__": api.nothing})
+api.define_class(
     f"{PACKAGE}.TensorDataset",
     {
-        "__init__": on_instance(_hold_tensors),
-        "__getitem__": on_instance(_row),
-        "__len__": lambda vm, given: iteration.length(
-            vm, operators.subscript(vm, attributes.get(vm, given.get(0), "tensors"), 0)
+        "__init__": _hold_tensors,
+        "__getitem__": _row,
+        "__len__": lambda vm, dataset, _: api.length(
+            vm, api.get_item(vm, api.get_attribute(vm, dataset, "tensors"), 0)
         ),
     },
     f"{PACKAGE}.Dataset",
 )
-define_class(
+api.define_class(
     f"{PACKAGE}.DataLoader",
     {
-        "__init__": on_instance(_hold_loader),
-        "__iter__": on_instance(_batches),
-        "__len__": on_instance(lambda vm, loader, _: loader.state),
+        "__init__": _hold_loader,
+        "__iter__": _batches,
+        "__len__": _batch_count,
     },
 )
-define(
+api.define(
     PACKAGE,
     "RandomSampler SequentialSampler SubsetRandomSampler WeightedRandomSampler BatchSampler DistributedSampler",
-    lambda vm, _: datum(),
+    api.plain_data,
     whole=True,
 )
-define(PACKAGE, "Subset", lambda vm, given: given.get(0, "dataset"))
+api.define(PACKAGE, "Subset", lambda vm, given: given.get(0, "dataset"))
 for _name in ("dataset", "dataloader", "sampler", "distributed"):
-    alias(f"{PACKAGE}.{_name}", PACKAGE)
+    api.alias(f"{PACKAGE}.{_name}", PACKAGE)

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 from gradpath.autograd.graph import Node, Shape, Tensor
-from gradpath.autograd.objects import Distribution
+from gradpath.autograd.objects import (
+    Distribution,
+    NumpyArray,
+)
 from gradpath.domain.guards import NEVER
-from gradpath.domain.values import ABSENT, Arguments, Class, Descriptor, Instance, List, Unknown, Value
-from gradpath.interpreter.evaluation import attributes, calls
-from gradpath.interpreter.evaluation.imports import Library
-from gradpath.interpreter.machine import Machine
-from gradpath.interpreter.protocol import Native
-from gradpath.models import tables
-from gradpath.models.registry import Registry, autograd_of, define, define_class, methods, nothing, resolve_with
+from gradpath.domain.values import (
+    ABSENT,
+    Arguments,
+    Instance,
+    List,
+    Unknown,
+    Value,
+)
+from gradpath.models import api, shapes, tables
+from gradpath.models.api import Library, Machine, Native, autograd_of
+from gradpath.models.operands import detached, operand
 from gradpath.models.tables import Behaviour
-from gradpath.models.torch import operations, shapes, tensors
-from gradpath.models.torch.modules import Method, on_instance
-from gradpath.models.torch.operations import Call, operand
+from gradpath.models.torch import operations
+from gradpath.models.torch.call import Call
 
 PACKAGE = "torch.distributions"
 _BASE = f"{PACKAGE}.Distribution"
@@ -33,6 +40,9 @@ class Parameters(Distribution):
     given: tuple[str, ...]
     stored: list[Value]
     made: Node
+
+    def copied(self, copy: Callable[[Value], Value]) -> Parameters:
+        return replace(self, stored=[copy(value) for value in self.stored])
 
 
 def _kinds(needs: tuple[bool, ...]) -> tuple[str, ...]:
@@ -70,7 +80,8 @@ def _member(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Val
     def lookup(needs: tuple[bool, ...]) -> Behaviour:
         kinds = _kinds(needs)
         behaviour = state.table.member(name, state.given, kinds[:count], "".join(kinds[count:])) or Behaviour()
-        if "Categorical" in state.table.name and takes_value and getattr(values[-1], "dtype", None) != "int":
+        is_index = takes_value and isinstance(values[-1], (Tensor, NumpyArray)) and values[-1].dtype == "int"
+        if "Categorical" in state.table.name and takes_value and not is_index:
             # Any other value is converted to an index first, and that copy is what gets saved.
             return replace(behaviour, saves=tuple(position for position in behaviour.saves if position < count))
         return behaviour
@@ -91,16 +102,14 @@ def _shape(vm: Machine, name: str, state: Parameters, values: list[Value], argum
     return shapes.broadcast([shape, *(shapes.of_data(vm, value) for value in values[len(state.stored) :])])
 
 
-def _distribution_class(name: str, registry: Registry) -> Value:
+def _distribution_class(name: str, find: api.Find) -> Value:
     table = tables.distribution(name)
     if table is None:
         return Library(PACKAGE) if name.islower() else ABSENT
-    functions = {"__init__": partial(_initialise, table), **{method: partial(_member, method) for method in _METHODS}}
-    attrs = methods({key: on_instance(method) for key, method in functions.items()})
-    for member in table.properties:
-        kind = "cached_property" if member in table.arguments else "property"
-        attrs[member] = Descriptor(kind, Native(on_instance(partial(_member, member))))
-    return Class(f"{PACKAGE}.{name}", [registry.find(_BASE)], {**attrs, "has_rsample": table.has_rsample})
+    methods: dict[str, api.Method] = {method: partial(_member, method) for method in _METHODS}
+    getters = {each: api.getter(partial(_member, each), cached=each in table.arguments) for each in table.properties}
+    methods["__init__"] = partial(_initialise, table)
+    return api.make_class(f"{PACKAGE}.{name}", methods, find(_BASE), **getters, has_rsample=table.has_rsample)
 
 
 def _wrap(vm: Machine, this: Instance, arguments: Arguments) -> None:
@@ -109,14 +118,13 @@ def _wrap(vm: Machine, this: Instance, arguments: Arguments) -> None:
 
 
 def _of_base(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
-    member = attributes.get(vm, attributes.get(vm, this, "base_dist"), name)
-    return calls.call(vm, member, arguments) if name in _METHODS else member
+    member = api.get_attribute(vm, api.get_attribute(vm, this, "base_dist"), name)
+    return api.call(vm, member, arguments) if name in _METHODS else member
 
 
 def _summed(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
     result = operations.apply(vm, "sum", Arguments([_of_base(name, vm, this, arguments), -1]))
-    result.shape = None
-    return result
+    return operations.reshaped(result, None)
 
 
 def _mixed(vm: Machine, op: str, values: list[Value]) -> Tensor:
@@ -131,52 +139,47 @@ def _mixed(vm: Machine, op: str, values: list[Value]) -> Tensor:
 
 def _transformed(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
     inner = _of_base(name, vm, this, arguments)
-    result = _mixed(vm, "transform", [inner, *tensors_in(vm, attributes.get(vm, this, "transforms"))])
+    result = _mixed(vm, "transform", [inner, *_tensors_in(vm, api.get_attribute(vm, this, "transforms"))])
     result.node.frees = NEVER
-    return tensors.detached(vm, result) if name == "sample" else result
+    return detached(vm, result) if name == "sample" else result
 
 
-def tensors_in(vm: Machine, value: Value, depth: int = 3) -> list[Value]:
+def _tensors_in(vm: Machine, value: Value, depth: int = 3) -> list[Value]:
     """The tensors and unknowns that a distribution or a transform is made of."""
     if isinstance(value, Tensor) or (type(value) is Unknown and not value.is_plain):
         return [value]
-    return [found for inner in vm.contents(value) for found in tensors_in(vm, inner, depth - 1)] if depth else []
+    return [found for inner in vm.contents(value) for found in _tensors_in(vm, inner, depth - 1)] if depth else []
 
 
 def _divergence(vm: Machine, arguments: Arguments) -> Value:
-    return _mixed(vm, "kl_divergence", [List(vm, tensors_in(vm, value)) for value in arguments.values()])
+    return _mixed(vm, "kl_divergence", [List(vm, _tensors_in(vm, value)) for value in arguments.values()])
 
 
 def _transform(vm: Machine, this: Instance, arguments: Arguments) -> Value:
-    return _mixed(vm, "transform", [arguments.get(0), *tensors_in(vm, this)])
+    return _mixed(vm, "transform", [arguments.get(0), *_tensors_in(vm, this)])
 
 
 def _hold(vm: Machine, this: Instance, arguments: Arguments) -> None:
     this.attrs["arguments"] = List(vm, arguments.values())
 
 
-def _define(name: str, functions: dict[str, Method], base: str = _BASE, **attrs: Value) -> None:
-    define_class(f"{PACKAGE}.{name}", {key: on_instance(method) for key, method in functions.items()}, base, **attrs)
-
-
-define_class(_BASE, {"__init__": nothing, "set_default_validate_args": nothing})
-_define(
-    "Independent",
+api.define_class(_BASE, {"__init__": api.nothing}, set_default_validate_args=Native(api.nothing))
+api.define_class(
+    f"{PACKAGE}.Independent",
     {
         "__init__": _wrap,
         **{name: partial(_of_base, name) for name in ("sample", "rsample")},
         **{name: partial(_summed, name) for name in ("log_prob", "entropy")},
     },
-    **{
-        name: Descriptor("property", Native(on_instance(partial(_of_base, name))))
-        for name in ("mean", "mode", "stddev", "variance")
-    },  # type: ignore[arg-type]
+    _BASE,
+    **{name: api.getter(partial(_of_base, name)) for name in ("mean", "mode", "stddev", "variance")},
 )
-_define(
-    "TransformedDistribution",
+api.define_class(
+    f"{PACKAGE}.TransformedDistribution",
     {"__init__": _wrap, **{name: partial(_transformed, name) for name in ("sample", "rsample", "log_prob")}},
+    _BASE,
 )
 for _name in ("Tanh", "Affine", "Exp", "Sigmoid", "Compose", "Softplus"):
-    _define(f"{_name}Transform", {"__init__": _hold, "__call__": _transform}, "")
-define(PACKAGE, "kl_divergence", _divergence)
-resolve_with(PACKAGE, _distribution_class)
+    api.define_class(f"{PACKAGE}.{_name}Transform", {"__init__": _hold, "__call__": _transform})
+api.define(PACKAGE, "kl_divergence", _divergence)
+api.resolve_with(PACKAGE, _distribution_class)

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from gradpath.autograd.graph import Tensor
-from gradpath.autograd.objects import is_module
+from gradpath.autograd.objects import (
+    MODULE,
+    is_module,
+)
 from gradpath.domain.guards import ALWAYS
-from gradpath.domain.values import Arguments, Dict, Instance, List, Unknown, Value
-from gradpath.interpreter.containers import dicts
-from gradpath.interpreter.evaluation import attributes, calls
-from gradpath.interpreter.machine import Machine
-from gradpath.models.python import copies
-from gradpath.models.registry import autograd_of, define
+from gradpath.domain.values import (
+    Arguments,
+    Dict,
+    Instance,
+    List,
+    Unknown,
+    Value,
+)
+from gradpath.models import api
+from gradpath.models.api import Machine, autograd_of
 from gradpath.models.torch import modules
 
 
@@ -21,7 +28,7 @@ def _given_weights(vm: Machine, given: Value) -> dict[str, Value] | None:
         mapping = mapping.payload if type(mapping) is Instance else mapping
         if type(mapping) is not Dict or mapping.open:
             return None
-        for guard, name, value in dicts.entries(vm, mapping):
+        for guard, name, value in api.dict_items(vm, mapping):
             if guard != ALWAYS or not isinstance(name, str):
                 return None
             found[name] = value
@@ -39,25 +46,26 @@ def _functional_call(vm: Machine, arguments: Arguments) -> Value:
         if owner is not None and attribute in owner.attrs:
             slots.append((owner.attrs, attribute, owner.attrs[attribute], value))
     if weights is None or not owners or len(slots) < len(weights):
-        return calls.call_unseen(vm, Unknown("the weights given to `functional_call` cannot be seen"), arguments)
+        return api.call_unseen(vm, Unknown("the weights given to `functional_call` cannot be seen"), arguments)
     if arguments.get(None, "tie_weights") is not False:
         given_for = {id(own): value for _, _, own, value in slots if isinstance(own, Tensor)}
         held = ((owner.attrs, name, own) for owner in owners.values() for name, own in owner.attrs.items())
         slots += [(attrs, name, own, given_for[id(own)]) for attrs, name, own in held if id(own) in given_for]
     is_tuple = type(inputs) is List and inputs.kind == "tuple"
-    given = calls.spread(vm, inputs) if is_tuple else Arguments([] if inputs is None else [inputs])
-    given.keywords = {key: value for _, key, value in dicts.entries(vm, keywords)} if type(keywords) is Dict else {}
+    given = api.spread(vm, inputs) if is_tuple else Arguments([] if inputs is None else [inputs])
+    named = api.dict_items(vm, keywords) if type(keywords) is Dict else []
+    given.keywords = {key: value for _, key, value in named if isinstance(key, str)}
     for attrs, attribute, _, value in slots:
         attrs[attribute] = value
     try:
-        return calls.call(vm, module, given)
+        return api.call(vm, module, given)
     finally:
         for attrs, attribute, own, _ in slots:
             attrs[attribute] = own
 
 
 def _average(vm: Machine, average: Instance, arguments: Arguments) -> None:
-    average.attrs["module"] = copies.deep_copy(vm, Arguments([arguments.get(0, "model")]))
+    average.attrs["module"] = api.call(vm, vm.host.library("copy.deepcopy"), Arguments([arguments.get(0, "model")]))
 
 
 def _update_average(vm: Machine, average: Instance, arguments: Arguments) -> None:
@@ -68,12 +76,13 @@ def _update_average(vm: Machine, average: Instance, arguments: Arguments) -> Non
 
 
 for _name in ("torch.func", "torch.nn.utils.stateless"):
-    define(_name, "functional_call", _functional_call)
-modules.define_module(
+    api.define(_name, "functional_call", _functional_call)
+api.define_class(
     "torch.optim.swa_utils.AveragedModel",
     {
         "__init__": _average,
-        "forward": lambda vm, average, given: calls.call(vm, attributes.get(vm, average, "module"), given),
+        "forward": lambda vm, average, given: api.call(vm, api.get_attribute(vm, average, "module"), given),
         "update_parameters": _update_average,
     },
+    MODULE,
 )

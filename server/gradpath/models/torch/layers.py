@@ -6,18 +6,24 @@ from dataclasses import replace
 from functools import partial
 
 from gradpath.autograd.graph import Shape, Tensor
-from gradpath.autograd.objects import MODULE
+from gradpath.autograd.objects import (
+    MODULE,
+)
 from gradpath.domain.guards import ALWAYS
-from gradpath.domain.values import ABSENT, Arguments, Class, Instance, Unknown, Value
+from gradpath.domain.values import (
+    ABSENT,
+    Arguments,
+    Instance,
+    Unknown,
+    Value,
+)
 from gradpath.interpreter import unknowns
-from gradpath.interpreter.containers import lists
-from gradpath.interpreter.evaluation import attributes, operators
-from gradpath.interpreter.machine import Machine
-from gradpath.models import tables
-from gradpath.models.registry import Registry, autograd_of, methods, nothing, resolve_with
+from gradpath.models import api, shapes, tables
+from gradpath.models.api import Machine, autograd_of
+from gradpath.models.operands import in_place, operand
 from gradpath.models.tables import Behaviour, Layer
-from gradpath.models.torch import conversions, modules, operations, shapes
-from gradpath.models.torch.operations import Call, operand
+from gradpath.models.torch import conversions, modules
+from gradpath.models.torch.call import Call
 
 _TENSOR_KEYWORDS = ("input", "target", "hx", "query", "key", "value", "src", "tgt", "memory")
 
@@ -32,9 +38,9 @@ def _initialise(layer: Layer, vm: Machine, module: Instance, arguments: Argument
     for name in (*layer.parameters, *layer.buffers):
         switch = layer.optional.get(name)
         tensor = None
-        if switch is None or operators.truth(vm, options.get(switch, True)):
+        if switch is None or api.truth(vm, options.get(switch, True)):
             tensor = autograd.constant(None, "float")
-            tensor.device = conversions.device_key(options.get("device"))
+            tensor.device = conversions.device_of(options.get("device"))
             if name in layer.parameters:
                 leaf = autograd.make_leaf(tensor)
                 leaf.is_parameter, leaf.owner, leaf.name = True, module, name
@@ -73,11 +79,11 @@ def _forward(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) 
         del operands[-1], inputs[-1]
     state = [name for name in (*layer.parameters, *layer.buffers) if module.attrs.get(name) is not None]
     own = [operand(autograd, vm.read(module.attrs[name]), depth=0) for name in state]
-    if module.state is not None and module.state.computes_weight:
+    if (own_state := module.state_as(modules.ModuleState)) and own_state.computes_weight:
         state = ["" for _ in state]
     # In doubt, take the mode that saves less.
-    training = operators.truth(vm, attributes.get(vm, module, "training")) == ALWAYS
-    inplace = "inplace" in module.attrs and operators.truth(vm, vm.read(module.attrs["inplace"])) == ALWAYS
+    training = api.truth(vm, api.get_attribute(vm, module, "training")) == ALWAYS
+    inplace = "inplace" in module.attrs and api.truth(vm, vm.read(module.attrs["inplace"])) == ALWAYS
     if layer.name.startswith("Dropout") and module.attrs.get("p") == 0:
         return inputs[0] if inputs else None
 
@@ -95,7 +101,7 @@ def _forward(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) 
         and isinstance(inputs[0], Tensor)
         and lookup((False,) * (len(inputs) + len(own))).alias == "self"
     ):
-        return operations.in_place(
+        return in_place(
             vm, inputs[0], lambda real: Call(autograd, layer.name, [((ALWAYS, real),)], lookup).overwrite(real)
         )
     call = Call(autograd, layer.name, [*operands, *own], lookup, state)
@@ -104,24 +110,23 @@ def _forward(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) 
     if call.behaviour.outputs == 1:
         return call.output(0, shape)
     results = [call.output(index, shape) for index in range(call.behaviour.outputs)]
-    return lists.make_tuple(vm, [results[0], lists.make_tuple(vm, results[1:])] if layer.name == "LSTM" else results)
+    return api.make_tuple(vm, [results[0], api.make_tuple(vm, results[1:])] if layer.name == "LSTM" else results)
 
 
 def _part_of_state(vm: Machine, index: int, state: Value) -> Value:
-    return None if state is None else operators.subscript(vm, state, index)
+    return None if state is None else api.get_item(vm, state, index)
 
 
-def _layer_class(name: str, registry: Registry) -> Value:
+def _layer_class(name: str, find: api.Find) -> Value:
     layer = tables.layer(name)
     if layer is None:
         return ABSENT
-    functions = {
-        "__init__": modules.on_instance(partial(_initialise, layer)),
-        "forward": modules.on_instance(partial(_forward, layer)),
-        "reset_parameters": nothing,
-        "flatten_parameters": nothing,
+    methods: dict[str, api.Method] = {
+        "__init__": partial(_initialise, layer),
+        "forward": partial(_forward, layer),
+        "reset_parameters flatten_parameters": api.nothing,
     }
-    return Class(f"torch.nn.{name}", [registry.find(MODULE)], methods(functions))
+    return api.make_class(f"torch.nn.{name}", methods, find(MODULE))
 
 
-resolve_with("torch.nn", _layer_class)
+api.resolve_with("torch.nn", _layer_class)

@@ -1,4 +1,4 @@
-"""The names in `torch` that the operation table answers for, and those that only describe the machine."""
+"""The names in `torch` that the operation table answers for, and those that autograd does not notice."""
 
 from __future__ import annotations
 
@@ -6,15 +6,37 @@ import math
 from functools import partial
 
 from gradpath.domain.guards import Basis
-from gradpath.domain.values import ABSENT, Unknown, Value
+from gradpath.domain.values import (
+    ABSENT,
+    Arguments,
+    Consumer,
+    List,
+    Unknown,
+    Value,
+    sources_of,
+)
 from gradpath.models import api, tables
 from gradpath.models.api import Machine, Native
-from gradpath.models.torch import gradients, operations
+from gradpath.models.torch import operations
+
+
+def _for_each_tensor(name: str, vm: Machine, arguments: Arguments) -> Value:
+    """`torch._foreach_NAME`: the operation on each position of some lists."""
+    columns = [api.parts(vm, value) for value in arguments.positional if type(value) is List]
+
+    def one(row: Value, consumer: Consumer) -> None:
+        cells = iter(vm.contents(row))
+        given = [next(cells) if type(value) is List else value for value in arguments.positional]
+        consumer(operations.apply(vm, name, arguments.replace(given)))
+
+    if not columns:
+        return Unknown(sources=sources_of(arguments.positional))
+    return api.collect(vm, api.mapped(vm, api.Stream(api.zipped(vm, columns)), one))
 
 
 def _operation(prefix: str, name: str, find: api.Find) -> Value:
     if name.startswith("_foreach_") and tables.operation(name.removeprefix("_foreach_")):
-        return Native(partial(gradients.for_each_tensor, name.removeprefix("_foreach_")), whole=True)
+        return Native(partial(_for_each_tensor, name.removeprefix("_foreach_")), whole=True)
     found = next((each for each in (prefix + name, name) if tables.operation(each) is not None), None)
     if found is None or name.startswith("__"):
         return ABSENT
@@ -28,13 +50,10 @@ def _has_gpu(vm: Machine) -> Unknown:
 
 for _prefix in ("", "nn.functional.", "linalg.", "special.", "fft."):
     api.resolve_with(f"torch.{_prefix}".rstrip("."), partial(_operation, _prefix))
-for _name in ("no_grad", "enable_grad", "set_grad_enabled", "inference_mode"):
-    api.alias(f"torch.autograd.{_name}", f"torch.{_name}")
-api.alias("torch.autograd.grad_mode", "torch")
-api.alias("torch.autograd.function", "torch.autograd")
-api.alias("torch.autograd.variable", "torch.autograd")
-api.alias("torch.nn.utils.clip_grad", "torch.nn.utils")
-api.alias("torch.nn.utils.convert_parameters", "torch.nn.utils")
 api.define("torch.cuda", "is_available", lambda vm, _: _has_gpu(vm))
 api.constant("torch.pi", math.pi)
 api.constant("torch.inf", math.inf)
+api.define("torch", "compile", api.wrapper, whole=True)
+api.define("torch.jit", "script trace script_method export ignore unused", api.wrapper, whole=True)
+api.define("torch.compiler", "disable allow_in_graph", api.wrapper, whole=True)
+api.define("torch.compiler", "cudagraph_mark_step_begin", api.nothing)

@@ -4,12 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from gradpath.autograd.graph import Shape
+from gradpath.autograd.graph import Shape, Tensor
+from gradpath.autograd.objects import (
+    NumpyArray,
+)
 from gradpath.domain.integers import Number, SymInt
-from gradpath.domain.values import Arguments, Choice, List, Slice, Truth, Unknown, Value
+from gradpath.domain.values import (
+    Arguments,
+    List,
+    Slice,
+    Truth,
+    Unknown,
+    Value,
+    datum,
+)
 from gradpath.interpreter import unknowns
-from gradpath.interpreter.containers import lists
-from gradpath.interpreter.machine import Machine
+from gradpath.models import api
+from gradpath.models.api import Machine
 
 Sizes = tuple[int | SymInt | None, ...]
 
@@ -21,29 +32,29 @@ def _size(value: Value) -> Number | None:
 def given(vm: Machine, values: Sequence[Value], spread: bool = False) -> Shape:
     """A shape written as `(2, 3)` or as `2, 3`."""
     if len(values) == 1 and type(values[0]) is List:
-        exact = lists.exact(vm, values[0])
+        exact = api.exact(vm, values[0])
         return None if exact is None else tuple(map(_size, exact))
     if spread or not values or (len(values) == 1 and not isinstance(values[0], (int, SymInt))):
         return None
     return tuple(map(_size, values))
 
 
-def as_value(vm: Machine, shape: Shape, memo: dict[object, Value]) -> Value:
-    """`x.shape`. What is unknown stays the same for one `memo`."""
-    if "shape" not in memo:
-        sizes = [vm.numbers.symbol(1) if size is None else size for size in shape or ()]
-        memo["shape"] = Unknown(is_plain=True) if shape is None else lists.make_tuple(vm, sizes)
-    return memo["shape"]
+@api.per_run
+def as_value(vm: Machine, array: Tensor | NumpyArray) -> List | Unknown:
+    """`array.shape`. What is unknown stays the same at each read."""
+    if array.shape is None:
+        return datum()
+    return api.make_tuple(vm, [vm.numbers.symbol(1) if size is None else size for size in array.shape])
 
 
-def length(vm: Machine, shape: Shape, memo: dict[object, Value]) -> Number:
-    value = as_value(vm, shape, memo)
-    if type(value) is Unknown:
-        value = unknowns.derive(value, ("item", 0))
-        value.number = vm.numbers.symbol(1) if value.number is None else value.number
-        return unknowns.as_number(vm, value)
-    size: Number = value.entries[0] if value.entries else 1
-    return size
+def length(vm: Machine, array: Tensor | NumpyArray) -> Number:
+    shape = as_value(vm, array)
+    if type(shape) is List:
+        return unknowns.as_number(vm, shape.elements[0]) if shape.elements else 1
+    size = unknowns.derive(shape, ("item", 0))
+    if size.number is None:
+        size.number = vm.numbers.symbol(1)
+    return size.number
 
 
 def of_data(vm: Machine, value: Value, depth: int = 4) -> Shape:
@@ -51,11 +62,10 @@ def of_data(vm: Machine, value: Value, depth: int = 4) -> Shape:
     if isinstance(value, (int, float, SymInt, Truth)):
         return ()
     if type(value) is List and depth:
-        inner = [of_data(vm, element, depth - 1) for _, element in lists.present(lists.live(vm, value))[:3]]
+        inner = [of_data(vm, element, depth - 1) for _, element in api.elements(vm, value)[:3]]
         known = next((shape for shape in inner if shape is not None), None if inner else ())
-        return None if known is None else (lists.length(vm, value), *known)
-    shape: Shape = getattr(value, "shape", None) if type(value) is not Choice else None
-    return shape
+        return None if known is None else (api.length(vm, value), *known)
+    return value.shape if isinstance(value, (Tensor, NumpyArray)) else None
 
 
 def broadcast(shapes: Iterable[Shape]) -> Shape:
@@ -80,9 +90,8 @@ def _broadcast_size(a: Number | None, b: Number | None) -> Number | None:
 
 def _axes(shape: Sizes, dim: Value) -> set[int] | None:
     values = dim.entries if type(dim) is List else [dim]
-    if shape and all(type(value) is int and -len(shape) <= value < len(shape) for value in values):
-        return {value % len(shape) for value in values}
-    return None
+    axes = [value % len(shape) for value in values if type(value) is int and -len(shape) <= value < len(shape)]
+    return set(axes) if shape and len(axes) == len(values) else None
 
 
 def reduced(shape: Shape, dim: Value, keep: Value) -> Shape:
@@ -103,7 +112,6 @@ def indexed(shape: Shape, key: Value) -> Shape:
     used = sum(part is not None and part is not ... for part in keys)
     rest = list(shape)
     result: list[Number | None] = []
-    advanced = 0
     for part in keys:
         if part is None:
             result.append(1)
@@ -116,21 +124,19 @@ def indexed(shape: Shape, key: Value) -> Shape:
         elif type(part) is int or isinstance(part, SymInt):
             rest.pop(0)
         else:
-            inner = getattr(part, "shape", None)
-            advanced += 1
-            if inner is None or advanced > 1 or len(keys) > 1 or getattr(part, "dtype", None) != "int":
+            if not isinstance(part, (Tensor, NumpyArray)) or part.dtype != "int" or len(keys) > 1 or part.shape is None:
                 return None
             rest.pop(0)
-            result += inner
+            result += part.shape
     return (*result, *rest)
 
 
 def _sliced(size: Number | None, key: Slice) -> Number | None:
     if key == Slice():
         return size
-    if isinstance(size, int) and key.step != 0 and all(bound is None or type(bound) is int for bound in key):
-        return len(range(size)[slice(*key)])
-    return None
+    bounds = [bound for bound in key if bound is None or type(bound) is int]
+    is_known = key.step != 0 and len(bounds) == len(key)
+    return len(range(size)[slice(*bounds)]) if isinstance(size, int) and is_known else None
 
 
 def _unsqueeze(vm: Machine, shape: Sizes, arguments: Arguments) -> Shape:
@@ -167,7 +173,8 @@ def _along(vm: Machine, shape: Sizes, arguments: Arguments, position: int = 2) -
 
 
 def _matmul(vm: Machine, shape: Sizes, arguments: Arguments) -> Shape:
-    other = getattr(arguments.get(1), "shape", None)
+    right = arguments.get(1)
+    other = right.shape if isinstance(right, (Tensor, NumpyArray)) else None
     return (*shape[:-1], *other[1:]) if shape and other and len(other) <= 2 else None
 
 

@@ -1,0 +1,86 @@
+"""The modules that only hold or wrap others, such as `Sequential`."""
+
+from __future__ import annotations
+
+from gradpath.autograd.graph import Tensor
+from gradpath.autograd.objects import (
+    MODULE,
+)
+from gradpath.domain.guards import NEVER, Basis
+from gradpath.domain.values import (
+    Arguments,
+    Dict,
+    Instance,
+    List,
+    Segment,
+    Unknown,
+    Value,
+)
+from gradpath.models import api
+from gradpath.models.api import Machine
+
+
+def _hold_list(vm: Machine, module: Instance, arguments: Arguments) -> None:
+    given = next(iter(arguments.values()), None)
+    module.payload = List(vm, []) if given is None else api.collect(vm, given)
+
+
+def _hold_dict(vm: Machine, module: Instance, arguments: Arguments) -> None:
+    module.payload = api.make_dict(vm, Arguments(arguments.values()))
+
+
+def _held_by_name(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    name = arguments.get(0)
+    present, value = api.dict_find(vm, module.payload, name) if type(module.payload) is Dict else (NEVER, None)
+    return value if present else Unknown(f"nothing in sight sets `.{name!s}`", Basis.UNSEEN)
+
+
+def _sequential(vm: Machine, module: Instance, arguments: Arguments) -> None:
+    given = arguments.get(0)
+    if type(given) is Dict:
+        module.attrs.update((key, value) for _, key, value in api.dict_items(vm, given) if isinstance(key, str))
+    entries = api.dict_view(vm, given, "values") if type(given) is Dict else arguments.entries or arguments.positional
+    module.payload = List(vm, list(entries))
+
+
+def _run_sequence(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    def apply(value: Value, layer: Value) -> Value:
+        return api.call(vm, layer, Arguments([value]))
+
+    layers = module.payload if type(module.payload) is List else List(vm, [])
+    result = api.fold(vm, layers, arguments.get(0, "input"), apply)
+    if isinstance(result, Tensor) and any(type(entry) is Segment for entry in layers.entries):
+        result.shape = None
+    return result
+
+
+def _sequence_item(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    found = api.get_item(vm, module.payload, arguments.get(0))
+    if type(found) is not List:
+        return found
+    part = Instance(vm, api.library_class(vm, "torch.nn.Sequential"))
+    part.payload = found
+    return part
+
+
+def _wrap(vm: Machine, module: Instance, arguments: Arguments) -> None:
+    module.attrs["module"] = arguments.get(0, "module")
+
+
+def _run_wrapped(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    return api.call(vm, api.get_attribute(vm, module, "module"), arguments)
+
+
+api.define_class(
+    "torch.nn.Sequential", {"__init__": _sequential, "forward": _run_sequence, "__getitem__": _sequence_item}, MODULE
+)
+api.define_class("torch.nn.ModuleList", {"__init__": _hold_list}, MODULE)
+api.define_class("torch.nn.ParameterList", {"__init__": _hold_list}, MODULE)
+api.define_class("torch.nn.ModuleDict", {"__init__": _hold_dict, "__getattr__": _held_by_name}, MODULE)
+api.define_class("torch.nn.ParameterDict", {"__init__": _hold_dict, "__getattr__": _held_by_name}, MODULE)
+api.define_class("torch.nn.Identity", {"forward": api.without_receiver(api.first)}, MODULE)
+for _name in ("torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel"):
+    api.define_class(
+        _name, {"__init__": _wrap, "forward": _run_wrapped, "no_sync": lambda vm, module, _: Unknown()}, MODULE
+    )
+api.alias("torch.nn.parallel.DataParallel", "torch.nn.DataParallel")

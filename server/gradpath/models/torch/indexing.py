@@ -1,0 +1,101 @@
+"""Reading and writing a tensor through a subscript."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from gradpath.autograd.graph import Tensor
+from gradpath.domain.guards import ALWAYS, Guard
+from gradpath.domain.integers import SymInt
+from gradpath.domain.values import (
+    Choice,
+    List,
+    Slice,
+    Unknown,
+    Value,
+)
+from gradpath.interpreter import unknowns
+from gradpath.models import shapes
+from gradpath.models.api import Machine, autograd_of
+from gradpath.models.numpy import arrays
+from gradpath.models.operands import Operand, in_place, operand
+from gradpath.models.tables import Behaviour
+from gradpath.models.torch import readings
+from gradpath.models.torch.call import Call
+
+
+def item(vm: Machine, tensor: Tensor, key: Value) -> Value:
+    autograd = autograd_of(vm)
+    indices, basic = _indices(vm, key)
+    shape = shapes.indexed(tensor.shape, key)
+    if not basic:
+        call = Call(autograd, "__getitem__", [autograd.variants(tensor), indices], partial(_indexing, basic is False))
+        return _passing_on(tensor, call.output(0, shape))
+
+    def view(real: Tensor) -> Tensor:
+        part = autograd.view(autograd.derived("__getitem__", real, True), real, shape)
+        part.dense = real.dense and (type(key) is not List and (type(key) is not Slice or key.step is None))
+        if not part.node.attached and isinstance(key, (int, SymInt)):
+            readings.note_question(part, real, key)
+        return _passing_on(tensor, part)
+
+    return vm.merge([(guard, view(real)) for guard, real in autograd.variants(tensor)]) if tensor.arms else view(tensor)
+
+
+def _passing_on(tensor: Tensor, part: Tensor) -> Tensor:
+    if tensor.node.op == "randint" or tensor.is_random:
+        part.is_random, part.question = True, None
+    return part
+
+
+def set_item(vm: Machine, tensor: Tensor, key: Value, value: Value) -> None:
+    autograd = autograd_of(vm)
+    indices, basic = _indices(vm, key)
+    if isinstance(value, Tensor) and value.base is (tensor.base or tensor) and _is_update(vm, value):
+        return
+    values = operand(autograd, value)
+
+    def write(real: Tensor) -> None:
+        operands = [((ALWAYS, real),), indices, values]
+        Call(autograd, "setitem", operands, partial(_index_writing, basic is False)).overwrite(real)
+
+    in_place(vm, tensor, write)
+    vm.note_store(value, tensor)
+
+
+def _is_update(vm: Machine, view: Tensor) -> bool:
+    """Whether the view was just changed in place, as in `x[i] += y`, so that storing it back changes nothing."""
+    writes = view.storage.writes[-1:]
+    return any(w.op.startswith("__i") and w.time > view.node.time and w.site.node is not vm.node for w in writes)
+
+
+def _indices(vm: Machine, key: Value) -> tuple[Operand, bool | None]:
+    """The tensors in a subscript, and whether it is basic, which gives a view. None if we cannot tell."""
+    autograd = autograd_of(vm)
+    tensors: list[tuple[Guard, Tensor]] = []
+    basic: bool | None = True
+    for part in key.entries if type(key) is List and key.kind == "tuple" else [key]:
+        if part is None or part is ... or type(part) in (int, Slice) or isinstance(part, SymInt):
+            continue
+        if type(part) is Choice and all(type(arm) is int for _, arm in part.arms):
+            continue
+        if type(part) is Unknown and unknowns.is_counted(part):
+            continue
+        # A whole number in a tensor of rank 0 selects like an int.
+        if isinstance(part, Tensor) and part.shape == () and part.dtype == "int":
+            continue
+        sure = type(part) in (List, arrays.Array) or (isinstance(part, Tensor) and (part.shape or part.dtype == "bool"))
+        basic = False if sure or basic is False else None
+        if isinstance(part, Tensor):
+            tensors += autograd.variants(part)
+    return tensors, basic
+
+
+def _indexing(advanced: bool, needs: tuple[bool, ...]) -> Behaviour:
+    return Behaviour(attached=(needs[0],), flows=(0,), saves=(1,) * advanced, frees=advanced)
+
+
+def _index_writing(advanced: bool, needs: tuple[bool, ...]) -> Behaviour:
+    return Behaviour(
+        attached=(needs[0] or needs[2],), flows=(0, 2), saves=(1,) * advanced, frees=advanced, alias="self"
+    )

@@ -1,0 +1,165 @@
+"""The properties and methods of a tensor that the operation table does not describe."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from gradpath.autograd.events import (
+    GradientRead,
+    GradientWrite,
+)
+from gradpath.autograd.graph import Edge, Leaf, Tensor
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
+from gradpath.domain.integers import Number
+from gradpath.domain.values import (
+    Arguments,
+    Unknown,
+    Value,
+    boolean,
+    datum,
+)
+from gradpath.models import api, shapes
+from gradpath.models.api import Machine, autograd_of, flag
+from gradpath.models.dtypes import DataType
+from gradpath.models.operands import cut_off, detached, each_real, in_place, operand, read_out
+from gradpath.models.torch import conversions, factories, gradients, readings
+
+
+def _detach_in_place(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
+    autograd = autograd_of(vm)
+
+    def cut(real: Tensor) -> None:
+        if real.node.leaf is not None:
+            autograd.set_requires_grad(real, NEVER)
+            return
+        elsewhere = (
+            NEVER
+            if vm.logic.implies(real.born, vm.path_condition)
+            else vm.logic.and_not(real.node.attached, vm.path_condition)
+        )
+        old, real.base = real.node, None
+        real.node = autograd.node("detach_", [Edge(old, ALWAYS, elsewhere, 0)])
+        real.node.guard, real.node.stores = old.guard, old.stores
+
+    return in_place(vm, tensor, cut)
+
+
+def set_data(vm: Machine, real: Tensor, value: Value) -> None:
+    sources = tuple(tensor.node for _, tensor in operand(autograd_of(vm), value))
+    autograd_of(vm).bump(cut_off(vm, real, "data"), "data", sources)
+    real.shape = shapes.of_data(vm, value)
+
+
+def _gradient(vm: Machine, real: Tensor) -> Value:
+    autograd, leaf = autograd_of(vm), real.node.leaf
+    if leaf is None:
+        retained = real.node.opaque or real.retains_grad
+        return autograd.constant(real.shape, real.dtype, sources=[real.node]) if retained else None
+    unsure = leaf.escaped or leaf in autograd.escaped_reach
+    present = ALWAYS if unsure and not leaf.presumed else autograd.has_gradient(leaf)
+    if not present:
+        return None
+    node = autograd.node("grad")
+    node.gradient_of = leaf
+    node.opaque = "it may be the result of a backward with `create_graph`" if leaf in autograd.graph_gradients else ""
+    tensor = autograd.tensor(node, real.shape, real.dtype)
+    tensor.storage.gradient_of, tensor.storage.inference = leaf, NEVER
+    autograd.log(GradientRead, leaf=leaf, node=node)
+    return vm.select(present, tensor, None)
+
+
+def set_gradient(vm: Machine, real: Tensor, value: Value) -> None:
+    autograd, leaf = autograd_of(vm), real.node.leaf
+    if leaf is not None and value is None:
+        autograd.clear([(ALWAYS, leaf)], ALWAYS, real)
+    elif leaf is not None:
+        shares: Leaf | None = value.storage.gradient_of if isinstance(value, Tensor) else None
+        sources = tuple(tensor.node for _, tensor in operand(autograd, value))
+        autograd.log(GradientWrite, leaf=leaf, op="assign", sources=sources, shares=shares)
+        autograd.add_gradient(leaf, ALWAYS)
+
+
+def _of_each_real(action: Callable[[Machine, Tensor], Value], vm: Machine, tensor: Tensor) -> Value:
+    return each_real(vm, tensor, partial(action, vm))
+
+
+@api.per_run
+def _has_unseen_graph(vm: Machine, real: Tensor) -> Guard:
+    return vm.decide(Basis.UNSEEN)
+
+
+def _has_graph(vm: Machine, real: Tensor) -> Guard:
+    if real.node.opaque:
+        return vm.logic.or_(real.node.attached, _has_unseen_graph(vm, real))
+    return vm.restrict(autograd_of(vm).variants(real)[0][1].node.attached)
+
+
+def _size(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
+    shape, dim = shapes.as_value(vm, tensor), arguments.get(0, "dim")
+    return shape if dim is None else shapes.length(vm, tensor) if dim == 0 else api.get_item(vm, shape, dim)
+
+
+def _rank(vm: Machine, tensor: Tensor, arguments: Arguments | None = None) -> Value:
+    shape = shapes.as_value(vm, tensor)
+    return api.length(vm, shape) if tensor.shape is None else len(tensor.shape)
+
+
+@api.per_run
+def _count(vm: Machine, tensor: Tensor) -> Number:
+    return vm.numbers.symbol(1)
+
+
+def _retain_grad(vm: Machine, tensor: Tensor, arguments: Arguments) -> None:
+    tensor.retains_grad = True
+
+
+def _requires_grad_in_place(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
+    autograd_of(vm).set_requires_grad(tensor, flag(vm, arguments, 0, "requires_grad", True))
+    return tensor
+
+
+def _hook(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
+    """A hook can read, change or apply gradients at a time that we do not follow."""
+    vm.escape(tensor)
+    return Unknown()
+
+
+PROPERTIES: dict[str, Callable[[Machine, Tensor], Value]] = {
+    "data": lambda vm, tensor: detached(vm, tensor, "data"),
+    "grad": partial(_of_each_real, _gradient),
+    "_grad": partial(_of_each_real, _gradient),
+    "shape": lambda vm, tensor: shapes.as_value(vm, tensor),
+    "ndim": _rank,
+    "device": lambda vm, tensor: conversions.TorchDevice(tensor.device),
+    "dtype": lambda vm, tensor: DataType(tensor.dtype),
+    "requires_grad": partial(
+        _of_each_real, lambda vm, real: boolean(vm.logic.or_(_has_graph(vm, real), real.trainable))
+    ),
+    "is_leaf": partial(_of_each_real, lambda vm, real: boolean(negate(_has_graph(vm, real)))),
+    "grad_fn": partial(
+        _of_each_real, lambda vm, real: vm.select(_has_graph(vm, real), conversions.TorchDevice(None), None)
+    ),
+    "is_cuda": lambda vm, tensor: False if tensor.device == "cpu" else Unknown(basis=Basis.UNSEEN, is_plain=True),
+    "is_sparse": lambda vm, tensor: False,
+}
+METHODS: dict[str, Callable[[Machine, Tensor, Arguments], Value]] = {
+    "backward": lambda vm, tensor, arguments: gradients.backward(vm, arguments.after(tensor)),
+    "detach": lambda vm, tensor, _: detached(vm, tensor),
+    "detach_": _detach_in_place,
+    "requires_grad_": _requires_grad_in_place,
+    "retain_grad": _retain_grad,
+    "register_hook": _hook,
+    "register_post_accumulate_grad_hook": _hook,
+    "size": _size,
+    "dim": _rank,
+    "ndimension": _rank,
+    "item": lambda vm, tensor, _: readings.scalar(vm, tensor),
+    "tolist": lambda vm, tensor, _: (
+        readings.scalar(vm, tensor) if tensor.comparison is None else datum(read_out(vm, tensor, "item"))
+    ),
+    "numel": lambda vm, tensor, _: _count(vm, tensor),
+    "share_memory_": lambda vm, tensor, _: tensor,
+    **conversions.METHODS,
+    **factories.METHODS,
+}

@@ -1,0 +1,54 @@
+"""Utilities that set or rearrange weights: `nn.init`, vectors of parameters and reparametrizations."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from gradpath.autograd.graph import Tensor
+from gradpath.domain.values import (
+    Arguments,
+    Instance,
+    Value,
+)
+from gradpath.models import api
+from gradpath.models.api import Machine, Native, autograd_of
+from gradpath.models.operands import in_place
+from gradpath.models.torch import gradients, modules, operations
+
+
+@api.function("torch.nn.utils", "parameters_to_vector", whole=True)
+def _to_vector(vm: Machine, arguments: Arguments) -> Value:
+    vector = operations.apply(vm, "cat", Arguments([api.collect(vm, arguments.get(0, "parameters"))]))
+    return operations.reshaped(vector, (None,))
+
+
+@api.function("torch.nn.utils", "vector_to_parameters", whole=True)
+def _from_vector(vm: Machine, arguments: Arguments) -> None:
+    for _, leaf in gradients.leaves_in(vm, arguments.get(1, "parameters")):
+        api.set_attribute(vm, leaf.tensor, "data", arguments.get(0, "vec"))
+
+
+def _initialise(name: str, vm: Machine, arguments: Arguments) -> Value:
+    tensor = arguments.get(0, "tensor")
+    if isinstance(tensor, Tensor):
+        is_zero = name == "zeros_" or (name == "constant_" and arguments.get(1, "val") == 0)
+        op = "zero_" if is_zero and tensor.storage.gradient_of else "init"
+        in_place(vm, tensor, lambda real: autograd_of(vm).bump(real, op))
+    return tensor
+
+
+def _reparametrize(vm: Machine, arguments: Arguments) -> Value:
+    """The layer now computes its weight at each call, and saves that instead of the parameter."""
+    module = arguments.get(0, "module")
+    if type(module) is Instance:
+        modules.state_of(module).computes_weight = True
+    return module
+
+
+api.resolve_with(
+    "torch.nn.init",
+    lambda name, _: Native(api.reads if name.startswith(("calc", "_calc")) else partial(_initialise, name)),
+)
+api.alias("torch.nn.utils.convert_parameters", "torch.nn.utils")
+for _name in ("torch.nn.utils", "torch.nn.utils.parametrizations"):
+    api.define(_name, "weight_norm spectral_norm orthogonal", _reparametrize)
