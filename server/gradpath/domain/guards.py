@@ -6,17 +6,24 @@ marks a complemented edge, which makes negation `guard ^ 1`.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import reduce
 from itertools import islice
-from typing import TYPE_CHECKING, Final, NewType
+from typing import TYPE_CHECKING, Final
 
 if TYPE_CHECKING:
     from gradpath.domain.integers import Comparison
     from gradpath.domain.values import Origin
 
-Guard = NewType("Guard", int)
+    # A `NewType` would cost a call for each complemented edge in the diagram's inner loops.
+    class Guard(int):
+        def __xor__(self, flip: int, /) -> Guard: ...
+
+else:
+    Guard = int
+
 NEVER: Final = Guard(0)
 ALWAYS: Final = Guard(1)
 MAX_PRODUCTS = 500_000
@@ -25,12 +32,12 @@ _SUPPORT_BITS = 2048
 
 
 def negate(guard: Guard) -> Guard:
-    return Guard(guard ^ 1)
+    return guard ^ 1
 
 
 def literal(guard: Guard, outcome: bool) -> Guard:
     """Where `guard` has this outcome."""
-    return guard if outcome else Guard(guard ^ 1)
+    return guard if outcome else guard ^ 1
 
 
 def certainly(outcome: bool) -> Guard:
@@ -66,6 +73,7 @@ class Decision:
     note: str = ""
     default: bool = False
     test: Comparison | None = None
+    """What it means, if its basis is COUNTER."""
     about: tuple[Origin, ...] = ()
     """The provenance of the number whose size it tests."""
 
@@ -83,10 +91,10 @@ class Logic:
         """For each node, one bit for each decision that it depends on. To bound memory, later decisions share bits."""
         self._unique: dict[tuple[int, Guard, Guard], Guard] = {}
         self._products: dict[int, Guard] = {}
-        self._simplified: dict[int, Guard] = {}
+        self._restrictions: dict[int, Guard] = {}
         self._unwieldy: dict[int, bool] = {}
         self.work = 0
-        """One for each product, and a half for each simplification."""
+        """One for each product, and a half for each restriction."""
         self.limit = MAX_PRODUCTS
 
     def decide(self, decision: Decision) -> Guard:
@@ -100,7 +108,7 @@ class Logic:
         key = (index, low ^ flip, high ^ flip)
         guard = self._unique.get(key)
         if guard is None:
-            guard = self._unique[key] = len(self._nodes) << 1
+            guard = self._unique[key] = Guard(len(self._nodes) << 1)
             self._nodes.append(key)
             self._supports.append(1 << index % _SUPPORT_BITS | self._supports[low >> 1] | self._supports[high >> 1])
         return guard ^ flip
@@ -136,6 +144,9 @@ class Logic:
     def or_(self, a: Guard, b: Guard) -> Guard:
         return self.and_(a ^ 1, b ^ 1) ^ 1
 
+    def any_of(self, guards: Iterable[Guard]) -> Guard:
+        return reduce(self.or_, guards, NEVER)
+
     def and_not(self, a: Guard, b: Guard) -> Guard:
         return self.and_(a, b ^ 1)
 
@@ -152,15 +163,15 @@ class Logic:
         if guard <= ALWAYS or path <= ALWAYS:
             return guard
         if path >> 1 == guard >> 1:
-            return int(path == guard)
+            return ALWAYS if path == guard else NEVER
         if not self._supports[path >> 1] & self._supports[guard >> 1]:
             return guard
         flip = guard & 1
         key = path << 32 | guard ^ flip
-        result = self._simplified.get(key)
+        result = self._restrictions.get(key)
         if result is None:
-            result = self._simplified[key] = self._restrict_open(path, guard ^ flip)
-            self.work += len(self._simplified) & 1
+            result = self._restrictions[key] = self._restrict_open(path, guard ^ flip)
+            self.work += len(self._restrictions) & 1
         return result ^ flip
 
     def _restrict_open(self, path: Guard, guard: Guard) -> Guard:
@@ -224,7 +235,7 @@ class Logic:
             if index < oldest:
                 return current
             if current not in done:
-                low, high = low ^ current & 1, high ^ current & 1
+                low, high = low ^ (current & 1), high ^ (current & 1)
                 if index not in outcomes:
                     done[current] = self._node(index, visit(low), visit(high))
                 elif outcomes[index] is None:

@@ -21,11 +21,12 @@ class SoundnessGap(NamedTuple):
 
 
 class Kill(NamedTuple):
-    """A pass that follows skipped ones let go of a list's entries, or of a graph. Those passes may have done so too."""
+    """A pass after an acceleration emptied a list or dropped an attached value. Skipped passes may have done so too."""
 
-    gap: Symbol
+    skipped: Symbol
+    """How many passes were skipped."""
     since: int
-    """When the passes were skipped."""
+    """When the acceleration was."""
     guard: Guard
     """Where, within its pass."""
     value: Value

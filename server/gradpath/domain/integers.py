@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, certainly
 
 INFINITY = math.inf
-ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -20,6 +20,7 @@ ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "max": max,
 }
 _MAX_DEPTH = 120
+_MAX_DISTRIBUTED_DEPTH = 4
 
 
 class SymInt:
@@ -27,20 +28,20 @@ class SymInt:
 
     __slots__ = ("depth", "guard", "high", "left", "low", "operator", "right")
 
-    def __init__(self, name: str, left: Any, right: Any, low: float, high: float, guard: Guard = ALWAYS) -> None:
+    def __init__(self, name: str, left: Number, right: Number, low: float, high: float, guard: Guard = ALWAYS) -> None:
         self.operator, self.left, self.right, self.low, self.high, self.guard = name, left, right, low, high, guard
-        self.depth: int = 1 + max(getattr(left, "depth", 0), getattr(right, "depth", 0))
+        self.depth: int = 1 + max(_depth(left), _depth(right))
 
 
 class Symbol(SymInt):
-    """A number that a witness chooses. If `skips`, it counts the passes that a long loop left out."""
+    """A number that a witness chooses. It may count the passes that an acceleration left out."""
 
-    __slots__ = ("finished_at", "limit", "order", "skips", "trailing")
+    __slots__ = ("counts_passes", "finished_at", "limit", "order", "trailing")
 
     def __init__(self, order: int, low: float, high: float) -> None:
-        super().__init__("symbol", None, None, low, high)
+        super().__init__("symbol", 0, 0, low, high)
         self.order = order
-        self.skips = False
+        self.counts_passes = False
         self.limit: Number | None = None
         self.trailing: Number | None = None
         """How many more passes the loop left out at its end."""
@@ -56,6 +57,13 @@ class Comparison(NamedTuple):
     left: Number | float
     right: Number | float
 
+    def holds_for(self, left: float, right: float) -> bool:
+        return left < right if self.operator == "lt" else left == right
+
+
+def _depth(number: Number) -> int:
+    return number.depth if isinstance(number, SymInt) else 0
+
 
 def bounds(number: Number | float) -> tuple[float, float]:
     return (number.low, number.high) if isinstance(number, SymInt) else (number, number)
@@ -65,7 +73,7 @@ def split(number: Number) -> tuple[SymInt | None, int]:
     """A number as a formula plus a constant."""
     if not isinstance(number, SymInt):
         return None, number
-    if number.operator == "add" and not isinstance(number.right, SymInt):
+    if number.operator == "add" and isinstance(number.left, SymInt) and isinstance(number.right, int):
         return number.left, number.right
     return number, 0
 
@@ -119,7 +127,7 @@ def _range(name: str, a: Number, b: Number) -> tuple[float, float]:
             return -INFINITY, INFINITY
         low = 0 if high_b == INFINITY else low_a // max(high_b, 1)
         return low, high_a if high_a == INFINITY else high_a // max(low_b, 1)
-    return ARITHMETIC[name](low_a, low_b), ARITHMETIC[name](high_a, high_b)
+    return (min(low_a, low_b), min(high_a, high_b)) if name == "min" else (max(low_a, low_b), max(high_a, high_b))
 
 
 class Arithmetic:
@@ -127,8 +135,8 @@ class Arithmetic:
 
     def __init__(self, logic: Logic) -> None:
         self._logic = logic
-        self._terms: dict[tuple[Any, ...], SymInt] = {}
-        self._tests: dict[tuple[str, Any, Any], Guard] = {}
+        self._terms: dict[tuple[str, Number, Number, Guard], SymInt] = {}
+        self._tests: dict[Comparison, Guard] = {}
         self._symbols = 0
 
     def symbol(self, low: float = -INFINITY, high: float = INFINITY) -> Symbol:
@@ -194,33 +202,33 @@ class Arithmetic:
         return self._term("pick", a, b, min(low_a, low_b), max(high_a, high_b), guard)
 
     def less(self, a: Number | float, b: Number | float) -> Guard:
-        return self._test("lt", a, b)
+        return self._test(Comparison("lt", a, b))
 
     def equal(self, a: Number | float, b: Number | float) -> Guard:
-        return self._test("eq", a, b)
+        return self._test(Comparison("eq", a, b))
 
-    def _test(self, name: str, a: Any, b: Any) -> Guard:
+    def _test(self, test: Comparison) -> Guard:
+        _, a, b = test
+        if not isinstance(a, SymInt) and not isinstance(b, SymInt):
+            return certainly(test.holds_for(a, b))
+        if isinstance(a, SymInt) and isinstance(b, SymInt) and (step := difference(a, b)) is not None:
+            return certainly(test.holds_for(step, 0))
         (low_a, high_a), (low_b, high_b) = bounds(a), bounds(b)
-        step = difference(a, b)
-        if step is not None:
-            return int(step < 0 if name == "lt" else step == 0)
         if high_a < low_b:
-            return int(name == "lt")
-        if low_a > high_b or (name == "lt" and low_a == high_b):
+            return certainly(test.operator == "lt")
+        if low_a > high_b or (test.operator == "lt" and low_a == high_b):
             return NEVER
-        key = (name, a, b)
-        if key not in self._tests:
-            self._tests[key] = self._open_test(name, a, b)
-        return self._tests[key]
+        if test not in self._tests:
+            self._tests[test] = self._open_test(test)
+        return self._tests[test]
 
-    def _open_test(self, name: str, a: Any, b: Any) -> Guard:
-        # A shallow choice between numbers is tested arm by arm, which ties the outcome to the choice's own guard.
-        base, offset = split(a)
-        if base is not None and base.operator == "pick" and base.depth <= 4 and not isinstance(b, SymInt):
-            arms = (self._test(name, self.add(arm, offset), b) for arm in (base.left, base.right))
-            return self._logic.select(base.guard, *arms)
-        base, offset = split(b)
-        if base is not None and base.operator == "pick" and base.depth <= 4 and not isinstance(a, SymInt):
-            arms = (self._test(name, a, self.add(arm, offset)) for arm in (base.left, base.right))
-            return self._logic.select(base.guard, *arms)
-        return self._logic.decide(Decision(Basis.COUNTER, test=Comparison(name, a, b)))
+    def _open_test(self, test: Comparison) -> Guard:
+        # Against a constant, a shallow pick is tested arm by arm, which ties the outcome to the pick's own guard.
+        name, a, b = test
+        terms = [side for side in (a, b) if isinstance(side, SymInt)]
+        base, offset = split(terms[0])
+        if len(terms) > 1 or base is None or base.operator != "pick" or base.depth > _MAX_DISTRIBUTED_DEPTH:
+            return self._logic.decide(Decision(Basis.COUNTER, test=test))
+        arms = (self.add(arm, offset) for arm in (base.left, base.right))
+        tests = (Comparison(name, arm, b) if a is terms[0] else Comparison(name, a, arm) for arm in arms)
+        return self._logic.select(base.guard, *map(self._test, tests))

@@ -27,50 +27,30 @@ class Module:
         self.stars: list[Value] = []
         """The modules that it imports everything from."""
         self.is_bystander: bool | None = None
-        """Whether it has nothing to do with torch, once that has been asked."""
+        """Whether it has nothing to do with the modelled libraries, once that has been asked."""
 
 
 class Exits:
     """The paths that have left the current pass of a loop."""
 
-    __slots__ = ("broken", "continued")
-
-    def __init__(self) -> None:
-        self.broken: Guard = NEVER
-        self.continued: Guard = NEVER
+    broken = continued = NEVER
 
 
 class Frame:
-    __slots__ = (
-        "born",
-        "caller",
-        "consumer",
-        "declared",
-        "depth",
-        "exits",
-        "function",
-        "is_class",
-        "module",
-        "names",
-        "parent",
-        "receiver",
-        "returns",
-        "source",
-    )
+    function: Function | None = None
+    receiver: Value = None
+    """The first argument."""
+    declared: dict[str, Frame] | None = None
+    """The frames that own its `global` and `nonlocal` names."""
+    exits: Exits | None = None
+    consumer: Consumer | None = None
+    is_class = False
 
     def __init__(self, module: Module, source: Source, parent: Frame | None, caller: Site | None, born: Guard) -> None:
         self.module, self.source, self.parent, self.caller, self.born = module, source, parent, caller, born
         self.names: dict[str, Content] = {}
         self.depth: int = caller.frame.depth + 1 if caller else 0
-        self.function: Function | None = None
-        self.receiver: Value = None
-        """The first argument."""
         self.returns: list[tuple[Guard, Value]] = []
-        self.declared: dict[str, Frame] | None = None
-        """The frames that own its `global` and `nonlocal` names."""
-        self.exits: Exits | None = None
-        self.consumer: Consumer | None = None
-        self.is_class = False
 
     @property
     def is_comprehension(self) -> bool:

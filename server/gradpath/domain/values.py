@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from types import EllipsisType
 from typing import (
-    TYPE_CHECKING,
     Final,
     Literal,
     NamedTuple,
@@ -16,16 +16,21 @@ from typing import (
     TypeGuard,
     TypeVar,
     Union,
-    cast,
     final,
 )
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.domain.integers import Number, SymInt
+from gradpath.domain.objects import UNCERTAIN as UNCERTAIN
+from gradpath.domain.objects import Dict as Dict
+from gradpath.domain.objects import Guarded as Guarded
+from gradpath.domain.objects import Holder as Holder
+from gradpath.domain.objects import Instance as Instance
+from gradpath.domain.objects import List as List
+from gradpath.domain.objects import ListKind as ListKind
+from gradpath.domain.objects import Segment as Segment
+from gradpath.domain.objects import State as State
 from gradpath.domain.sites import Frame, Module, Site
-
-if TYPE_CHECKING:
-    from gradpath.domain.history import History
 
 Constant: TypeAlias = int | float | complex | str | bytes | EllipsisType | None
 Value: TypeAlias = Union[
@@ -53,9 +58,8 @@ Content: TypeAlias = Union[Value, "Layered"]
 """What a variable, an attribute or a dictionary's slot holds."""
 Consumer: TypeAlias = Callable[[Value], None]
 Arm: TypeAlias = tuple[Guard, Value]
-ListKind: TypeAlias = Literal["list", "tuple", "deque", "set"]
 DescriptorKind: TypeAlias = Literal["property", "cached_property", "staticmethod", "classmethod"]
-_Key = TypeVar("_Key", bound=Hashable)
+_Reach = TypeVar("_Reach", bound="Reach")
 MAX_NAMES = 6
 
 
@@ -84,13 +88,11 @@ def is_constant(value: object) -> TypeGuard[Constant]:
 
 
 @final
+@dataclass(eq=False, slots=True)
 class Truth:
     """A boolean that is true where its guard holds."""
 
-    __slots__ = ("guard",)
-
-    def __init__(self, guard: Guard) -> None:
-        self.guard = guard
+    guard: Guard
 
 
 def boolean(guard: Guard) -> Value:
@@ -98,13 +100,19 @@ def boolean(guard: Guard) -> Value:
 
 
 @final
+@dataclass(eq=False, slots=True)
 class Choice:
     """One of several values. The guards exclude each other."""
 
-    __slots__ = ("arms",)
+    arms: list[Arm]
 
-    def __init__(self, arms: list[tuple[Guard, Value]]) -> None:
-        self.arms = arms
+
+class Reach(Hashable, Protocol):
+    """A set of pieces of a library's state. A value is attached if its set is not empty."""
+
+    def __bool__(self) -> bool: ...
+    def __or__(self: _Reach, other: _Reach, /) -> _Reach: ...
+    def __le__(self: _Reach, other: _Reach, /) -> bool: ...
 
 
 class Origin(Protocol):
@@ -114,8 +122,8 @@ class Origin(Protocol):
     def site(self) -> Site: ...
 
     @property
-    def reach(self) -> int:
-        """The state that it is still attached to, as a set of bits."""
+    def reach(self) -> Reach:
+        """The state that later operations on the result can still affect."""
 
 
 class Draw(Enum):
@@ -133,28 +141,28 @@ Question: TypeAlias = tuple[Hashable, ...]
 class Unknown:
     """A value that we cannot see. Operations on it are uninterpreted functions: one question has one answer."""
 
-    __slots__ = (
-        "attrs",
-        "basis",
-        "bounds",
-        "constants",
-        "derived",
-        "draw",
-        "formula",
-        "hidden_state",
-        "is_not_none",
-        "is_plain",
-        "is_read_out",
-        "label",
-        "length",
-        "name",
-        "number",
-        "parent",
-        "proxy",
-        "sources",
-        "tests",
-        "version",
-    )
+    # A run makes very many, and asks most of them nothing, so these defaults are the class's.
+    parent: Value = None
+    name = ""
+    """The attribute of `parent` that it is."""
+    formula: tuple[str, Value, Value] | None = None
+    constants: dict[Hashable, Guard] | None = None
+    """Where it equals each constant that it has been compared to."""
+    bounds: list[tuple[tuple[float, bool], Guard]] | None = None
+    """In order, each bound that it has been compared to, whether that was inclusive, and where it is below."""
+    number: Number | None = None
+    """Its value, once it has been used as a whole number."""
+    length: Number | None = None
+    version = 0
+    """When it was last changed in place."""
+    draw: Draw | None = None
+    is_not_none = False
+    is_read_out = False
+    """It is the very number that `sources` hold, so a test of it is a test of them."""
+    proxy: Foreign | None = None
+    """What stands for it as the operand of a library's operation."""
+    hidden_state: Foreign | None = None
+    """What stands for the state that a library has concluded, from its use, that it holds."""
 
     def __init__(
         self, label: str = "", basis: Basis = Basis.DATA, *, is_plain: bool = False, sources: tuple[Origin, ...] = ()
@@ -163,33 +171,12 @@ class Unknown:
         """Why it is unknown, or what the source calls it."""
         self.basis = basis
         self.is_plain = is_plain
-        """Known to be ordinary data, which carries no graph."""
+        """Known to be ordinary data, which is attached to nothing."""
         self.sources = sources
         """The provenance of the foreign values that it was computed from."""
         self.attrs: dict[str, Content] = {}
-        self.parent: Value = None
-        self.name = ""
-        """The attribute of `parent` that it is."""
-        self.formula: tuple[str, Value, Value] | None = None
         self.derived: dict[Question, Unknown] = {}
         self.tests: dict[Question, Guard] = {}
-        self.constants: dict[Hashable, Guard] | None = None
-        """Where it equals each constant that it has been compared to."""
-        self.bounds: list[tuple[tuple[float, bool], Guard]] | None = None
-        """In order, each bound that it has been compared to, whether that was inclusive, and where it is below."""
-        self.number: Number | None = None
-        """Its value, once it has been used as a whole number."""
-        self.length: Number | None = None
-        self.version = 0
-        """When it was last changed in place."""
-        self.draw: Draw | None = None
-        self.is_not_none = False
-        self.is_read_out = False
-        """It is the very number that `sources` hold, so a test of it is a test of them."""
-        self.proxy: Foreign | None = None
-        """What stands for it as the operand of a library's operation."""
-        self.hidden_state: Foreign | None = None
-        """What stands for the state that a library has concluded, from its use, that it holds."""
 
 
 def datum(sources: tuple[Origin, ...] = ()) -> Unknown:
@@ -198,26 +185,26 @@ def datum(sources: tuple[Origin, ...] = ()) -> Unknown:
 
 
 @final
+@dataclass(eq=False, slots=True)
 class Layered:
     """The content of a slot that was written under a guard. Reads turn it into a value."""
 
-    __slots__ = ("guard", "older", "seen", "seen_on", "value")
-
-    def __init__(self, guard: Guard, value: Value, older: Content) -> None:
-        self.guard, self.value, self.older = guard, value, older
-        self.seen_on: Guard = NEVER
-        self.seen: Value = None
+    guard: Guard
+    value: Value
+    older: Content
+    seen_on: Guard = NEVER
+    """The path condition of the last read, which gave `seen`."""
+    seen: Value = None
 
 
 @final
+@dataclass(eq=False, slots=True)
 class Deferred:
     """An imported name that has not been used yet."""
 
-    __slots__ = ("fetch", "site", "started")
-
-    def __init__(self, fetch: Callable[[], Value], site: Site) -> None:
-        self.fetch, self.site = fetch, site
-        self.started = False
+    fetch: Callable[[], Value]
+    site: Site
+    started: bool = False
 
 
 class Part(NamedTuple):
@@ -280,7 +267,7 @@ class Foreign:
 
     @property
     def is_data(self) -> bool:
-        """It has no graph, and holds nothing that has one."""
+        """It is not attached, and holds nothing that is."""
         return False
 
     @property
@@ -290,99 +277,6 @@ class Foreign:
 
     def provenance(self) -> tuple[Origin, ...]:
         return ()
-
-
-class Moment(Protocol):
-    """Where and when a run makes an object."""
-
-    path_condition: Guard
-    clock: int
-    history: History
-
-    def site(self) -> Site: ...
-
-
-class Holder:
-    """A mutable object. Writes made under `born`, the path that created it, need no guard."""
-
-    __slots__ = ("born", "escaped", "names", "site", "time")
-
-    def __init__(self, vm: Moment) -> None:
-        self.born = vm.path_condition
-        self.time = vm.clock
-        self.escaped = False
-        self.site: Site | None = None
-        self.names: tuple[Site, ...] = ()
-        """The first assignment targets that it was bound to."""
-
-
-@final
-class Guarded(NamedTuple):
-    """A list entry that is present only where its guard holds."""
-
-    guard: Guard
-    value: Value
-
-
-@final
-class Segment(NamedTuple):
-    """List entries that skipped loop passes would have added."""
-
-    guard: Guard
-    size: Number
-
-
-UNCERTAIN: Final = frozenset({Guarded, Segment})
-
-
-@final
-class List(Holder):
-    """A list, tuple, deque or set. Each entry is a value, a `Guarded` value or a `Segment`."""
-
-    __slots__ = ("claims", "cls", "emptied", "entries", "is_exact", "kind", "lasting", "latest", "limit")
-
-    def __init__(
-        self, vm: Moment, entries: Sequence[Entry], kind: ListKind = "list", is_exact: bool | None = None
-    ) -> None:
-        super().__init__(vm)
-        self.entries = list(entries)
-        self.kind: ListKind = kind
-        self.is_exact = UNCERTAIN.isdisjoint(map(type, entries)) if is_exact is None else is_exact
-        """Each entry is a value: we know exactly which elements there are."""
-        self.cls: Class | None = None
-        self.limit: Value = None
-        self.emptied = False
-        """Entries have been taken out of it."""
-        self.claims: dict[Hashable, Value] | None = None
-        """Until it changes: the element that each uncertain index was taken to mean, and what `in` has answered."""
-        self.latest: tuple[Value, Value] | None = None
-        """The last write at an uncertain index."""
-        self.lasting: dict[int, Guard] | None = None
-        """By the id of an entry: where skipped passes have not yet written over it."""
-
-    @property
-    def elements(self) -> Sequence[Value]:
-        """The values that it holds on any path. If it is exact, these are its entries."""
-        if self.is_exact:
-            return cast("list[Value]", self.entries)  # The flag saves a scan.
-        return [each.value if type(each) is Guarded else each for each in self.entries if type(each) is not Segment]
-
-
-@final
-class Dict(Holder):
-    __slots__ = ("factory", "keys", "open", "slots")
-
-    def __init__(self, vm: Moment, slots: Mapping[_Key, Content] | None = None) -> None:
-        super().__init__(vm)
-        self.slots: dict[Hashable, Content] = dict(slots.items()) if slots else {}
-        self.keys: dict[Hashable, Value] = {}
-        """The value behind each key that is not itself a value, such as a tuple's."""
-        self.open = False
-        """It may hold entries that we have not seen."""
-        self.factory: Value = None
-
-    def key(self, hashed: Hashable) -> Value:
-        return self.keys.get(hashed, cast("Value", hashed))  # By the invariant of `keys`.
 
 
 @final
@@ -398,7 +292,7 @@ class Function:
 
     def __init__(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, closure: Frame) -> None:
         self.node = node
-        self.name: str = getattr(node, "name", "<lambda>")
+        self.name = "<lambda>" if isinstance(node, ast.Lambda) else node.name
         self.closure = closure
         self.defaults: dict[str, Value] = {}
         self.attrs: dict[str, Content] = {}
@@ -446,41 +340,6 @@ class Class:
 
     def inherits(self, name: str) -> bool:
         return any(cls.name == name for cls in self.mro)
-
-
-class State:
-    """What a library's model keeps in an `Instance` of one of its classes."""
-
-    __slots__ = ()
-
-    def copied(self, copy: Callable[[Value], Value]) -> State:
-        """The state of a deep copy of the instance."""
-        return self
-
-
-_State = TypeVar("_State", bound=State)
-
-
-@final
-class Instance(Holder):
-    __slots__ = ("attrs", "cls", "missing", "payload", "state", "structural")
-
-    def __init__(self, vm: Moment, cls: Class) -> None:
-        super().__init__(vm)
-        self.cls = cls
-        self.attrs: dict[str, Content] = {}
-        self.missing: dict[str, Value] = {}
-        """What stands in for the attributes that were read and never set."""
-        self.payload: Value = None
-        """The container that it also is, if its class extends one."""
-        self.state: State | None = None
-        self.structural = cls.structural
-        self.site = vm.site()
-        if cls.structural:
-            vm.history.structures.append(self)
-
-    def state_as(self, kind: type[_State]) -> _State | None:
-        return self.state if isinstance(self.state, kind) else None
 
 
 def is_structural(value: Entry) -> bool:

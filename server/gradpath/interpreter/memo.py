@@ -23,6 +23,6 @@ def per_run(
         key = (function, *arguments, *keywords.items())
         if key not in vm.memos:
             vm.memos[key] = function(vm, *arguments, **keywords)
-        return cast("_Result", vm.memos[key])
+        return cast("_Result", vm.memos[key])  # The key starts with the function that made it.
 
     return memoised

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.guards import ALWAYS, Basis, Guard, certainly, literal, negate
 from gradpath.domain.integers import SymInt
-from gradpath.domain.values import ABSENT, CONSTANTS, Choice, List, Truth, Unknown, Value, boolean, datum, sources_of
+from gradpath.domain.objects import List
+from gradpath.domain.values import ABSENT, CONSTANTS, Arm, Choice, Truth, Unknown, Value, boolean, datum, sources_of
+from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.protocol import Model
 
 if TYPE_CHECKING:
@@ -17,11 +19,11 @@ MAX_ARMS = 8
 NUMBERS = frozenset({int, float, SymInt})
 
 
-def merge(vm: Machine, arms: Sequence[tuple[Guard, Value]]) -> Value:
+def merge(vm: Machine, given: Sequence[Arm]) -> Value:
     """One value for several that hold under guards which exclude each other."""
     logic, path = vm.logic, vm.path_condition
-    distinct: dict[Any, tuple[Guard, Value]] = {}
-    for outer, held in arms:
+    distinct: dict[object, Arm] = {}
+    for outer, held in given:
         outer = logic.restrict(path, outer)
         for inner, value in held.arms if type(held) is Choice else ((ALWAYS, held),):
             guard = outer if inner == ALWAYS else logic.restrict(path, logic.and_(outer, logic.restrict(path, inner)))
@@ -30,7 +32,8 @@ def merge(vm: Machine, arms: Sequence[tuple[Guard, Value]]) -> Value:
                 distinct[key] = (logic.or_(distinct[key][0], guard) if key in distinct else guard, value)
     if len(distinct) <= 1:
         return next(iter(distinct.values()))[1] if distinct else Unknown()
-    arms, unknown, is_unwieldy = [], 0, False
+    arms: list[Arm] = []
+    unknown, is_unwieldy = 0, False
     for guard, value in distinct.values():
         guard = logic.restrict(path, guard)
         arms.append((guard, value))
@@ -45,83 +48,95 @@ def merge(vm: Machine, arms: Sequence[tuple[Guard, Value]]) -> Value:
     return _join(vm, arms)
 
 
-def _pool_unknowns(vm: Machine, arms: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
+def _pool_unknowns(vm: Machine, arms: list[Arm]) -> list[Arm]:
     """A choice between things that we cannot see is one such thing. Kept apart, each would need its own tests."""
-    pooled = [arm for arm in arms if type(arm[1]) is Unknown and arm[1].hidden_state is None and not arm[1].attrs]
-    members = [value for _, value in pooled]
-    if len(pooled) < 2 or (len(pooled) == 2 and any(value.basis is Basis.DATA for value in members)):
+    pooled = [(g, v) for g, v in arms if type(v) is Unknown and v.hidden_state is None and not v.attrs]
+    if len(pooled) < 2 or (len(pooled) == 2 and any(value.basis is Basis.DATA for _, value in pooled)):
         return arms
-    one = vm.answers.get(("pool", *pooled))
-    if one is None:
-        plain, sources = all(value.is_plain for value in members), sources_of(members)
-        basis = Basis.DATA if all(value.basis is Basis.DATA for value in members) else Basis.UNSEEN
-        one = vm.answers[("pool", *pooled)] = Unknown(members[0].label, basis, is_plain=plain, sources=sources)
-        if all(value.is_not_none for value in members):
-            one.is_not_none = True
-    anywhere = NEVER
-    for guard, _ in pooled:
-        anywhere = vm.logic.or_(anywhere, guard)
-    return [*(arm for arm in arms if not any(arm[1] is value for value in members)), (anywhere, one)]
+    others = [arm for arm in arms if not any(arm[1] is value for _, value in pooled)]
+    return [*others, (_anywhere(vm, pooled), _pool(vm, *pooled))]
 
 
-def _blur(vm: Machine, arms: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
+@per_run
+def _pool(vm: Machine, *arms: tuple[Guard, Unknown]) -> Unknown:
+    members = [value for _, value in arms]
+    basis = Basis.DATA if all(value.basis is Basis.DATA for value in members) else Basis.UNSEEN
+    one = Unknown(members[0].label, basis, is_plain=all(v.is_plain for v in members), sources=sources_of(members))
+    one.is_not_none = all(value.is_not_none for value in members)
+    return one
+
+
+def _anywhere(vm: Machine, arms: Sequence[Arm]) -> Guard:
+    return vm.logic.any_of(guard for guard, _ in arms)
+
+
+@per_run
+def _opaque_guards(vm: Machine) -> dict[Guard, Guard]:
+    return {}
+
+
+def opaque(vm: Machine, guard: Guard, note: str = "") -> Guard:
+    """An unseen decision in the place of an unwieldy guard. A guard and its negation share one."""
+    known, regular = _opaque_guards(vm), min(guard, negate(guard))
+    if regular not in known:
+        known[regular] = vm.decide(Basis.UNSEEN, note)
+    return literal(known[regular], guard == regular)
+
+
+def _blur(vm: Machine, arms: list[Arm]) -> list[Arm]:
     """The same values, chosen between by decisions that we cannot see into."""
     blurred, rest = [], ALWAYS
     for guard, value in arms[:-1]:
-        if ("blurred", guard >> 1) not in vm.answers:
-            vm.answers["blurred", guard >> 1] = vm.decide(Basis.UNSEEN, "the value is the one that leads here")
-        here = vm.logic.and_(rest, vm.answers["blurred", guard >> 1] ^ guard & 1)
+        here = vm.logic.and_(rest, opaque(vm, guard, "the value is the one that leads here"))
         blurred.append((here, value))
         rest = vm.logic.and_not(rest, here)
     return [*blurred, (rest, arms[-1][1])]
 
 
-def _join(vm: Machine, arms: list[tuple[Guard, Value]]) -> Value:
-    logic = vm.logic
+def _join(vm: Machine, arms: list[Arm]) -> Value:
     kinds = {type(value) for _, value in arms}
     first = arms[0][1]
     if kinds <= {bool, Truth}:
-        true = NEVER
-        for guard, value in arms:
-            true = logic.or_(true, logic.and_(guard, value.guard if type(value) is Truth else int(value)))
-        return boolean(vm.restrict(true))
+        true = (vm.logic.and_(g, v.guard if type(v) is Truth else certainly(v is True)) for g, v in arms)
+        return boolean(vm.restrict(vm.logic.any_of(true)))
     if kinds <= {int, SymInt} and (SymInt in kinds or len(arms) > 2):
-        number = arms[-1][1]
-        for guard, value in reversed(arms[:-1]):
-            number = vm.numbers.pick(guard, value, number)
+        *earlier, (_, number) = [(guard, value) for guard, value in arms if isinstance(value, (int, SymInt))]
+        for guard, term in reversed(earlier):
+            number = vm.numbers.pick(guard, term, number)
         return number
     if len(arms) > 2 and all(type(v) in NUMBERS or (type(v) is Unknown and v.is_plain) for _, v in arms):
         return datum(sources_of([value for _, value in arms]))
-    if len(kinds) == 1 and isinstance(first, Model):
-        joined = first.join(vm, arms)
-        if joined is not ABSENT:
-            return joined
-    if kinds == {List} and all(v.kind == "tuple" and v.is_exact and v.cls is first.cls for _, v in arms):
-        if len({len(value.entries) for _, value in arms}) == 1:
-            columns = range(len(first.entries))
-            joined = List(vm, [merge(vm, [(g, v.entries[i]) for g, v in arms]) for i in columns], "tuple", True)
-            joined.cls = first.cls
-            return joined
-    elif len(kinds) > 1 and len(arms) > 2:
+    if len(kinds) == 1 and isinstance(first, Model) and (joined := first.join(vm, arms)) is not ABSENT:
+        return joined
+    if kinds == {List} and (row := _join_tuples(vm, [(g, v) for g, v in arms if type(v) is List])):
+        return row
+    if len(kinds) > 1 and len(arms) > 2:
         arms = _join_alike(vm, arms)
     if len(arms) > MAX_ARMS:
-        rest = NEVER
-        for guard, value in arms[MAX_ARMS - 1 :]:
-            rest = logic.or_(rest, guard)
+        arms, dropped = arms[: MAX_ARMS - 1], arms[MAX_ARMS - 1 :]
+        arms.append((_anywhere(vm, dropped), Unknown("it can be too many different things")))
+        for _, value in dropped:
             vm.escape(value)
-        arms = [*arms[: MAX_ARMS - 1], (rest, Unknown("it can be too many different things"))]
     return Choice(arms)
 
 
-def _join_alike(vm: Machine, arms: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
-    groups: dict[type, list[tuple[Guard, Value]]] = {}
+def _join_tuples(vm: Machine, arms: list[tuple[Guard, List]]) -> List | None:
+    """Exact tuples of one class and length join field by field."""
+    cls, width = arms[0][1].cls, len(arms[0][1].entries)
+    if not all(v.kind == "tuple" and v.is_exact and v.cls is cls and len(v.entries) == width for _, v in arms):
+        return None
+    joined = List(vm, [merge(vm, [(g, v.elements[i]) for g, v in arms]) for i in range(width)], "tuple", True)
+    joined.cls = cls
+    return joined
+
+
+def _join_alike(vm: Machine, arms: list[Arm]) -> list[Arm]:
+    groups: dict[type, list[Arm]] = {}
     for arm in arms:
         groups.setdefault(type(arm[1]), []).append(arm)
-    joined: list[tuple[Guard, Value]] = []
+    joined: list[Arm] = []
     for group in groups.values():
         value = _join(vm, group) if len(group) > 1 else Choice(group)
-        anywhere = NEVER
-        for guard, _ in group:
-            anywhere = vm.logic.or_(anywhere, guard)
+        anywhere = _anywhere(vm, group)
         joined += value.arms if type(value) is Choice else [(anywhere, value)]
     return joined

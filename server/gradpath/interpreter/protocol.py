@@ -90,7 +90,7 @@ class Host(Protocol):
     """What the libraries give the interpreter."""
 
     tracked_packages: tuple[str, ...]
-    """The packages whose objects have state that the host follows. Code that involves none of them is only data flow."""
+    """The packages whose state the host follows. Code that involves none of them is only data flow."""
 
     def library(self, dotted: str, guess: bool = True) -> Value:
         """The model of a module or of something in one, or ABSENT. With `guess`, a module's default applies."""
@@ -101,10 +101,10 @@ class Host(Protocol):
     def call_unknown(self, callee: Unknown, arguments: Arguments) -> Value: ...
 
     def reached_back(self, start: int, end: int) -> bool:
-        """Whether something since `end` has walked a graph that was built between these times."""
+        """Whether something since `end` has used an operation recorded between these times."""
 
     def did_more(self, start: int, end: int) -> bool:
-        """Whether something since `end` has built a graph at a place that did not run between these times."""
+        """Whether an attached result was made since `end`, at a place that did not run between these times."""
 
     @property
     def operations(self) -> int:
@@ -116,7 +116,7 @@ class Host(Protocol):
 
     @property
     def changes(self) -> int:
-        """A count that grows with `activity`, and with each write to a tensor and each fault."""
+        """A count that grows with `activity`, and with each write to a foreign value and each fault."""
 
     @property
     def activity(self) -> int:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from gradpath.domain.guards import Guard
 from gradpath.domain.integers import Symbol
 from gradpath.domain.sites import Frame, Module
-from gradpath.domain.values import Function, List, Value
+from gradpath.domain.values import Content, Function, List, Value
 from gradpath.workspace import ModuleLocation, Workspace
 
 MAX_WORK = 160_000
@@ -66,21 +67,53 @@ class Passes:
 
     write_set: WriteSet | None = None
     """That of the innermost."""
-    accelerated: list[tuple[Symbol, int, Guard]] = field(default_factory=list)
-    """For each that follows skipped passes: how many those were, its start, and its path condition."""
+    accelerated: list[AcceleratedPass] = field(default_factory=list)
+
+
+class AcceleratedPass(NamedTuple):
+    """A pass that follows `skipped` passes which were not run."""
+
+    skipped: Symbol
+    start: int
+    path_condition: Guard
+
+
+class NumberSlot(NamedTuple):
+    """A variable, attribute or dictionary slot that a pass wrote a number to."""
+
+    before: Content
+    content: Callable[[], Content]
+    write: Callable[[Value], None]
+
+
+@dataclass(slots=True)
+class Growth:
+    """How a pass changed the length of a list."""
+
+    appends: list[Guard] = field(default_factory=list)
+    is_unbounded: bool = False
+    """An inner loop added a segment to it."""
+    is_replaced: bool = False
+    """Entries were taken out, so the appends do not give its pace."""
+
+    def extend(self, other: Growth) -> None:
+        self.appends += other.appends
+        self.is_unbounded |= other.is_unbounded
+        self.is_replaced |= other.is_replaced
 
 
 @dataclass(slots=True)
 class WriteSet:
     """What one pass of a loop did to numbers and lists, and which tests of numbers it made."""
 
-    numbers: dict[tuple[int, Any], tuple[dict[Any, Value], Any, Value]] = field(default_factory=dict)
-    appended: dict[List, list[Guard]] = field(default_factory=dict)
+    numbers: dict[tuple[int, Hashable], NumberSlot] = field(default_factory=dict)
+    """By the id of the table of slots, and the key."""
+    growth: defaultdict[List, Growth] = field(default_factory=lambda: defaultdict(Growth))
     overwritten: dict[List, list[Value]] = field(default_factory=dict)
-    emptied: set[List] = field(default_factory=set)
+    emptied: list[List] = field(default_factory=list)
     taken: dict[List, int] = field(default_factory=dict)
     """How many more elements it took out of each list than it put in."""
-    tests: dict[ast.AST, tuple[Any, ...] | None] = field(default_factory=dict)
+    tests: dict[ast.AST, tuple[Value, ...] | None] = field(default_factory=dict)
     """The operands of each test that was settled, or None if it went both ways."""
     lookups: dict[ast.AST, Value] = field(default_factory=dict)
     """The part of the program's structure that each subscript gave."""
@@ -94,3 +127,15 @@ class Handler:
     frame: Frame
     types: list[Value]
     caught: list[tuple[int, Guard, Value]] = field(default_factory=list)
+
+
+class Position(NamedTuple):
+    """The control state, to go back to if a call is given up."""
+
+    frame: Frame
+    node: ast.AST
+    path_condition: Guard
+    unwinding: Guard
+    handlers: list[Handler]
+    passes: Passes
+    activations: dict[ast.AST, int]

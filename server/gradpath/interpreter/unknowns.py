@@ -17,7 +17,7 @@ _MAX_FORMULA_DEPTH = 8
 def key_of(value: Value, depth: int = 3) -> Hashable:
     """A hashable key that is equal for values known to be equal."""
     if type(value) is List and value.kind == "tuple" and value.is_exact and depth:
-        return tuple(key_of(entry, depth - 1) for entry in value.entries)
+        return tuple(key_of(entry, depth - 1) for entry in value.elements)
     if type(value) is Slice:
         return (Slice, *(key_of(bound, 0) for bound in value))
     return value
@@ -27,12 +27,13 @@ def derive(parent: Unknown, question: Question, *others: Value) -> Unknown:
     """The answer to a question about `parent`, which may involve other values."""
     answer = parent.derived.get(question)
     if answer is None:
-        basis, plain = parent.basis, parent.is_plain
+        basis, is_plain = parent.basis, parent.is_plain
         for other in others:
             if type(other) is Unknown:
-                basis, plain = Basis.DATA if other.basis is Basis.DATA else basis, plain and other.is_plain
+                basis = Basis.DATA if other.basis is Basis.DATA else basis
+                is_plain = is_plain and other.is_plain
         sources = sources_of([parent, *others]) if others else parent.sources
-        answer = Unknown(parent.label, basis, is_plain=plain, sources=sources)
+        answer = Unknown(parent.label, basis, is_plain=is_plain, sources=sources)
         answer.parent = parent
         answer.draw = part_of_draw(parent.draw, question)
         parent.derived[question] = answer
@@ -67,7 +68,7 @@ def fact(vm: Machine, value: Unknown, question: Question, basis: Basis | None = 
 
 def as_number(vm: Machine, value: Value, depth: int = _MAX_FORMULA_DEPTH) -> Number:
     """A value that the program uses as a whole number."""
-    if type(value) in (int, bool):
+    if isinstance(value, int):
         return int(value)
     if isinstance(value, SymInt):
         return value
@@ -101,7 +102,7 @@ def length(vm: Machine, value: Unknown) -> Number:
 def is_unseen(count: Number) -> bool:
     """Whether a count is a length or a setting that we cannot see, give or take a constant."""
     base, _ = split(count)
-    return isinstance(base, Symbol) and not base.skips and base.high == INFINITY
+    return isinstance(base, Symbol) and not base.counts_passes and base.high == INFINITY
 
 
 def assume_repeats(count: Number) -> bool:
@@ -129,7 +130,7 @@ def below(vm: Machine, value: Unknown, bound: float, inclusive: bool) -> Guard:
 def equals(vm: Machine, value: Unknown | Option, other: Value) -> Guard:
     """Equality with another value. It cannot equal two different constants."""
     if isinstance(value, Unknown):
-        if type(other) in (int, float):
+        if type(other) is int or type(other) is float:
             return vm.logic.and_not(below(vm, value, other, True), below(vm, value, other, False))
         if type(other) not in CONSTANTS:
             return fact(vm, value, ("equals", key_of(other)))

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Hashable
+from functools import partial
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.integers import SymInt
+from gradpath.domain.objects import Dict, Guarded
 from gradpath.domain.values import (
     ABSENT,
     Choice,
     Class,
-    Dict,
+    Content,
     Entry,
     Function,
-    Guarded,
     Layered,
     Truth,
     Unknown,
@@ -23,16 +24,17 @@ from gradpath.domain.values import (
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import lists
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.protocol import Native
 
 _MAX_REGISTERED = 6
 
 
-def _is_vague(key: Any) -> bool:
+def _is_vague(key: Hashable) -> bool:
     return any(map(_is_vague, key)) if type(key) is tuple else isinstance(key, (Unknown, SymInt, Truth))
 
 
-def _split(vm: Machine, content: Value) -> tuple[Guard, Value]:
+def _split(vm: Machine, content: Content) -> tuple[Guard, Value]:
     """Where a slot is filled, and with what."""
     value = vm.read(content)
     if value is ABSENT:
@@ -50,11 +52,12 @@ def find(vm: Machine, mapping: Dict, key: Value) -> tuple[Guard, Value]:
     guard, value = _split(vm, mapping.slots.get(hashed, ABSENT))
     if guard or not (mapping.open or (_is_vague(hashed) and mapping.slots)):
         return guard, value
-    question = ("lookup", mapping, hashed)
-    if question not in vm.answers:
-        vm.answers[question] = (vm.decide(Basis.UNSEEN), _any_value(vm, mapping, _is_vague(hashed)))
-    answer: tuple[Guard, Value] = vm.answers[question]
-    return answer
+    return _unseen_lookup(vm, mapping, hashed)
+
+
+@per_run
+def _unseen_lookup(vm: Machine, mapping: Dict, hashed: Hashable) -> tuple[Guard, Value]:
+    return vm.decide(Basis.UNSEEN), _any_value(vm, mapping, _is_vague(hashed))
 
 
 def from_registry(vm: Machine, mapping: Dict, key: Unknown) -> Value:
@@ -102,7 +105,7 @@ def entries(vm: Machine, mapping: Dict) -> list[tuple[Guard, Value, Value]]:
     for hashed, content in mapping.slots.items():
         guard, value = _split(vm, content)
         if guard:
-            found.append((guard, mapping.keys.get(hashed, hashed), value))
+            found.append((guard, mapping.key(hashed), value))
     return found
 
 
@@ -111,7 +114,7 @@ def view(vm: Machine, mapping: Dict, which: str) -> list[Entry]:
     rows = entries(vm, mapping)
     if mapping.open and not rows:
         rows = [(ALWAYS, Unknown(), Unknown())]
-    found = []
+    found: list[Entry] = []
     for guard, key, value in rows:
         entry = key if which == "keys" else value if which == "values" else lists.make_tuple(vm, (key, value))
         found.append(entry if guard == ALWAYS else Guarded(guard, entry))
@@ -120,11 +123,11 @@ def view(vm: Machine, mapping: Dict, which: str) -> list[Entry]:
 
 def update(vm: Machine, mapping: Dict, other: Dict) -> None:
     for guard, key, value in entries(vm, other):
-        vm.under(guard, lambda key=key, value=value: put(vm, mapping, key, value))  # type: ignore[misc]
+        vm.under(guard, partial(put, vm, mapping, key, value))
     mapping.open = mapping.open or other.open
 
 
 def copy(vm: Machine, mapping: Dict) -> Dict:
-    other = Dict(vm, dict(mapping.slots))
+    other = Dict(vm, mapping.slots)
     other.keys, other.open, other.factory = dict(mapping.keys), mapping.open, mapping.factory
     return other

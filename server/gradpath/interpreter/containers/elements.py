@@ -4,22 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.domain.integers import Number, SymInt, difference
+from gradpath.domain.objects import Claims, Guarded, List, Segment
 from gradpath.domain.sites import call_string
-from gradpath.domain.values import CONSTANTS, Guarded, List, Segment, Unknown, Value, datum, is_structural
-from gradpath.interpreter.containers.lists import (
-    added,
-    graph_sources,
-    guard_of,
-    length,
-    live,
-    present,
-    segment_element,
-    summary_element,
-)
+from gradpath.domain.values import CONSTANTS, Arm, Entry, Unknown, Value, datum, is_structural
+from gradpath.interpreter.containers import lists
+from gradpath.interpreter.containers.lists import added, origins, present, segment_element, summary_element
 from gradpath.interpreter.machine import Machine
 
 _MAX_CLAIMS = 3
@@ -27,14 +19,14 @@ _MAX_COMPARED = 12
 _MAX_KINDS = 4
 
 
-def _walk(vm: Machine, entries: Sequence[Value], index: int) -> tuple[list[tuple[Guard, Value]], Guard, int]:
-    """The values at `index`, where the index falls in a gap, and that gap's position."""
+def _walk(vm: Machine, entries: Sequence[Entry], index: int) -> tuple[list[Arm], Guard, int]:
+    """The values at `index`, where the index falls in a segment, and that segment's position."""
     logic = vm.logic
-    arms: list[tuple[Guard, Value]] = []
-    in_gap, gap_position = NEVER, 0
+    arms: list[Arm] = []
+    in_segment, segment_position = NEVER, 0
     wanted = {index: ALWAYS}
     for position, entry in enumerate(entries):
-        guard = guard_of(entry)
+        guard = lists.guard_of(entry)
         size = entry.size if type(entry) is Segment else 1
         following: dict[int, Guard] = {}
         for remaining, where in wanted.items():
@@ -46,21 +38,21 @@ def _walk(vm: Machine, entries: Sequence[Value], index: int) -> tuple[list[tuple
             if isinstance(size, int) and remaining >= size:
                 following[remaining - size] = logic.or_(following.get(remaining - size, NEVER), here)
             elif type(entry) is Segment:
-                in_gap, gap_position = logic.or_(in_gap, here), position
+                in_segment, segment_position = logic.or_(in_segment, here), position
             else:
                 arms.append((here, entry.value if type(entry) is Guarded else entry))
         wanted = following
         if not wanted:
             break
-    return arms, in_gap, gap_position
+    return arms, in_segment, segment_position
 
 
 def element(vm: Machine, items: List, index: Value) -> Value:
-    entries = added(vm, items) if type(index) is Unknown and index.draw is not None else live(vm, items)
+    entries = added(vm, items) if type(index) is Unknown and index.draw is not None else lists.live(vm, items)
     if items.latest is not None and items.latest[0] is index:
         return items.latest[1]
     if isinstance(index, SymInt) and not items.is_exact:
-        back = difference(index, length(vm, items))
+        back = difference(index, lists.length(vm, items))
         if back is not None and back < 0 and not any(type(entry) is Segment for entry in entries[back:]):
             index = back
     if not isinstance(index, int):
@@ -68,29 +60,32 @@ def element(vm: Machine, items: List, index: Value) -> Value:
     if items.is_exact:
         if not -len(entries) <= index < len(entries):
             return Unknown()
-        return _handed_out(items, vm.read(entries[index]))
+        return _handed_out(items, vm.read(items.elements[index]))
     if index < 0:
         # The newest real entry stands for the newest one, although skipped passes came after it.
         arms, _, _ = _walk(vm, [entry for entry in reversed(entries) if type(entry) is not Segment], ~index)
         return vm.merge(arms)
-    arms, in_gap, position = _walk(vm, entries, index)
+    arms, in_segment, position = _walk(vm, entries, index)
     for _, value in arms:
         _handed_out(items, value)
-    if in_gap:
-        arms.append((in_gap, _uncertain(vm, items, entries[:position], index)))
+    if in_segment:
+        arms.append((in_segment, _uncertain(vm, items, entries[:position], index)))
     return vm.merge(arms)
 
 
 def _handed_out(items: List, value: Value) -> Value:
     if items.kind != "tuple" and type(value) not in CONSTANTS:
-        if items.claims is None:
-            items.claims = {}
-        items.claims[(id(value),)] = None
+        _claims(items).handed_out.add(id(value))
     return value
 
 
-def _uncertain(vm: Machine, items: List, entries: Sequence[Value], index: Value) -> Value:
-    """Different indices must mean different elements, so each claims one of the newest. The rest get shadows."""
+def _claims(items: List) -> Claims:
+    items.claims = items.claims or Claims()
+    return items.claims
+
+
+def _uncertain(vm: Machine, items: List, entries: Sequence[Entry], index: Value) -> Value:
+    """Different indices must mean different elements, so each claims one of the newest. The rest get summaries."""
     values = [(guard, value) for guard, value in present(entries) if value is not None]
     if not values:
         return summary_element(vm, items.latest[1]) if items.latest else Unknown()
@@ -98,49 +93,52 @@ def _uncertain(vm: Machine, items: List, entries: Sequence[Value], index: Value)
         return values[0][1] if items.is_exact and len({value for _, value in values}) == 1 else datum()
     if type(index) is Unknown and index.draw is not None:
         return _drawn(vm, items, [Guarded(guard, value) for guard, value in values])
-    if items.claims is None:
-        items.claims = {}
-    if index not in items.claims:
-        values = _typical(vm, values)
-        free = [(guard, value) for guard, value in values[-_MAX_CLAIMS:] if (id(value),) not in items.claims]
+    claims = _claims(items)
+    if index not in claims.by_index:
+        if not _looks_ahead(vm.node) and _ends_in_outlier(vm, values):
+            values.pop()
+        free = [(guard, value) for guard, value in values[-_MAX_CLAIMS:] if id(value) not in claims.handed_out]
         if free and is_structural(free[-1][1]) and len(values) > 1:
             vm.escape(items)
         if free:
             guard, value = free[-1]
             _handed_out(items, value)
-            items.claims[index] = value if guard == ALWAYS else vm.select(guard, value, summary_element(vm, value))
+            claims.by_index[index] = value if guard == ALWAYS else vm.select(guard, value, summary_element(vm, value))
         else:
-            items.claims[index] = segment_element(vm, entries, len(entries))
-    return vm.read(items.claims[index])
+            claims.by_index[index] = segment_element(vm, entries, len(entries))
+    return vm.read(claims.by_index[index])
+
+
+def _ends_in_outlier(vm: Machine, values: Sequence[Arm]) -> bool:
+    """Whether the last element is attached to other state than the one before it.
+
+    That is the mark of a list of n + 1 elements whose last was added after the loop. It does not stand for the
+    others, and an index that runs over the n gets there only as `x[i + 1]`.
+    """
+    if len(values) < 2:
+        return False
+    last, previous = ({origin.reach for origin in origins(vm, values[at][1])} for at in (-1, -2))
+    return last != previous
+
+
+def _looks_ahead(node: ast.AST) -> bool:
+    return isinstance(node, ast.Subscript) and isinstance(node.slice, ast.BinOp) and isinstance(node.slice.op, ast.Add)
 
 
 def may_contain(vm: Machine, items: List, key: Hashable) -> Guard:
-    """Where `in` finds a key that we cannot compare with the entries. The answer stands until the list changes."""
-    items.claims = items.claims or {}
-    if ("contains", key) not in items.claims:
-        items.claims["contains", key] = vm.decide(Basis.UNSEEN)
-    return vm.restrict(items.claims["contains", key])
-
-
-def _reaches(vm: Machine, value: Value) -> set[int]:
-    return {source.reach for source in graph_sources(vm, value)}
-
-
-def _typical(vm: Machine, values: list[tuple[Guard, Value]]) -> list[tuple[Guard, Value]]:
-    """Without a last element that has another graph than the rest, such as a bootstrap. Only `x[i + 1]` gets there."""
-    written = getattr(vm.node, "slice", None)
-    looks_ahead = isinstance(written, ast.BinOp) and isinstance(written.op, ast.Add)
-    if looks_ahead or len(values) < 2 or _reaches(vm, values[-1][1]) == _reaches(vm, values[-2][1]):
-        return values
-    return values[:-1]
+    """Where `in` finds a key that we cannot compare with the entries."""
+    members = _claims(items).members
+    if key not in members:
+        members[key] = vm.decide(Basis.UNSEEN)
+    return vm.restrict(members[key])
 
 
 def _drawn(vm: Machine, items: List, values: Sequence[Guarded]) -> Value:
-    """One element at random: the oldest, or the oldest of those whose graphs were made in another way."""
-    kinds: dict[frozenset[Any], list[Guarded]] = {}
+    """One element at random: the oldest, or the oldest of those that were attached in another way."""
+    kinds: dict[frozenset[Hashable], list[Guarded]] = {}
     for entry in values[:_MAX_COMPARED]:
-        graphs = frozenset((each.reach, call_string(each.site)) for each in graph_sources(vm, entry) if each.reach)
-        kinds.setdefault(graphs, []).append(entry)
+        attachments = frozenset((each.reach, call_string(each.site)) for each in origins(vm, entry) if each.reach)
+        kinds.setdefault(attachments, []).append(entry)
     for alike in list(kinds.values())[:_MAX_KINDS]:
         _handed_out(items, alike[0].value)
     drawn = vm.merge(_walk(vm, values, 0)[0])
@@ -153,7 +151,7 @@ def sample(vm: Machine, items: List, size: Number) -> List:
     """`size` elements drawn at random. The oldest and the newest stand for them."""
     values = [Guarded(guard, value) for guard, value in present(added(vm, items)) if value is not None]
     if all(type(entry.value) in CONSTANTS for entry in values):
-        chosen = [datum() if values else Unknown()]
+        chosen: list[Value] = [datum() if values else Unknown()]
     else:
         chosen = [_drawn(vm, items, values) if size == 1 else vm.merge(_walk(vm, values, 0)[0])]
         if size != 1 and len(values) > 1:

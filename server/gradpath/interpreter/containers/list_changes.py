@@ -9,25 +9,17 @@ from operator import or_
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.integers import Number, bounds
-from gradpath.domain.values import ABSENT, UNCERTAIN, Choice, Entry, Guarded, List, Segment, Slice, Value, sources_of
+from gradpath.domain.objects import UNCERTAIN, Guarded, List, Segment
+from gradpath.domain.values import ABSENT, Choice, Entry, Reach, Slice, Value, sources_of
+from gradpath.interpreter import heap
+from gradpath.interpreter.containers import lists
 from gradpath.interpreter.containers.elements import element
-from gradpath.interpreter.containers.lists import (
-    added,
-    count,
-    cut,
-    guard_of,
-    live,
-    present,
-    restrict,
-    segment_element,
-    stand_in,
-    summary_element,
-)
+from gradpath.interpreter.containers.lists import added, count, cut, guard_of, present, restrict, segment_element
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.state import Growth
 
 MAX_ENTRIES = 256
-SOME_MORE = -1
-"""Among the guards of a pass's appends: an inner loop added a gap. NEVER there means that entries were taken out."""
+_SMALL_DEQUE = 8
 
 
 def _condition(vm: Machine, items: List) -> Guard:
@@ -48,13 +40,13 @@ def replace(vm: Machine, items: List, entries: Sequence[Entry]) -> None:
     vm.counts.effects += 1
     if not entries:
         vm.history.emptyings.append((vm.clock, vm.site()))
-        vm.note_kill(items)
+        heap.note_kill(vm, items)
         if vm.passes.write_set is not None:
-            vm.passes.write_set.emptied.add(items)
+            vm.passes.write_set.emptied.append(items)
     items.emptied = items.emptied or len(entries) < len(items.entries)
     _set_entries(items, [*kept, *(restrict(vm, entry, guard) for entry in entries)])
     if vm.passes.write_set is not None:
-        vm.passes.write_set.appended[items] = [NEVER]
+        vm.passes.write_set.growth[items].is_replaced = True
 
 
 def append(vm: Machine, items: List, entry: Entry, position: int | None = None, note: bool = True) -> None:
@@ -64,9 +56,11 @@ def append(vm: Machine, items: List, entry: Entry, position: int | None = None, 
         if note:
             vm.counts.effects += 1
             vm.note_store(entry.value if type(entry) is Guarded else entry, items)
-        if vm.passes.write_set is not None:
-            vm.passes.write_set.appended.setdefault(items, []).append(vm.logic.and_(vm.path_condition, guard_of(entry)))
-            vm.passes.write_set.taken[items] = vm.passes.write_set.taken.get(items, 0) - 1
+        if write_set := vm.passes.write_set:
+            growth, guard = write_set.growth[items], vm.logic.and_(vm.path_condition, guard_of(entry))
+            growth.appends.append(guard)
+            growth.is_replaced |= guard == NEVER
+            write_set.taken[items] = write_set.taken.get(items, 0) - 1
     if len(items.entries) >= MAX_ENTRIES and position is None:
         items.entries[:] = shortened(vm, items.entries)
         items.is_exact = False
@@ -75,26 +69,28 @@ def append(vm: Machine, items: List, entry: Entry, position: int | None = None, 
     items.is_exact = items.is_exact and type(entry) not in UNCERTAIN
     items.claims = None
     if type(items.limit) is int and items.limit <= MAX_ENTRIES:
-        _evict(vm, items, -1 if position == 0 and len(items.entries) > 1 else 1)
+        _evict(vm, items, items.limit, -1 if position == 0 and len(items.entries) > 1 else 1)
 
 
 def shortened(vm: Machine, entries: Sequence[Entry]) -> list[Entry]:
-    """Both ends of a long list, and of its middle a few entries that reach weights which the others do not."""
+    """Both ends of a long list, and of its middle a few entries that reach state which the others do not."""
     end = MAX_ENTRIES // 4
-    kept = entries[:end]
-    dropped: list[Value] = []
-    known = _reach((*kept, *entries[-end:]))
+    kept = list(entries[:end])
+    dropped: list[Entry] = []
+    known = _reaches((*kept, *entries[-end:]))
     for entry in entries[end:-end]:
-        if _reach([entry]) & ~known and len(kept) < 2 * end:
+        reaches = _reaches([entry])
+        is_covered = all(known and reach <= reduce(or_, known) for reach in reaches - known)
+        if not is_covered and len(kept) < 2 * end:
             kept += [Segment(ALWAYS, count(vm, dropped)), entry] if dropped else [entry]
-            known, dropped = known | _reach([entry]), []
+            known, dropped = known | reaches, []
         else:
             dropped.append(entry)
     return [*kept, Segment(ALWAYS, count(vm, dropped)), *entries[-end:]]
 
 
-def _reach(entries: Sequence[Entry]) -> int:
-    return reduce(or_, (source.reach for _, value in present(entries) for source in sources_of([value])), 0)
+def _reaches(entries: Sequence[Entry]) -> set[Reach]:
+    return {origin.reach for _, value in present(entries) for origin in sources_of([value]) if origin.reach}
 
 
 def _size_range(entry: Entry) -> tuple[float, float]:
@@ -102,19 +98,17 @@ def _size_range(entry: Entry) -> tuple[float, float]:
     return low if guard_of(entry) == ALWAYS else 0, high
 
 
-def _evict(vm: Machine, items: List, direction: int) -> None:
-    """Drop what a bounded deque has certainly lost. What a small one may have lost becomes a shadow."""
+def _evict(vm: Machine, items: List, limit: int, direction: int) -> None:
+    """Drop what a bounded deque has certainly lost. What a small one may have lost becomes a summary element."""
     entries = added(vm, items)[::direction]
-    if sum(_size_range(entry)[1] for entry in entries) <= items.limit:
+    if sum(_size_range(entry)[1] for entry in entries) <= limit:
         return
-    kept: list[Value] = []
+    kept: list[Entry] = []
     low = high = 0.0
     for entry in reversed(entries):
-        if low >= items.limit:
+        if low >= limit:
             break
-        kept.insert(
-            0, entry if high < items.limit or type(entry) is Segment or items.limit > 8 else summary_element(vm, entry)
-        )
+        kept.insert(0, lists.summary_entry(vm, entry) if limit <= min(high, _SMALL_DEQUE) else entry)
         least, most = _size_range(entry)
         low, high = low + least, high + most
     if len(kept) != len(entries) or any(a is not b for a, b in zip(kept, entries, strict=True)):
@@ -130,20 +124,24 @@ def set_element(vm: Machine, items: List, index: Value, value: Value) -> None:
         if start is not None and stop == start + 1:
             guard = _condition(vm, items)
             if guard == ALWAYS or entries == items.entries or items.is_exact:
-                older = segment_element(vm, entries, start) if type(entries[start]) is Segment else entries[start]
+                real = present(entries[start:stop])
+                older = real[0][1] if real else segment_element(vm, entries, start)
                 value = value if guard == ALWAYS else Choice(_overlay(vm, guard, value, older))
                 _set_entries(items, [*entries[:start], value, *entries[stop:]])
             else:
                 kept = [restrict(vm, entry, negate(guard)) for entry in items.entries]
                 changed = [restrict(vm, entry, guard) for entry in (*entries[:start], value, *entries[stop:])]
                 _set_entries(items, [*kept, *changed])
-            # Every pass writes the same field of a record, so the other fields stay.
-            written = getattr(vm.node, "slice", None)
-            is_field = isinstance(getattr(written, "operand", written), ast.Constant)
-            if vm.passes.write_set is not None and not is_field:
+            if vm.passes.write_set is not None and not _has_literal_index(vm.node):
                 vm.passes.write_set.overwritten.setdefault(items, []).append(value)
             return
     items.latest = (index, value)
+
+
+def _has_literal_index(node: ast.AST) -> bool:
+    """If so, every pass writes the same field of a record, and the other fields stay."""
+    index = node.slice if isinstance(node, ast.Subscript) else None
+    return isinstance(index.operand if isinstance(index, ast.UnaryOp) else index, ast.Constant)
 
 
 def _overlay(vm: Machine, guard: Guard, value: Value, older: Value) -> list[tuple[Guard, Value]]:
@@ -158,15 +156,16 @@ def _overlay(vm: Machine, guard: Guard, value: Value, older: Value) -> list[tupl
 def remove(vm: Machine, items: List, key: Value) -> Value:
     """Take out an element or a slice, and return the element."""
     removed = ABSENT if type(key) is Slice else element(vm, items, key)
+    is_last = removed is not ABSENT and key == -1
     if isinstance(key, int):
         key = Slice(key, key + 1 or None)
     entries, start, stop = cut(vm, items, key) if type(key) is Slice and key.step is None else ([], None, None)
     if start is not None and stop is not None:
         kept = [*entries[:start], *entries[max(start, stop) :]]
-        if removed is not ABSENT and key.start == -1 and any(type(entry) is Segment for entry in entries[start:]):
-            kept = [summary_element(vm, entry) if entry is removed else entry for entry in kept]
+        if is_last and any(type(entry) is Segment for entry in entries[start:]):
+            kept = [lists.summary_entry(vm, entry) if entry is removed else entry for entry in kept]
         if kept and not present(kept):
-            kept = stand_in(vm, segment_element(vm, entries, start), count(vm, kept))
+            kept = lists.repeated(vm, segment_element(vm, entries, start), count(vm, kept))
     else:
         kept = _remnant(vm, items)
     replace(vm, items, kept)
@@ -176,10 +175,10 @@ def remove(vm: Machine, items: List, key: Value) -> Value:
     return removed
 
 
-def _remnant(vm: Machine, items: List) -> list[Value]:
+def _remnant(vm: Machine, items: List) -> list[Entry]:
     """What stands for a list after it lost elements, when we cannot tell which."""
-    real = present(live(vm, items))
-    return [summary_element(vm, real[-1][1]), Segment(ALWAYS, vm.numbers.symbol(0))] if real else []
+    real = present(lists.live(vm, items))
+    return [lists.summary_element(vm, real[-1][1]), Segment(ALWAYS, vm.numbers.symbol(0))] if real else []
 
 
 def take_some(vm: Machine, items: List) -> None:
@@ -196,14 +195,12 @@ def doubt_leftovers(vm: Machine, items: List) -> None:
         replace(vm, items, [restrict(vm, entry, left) for entry in entries])
 
 
-def skip_passes(vm: Machine, items: List, guards: list[Guard], passes: Number) -> None:
-    """Add what skipped passes would have added, given the guards of one pass's appends."""
-    if NEVER in guards:
-        return
-    size = vm.numbers.apply("mul", passes, len(guards))
-    if SOME_MORE in guards:
+def accelerate(vm: Machine, items: List, growth: Growth, passes: Number) -> None:
+    """Add what skipped passes would have added, given what one pass did."""
+    size = vm.numbers.apply("mul", passes, len(growth.appends))
+    if growth.is_unbounded:
         size = vm.havoc()
-    elif not all(vm.logic.implies(vm.path_condition, guard) for guard in guards):
+    elif not all(vm.logic.implies(vm.path_condition, guard) for guard in growth.appends):
         size = vm.havoc(0, bounds(size)[1])
     if size != 0:
         append(vm, items, Segment(ALWAYS, size))
@@ -217,7 +214,9 @@ def forget_others(vm: Machine, items: List, written: list[Value]) -> None:
         value = entry.value if type(entry) is Guarded else entry
         if type(entry) is not Segment and id(value) not in keep:
             entry = Segment(guard_of(entry), 1)
-        if type(entry) is Segment and entries and type(entries[-1]) is Segment and entries[-1].guard == entry.guard:
-            entry = Segment(entry.guard, vm.numbers.add(entries.pop().size, entry.size))
-        entries.append(entry)
+        last = entries[-1] if entries else None
+        if type(entry) is Segment and type(last) is Segment and last.guard == entry.guard:
+            entries[-1] = Segment(entry.guard, vm.numbers.add(last.size, entry.size))
+        else:
+            entries.append(entry)
     _set_entries(items, entries)

@@ -1,24 +1,21 @@
-"""Lists whose entries may be conditional or skipped: their lengths, parts and slices."""
+"""Lists whose entries may be conditional or summarised: their lengths, parts and slices."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import TypeGuard
 
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.domain.integers import Number, SymInt
+from gradpath.domain.objects import UNCERTAIN, Dict, Guarded, Instance, List, Segment
 from gradpath.domain.values import (
     CONSTANTS,
-    UNCERTAIN,
     Choice,
-    Dict,
+    Content,
     Entry,
-    Guarded,
-    Instance,
-    List,
     Origin,
     Part,
-    Segment,
     Slice,
     Truth,
     Unknown,
@@ -32,6 +29,7 @@ from gradpath.interpreter.protocol import Model
 
 _MAX_FIELDS = 12
 _MAX_WINDOW = 256
+_SUMMARY_DEPTH = 3
 
 
 def make_tuple(vm: Machine, values: Sequence[Value]) -> List:
@@ -45,7 +43,7 @@ def like(vm: Machine, original: List, entries: Sequence[Entry]) -> List:
 
 
 def guard_of(entry: Entry) -> Guard:
-    return entry.guard if type(entry) in UNCERTAIN else ALWAYS
+    return entry.guard if type(entry) is Guarded or type(entry) is Segment else ALWAYS
 
 
 def restrict(vm: Machine, entry: Entry, guard: Guard) -> Entry:
@@ -63,9 +61,9 @@ def live(vm: Machine, items: List) -> list[Entry]:
         return items.entries
     entries = added(vm, items)
     if type(items.limit) is int and items.limit <= _MAX_WINDOW:
-        last_gap = max((position for position, entry in enumerate(entries) if type(entry) is Segment), default=0)
-        for position, entry in enumerate(entries[:last_gap]):
-            if type(entry) is not Segment and holds_graph(vm, entry):
+        last_segment = max((position for position, entry in enumerate(entries) if type(entry) is Segment), default=0)
+        for position, entry in enumerate(entries[:last_segment]):
+            if type(entry) is not Segment and is_attached(vm, entry):
                 stays = vm.numbers.less(count(vm, entries[position + 1 :]), items.limit)
                 entries[position] = _lasting(vm, entry, stays)
     if items.lasting:
@@ -73,16 +71,16 @@ def live(vm: Machine, items: List) -> list[Entry]:
     return entries
 
 
-def _lasting(vm: Machine, entry: Entry, where: Guard) -> Value:
-    """An entry that skipped passes have pushed out or written over elsewhere. There a shadow stands in."""
+def _lasting(vm: Machine, entry: Entry, where: Guard) -> Entry:
+    """An entry that skipped passes have pushed out or written over elsewhere. There it is a summary element."""
     if (where := vm.restrict(where)) == ALWAYS:
         return entry
     guard, value = present([entry])[0]
     return restrict(vm, vm.select(where, value, summary_element(vm, value)), guard)
 
 
-def holds_graph(vm: Machine, value: Value) -> bool:
-    return any(source.reach for source in graph_sources(vm, value))
+def is_attached(vm: Machine, value: Entry) -> bool:
+    return any(source.reach for source in origins(vm, value))
 
 
 def added(vm: Machine, items: List) -> list[Entry]:
@@ -91,9 +89,9 @@ def added(vm: Machine, items: List) -> list[Entry]:
     """
     if items.is_exact:
         return items.entries
-    entries = []
+    entries: list[Entry] = []
     for entry in items.entries:
-        if type(entry) in UNCERTAIN:
+        if type(entry) is Guarded or type(entry) is Segment:
             guard = vm.restrict(entry.guard)
             if not guard:
                 continue
@@ -111,7 +109,11 @@ def present(entries: Sequence[Entry]) -> list[tuple[Guard, Value]]:
 def exact(vm: Machine, items: List) -> list[Value] | None:
     """The elements, if we know exactly which there are."""
     entries = live(vm, items)
-    return entries if items.is_exact or UNCERTAIN.isdisjoint(map(type, entries)) else None
+    return entries if _are_values(entries, items.is_exact) else None
+
+
+def _are_values(entries: list[Entry], is_known: bool) -> TypeGuard[list[Value]]:
+    return is_known or UNCERTAIN.isdisjoint(map(type, entries))
 
 
 def count(vm: Machine, entries: Sequence[Entry]) -> Number:
@@ -145,42 +147,45 @@ def occupied(vm: Machine, items: List) -> Guard:
     return guard
 
 
-def summary_element(vm: Machine, value: Value, depth: int = 3) -> Value:
+def summary_element(vm: Machine, value: Value, depth: int = _SUMMARY_DEPTH) -> Value:
     """Another value of the same kind. It stands for an element that the run never made."""
-    kind = type(value)
     if isinstance(value, Model):
         return value.summary_element(vm)
-    if kind is Unknown:
+    if type(value) is Unknown:
         return Unknown(value.label, value.basis, is_plain=value.is_plain, sources=value.sources)
-    if kind in (Truth, SymInt) or (kind in CONSTANTS and value is not None):
+    if type(value) in (Truth, SymInt) or (type(value) in CONSTANTS and value is not None):
         return datum()
-    if kind not in (Choice, Guarded, List, Dict, Instance) or is_structural(value):
+    if not isinstance(value, (Choice, List, Dict, Instance)) or is_structural(value):
         return value
     if not depth:
         return Unknown()
-    if kind is Choice:
+    if isinstance(value, Choice):
         return vm.merge([(guard, summary_element(vm, arm, depth)) for guard, arm in value.arms])
-    if kind is Guarded:
-        return Guarded(value.guard, summary_element(vm, value.value, depth))
-    if kind is List:
-        return like(vm, value, [summary_element(vm, entry, depth - 1) for entry in live(vm, value)])
-    slots = value.slots if kind is Dict else value.attrs
-    copied = {key: summary_element(vm, vm.read(content), depth - 1) for key, content in slots.items()}
-    if kind is Dict:
-        mapping = Dict(vm, copied)
+    if isinstance(value, List):
+        return like(vm, value, [summary_entry(vm, entry, depth - 1) for entry in live(vm, value)])
+
+    def field(content: Content) -> Content:
+        return summary_element(vm, vm.read(content), depth - 1)
+
+    if isinstance(value, Dict):
+        mapping = Dict(vm, {key: field(content) for key, content in value.slots.items()})
         mapping.keys, mapping.open = dict(value.keys), value.open
         return mapping
+    attrs = {name: field(content) for name, content in value.attrs.items()}
     instance = Instance(vm, value.cls)
-    instance.attrs, instance.payload, instance.state = (
-        copied,
-        summary_element(vm, value.payload, depth - 1),
-        value.state,
-    )
+    instance.attrs, instance.state = attrs, value.state
+    instance.payload = summary_element(vm, value.payload, depth - 1)
     return instance
 
 
+def summary_entry(vm: Machine, entry: Entry, depth: int = _SUMMARY_DEPTH) -> Entry:
+    if type(entry) is Guarded:
+        return Guarded(entry.guard, summary_element(vm, entry.value, depth)) if depth else Unknown()
+    return entry if type(entry) is Segment else summary_element(vm, entry, depth)
+
+
 def segment_element(vm: Machine, entries: Sequence[Entry], position: int, _offset: Number = 0) -> Value:
-    """An element of the gap at `position`: like the nearest real one."""
+    """An element of the segment at `position`: like the nearest real one."""
     before, after = present(entries[:position]), present(entries[position:])
     candidates = [value for _, value in (*reversed(before), *after) if value is not None]
     if candidates and is_structural(candidates[0]):
@@ -193,7 +198,7 @@ def parts(vm: Machine, items: List) -> list[Part]:
     found: list[Part] = []
     run: list[Value] = []
     for position, entry in enumerate([*entries, Segment(NEVER, 0)]):
-        if type(entry) not in UNCERTAIN:
+        if type(entry) is not Guarded and type(entry) is not Segment:
             run.append(entry)
             continue
         if run:
@@ -217,16 +222,16 @@ def listed(vm: Machine, values: Sequence[Value], guard: Guard = ALWAYS) -> Part:
     return Part(guard, len(values), at, listed=True)
 
 
-def graph_sources(vm: Machine, value: Entry) -> list[Origin]:
+def origins(vm: Machine, value: Entry) -> list[Origin]:
     """The provenance of a value, or of the fields of a record."""
     inner = value.value if type(value) is Guarded else value
     is_record = type(inner) in (Dict, Instance) and not is_structural(inner)
-    parts = vm.contents(inner) if is_record or type(inner) is List else [inner]
-    return [source for part in parts[:_MAX_FIELDS] for source in sources_of([part])]
+    fields: Sequence[Entry] = vm.contents(inner) if is_record or type(inner) is List else [inner]
+    return [source for field in fields[:_MAX_FIELDS] for source in sources_of([field])]
 
 
-def _position(vm: Machine, entries: Sequence[Entry], bound: Value, default: int) -> list[Value] | int | None:
-    """Where a slice bound falls among the entries, or the entries with a gap split there, or None if uncertain."""
+def _position(vm: Machine, entries: Sequence[Entry], bound: Value, default: int) -> list[Entry] | int | None:
+    """Where a slice bound falls among the entries, or the entries with a segment split there, or None if uncertain."""
     if bound is None:
         return default
     if isinstance(bound, SymInt):
@@ -249,7 +254,7 @@ def _position(vm: Machine, entries: Sequence[Entry], bound: Value, default: int)
     return 0 if backwards else len(entries)
 
 
-def cut(vm: Machine, items: List, key: Slice) -> tuple[list[Value], int | None, int | None]:
+def cut(vm: Machine, items: List, key: Slice) -> tuple[list[Entry], int | None, int | None]:
     entries = live(vm, items)
     while True:
         start, stop = _position(vm, entries, key.start, 0), _position(vm, entries, key.stop, len(entries))
@@ -263,8 +268,9 @@ def cut(vm: Machine, items: List, key: Slice) -> tuple[list[Value], int | None, 
 
 def section(vm: Machine, items: List, key: Slice) -> List:
     values = exact(vm, items)
-    if values is not None and all(bound is None or isinstance(bound, int) for bound in key) and key.step != 0:
-        return List(vm, values[slice(*key)], items.kind, True)
+    known = [bound for bound in key if bound is None or isinstance(bound, int)]
+    if values is not None and len(known) == len(key) and key.step != 0:
+        return List(vm, values[slice(*known)], items.kind, True)
     if key == (None, None, -1):
         return List(vm, live(vm, items)[::-1], items.kind)
     is_dense = key.step in (None, 1)
@@ -273,7 +279,7 @@ def section(vm: Machine, items: List, key: Slice) -> List:
     if is_dense and start is not None and stop is not None:
         chosen = entries[start:stop]
         if chosen and not present(chosen):
-            chosen = stand_in(vm, segment_element(vm, entries, start), count(vm, chosen))
+            chosen = repeated(vm, segment_element(vm, entries, start), count(vm, chosen))
         return List(vm, chosen, items.kind)
     # With an uncertain bound, only the entry at a certain end is sure to be inside.
     real = present(entries[start:stop])
@@ -282,9 +288,10 @@ def section(vm: Machine, items: List, key: Slice) -> List:
     guard, value = real[0] if start is not None else real[-1]
     is_inside = key.stop is None and is_dense if start is None else is_dense or entries[start] is value
     certain = guard == ALWAYS and is_inside
-    return List(vm, stand_in(vm, value if certain else summary_element(vm, value), vm.numbers.symbol(1)), items.kind)
+    return List(vm, repeated(vm, value if certain else summary_element(vm, value), vm.numbers.symbol(1)), items.kind)
 
 
-def stand_in(vm: Machine, value: Value, size: Number) -> list[Value]:
+def repeated(vm: Machine, value: Value, size: Number) -> list[Entry]:
+    """`size` entries that are all like `value`."""
     rest = vm.numbers.apply("max", vm.numbers.subtract(size, 1), 0)
     return [value] if rest == 0 else [value, Segment(ALWAYS, rest)]

@@ -4,25 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import final
 
-from gradpath.domain.guards import ALWAYS, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.domain.integers import Number, SymInt, bounds
-from gradpath.domain.values import (
-    ABSENT,
-    Choice,
-    Class,
-    Consumer,
-    Dict,
-    Entry,
-    Instance,
-    List,
-    ListKind,
-    Part,
-    Segment,
-    Unknown,
-    Value,
-    datum,
-)
+from gradpath.domain.objects import Dict, Instance, List, ListKind, Segment
+from gradpath.domain.values import ABSENT, Choice, Class, Consumer, Content, Entry, Part, Unknown, Value, datum
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import dicts, list_changes, lists
 from gradpath.interpreter.evaluation import attributes, calls
@@ -39,8 +26,8 @@ class Stream(Model):
     def __init__(self, parts: list[Part], type_name: str = "builtins.iterator") -> None:
         self._parts = parts
         self.type_names = (type_name,)
-        self._takes: list[tuple[Guard, int]] = []
-        """Where `next` and `islice` have had elements, and how many."""
+        self._takes: dict[Guard, int] = {}
+        """How many elements `next` and `islice` have had, by path condition."""
 
     def parts(self, vm: Machine) -> list[Part]:
         if not self._takes:
@@ -49,11 +36,11 @@ class Stream(Model):
         return _after(vm, self._parts, surely, at_most - surely)
 
     def _taken(self, vm: Machine) -> tuple[int, int]:
-        takes = [(vm.restrict(guard), count) for guard, count in self._takes]
+        takes = [(vm.restrict(guard), count) for guard, count in self._takes.items()]
         return sum(count for guard, count in takes if guard == ALWAYS), sum(count for guard, count in takes if guard)
 
     def skip(self, vm: Machine, count: int) -> None:
-        self._takes.append((vm.path_condition, count))
+        self._takes[vm.path_condition] = self._takes.get(vm.path_condition, 0) + count
 
     def take(self, vm: Machine) -> Value:
         position = self._taken(vm)[1]
@@ -75,6 +62,7 @@ class Stream(Model):
                     vm.escape(part.at(offset))
 
 
+@final
 class Generator(Model):
     """Produces its elements by calling a consumer, so that its work interleaves with the loop that reads it."""
 
@@ -90,7 +78,7 @@ class Generator(Model):
 
 
 def _after(vm: Machine, parts: list[Part], count: int, doubtful: int) -> list[Part]:
-    """The parts without their first elements, and with shadows for the next few, which may be gone too.
+    """The parts without their first elements, and with summary elements for the next few, which may be gone too.
 
     Where we cannot count, each part loses as many.
     """
@@ -135,7 +123,7 @@ def element_at(vm: Machine, parts: Sequence[Part], position: Number) -> Value:
 
 
 def _later(vm: Machine, parts: Sequence[Part], position: int, like: Part) -> Value:
-    """What is at `position` where the part before these is absent. Past the next few, a shadow stands in."""
+    """What is at `position` where the part before these is absent. Past the next few, it is a summary element."""
     if len(parts) > _MAX_UNCERTAIN_PARTS:
         rest = Part(ALWAYS, vm.numbers.symbol(1), lambda _: lists.summary_element(vm, like.at(0)))
         parts = [*parts[: _MAX_UNCERTAIN_PARTS - 1], rest]
@@ -166,38 +154,36 @@ def resolve(vm: Machine, value: Value) -> Value:
 
 def parts(vm: Machine, value: Value) -> list[Part]:
     value = resolve(vm, value)
-    kind = type(value)
-    if kind is List:
+    if type(value) is List:
         return lists.parts(vm, value)
-    if kind is Dict:
+    if type(value) is Dict:
         return lists.parts(vm, List(vm, dicts.view(vm, value, "keys")))
-    if kind is Unknown:
+    if type(value) is Unknown:
         return unknown_parts(vm, value)
-    if kind is Choice:
-        return [
-            part._replace(guard=vm.logic.and_(guard, part.guard))
-            for guard, arm in value.arms
-            if arm is not None and vm.restrict(guard)
-            for part in vm.under(guard, partial(parts, vm, arm))
-        ]
-    if kind is Generator:
+    if type(value) is Choice:
+        joined = []
+        for guard, arm in value.arms:
+            if arm is not None and (inner := vm.under(guard, partial(parts, vm, arm))) is not ABSENT:
+                joined += [part._replace(guard=vm.logic.and_(guard, part.guard)) for part in inner]
+        return joined
+    if type(value) is Generator:
         return pulled(vm, value).parts(vm)
     if isinstance(value, str) and len(value) <= 8:
         return [lists.listed(vm, value)]
-    if kind is Class and value.inherits("enum.Enum"):
+    if type(value) is Class and value.inherits("enum.Enum"):
         return [lists.listed(vm, [member for member in value.attrs.values() if type(member) is Instance])]
     found = value.parts(vm) if isinstance(value, Model) else None
     return found if found is not None else unknown_parts(vm, datum() if isinstance(value, (str, bytes)) else Unknown())
 
 
 def pulled(vm: Machine, generator: Generator) -> Stream:
-    """A generator that is read piecemeal. It runs ahead, so whatever depends on its timing becomes a shadow."""
+    """A generator that is read piecemeal. It runs ahead, so whatever depends on its timing is summarised."""
     if generator.drained is None:
         generator.drained = Stream([])
         activity = vm.host.activity
         items = collect(vm, Generator(generator.produce))
         if vm.host.activity != activity:
-            items.entries[1:] = [lists.summary_element(vm, entry) for entry in items.entries[1:]]
+            items.entries[1:] = [lists.summary_entry(vm, entry) for entry in items.entries[1:]]
         generator.drained = Stream(lists.parts(vm, items))
     return generator.drained
 
@@ -206,7 +192,7 @@ def for_each(vm: Machine, value: Value, body: Consumer) -> None:
     """Run `body` on the elements. It leaves in `vm.path_condition` the paths that go on."""
     value = resolve(vm, value)
     if type(value) is Choice:
-        after = 0
+        after = NEVER
         before = vm.path_condition
         for guard, arm in value.arms:
             vm.path_condition = vm.logic.and_(before, guard)
@@ -222,7 +208,7 @@ def for_each(vm: Machine, value: Value, body: Consumer) -> None:
 
 def _push(vm: Machine, generator: Generator, body: Consumer) -> None:
     frame, handlers, unwinding = vm.frame, vm.handlers, vm.unwinding
-    stopped: Guard = 0
+    stopped = NEVER
 
     def consume(element: Value) -> None:
         nonlocal stopped
@@ -249,7 +235,7 @@ def mapped(vm: Machine, value: Value, change: Callable[[Value, Consumer], None])
 
 def collect(vm: Machine, value: Value, kind: ListKind = "list") -> List:
     if type(value) is List and kind != "set":
-        return List(vm, list(lists.live(vm, value)), kind)
+        return List(vm, lists.live(vm, value), kind)
     items = List(vm, [], kind, True)
     before = vm.path_condition
 
@@ -262,20 +248,19 @@ def collect(vm: Machine, value: Value, kind: ListKind = "list") -> List:
 
 
 def length(vm: Machine, value: Value) -> Number:
-    kind = type(value)
-    if kind is List:
+    if type(value) is List:
         return lists.length(vm, value)
-    if kind is Unknown:
+    if type(value) is Unknown:
         return unknowns.length(vm, value)
-    if kind is Dict and not value.open:
+    if type(value) is Dict and not value.open:
         return lists.count(vm, dicts.view(vm, value, "keys"))
     if isinstance(value, (str, bytes)):
         return len(value)
-    if kind is Choice:
+    if type(value) is Choice:
         return _whole(vm, vm.each(value, partial(length, vm)))
-    if kind is Instance and value.cls.find("__len__") is not ABSENT:
+    if type(value) is Instance and value.cls.find("__len__") is not ABSENT:
         return _whole(vm, calls.call_method(vm, value, "__len__"))
-    if kind is Instance and value.payload is not None:
+    if type(value) is Instance and value.payload is not None:
         return length(vm, value.payload)
     size = value.length(vm) if isinstance(value, Model) else None
     return vm.numbers.symbol(0) if size is None else size
@@ -296,13 +281,12 @@ def number(vm: Machine, value: Value) -> Number:
 
 
 def unpack(vm: Machine, value: Value, size: int) -> list[Value]:
-    kind = type(value)
-    if kind is List and value.is_exact and len(value.entries) == size:
-        return [vm.read(entry) for entry in value.entries]
-    if kind is Choice:
+    if type(value) is List and value.is_exact and len(value.entries) == size:
+        return [vm.read(entry) for entry in value.elements]
+    if type(value) is Choice:
         rows = vm.each(value, lambda arm: ABSENT if arm is None else lists.make_tuple(vm, unpack(vm, arm, size)))
         return unpack(vm, rows, size)
-    found = parts(vm, collect(vm, value) if kind is Generator else value)
+    found = parts(vm, collect(vm, value) if type(value) is Generator else value)
     low, high = bounds(total(vm, found))
     if not low <= size <= high:
         vm.escape(value)
@@ -313,18 +297,11 @@ def unpack(vm: Machine, value: Value, size: int) -> list[Value]:
 def zipped(vm: Machine, columns: Sequence[list[Part]]) -> list[Part]:
     if not columns:
         return []
-    first = columns[0]
-    shape = [(part.guard, part.size) for part in first]
+    shape = [(part.guard, part.size) for part in columns[0]]
     if all([(part.guard, part.size) for part in column] == shape for column in columns[1:]):
         return [
-            Part(
-                row[0].guard,
-                row[0].size,
-                partial(_row, vm, row),
-                all(p.is_summary for p in row),
-                any(p.listed for p in row),
-            )
-            for row in zip(*columns, strict=True)
+            Part(guard, size, partial(_row, vm, row), all(p.is_summary for p in row), any(p.listed for p in row))
+            for (guard, size), row in zip(shape, zip(*columns, strict=True), strict=True)
         ]
     sizes = [total(vm, column) for column in columns]
     # A column of unseen length is taken to match those that we can count.
@@ -350,10 +327,10 @@ def transposed(vm: Machine, rows: Sequence[Entry]) -> Value:
     widths = [size for row in samples if isinstance(size := length(vm, row), int)]
     if not widths or min(widths) > 64:
         return Unknown("it is the transpose of rows that cannot be seen")
-    columns: list[list[Value]] = [[] for _ in range(min(widths))]
+    columns: list[list[Entry]] = [[] for _ in range(min(widths))]
     for entry in rows:
         if type(entry) is Segment:
-            cells = [entry] * len(columns)
+            cells: list[Entry] = [entry] * len(columns)
         else:
             guard, row = lists.present([entry])[0]
             cells = [lists.restrict(vm, cell, guard) for cell in unpack(vm, row, len(columns))] if row else []
@@ -363,7 +340,7 @@ def transposed(vm: Machine, rows: Sequence[Entry]) -> Value:
 
 
 def backwards(vm: Machine, forwards: Sequence[Part]) -> list[Part]:
-    """The parts in reverse. Fillers stay behind the elements that they repeat."""
+    """The parts in reverse. Summary parts stay behind the elements that they repeat."""
 
     def flipped(part: Part) -> Part:
         last = vm.numbers.subtract(part.size, 1)
@@ -383,7 +360,7 @@ def backwards(vm: Machine, forwards: Sequence[Part]) -> list[Part]:
 def enumerated(vm: Machine, value: Value, start: Number) -> Value:
     value = resolve(vm, value)
     if type(value) is Generator and value.drained is None:
-        counter = {"next": start}
+        counter: dict[str, Content] = {"next": start}
 
         def number_it(element: Value, consumer: Consumer) -> None:
             position = number(vm, vm.read(counter["next"]))

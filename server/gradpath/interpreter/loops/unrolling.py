@@ -1,4 +1,4 @@
-"""How many passes a loop runs, and what stands in for the rest.
+"""How many passes a loop runs, and how it is accelerated over the rest.
 
 A loop runs two exact passes, or all of them if they are cheap or walk the program's structure. It runs a third if
 the first was a special case. If a test in it was settled only because a counter was still small, it skips
@@ -12,22 +12,24 @@ those passes from then on.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 from gradpath.domain import integers
-from gradpath.domain.guards import ALWAYS, NEVER, Guard
+from gradpath.domain.guards import NEVER, Guard
 from gradpath.domain.history import SoundnessGap
 from gradpath.domain.integers import INFINITY, Number, Symbol, SymInt, bounds
 from gradpath.domain.sites import call_string
-from gradpath.domain.values import Consumer, List, Part, Value, datum, is_structural
+from gradpath.domain.values import Choice, Consumer, Content, List, Part, Value, datum, is_structural
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import list_changes, lists
 from gradpath.interpreter.loops import turnover
 from gradpath.interpreter.machine import Machine
-from gradpath.interpreter.state import MAX_WORK, WriteSet
+from gradpath.interpreter.memo import per_run
+from gradpath.interpreter.state import MAX_WORK, AcceleratedPass, Growth, NumberSlot, WriteSet
 
 _CHEAP_RANGE = 8
 _CHEAP_RANGE_WORK = 400
@@ -54,6 +56,40 @@ class _History:
     widened: bool = False
 
 
+@per_run
+def _history_of(vm: Machine, calls: tuple[ast.AST, ...]) -> _History:
+    return _History()
+
+
+class _Trend(Enum):
+    RISING = auto()
+    UNKNOWN = auto()
+
+
+_Stride: TypeAlias = int | _Trend
+"""How far one pass moves a number."""
+
+
+def _stride(before: Number, after: Number, earlier: _Stride) -> _Stride:
+    step = integers.difference(after, before)
+    if step is None:
+        # A reset on some paths only, as in `if n == 4: n = 0`, leaves the stride of earlier passes in force.
+        return _Trend.RISING if integers.grows(after, before) else earlier if type(after) is not int else _Trend.UNKNOWN
+    is_uneven = step != 0 and earlier not in (0, step, _Trend.UNKNOWN)
+    if is_uneven and isinstance(after, int):
+        return _Trend.RISING if step > 0 else _Trend.UNKNOWN
+    return step
+
+
+def _differs(earlier: Mapping[ast.AST, object], last: Mapping[ast.AST, object]) -> bool:
+    return any(seen is not None and earlier.get(place) != seen for place, seen in last.items())
+
+
+def _integer_pair(operands: tuple[Value, ...] | None) -> tuple[int, int] | None:
+    left, right = operands if operands and len(operands) == 2 else (None, None)
+    return (left, right) if type(left) is int and type(right) is int else None
+
+
 class Loop:
     """One run of a loop. A pass leaves in `vm.path_condition` the paths that go on to the next."""
 
@@ -63,20 +99,19 @@ class Loop:
         self._node = vm.node
         self._write_sets: list[WriteSet] = []
         self._starts: list[int] = []
-        self._strides: dict[Any, tuple[dict[Any, Value], Any, Value]] = {}
-        self._growth: dict[List, list[Guard]] = {}
+        self._strides: dict[Hashable, tuple[NumberSlot, _Stride]] = {}
+        self._growth: dict[List, Growth] = {}
         self._started, self._built = vm.budget.steps, vm.counts.built
-        self._overwritten: dict[List, list[Value]] = {}
-        self._rings = turnover.Rings()
+        self._overwrites = turnover.Overwrites()
         self._passed: Number = 0
         """How many passes have run or been skipped."""
-        self._gaps: list[Symbol] = []
-        self._cycling: dict[List, None] = {}
+        self._skipped: list[Symbol] = []
+        """How many passes each acceleration left out before a later pass."""
+        self._cycling: list[List] = []
         """The lists that an exact pass emptied for certain, and the first did not."""
-        self._first_tests: dict[ast.AST, tuple[Any, ...]] = {}
+        self._first_tests: dict[ast.AST, tuple[Value, ...]] = {}
         self._work, self._faults = vm.work, vm.host.faults
-        key = (Loop, *call_string(vm.site()))
-        self._history: _History = vm.answers.get(key) or vm.answers.setdefault(key, _History())
+        self._history = _history_of(vm, call_string(vm.site()))
         self.is_short = False
         """Its first pass showed nothing that earlier runs had not."""
 
@@ -98,9 +133,10 @@ class Loop:
                 self._measure(write_set, started)
             self._pass_up(write_set)
             self._compare(write_set)
-            if write_set.emptied and len(self._write_sets) > 1 and not self._gaps:
-                later = write_set.emptied - self._write_sets[0].emptied
-                self._cycling.update((each, None) for each in later if lists.exact(vm, each) is not None)
+            for items in write_set.emptied:
+                is_new = items not in self._write_sets[0].emptied and items not in self._cycling
+                if is_new and not self._skipped and lists.exact(vm, items) is not None:
+                    self._cycling.append(items)
             self._passed = vm.numbers.add(self._passed, 1)
 
     def _compare(self, write_set: WriteSet) -> None:
@@ -112,85 +148,74 @@ class Loop:
                 and vm.work - self._work >= _COSTLY_PASS
                 and (vm.counts.built, vm.host.faults) == (self._built, self._faults)
                 and not write_set.lookups
-                and not any(type(items.limit) is int and items.limit <= _SMALL_WINDOW for items in write_set.appended)
+                and not any(type(items.limit) is int and items.limit <= _SMALL_WINDOW for items in write_set.growth)
                 and history.tests.issuperset(write_set.tests)
             )
         elif len(self._write_sets) == 2 and not self.is_short:
             history.full_runs += 1
-            history.widened = history.widened or self._varies("tests")
+            history.widened = history.widened or self._tests_vary()
         if not self.is_short and len(self._write_sets) > 1:
             history.tests.update(write_set.tests, self._write_sets[0].tests)
 
     def _pass_up(self, write_set: WriteSet) -> None:
         for items, values in write_set.overwritten.items():
             if items.time < self._starts[0]:
-                self._overwritten.setdefault(items, []).extend(values)
-                self._rings.note(items, values, self._passed)
+                self._overwrites.note(items, values, self._passed)
         outer = self._outer
         if outer is not None:
             for key, change in write_set.numbers.items():
                 outer.numbers.setdefault(key, change)
             for items, count in write_set.taken.items():
                 outer.taken[items] = outer.taken.get(items, 0) + count
-            for items, guards in write_set.appended.items():
-                outer.appended.setdefault(items, []).extend(guards)
+            for items, growth in write_set.growth.items():
+                outer.growth[items].extend(growth)
             # The operands of later passes hold this run's own symbols, which would look new to the outer loop.
             for place, operands in write_set.tests.items():
                 outer.tests[place] = operands and self._first_tests.setdefault(place, operands)
             outer.lookups.update(write_set.lookups)
 
     def _measure(self, write_set: WriteSet, started: int) -> None:
-        """Note how far the pass moved each number: a whole step, "up" for some growth, or None if we cannot tell.
-
-        A reset on some paths only, as in `if n == 4: n = 0`, leaves the pace of earlier passes in force.
-        """
-        strides = {}
-        for key, (slots, name, older) in write_set.numbers.items():
-            before, after = self._number(older), self._number(slots.get(name))
-            earlier = self._strides[key][2] if key in self._strides else None
+        """Note how far the pass moved each number, and how it grew each list that is older than the pass."""
+        earlier, self._strides = self._strides, {}
+        for key, slot in write_set.numbers.items():
+            before, after = self._number(slot.before), self._number(slot.content())
             if isinstance(before, (int, SymInt)) and isinstance(after, (int, SymInt)):
-                stride: Value = integers.difference(after, before)
-                if stride is None:
-                    stride = "up" if integers.grows(after, before) else earlier if isinstance(after, SymInt) else None
-                elif stride and earlier and stride != earlier and isinstance(after, int):
-                    stride = "up" if stride > 0 else None
-                strides[key] = (slots, name, stride)
+                self._strides[key] = slot, _stride(before, after, earlier[key][1] if key in earlier else _Trend.UNKNOWN)
             elif type(after) is float and before != after:
-                strides[key] = (slots, name, None)
-        self._strides = strides
+                self._strides[key] = slot, _Trend.UNKNOWN
+        # A pass that took entries out shows no pace, so that of the pass before stays in force.
         self._growth = {
-            items: self._growth.get(items, guards) if NEVER in guards else guards
-            for items, guards in write_set.appended.items()
+            items: self._growth.get(items, growth) if growth.is_replaced else growth
+            for items, growth in write_set.growth.items()
             if items.time < started
         }
 
-    def _number(self, content: Value) -> Value:
+    def _number(self, content: Content) -> Value:
+        """A slot's value, with a choice between two integers as one term."""
         value = self._vm.read(content)
-        arms = getattr(value, "arms", None)
-        if arms and len(arms) == 2 and type(arms[0][1]) is int and type(arms[1][1]) is int:
-            return self._vm.numbers.pick(arms[0][0], arms[0][1], arms[1][1])
+        if type(value) is Choice and (pair := _integer_pair(tuple(arm for _, arm in value.arms))):
+            return self._vm.numbers.pick(value.arms[0][0], *pair)
         return None if type(value) is bool else value
 
-    def _varies(self, field: str) -> bool:
-        if len(self._write_sets) < 2:
-            return bool(self._write_sets and any(getattr(self._write_sets[-1], field).values()))
-        earlier, last = getattr(self._write_sets[-2], field), getattr(self._write_sets[-1], field)
-        return any(seen is not None and earlier.get(place) != seen for place, seen in last.items())
+    def _tests_vary(self) -> bool:
+        """Whether the last pass settled a test with other operands than the pass before."""
+        passes = self._write_sets
+        return bool(passes) and _differs(passes[-2].tests if len(passes) > 1 else {}, passes[-1].tests)
 
     def passes_left(self, test: ast.expr) -> int | None:
         """For a test such as `i < 10`, whose sides have come closer in a pass: how many more passes it allows."""
-        operands = [write_set.tests.get(test) for write_set in self._write_sets]
-        if not isinstance(test, ast.Compare) or len(test.ops) > 1 or len(operands) != 2:
+        if not isinstance(test, ast.Compare) or len(test.ops) > 1 or len(self._write_sets) != 2:
             return None
-        distances = [abs(pair[0] - pair[1]) for pair in operands if pair and all(type(each) is int for each in pair)]
-        paces = {abs(stride) for _, _, stride in self._strides.values() if isinstance(stride, int)}
+        pairs = [_integer_pair(write_set.tests.get(test)) for write_set in self._write_sets]
+        distances = [abs(pair[0] - pair[1]) for pair in pairs if pair]
+        paces = {abs(stride) for _, stride in self._strides.values() if isinstance(stride, int)}
         if len(distances) < 2 or (pace := distances[0] - distances[1]) not in paces or not pace:
             return None
         inclusive = isinstance(test.ops[0], (ast.LtE, ast.GtE))
-        return max(0, int(distances[1] + inclusive - 1) // int(pace))
+        return max(0, (distances[1] + inclusive - 1) // pace)
 
     def wants_widening(self) -> bool:
-        if not (self._history.widened if self.is_short else self._varies("tests")):
+        if not (self._history.widened if self.is_short else self._tests_vary()):
             return False
         if self._vm.work > _STOP_WIDENING_AT:
             self._cut_short()
@@ -224,7 +249,7 @@ class Loop:
             return True
         if not isinstance(part.size, int):
             return False
-        if self._vm.counts.built > self._built or self._varies("lookups"):
+        if self._vm.counts.built > self._built or _differs(*(each.lookups for each in self._write_sets[-2:])):
             return part.size <= _STRUCTURE_PASSES and spent < _STRUCTURE_STEPS
         if part.size - done <= 2 and self.wants_widening():
             return True
@@ -250,7 +275,7 @@ class Loop:
     def _first_pass_differs(self) -> bool:
         """Whether the first pass was a special case, so that only a third shows what one pass does to the next.
 
-        It may have begun from a state with no graph, and so have saved less, or from None, and so have done less.
+        It may have begun from an unattached value, and so have kept less, or from None, and so have done less.
         """
         vm = self._vm
         if len(self._starts) != 2 or vm.host.faults != self._faults or vm.work > _STOP_WIDENING_AT:
@@ -263,69 +288,67 @@ class Loop:
         return size <= _CHEAP_RANGE and work * size <= _CHEAP_RANGE_WORK * max(len(self._write_sets), 1)
 
     def _is_near_threshold(self) -> bool:
-        """Whether cheap passes are filling a small window, as in `len(steps) == 3`, or have only just filled it."""
-        done = len(self._write_sets)
-        if done > _SMALL_THRESHOLD + 1 or self._vm.work > _SHORTEN_AT:
+        """Whether a counter is being compared to a small constant, as in `len(steps) == 3`, and is not yet past it.
+
+        While work is cheap, we run exactly up to such a threshold and one pass beyond.
+        """
+        if self._vm.work > _SHORTEN_AT:
             return False
-        first, second = (write_set.tests for write_set in self._write_sets[:2])
-        pairs = ((first.get(place) or (), operands or ()) for place, operands in second.items())
-        return any(
-            before != now and len(now) == 2 and all(type(each) is int for each in now) and done <= max(now) + 1
-            for before, now in pairs
-            if 2 <= max((each for each in now if type(each) is int), default=0) <= _SMALL_THRESHOLD
-        )
+        first, second = self._write_sets[0].tests, self._write_sets[1].tests
+        moving = [_integer_pair(operands) for place, operands in second.items() if operands != first.get(place)]
+        thresholds = [max(pair) for pair in moving if pair]
+        return any(2 <= each <= _SMALL_THRESHOLD and len(self._write_sets) <= each + 1 for each in thresholds)
 
     def accelerate(self, passes: Number) -> None:
         """Move counters and lists on, as if more passes like the last had run."""
         vm = self._vm
         if not self._write_sets or not vm.path_condition or passes == 0:
             return
-        for slots, name, stride in self._strides.values():
-            value = self._number(slots.get(name))
+        for slot, stride in self._strides.values():
+            value = self._number(slot.content())
             if stride == 0 or not isinstance(value, (int, float, SymInt)):
                 continue
             if isinstance(value, float):
                 moved: Value = datum()
             elif isinstance(stride, int):
                 moved = vm.numbers.add(value, vm.numbers.apply("mul", passes, stride))
-            elif stride == "up":
+            elif stride is _Trend.RISING:
                 moved = vm.numbers.add(value, vm.havoc())
             else:
                 moved = vm.havoc(0 if bounds(value)[0] >= 0 else -INFINITY)
-            vm.write(slots, name, moved, ALWAYS)
-        for items, guards in self._growth.items():
-            list_changes.skip_passes(vm, items, guards, passes)
-            if self._outer is not None and NEVER not in guards:
-                # For the outer loop, the list now grows by an amount that its entries alone do not show.
-                self._outer.appended[items].append(list_changes.SOME_MORE)
+            slot.write(moved)
+        for items, growth in self._growth.items():
+            if not growth.is_replaced:
+                list_changes.accelerate(vm, items, growth, passes)
+                if self._outer is not None:
+                    self._outer.growth[items].is_unbounded = True
         for items in self._drained():
             list_changes.take_some(vm, items)
-        for items, values in self._overwritten.items():
-            list_changes.forget_others(vm, items, values)
-        self._overwritten = {}
+        self._overwrites.accelerate(vm)
         self._passed = vm.numbers.add(self._passed, passes)
 
     def finish(self, left: Number) -> None:
-        """Skip the passes that are left."""
-        now = self._vm.tick() if self._gaps else 0
-        for gap in self._gaps:
-            gap.finished_at, gap.trailing = now, left if gap is self._gaps[-1] else None
+        """Accelerate over the passes that are left."""
+        now = self._vm.tick() if self._skipped else 0
+        for skipped in self._skipped:
+            skipped.finished_at, skipped.trailing = now, left if skipped is self._skipped[-1] else None
         self.accelerate(self._vm.numbers.apply("max", left, 0))
-        for items in sorted(self._cycling, key=lambda each: each.time) if self._vm.path_condition and left != 0 else ():
-            list_changes.doubt_leftovers(self._vm, items)
+        if self._vm.path_condition and left != 0:
+            for items in self._cycling:
+                list_changes.doubt_leftovers(self._vm, items)
 
     def run_later_pass(self, limit: Number | None, action: Callable[[Symbol], None]) -> Symbol:
         """Skip up to `limit` passes and run the next. Returns how many were skipped, which `action` is given too."""
         vm = self._vm
-        gap = vm.numbers.symbol(0, INFINITY if limit is None else max(bounds(limit)[1], 0))
-        gap.skips, gap.limit = True, limit
-        self._gaps.append(gap)
-        self.accelerate(gap)
-        self._rings.turn(vm, self._passed)
-        vm.passes.accelerated.append((gap, vm.clock, vm.path_condition))
-        self.run_pass(partial(action, gap))
+        skipped = vm.numbers.symbol(0, INFINITY if limit is None else max(bounds(limit)[1], 0))
+        skipped.counts_passes, skipped.limit = True, limit
+        self._skipped.append(skipped)
+        self.accelerate(skipped)
+        self._overwrites.turn(vm, self._passed)
+        vm.passes.accelerated.append(AcceleratedPass(skipped, vm.clock, vm.path_condition))
+        self.run_pass(partial(action, skipped))
         vm.passes.accelerated.pop()
-        return gap
+        return skipped
 
 
 def over_parts(vm: Machine, parts: Sequence[Part], body: Consumer) -> None:
@@ -365,8 +388,8 @@ def _over_part(vm: Machine, loop: Loop, part: Part, body: Consumer) -> Guard:
         position: Number = done
         for reserved in (1,) if loop.is_short else (2, 1):
             limit = numbers.subtract(numbers.subtract(part.size, position), reserved)
-            gap = loop.run_later_pass(limit, partial(_visit_after, vm, body, part, position))
-            position = numbers.add(numbers.add(position, gap), 1)
+            skipped = loop.run_later_pass(limit, partial(_visit_after, vm, body, part, position))
+            position = numbers.add(numbers.add(position, skipped), 1)
         left = numbers.subtract(part.size, position)
     loop.finish(left)
     return ended
@@ -376,8 +399,8 @@ def _visit(body: Consumer, part: Part, position: Number) -> None:
     body(part.at(position))
 
 
-def _visit_after(vm: Machine, body: Consumer, part: Part, position: Number, gap: Symbol) -> None:
-    _visit(body, part, vm.numbers.add(position, gap))
+def _visit_after(vm: Machine, body: Consumer, part: Part, position: Number, skipped: Symbol) -> None:
+    _visit(body, part, vm.numbers.add(position, skipped))
 
 
 def while_true(vm: Machine, test: ast.expr, one_pass: Callable[[], None]) -> None:
@@ -397,9 +420,9 @@ def while_true(vm: Machine, test: ast.expr, one_pass: Callable[[], None]) -> Non
         left = None
     if vm.path_condition and loop.wants_widening():
         for reserved in (1,) if loop.is_short else (2, 1):
-            gap = loop.run_later_pass(
+            skipped = loop.run_later_pass(
                 None if left is None else vm.numbers.subtract(left, reserved), lambda _: one_pass()
             )
-            left = None if left is None else vm.numbers.subtract(vm.numbers.subtract(left, gap), 1)
+            left = None if left is None else vm.numbers.subtract(vm.numbers.subtract(left, skipped), 1)
     if vm.path_condition:
         loop.finish(vm.havoc() if left is None else left)

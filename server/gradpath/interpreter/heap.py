@@ -1,0 +1,139 @@
+"""Guarded reads and writes of slots, and what follows from storing a value or handing it to unseen code."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from gradpath.domain.guards import ALWAYS, Guard, is_open
+from gradpath.domain.history import Kill
+from gradpath.domain.objects import Dict, Guarded, Holder, Instance, List, Segment
+from gradpath.domain.values import ABSENT, CONSTANTS, MAX_NAMES, Bound, Choice, Content, Layered, Value, sources_of
+from gradpath.interpreter.merging import NUMBERS
+from gradpath.interpreter.protocol import Model
+from gradpath.interpreter.state import NumberSlot
+
+if TYPE_CHECKING:
+    from gradpath.domain.values import Entry
+    from gradpath.interpreter.machine import Machine
+
+_Key = TypeVar("_Key", bound=Hashable)
+_MAX_KILLS = 2_000
+_STORE_DEPTH = 2
+_ESCAPE_DEPTH = 5
+
+
+def read(vm: Machine, content: Content) -> Value:
+    """The value that a slot's content has on the current path."""
+    if type(content) is Layered:
+        if content.guard == vm.path_condition and type(content.value) is not Choice:
+            return content.value
+        if content.seen_on != vm.path_condition or not vm.path_condition:
+            content.seen, content.seen_on = _flatten(vm, content), vm.path_condition
+        return content.seen
+    return vm.merge(content.arms) if type(content) is Choice else content
+
+
+def _flatten(vm: Machine, content: Content) -> Value:
+    logic, path, left = vm.logic, vm.path_condition, ALWAYS
+    arms = []
+    while type(content) is Layered and path:
+        guard = logic.restrict(path, content.guard)
+        if guard:
+            rest = logic.restrict(path, logic.and_not(left, guard))
+            if not rest:
+                break
+            if here := logic.restrict(path, logic.and_(left, guard)):
+                arms.append((here, content.value))
+                left = rest
+        content = content.older
+    oldest = content.value if type(content) is Layered else content
+    return vm.merge([*arms, (left, oldest)]) if arms or type(oldest) is Choice else oldest
+
+
+def write(
+    vm: Machine, slots: dict[_Key, Content], key: _Key, value: Value, born: Guard, fallback: Content = ABSENT
+) -> None:
+    """Set a slot on the current path. An empty slot is set on every path, unless `fallback` is its content."""
+    older = slots.get(key, fallback)
+    if slots is not vm.frame.names:
+        vm.counts.effects += 1
+    if older is ABSENT and key not in slots:
+        slots[key] = value
+        return
+    write_set = vm.passes.write_set
+    if write_set and (type(value) in NUMBERS or type(value) is Choice) and (id(slots), key) not in write_set.numbers:
+        rewrite = partial(write, vm, slots, key, born=ALWAYS)
+        write_set.numbers[id(slots), key] = NumberSlot(older, partial(slots.get, key), rewrite)
+    path = vm.path_condition
+    if path == born or vm.logic.implies(born, path):
+        slots[key] = value
+    elif path:
+        if vm.passes.accelerated and type(older) not in CONSTANTS:
+            _note_overwrite(vm, older.value if type(older) is Layered else older, value)
+        while type(older) is Layered and vm.logic.implies(older.guard, path):
+            older = older.older
+        slots[key] = value if older is value else Layered(path, value, older)
+
+
+def _note_overwrite(vm: Machine, old: Value, new: Value) -> None:
+    was_attached = isinstance(old, Model) and any(source.reach for source in old.provenance())
+    if (was_attached or type(old) is List) and not any(source.reach for source in sources_of([new])):
+        note_kill(vm, old)
+
+
+def note_kill(vm: Machine, value: Value) -> None:
+    """Note that the current path empties a list, or puts something that is not attached in the place of `value`."""
+    if len(vm.history.kills) < _MAX_KILLS:
+        for skipped, start, entry in vm.passes.accelerated:
+            if is_open(guard := vm.logic.restrict(entry, vm.path_condition)):
+                vm.history.kills.append(Kill(skipped, start, guard, value))
+
+
+def note_store(vm: Machine, value: Value, holder: Value, depth: int = _STORE_DEPTH) -> None:
+    if type(value) in CONSTANTS:
+        return
+    if isinstance(value, Model):
+        value.stored(vm, holder)
+    elif type(value) is Choice:
+        for _, arm in value.arms:
+            note_store(vm, arm, holder, depth)
+    elif isinstance(value, Holder):
+        if depth == _STORE_DEPTH and len(value.names) < MAX_NAMES and not isinstance(vm.node, ast.Call):
+            value.names += (vm.site(),)
+        if holder is not None and depth and not (type(value) is Instance and value.structural):
+            for inner in contents(vm, value)[:12]:
+                note_store(vm, inner, holder, depth - 1)
+
+
+def contents(vm: Machine, value: Entry) -> list[Value]:
+    """What a value holds directly, on any path. None marks a segment's place."""
+    if type(value) is List:
+        return [e.value if type(e) is Guarded else None if type(e) is Segment else e for e in value.entries]
+    if type(value) is Choice:
+        return [arm for _, arm in value.arms]
+    if type(value) is Bound:
+        return [value.receiver]
+    if type(value) is Dict:
+        return [read(vm, content) for content in value.slots.values()]
+    if type(value) is Instance:
+        return [value.payload, *(read(vm, content) for content in value.attrs.values())]
+    return []
+
+
+def escape(vm: Machine, value: Entry, depth: int = _ESCAPE_DEPTH) -> None:
+    """Note that code which we cannot see may do anything with a value."""
+    if type(value) in CONSTANTS:
+        return
+    if isinstance(value, Model):
+        value.escape(vm)
+        return
+    if isinstance(value, Holder):
+        if value.escaped and (depth < _ESCAPE_DEPTH or type(value) is Instance):
+            return
+        value.escaped = True
+    if depth:
+        for inner in contents(vm, value):
+            escape(vm, inner, depth - 1)
