@@ -12,8 +12,10 @@ from gradpath.autograd.host import autograd_of as autograd_of
 from gradpath.domain.guards import Guard
 from gradpath.domain.values import Arguments, Class, Descriptor, Instance, List, Unknown, Value, datum
 from gradpath.domain.values import State as State
+from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import dicts, list_changes, lists
 from gradpath.interpreter.containers.elements import element as element
+from gradpath.interpreter.containers.elements import sample as sample
 from gradpath.interpreter.evaluation import attributes, builtins, calls, classes, imports, operators
 from gradpath.interpreter.evaluation.imports import Library as Library
 from gradpath.interpreter.evaluation.methods import is_instance as is_instance
@@ -69,9 +71,15 @@ def define_class(name: str, methods: Mapping[str, Method], base: str = "", **att
     provide(name, lambda find: make_class(name, methods, find(base) if base else None, **attrs))
 
 
-def define_type(name: str, make: Run | None = None) -> None:
+def define_type(name: str, make: Run | None = None, **attrs: Value) -> None:
     """Register a class whose instances are built-in values or `Model`s."""
-    provide(name, lambda _: builtins.builtin_type(name, make))
+
+    def build(find: Find) -> Class:
+        cls = builtins.builtin_type(name, make)
+        cls.attrs.update(attrs)
+        return cls
+
+    provide(name, build)
 
 
 def resolve_with(module: str, resolve: Callable[[str, Find], Value]) -> None:
@@ -175,7 +183,10 @@ contains = operators.contains
 length = iteration.length
 number = iteration.number
 unseen = imports.unseen
+attribute_dict = attributes.attribute_dict
 
+iterable = iteration.resolve
+element_at = iteration.element_at
 for_each = iteration.for_each
 collect = iteration.collect
 mapped = iteration.mapped
@@ -210,3 +221,20 @@ def library_class(vm: Machine, name: str) -> Class:
     cls = vm.host.library(name)
     assert type(cls) is Class, f"no model registers the class {name}"
     return cls
+
+
+def instantiate(vm: Machine, name: str) -> Instance:
+    """A new instance of a registered class. Its `__init__` does not run."""
+    return Instance(vm, library_class(vm, name))
+
+
+def call_library(vm: Machine, name: str, *values: Value) -> Value:
+    """Call another model, by its dotted name."""
+    return call(vm, vm.host.library(name), Arguments(values))
+
+
+# Unknown values.
+
+key_of = unknowns.key_of
+random_draw = unknowns.random_draw
+unknown_attribute = unknowns.attribute

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from gradpath.autograd.graph import Tensor
+from gradpath.autograd.objects import MODULE
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.values import (
     ABSENT,
@@ -17,25 +19,40 @@ from gradpath.domain.values import (
     Instance,
     List,
     Part,
+    State,
     Unknown,
     Value,
     datum,
 )
-from gradpath.interpreter.containers import lists
-from gradpath.interpreter.evaluation import attributes, calls, operators
-from gradpath.interpreter.loops import iteration, unrolling
-from gradpath.interpreter.machine import Machine
-from gradpath.interpreter.protocol import Model, Native
+from gradpath.models import api
+from gradpath.models.api import Machine, Model, Native, Stream
 from gradpath.models.frameworks import accelerators
-from gradpath.models.frameworks.surroundings import Observer
-from gradpath.models.registry import Function, alias, autograd_of, define, define_class, nothing
-from gradpath.models.torch import gradients, modules, optimizers
-from gradpath.models.torch.modules import on_instance
+from gradpath.models.frameworks.loggers import Observer
+from gradpath.models.torch import modes, optimizers
 
-PACKAGE = "lightning.pytorch"
-_MODULE = f"{PACKAGE}.LightningModule"
+_PACKAGE = "lightning.pytorch"
+_LIGHTNING_MODULE = f"{_PACKAGE}.LightningModule"
 _CHECKPOINT_OPTIONS = frozenset({"checkpoint_path", "map_location", "hparams_file", "strict", "weights_only"})
 _EVALUATIONS = {"validate": ("validation", "val"), "test": ("test", "test"), "predict": ("predict", "predict")}
+
+
+@dataclass
+class _Options(State):
+    """What a `Trainer` was built with."""
+
+    given: Arguments
+
+
+@api.per_run
+def _configured(vm: Machine) -> dict[Instance, Value]:
+    """The list of each module's optimizers."""
+    return {}
+
+
+@api.per_run
+def _toggled(vm: Machine) -> dict[Instance, dict[Tensor, Guard]]:
+    """For each module, the parameters that `toggle_optimizer` froze, and where they required grad before."""
+    return {}
 
 
 def _hook(vm: Machine, owner: Value, name: str, *values: Value) -> Value:
@@ -43,7 +60,7 @@ def _hook(vm: Machine, owner: Value, name: str, *values: Value) -> Value:
     if type(owner) is not Instance or owner.cls.find(name) is ABSENT:
         return ABSENT
     node = vm.node
-    result = calls.call_method(vm, owner, name, *values)
+    result = api.call_method(vm, owner, name, *values)
     vm.node = node
     return result
 
@@ -51,32 +68,32 @@ def _hook(vm: Machine, owner: Value, name: str, *values: Value) -> Value:
 def _optimizers_in(vm: Machine, configured: Value, depth: int = 3) -> Value:
     """A list of the optimizers in any of the forms that `configure_optimizers` may return."""
     if type(configured) is Dict:
-        return List(vm, [operators.subscript(vm, configured, "optimizer")])
+        return List(vm, [api.get_item(vm, configured, "optimizer")])
     if type(configured) is not List:
         return List(vm, [] if configured is None or configured is ABSENT else [configured])
-    entries = lists.exact(vm, configured)
+    entries = api.exact(vm, configured)
     if entries is None or not depth:
         return configured
     if entries and type(entries[0]) is List:
         return _optimizers_in(vm, entries[0], depth - 1)
-    return List(vm, [operators.subscript(vm, e, "optimizer") if type(e) is Dict else e for e in entries])
+    return List(vm, [api.get_item(vm, e, "optimizer") if type(e) is Dict else e for e in entries])
 
 
 def _configure(vm: Machine, module: Instance) -> None:
     configured = _hook(vm, module, "configure_optimizers")
-    vm.answers["optimizers of", module] = vm.each(configured, partial(_optimizers_in, vm))
+    _configured(vm)[module] = vm.each(configured, partial(_optimizers_in, vm))
 
 
 def _all_optimizers(vm: Machine, module: Instance) -> Value:
     # A method that no `fit` in sight calls still gets the optimizers that a `fit` would give it.
-    if ("optimizers of", module) not in vm.answers:
+    if module not in _configured(vm):
         _configure(vm, module)
-    return vm.read(vm.answers["optimizers of", module])
+    return vm.read(_configured(vm)[module])
 
 
 def _optimizers(vm: Machine, module: Instance, arguments: Arguments) -> Value:
     def unwrapped(found: Value) -> Value:
-        entries = lists.exact(vm, found)
+        entries = api.exact(vm, found) if type(found) is List else None
         if entries == []:
             return Unknown("no `configure_optimizers` in sight gives it", Basis.UNSEEN)
         return entries[0] if entries is not None and len(entries) == 1 else found
@@ -86,23 +103,22 @@ def _optimizers(vm: Machine, module: Instance, arguments: Arguments) -> Value:
 
 def _toggle(vm: Machine, module: Instance, arguments: Arguments) -> None:
     """Freeze the parameters that only other optimizers step."""
-    autograd, chosen = autograd_of(vm), arguments.get(0, "optimizer")
+    autograd, chosen = api.autograd_of(vm), arguments.get(0, "optimizer")
     if type(chosen) is not Instance:
         vm.escape(module)
         return
     own = {leaf for _, leaf in optimizers.leaves(vm, chosen)}
-    everyone = lists.present(iteration.collect(vm, _all_optimizers(vm, module)).entries)
+    everyone = api.present(api.collect(vm, _all_optimizers(vm, module)).entries)
     others = [leaf for _, each in everyone if type(each) is Instance for _, leaf in optimizers.leaves(vm, each)]
     before = {leaf.tensor: autograd.requires(leaf.tensor) for leaf in others if leaf not in own}
-    vm.answers["toggled", module] = before
+    _toggled(vm)[module] = before
     for tensor in before:
         autograd.set_requires_grad(tensor, NEVER)
 
 
 def _untoggle(vm: Machine, module: Instance, arguments: Arguments) -> None:
-    before: dict[Tensor, Guard] = vm.answers.pop(("toggled", module), {})
-    for tensor, wanted in before.items():
-        autograd_of(vm).set_requires_grad(tensor, wanted)
+    for tensor, wanted in _toggled(vm).pop(module, {}).items():
+        api.autograd_of(vm).set_requires_grad(tensor, wanted)
 
 
 class _Toggled(Model):
@@ -119,14 +135,14 @@ def _optimizer_step(vm: Machine, module: Instance, arguments: Arguments) -> None
     optimizer, closure, node = arguments.get(2, "optimizer"), arguments.get(3, "optimizer_closure"), vm.node
     # Called here, so that the training step is followed even if the optimizer cannot be seen.
     if closure is not None:
-        calls.call(vm, closure, Arguments())
+        api.call(vm, closure, Arguments())
     vm.node = node
-    calls.call_method(vm, optimizer, "step")
+    api.call_method(vm, optimizer, "step")
 
 
 def _set_frozen(frozen: bool, vm: Machine, module: Instance, arguments: Arguments) -> None:
-    calls.call_method(vm, module, "requires_grad_", not frozen)
-    calls.call_method(vm, module, "train", not frozen)
+    api.call_method(vm, module, "requires_grad_", not frozen)
+    api.call_method(vm, module, "train", not frozen)
 
 
 def _save_hyperparameters(vm: Machine, module: Instance, arguments: Arguments) -> None:
@@ -135,24 +151,26 @@ def _save_hyperparameters(vm: Machine, module: Instance, arguments: Arguments) -
     if function is None or not all(isinstance(name, str) for name in arguments.positional):
         return
     if "hparams" not in module.attrs:
-        module.attrs["hparams"] = Instance(vm, Class("lightning.fabric.utilities.AttributeDict"))
-        module.attrs["hparams"].payload = attributes.attribute_dict(vm, module.attrs["hparams"])
+        made = module.attrs["hparams"] = Instance(vm, Class("lightning.fabric.utilities.AttributeDict"))
+        made.payload = api.attribute_dict(vm, made)
     saved, signature = vm.read(module.attrs["hparams"]), function.node.args
-    for parameter in (*signature.args[1:], *signature.kwonlyargs) if type(saved) is Instance else ():
-        saved.attrs[parameter.arg] = vm.read(vm.frame.names.get(parameter.arg, Unknown()))
+    if type(saved) is Instance:
+        for parameter in (*signature.args[1:], *signature.kwonlyargs):
+            saved.attrs[parameter.arg] = vm.read(vm.frame.names.get(parameter.arg, Unknown()))
 
 
 def _load_from_checkpoint(vm: Machine, arguments: Arguments) -> Value:
     loaded = Arguments(keywords={k: v for k, v in arguments.keywords.items() if k not in _CHECKPOINT_OPTIONS})
-    return calls.call(vm, arguments.get(0), loaded)
+    return api.call(vm, arguments.get(0), loaded)
 
 
 def _hold_options(vm: Machine, trainer: Instance, arguments: Arguments) -> None:
-    trainer.state = arguments
+    trainer.state = _Options(arguments)
 
 
 def _option(trainer: Instance, name: str) -> Value:
-    return trainer.state.get(None, name) if trainer.state else None
+    options = trainer.state_as(_Options)
+    return options.given.get(None, name) if options else None
 
 
 def _batches(vm: Machine, module: Instance, stage: str, given: Value, data: Value) -> Value:
@@ -166,15 +184,14 @@ def _batches(vm: Machine, module: Instance, stage: str, given: Value, data: Valu
     return given
 
 
-def _each_batch(vm: Machine, batches: Value, action: Callable[[Value, Value], None]) -> None:
+def _each_batch(vm: Machine, batches: Value, action: Callable[[Value, Value], object]) -> None:
     node = vm.node
 
     def run(pair: Value) -> None:
         vm.node = node
-        action(operators.subscript(vm, pair, 1), operators.subscript(vm, pair, 0))
+        action(api.get_item(vm, pair, 1), api.get_item(vm, pair, 0))
 
-    numbered = calls.call(vm, vm.host.library("builtins.enumerate"), Arguments([batches]))
-    iteration.for_each(vm, numbered, run)
+    api.for_each(vm, api.call_library(vm, "builtins.enumerate", batches), run)
     vm.node = node
 
 
@@ -185,9 +202,9 @@ def _evaluate(vm: Machine, module: Instance, stage: str, batches: Value) -> None
         _hook(vm, module, f"on_{stage}_epoch_end")
 
     if module.cls.find(f"{stage}_step") is not ABSENT:
-        calls.call_method(vm, module, "eval")
-        gradients.no_grad(vm).run(vm, epoch)
-        calls.call_method(vm, module, "train")
+        api.call_method(vm, module, "eval")
+        modes.no_grad(vm).run(vm, epoch)
+        api.call_method(vm, module, "train")
 
 
 class _Fit:
@@ -210,7 +227,7 @@ class _Fit:
         self._hook("on_train_start")
         epochs = _option(self._trainer, "max_epochs")
         size = epochs if type(epochs) is int and epochs >= 0 else vm.numbers.symbol(1)
-        unrolling.over_parts(vm, [Part(ALWAYS, size, lambda position: position)], epoch)
+        api.for_each(vm, Stream([Part(ALWAYS, size, lambda position: position)]), epoch)
         vm.node = node
         self._hook("on_train_end")
         self._hook("on_fit_end")
@@ -218,14 +235,14 @@ class _Fit:
     def _batch(self, batch: Value, index: Value) -> None:
         vm, module = self._vm, self._module
         self._hook("on_train_batch_start", batch, index)
-        automatic = operators.truth(vm, attributes.get(vm, module, "automatic_optimization"))
+        automatic = api.truth(vm, api.get_attribute(vm, module, "automatic_optimization"))
         vm.under(automatic, partial(self._optimise, batch, index))
         vm.under(negate(automatic), partial(self._training_step, batch, index))
         # Lightning detaches what it passes on.
         self._hook("on_train_batch_end", datum(), batch, index)
 
     def _training_step(self, batch: Value, index: Value) -> Value:
-        mode = gradients.Mode(self._vm, autocast=accelerators.autocast_for(_option(self._trainer, "precision")))
+        mode = modes.Mode(self._vm, autocast=accelerators.autocast_for(_option(self._trainer, "precision")))
         return mode.run(self._vm, partial(self._hook, "training_step", batch, index))
 
     def _optimise(self, batch: Value, index: Value) -> None:
@@ -246,7 +263,7 @@ class _Fit:
 
     def _backward(self, result: Value) -> None:
         vm = self._vm
-        loss = operators.subscript(vm, result, "loss") if type(result) is Dict else result
+        loss = api.get_item(vm, result, "loss") if type(result) is Dict else result
         if loss is not None and loss is not ABSENT:
             self._hook("on_before_backward", loss)
             self._hook("backward", loss)
@@ -267,22 +284,22 @@ def _set_up(vm: Machine, trainer: Instance, module: Instance, data: Value, stage
 
 def _data_sources(loader: Value, data: Value) -> tuple[Value, Value]:
     """A data module may be passed in the place of the loader."""
-    is_data_module = type(loader) is Instance and loader.cls.inherits(f"{PACKAGE}.LightningDataModule")
+    is_data_module = type(loader) is Instance and loader.cls.inherits(f"{_PACKAGE}.LightningDataModule")
     return (None, loader) if is_data_module else (loader, data)
 
 
-def _on_module(action: Callable[[Machine, Instance, Instance, Arguments], None]) -> Function:
+def _on_module(action: Callable[[Machine, Instance, Instance, Arguments], None]) -> api.Method:
     def run(vm: Machine, trainer: Instance, arguments: Arguments) -> Value:
         def follow(module: Value) -> None:
-            if type(module) is Instance and module.cls.inherits(_MODULE):
+            if type(module) is Instance and module.cls.inherits(_LIGHTNING_MODULE):
                 action(vm, trainer, module, arguments)
             else:
-                calls.call_unseen(vm, Unknown(), arguments)
+                api.call_unseen(vm, Unknown(), arguments)
 
         vm.each(arguments.get(0, "model"), follow)
         return datum()
 
-    return on_instance(run)
+    return run
 
 
 def _fit(vm: Machine, trainer: Instance, module: Instance, arguments: Arguments) -> None:
@@ -299,9 +316,9 @@ def _evaluation(name: str, vm: Machine, trainer: Instance, module: Instance, arg
     _evaluate(vm, module, stage, _batches(vm, module, prefix, loader, data))
 
 
-_MODULE_METHODS: dict[str, modules.Method] = {
+_METHODS: dict[str, api.Method] = {
     "optimizers": _optimizers,
-    "manual_backward": lambda vm, module, given: accelerators.backward(vm, given),
+    "manual_backward": accelerators.backward,
     "clip_gradients": lambda vm, module, given: accelerators.clip_optimized(
         vm, given.get(0, "optimizer"), given.get(1, "gradient_clip_val")
     ),
@@ -311,36 +328,37 @@ _MODULE_METHODS: dict[str, modules.Method] = {
     "freeze": partial(_set_frozen, True),
     "unfreeze": partial(_set_frozen, False),
     "save_hyperparameters": _save_hyperparameters,
-    "all_gather": lambda vm, module, given: accelerators.gathered(vm, given),
+    "all_gather": accelerators.gathered,
     # The defaults of the hooks that do the work, which an override reaches through `super()`.
-    "backward": lambda vm, module, given: accelerators.backward(vm, given),
-    "optimizer_zero_grad": lambda vm, module, given: calls.call_method(vm, given.get(2, "optimizer"), "zero_grad"),
+    "backward": accelerators.backward,
+    "optimizer_zero_grad": lambda vm, module, given: api.call_method(vm, given.get(2, "optimizer"), "zero_grad"),
     "optimizer_step": _optimizer_step,
-    **dict.fromkeys(("log", "log_dict", "print"), lambda vm, module, given: None),
+    "log log_dict print": api.nothing,
     "lr_schedulers": lambda vm, module, given: Observer(),
 }
-modules.define_module(
-    _MODULE,
-    _MODULE_METHODS,
+api.define_class(
+    _LIGHTNING_MODULE,
+    _METHODS,
+    MODULE,
     automatic_optimization=True,
     logger=Observer(),
     load_from_checkpoint=Descriptor("classmethod", Native(_load_from_checkpoint, whole=True)),
 )
-define_class(
-    f"{PACKAGE}.LightningDataModule", {"__init__": nothing, "save_hyperparameters": on_instance(_save_hyperparameters)}
+api.define_class(
+    f"{_PACKAGE}.LightningDataModule", {"__init__": api.nothing, "save_hyperparameters": _save_hyperparameters}
 )
-define_class(
-    f"{PACKAGE}.Trainer",
+api.define_class(
+    f"{_PACKAGE}.Trainer",
     {
-        "__init__": on_instance(_hold_options),
+        "__init__": _hold_options,
         "fit": _on_module(_fit),
-        "save_checkpoint": nothing,
+        "save_checkpoint": api.nothing,
         **{name: _on_module(partial(_evaluation, name)) for name in _EVALUATIONS},
     },
 )
-define(PACKAGE, "seed_everything", nothing)
+api.define(_PACKAGE, "seed_everything", api.nothing)
 for _name in ("LightningModule", "LightningDataModule", "Trainer", "seed_everything"):
-    alias(f"lightning.{_name}", f"{PACKAGE}.{_name}")
+    api.alias(f"lightning.{_name}", f"{_PACKAGE}.{_name}")
 for _name in ("core", "core.module", "core.lightning", "trainer"):
-    alias(f"{PACKAGE}.{_name}", PACKAGE)
-alias("pytorch_lightning", PACKAGE)
+    api.alias(f"{_PACKAGE}.{_name}", _PACKAGE)
+api.alias("pytorch_lightning", _PACKAGE)

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable
 
-from gradpath.autograd.graph import Tensor
+from gradpath.autograd.graph import Node, Tensor
+from gradpath.autograd.objects import MODULE
 from gradpath.domain.guards import ALWAYS, Basis
 from gradpath.domain.values import ABSENT, Arguments, Instance, List, Part, Unknown, Value
-from gradpath.interpreter import unknowns
-from gradpath.interpreter.containers import lists
-from gradpath.interpreter.evaluation import attributes, calls
-from gradpath.interpreter.machine import Machine
-from gradpath.interpreter.protocol import Model, Native
-from gradpath.models.registry import Function, Registry, autograd_of, define, resolve_with
+from gradpath.models import api
+from gradpath.models.api import Machine, Model, Native
 from gradpath.models.torch import modules, unseen
 
 _GIVES_TENSOR = "torch.nn.Pretrained"
@@ -20,6 +18,7 @@ _GIVES_RECORD = "transformers.Pretrained"
 _LAYERS = "layers of its own"
 """The attribute that holds the unseen network. No program can spell it."""
 _UNSEEN = "it is part of a pretrained network"
+_DESCRIPTIONS = ("config", "device", "dtype")
 _BUILDER = re.compile(r"(?!get_|list_|feature_|optical_)[a-z]+[\d_]\w*|alexnet|googlenet|get_model")
 _NETWORK_CLASS = re.compile(r"[A-Z]\w*(Model|For[A-Z]\w+)|AutoModel\w*|Autoencoder\w*")
 
@@ -29,17 +28,17 @@ class _Record(Model):
 
     def __init__(self, whole: Tensor) -> None:
         self._whole = whole
-        self._fields: dict[Value, Tensor] = {}
+        self._fields: dict[Hashable, Tensor] = {}
 
     def item(self, vm: Machine, key: Value) -> Value:
-        key, autograd = unknowns.key_of(key), autograd_of(vm)
-        if key not in self._fields:
+        hashed, autograd = api.key_of(key), api.autograd_of(vm)
+        if hashed not in self._fields:
             # Made now, but the graph is that of the forward pass, whatever the grad mode has become.
             node = autograd.node("output", autograd.edges(self._whole, ALWAYS))
             node.site, node.opaque, node.cut = self._whole.node.site, self._whole.node.opaque, self._whole.node.cut
-            field = self._fields[key] = autograd.tensor(node, () if key == "loss" else None)
+            field = self._fields[hashed] = autograd.tensor(node, () if hashed == "loss" else None)
             field.dense, field.device, field.storage.inference = False, None, self._whole.storage.inference
-        return self._fields[key]
+        return self._fields[hashed]
 
     def attribute(self, vm: Machine, name: str) -> Value:
         return ABSENT if hasattr(dict, name) or name == "to_tuple" else self.item(vm, name)
@@ -47,22 +46,22 @@ class _Record(Model):
     def parts(self, vm: Machine) -> list[Part]:
         return [Part(ALWAYS, vm.numbers.symbol(1), lambda position: self.item(vm, position))]
 
-    def provenance(self) -> tuple[Value, ...]:
+    def provenance(self) -> tuple[Node, ...]:
         return self._whole.provenance()
 
     def stored(self, vm: Machine, holder: Value) -> None:
-        self._whole.stored(vm, holder)
+        vm.note_store(self._whole, holder)
 
     def escape(self, vm: Machine) -> None:
-        self._whole.escape(vm)
+        vm.escape(self._whole)
 
 
 def _forward(vm: Machine, module: Instance, arguments: Arguments) -> Value:
     """A layer that the program has put in, such as a new head, takes part too."""
-    autograd = autograd_of(vm)
+    autograd = api.autograd_of(vm)
     own = [(guard, leaf) for guard, leaf in modules.leaves(vm, module) if not leaf.presumed]
-    added = List(vm, [lists.restrict(vm, leaf.tensor, guard) for guard, leaf in own])
-    result = calls.call(vm, attributes.get(vm, module, _LAYERS), Arguments([*arguments.values(), added]))
+    added = List(vm, [api.guarded(vm, leaf.tensor, guard) for guard, leaf in own])
+    result = api.call(vm, api.get_attribute(vm, module, _LAYERS), Arguments([*arguments.values(), added]))
     if isinstance(result, Tensor) and vm.restrict(autograd.enabled):
         # One leaf stands for all the weights, so its being frozen does not show that they all are.
         result.node.opaque = result.node.opaque or ("" if result.node.attached == ALWAYS else _UNSEEN)
@@ -74,24 +73,28 @@ def _forward_to_record(vm: Machine, module: Instance, arguments: Arguments) -> V
     return _Record(result) if isinstance(result, Tensor) else result
 
 
+@api.per_run
+def _member(vm: Machine, layers: Unknown, name: str) -> Unknown:
+    return Unknown(_UNSEEN, Basis.UNSEEN, is_plain=name in _DESCRIPTIONS)
+
+
 def _part(vm: Machine, module: Instance, arguments: Arguments) -> Value:
     """The program reaches inside, where it can freeze or step weights without our seeing which."""
     layers, name = vm.read(module.attrs.get(_LAYERS)), arguments.get(0)
     if type(layers) is not Unknown or not isinstance(name, str):
         return Unknown(_UNSEEN, Basis.UNSEEN)
-    if name in ("config", "device", "dtype"):
-        return vm.answers.setdefault(("about", layers, name), Unknown(_UNSEEN, Basis.UNSEEN, is_plain=True))
-    vm.escape(unseen.network(vm, layers).tensor)
-    return vm.answers.setdefault(("part", layers, name), Unknown(_UNSEEN, Basis.UNSEEN))
+    if name not in _DESCRIPTIONS:
+        vm.escape(unseen.network(vm, layers).tensor)
+    return _member(vm, layers, name)
 
 
-def _listing(name: str) -> modules.Method:
+def _listing(name: str) -> api.Method:
     return lambda vm, module, _: _part(vm, module, Arguments([name]))
 
 
-def _loader(class_name: str) -> Function:
+def _loader(class_name: str) -> api.Run:
     def load(vm: Machine, arguments: Arguments) -> Value:
-        module, layers = Instance(vm, vm.host.library(class_name)), Unknown(_UNSEEN)
+        module, layers = api.instantiate(vm, class_name), Unknown(_UNSEEN)
         module.attrs[_LAYERS] = layers
         unseen.network(vm, layers).owner = module
         vm.counts.built += 1
@@ -100,11 +103,11 @@ def _loader(class_name: str) -> Function:
     return load
 
 
-def _vision_builder(name: str, registry: Registry) -> Value:
+def _vision_builder(name: str, find: api.Find) -> Value:
     return Native(_loader(_GIVES_TENSOR), whole=True) if _BUILDER.fullmatch(name) else ABSENT
 
 
-def _network_class(name: str, registry: Registry) -> Value:
+def _network_class(name: str, find: api.Find) -> Value:
     """The class itself stays unknown, so that a subclass of it has a base that cannot be seen."""
     if not _NETWORK_CLASS.fullmatch(name):
         return ABSENT
@@ -113,22 +116,23 @@ def _network_class(name: str, registry: Registry) -> Value:
     return cls
 
 
-_SHARED = {
+_SHARED: dict[str, api.Method] = {
     "__getattr__": _part,
     **{name: _listing(name) for name in ("children", "named_children", "modules", "named_modules")},
 }
-modules.define_module(_GIVES_TENSOR, {**_SHARED, "forward": _forward})
-modules.define_module(
+api.define_class(_GIVES_TENSOR, {**_SHARED, "forward": _forward}, MODULE)
+api.define_class(
     _GIVES_RECORD,
     {
         **_SHARED,
         "forward": _forward_to_record,
         "generate": lambda vm, module, _: Unknown("it is generated without a graph", is_plain=True),
-        "save_pretrained": lambda vm, module, _: None,
+        "save_pretrained": api.nothing,
     },
+    MODULE,
 )
 for _module, _function in (("timm", "create_model"), ("torch.hub", "load"), ("torch.jit", "load")):
-    define(_module, _function, _loader(_GIVES_TENSOR), whole=True)
-resolve_with("torchvision.models", _vision_builder)
+    api.define(_module, _function, _loader(_GIVES_TENSOR), whole=True)
+api.resolve_with("torchvision.models", _vision_builder)
 for _module in ("transformers", "diffusers"):
-    resolve_with(_module, _network_class)
+    api.resolve_with(_module, _network_class)

@@ -3,48 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
+from typing import TypeGuard
 
 from gradpath.autograd.graph import Tensor
+from gradpath.autograd.objects import MODULE, NumpyArray
 from gradpath.domain.guards import ALWAYS, Basis
+from gradpath.domain.integers import Number
 from gradpath.domain.values import (
     Arguments,
     Choice,
     Dict,
+    Entry,
     Guarded,
     Instance,
     List,
     Part,
     Segment,
+    State,
     Unknown,
     Value,
     boolean,
     datum,
 )
-from gradpath.interpreter.containers import dicts, lists
-from gradpath.interpreter.evaluation import attributes, calls, operators
-from gradpath.interpreter.loops import iteration
-from gradpath.interpreter.machine import Machine
-from gradpath.models.numpy import arrays
-from gradpath.models.registry import alias, autograd_of, define, define_class, flag
-from gradpath.models.torch import modules, operations
-from gradpath.models.torch.modules import Method, on_instance
+from gradpath.models import api
+from gradpath.models.api import Machine, Stream
+from gradpath.models.torch import operations
 
 _BASE, _CLASS = "tensordict.TensorDictBase", "tensordict.TensorDict"
 _SLOTS = "tensors by key"
-"""The attribute that holds the mapping. No program can spell it."""
+"""The attribute that holds the mapping, so that whatever walks an instance finds it. No program can spell it."""
 _RESHAPES = ("reshape", "view", "flatten", "unflatten", "squeeze", "unsqueeze", "permute", "transpose", "expand")
 _KEEPS_SHAPE = ("detach", "to", "cpu", "cuda", "float", "double", "half", "contiguous")
 _DESCRIPTIONS = frozenset({"batch_size", "shape", "device", "ndim", "batch_dims", "names", "numel", "size", "dim"})
 _MAX_NESTING = 6
 
 
-def _is_tensordict(value: Value) -> bool:
+@dataclass
+class _Batch(State):
+    size: Number
+
+
+def _is_tensordict(value: Value) -> TypeGuard[Instance]:
     return type(value) is Instance and type(value.attrs.get(_SLOTS)) is Dict
 
 
 def _new(vm: Machine) -> Instance:
-    made = Instance(vm, vm.host.library(_CLASS))
+    made = api.instantiate(vm, _CLASS)
     made.attrs[_SLOTS] = Dict(vm)
     return made
 
@@ -59,34 +65,37 @@ def _slots(vm: Machine, this: Instance) -> Dict:
     return unseen
 
 
-def _path(key: Value) -> list[Value] | None:
+def _path(key: Value) -> list[str] | None:
     """The names that a key leads through, or None if it is an index into the batch."""
-    names = key.entries if type(key) is List and key.kind == "tuple" else [key]
-    return names if names and all(isinstance(name, str) for name in names) else None
+    steps: list[Entry] = key.entries if type(key) is List and key.kind == "tuple" else [key]
+    names = [step for step in steps if isinstance(step, str)]
+    return names if names and len(names) == len(steps) else None
 
 
-def _entry(vm: Machine, value: Value, depth: int = _MAX_NESTING) -> Value:
+def _stored(vm: Machine, value: Value, depth: int = _MAX_NESTING) -> Value:
     """What a value becomes when it is stored."""
     if type(value) is Dict and depth:
         nested = _new(vm)
         _merge(vm, nested, value, depth - 1)
         return nested
-    if isinstance(value, (int, float, arrays.Array)):
-        return calls.call(vm, vm.host.library("torch.as_tensor"), Arguments([value]))
+    if isinstance(value, (int, float, NumpyArray)):
+        return api.call_library(vm, "torch.as_tensor", value)
     return value
 
 
 def _put(vm: Machine, this: Instance, key: Value, value: Value, depth: int = _MAX_NESTING) -> None:
-    slots, (name, *rest) = _slots(vm, this), _path(key) or [key]
-    if slots.escaped or not isinstance(name, str):
+    slots, names = _slots(vm, this), _path(key)
+    if slots.escaped or names is None:
         vm.escape(List(vm, [this, value]))
-    elif rest:
-        present, inner = dicts.find(vm, slots, name)
+        return
+    name, *rest = names
+    if rest:
+        present, inner = api.dict_find(vm, slots, name)
         if not present:
-            dicts.put(vm, slots, name, inner := _new(vm))
-        operators.set_subscript(vm, inner, lists.make_tuple(vm, rest), value)
+            api.dict_put(vm, slots, name, inner := _new(vm))
+        api.set_item(vm, inner, api.make_tuple(vm, rest), value)
     else:
-        dicts.put(vm, slots, name, vm.each(value, partial(_entry, vm, depth=depth)))
+        api.dict_put(vm, slots, name, vm.each(value, partial(_stored, vm, depth=depth)))
 
 
 def _merge(vm: Machine, this: Instance, source: Value, depth: int = _MAX_NESTING) -> None:
@@ -94,8 +103,8 @@ def _merge(vm: Machine, this: Instance, source: Value, depth: int = _MAX_NESTING
     if type(mapping) is not Dict or mapping.open:
         vm.escape(List(vm, [this, source]))
         return
-    for guard, key, value in dicts.entries(vm, mapping):
-        present, old = dicts.find(vm, _slots(vm, this), key)
+    for guard, key, value in api.dict_items(vm, mapping):
+        present, old = api.dict_find(vm, _slots(vm, this), key)
         if present == ALWAYS and depth and _is_tensordict(old) and (_is_tensordict(value) or type(value) is Dict):
             vm.under(guard, partial(_merge, vm, old, value, depth - 1))
         else:
@@ -119,16 +128,17 @@ def _mapped(vm: Machine, this: Instance, change: Callable[[Value], Value], depth
         return _mapped(vm, value, change, depth - 1) if _is_tensordict(value) else change(value)
 
     def carry(key: Value, value: Value) -> None:
-        dicts.put(vm, result.attrs[_SLOTS], key, vm.each(value, changed))
+        api.dict_put(vm, _slots(vm, result), key, vm.each(value, changed))
 
-    for guard, key, value in dicts.entries(vm, slots):
+    for guard, key, value in api.dict_items(vm, slots):
         vm.under(guard, partial(carry, key, value))
     return result
 
 
 def _of_unknown_shape(value: Value) -> Value:
     """Axes and indices count through the batch only, so the shape that the tensor's own rule gives is wrong."""
-    for tensor in [value, *(arm for _, arm in getattr(value, "arms", ()))]:
+    arms = value.arms if isinstance(value, (Choice, Tensor)) else ()
+    for tensor in [value, *(arm for _, arm in arms)]:
         if isinstance(tensor, Tensor):
             tensor.shape = None
     return value
@@ -136,7 +146,7 @@ def _of_unknown_shape(value: Value) -> Value:
 
 def _each_tensor(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
     def change(value: Value) -> Value:
-        result = calls.call(vm, attributes.get(vm, value, name), arguments)
+        result = api.call(vm, api.get_attribute(vm, value, name), arguments)
         return _of_unknown_shape(result) if name in _RESHAPES else result
 
     return _mapped(vm, this, change)
@@ -147,7 +157,7 @@ def _shallow_copy(vm: Machine, this: Instance, arguments: Arguments) -> Value:
 
 
 def _clone(vm: Machine, this: Instance, arguments: Arguments) -> Value:
-    deep = flag(vm, arguments, 0, "recurse", True)
+    deep = api.flag(vm, arguments, 0, "recurse", True)
     return _each_tensor("clone", vm, this, Arguments()) if deep else _shallow_copy(vm, this, arguments)
 
 
@@ -155,11 +165,11 @@ def _item(vm: Machine, this: Instance, arguments: Arguments) -> Value:
     key = arguments.get(0, "key")
     names = _path(key)
     if names is not None:
-        found = operators.subscript(vm, _slots(vm, this), names[0])
-        return operators.subscript(vm, found, lists.make_tuple(vm, names[1:])) if names[1:] else found
+        found = api.get_item(vm, _slots(vm, this), names[0])
+        return api.get_item(vm, found, api.make_tuple(vm, names[1:])) if names[1:] else found
     if _may_be_name(key):
         vm.escape(this)
-    return _mapped(vm, this, lambda value: _of_unknown_shape(operators.subscript(vm, value, key)))
+    return _mapped(vm, this, lambda value: _of_unknown_shape(api.get_item(vm, value, key)))
 
 
 def _may_be_name(key: Value) -> bool:
@@ -171,7 +181,7 @@ def _set_item(vm: Machine, this: Instance, arguments: Arguments) -> None:
     if _path(key) is not None or _may_be_name(key):
         _put(vm, this, key, value)
     else:
-        _write_into(vm, this, _entry(vm, value), key)
+        _write_into(vm, this, _stored(vm, value), key)
 
 
 def _write_into(vm: Machine, this: Instance, source: Value, index: Value, depth: int = _MAX_NESTING) -> None:
@@ -181,16 +191,16 @@ def _write_into(vm: Machine, this: Instance, source: Value, index: Value, depth:
         return
 
     def write(key: Value, value: Value) -> None:
-        present, target = dicts.find(vm, _slots(vm, this), key)
+        present, target = api.dict_find(vm, _slots(vm, this), key)
         if not present:
-            target = _new(vm) if _is_tensordict(value) else autograd_of(vm).constant(None, None, "zeros")
-            dicts.put(vm, _slots(vm, this), key, target)
+            target = _new(vm) if _is_tensordict(value) else api.autograd_of(vm).constant(None, None, "zeros")
+            api.dict_put(vm, _slots(vm, this), key, target)
         if _is_tensordict(target):
             _write_into(vm, target, value, index, depth - 1)
         else:
-            operators.set_subscript(vm, target, index, value)
+            api.set_item(vm, target, index, value)
 
-    for guard, key, value in dicts.entries(vm, _slots(vm, source)):
+    for guard, key, value in api.dict_items(vm, _slots(vm, source)):
         vm.under(guard, partial(write, key, value))
 
 
@@ -198,19 +208,19 @@ def _contains(vm: Machine, this: Instance, arguments: Arguments) -> Value:
     key = arguments.get(0, "key")
     if not isinstance(key, str):
         return boolean(vm.decide(Basis.UNSEEN))
-    return boolean(operators.contains(vm, _slots(vm, this), key))
+    return boolean(api.contains(vm, _slots(vm, this), key))
 
 
 def _get(vm: Machine, this: Instance, arguments: Arguments) -> Value:
     if isinstance(arguments.get(0, "key"), str):
         given = arguments.get(0, "key"), arguments.get(1, "default")
-        return calls.call_method(vm, _slots(vm, this), "get", *given)
+        return api.call_method(vm, _slots(vm, this), "get", *given)
     return _item(vm, this, arguments)
 
 
 def _set(vm: Machine, this: Instance, arguments: Arguments) -> Value:
     key, value = arguments.get(0, "key"), arguments.get(1, "item")
-    if flag(vm, arguments, 2, "inplace"):
+    if api.flag(vm, arguments, 2, "inplace"):
         return _update_in_place(vm, this, Arguments([Dict(vm, {key if isinstance(key, str) else Unknown(): value})]))
     _put(vm, this, key, value)
     return this
@@ -225,20 +235,17 @@ def _update(vm: Machine, this: Instance, arguments: Arguments) -> Value:
 
 
 def _update_in_place(vm: Machine, this: Instance, arguments: Arguments) -> Value:
-    _write_into(vm, this, _entry(vm, arguments.get(0)), ...)
+    _write_into(vm, this, _stored(vm, arguments.get(0)), ...)
     return this
 
 
 def _choose(keep: bool, vm: Machine, this: Instance, arguments: Arguments) -> Value:
-    if (
-        arguments.open
-        or flag(vm, arguments, None, "inplace")
-        or not all(isinstance(k, str) for k in arguments.positional)
-    ):
+    has_plain_keys = all(isinstance(key, str) for key in arguments.positional)
+    if arguments.open or api.flag(vm, arguments, None, "inplace") or not has_plain_keys:
         vm.escape(this)
     result = _shallow_copy(vm, this, arguments)
     if _is_tensordict(result):
-        slots = result.attrs[_SLOTS]
+        slots = _slots(vm, result)
         slots.slots = {key: held for key, held in slots.slots.items() if (key in arguments.positional) == keep}
     return result
 
@@ -248,26 +255,31 @@ def _as_mapping(name: str, vm: Machine, this: Instance, arguments: Arguments) ->
     given = arguments.values()
     if given and not (name in ("pop", "__delitem__") and isinstance(given[0], str)):
         vm.escape(this)
-    return calls.call_method(vm, _slots(vm, this), "pop" if name == "__delitem__" else name, *given)
+    return api.call_method(vm, _slots(vm, this), "pop" if name == "__delitem__" else name, *given)
 
 
-def _length(vm: Machine, this: Instance, arguments: Arguments) -> Value:
-    this.state = this.state or vm.numbers.symbol(1)
-    return this.state
+def _length(vm: Machine, this: Instance, arguments: Arguments) -> Number:
+    batch = this.state = this.state_as(_Batch) or _Batch(vm.numbers.symbol(1))
+    return batch.size
 
 
 def _rows(vm: Machine, this: Instance, arguments: Arguments) -> Value:
-    return iteration.Stream([Part(ALWAYS, _length(vm, this, arguments), lambda row: _item(vm, this, Arguments([row])))])
+    return Stream([Part(ALWAYS, _length(vm, this, arguments), lambda row: _item(vm, this, Arguments([row])))])
+
+
+@api.per_run
+def _description(vm: Machine, this: Instance, name: Value) -> Unknown:
+    return datum()
 
 
 def _other(vm: Machine, this: Instance, arguments: Arguments) -> Value:
     name = arguments.get(0)
     if name == "data":
-        return _mapped(vm, this, lambda value: attributes.get(vm, value, "data"))
+        return _mapped(vm, this, lambda value: api.get_attribute(vm, value, "data"))
     if name in _DESCRIPTIONS:
-        return vm.answers.setdefault(("about", this, name), datum())
+        return _description(vm, this, name)
     vm.escape(this)
-    return Unknown(f"`TensorDict.{name}` is not modelled")
+    return Unknown(f"`TensorDict.{name!s}` is not modelled")
 
 
 def _holds_tensordicts(vm: Machine, value: Value) -> bool:
@@ -276,24 +288,28 @@ def _holds_tensordicts(vm: Machine, value: Value) -> bool:
 
 
 def _joined(name: str, vm: Machine, items: List, depth: int = _MAX_NESTING) -> Value:
-    members = [value for _, value in lists.present(lists.live(vm, items))]
-    if not members or not all(_is_tensordict(each) and not each.escaped for each in members) or not depth:
+    members = [value for _, value in api.elements(vm, items)]
+    seen = [each for each in members if _is_tensordict(each) and not each.escaped]
+    if not seen or len(seen) < len(members) or not depth:
         vm.escape(items)
         return Unknown("it joins TensorDicts that cannot all be seen")
 
-    def column(key: Value, entry: Value) -> Value:
+    def column(key: Value, entry: Entry) -> Entry:
         if type(entry) is Guarded:
-            return Guarded(entry.guard, column(key, entry.value))
-        return entry if type(entry) is Segment else _item(vm, entry, Arguments([key]))
+            return Guarded(entry.guard, cell(key, entry.value))
+        return entry if type(entry) is Segment else cell(key, entry)
+
+    def cell(key: Value, member: Value) -> Value:
+        return _item(vm, member, Arguments([key])) if _is_tensordict(member) else Unknown()
 
     result = _new(vm)
-    for _, key, sample in dicts.entries(vm, _slots(vm, members[0])):
-        values = List(vm, [column(key, entry) for entry in lists.live(vm, items)])
+    for _, key, sample in api.dict_items(vm, _slots(vm, seen[0])):
+        values = List(vm, [column(key, entry) for entry in api.live(vm, items)])
         if _is_tensordict(sample):
             joined = _joined(name, vm, values, depth - 1)
         else:
             joined = _of_unknown_shape(operations.apply(vm, name, Arguments([values])))
-        dicts.put(vm, result.attrs[_SLOTS], key, joined)
+        api.dict_put(vm, _slots(vm, result), key, joined)
     return result
 
 
@@ -304,7 +320,7 @@ def _torch_function(name: str, vm: Machine, arguments: Arguments) -> Value:
         return operations.apply(vm, name, arguments)
     if type(subject) is List:
         return _joined(name, vm, subject)
-    return calls.call(vm, attributes.get(vm, subject, name), arguments.rest())
+    return api.call(vm, api.get_attribute(vm, subject, name), arguments.rest())
 
 
 def _wrap_module(vm: Machine, module: Instance, arguments: Arguments) -> None:
@@ -317,26 +333,22 @@ def _wrap_module(vm: Machine, module: Instance, arguments: Arguments) -> None:
 def _run_module(vm: Machine, module: Instance, arguments: Arguments) -> Value:
     """Read `in_keys`, call the module, and write its results under `out_keys`."""
     data = arguments.get(0, "tensordict")
-    keys = [attributes.get(vm, module, name) for name in ("in_keys", "out_keys")]
-    inputs, outputs = (lists.exact(vm, each) if type(each) is List else None for each in keys)
+    keys = [api.get_attribute(vm, module, name) for name in ("in_keys", "out_keys")]
+    inputs, outputs = (api.exact(vm, each) if type(each) is List else None for each in keys)
     if inputs is None or outputs is None or not _is_tensordict(data) or len(arguments.values()) > 1:
-        return calls.call_unseen(vm, Unknown("its keys cannot be seen"), arguments.after(module))
+        return api.call_unseen(vm, Unknown("its keys cannot be seen"), arguments.after(module))
     node = vm.node
     given = Arguments([_item(vm, data, Arguments([key])) for key in inputs])
-    result = calls.call(vm, attributes.get(vm, module, "module"), given)
+    result = api.call(vm, api.get_attribute(vm, module, "module"), given)
     vm.node = node
     for position, key in enumerate(outputs):
         picks = len(outputs) > 1 or type(result) in (List, Dict)
-        _put(
-            vm,
-            data,
-            key,
-            operators.subscript(vm, result, key if type(result) is Dict else position) if picks else result,
-        )
+        output = api.get_item(vm, result, key if type(result) is Dict else position) if picks else result
+        _put(vm, data, key, output)
     return data
 
 
-_METHODS: dict[str, Method] = {
+_METHODS: dict[str, api.Method] = {
     "__init__": _initialise,
     "__getitem__": _item,
     "__setitem__": _set_item,
@@ -347,8 +359,7 @@ _METHODS: dict[str, Method] = {
     "get": _get,
     "set": _set,
     "update": _update,
-    "update_": _update_in_place,
-    "copy_": _update_in_place,
+    "update_ copy_": _update_in_place,
     "clone": _clone,
     "to_tensordict": lambda vm, this, _: _clone(vm, this, Arguments()),
     "copy": _shallow_copy,
@@ -357,10 +368,10 @@ _METHODS: dict[str, Method] = {
     **{name: partial(_each_tensor, name) for name in (*_RESHAPES, *_KEEPS_SHAPE)},
     **{name: partial(_as_mapping, name) for name in ("keys", "values", "items", "pop", "__delitem__")},
 }
-define_class(_BASE, {name: on_instance(method) for name, method in _METHODS.items()})
-define_class(_CLASS, base=_BASE)
-alias("tensordict.tensordict", "tensordict")
-modules.define_module("tensordict.nn.TensorDictModule", {"__init__": _wrap_module, "forward": _run_module})
-alias("tensordict.nn.TensorDictSequential", "torch.nn.Sequential")
+api.define_class(_BASE, _METHODS)
+api.define_class(_CLASS, {}, _BASE)
+api.alias("tensordict.tensordict", "tensordict")
+api.define_class("tensordict.nn.TensorDictModule", {"__init__": _wrap_module, "forward": _run_module}, MODULE)
+api.alias("tensordict.nn.TensorDictSequential", "torch.nn.Sequential")
 for _name in ("stack", "cat", "clone", "squeeze", "unsqueeze", "permute", "split", "unbind", "gather", "where"):
-    define("torch", _name, partial(_torch_function, _name), whole=True)
+    api.define("torch", _name, partial(_torch_function, _name), whole=True)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from gradpath.autograd.faults import GraphCopied
 from gradpath.autograd.graph import Tensor
@@ -13,7 +13,9 @@ from gradpath.domain.values import (
     Arguments,
     Bound,
     Choice,
+    Content,
     Dict,
+    Entry,
     Guarded,
     Instance,
     List,
@@ -21,126 +23,121 @@ from gradpath.domain.values import (
     Unknown,
     Value,
 )
-from gradpath.interpreter.containers import dicts, lists
-from gradpath.interpreter.evaluation import calls
-from gradpath.interpreter.machine import Machine
-from gradpath.models.registry import autograd_of, function
-from gradpath.models.torch import distributions, modules, unseen
+from gradpath.models import api
+from gradpath.models.api import Machine
+from gradpath.models.torch import unseen
 
 _MAX_DEPTH = 24
+_Copy = TypeVar("_Copy", bound=Value)
 
 
-def refuse_attached(vm: Machine, tensor: Tensor, how: str) -> None:
+def refuse_attached(vm: Machine, tensor: Tensor, by_deepcopy: bool) -> None:
+    """Neither `deepcopy` nor pickling for another process accepts a tensor that has a graph."""
     node = tensor.node
     if not node.assumption:
-        autograd_of(vm).fault(GraphCopied(how == "deepcopy"), node, vm.logic.and_(node.attached, node.guard))
+        api.autograd_of(vm).fault(GraphCopied(by_deepcopy), node, vm.logic.and_(node.attached, node.guard))
 
 
 class _Copier:
     def __init__(self, vm: Machine) -> None:
         self._vm = vm
         self._copies: dict[int, tuple[Value, Value]] = {}
+        """By the id of an original: itself, which keeps the id taken, and its copy."""
 
-    def copy(self, value: Value, depth: int = _MAX_DEPTH) -> Value:
+    def copy(self, content: Content, depth: int = _MAX_DEPTH) -> Value:
         vm = self._vm
-        value = vm.read(value)
+        value = vm.read(content)
         if id(value) in self._copies:
             return self._copies[id(value)][1]
-        kind = type(value)
-        inner = partial(self.copy, depth=depth - 1)
-        if not depth:
+        if depth <= 0:
             return Unknown()
-        if kind is Choice or (isinstance(value, Tensor) and value.arms):
+        inner = partial(self.copy, depth=depth - 1)
+        if type(value) is Choice or (isinstance(value, Tensor) and value.arms):
             return vm.each(Choice(list(value.arms)), inner)
-        if kind is Guarded:
-            copied = vm.under(value.guard, lambda: inner(value.value))
-            return value if copied is ABSENT else Guarded(value.guard, copied)
-        if kind is Bound:
+        if type(value) is Bound:
             return Bound(value.function, inner(value.receiver))
         if isinstance(value, Tensor):
             return self._keep(value, self._tensor(value))
-        if kind is List:
-            items = self._keep(value, lists.like(vm, value, []))
-            entries = [entry if type(entry) is Segment else inner(entry) for entry in lists.live(vm, value)]
-            items.entries, items.is_exact = entries, value.is_exact
+        if type(value) is List:
+            items = self._keep(value, api.list_like(vm, value, []))
+            items.entries = [self._entry(entry, depth - 1) for entry in api.live(vm, value)]
+            items.is_exact = value.is_exact
             return items
-        if kind is Dict:
-            mapping = self._keep(value, dicts.copy(vm, value))
+        if type(value) is Dict:
+            mapping = self._keep(value, api.copy_dict(vm, value))
             mapping.slots = {key: inner(content) for key, content in value.slots.items()}
             return mapping
-        if kind is Instance:
+        if type(value) is Instance:
             return self._instance(value, inner)
-        if kind is Unknown and not unseen.is_data(value):
+        if type(value) is Unknown and not unseen.is_data(value):
             other = self._keep(value, Unknown(value.label, value.basis, sources=value.sources))
             if value.hidden_state is not None:
                 unseen.network(vm, other).copy_of = presumed_weights(value)
             return other
         return value
 
-    def _keep(self, original: Value, copy: Value) -> Value:
+    def _keep(self, original: Value, copy: _Copy) -> _Copy:
         self._copies[id(original)] = (original, copy)
         return copy
+
+    def _entry(self, entry: Entry, depth: int) -> Entry:
+        if type(entry) is Segment:
+            return entry
+        if type(entry) is not Guarded:
+            return self.copy(entry, depth)
+        copied = self._vm.under(entry.guard, partial(self.copy, entry.value, depth - 1))
+        return entry if copied is ABSENT else Guarded(entry.guard, copied)
 
     def _instance(self, original: Instance, inner: partial[Value]) -> Value:
         vm = self._vm
         if original.cls.find("__deepcopy__") is not ABSENT:
-            return calls.call_method(vm, original, "__deepcopy__", Dict(vm))
+            return api.call_method(vm, original, "__deepcopy__", Dict(vm))
         if original.cls.inherits("enum.Enum"):
             return original
         copy = self._keep(original, Instance(vm, original.cls))
         attrs = original.attrs
         if original.cls.find("__getstate__") is not ABSENT:
-            state = calls.call_method(vm, original, "__getstate__")
-            attrs = state.slots if type(state) is Dict else {}
+            state = api.call_method(vm, original, "__getstate__")
+            slots = state.slots if type(state) is Dict else {}
+            attrs = {name: content for name, content in slots.items() if isinstance(name, str)}
         copy.attrs = {name: inner(content) for name, content in attrs.items()}
-        copy.payload, copy.structural, copy.state = inner(original.payload), original.structural, original.state
-        if isinstance(original.state, modules.ModuleState):
-            copy.state = replace(original.state, buffers=set(original.state.buffers))
-        elif isinstance(original.state, distributions.Parameters):
-            copy.state = replace(original.state, stored=[inner(value) for value in original.state.stored])
+        copy.payload, copy.structural = inner(original.payload), original.structural
+        copy.state = original.state and original.state.copied(inner)
         return copy
 
     def _tensor(self, original: Tensor) -> Tensor:
-        autograd = autograd_of(self._vm)
-        refuse_attached(self._vm, autograd.variants(original)[0][1], "deepcopy")
+        autograd = api.autograd_of(self._vm)
+        refuse_attached(self._vm, autograd.variants(original)[0][1], by_deepcopy=True)
         source = original.node.leaf
         copy = autograd.constant(original.shape, original.dtype, "deepcopy", [] if source else [original.node])
         copy.device = original.device
         if source is not None:
             leaf = autograd.make_leaf(copy)
-            leaf.is_parameter, leaf.name, leaf.copy_of, leaf.presumed = (
-                source.is_parameter,
-                source.name,
-                source,
-                source.presumed,
-            )
+            leaf.is_parameter, leaf.name, leaf.presumed = source.is_parameter, source.name, source.presumed
+            leaf.copy_of = source
             leaf.owner = self._copies.get(id(source.owner), (None, None))[1]
             copy.trainable = original.trainable
             self._vm.counts.built += 1
         return copy
 
 
-@function("copy", "deepcopy", whole=True)
+@api.function("copy", "deepcopy", whole=True)
 def deep_copy(vm: Machine, arguments: Arguments) -> Value:
     return _Copier(vm).copy(arguments.get(0, "x"))
 
 
-@function("copy", "copy")
+@api.function("copy", "copy")
 def _shallow_copy(vm: Machine, arguments: Arguments) -> Value:
     value = arguments.get(0)
     if type(value) is List:
-        return lists.like(vm, value, list(lists.live(vm, value)))
+        return api.list_like(vm, value, list(api.live(vm, value)))
     if type(value) is Dict:
-        return dicts.copy(vm, value)
+        return api.copy_dict(vm, value)
     if isinstance(value, Tensor):
         return Unknown("it is a shallow copy of a tensor", sources=value.provenance())
     if type(value) is not Instance:
         return value
     copy = Instance(vm, value.cls)
-    copy.attrs, copy.payload, copy.state, copy.structural = (
-        dict(value.attrs),
-        value.payload,
-        value.state,
-        value.structural,
-    )
+    copy.attrs, copy.payload = dict(value.attrs), value.payload
+    copy.state, copy.structural = value.state, value.structural
     return copy

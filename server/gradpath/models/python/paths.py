@@ -1,18 +1,19 @@
-"""File paths and dynamic imports, as far as they decide which module an import means."""
+"""`os`, `pathlib`, `importlib` and `sys`, as far as they decide which code runs."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from gradpath.domain.guards import Basis
 from gradpath.domain.values import ABSENT, Arguments, List, Unknown, Value, datum
-from gradpath.interpreter.containers import lists
-from gradpath.interpreter.evaluation import imports
-from gradpath.interpreter.machine import Machine
-from gradpath.interpreter.protocol import Model, Native
-from gradpath.models.registry import constant, define, first, function
+from gradpath.interpreter.evaluation import builtins, imports
+from gradpath.models import api
+from gradpath.models.api import Machine, Model, Native
+
+_MAX_SEARCH_PATH = 32
 
 
 class _PathValue(Model):
@@ -41,12 +42,24 @@ def _path_text(value: Value) -> str | None:
     return value.text if type(value) is _PathValue else value if isinstance(value, str) else None
 
 
-def _path_function(name: str, vm: Machine, arguments: Arguments) -> Value:
-    given = [_path_text(value) for value in arguments.positional]
-    if not given or None in given or (name != "join" and len(given) > 1):
+def _of_one_path(compute: Callable[[str], str | tuple[str, str]], vm: Machine, arguments: Arguments) -> Value:
+    text = _path_text(arguments.get(0))
+    if text is None or len(arguments.positional) > 1:
         return datum()
-    result = getattr(os.path, name)(*given)
-    return lists.make_tuple(vm, result) if name == "split" else result
+    result = compute(text)
+    return result if isinstance(result, str) else api.make_tuple(vm, result)
+
+
+@api.function("os.path", "join")
+def _join(vm: Machine, arguments: Arguments) -> Value:
+    texts = [text for value in arguments.positional if (text := _path_text(value)) is not None]
+    return os.path.join(*texts) if texts and len(texts) == len(arguments.positional) else datum()
+
+
+@api.function("pathlib", "Path")
+def _path(vm: Machine, arguments: Arguments) -> Value:
+    text = _path_text(arguments.get(0))
+    return _PathValue(text) if text and len(arguments.positional) == 1 else datum()
 
 
 def _script_folder(vm: Machine, arguments: Arguments | None = None) -> str:
@@ -59,7 +72,7 @@ class _SearchPath(Model):
         def add(vm: Machine, arguments: Arguments) -> None:
             given = arguments.positional[-1] if arguments.positional else None
             for text in map(_path_text, vm.contents(given) if type(given) is List else [given]):
-                if text is not None and "\0" not in text and len(vm.imports.search) < 32:
+                if text is not None and "\0" not in text and len(vm.imports.search) < _MAX_SEARCH_PATH:
                     folder = Path(os.path.normpath(os.path.join(_script_folder(vm), text)))
                     if folder not in vm.imports.search:
                         vm.imports.search.append(folder)
@@ -70,7 +83,7 @@ class _SearchPath(Model):
         return _script_folder(vm)
 
 
-@function("importlib", "import_module")
+@api.function("importlib", "import_module")
 def _import_module(vm: Machine, arguments: Arguments) -> Value:
     name = arguments.get(0, "name")
     if not isinstance(name, str) or not all(part.isidentifier() for part in name.split(".")):
@@ -78,16 +91,12 @@ def _import_module(vm: Machine, arguments: Arguments) -> Value:
     return imports.find(vm, name, vm.frame.source.path)
 
 
-for _name in ("dirname", "join", "basename", "split", "normpath"):
-    define("os.path", [_name], partial(_path_function, _name))
-define("os.path", "abspath realpath expanduser", first)
-define("os", "getcwd", _script_folder)
-constant("os.pardir", "..")
-define(
-    "pathlib",
-    "Path",
-    lambda vm, given: (
-        _PathValue(text) if (text := _path_text(given.get(0))) and len(given.positional) == 1 else datum()
-    ),
-)
-constant("sys.path", _SearchPath())
+api.define("os.path", "dirname", partial(_of_one_path, os.path.dirname))
+api.define("os.path", "basename", partial(_of_one_path, os.path.basename))
+api.define("os.path", "normpath", partial(_of_one_path, os.path.normpath))
+api.define("os.path", "split", partial(_of_one_path, os.path.split))
+api.define("os.path", "abspath realpath expanduser", api.first)
+api.define("os", "getcwd", _script_folder)
+api.constant("os.pardir", "..")
+api.constant("sys.path", _SearchPath())
+api.define("sys", "exit", builtins.leave)

@@ -1,0 +1,38 @@
+"""Modules that only give numbers: `math`, `statistics` and `time`."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from functools import partial
+
+from gradpath.domain.integers import SymInt
+from gradpath.domain.values import ABSENT, Arguments, Value
+from gradpath.models import api
+from gradpath.models.api import Machine, Native
+
+_FOLDED = ("floor", "ceil", "sqrt", "log", "exp")
+"""Programs compute sizes with these, so they are evaluated on constants."""
+
+
+def _apply(name: str, vm: Machine, arguments: Arguments) -> Value:
+    given = arguments.positional
+    if name in ("floor", "ceil", "trunc") and given and isinstance(given[0], SymInt):
+        return given[0]
+    if name in _FOLDED and all(type(value) in (int, float) for value in given):
+        with suppress(ArithmeticError, TypeError, ValueError):
+            result: float = vars(math)[name](*given)
+            return result
+    return api.reads(vm, arguments)
+
+
+def _member(name: str, find: api.Find) -> Value:
+    real: object = vars(math).get(name)
+    if isinstance(real, float):
+        return real
+    return Native(partial(_apply, name)) if callable(real) else ABSENT
+
+
+api.resolve_with("math", _member)
+for _name in ("time", "statistics"):
+    api.default(_name, Native(api.reads, whole=True))
