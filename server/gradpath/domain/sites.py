@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, final
 
 from gradpath.domain.guards import NEVER, Guard
@@ -63,13 +64,12 @@ class Frame:
         return frame
 
 
+@dataclass(eq=False, slots=True)
 class Site:
     """A place in the source, with the calls that led there."""
 
-    __slots__ = ("frame", "node")
-
-    def __init__(self, node: ast.AST, frame: Frame) -> None:
-        self.node, self.frame = node, frame
+    node: ast.AST
+    frame: Frame
 
     def stack(self) -> Iterator[Site]:
         """This site, then its callers."""

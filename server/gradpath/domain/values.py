@@ -7,17 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from types import EllipsisType
-from typing import (
-    Final,
-    Literal,
-    NamedTuple,
-    Protocol,
-    TypeAlias,
-    TypeGuard,
-    TypeVar,
-    Union,
-    final,
-)
+from typing import Final, Literal, NamedTuple, Protocol, TypeAlias, TypeGuard, TypeVar, Union, final
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.domain.integers import Number, SymInt
@@ -33,26 +23,10 @@ from gradpath.domain.objects import State as State
 from gradpath.domain.sites import Frame, Module, Site
 
 Constant: TypeAlias = int | float | complex | str | bytes | EllipsisType | None
-Value: TypeAlias = Union[
-    Constant,
-    "Absent",
-    SymInt,
-    "Truth",
-    "Choice",
-    "Unknown",
-    "List",
-    "Dict",
-    "Slice",
-    "Function",
-    "Bound",
-    "Descriptor",
-    "Class",
-    "Instance",
-    Module,
-    "Foreign",
-    "Deferred",
-]
-Entry: TypeAlias = Union[Value, "Guarded", "Segment"]
+_Symbolic: TypeAlias = Union[SymInt, "Truth", "Choice", "Unknown"]
+_Code: TypeAlias = Union["Function", "Bound", "Descriptor", "Class", Module, "Deferred"]
+Value: TypeAlias = Union[Constant, "Absent", _Symbolic, _Code, List, Dict, Instance, "Slice", "Foreign"]
+Entry: TypeAlias = Value | Guarded | Segment
 """What a list holds."""
 Content: TypeAlias = Union[Value, "Layered"]
 """What a variable, an attribute or a dictionary's slot holds."""
@@ -291,9 +265,8 @@ class Function:
     __slots__ = ("attrs", "closure", "defaults", "name", "node", "owner")
 
     def __init__(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, closure: Frame) -> None:
-        self.node = node
+        self.node, self.closure = node, closure
         self.name = "<lambda>" if isinstance(node, ast.Lambda) else node.name
-        self.closure = closure
         self.defaults: dict[str, Value] = {}
         self.attrs: dict[str, Content] = {}
         self.owner: Class | None = None

@@ -1,4 +1,4 @@
-"""Guarded reads and writes of slots, and what follows from storing a value or handing it to unseen code."""
+"""Guarded reads and writes of slots, and what follows from storing, observing or giving away a value."""
 
 from __future__ import annotations
 
@@ -7,19 +7,23 @@ from collections.abc import Hashable
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from gradpath.domain import values
 from gradpath.domain.guards import ALWAYS, Guard, is_open
-from gradpath.domain.history import Kill
+from gradpath.domain.history import Kill, Observation
+from gradpath.domain.integers import SymInt
 from gradpath.domain.objects import Dict, Guarded, Holder, Instance, List, Segment
+from gradpath.domain.sites import Module, Site
 from gradpath.domain.values import ABSENT, CONSTANTS, MAX_NAMES, Bound, Choice, Content, Layered, Value, sources_of
 from gradpath.interpreter.merging import NUMBERS
-from gradpath.interpreter.protocol import Model
+from gradpath.interpreter.protocol import Model, Native
 from gradpath.interpreter.state import NumberSlot
 
 if TYPE_CHECKING:
-    from gradpath.domain.values import Entry
     from gradpath.interpreter.machine import Machine
 
 _Key = TypeVar("_Key", bound=Hashable)
+MAX_OBSERVATIONS = 48
+_UNREMARKABLE = CONSTANTS | {SymInt, values.Truth, Native, Bound, values.Function, Module}
 _MAX_KILLS = 2_000
 _STORE_DEPTH = 2
 _ESCAPE_DEPTH = 5
@@ -108,7 +112,7 @@ def note_store(vm: Machine, value: Value, holder: Value, depth: int = _STORE_DEP
                 note_store(vm, inner, holder, depth - 1)
 
 
-def contents(vm: Machine, value: Entry) -> list[Value]:
+def contents(vm: Machine, value: values.Entry) -> list[Value]:
     """What a value holds directly, on any path. None marks a segment's place."""
     if type(value) is List:
         return [e.value if type(e) is Guarded else None if type(e) is Segment else e for e in value.entries]
@@ -123,7 +127,7 @@ def contents(vm: Machine, value: Entry) -> list[Value]:
     return []
 
 
-def escape(vm: Machine, value: Entry, depth: int = _ESCAPE_DEPTH) -> None:
+def escape(vm: Machine, value: values.Entry, depth: int = _ESCAPE_DEPTH) -> None:
     """Note that code which we cannot see may do anything with a value."""
     if type(value) in CONSTANTS:
         return
@@ -137,3 +141,21 @@ def escape(vm: Machine, value: Entry, depth: int = _ESCAPE_DEPTH) -> None:
     if depth:
         for inner in contents(vm, value):
             escape(vm, inner, depth - 1)
+
+
+def observe(vm: Machine, node: ast.AST, value: Value) -> None:
+    if vm.history.observed is None or not vm.path_condition or not vm.frame.module.is_user_code:
+        return
+    kind = type(value)
+    kinds = vm.history.kinds.get(node) or vm.history.kinds.setdefault(node, set())
+    if type(value) is Choice:
+        kinds.update(type(arm) for _, arm in value.arms)
+    else:
+        kinds.add(kind)
+    if kind in _UNREMARKABLE:
+        return
+    seen = vm.history.observed.setdefault(node, [])
+    if len(seen) >= MAX_OBSERVATIONS:
+        del seen[MAX_OBSERVATIONS // 2]
+    origins = value.provenance() if isinstance(value, Model) else () if kind is List else sources_of([value])
+    seen.append(Observation(Site(node, vm.frame), value, origins, vm.clock, vm.path_condition))

@@ -8,33 +8,17 @@ from functools import partial
 from typing import Any, TypeVar
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, OutOfBudget, certainly, negate
-from gradpath.domain.history import History, Observation, SoundnessGap
-from gradpath.domain.integers import INFINITY, Arithmetic, Symbol, SymInt
-from gradpath.domain.sites import Frame, Module, Site
-from gradpath.domain.values import (
-    ABSENT,
-    CONSTANTS,
-    Absent,
-    Arm,
-    Bound,
-    Choice,
-    Function,
-    List,
-    Origin,
-    Truth,
-    Unknown,
-    Value,
-    sources_of,
-)
+from gradpath.domain.history import History, SoundnessGap
+from gradpath.domain.integers import INFINITY, Arithmetic, Symbol
+from gradpath.domain.sites import Frame, Site
+from gradpath.domain.values import ABSENT, Absent, Arm, Choice, Origin, Unknown, Value
 from gradpath.interpreter import heap, merging
-from gradpath.interpreter.protocol import Host, Model, Native
+from gradpath.interpreter.protocol import Host
 from gradpath.interpreter.state import Budget, Counts, Handler, Imports, Passes, Position
 from gradpath.results import Cancelled
 from gradpath.workspace import Workspace
 
 _Result = TypeVar("_Result")
-MAX_OBSERVATIONS = 48
-_UNREMARKABLE = CONSTANTS | {SymInt, Truth, Native, Bound, Function, Module}
 
 
 class Machine:
@@ -48,6 +32,7 @@ class Machine:
     contents = heap.contents
     escape = heap.escape
     note_store = heap.note_store
+    observe = heap.observe
 
     def __init__(self, workspace: Workspace, cancelled: Callable[[], bool] | None = None) -> None:
         self.logic = Logic()
@@ -156,20 +141,3 @@ class Machine:
         """Tell the enclosing loops that this test was settled by these numbers or, given none, was not settled."""
         if self.passes.write_set is not None:
             self.passes.write_set.tests[self.node] = operands or None
-
-    def observe(self, node: ast.AST, value: Value) -> None:
-        if self.history.observed is None or not self.path_condition or not self.frame.module.is_user_code:
-            return
-        kind = type(value)
-        kinds = self.history.kinds.get(node) or self.history.kinds.setdefault(node, set())
-        if type(value) is Choice:
-            kinds.update(type(arm) for _, arm in value.arms)
-        else:
-            kinds.add(kind)
-        if kind in _UNREMARKABLE:
-            return
-        seen = self.history.observed.setdefault(node, [])
-        if len(seen) >= MAX_OBSERVATIONS:
-            del seen[MAX_OBSERVATIONS // 2]
-        origins = value.provenance() if isinstance(value, Model) else () if kind is List else sources_of([value])
-        seen.append(Observation(Site(node, self.frame), value, origins, self.clock, self.path_condition))

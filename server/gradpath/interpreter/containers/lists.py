@@ -30,6 +30,7 @@ from gradpath.interpreter.protocol import Model
 _MAX_FIELDS = 12
 _MAX_WINDOW = 256
 _SUMMARY_DEPTH = 3
+_SCALARS = CONSTANTS - {type(None)} | {Truth, SymInt}
 
 
 def make_tuple(vm: Machine, values: Sequence[Value]) -> List:
@@ -153,7 +154,7 @@ def summary_element(vm: Machine, value: Value, depth: int = _SUMMARY_DEPTH) -> V
         return value.summary_element(vm)
     if type(value) is Unknown:
         return Unknown(value.label, value.basis, is_plain=value.is_plain, sources=value.sources)
-    if type(value) in (Truth, SymInt) or (type(value) in CONSTANTS and value is not None):
+    if type(value) in _SCALARS:
         return datum()
     if not isinstance(value, (Choice, List, Dict, Instance)) or is_structural(value):
         return value

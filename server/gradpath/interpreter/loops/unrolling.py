@@ -12,24 +12,21 @@ those passes from then on.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from functools import partial
-from typing import TypeAlias
 
-from gradpath.domain import integers
 from gradpath.domain.guards import NEVER, Guard
 from gradpath.domain.history import SoundnessGap
-from gradpath.domain.integers import INFINITY, Number, Symbol, SymInt, bounds
+from gradpath.domain.integers import INFINITY, Number, Symbol, bounds
 from gradpath.domain.sites import call_string
-from gradpath.domain.values import Choice, Consumer, Content, List, Part, Value, datum, is_structural
+from gradpath.domain.values import Consumer, List, Part, Value, is_structural
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import list_changes, lists
-from gradpath.interpreter.loops import turnover
+from gradpath.interpreter.loops.acceleration import Overwrites, Pace, integer_pair
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
-from gradpath.interpreter.state import MAX_WORK, AcceleratedPass, Growth, NumberSlot, WriteSet
+from gradpath.interpreter.state import MAX_WORK, AcceleratedPass, WriteSet
 
 _CHEAP_RANGE = 8
 _CHEAP_RANGE_WORK = 400
@@ -61,33 +58,8 @@ def _history_of(vm: Machine, calls: tuple[ast.AST, ...]) -> _History:
     return _History()
 
 
-class _Trend(Enum):
-    RISING = auto()
-    UNKNOWN = auto()
-
-
-_Stride: TypeAlias = int | _Trend
-"""How far one pass moves a number."""
-
-
-def _stride(before: Number, after: Number, earlier: _Stride) -> _Stride:
-    step = integers.difference(after, before)
-    if step is None:
-        # A reset on some paths only, as in `if n == 4: n = 0`, leaves the stride of earlier passes in force.
-        return _Trend.RISING if integers.grows(after, before) else earlier if type(after) is not int else _Trend.UNKNOWN
-    is_uneven = step != 0 and earlier not in (0, step, _Trend.UNKNOWN)
-    if is_uneven and isinstance(after, int):
-        return _Trend.RISING if step > 0 else _Trend.UNKNOWN
-    return step
-
-
 def _differs(earlier: Mapping[ast.AST, object], last: Mapping[ast.AST, object]) -> bool:
     return any(seen is not None and earlier.get(place) != seen for place, seen in last.items())
-
-
-def _integer_pair(operands: tuple[Value, ...] | None) -> tuple[int, int] | None:
-    left, right = operands if operands and len(operands) == 2 else (None, None)
-    return (left, right) if type(left) is int and type(right) is int else None
 
 
 class Loop:
@@ -99,10 +71,9 @@ class Loop:
         self._node = vm.node
         self._write_sets: list[WriteSet] = []
         self._starts: list[int] = []
-        self._strides: dict[Hashable, tuple[NumberSlot, _Stride]] = {}
-        self._growth: dict[List, Growth] = {}
+        self._pace = Pace(vm)
         self._started, self._built = vm.budget.steps, vm.counts.built
-        self._overwrites = turnover.Overwrites()
+        self._overwrites = Overwrites()
         self._passed: Number = 0
         """How many passes have run or been skipped."""
         self._skipped: list[Symbol] = []
@@ -130,7 +101,7 @@ class Loop:
             vm.passes.write_set = self._outer
             self._write_sets.append(write_set)
             if vm.path_condition:
-                self._measure(write_set, started)
+                self._pace.measure(write_set, started)
             self._pass_up(write_set)
             self._compare(write_set)
             for items in write_set.emptied:
@@ -174,29 +145,6 @@ class Loop:
                 outer.tests[place] = operands and self._first_tests.setdefault(place, operands)
             outer.lookups.update(write_set.lookups)
 
-    def _measure(self, write_set: WriteSet, started: int) -> None:
-        """Note how far the pass moved each number, and how it grew each list that is older than the pass."""
-        earlier, self._strides = self._strides, {}
-        for key, slot in write_set.numbers.items():
-            before, after = self._number(slot.before), self._number(slot.content())
-            if isinstance(before, (int, SymInt)) and isinstance(after, (int, SymInt)):
-                self._strides[key] = slot, _stride(before, after, earlier[key][1] if key in earlier else _Trend.UNKNOWN)
-            elif type(after) is float and before != after:
-                self._strides[key] = slot, _Trend.UNKNOWN
-        # A pass that took entries out shows no pace, so that of the pass before stays in force.
-        self._growth = {
-            items: self._growth.get(items, growth) if growth.is_replaced else growth
-            for items, growth in write_set.growth.items()
-            if items.time < started
-        }
-
-    def _number(self, content: Content) -> Value:
-        """A slot's value, with a choice between two integers as one term."""
-        value = self._vm.read(content)
-        if type(value) is Choice and (pair := _integer_pair(tuple(arm for _, arm in value.arms))):
-            return self._vm.numbers.pick(value.arms[0][0], *pair)
-        return None if type(value) is bool else value
-
     def _tests_vary(self) -> bool:
         """Whether the last pass settled a test with other operands than the pass before."""
         passes = self._write_sets
@@ -206,10 +154,9 @@ class Loop:
         """For a test such as `i < 10`, whose sides have come closer in a pass: how many more passes it allows."""
         if not isinstance(test, ast.Compare) or len(test.ops) > 1 or len(self._write_sets) != 2:
             return None
-        pairs = [_integer_pair(write_set.tests.get(test)) for write_set in self._write_sets]
+        pairs = [integer_pair(write_set.tests.get(test)) for write_set in self._write_sets]
         distances = [abs(pair[0] - pair[1]) for pair in pairs if pair]
-        paces = {abs(stride) for _, stride in self._strides.values() if isinstance(stride, int)}
-        if len(distances) < 2 or (pace := distances[0] - distances[1]) not in paces or not pace:
+        if len(distances) < 2 or (pace := distances[0] - distances[1]) not in self._pace.steps() or not pace:
             return None
         inclusive = isinstance(test.ops[0], (ast.LtE, ast.GtE))
         return max(0, (distances[1] + inclusive - 1) // pace)
@@ -295,7 +242,7 @@ class Loop:
         if self._vm.work > _SHORTEN_AT:
             return False
         first, second = self._write_sets[0].tests, self._write_sets[1].tests
-        moving = [_integer_pair(operands) for place, operands in second.items() if operands != first.get(place)]
+        moving = [integer_pair(operands) for place, operands in second.items() if operands != first.get(place)]
         thresholds = [max(pair) for pair in moving if pair]
         return any(2 <= each <= _SMALL_THRESHOLD and len(self._write_sets) <= each + 1 for each in thresholds)
 
@@ -304,24 +251,7 @@ class Loop:
         vm = self._vm
         if not self._write_sets or not vm.path_condition or passes == 0:
             return
-        for slot, stride in self._strides.values():
-            value = self._number(slot.content())
-            if stride == 0 or not isinstance(value, (int, float, SymInt)):
-                continue
-            if isinstance(value, float):
-                moved: Value = datum()
-            elif isinstance(stride, int):
-                moved = vm.numbers.add(value, vm.numbers.apply("mul", passes, stride))
-            elif stride is _Trend.RISING:
-                moved = vm.numbers.add(value, vm.havoc())
-            else:
-                moved = vm.havoc(0 if bounds(value)[0] >= 0 else -INFINITY)
-            slot.write(moved)
-        for items, growth in self._growth.items():
-            if not growth.is_replaced:
-                list_changes.accelerate(vm, items, growth, passes)
-                if self._outer is not None:
-                    self._outer.growth[items].is_unbounded = True
+        self._pace.accelerate(passes, self._outer)
         for items in self._drained():
             list_changes.take_some(vm, items)
         self._overwrites.accelerate(vm)
