@@ -6,20 +6,22 @@ import ast
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Generic, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 from gradpath.autograd.events import Event
-from gradpath.autograd.faults import Fault
 from gradpath.autograd.graph import Node, Tensor
-from gradpath.autograd.objects import is_module
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+from gradpath.autograd.objects import NumpyArray, is_module
 from gradpath.domain.sites import Frame, Site, call_string
 from gradpath.domain.values import Choice, Value
 from gradpath.fixes.code import Code, code_of
 from gradpath.fixes.learning import Learning, learning_of
 from gradpath.record.recording import Recording
+from gradpath.record.training import Training
 from gradpath.results import Edit, Finding
 
 _Event = TypeVar("_Event", bound=Event)
+_Arguments = ParamSpec("_Arguments")
 _Evidence = TypeVar("_Evidence", covariant=True)
 
 
@@ -36,8 +38,8 @@ class Candidate:
     """It is the one evident repair, as far as the builder can tell. Only such a fix can turn out safe."""
     needs_callers: bool = True
     """It changes a value that other code can see, so it is safe only if all that code is known."""
-    releases: int = 0
-    """The bits of the leaves that a term may lose, provided that it trains others and another term trains these."""
+    releases: LeafSet = NO_LEAVES
+    """The leaves that a term may lose, provided that it trains others and another term trains these."""
     reorders: bool = False
     """It moves backwards or steps, so it must also be shown that no term starts to feed another network's step."""
     is_whole: bool = False
@@ -46,12 +48,14 @@ class Candidate:
     """It is offered only if whatever read the result of these operations still does."""
 
 
-def one_edit(build: Callable[..., Edit], *arguments: Any, **options: Any) -> Callable[[], list[Edit]]:
+def one_edit(
+    build: Callable[_Arguments, Edit], *arguments: _Arguments.args, **options: _Arguments.kwargs
+) -> Callable[[], list[Edit]]:
     """The `edits` of a candidate that makes a single edit."""
     return lambda: [build(*arguments, **options)]
 
 
-class Observation(NamedTuple):
+class Occurrence(NamedTuple):
     """An expression of the user's, at a moment when it was a tensor."""
 
     site: Site
@@ -62,8 +66,8 @@ class Observation(NamedTuple):
 class Case(Generic[_Evidence]):
     """One diagnosis, with the run that gave it."""
 
-    def __init__(self, finding: Finding, evidence: _Evidence, fault: Fault | None, recording: Recording) -> None:
-        self.finding, self.evidence, self.fault, self.recording = finding, evidence, fault, recording
+    def __init__(self, finding: Finding, evidence: _Evidence, recording: Recording) -> None:
+        self.finding, self.evidence, self.recording = finding, evidence, recording
         self._observed = recording.history.observed or {}
 
     @property
@@ -71,12 +75,25 @@ class Case(Generic[_Evidence]):
         return learning_of(self.recording)
 
     def events(self, kind: type[_Event]) -> list[_Event]:
-        return [event for event in self.recording.events if isinstance(event, kind)]
+        return self.recording.view(Training).events(kind)
 
     def values(self, expression: ast.AST) -> list[Value]:
         """A sample of what an expression was, without constants."""
-        found = [seen[1] for seen in self._observed.get(expression, ())]
-        return [arm for value in found for _, arm in (value.arms if type(value) is Choice else [(0, value)])]
+        return [arm for seen in self._observed.get(expression, ()) for arm in _arms(seen.value)]
+
+    def tensors(self, expression: ast.AST) -> list[Tensor]:
+        return [value for value in self.values(expression) if isinstance(value, Tensor)]
+
+    def dtypes(self, expression: ast.AST) -> set[str | None]:
+        return {each.dtype if isinstance(each, (Tensor, NumpyArray)) else None for each in self.values(expression)}
+
+    def nodes_at(self, site: Site) -> tuple[Node, ...]:
+        """What the operation at a site gave, on every pass and for every caller."""
+        return tuple(node for node in self.recording.nodes if node.site.node is site.node)
+
+    def passes_of(self, node: Node) -> list[Node]:
+        """The values that were made in the same way as this one, in order."""
+        return [each for each in self.nodes_at(node.site) if origin(each) == origin(node)]
 
     def kinds(self, expression: ast.AST) -> set[type]:
         """The type of everything that an expression was."""
@@ -88,55 +105,68 @@ class Case(Generic[_Evidence]):
 
     def sites(self) -> Iterator[tuple[Site, Value]]:
         """Each sampled value of each expression and assignment target."""
-        for seen in self._observed.values():
-            for site, value, *_ in seen:
-                for _, arm in value.arms if type(value) is Choice else [(0, value)]:
-                    yield site, arm
+        return ((each.site, arm) for seen in self._observed.values() for each in seen for arm in _arms(each.value))
 
     def is_seen_after(self, value: Value, time: int) -> bool:
-        return any(each is value and clock >= time for seen in self._observed.values() for _, each, _, clock, _ in seen)
+        return any(each.value is value and each.time >= time for seen in self._observed.values() for each in seen)
 
     @cached_property
-    def observations(self) -> list[Observation]:
-        found = []
-        for seen in self._observed.values():
-            for site, value, nodes, *_ in seen:
-                arms = value.arms if type(value) is Choice else [(0, value)]
-                tensor = next((arm for _, arm in arms if isinstance(arm, Tensor)), None)
-                if tensor is not None:
-                    found += [Observation(site, tensor, node) for node in nodes]
-        return found
+    def occurrences(self) -> list[Occurrence]:
+        return [
+            Occurrence(each.site, tensor, node)
+            for seen in self._observed.values()
+            for each in seen
+            if (tensor := next((arm for arm in _arms(each.value) if isinstance(arm, Tensor)), None))
+            for node in each.provenance
+            if isinstance(node, Node)
+        ]
 
     @cached_property
-    def _by_origin(self) -> dict[tuple[Any, ...], list[Observation]]:
-        found: dict[tuple[Any, ...], list[Observation]] = {}
-        for observation in self.observations:
-            found.setdefault(origin(observation.node), []).append(observation)
+    def _by_origin(self) -> dict[tuple[object, ...], list[Occurrence]]:
+        found: dict[tuple[object, ...], list[Occurrence]] = {}
+        for occurrence in self.occurrences:
+            found.setdefault(origin(occurrence.node), []).append(occurrence)
         return found
 
-    def observations_of(self, node: Node) -> list[Observation]:
+    def occurrences_of(self, node: Node) -> list[Occurrence]:
         """Where a value was seen, or one that another pass made in the same way. Each expression comes once."""
-        found = sorted(self._by_origin.get(origin(node), ()), key=lambda observation: observation.node is node)
-        return list({observation.site.node: observation for observation in found}.values())
+        found = sorted(self._by_origin.get(origin(node), ()), key=lambda occurrence: occurrence.node is node)
+        return list({occurrence.site.node: occurrence for occurrence in found}.values())
 
 
 Builder: TypeAlias = Callable[[Case[_Evidence]], Iterable[Candidate]]
 
 
-def origin(node: Node) -> tuple[Any, ...]:
+def origin(node: Node) -> tuple[object, ...]:
     """Equal for the values that one operation, reached by the same calls, gives on different passes."""
     position = node.inputs[0].position if node.op == "output" else 0
     layer = node.owner if is_module(node.owner) else None
     return (node.op, position, layer, *call_string(node.site))
 
 
+def _arms(value: Value) -> list[Value]:
+    return [arm for _, arm in value.arms] if type(value) is Choice else [value]
+
+
+def attribute_of(site: Site) -> str:
+    """The `name` of an expression that stands in `expression.name`. Otherwise empty."""
+    parent = code_at(site).parent(site.node)
+    return parent.attr if isinstance(parent, ast.Attribute) else ""
+
+
 def code_at(site: Site) -> Code:
     return code_of(site.frame.source)
 
 
-def is_read(node: ast.AST) -> bool:
+def is_read(node: ast.AST | None) -> bool:
     """Whether it is an expression whose value is used, and not an assignment target or a parameter."""
-    return isinstance(node, ast.expr) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+    return isinstance(node, ast.expr) and not any(
+        isinstance(each, (ast.Store, ast.Del)) for each in ast.iter_child_nodes(node)
+    )
+
+
+def is_true(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant) and node.value is True
 
 
 def activation(frame: Frame) -> object:

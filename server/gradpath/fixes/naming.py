@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
 from gradpath.domain.values import Instance, Value
 from gradpath.fixes.case import Case, activation, code_at
@@ -14,13 +15,13 @@ from gradpath.record import holdings
 _MAX_DEPTH = 2
 
 
-def names_at(case: Case, site: Site, wanted: Callable[[Value], bool]) -> dict[str, Value]:
+def names_at(case: Case[object], site: Site, wanted: Callable[[Value], bool]) -> dict[str, Value]:
     """The dotted names that have such a value in the call that `site` is in: those in its text, then attributes."""
     code = code_at(site)
     scope = code.scope(code.statement(site.node))
     seen: dict[str, list[Value]] = {}
     for where, value in case.sites():
-        name = dotted(where.node) or getattr(where.node, "arg", "")
+        name = where.node.arg if isinstance(where.node, ast.arg) else dotted(where.node)
         if name and activation(where.frame) is activation(site.frame) and code.parent(where.node) is not None:
             around = code.ancestors(where.node)
             if code.scope(where.node) is scope and not any(_binds_locally(each, name) for each in around):
@@ -40,19 +41,22 @@ def names_at(case: Case, site: Site, wanted: Callable[[Value], bool]) -> dict[st
     return found
 
 
-def name_at(case: Case, site: Site, value: Value) -> str:
+def name_at(case: Case[object], site: Site, value: Value) -> str:
     """The shortest name for an object at `site`, or nothing. A name that the file defines globally counts too."""
     names = list(names_at(case, site, lambda other: other is value))
     code = code_at(site)
-    local = {getattr(each, "arg", None) or _stored_name(each) for each in ast.walk(code.scope(site.node))}
+    local = {
+        each.arg if isinstance(each, (ast.arg, ast.keyword)) else _stored_name(each)
+        for each in ast.walk(code.scope(site.node))
+    }
     names += [name for name, other in site.frame.module.names.items() if other is value and name not in local]
     return min(names, key=lambda name: name.count("."), default="")
 
 
-def weights_at(case: Case, site: Site, bits: int) -> list[str]:
+def weights_at(case: Case[object], site: Site, leaves: LeafSet) -> list[str]:
     """List items, such as `*actor.parameters()`, that give some weights at `site`. Empty if one has no name."""
     items = []
-    for network in case.recording.networks.among(bits):
+    for network in case.recording.networks.among(leaves):
         name = name_at(case, site, network.module or network.leaves[0].tensor)
         if not name:
             return []

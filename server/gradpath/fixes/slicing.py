@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 from functools import cached_property
 
 from gradpath.autograd.graph import Tensor
@@ -42,7 +41,7 @@ def _binds(statement: ast.stmt) -> set[str]:
 
 def _grown(statement: ast.stmt) -> set[str]:
     """The containers that a simple statement adds to or writes into."""
-    call = method_call(getattr(statement, "value", None)) if isinstance(statement, ast.Expr) else None
+    call = method_call(statement.value) if isinstance(statement, ast.Expr) else None
     if call and call[1] in _GROWING:
         return {dotted(call[0])}
     parts = (each for part in _header(statement) for each in ast.walk(part) if isinstance(each, ast.Subscript))
@@ -56,7 +55,7 @@ def _writes(statement: ast.stmt) -> set[str]:
 class Slice:
     """Raises `Unsuitable` unless the copy would see the same inputs as the original, and do nothing else twice."""
 
-    def __init__(self, case: Case, code: Code, chosen: set[ast.stmt], anchor: ast.stmt) -> None:
+    def __init__(self, case: Case[object], code: Code, chosen: set[ast.stmt], anchor: ast.stmt) -> None:
         self._case, self._code, self._anchor = case, code, anchor
         scope = code.scope(anchor)
         found = (each for each in ast.walk(scope) if isinstance(each, ast.stmt) and each is not scope)
@@ -135,17 +134,12 @@ class Slice:
 
     def _only_computes(self, node: ast.AST) -> bool:
         for call in (each for each in ast.walk(node) if isinstance(each, ast.Call)):
-            name = getattr(call.func, "attr", None) or dotted(call.func)
+            name = call.func.attr if isinstance(call.func, ast.Attribute) else dotted(call.func)
             if name in _PURE_BUILTINS or name in _GROWING:
                 continue
             kinds = self._case.kinds(call)
-            if (
-                not kinds
-                or not kinds <= {Tensor, NumpyArray, List}
-                or call in self._callers
-                or "rand" in name
-                or "sample" in name
-            ):
+            draws = "rand" in name or "sample" in name
+            if draws or call in self._callers or not kinds or not kinds <= {Tensor, NumpyArray, List}:
                 return False
         return True
 
@@ -172,43 +166,34 @@ class Slice:
         members = self._body | self._wrappers
         names = [each for statement in members for part in _header(statement) for each in ast.walk(part)]
         edits = [Edit(code.source.span(e), renames[e.id]) for e in names if isinstance(e, ast.Name) and e.id in renames]
-        text = split_lines(apply_edits(code.source.text, edits))
-        tops = [each for each in self._earlier if each in members and not members.intersection(self._around(each))]
-        return [line for each in tops for line in self._lines(each, text)]
+        return self._lines_in(None, split_lines(apply_edits(code.source.text, edits)))
 
     def _parts(self, statement: ast.stmt) -> list[str]:
         """Of `a, b = [], []`, only the lists that the copy fills."""
-        targets, value = getattr(statement, "targets", []), getattr(statement, "value", None)
-        if len(targets) != 1 or not isinstance(targets[0], ast.Tuple) or not isinstance(value, ast.Tuple):
-            return []
-        grown = {name for each in self._body for name in _grown(each)} - self._renames().keys()
-        names = [dotted(each) for each in targets[0].elts]
-        are_empty = all(isinstance(each, ast.List) and not each.elts for each in value.elts)
-        return [f"{name} = []" for name in names if name in grown] if are_empty else []
+        match statement:
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
+                if all(isinstance(each, ast.List) and not each.elts for each in values):
+                    grown = {name for each in self._body for name in _grown(each)} - self._renames().keys()
+                    return [f"{name} = []" for name in map(dotted, targets) if name in grown]
+        return []
 
-    def _lines(self, statement: ast.stmt, text: list[str]) -> Iterator[str]:
-        code = self._code
+    def _lines(self, statement: ast.stmt, text: list[str]) -> list[str]:
         if statement in self._body:
-            yield from self._parts(statement) or statements.lines_of(code, [statement], text)
-            return
-        whole = statements.lines_of(code, [statement], text)
+            return self._parts(statement) or statements.lines_of(self._code, [statement], text)
         if isinstance(statement, ast.If) and statement.orelse:
             inner = [each for each in ast.walk(statement) if isinstance(each, ast.stmt) and not hasattr(each, "body")]
             if not all(each in self._body or self._is_pure(each) for each in inner):
                 raise Unsuitable
-            yield from whole
-            return
-        end = max(getattr(each, "end_lineno", 0) for part in _header(statement) for each in ast.walk(part))
+            return statements.lines_of(self._code, [statement], text)
         assert isinstance(statement, (ast.For, ast.If, ast.With))
-        first = statement.body[0]
-        while end < first.lineno - 1 and not whole[end - statement.lineno].split("#")[0].rstrip().endswith(":"):
-            end += 1
-        yield from whole[: end - statement.lineno + 1]
+        return statements.with_body(self._code, statement, self._lines_in(statement, text), text)
+
+    def _lines_in(self, wrapper: ast.stmt | None, text: list[str]) -> list[str]:
+        """The copy of what is directly in a wrapper, or in none."""
         members = self._body | self._wrappers
-        step = statements.indent_step(code, first)
-        for each in self._earlier:
-            if each in members and next((outer for outer in self._around(each) if outer in members), None) is statement:
-                yield from statements.indented(self._lines(each, text), step)
+        copied = [each for each in self._earlier if each in members]
+        inside = [each for each in copied if next(filter(members.__contains__, self._around(each)), None) is wrapper]
+        return [line for each in inside for line in self._lines(each, text)]
 
     def _dead(self) -> list[ast.stmt]:
         """The originals whose results only the copy's readers used."""

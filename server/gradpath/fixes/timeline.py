@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from gradpath.autograd.events import Backward, Clear, Clip, Event, OptimizerStep
 from gradpath.domain.sites import Site
 from gradpath.fixes.case import Case, code_at
-from gradpath.fixes.code import LOOPS, Code, binds, leaves_block, reads
+from gradpath.fixes.code import LOOPS, Code, binds, leaves_block, method_call, reads
 from gradpath.record.wording import code as quoted
 from gradpath.syntax import split_lines
 
@@ -17,7 +17,7 @@ _TITLE_WIDTH = 48
 
 
 class Timeline:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case[object]) -> None:
         self._events: dict[ast.AST, list[Event]] = {}
         enclosing: dict[ast.AST, list[ast.AST]] = {}
         for event in case.recording.events:
@@ -84,8 +84,8 @@ def end_of_update(timeline: Timeline, site: Site, names: Iterable[str], collecti
 
 
 def _empties(statement: ast.stmt) -> bool:
-    function = getattr(getattr(statement, "value", None), "func", None)
-    return isinstance(statement, ast.Delete) or getattr(function, "attr", "") == "clear"
+    call = method_call(statement.value) if isinstance(statement, ast.Expr) else None
+    return isinstance(statement, ast.Delete) or (call is not None and call[1] == "clear")
 
 
 def can_pass(moving: Sequence[ast.stmt], passed: Sequence[ast.stmt]) -> bool:

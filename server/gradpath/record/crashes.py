@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
-from gradpath.autograd.events import Backward, Write
+from gradpath.autograd.events import Backward, OptimizerStep, Write
 from gradpath.autograd.faults import Cause, Fault, MissingGraph, NumpyUse, StaleSave
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import Guard
 from gradpath.record.recording import Recording
 from gradpath.record.skipped_passes import kills_of, surely_bare
@@ -45,6 +46,13 @@ def can_raise_despite(recording: Recording, crash: Crash, others: Sequence[Fault
     guard = reduce(recording.logic.or_, alike) if fault.backward else fault.guard
     guard = reduce(recording.logic.and_not, (each.guard for each in others if each.time < fault.time), guard)
     return _conditions(recording, fault, guard) == ()
+
+
+def about_to_step(recording: Recording, time: int) -> LeafSet:
+    """The leaves that are stepped between this time and the next backward."""
+    later = recording.events[bisect_right(recording.events, time, key=lambda event: event.time) :]
+    update = takewhile(lambda event: not isinstance(event, Backward), later)
+    return LeafSet.of(leaf for event in update if isinstance(event, OptimizerStep) for leaf in event.leaves)
 
 
 def _family(cause: Cause) -> object:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gradpath.autograd.faults import Cause, Fault, MissingGraph
+from gradpath.autograd.graph import Node
 from gradpath.domain.guards import Decision, Guard
 from gradpath.domain.history import Kill
 from gradpath.domain.integers import symbols_in
@@ -42,6 +43,7 @@ def surely_bare(recording: Recording, fault: Fault[Cause], guard: Guard) -> Guar
     def may_tell(decision: Decision) -> bool:
         if decision.test is not None:
             return any(start <= symbol.finished_at < fault.time for symbol in symbols_in(decision.test[1:]))
-        return any(edge.node in loss for node in decision.about if node.op == "item" for edge in node.inputs)
+        items = (node for node in decision.about if isinstance(node, Node) and node.op == "item")
+        return any(edge.node in loss for node in items for edge in node.inputs)
 
     return logic.cofactor(guard, {index: None for index in logic.support(guard) if may_tell(logic.decisions[index])})

@@ -12,9 +12,6 @@ from gradpath.domain.sites import Site
 from gradpath.domain.values import Instance
 from gradpath.record.networks import Networks, best_name, name_of
 
-BOOKKEEPING = frozenset({"pick", "output", "rebase", "summary"})
-"""Nodes that stand for no operation of the user's."""
-
 
 def code(text: str) -> str:
     return f"`{text.replace('`', chr(39))}`"

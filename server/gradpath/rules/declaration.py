@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
 
 from gradpath.autograd.faults import Cause, Fault
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gradpath.fixes.case import Builder
 
 _Evidence = TypeVar("_Evidence")
+Builders: TypeAlias = "Sequence[Builder[_Evidence]]"
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Rule(Generic[_Evidence]):
     name: str
     check: Callable[[Recording, Claim], Iterable[Diagnosis[_Evidence]]]
     """It is given all that the rules which supersede it have claimed, and keeps quiet about that."""
-    fixes: Callable[[], Sequence[Builder[_Evidence]]] = tuple
+    fixes: Callable[[], Builders[_Evidence]] = tuple
     """The builders, in order of preference. It imports them when called, since they load libcst."""
     supersedes: tuple[str, ...] = ()
     """The rules that would report consequences of what this one reports."""

@@ -10,11 +10,11 @@ from gradpath.autograd.graph import Node
 from gradpath.record.recording import Recording
 
 
-def _readers(recording: Recording, results: Collection[Node]) -> set[tuple[Path, int]]:
+def _readers(recording: Recording, results: set[Node]) -> set[tuple[Path, int]]:
     """The lines that use any of some values."""
     sites = [node.site for node in recording.nodes if any(edge.node in results for edge in node.inputs)]
     for seen in (recording.history.observed or {}).values():
-        sites += [site for site, _, nodes, *_ in seen if any(node in results for node in nodes)]
+        sites += [each.site for each in seen if not results.isdisjoint(each.provenance)]
     return {(span.path, span.line) for span in (site.user().span for site in sites)}
 
 

@@ -10,7 +10,7 @@ from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
 from gradpath.domain.sites import Site
 from gradpath.fixes import expressions
-from gradpath.fixes.case import code_at
+from gradpath.fixes.case import code_at, is_true
 from gradpath.fixes.code import keyword
 from gradpath.record.recording import Recording
 from gradpath.results import Edit
@@ -23,7 +23,7 @@ def _retaining(recording: Recording) -> dict[ast.AST, tuple[Site, bool]]:
     for event in reversed(recording.events):
         if isinstance(event, Backward):
             flag = keyword(event.site.node, "retain_graph")
-            if flag and getattr(flag.value, "value", None) is True and event.site.frame.module.is_user_code:
+            if flag and is_true(flag.value) and event.site.frame.module.is_user_code:
                 needed = event.creates_graph or any(
                     node.opaque or (node.frees and node in walked_later) for node in event.nodes
                 )

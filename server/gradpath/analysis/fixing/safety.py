@@ -11,13 +11,13 @@ from gradpath.analysis import Entry
 from gradpath.analysis.fixing.trial import Trial
 from gradpath.analysis.planning import MAX_IMPORTING_SCRIPTS
 from gradpath.fixes.case import Candidate, Case
-from gradpath.fixes.code import FUNCTIONS, code_of
+from gradpath.fixes.code import FUNCTIONS, code_of, dotted
 from gradpath.record.recording import Recording
 from gradpath.results import Severity, Span
 from gradpath.rules import RULES
 
 
-def is_safe(trial: Trial, steps: Sequence[tuple[Case, Candidate]], entries: Sequence[Entry]) -> bool:
+def is_safe(trial: Trial, steps: Sequence[tuple[Case[object], Candidate]], entries: Sequence[Entry]) -> bool:
     if not all(candidate.evident and case.finding.severity is Severity.ERROR for case, candidate in steps):
         return False
     # At the limit, more scripts may import the file than were followed.
@@ -43,11 +43,11 @@ def _is_edited(trial: Trial, span: Span) -> bool:
     return span.path in trial.differences and span.line in trial.differences[span.path].changed_lines()
 
 
-def _callers_are_known(trial: Trial, case: Case, recordings: Sequence[Recording]) -> bool:
+def _callers_are_known(trial: Trial, case: Case[object], recordings: Sequence[Recording]) -> bool:
     """A script drives the code, and each function that mentions an edited function was followed."""
     workspace = trial.original.workspace
     entered = {node for recording in recordings for node in recording.history.activations}
-    followed = {(getattr(node, "name", ""), getattr(node, "lineno", 0)) for node in entered}
+    followed = {(node.name, node.lineno) for node in entered if isinstance(node, FUNCTIONS)}
     for path, difference in trial.differences.items():
         names = set(_functions_at(workspace.source(path).tree, difference.changed_lines()))
         for user in (path, *workspace.importers(path)) if names else ():
@@ -68,7 +68,7 @@ def _mentions_followed(
 ) -> bool:
     code = code_of(trial.original.workspace.source(path))
     for node in ast.walk(code.source.tree):
-        if getattr(node, "id", None) in names or getattr(node, "attr", None) in names:
+        if (node.attr if isinstance(node, ast.Attribute) else dotted(node)) in names:
             scope = code.scope(node)
             if not any(path in recording.modules for recording in recordings):
                 return False

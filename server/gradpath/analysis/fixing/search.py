@@ -20,7 +20,7 @@ MAX_TRIALS = 24
 _MAX_PER_APPROACH = 5
 _MAX_STEPS = 5
 """One line can raise for several causes, each hiding the next. A fix mends up to this many together."""
-_Steps = Sequence[tuple[Case, Candidate]]
+_Steps = Sequence[tuple[Case[object], Candidate]]
 logger = logging.getLogger(__name__)
 
 
@@ -39,6 +39,8 @@ class Search:
         self._safe_only, self._editable = safe_only and not self._trusted, editable
         self._tried: dict[tuple[tuple[Path, str], ...], Trial | None] = {}
         self._finished: set[Trial] = set()
+        self._causes: dict[Case[object], tuple[str, ...]] = {}
+        """Equal for two cases if an edit has left the trouble as it was."""
 
     def fixes(self) -> Iterator[Fix]:
         """The fixes that pass, best first. Each is worked out when it is asked for."""
@@ -72,14 +74,17 @@ class Search:
                 return min(found, key=lambda pair: pair[0].message != finding.message)[1]
         return None
 
-    def _case(self, trial: Trial, entry: Entry, finding: Finding) -> Case | None:
+    def _case(self, trial: Trial, entry: Entry, finding: Finding) -> Case[object] | None:
         run = trial.analyser.run(entry, self._cancelled)
         for found, diagnosis in run.diagnoses:
             if run.recording and is_same(found, finding):
-                return Case(found, diagnosis.evidence, diagnosis.fault, run.recording)
+                case = Case(found, diagnosis.evidence, run.recording)
+                route = diagnosis.fault.route if diagnosis.fault else ()
+                self._causes[case] = found.rule, found.message, *(node.op for node in route)
+                return case
         return None
 
-    def _candidates(self, case: Case) -> Iterator[list[Candidate]]:
+    def _candidates(self, case: Case[object]) -> Iterator[list[Candidate]]:
         """The candidates of each builder in turn, the evident ones first."""
         for builder in RULES[case.finding.rule].fixes():
             found: list[Candidate] = []
@@ -94,7 +99,7 @@ class Search:
                 logger.debug("the fix builder %s failed", builder.__name__, exc_info=True)
             yield sorted(found, key=lambda candidate: not candidate.evident)
 
-    def _guarded(self, start: Trial, entry: Entry, step: tuple[Case, Candidate], most: int) -> Fix | None:
+    def _guarded(self, start: Trial, entry: Entry, step: tuple[Case[object], Candidate], most: int) -> Fix | None:
         try:
             found = self._pursue(start, entry, [step], most)
             if found is None or found[0] in self._finished:
@@ -121,7 +126,9 @@ class Search:
             self._tried[key] = trial if passes and self._keeps_readers(start, trial, entry, *steps[-1]) else None
         return self._tried.get(key)
 
-    def _keeps_readers(self, start: Trial, trial: Trial, entry: Entry, case: Case, candidate: Candidate) -> bool:
+    def _keeps_readers(
+        self, start: Trial, trial: Trial, entry: Entry, case: Case[object], candidate: Candidate
+    ) -> bool:
         after = trial.runs(entry)[1].recording
         if not candidate.keeps_readers_of or after is None:
             return True
@@ -139,7 +146,7 @@ class Search:
         if len(steps) >= most or steps[-1][1].is_whole or not all(self._was_hidden(trial, each) for each in left):
             return None
         case = self._case(trial, entry, left[0])
-        if case is None or _cause(case) in [_cause(each) for each, _ in steps]:
+        if case is None or self._causes[case] in [self._causes[each] for each, _ in steps]:
             return None
         candidates = (candidate for group in self._candidates(case) for candidate in group[:2])
         attempts = (self._pursue(trial, entry, [*steps, (case, each)], most) for each in islice(candidates, 3))
@@ -187,11 +194,6 @@ class Search:
                 basis = {path: self._analyser.workspace.text(path) for path in option.texts}
                 return Fix(name, Applicability.SAFE if safe else Applicability.UNSAFE, edits, basis)
         return None
-
-
-def _cause(case: Case) -> tuple[str, ...]:
-    route = case.fault.route if case.fault else ()
-    return case.finding.rule, case.finding.message, *(node.op for node in route)
 
 
 def _more(count: int) -> str:

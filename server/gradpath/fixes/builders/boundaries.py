@@ -4,28 +4,26 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from functools import partial
 
 from gradpath.autograd.events import Backward
+from gradpath.autograd.faults import (
+    Fault,
+    GraphCopied,
+)
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.domain.sites import Site
 from gradpath.domain.values import List, Value
-from gradpath.fixes import roles, statements
+from gradpath.fixes import statements
 from gradpath.fixes.builders.detaching import recurs
-from gradpath.fixes.case import Candidate, Case, activation, code_at, is_read, meeting, origin
-from gradpath.fixes.code import Code, binds, dotted, reads
+from gradpath.fixes.case import Candidate, Case, activation, attribute_of, code_at, is_read, meeting, one_edit, origin
+from gradpath.fixes.code import binds, dotted, reads
 from gradpath.fixes.naming import name_at
 from gradpath.fixes.timeline import Timeline, end_of_update, holds, user_frames
 from gradpath.record import holdings
 from gradpath.record.crossing import Crossing
+from gradpath.record.operations import SUMS, ancestors, flowing, operation
+from gradpath.record.training import Training, by_place
 from gradpath.record.wording import listing
-from gradpath.results import Edit
-from gradpath.rules.silent import algebra
-from gradpath.rules.silent.training import by_place
-
-
-def _added_after(code: Code, anchor: ast.stmt, lines: list[str]) -> list[Edit]:
-    return [statements.after(code, anchor, lines)]
 
 
 def _frames_of(timeline: Timeline, update: Site, values: list[Node]) -> Iterator[Site]:
@@ -40,18 +38,17 @@ def _frames_of(timeline: Timeline, update: Site, values: list[Node]) -> Iterator
             yield site
 
 
-def empty_rollout(case: Case) -> Iterator[Candidate]:
-    crossing: Crossing = case.evidence["crossing"]
-    if crossing.kept is None or case.fault.backward is None:
+def empty_rollout(case: Case[Crossing]) -> Iterator[Candidate]:
+    crossing = case.evidence
+    node, store = crossing.kept, crossing.store
+    if node is None or store is None:
         return
-    node, store = crossing.kept
-    holder = store.holder
-    trained = case.learning.trained_at(case.fault.backward)
+    holder, trained = store.holder, case.learning.trained_at(crossing.backward)
     # A list whose values the loss does not train is a replay buffer, which is meant to last.
     if type(holder) is not List or not node.reach & trained or holder.limit is not None:
         return
     timeline = Timeline(case)
-    for site in _frames_of(timeline, case.fault.site, [node]):
+    for site in _frames_of(timeline, crossing.backward.site, [node]):
         name = name_at(case, site, holder)
         companions = [name_at(case, site, each) for each in _companions(case, site, holder)]
         if name and all(companions):
@@ -59,12 +56,12 @@ def empty_rollout(case: Case) -> Iterator[Candidate]:
             anchor = end_of_update(timeline, site, names, [store.site])
             lines = [f"{each}.clear()" for each in names]
             title = f"Empty {listing(names)} after the update"
-            yield Candidate(title, partial(_added_after, code_at(site), anchor, lines), "empty")
+            yield Candidate(title, one_edit(statements.after, code_at(site), anchor, lines), "empty")
 
 
-def _companions(case: Case, update: Site, holder: List) -> list[List]:
+def _companions(case: Case[Crossing], update: Site, holder: List) -> list[List]:
     """The other lists that grow in step with `holder` and that the loss is built from. They must stay in step."""
-    crossing: Crossing = case.evidence["crossing"]
+    crossing = case.evidence
     builders = {activation(node.site.frame) for node in crossing.fresh} - {activation(update.frame)}
     found: dict[List, None] = {}
     for site, value in case.sites():
@@ -72,7 +69,7 @@ def _companions(case: Case, update: Site, holder: List) -> list[List]:
             continue
         if value.kind == "tuple" or len(value.entries) != len(holder.entries) or value.time > crossing.node.time:
             continue
-        if getattr(code_at(site).parent(site.node), "attr", "") not in ("append", "extend") and any(
+        if attribute_of(site) not in ("append", "extend") and any(
             activation(each.frame) in builders
             or (activation(each.frame) is activation(update.frame) and each.span.line <= update.span.end_line)
             for each in site.stack()
@@ -81,20 +78,16 @@ def _companions(case: Case, update: Site, holder: List) -> list[List]:
     return list(found)
 
 
-def reset_total(case: Case) -> Iterator[Candidate]:
+def reset_total(case: Case[Crossing]) -> Iterator[Candidate]:
     """A loss that is summed into a variable which still holds the previous loss."""
-    crossing: Crossing = case.evidence["crossing"]
-    fault = case.fault
-    if fault.backward is None or not crossing.fresh or roles.operation(crossing.fresh[-1]) not in ("add", "sub"):
-        return
-    if crossing.old[0] not in case.learning.roles.sums(fault.backward.roots):
+    crossing = case.evidence
+    roles, loss, total = case.recording.view(Training).roles, crossing.backward.roots, crossing.old[0]
+    if not crossing.fresh or operation(crossing.fresh[-1]) not in SUMS or total not in roles.partial_sums(loss):
         return
     # A state that a term is computed from is no total, even if it is also added in.
-    terms = [each for each in case.learning.roles.terms(fault.backward.roots) if each.time > crossing.culprit.time]
-    if crossing.old[0] in algebra.ancestors(terms, lambda _, edge: edge.flows):
+    if total in ancestors(each for each in roles.terms(loss) if each.time > crossing.culprit.time):
         return
-    earlier = [each for each in case.events(Backward) if each.time <= crossing.culprit.time]
-    sites = meeting(crossing.fresh[-1].site, earlier[-1].site) if earlier else None
+    sites = meeting(crossing.fresh[-1].site, crossing.previous.site) if crossing.previous else None
     if sites is None:
         return
     code = code_at(sites[0])
@@ -108,9 +101,7 @@ def reset_total(case: Case) -> Iterator[Candidate]:
         if [dotted(target) for target in each.targets] == [name] and name not in reads(each)
     ]
     start = max(starts, key=lambda each: each.lineno, default=None)
-    if not name or (
-        start is not None and any(getattr(v, "node", None) and v.node.reach for v in case.values(start.value))
-    ):
+    if not name or (start and any(tensor.node.reach for tensor in case.tensors(start.value))):
         return
     lines = statements.lines_of(code, [start]) if start else [f"{name} = 0"]
     title = f"Start `{name}` again for each backward"
@@ -121,44 +112,43 @@ def reset_total(case: Case) -> Iterator[Candidate]:
         first = next(each for each in block[floor + 1 :] if name in binds(each))
         yield Candidate(title, lambda: [statements.before(code, first, lines, above_comments=True)], "reset")
     anchor = end_of_update(Timeline(case), sites[1], [name], [sites[0]])
-    yield Candidate(title, partial(_added_after, code, anchor, lines), "reset")
+    yield Candidate(title, one_edit(statements.after, code, anchor, lines), "reset")
 
 
-def detach_state(case: Case) -> Iterator[Candidate]:
+def detach_state(case: Case[Crossing]) -> Iterator[Candidate]:
     """Truncated backpropagation: the state keeps its values, and loses its graph, once for each update."""
-    crossing: Crossing = case.evidence["crossing"]
-    backward, boundary = case.fault.backward, crossing.culprit.time
-    if backward is None or not crossing.fresh or not recurs(case, crossing.old[0]):
+    crossing = case.evidence
+    backward, boundary = crossing.backward, crossing.culprit.time
+    if not crossing.fresh or not recurs(case, crossing.old[0]):
         return
     newer = [node for node in backward.nodes if node.time > boundary]
-    carried = [edge.node for node in newer for edge in roles.flowing(node) if edge.node.leaf is None]
+    carried = [edge.node for node in newer for edge in flowing(node) if edge.node.leaf is None]
     carried = [node for node in carried if node.time < boundary and recurs(case, node)]
-    yield from cut_between_updates(case, carried, case.fault.site)
+    yield from _cut_between_updates(case, carried, crossing.backward.site)
 
 
-def renew_storage(case: Case) -> Iterator[Candidate]:
+def renew_storage(case: Case[Crossing]) -> Iterator[Candidate]:
     """A preallocated tensor that each rollout writes attached values into keeps the last rollout's graph."""
-    crossing: Crossing = case.evidence["crossing"]
-    node, store = crossing.kept or (None, None)
+    crossing = case.evidence
+    node, store = crossing.kept, crossing.store
     if node is None or store is None or not isinstance(store.holder, Tensor) or store.holder.base is not None:
         return
     timeline = Timeline(case)
-    for site in _frames_of(timeline, case.fault.site, [node]):
+    for site in _frames_of(timeline, crossing.backward.site, [node]):
         if name := name_at(case, site, store.holder):
             anchor = end_of_update(timeline, site, [name], [store.site])
-            edits = partial(_added_after, code_at(site), anchor, [f"{name}.detach_()"])
+            edits = one_edit(statements.after, code_at(site), anchor, [f"{name}.detach_()"])
             yield Candidate(f"Detach `{name}` after the update", edits, "truncate")
 
 
-def kept_loss(case: Case) -> Iterator[Candidate]:
+def kept_loss(case: Case[Fault[GraphCopied]]) -> Iterator[Candidate]:
     """An object that is copied still holds a value that its backward needed attached."""
-    node = case.fault.node
-    assert node is not None
-    for backward in [each for each in case.events(Backward) if each.time < case.fault.time and node in each.nodes][-1:]:
-        yield from cut_between_updates(case, [node], backward.site)
+    node, copied_at = case.evidence.node, case.evidence.time
+    for backward in [each for each in case.events(Backward) if each.time < copied_at and node in each.nodes][-1:]:
+        yield from _cut_between_updates(case, [node], backward.site)
 
 
-def cut_between_updates(case: Case, carried: list[Node], update: Site) -> Iterator[Candidate]:
+def _cut_between_updates(case: Case[object], carried: list[Node], update: Site) -> Iterator[Candidate]:
     origins = {origin(node) for node in carried}
     timeline = Timeline(case)
     for site in _frames_of(timeline, update, carried):
@@ -172,15 +162,15 @@ def cut_between_updates(case: Case, carried: list[Node], update: Site) -> Iterat
                     anchor = later
             lines = [f"{name} = {detached}" for name, detached in variables.items()]
             title = f"Detach {listing(variables)} between updates"
-            yield Candidate(title, partial(_added_after, code, anchor, lines), "truncate")
+            yield Candidate(title, one_edit(statements.after, code, anchor, lines), "truncate")
 
 
-def _state_variables(case: Case, update: Site, origins: set[tuple[object, ...]]) -> dict[str, str]:
+def _state_variables(case: Case[object], update: Site, origins: set[tuple[object, ...]]) -> dict[str, str]:
     """Each variable that hands the state on, as it is called at `update`, with the expression that detaches it."""
     found = {}
     for site, value in case.sites():
         target = site.node
-        if is_read(target) or not dotted(target) or not _holds_state(case, value, origins):
+        if is_read(target) or not dotted(target) or not _holds_state(value, origins):
             continue
         if isinstance(target, ast.Attribute):
             owners = case.values(target.value)
@@ -190,7 +180,7 @@ def _state_variables(case: Case, update: Site, origins: set[tuple[object, ...]])
             name = dotted(target) if activation(site.frame) is activation(update.frame) and _is_carried(site) else ""
         if name and name not in found:
             part = code_at(update).fresh_name("part")
-            kind = getattr(value, "kind", "")
+            kind = value.kind if type(value) is List else ""
             each = f"{part}.detach() for {part} in {name}"
             detached = f"{name}.detach()" if not kind else f"tuple({each})" if kind == "tuple" else f"[{each}]"
             # An episode's end may reset it to None before the update.
@@ -200,7 +190,7 @@ def _state_variables(case: Case, update: Site, origins: set[tuple[object, ...]])
     return found
 
 
-def _holds_state(case: Case, value: Value, origins: set[tuple[object, ...]]) -> bool:
+def _holds_state(value: Value, origins: set[tuple[object, ...]]) -> bool:
     parts = holdings.contents(value) if type(value) is List and value.cls is None else [value]
     tensors = [real for part in parts if isinstance(part, Tensor) for _, real in part.variants()]
     return all(isinstance(part, Tensor) for part in parts) and any(origin(each.node) in origins for each in tensors)

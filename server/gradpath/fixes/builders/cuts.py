@@ -6,57 +6,72 @@ import ast
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.domain.sites import Site
 from gradpath.fixes import expressions, imports, statements
-from gradpath.fixes.case import Candidate, Case, Observation, code_at, is_read, origin
+from gradpath.fixes.case import Candidate, Case, Occurrence, attribute_of, code_at, is_read
 from gradpath.fixes.code import Code, dotted, keyword, method_call
 from gradpath.fixes.timeline import user_frames
-from gradpath.record.wording import BOOKKEEPING, outside_networks, quote
+from gradpath.record.operations import BOOKKEEPING, flowing
+from gradpath.record.training import Training
+from gradpath.record.wording import outside_networks, quote
 from gradpath.results import Edit
 
 _PLAIN = frozenset({"detach", "item", "tolist", "size", "dim", "numel", "shape", "data", "device", "dtype", "backward"})
 
 
-class Place(IntEnum):
+class Stage(IntEnum):
+    """Where a value is on its way. A cut is best made at the first of these."""
+
     STORED = 0
     MADE = 1
     USED = 2
     PASSED = 3
 
 
-def places(case: Case, node: Node, users: list[Node] | None = None) -> list[tuple[Place, Observation]]:
-    """The expressions that give a value and could take a `.detach()`. `users` should not train through it."""
+class CutPoint(NamedTuple):
+    """An expression that gives a value and could take a `.detach()`."""
+
+    stage: Stage
+    occurrence: Occurrence
+
+    @property
+    def site(self) -> Site:
+        return self.occurrence.site
+
+    def candidate(self, approach: str = "detach", evident: bool = False) -> Candidate:
+        where = {Stage.STORED: " where it is stored", Stage.USED: " where it is used"}.get(self.stage, "")
+        return Candidate(f"Detach {quote(self.site)}{where}", partial(detach, self.site), approach, evident)
+
+
+def places(case: Case[object], node: Node, users: list[Node] | None = None) -> list[CutPoint]:
+    """Where a value can be cut, best first. `users` should not train through it."""
     stores = {each.node for store in node.stores if store.holder is not None for each in list(store.site.stack())[:3]}
     uses = {each.node for user in users or () for each in user.site.stack()}
     made = {each.node for each in node.site.stack()}
     found = []
-    for observation in case.observations_of(node):
-        expression, code = observation.site.node, code_at(observation.site)
+    for occurrence in case.occurrences_of(node):
+        expression, code = occurrence.site.node, code_at(occurrence.site)
         parent = code.parent(expression)
-        if (
-            not is_read(expression)
-            or not case.is_tensor(expression)
-            or isinstance(parent, (ast.Expr, ast.FormattedValue))
-        ):
-            continue
-        if isinstance(parent, ast.Attribute) and (parent.attr in _PLAIN or not is_read(parent)):
-            continue
-        if isinstance(parent, ast.Subscript) and not is_read(parent):
+        is_written = isinstance(parent, (ast.Attribute, ast.Subscript)) and not is_read(parent)
+        ends_here = isinstance(parent, (ast.Expr, ast.FormattedValue)) or attribute_of(occurrence.site) in _PLAIN
+        if is_written or ends_here or not is_read(expression) or not case.is_tensor(expression):
             continue
         consumer = _consumer(code, expression)
-        targets = [each for target in getattr(consumer, "targets", ()) for each in ast.walk(target)]
+        targets = chain(*map(ast.walk, consumer.targets)) if isinstance(consumer, ast.Assign) else ()
         kept = [each for each in (consumer, *targets) if each in stores]
         if kept and not (expression in made and isinstance(consumer, ast.Call) and consumer in made):
             # A container keeps it for good, where an attribute may be read by anyone.
-            found.append((Place.STORED, isinstance(kept[0], ast.Attribute), observation))
+            found.append((Stage.STORED, isinstance(kept[0], ast.Attribute), occurrence))
         elif expression in made:
-            found.append((Place.MADE, _is_inside_network(observation.site), observation))
+            found.append((Stage.MADE, _is_inside_network(occurrence.site), occurrence))
         else:
-            found.append((Place.USED if consumer in uses else Place.PASSED, False, observation))
-    return [(place, observation) for place, _, observation in sorted(found, key=lambda each: each[:2])]
+            found.append((Stage.USED if consumer in uses else Stage.PASSED, False, occurrence))
+    return [CutPoint(place, occurrence) for place, _, occurrence in sorted(found, key=lambda each: each[:2])]
 
 
 def _is_inside_network(site: Site) -> bool:
@@ -77,40 +92,33 @@ def detach(site: Site, suffix: str = ".detach()") -> list[Edit]:
     return [expressions.suffixed(code_at(site), site.node, suffix)]
 
 
-def detach_title(place: Place, site: Site) -> str:
-    where = {Place.STORED: " where it is stored", Place.USED: " where it is used"}.get(place, "")
+def detach_title(place: Stage, site: Site) -> str:
+    where = {Stage.STORED: " where it is stored", Stage.USED: " where it is used"}.get(place, "")
     return f"Detach {quote(site)}{where}"
 
 
-def is_number(case: Case, observation: Observation, total: Node | None = None) -> bool:
+def is_number(case: Case[object], occurrence: Occurrence, total: Node | None = None) -> bool:
     """Whether `.item()` can stand for it: it has no axes, and what keeps it is never treated as a tensor.
 
     It is kept in a container or, if `total` is given, added into that.
     """
-    if not all(isinstance(value, Tensor) and value.shape == () for value in case.values(observation.site.node)):
+    if not all(isinstance(value, Tensor) and value.shape == () for value in case.values(occurrence.site.node)):
         return False
     nodes = case.recording.nodes
-    kept = total or observation.node
+    kept = total or occurrence.node
     since = {
         node: min((store.time for store in node.stores if store.holder is not None and not total), default=node.time)
-        for node in nodes
-        if node.site.node is kept.site.node
+        for node in case.nodes_at(kept.site)
     }
     users = (node for node in nodes if node.op not in (*BOOKKEEPING, "unknown", "item", "numpy") and node not in since)
     if any(node.time > since.get(edge.node, node.time) for node in users for edge in node.inputs):
         return False
-    own = dotted(observation.site.node)
+    # In its own function, its own name still means the tensor.
+    own = "" if total else dotted(occurrence.site.node)
     return not any(
-        isinstance(code_at(each.site).parent(each.site.node), ast.Attribute)
-        and (
-            total
-            or not own
-            or dotted(each.site.node) != own
-            or each.site.frame.function is not observation.site.frame.function
-        )
-        and not code_at(each.site).encloses(observation.site.node, each.site.node)
-        and getattr(code_at(each.site).parent(each.site.node), "attr", "") != "backward"
-        for each in case.observations_of(kept)
+        attribute_of(site) not in ("", "backward") and not code_at(site).encloses(occurrence.site.node, site.node)
+        for site, _, _ in case.occurrences_of(kept)
+        if not (own and dotted(site.node) == own and site.frame.function is occurrence.site.frame.function)
     )
 
 
@@ -120,7 +128,7 @@ def shares_statement(first: Node, second: Node) -> bool:
     return len({code_at(site).statement(site.node) for site in sites}) == 1
 
 
-def without_gradients(case: Case, node: Node, seen_from: Site | None, *, evident: bool) -> Iterator[Candidate]:
+def without_gradients(case: Case[object], node: Node, seen_from: Site | None, *, evident: bool) -> Iterator[Candidate]:
     """`no_grad` around the statements that compute a value, from the forward pass on."""
     source = _forward_pass(node)
     site = outside_networks(source.site, seen_from)
@@ -128,16 +136,10 @@ def without_gradients(case: Case, node: Node, seen_from: Site | None, *, evident
     if not site.frame.module.is_user_code or code.parent(site.node) is None:
         return
     statement = code.statement(site.node)
-    if not isinstance(statement, (ast.Assign, ast.AnnAssign, ast.Return, ast.Expr)):
-        return
-    if isinstance(statement, ast.Expr) and not method_call(statement.value):
-        return
-    yield Candidate(
-        f"Compute {quote(site)} under `torch.no_grad()`",
-        partial(under, code, [statement], "no_grad"),
-        "no_grad",
-        evident and is_unescaped(case, source),
-    )
+    is_method_call = isinstance(statement, ast.Expr) and method_call(statement.value)
+    if is_method_call or isinstance(statement, (ast.Assign, ast.AnnAssign, ast.Return)):
+        title, edits = f"Compute {quote(site)} under `torch.no_grad()`", partial(under, code, [statement], "no_grad")
+        yield Candidate(title, edits, "no_grad", evident and is_unescaped(case, source))
 
 
 def under(code: Code, body: list[ast.stmt], mode: str) -> list[Edit]:
@@ -154,21 +156,22 @@ def _forward_pass(node: Node) -> Node:
         node = max(sources, key=lambda source: source.time)
 
 
-def is_unescaped(case: Case, node: Node) -> bool:
+def is_unescaped(case: Case[object], node: Node) -> bool:
     """No code that we cannot see was given the value, on any pass, or anything that carries its graph."""
-    key = origin(node)
-    carriers: set[Node] = set()
+    carriers = set(case.passes_of(node))
     # A loss whose backward we saw goes to unseen code to be logged.
-    losses = {each for event in case.events(Backward) for each in case.learning.roles.sums(event.roots)}
+    losses = {
+        each
+        for event in case.events(Backward)
+        for each in case.recording.view(Training).roles.partial_sums(event.roots)
+    }
     for each in case.recording.nodes:
-        if (each.site.node is node.site.node and origin(each) == key) or any(
-            edge.flows and edge.node in carriers for edge in each.inputs
-        ):
+        if any(edge.node in carriers for edge in flowing(each)):
             carriers.add(each)
     return not any(each.escaped for each in carriers - losses)
 
 
-def where_to_pass(site: Site, name: str) -> tuple[Site, str] | None:
+def where_to_pass(site: Site, name: str) -> tuple[Site, ast.Call, str] | None:
     """The call that decides a keyword, and its name there. A helper that passes its own arguments on keeps doing so."""
     for each in user_frames(site):
         if not isinstance(each.node, ast.Call):
@@ -180,7 +183,7 @@ def where_to_pass(site: Site, name: str) -> tuple[Site, str] | None:
         if given is not None and dotted(given.value) in parameters:
             name = dotted(given.value)
         elif given is not None or not spread:
-            return each, name
+            return each, each.node, name
         elif signature is None or signature.kwarg is None or spread != [signature.kwarg.arg]:
             return None
     return None

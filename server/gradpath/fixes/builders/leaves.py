@@ -8,6 +8,12 @@ from dataclasses import replace
 from functools import partial
 
 from gradpath.autograd.events import Backward
+from gradpath.autograd.faults import (
+    Fault,
+    InferenceTensor,
+    LeafWritten,
+    NonLeafParameter,
+)
 from gradpath.autograd.graph import Leaf, Node
 from gradpath.domain.sites import Site
 from gradpath.fixes import expressions, imports
@@ -15,53 +21,47 @@ from gradpath.fixes.builders import cuts, writes
 from gradpath.fixes.case import Candidate, Case, code_at
 from gradpath.fixes.code import Code, dotted, keyword
 from gradpath.fixes.timeline import summary
+from gradpath.record.operations import ancestors
 from gradpath.record.wording import quote
 from gradpath.results import Edit
-from gradpath.rules.silent import algebra
 
 _MAX_BEHIND = 12
 
 
-def written_leaf(case: Case) -> Iterator[Candidate]:
+def written_leaf(case: Case[Fault[LeafWritten]]) -> Iterator[Candidate]:
     """The write is either an update by hand or a step of the computation, and what is written suggests which."""
-    site, node = case.fault.site.user(), case.fault.node
-    assert node is not None and node.leaf is not None
+    site, leaf = case.evidence.site.user(), case.evidence.node.leaf
+    assert leaf is not None
     code = code_at(site)
     statement = code.statement(site.node)
-    results = tuple(each for each in case.recording.nodes if each.site.node is case.fault.site.node)
-    by_hand = [
-        Candidate(
-            f"Run {summary(code, statement)} under `torch.no_grad()`",
-            partial(cuts.under, code, [statement], "no_grad"),
-            "no_grad",
-        )
-    ]
+    results = case.nodes_at(case.evidence.site)
+    title = f"Run {summary(code, statement)} under `torch.no_grad()`"
+    by_hand = [Candidate(title, partial(cuts.under, code, [statement], "no_grad"), "no_grad")]
     computed = [Candidate(title, edits, "out of place") for title, edits in writes.rewrites(case, site, results)]
-    is_weight = node.leaf.is_parameter or node.leaf.bit & (case.learning.used | case.learning.optimized)
+    is_weight = leaf.is_parameter or leaf in case.learning.used | case.learning.optimized
     # If the result goes on into a computation, `no_grad` would cut that off too.
     is_operand = isinstance(site.node, ast.Call) and not (
         isinstance(statement, ast.Expr) and statement.value in _chain(code, site.node)
     )
     if hasattr(statement, "body") or is_operand:
         yield from computed
-    elif _is_inner_step(case, node.leaf, results):
+    elif _is_inner_step(case, leaf, results):
         # A new value is of no use under the name of a loop's variable, and a module refuses one for a parameter.
-        yield from computed if isinstance(getattr(statement, "target", None), ast.Subscript) else ()
+        if isinstance(statement, ast.AugAssign) and isinstance(statement.target, ast.Subscript):
+            yield from computed
     elif not is_weight:
         yield from (*computed, *by_hand)
     else:
         # Rebinding the name of a weight would leave the weight itself as it was, but a view may be scratch space.
         in_forward = site.frame.function is not None and site.frame.function.name == "forward"
-        yield from (*computed, *by_hand) if case.fault.cause.through_view and in_forward else by_hand
+        yield from (*computed, *by_hand) if case.evidence.cause.through_view and in_forward else by_hand
 
 
-def _is_inner_step(case: Case, leaf: Leaf, results: tuple[Node, ...]) -> bool:
+def _is_inner_step(case: Case[object], leaf: Leaf, results: tuple[Node, ...]) -> bool:
     """In meta-learning, an update by gradients that have a graph is itself differentiated by an outer loss."""
-    behind = algebra.ancestors(results[:1], lambda _, edge: edge.flows, _MAX_BEHIND)
-    is_trained = leaf.bit & case.learning.optimized or any(
-        leaf in each.reached for each in case.events(Backward) if not each.functional
-    )
-    return bool(is_trained) and any(each.op == "autograd.grad" for each in behind)
+    behind = ancestors(results[:1], limit=_MAX_BEHIND)
+    is_reached = any(leaf in each.reached for each in case.events(Backward) if not each.functional)
+    return (is_reached or leaf in case.learning.optimized) and any(each.op == "autograd.grad" for each in behind)
 
 
 def _chain(code: Code, call: ast.AST) -> Iterator[ast.AST]:
@@ -72,23 +72,19 @@ def _chain(code: Code, call: ast.AST) -> Iterator[ast.AST]:
         yield from _chain(code, outer)
 
 
-def computed_parameter(case: Case) -> Iterator[Candidate]:
-    node = case.fault.node
-    assert node is not None
-    site = node.site.user()
+def computed_parameter(case: Case[Fault[NonLeafParameter]]) -> Iterator[Candidate]:
+    site = case.evidence.node.site.user()
     code = code_at(site)
     if not isinstance(site.node, ast.expr):
         return
     calls = [each for each in ast.walk(site.node) if isinstance(each, ast.Call) and each is not site.node]
     for call in calls:
         if dotted(call.func).rpartition(".")[2] == "Parameter" and call.args:
-            yield Candidate(
-                f"Make the parameter last in {quote(site)}", partial(_parameter_last, code, site.node, call), "leaf"
-            )
+            edits = partial(_parameter_last, code, site.node, call)
+            yield Candidate(f"Make the parameter last in {quote(site)}", edits, "leaf")
         elif keyword(call, "requires_grad") and dotted(call.func).rpartition(".")[2] != "Variable":
-            yield Candidate(
-                f"Make {quote(site)} require grad last", partial(_requiring_last, code, site.node, call), "leaf"
-            )
+            edits = partial(_requiring_last, code, site.node, call)
+            yield Candidate(f"Make {quote(site)} require grad last", edits, "leaf")
     yield Candidate(f"Make {quote(site)} a leaf", partial(cuts.detach, site, ".detach().requires_grad_()"), "leaf")
 
 
@@ -114,12 +110,12 @@ def _requiring_last(code: Code, outer: ast.expr, call: ast.Call) -> list[Edit]:
     ]
 
 
-def inference_mode(case: Case) -> Iterator[Candidate]:
-    assert case.fault.cause.mode is not None
-    site = case.fault.cause.mode.user()
-    function = getattr(site.node, "func", site.node)
-    is_plain = not getattr(site.node, "args", None) and not getattr(site.node, "keywords", None)
-    if dotted(function).rpartition(".")[2] == "inference_mode" and is_plain:
+def inference_mode(case: Case[Fault[InferenceTensor]]) -> Iterator[Candidate]:
+    assert case.evidence.cause.mode is not None
+    site = case.evidence.cause.mode.user()
+    mode = site.node
+    function = mode.func if isinstance(mode, ast.Call) and not mode.args and not mode.keywords else mode
+    if dotted(function).rpartition(".")[2] == "inference_mode":
         title = f"Use `torch.no_grad()` in place of {quote(site)}"
         yield Candidate(title, partial(_no_grad, site), "no_grad", evident=True, needs_callers=False)
 

@@ -4,29 +4,27 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from functools import partial
 
 from gradpath.autograd.events import Backward, OptimizerStep, Write
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
-from gradpath.fixes import roles
-from gradpath.fixes.builders.detaching import is_inessential, recurs
+from gradpath.fixes.builders.detaching import recurs
 from gradpath.fixes.case import Candidate, Case, activation, code_at, meeting
 from gradpath.fixes.code import LOOPS, binds, reads
 from gradpath.fixes.slicing import Slice
 from gradpath.fixes.timeline import Timeline, holds
 from gradpath.record.crossing import Crossing
+from gradpath.record.operations import flowing
 from gradpath.record.wording import code as quoted
 from gradpath.record.wording import value_name
-from gradpath.results import Edit
 
 
-def recompute(case: Case) -> Iterator[Candidate]:
-    crossing: Crossing = case.evidence["crossing"]
-    backward = case.fault.backward
+def recompute(case: Case[Crossing]) -> Iterator[Candidate]:
+    crossing = case.evidence
+    backward = crossing.backward
     # An old policy or a stored target is meant to be old.
-    if backward is None or is_inessential(crossing, crossing.node) or recurs(case, crossing.old[0]):
+    if crossing.is_held_fixed(crossing.node) or recurs(case, crossing.old[0]):
         return
     if not crossing.old[0].reach & case.learning.trained_at(backward):
         return
@@ -46,14 +44,10 @@ def recompute(case: Case) -> Iterator[Candidate]:
         in_loop = any(not code.encloses(loop, made.node) for loop in code.loops(anchor))
         title = f"Compute {quoted(value_name(crossing.carrier))} "
         title += "inside the loop" if in_loop else "again where it is needed"
-        yield Candidate(title, partial(_edits, case, used, chosen, anchor), "recompute")
+        yield Candidate(title, lambda: Slice(case, code, chosen, anchor).edits(), "recompute")
 
 
-def _edits(case: Case, site: Site, chosen: set[ast.stmt], anchor: ast.stmt) -> list[Edit]:
-    return Slice(case, code_at(site), chosen, anchor).edits()
-
-
-def _outdated(case: Case, backward: Backward, crossing: Crossing) -> list[Node]:
+def _outdated(case: Case[object], backward: Backward, crossing: Crossing) -> list[Node]:
     """The older operations of the failing graph that cannot be differentiated any more, and those built on them."""
     culprit = crossing.culprit
     window = [each for each in case.recording.events if culprit.time <= each.time < backward.time]
@@ -63,7 +57,7 @@ def _outdated(case: Case, backward: Backward, crossing: Crossing) -> list[Node]:
     for node in reversed(backward.nodes):
         if node.time < culprit.time and node.leaf is None:
             freed = any(earlier is not backward for _, earlier in node.freed)
-            sources = [edge.node for edge in roles.flowing(node)]
+            sources = [edge.node for edge in flowing(node)]
             if freed or any(source in broken or (source.leaf and source.reach & changed) for source in sources):
                 broken[node] = None
     return list(broken)

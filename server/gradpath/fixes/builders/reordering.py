@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from functools import partial
 
 from gradpath.autograd.events import Backward, Clear, Clip, OptimizerStep
-from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain.sites import Site
 from gradpath.fixes import expressions, statements
-from gradpath.fixes.builders import cuts, detaching
-from gradpath.fixes.case import Candidate, Case, code_at, meeting
+from gradpath.fixes.builders import cuts
+from gradpath.fixes.case import Candidate, Case, code_at, meeting, one_edit
 from gradpath.fixes.code import Code, binds, keyword, method_call, reads
 from gradpath.fixes.timeline import Timeline, can_pass, summary
-from gradpath.record.crossing import Crossing
+from gradpath.record.crossing import Crossing, Reuse
+from gradpath.record.training import Training
 from gradpath.record.wording import code as quoted
 from gradpath.record.wording import quote
 from gradpath.results import Edit
@@ -32,11 +33,6 @@ def between(code: Code, first: ast.stmt, second: ast.stmt) -> list[ast.stmt]:
     return block[block.index(first) + 1 : block.index(second)]
 
 
-def _previous_backward(case: Case, crossing: Crossing) -> Backward | None:
-    earlier = [each for each in case.events(Backward) if each.time <= crossing.culprit.time]
-    return earlier[-1] if earlier else None
-
-
 def _loss_of(statement: ast.stmt) -> ast.expr | None:
     """The `loss` of a statement that is just `loss.backward()`."""
     call = statement.value if isinstance(statement, ast.Expr) else None
@@ -46,11 +42,11 @@ def _loss_of(statement: ast.stmt) -> ast.expr | None:
     return None
 
 
-def merge_backwards(case: Case) -> Iterator[Candidate]:
-    crossing: Crossing = case.evidence["crossing"]
-    first, second = _previous_backward(case, crossing), case.fault.backward
-    found = in_order(first.site, second.site) if first and second else None
-    if found is None or first is None or second is None or not set(first.nodes).intersection(crossing.old):
+def merge_backwards(case: Case[Crossing]) -> Iterator[Candidate]:
+    crossing = case.evidence
+    first, second = crossing.previous, crossing.backward
+    found = in_order(first.site, second.site) if first else None
+    if found is None or first is None or not set(first.nodes).intersection(crossing.old):
         return
     if not case.learning.can_merge(first, second):
         return
@@ -58,6 +54,7 @@ def merge_backwards(case: Case) -> Iterator[Candidate]:
     losses = _loss_of(early), _loss_of(late)
     if losses[0] is None or losses[1] is None:
         return
+    method = code.parent(losses[1]) or late
     timeline, middle = Timeline(case), between(code, early, late)
     if any(timeline.does(each, Backward) or binds(each) & reads(losses[0]) for each in middle):
         return
@@ -68,8 +65,7 @@ def merge_backwards(case: Case) -> Iterator[Candidate]:
     total = " + ".join(expressions.operand(code.text(each)) for each in losses if each)
 
     def edits() -> list[Edit]:
-        call = late.value  # type: ignore[attr-defined]
-        summed = [] if same else [expressions.replace(code, call.func, f"({total}).backward")]
+        summed = [] if same else [expressions.replace(code, method, f"({total}).backward")]
         lines = [line for each in delayed for line in statements.lines_of(code, [each])]
         placed = [statements.after(code, late, lines)] if lines else []
         return [*summed, *placed, *statements.removed(code, [early, *delayed])]
@@ -80,32 +76,34 @@ def merge_backwards(case: Case) -> Iterator[Candidate]:
 
 def _delayed(timeline: Timeline, middle: list[ast.stmt]) -> list[ast.stmt]:
     """Of the statements between two backwards, those that use the first one's gradients or follow its step."""
-    delayed, stepped = [], 0
+    delayed, stepped = [], NO_LEAVES
     for statement in middle:
         events = timeline.events(statement)
         cleared = _touched(timeline, [statement], Clear)
-        if events and (not timeline.only(statement, Clear) or not cleared & ~stepped):
+        if events and (not timeline.only(statement, Clear) or cleared <= stepped):
             delayed.append(statement)
         stepped |= _touched(timeline, [statement], OptimizerStep)
     return delayed
 
 
-def _touched(timeline: Timeline, run: list[ast.stmt], kind: type[OptimizerStep] | type[Clear]) -> int:
+def _touched(timeline: Timeline, run: list[ast.stmt], kind: type[OptimizerStep] | type[Clear]) -> LeafSet:
     """The leaves that some statements step, or clear."""
     events = (event for statement in run for event in timeline.events(statement))
     return LeafSet.of(leaf for event in events if isinstance(event, kind) for leaf in event.leaves)
 
 
-def swap_updates(case: Case) -> Iterator[Candidate]:
+def swap_updates(case: Case[Crossing]) -> Iterator[Candidate]:
     """Differentiate the waiting loss first, while the weights that it saved are still there."""
-    crossing: Crossing = case.evidence["crossing"]
-    found = in_order(crossing.culprit.site, case.fault.site)
-    previous = _previous_backward(case, crossing)
+    crossing = case.evidence
+    found = in_order(crossing.culprit.site, crossing.backward.site)
+    previous = crossing.previous
     if found is None or crossing.fresh:
         return
     code, changing, failing = found
     timeline = Timeline(case)
-    own = in_order(previous.site, case.fault.site) if previous and previous.time > case.fault.route[0].time else None
+    own = (
+        in_order(previous.site, crossing.backward.site) if previous and previous.time > crossing.route[0].time else None
+    )
     start = timeline.update_around(code, own[1])[0] if own and own[1] in code.block(changing) else changing
     moving = timeline.update_around(code, failing)
     if _touched(timeline, moving, OptimizerStep) & _touched(timeline, [changing], OptimizerStep):
@@ -117,10 +115,9 @@ def swap_updates(case: Case) -> Iterator[Candidate]:
         yield Candidate(title, partial(statements.moved, code, moving, start, behind=False), "reorder", reorders=True)
 
 
-def delay_change(case: Case) -> Iterator[Candidate]:
+def delay_change(case: Case[Crossing]) -> Iterator[Candidate]:
     """Put the step, or whatever else changes a saved tensor, after the backward that needs it."""
-    culprit = case.fault.culprit
-    found = in_order(culprit.site, case.fault.site) if culprit else None
+    found = in_order(case.evidence.culprit.site, case.evidence.backward.site)
     if found is None:
         return
     code, changing, failing = found
@@ -131,17 +128,16 @@ def delay_change(case: Case) -> Iterator[Candidate]:
         return
     passed = [each for each in (*middle, failing) if each not in delayed]
     # A clear that the step now follows would take away what the step is there to apply.
-    if can_pass(delayed, passed) and not _touched(timeline, passed, Clear) & _touched(
-        timeline, [changing], OptimizerStep
-    ):
+    is_cleared = _touched(timeline, passed, Clear) & _touched(timeline, [changing], OptimizerStep)
+    if can_pass(delayed, passed) and not is_cleared:
         title = f"Move {summary(code, changing)} after {summary(code, failing)}"
         yield Candidate(title, partial(statements.moved, code, delayed, failing, behind=True), "reorder", reorders=True)
 
 
-def step_first(case: Case) -> Iterator[Candidate]:
+def step_first(case: Case[Crossing]) -> Iterator[Candidate]:
     """A forward pass for the next update has come between a backward and its step. Take the step before it."""
-    crossing: Crossing = case.evidence["crossing"]
-    previous = _previous_backward(case, crossing)
+    crossing = case.evidence
+    previous = crossing.previous
     found = in_order(crossing.node.site, crossing.culprit.site)
     if found is None or previous is None or previous.time > crossing.node.time:
         return
@@ -154,38 +150,26 @@ def step_first(case: Case) -> Iterator[Candidate]:
     if forward in passed and stepping in moving and can_pass(moving, passed):
         title = f"Move {summary(code, stepping)} before {summary(code, forward)}"
         early = [each for each in moving if each.lineno > passed[0].lineno]
-        yield Candidate(
-            title, partial(statements.moved, code, early, passed[0], behind=False), "reorder", reorders=True
-        )
+        edits = partial(statements.moved, code, early, passed[0], behind=False)
+        yield Candidate(title, edits, "reorder", reorders=True)
 
 
-def retain(case: Case) -> Iterator[Candidate]:
+def retain(case: Case[Crossing]) -> Iterator[Candidate]:
     """Only for two backwards that both train through one graph, with nothing changed between them."""
-    crossing: Crossing = case.evidence["crossing"]
-    first, second = crossing.culprit, case.fault.backward
-    if not isinstance(first, Backward) or second is None or case.evidence["kind"] in ("carried over", "never cleared"):
+    crossing = case.evidence
+    first, second = crossing.culprit, crossing.backward
+    if not isinstance(first, Backward) or crossing.reuse in (Reuse.CARRIED_OVER, Reuse.NEVER_CLEARED):
         return
-    if detaching.is_old_policy_of_first(crossing):
+    if crossing.was_old_policy():
         return  # The gradients of the ratio's two sides would cancel.
     shared = crossing.node.reach
-    stepped = [each for each in case.events(OptimizerStep) if first.time < each.time < second.time]
-    repeats = first.site.node is second.site.node
-    if not shared & case.learning.trained_at(second) or any(
-        repeats or shared & LeafSet.of(each.leaves) for each in stepped
-    ):
+    steps = case.recording.view(Training).events(OptimizerStep, first.time, second.time)
+    is_outdated = any(first.site.node is second.site.node or shared & LeafSet.of(each.leaves) for each in steps)
+    found = cuts.where_to_pass(first.site, "retain_graph") if first.site.frame.module.is_user_code else None
+    if found is None or is_outdated or not shared & case.learning.trained_at(second):
         return
-    site, name = cuts.where_to_pass(first.site, "retain_graph") or (first.site, "")
-    flag = keyword(site.node, name)
-    if (
-        isinstance(site.node, ast.Call)
-        and name
-        and first.site.frame.module.is_user_code
-        and (flag is None or isinstance(flag.value, ast.Constant))
-    ):
-        edit = partial(expressions.with_keywords, code_at(site), site.node, **{name: "True"})
-        yield Candidate(
-            f"Keep the shared graph with `{name}=True` in {quote(site)}",
-            lambda: [edit()],
-            "retain",
-            is_whole=True,
-        )
+    site, call, name = found
+    flag = keyword(call, name)
+    if flag is None or isinstance(flag.value, ast.Constant):
+        edits = one_edit(expressions.with_keywords, code_at(site), call, **{name: "True"})
+        yield Candidate(f"Keep the shared graph with `{name}=True` in {quote(site)}", edits, "retain", is_whole=True)

@@ -6,13 +6,17 @@ import ast
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from gradpath.autograd.faults import (
+    Fault,
+    StaleSave,
+)
 from gradpath.autograd.graph import Node, Saved, Tensor
 from gradpath.domain.integers import SymInt
 from gradpath.domain.sites import Site
 from gradpath.domain.values import Dict, List
 from gradpath.fixes import expressions, statements
 from gradpath.fixes.builders import cuts
-from gradpath.fixes.case import Candidate, Case, code_at, is_read
+from gradpath.fixes.case import Candidate, Case, attribute_of, code_at, is_read, is_true
 from gradpath.fixes.code import Code, dotted, keyword, method_call
 from gradpath.record.wording import code as quoted
 from gradpath.record.wording import quote
@@ -30,7 +34,8 @@ _OPERATORS = {
     ast.BitOr: "|",
     ast.BitXor: "^",
 }
-PLAIN_METHODS = frozenset(
+_TIGHTER_THAN_SUMS = (ast.Mult, ast.Div, ast.MatMult, ast.Pow, ast.USub)
+_PLAIN_METHODS = frozenset(
     {
         *("abs", "add", "addcdiv", "addcmul", "clamp", "clamp_max", "clamp_min", "clip", "div", "exp", "index_add"),
         *("index_fill", "lerp", "log", "masked_fill", "mul", "neg", "pow", "relu", "scatter", "scatter_add"),
@@ -41,11 +46,10 @@ PLAIN_METHODS = frozenset(
 _Rewrite = tuple[str, Callable[[], list[Edit]]]
 
 
-def out_of_place(case: Case) -> Iterator[Candidate]:
-    write, saved = case.fault.culprit, case.fault.cause.saved
-    assert write is not None and saved is not None
+def out_of_place(case: Case[Fault[StaleSave]]) -> Iterator[Candidate]:
+    write, saved = case.evidence.cause.write, case.evidence.cause.saved
     site = write.site.user()
-    results = tuple(node for node in case.recording.nodes if node.site.node is write.site.node)
+    results = case.nodes_at(write.site)
     if _has_other_readers(case, saved, results, write.time):
         return
     alone = not any(node.escaped for node in (saved.node, *results))
@@ -53,11 +57,9 @@ def out_of_place(case: Case) -> Iterator[Candidate]:
         yield Candidate(title, edits, "out of place", alone, keeps_readers_of=results)
 
 
-def _has_other_readers(case: Case, saved: Saved, results: tuple[Node, ...], time: int) -> bool:
+def _has_other_readers(case: Case[object], saved: Saved, results: tuple[Node, ...], time: int) -> bool:
     """Reads through a view, a detached alias or an array do not show as reads of the write's result."""
-    sharing = {
-        real for each in case.observations for _, real in each.tensor.variants() if real.storage is saved.storage
-    }
+    sharing = {real for each in case.occurrences for _, real in each.tensor.variants() if real.storage is saved.storage}
     views = {each for each in sharing if each.base is not None}
     written = {edge.node for node in results for edge in node.inputs if edge.position == 0}
     last = saved.storage.writes[-1].time
@@ -69,20 +71,18 @@ def _has_other_readers(case: Case, saved: Saved, results: tuple[Node, ...], time
     )
 
 
-def _outlasts(case: Case, view: Tensor, time: int) -> bool:
+def _outlasts(case: Case[object], view: Tensor, time: int) -> bool:
     """Whether a view is read after this time, or is kept where it could be."""
     is_kept = view.node.escaped or any(store.holder is not None for store in view.node.stores)
     return is_kept or view.node.time > time or case.is_seen_after(view, time)
 
 
-def _has_array_alias(case: Case, node: Node) -> bool:
-    calls = (code_at(each.site).parent(each.site.node) for each in case.observations_of(node))
-    return node.site.text.rpartition("(")[0].endswith(("from_numpy", "as_tensor")) or any(
-        getattr(call, "attr", "") == "numpy" for call in calls
-    )
+def _has_array_alias(case: Case[object], node: Node) -> bool:
+    is_from_array = node.site.text.rpartition("(")[0].endswith(("from_numpy", "as_tensor"))
+    return is_from_array or any(attribute_of(each.site) == "numpy" for each in case.occurrences_of(node))
 
 
-def rewrites(case: Case, site: Site, results: tuple[Node, ...]) -> Iterator[_Rewrite]:
+def rewrites(case: Case[object], site: Site, results: tuple[Node, ...]) -> Iterator[_Rewrite]:
     """The ways to give the write at `site` a tensor of its own."""
     code, node = code_at(site), site.node
     if code.parent(node) is None:
@@ -106,14 +106,13 @@ def rewrites(case: Case, site: Site, results: tuple[Node, ...]) -> Iterator[_Rew
     if call and isinstance(node, ast.Call) and call[1].endswith("_"):
         plain = call[1][:-1]
         is_statement = isinstance(statement, ast.Expr) and statement.value is node
-        if plain in PLAIN_METHODS and (dotted(call[0]) or not is_statement):
-            yield f"Use `{plain}` in place of `{call[1]}`", partial(_plain_method, code, node, plain, is_statement)
+        if plain in _PLAIN_METHODS and (dotted(call[0]) or not is_statement):
+            rebound = dotted(call[0]) if is_statement else ""
+            yield f"Use `{plain}` in place of `{call[1]}`", partial(_plain_method, code, node, plain, rebound)
             return
         if not is_statement:
-            yield (
-                f"Change a clone of {quoted(code.text(call[0]))}",
-                partial(cuts.detach, Site(call[0], site.frame), ".clone()"),
-            )
+            receiver = Site(call[0], site.frame)
+            yield f"Change a clone of {quoted(code.text(call[0]))}", partial(cuts.detach, receiver, ".clone()")
             return
     target = call[0] if call else node
     while isinstance(target, ast.Subscript) and (case.is_tensor(target.value) or not case.kinds(target.value)):
@@ -124,7 +123,7 @@ def rewrites(case: Case, site: Site, results: tuple[Node, ...]) -> Iterator[_Rew
         yield f"Clone `{name}` before it is changed", lambda: [statements.before(code, statement, clone)]
 
 
-def _is_variable(case: Case, target: ast.expr) -> bool:
+def _is_variable(case: Case[object], target: ast.expr) -> bool:
     """Whether assigning to it writes into no tensor, and only rebinds a name or a container's entry."""
     if isinstance(target, ast.Subscript):
         is_simple = bool(dotted(target.slice)) or isinstance(target.slice, ast.Constant)
@@ -132,19 +131,18 @@ def _is_variable(case: Case, target: ast.expr) -> bool:
     return bool(dotted(target))
 
 
-def _keeps_type(case: Case, statement: ast.AugAssign) -> bool:
+def _keeps_type(case: Case[object], statement: ast.AugAssign) -> bool:
     """`x += y` keeps the data type of `x`, where `x + y` takes the wider of the two."""
     if not case.kinds(statement.target) | case.kinds(statement.value) <= {Tensor, int, float, bool, SymInt}:
         return False
-    own, other = ({getattr(v, "dtype", None) for v in case.values(e)} for e in (statement.target, statement.value))
+    own, other = case.dtypes(statement.target), case.dtypes(statement.value)
     return own == other or not (own | other) & {"double", "half"} or Tensor not in case.kinds(statement.value)
 
 
 def _expanded(code: Code, statement: ast.AugAssign) -> list[Edit]:
     name, value = code.text(statement.target), code.text(statement.value)
-    binds_tighter = isinstance(statement.op, (ast.Add, ast.Sub)) and isinstance(
-        getattr(statement.value, "op", None), (ast.Mult, ast.Div, ast.MatMult, ast.Pow, ast.USub)
-    )
+    inner = statement.value.op if isinstance(statement.value, (ast.BinOp, ast.UnaryOp)) else None
+    binds_tighter = isinstance(statement.op, (ast.Add, ast.Sub)) and isinstance(inner, _TIGHTER_THAN_SUMS)
     symbol = _OPERATORS[type(statement.op)]
     head, found, written = code.text(statement).partition(f"{symbol}=")
     if not found or head.strip() != name:
@@ -157,7 +155,7 @@ def _expanded(code: Code, statement: ast.AugAssign) -> list[Edit]:
 
 
 def _has_flag(call: ast.Call) -> bool:
-    return bool(keyword(call, "inplace") or (call.args and getattr(call.args[-1], "value", None) is True))
+    return bool(keyword(call, "inplace") or (call.args and is_true(call.args[-1])))
 
 
 def _without_flag(code: Code, call: ast.Call) -> list[Edit]:
@@ -166,25 +164,23 @@ def _without_flag(code: Code, call: ast.Call) -> list[Edit]:
     return [expressions.replace(code, call.args[-1], "False")]
 
 
-def _plain_method(code: Code, call: ast.Call, name: str, assign: bool) -> list[Edit]:
+def _plain_method(code: Code, call: ast.Call, name: str, target: str) -> list[Edit]:
     edit = expressions.renamed(code, call, name)
-    receiver = dotted(getattr(call.func, "value", None))
-    return [Edit(edit.span, f"{receiver} = {edit.text}") if assign else edit]
+    return [Edit(edit.span, f"{target} = {edit.text}") if target else edit]
 
 
-def clone_what_is_saved(case: Case) -> Iterator[Candidate]:
+def clone_what_is_saved(case: Case[Fault[StaleSave]]) -> Iterator[Candidate]:
     """Give the operation that saves a tensor a copy. Every value in the program stays as it was."""
-    node, saved = case.fault.node, case.fault.cause.saved
-    assert node is not None and saved is not None
+    node, saved = case.evidence.node, case.evidence.cause.saved
     is_result = saved.node is node or any(edge.node is node for edge in saved.node.inputs)
     callers = [each.node for each in node.site.stack()]
     found = []
-    for observation in case.observations_of(saved.node):
-        site, code = observation.site, code_at(observation.site)
+    for occurrence in case.occurrences_of(saved.node):
+        site, code = occurrence.site, code_at(occurrence.site)
         parent = code.parent(site.node)
         parent = code.parent(parent) if isinstance(parent, (ast.keyword, ast.Attribute, ast.Tuple)) else parent
         holder = site.node if is_result else parent
-        if is_read(site.node) and case.is_tensor(site.node) and holder in callers and is_read(holder):
+        if is_read(site.node) and case.is_tensor(site.node) and holder and holder in callers and is_read(holder):
             found.append((callers.index(holder), site))
     for depth, site in sorted(found, key=lambda pair: pair[0]):
         direct = callers[depth] is node.site.user().node and not node.op.endswith("_") and "inplace" not in site.text

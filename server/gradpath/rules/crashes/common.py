@@ -104,14 +104,14 @@ def history(fault: Fault[Cause]) -> Trace:
 
 def trace_across(crossing: Crossing, saves: str) -> Trace:
     """How the old graph was made, kept and used again."""
-    trace, fault = Trace(), crossing.fault
-    trace.add_origin(crossing.node, saves, fault.site)
+    trace, backward = Trace(), crossing.backward
+    trace.add_origin(crossing.node, saves, backward.site)
     for node in crossing.old:
-        trace.add_stores(node, fault.site, "the result, with its graph,")
+        trace.add_stores(node, backward.site, "the result, with its graph,")
         site = crossing.site_of(node)
         trace.add(node.time, site, f"{quote(site)} carries that graph on", 1 if node is crossing.carrier else 4)
-        trace.add_callers(node.time, site, fault.site, 1)
-    trace.add_callers(crossing.culprit.time, crossing.culprit.site, fault.site)
+        trace.add_callers(node.time, site, backward.site, 1)
+    trace.add_callers(crossing.culprit.time, crossing.culprit.site, backward.site)
     for rank, node in enumerate(reversed(crossing.fresh)):
         for site in dict.fromkeys((crossing.site_of(node), node.site.user())):
             text = "uses the old graph again" if rank == 0 else "builds the new loss on it"

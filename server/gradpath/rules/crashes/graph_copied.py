@@ -2,32 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 from gradpath.autograd.faults import Fault, GraphCopied
 from gradpath.record.recording import Recording
 from gradpath.record.wording import code, networks_in, quote, value_name
 from gradpath.rules.crashes.common import check_for, history
-from gradpath.rules.declaration import Diagnosis, Rule
+from gradpath.rules.declaration import Builders, Diagnosis, Rule
 
-if TYPE_CHECKING:
-    from gradpath.fixes.case import Builder
+_DEEPCOPY = "copies it", "Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol"
+_SENT = "sends it to another process", "Cowardly refusing to serialize non-leaf tensor which requires_grad"
 
 
 def _explain(recording: Recording, fault: Fault[GraphCopied]) -> Diagnosis[Fault[GraphCopied]]:
     node = fault.node
     here = quote(fault.site)
-    if fault.cause.is_deepcopy:
-        action, error = (
-            "copies it",
-            "Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol",
-        )
-    else:
-        action, error = (
-            "sends it to another process",
-            "Cowardly refusing to serialize non-leaf tensor which requires_grad",
-        )
+    action, error = _DEEPCOPY if fault.cause.is_deepcopy else _SENT
     network = networks_in(recording.networks, node.reach)
     message = (
         f"{code(value_name(node))} carries the graph of {network}, and {here} {action}. "
@@ -38,10 +26,10 @@ def _explain(recording: Recording, fault: Fault[GraphCopied]) -> Diagnosis[Fault
     return Diagnosis(node.site, message, trace, fault)
 
 
-def _fixes() -> Sequence[Builder[Fault[GraphCopied]]]:
+def _fixes() -> Builders[Fault[GraphCopied]]:
     from gradpath.fixes.builders import boundaries, detaching
 
     return (detaching.copied_graph, boundaries.kept_loss)
 
 
-RULE: Rule[Fault[GraphCopied]] = Rule("graph-copied", check_for(GraphCopied, _explain), _fixes)
+RULE = Rule("graph-copied", check_for(GraphCopied, _explain), _fixes)

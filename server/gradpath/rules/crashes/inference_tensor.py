@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 from gradpath.autograd.faults import Fault, InferenceTensor
+from gradpath.autograd.faults import InferenceUse as Use
 from gradpath.record.recording import Recording
 from gradpath.record.wording import code, quote, value_name
 from gradpath.rules.crashes.common import check_for
-from gradpath.rules.declaration import Diagnosis, Rule
+from gradpath.rules.declaration import Builders, Diagnosis, Rule
 from gradpath.rules.trace import Trace
 
-if TYPE_CHECKING:
-    from gradpath.fixes.case import Builder
-
 _OUTCOMES = {
-    "saved": ("needs to save it for the backward pass", "Inference tensors cannot be saved for backward"),
-    "written": ("changes it in place outside that mode", "Inplace update to inference tensor outside InferenceMode"),
-    "trained": ("makes it require grad", "Setting requires_grad=True on inference tensor outside InferenceMode"),
+    Use.SAVED: ("needs to save it for the backward pass", "Inference tensors cannot be saved for backward"),
+    Use.WRITTEN: ("changes it in place outside that mode", "Inplace update to inference tensor outside InferenceMode"),
+    Use.TRAINED: ("makes it require grad", "Setting requires_grad=True on inference tensor outside InferenceMode"),
 }
 
 
 def _explain(recording: Recording, fault: Fault[InferenceTensor]) -> Diagnosis[Fault[InferenceTensor]]:
     node, mode = fault.node, fault.cause.mode
-    assert node is not None and mode is not None
+    assert mode is not None
     here = quote(fault.site)
-    action, error = _OUTCOMES[fault.cause.use.name.lower()]
+    action, error = _OUTCOMES[fault.cause.use]
     trace = Trace()
     trace.add(0, mode, f"{quote(mode)} starts inference mode")
     trace.add(node.time, node.site, f"{quote(node.site)} gives an inference tensor")
@@ -39,10 +34,10 @@ def _explain(recording: Recording, fault: Fault[InferenceTensor]) -> Diagnosis[F
     return Diagnosis(mode, message, trace, fault)
 
 
-def _fixes() -> Sequence[Builder[Fault[InferenceTensor]]]:
+def _fixes() -> Builders[Fault[InferenceTensor]]:
     from gradpath.fixes.builders import leaves
 
     return (leaves.inference_mode,)
 
 
-RULE: Rule[Fault[InferenceTensor]] = Rule("inference-tensor", check_for(InferenceTensor, _explain), _fixes)
+RULE = Rule("inference-tensor", check_for(InferenceTensor, _explain), _fixes)

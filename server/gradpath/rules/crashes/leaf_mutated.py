@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 from gradpath.autograd.faults import Fault, LeafWritten
 from gradpath.record.recording import Recording
 from gradpath.record.wording import networks_in, quote
 from gradpath.rules.crashes.common import check_for
-from gradpath.rules.declaration import Diagnosis, Rule
+from gradpath.rules.declaration import Builders, Diagnosis, Rule
 from gradpath.rules.trace import Trace
-
-if TYPE_CHECKING:
-    from gradpath.fixes.case import Builder
 
 
 def _explain(recording: Recording, fault: Fault[LeafWritten]) -> Diagnosis[Fault[LeafWritten]]:
@@ -36,10 +30,10 @@ def _explain(recording: Recording, fault: Fault[LeafWritten]) -> Diagnosis[Fault
     return Diagnosis(fault.site, message, trace, fault)
 
 
-def _fixes() -> Sequence[Builder[Fault[LeafWritten]]]:
+def _fixes() -> Builders[Fault[LeafWritten]]:
     from gradpath.fixes.builders import leaves
 
     return (leaves.written_leaf,)
 
 
-RULE: Rule[Fault[LeafWritten]] = Rule("leaf-mutated", check_for(LeafWritten, _explain), _fixes)
+RULE = Rule("leaf-mutated", check_for(LeafWritten, _explain), _fixes)

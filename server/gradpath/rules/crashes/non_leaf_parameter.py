@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 from gradpath.autograd.faults import Fault, NonLeafParameter
 from gradpath.record.recording import Recording
 from gradpath.record.wording import code, quote, value_name
 from gradpath.rules.crashes.common import check_for, history
-from gradpath.rules.declaration import Diagnosis, Rule
-
-if TYPE_CHECKING:
-    from gradpath.fixes.case import Builder
+from gradpath.rules.declaration import Builders, Diagnosis, Rule
 
 
 def _explain(recording: Recording, fault: Fault[NonLeafParameter]) -> Diagnosis[Fault[NonLeafParameter]]:
@@ -28,12 +22,10 @@ def _explain(recording: Recording, fault: Fault[NonLeafParameter]) -> Diagnosis[
     return Diagnosis(node.site, message, trace, fault)
 
 
-def _fixes() -> Sequence[Builder[Fault[NonLeafParameter]]]:
+def _fixes() -> Builders[Fault[NonLeafParameter]]:
     from gradpath.fixes.builders import leaves
 
     return (leaves.computed_parameter,)
 
 
-RULE: Rule[Fault[NonLeafParameter]] = Rule(
-    "non-leaf-parameter", check_for(NonLeafParameter, _explain), _fixes, supersedes=("freed-graph",)
-)
+RULE = Rule("non-leaf-parameter", check_for(NonLeafParameter, _explain), _fixes, supersedes=("freed-graph",))

@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 from gradpath.autograd.faults import Fault, StaleSave
 from gradpath.record.recording import Recording
 from gradpath.record.wording import code, quote, value_name
 from gradpath.rules.crashes.common import check_for
-from gradpath.rules.declaration import Diagnosis, Rule
+from gradpath.rules.declaration import Builders, Diagnosis, Rule
 from gradpath.rules.trace import Trace
-
-if TYPE_CHECKING:
-    from gradpath.fixes.case import Builder
 
 
 def _explain(recording: Recording, fault: Fault[StaleSave]) -> Diagnosis[Fault[StaleSave]]:
-    node, write, saved = fault.node, fault.culprit, fault.cause.saved
+    node, write, saved = fault.node, fault.cause.write, fault.cause.saved
     own_result = saved.node is node or any(edge.node is node for edge in saved.node.inputs)
     subject = "its result" if own_result else code(value_name(saved.node))
     change, backward = quote(write.site), quote(fault.site)
@@ -37,12 +31,10 @@ def _explain(recording: Recording, fault: Fault[StaleSave]) -> Diagnosis[Fault[S
     return Diagnosis(write.site, message, trace, fault)
 
 
-def _fixes() -> Sequence[Builder[Fault[StaleSave]]]:
+def _fixes() -> Builders[Fault[StaleSave]]:
     from gradpath.fixes.builders import writes
 
     return (writes.out_of_place, writes.clone_what_is_saved)
 
 
-RULE: Rule[Fault[StaleSave]] = Rule(
-    "saved-tensor-mutated", check_for(StaleSave, _explain, lambda cause: not cause.is_of_weights), _fixes
-)
+RULE = Rule("saved-tensor-mutated", check_for(StaleSave, _explain, lambda cause: not cause.is_of_weights), _fixes)

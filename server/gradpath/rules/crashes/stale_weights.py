@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 from gradpath.autograd.faults import Fault, StaleSave
+from gradpath.autograd.leaves import LeafSet
 from gradpath.record.crossing import Crossing
 from gradpath.record.recording import Recording
 from gradpath.record.wording import code, networks_in, quote, value_name
 from gradpath.rules.crashes.common import check_for, trace_across
-from gradpath.rules.declaration import Diagnosis, Rule
-
-if TYPE_CHECKING:
-    from gradpath.fixes.case import Builder
+from gradpath.rules.declaration import Builders, Diagnosis, Rule
 
 
 def _explain(recording: Recording, fault: Fault[StaleSave]) -> Diagnosis[Crossing]:
-    crossing = Crossing(fault)
-    leaf = fault.cause.saved.storage.leaf if fault.cause.saved else None
-    network = networks_in(recording.networks, leaf.bit if leaf else crossing.node.reach)
+    crossing = Crossing(recording, fault)
+    leaf = fault.cause.saved.storage.leaf
+    network = networks_in(recording.networks, LeafSet.of([leaf]) if leaf else crossing.node.reach)
     change, backward = quote(crossing.culprit.site), quote(fault.site)
     if crossing.fresh:
-        subject = crossing.kept[0] if crossing.kept and crossing.kept[0] is crossing.carrier else crossing.carrier
+        subject = crossing.carrier
         cause = (
             f"{code(value_name(subject))} keeps the graph of {network}, "
             f"and {change} changes those weights before it is used again."
@@ -35,15 +30,15 @@ def _explain(recording: Recording, fault: Fault[StaleSave]) -> Diagnosis[Crossin
             f"and {change} changes them before the backward that needs them."
         )
         advice = "Call backward before the change, or run the forward pass again after it."
-    hopeless = " `retain_graph=True` cannot prevent this." if fault.backward and fault.backward.retains else ""
+    hopeless = " `retain_graph=True` cannot prevent this." if crossing.backward.retains else ""
     trace = trace_across(crossing, f"saves the weights of {network} for the backward pass")
     trace.add(crossing.culprit.time, crossing.culprit.site, f"{change} changes those weights in place")
     message = f'{cause} {backward} will raise "modified by an inplace operation".{hopeless} {advice}'
     trace.end(fault.site, f"{backward} needs the old weights, and raises")
-    return Diagnosis(crossing.site_of(subject), message, trace, {"crossing": crossing})
+    return Diagnosis(crossing.site_of(subject), message, trace, crossing)
 
 
-def _fixes() -> Sequence[Builder[Crossing]]:
+def _fixes() -> Builders[Crossing]:
     from gradpath.fixes.builders import boundaries, detaching, recomputing, reordering
 
     return (
@@ -61,6 +56,6 @@ def _fixes() -> Sequence[Builder[Crossing]]:
     )
 
 
-RULE: Rule[Crossing] = Rule(
+RULE = Rule(
     "stale-weights", check_for(StaleSave, _explain, lambda cause: cause.is_of_weights), _fixes, is_fixed_last=True
 )
