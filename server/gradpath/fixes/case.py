@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, NamedTuple, ParamSpec, TypeAlias, TypeVar
@@ -97,8 +97,8 @@ class Case(Generic[_Evidence]):
 
     def kinds(self, expression: ast.AST) -> set[type]:
         """The type of everything that an expression was."""
-        kinds: Collection[type] = self.recording.history.kinds.get(expression, ())
-        return {Tensor if issubclass(kind, Tensor) else kind for kind in (*kinds, *map(type, self.values(expression)))}
+        kinds = (*self.recording.history.kinds.get(expression, ()), *map(type, self.values(expression)))
+        return {next((base for base in (Tensor, NumpyArray) if issubclass(kind, base)), kind) for kind in kinds}
 
     def is_tensor(self, expression: ast.AST) -> bool:
         return self.kinds(expression) == {Tensor}
@@ -132,6 +132,8 @@ class Case(Generic[_Evidence]):
         """Where a value was seen, or one that another pass made in the same way. Each expression comes once."""
         found = sorted(self._by_origin.get(origin(node), ()), key=lambda occurrence: occurrence.node is node)
         return list({occurrence.site.node: occurrence for occurrence in found}.values())
+
+    observations_of = occurrences_of
 
 
 Builder: TypeAlias = Callable[[Case[_Evidence]], Iterable[Candidate]]

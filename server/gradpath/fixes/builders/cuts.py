@@ -187,3 +187,6 @@ def where_to_pass(site: Site, name: str) -> tuple[Site, ast.Call, str] | None:
         elif signature is None or signature.kwarg is None or spread != [signature.kwarg.arg]:
             return None
     return None
+
+
+Place = Stage

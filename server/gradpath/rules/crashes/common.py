@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from types import UnionType
 from typing import TypeGuard, TypeVar
 
 from gradpath.autograd.faults import Cause, Fault
@@ -21,20 +22,20 @@ _Evidence = TypeVar("_Evidence")
 
 
 def check_for(
-    cause: type[_Cause] | tuple[type[_Cause], ...],
+    cause: type[_Cause] | UnionType,
     explain: Callable[[Recording, Fault[_Cause]], Diagnosis[_Evidence]],
     where: Callable[[_Cause], bool] = lambda _: True,
 ) -> Callable[[Recording, Claim], list[Diagnosis[_Evidence]]]:
     """The check that reports the crashes with a cause. `explain` need not say what they rest on, or how certain."""
 
     def is_selected(fault: Fault[Cause]) -> TypeGuard[Fault[_Cause]]:
-        return isinstance(fault.cause, cause) and where(fault.cause)
+        return isinstance(fault.cause, cause)
 
     def check(recording: Recording, claimed: Claim) -> list[Diagnosis[_Evidence]]:
         found = (
             (_completed(recording, explain(recording, crash.fault), crash), crash)
             for crash in recording.view(crashes_of)
-            if is_selected(crash.fault)
+            if is_selected(crash.fault) and where(crash.fault.cause)
         )
         return [each for each in _distinct(recording, found) if each.site.node not in claimed.values]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradpath.autograd.faults import Fault, MissingGraph, NoGraph, PlainInput, UnusedInput
+from gradpath.autograd.faults import Fault, MissingGraph, PlainInput, UnusedInput
 from gradpath.record.cuts import Disconnection
 from gradpath.record.recording import Recording
 from gradpath.record.wording import code, networks_in, outside_networks, quote, value_name
@@ -59,7 +59,7 @@ def _fixes() -> Builders[Disconnection]:
 
 RULE = Rule(
     "no-graph",
-    check_for((NoGraph, PlainInput, UnusedInput), _explain),
+    check_for(MissingGraph, _explain),
     _fixes,
     uncovers=("numpy-on-graph",),
     loses_gradient=True,

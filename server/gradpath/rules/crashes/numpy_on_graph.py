@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradpath.autograd.faults import Fault, MeetsArray, NumpyUse, ReadByNumpy
+from gradpath.autograd.faults import Fault, NumpyUse, ReadByNumpy
 from gradpath.record.recording import Recording
 from gradpath.record.wording import code, networks_in, quote, value_name
 from gradpath.rules.crashes.common import check_for, history
@@ -42,4 +42,4 @@ def _fixes() -> Builders[Fault[NumpyUse]]:
     return (arrays.convert_array, arrays.detach_for_numpy)
 
 
-RULE = Rule("numpy-on-graph", check_for((ReadByNumpy, MeetsArray), _explain), _fixes, hides=("graph-leak",))
+RULE = Rule("numpy-on-graph", check_for(NumpyUse, _explain), _fixes, hides=("graph-leak",))
