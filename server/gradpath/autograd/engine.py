@@ -131,10 +131,10 @@ class Autograd:
     def tensor(self, node: Node, shape: Shape = None, dtype: DType = None) -> Tensor:
         """A tensor with memory of its own."""
         storage = Storage(self.mode_site, self.vm.restrict(self.inference)) if self.inference else Storage()
-        return self._tensor_type(node, storage, shape, dtype)
+        return self._tensor_type(node, storage, shape, dtype, node.guard)
 
     def view(self, node: Node, of: Tensor, shape: Shape, differentiable: bool = True) -> Tensor:
-        tensor = self._tensor_type(node, of.storage, shape, of.dtype)
+        tensor = self._tensor_type(node, of.storage, shape, of.dtype, node.guard)
         tensor.device, tensor.dense = of.device, of.dense
         if differentiable:
             tensor.base = of.base or of
@@ -150,7 +150,7 @@ class Autograd:
     def join(self, arms: Sequence[tuple[Guard, Tensor]]) -> Tensor:
         """One value for a tensor that differs by path."""
         first = arms[0][1]
-        tensor = self._tensor_type(first.node, first.storage, first.shape, first.dtype)
+        tensor = self._tensor_type(first.node, first.storage, first.shape, first.dtype, first.node.guard)
         tensor.arms, tensor.device = tuple(arms), first.device
         for _, other in arms[1:]:
             if other.shape != tensor.shape:

@@ -56,70 +56,48 @@ class Store(NamedTuple):
     guard: Guard
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Node:
     """One state of one tensor. Every operation makes a node, so the edges also show where gradient does not flow."""
 
-    __slots__ = (
-        "assumption",
-        "attached",
-        "cut",
-        "escaped",
-        "freed",
-        "frees",
-        "frees_towards",
-        "gradient_of",
-        "guard",
-        "influence",
-        "inputs",
-        "leaf",
-        "op",
-        "opaque",
-        "owner",
-        "reach",
-        "saved",
-        "single",
-        "site",
-        "soft",
-        "stores",
-        "time",
-    )
-
-    def __init__(self, op: str, site: Site, time: int, guard: Guard, inputs: tuple[Edge, ...]) -> None:
-        self.op = op
-        """A name from the operation table, such as `__mul__`, `Linear` or `Normal.log_prob`, or one of our own:
-        `leaf`, `constant`, `unknown`, `output` (one of several results), `pick` (it differs by path), `summary`,
-        `setitem`, `rebase` (a view and its base follow each other's writes), `grad`, `forward` (an unseen network).
-        """
-        self.site, self.time, self.guard, self.inputs = site, time, guard, inputs
-        self.attached: Guard = NEVER
-        """Where the result has a `grad_fn`."""
-        self.opaque = ""
-        """Why it may have a graph that we cannot see. Empty if it cannot."""
-        self.cut: Site | None = None
-        """Where grad mode was switched off, if that is what kept an attached input from flowing."""
-        self.leaf: Leaf | None = None
-        self.reach = NO_LEAVES
-        """The leaves that its gradient reaches on some path."""
-        self.influence = NO_LEAVES
-        """The leaves that its value was computed from, also through cuts."""
-        self.saved: tuple[Saved, ...] = ()
-        self.frees: Guard = NEVER
-        """Where a backward through it releases something that a second one needs."""
-        self.freed: tuple[tuple[Guard, Backward], ...] = ()
-        self.single = True
-        """It is one node in PyTorch too. Of one that is several, a backward with `inputs=` may run only some."""
-        self.frees_towards: Callable[[int], bool] | None = None
-        """For one that is several: whether those on the way to the argument at a position release something."""
-        self.soft = False
-        """Gradient may flow on through it, but nothing can be proved about the graph behind it."""
-        self.assumption = ""
-        """What we took for granted in making it."""
-        self.stores: tuple[Store, ...] = ()
-        self.escaped = False
-        self.owner: Instance | Unknown | None = None
-        """The layer, distribution or unseen network that the operation belongs to."""
-        self.gradient_of: Leaf | None = None
-        """For a `grad` node: the leaf whose gradient was read."""
+    op: str
+    """A name from the operation table, such as `__mul__`, `Linear` or `Normal.log_prob`, or one of our own:
+    `leaf`, `constant`, `unknown`, `output` (one of several results), `pick` (it differs by path), `summary`,
+    `setitem`, `rebase` (a view and its base follow each other's writes), `grad`, `forward` (an unseen network).
+    """
+    site: Site
+    time: int
+    guard: Guard
+    inputs: tuple[Edge, ...]
+    attached: Guard = NEVER
+    """Where the result has a `grad_fn`."""
+    opaque: str = ""
+    """Why it may have a graph that we cannot see. Empty if it cannot."""
+    cut: Site | None = None
+    """Where grad mode was switched off, if that is what kept an attached input from flowing."""
+    leaf: Leaf | None = None
+    reach: LeafSet = NO_LEAVES
+    """The leaves that its gradient reaches on some path."""
+    influence: LeafSet = NO_LEAVES
+    """The leaves that its value was computed from, also through cuts."""
+    saved: tuple[Saved, ...] = ()
+    frees: Guard = NEVER
+    """Where a backward through it releases something that a second one needs."""
+    freed: tuple[tuple[Guard, Backward], ...] = ()
+    single: bool = True
+    """It is one node in PyTorch too. Of one that is several, a backward with `inputs=` may run only some."""
+    frees_towards: Callable[[int], bool] | None = None
+    """For one that is several: whether those on the way to the argument at a position release something."""
+    soft: bool = False
+    """Gradient may flow on through it, but nothing can be proved about the graph behind it."""
+    assumption: str = ""
+    """What we took for granted in making it."""
+    stores: tuple[Store, ...] = ()
+    escaped: bool = False
+    owner: Instance | Unknown | None = None
+    """The layer, distribution or unseen network that the operation belongs to."""
+    gradient_of: Leaf | None = None
+    """For a `grad` node: the leaf whose gradient was read."""
 
 
 class Presence(NamedTuple):
@@ -169,50 +147,34 @@ class Storage:
         self.gradient_of: Leaf | None = None
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Tensor(Foreign):
-    __slots__ = (
-        "arms",
-        "attrs",
-        "base",
-        "born",
-        "comparison",
-        "dense",
-        "device",
-        "dtype",
-        "follows",
-        "is_random",
-        "node",
-        "question",
-        "retains_grad",
-        "shape",
-        "storage",
-        "trainable",
-    )
-
-    def __init__(self, node: Node, storage: Storage, shape: Shape = None, dtype: DType = None) -> None:
-        self.node, self.storage, self.shape = node, storage, shape
-        self.dtype = dtype
-        self.born = node.guard
-        self.trainable: Guard = NEVER
-        """Where it is a leaf that requires grad."""
-        self.base: Tensor | None = None
-        """What it is a differentiable view of."""
-        self.follows: Node | None = None
-        """The state of its base when its own node was made."""
-        self.arms: tuple[tuple[Guard, Tensor], ...] = ()
-        """If it is one of several tensors depending on the path: those."""
-        self.dense = True
-        """Known to be contiguous, so that reshaping it gives a view."""
-        self.device: Device = "cpu"
-        self.attrs: dict[str, Content] | None = None
-        """The attributes that the program has set on it."""
-        self.comparison: tuple[str, Value, Value] | None = None
-        """If it is the result of one: the operator, and the operands as numbers."""
-        self.question: tuple[int, Hashable] | None = None
-        """If it was read off another tensor: its own version then, and a key that is equal for the same reading."""
-        self.is_random = False
-        """It holds whole numbers that were drawn at random."""
-        self.retains_grad = False
+    node: Node
+    storage: Storage
+    shape: Shape
+    dtype: DType
+    born: Guard
+    """The path that made it."""
+    trainable: Guard = NEVER
+    """Where it is a leaf that requires grad."""
+    base: Tensor | None = None
+    """What it is a differentiable view of."""
+    follows: Node | None = None
+    """The state of its base when its own node was made."""
+    arms: tuple[tuple[Guard, Tensor], ...] = ()
+    """If it is one of several tensors depending on the path: those."""
+    dense: bool = True
+    """Known to be contiguous, so that reshaping it gives a view."""
+    device: Device = "cpu"
+    attrs: dict[str, Content] | None = None
+    """The attributes that the program has set on it."""
+    comparison: tuple[str, Value, Value] | None = None
+    """If it is the result of one: the operator, and the operands as numbers."""
+    question: tuple[int, Hashable] | None = None
+    """If it was read off another tensor: its own version then, and a key that is equal for the same reading."""
+    is_random: bool = False
+    """It holds whole numbers that were drawn at random."""
+    retains_grad: bool = False
 
     is_tracked = True
 

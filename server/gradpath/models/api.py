@@ -33,8 +33,7 @@ Run: TypeAlias = Callable[[Machine, Arguments], Value]
 """The model of a function."""
 Method: TypeAlias = Callable[[Machine, Instance, Arguments], Value]
 """The model of a method: its receiver, and the other arguments."""
-Find: TypeAlias = Callable[[str], Value]
-"""Gives this run's value of a dotted library name."""
+Find: TypeAlias = registry.Find
 _Run = TypeVar("_Run", bound=Run)
 _State = TypeVar("_State", bound=State)
 
@@ -43,7 +42,9 @@ _State = TypeVar("_State", bound=State)
 
 def provide(name: str, build: Callable[[Find], Value]) -> None:
     """Register a value that is built anew for each run, because a program can change it."""
-    registry.provide(name, lambda found: build(found.find))
+    registry.FACTORIES[name] = build
+    while name := name.rpartition(".")[0]:
+        registry.MODULES.add(name)
 
 
 def constant(name: str, value: Value) -> None:
@@ -84,17 +85,20 @@ def define_type(name: str, make: Run | None = None, **attrs: Value) -> None:
 
 def resolve_with(module: str, resolve: Callable[[str, Find], Value]) -> None:
     """Let a function, which usually reads a table, answer for a module's other names. It may give ABSENT."""
-    registry.resolve_with(module, lambda name, found: resolve(name, found.find))
+    registry.RESOLVERS[module] = resolve
+    constant(f"{module}.__name__", module)
 
 
 def default(package: str, value: Value) -> None:
     """Give every other name in a package the same model."""
-    registry.default(package, value)
+    registry.DEFAULTS[package] = value
+    constant(f"{package}.__name__", package)
 
 
 def alias(name: str, target: str) -> None:
     """Make a name, and everything under it, mean another."""
-    registry.alias(name, target)
+    registry.ALIASES[name] = target
+    constant(f"{name}.__name__", name)
 
 
 # Classes and their instances.
@@ -236,5 +240,9 @@ def call_library(vm: Machine, name: str, *values: Value) -> Value:
 # Unknown values.
 
 key_of = unknowns.key_of
+as_number = unknowns.as_number
+is_counted = unknowns.is_counted
+derive = unknowns.derive
+part_of_draw = unknowns.part_of_draw
 random_draw = unknowns.random_draw
 unknown_attribute = unknowns.attribute

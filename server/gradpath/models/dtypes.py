@@ -5,11 +5,7 @@ from __future__ import annotations
 from typing import final
 
 from gradpath.autograd.graph import DType
-from gradpath.domain.values import (
-    Class,
-    Unknown,
-    Value,
-)
+from gradpath.domain.values import Class, Unknown, Value
 from gradpath.models.api import Model, Native
 
 DTYPES: dict[str, DType] = {

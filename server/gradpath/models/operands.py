@@ -7,18 +7,9 @@ from functools import partial
 
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.graph import Edge, Node, Storage, Tensor
-from gradpath.autograd.objects import (
-    as_nodes,
-    tensor_behind,
-)
+from gradpath.autograd.objects import as_nodes, tensor_behind
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
-from gradpath.domain.values import (
-    Choice,
-    List,
-    Unknown,
-    Value,
-    sources_of,
-)
+from gradpath.domain.values import Choice, List, Unknown, Value, sources_of
 from gradpath.models import api
 from gradpath.models.api import Machine, autograd_of
 

@@ -5,20 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from gradpath.autograd.graph import Shape, Tensor
-from gradpath.autograd.objects import (
-    NumpyArray,
-)
+from gradpath.autograd.objects import NumpyArray
 from gradpath.domain.integers import Number, SymInt
-from gradpath.domain.values import (
-    Arguments,
-    List,
-    Slice,
-    Truth,
-    Unknown,
-    Value,
-    datum,
-)
-from gradpath.interpreter import unknowns
+from gradpath.domain.values import Arguments, List, Slice, Truth, Unknown, Value, datum
 from gradpath.models import api
 from gradpath.models.api import Machine
 
@@ -50,8 +39,8 @@ def as_value(vm: Machine, array: Tensor | NumpyArray) -> List | Unknown:
 def length(vm: Machine, array: Tensor | NumpyArray) -> Number:
     shape = as_value(vm, array)
     if type(shape) is List:
-        return unknowns.as_number(vm, shape.elements[0]) if shape.elements else 1
-    size = unknowns.derive(shape, ("item", 0))
+        return api.as_number(vm, shape.elements[0]) if shape.elements else 1
+    size = api.derive(shape, ("item", 0))
     if size.number is None:
         size.number = vm.numbers.symbol(1)
     return size.number

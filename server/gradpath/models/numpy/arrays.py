@@ -12,9 +12,7 @@ from typing import final
 
 from gradpath.autograd.faults import ReadByNumpy
 from gradpath.autograd.graph import DType, Node, Shape, Tensor
-from gradpath.autograd.objects import (
-    NumpyArray,
-)
+from gradpath.autograd.objects import NumpyArray
 from gradpath.domain.guards import ALWAYS, Guard
 from gradpath.domain.integers import Number, SymInt
 from gradpath.domain.values import (
@@ -33,7 +31,6 @@ from gradpath.domain.values import (
     datum,
     sources_of,
 )
-from gradpath.interpreter import unknowns
 from gradpath.models import api, shapes, tables
 from gradpath.models.api import Library, Machine, Model, Native, autograd_of
 from gradpath.models.dtypes import dtype_of
@@ -84,14 +81,14 @@ class Array(NumpyArray, Model):
         if name == "T":
             return self._derived(vm, self.shape and self.shape[::-1])
         if name in ("ndim", "size", "dtype", "nbytes", "flags"):
-            return unknowns.attribute(self.scalar(vm), name)
+            return api.unknown_attribute(self.scalar(vm), name)
         if name in ("item", "tolist"):
             return Native(lambda vm, _: self.scalar(vm))
         return Native(lambda vm, arguments: _function(name, vm, arguments.after(self)), whole=True)
 
     def _derived(self, vm: Machine, shape: Shape, certain: bool = True, question: Question = ()) -> Array | Unknown:
         result = make(vm, shape, self.dtype, self.sources, certain)
-        result.draw = unknowns.part_of_draw(self.draw, question)
+        result.draw = api.part_of_draw(self.draw, question)
         return result
 
     def item(self, vm: Machine, key: Value) -> Value:
@@ -100,7 +97,7 @@ class Array(NumpyArray, Model):
         shape = shapes.indexed(self.shape, key)
         if shape is None and self.shape and len(parts) < len(self.shape):
             keeps_an_axis = True
-        question = ("item", unknowns.key_of(key), self.version)
+        question = ("item", api.key_of(key), self.version)
         if question not in self._items:
             self._items[question] = self._derived(vm, shape, keeps_an_axis, question)
         return self._items[question]
@@ -137,7 +134,7 @@ class Array(NumpyArray, Model):
     def scalar(self, vm: Machine) -> Unknown:
         if self.number is None:
             self.number = datum(self.sources)
-            self.number.draw = unknowns.part_of_draw(self.draw, ())
+            self.number.draw = api.part_of_draw(self.draw, ())
         return self.number
 
     def length(self, vm: Machine) -> Number:
@@ -264,7 +261,7 @@ def asked(vm: Machine, subject: Array | Unknown, question: Hashable, answer: Cal
 def _counting(vm: Machine, arguments: Arguments) -> Array:
     start, stop = arguments.get(0, "start", 0), arguments.get(1, "stop")
     bounds = (0, start) if stop is None else (start, stop)
-    numbers = api.call(vm, vm.host.library("builtins.range"), Arguments([*bounds, arguments.get(2, "step", 1)]))
+    numbers = api.call_library(vm, "builtins.range", *bounds, arguments.get(2, "step", 1))
     result = Array(vm, (api.length(vm, numbers),), "int", ())
     result.counts = numbers
     return result
@@ -281,7 +278,7 @@ def _random(name: str, vm: Machine, arguments: Arguments) -> Value:
     position = {"choice": 1, "random": 0, "random_sample": 0, "standard_normal": 0}.get(name, 2)
     size = arguments.get(position, "size")
     if name == "choice" and type(subject) is List and size is None:
-        return api.element(vm, subject, unknowns.random_draw())
+        return api.element(vm, subject, api.random_draw())
     sizes = arguments.positional if name in ("rand", "randn") else [] if size is None else [size]
     shape = shapes.given(vm, sizes, arguments.open)
     whole = name in ("randint", "integers", "choice")

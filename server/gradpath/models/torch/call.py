@@ -45,10 +45,7 @@ class Call:
         if len(tensors) == 1 and tensors[0][0] == ALWAYS:
             return autograd.requires(tensors[0][1])
         logic = autograd.vm.logic
-        guard = NEVER
-        for present, tensor in tensors:
-            guard = logic.or_(guard, logic.and_(present, autograd.requires(tensor)))
-        return autograd.vm.restrict(guard)
+        return autograd.vm.restrict(logic.any_of(logic.and_(here, autograd.requires(each)) for here, each in tensors))
 
     def _make_node(self, lookup: Lookup) -> Node:
         autograd, enabled = self._autograd, self._enabled

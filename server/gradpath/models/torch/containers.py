@@ -3,19 +3,9 @@
 from __future__ import annotations
 
 from gradpath.autograd.graph import Tensor
-from gradpath.autograd.objects import (
-    MODULE,
-)
+from gradpath.autograd.objects import MODULE
 from gradpath.domain.guards import NEVER, Basis
-from gradpath.domain.values import (
-    Arguments,
-    Dict,
-    Instance,
-    List,
-    Segment,
-    Unknown,
-    Value,
-)
+from gradpath.domain.values import Arguments, Dict, Instance, List, Segment, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Machine
 
@@ -58,7 +48,7 @@ def _sequence_item(vm: Machine, module: Instance, arguments: Arguments) -> Value
     found = api.get_item(vm, module.payload, arguments.get(0))
     if type(found) is not List:
         return found
-    part = Instance(vm, api.library_class(vm, "torch.nn.Sequential"))
+    part = api.instantiate(vm, "torch.nn.Sequential")
     part.payload = found
     return part
 

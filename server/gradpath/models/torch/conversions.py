@@ -8,14 +8,7 @@ from typing import final
 
 from gradpath.autograd.graph import Device, DType, SomeDevice, Tensor
 from gradpath.domain.guards import Basis
-from gradpath.domain.values import (
-    ABSENT,
-    Absent,
-    Arguments,
-    Choice,
-    Unknown,
-    Value,
-)
+from gradpath.domain.values import ABSENT, Absent, Arguments, Choice, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Machine, Model, autograd_of, flag
 from gradpath.models.dtypes import DTYPES, DataType, dtype_of

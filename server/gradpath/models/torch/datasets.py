@@ -8,17 +8,7 @@ from functools import partial
 from gradpath.autograd.graph import Tensor
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.integers import Number
-from gradpath.domain.values import (
-    ABSENT,
-    Arguments,
-    Dict,
-    Instance,
-    List,
-    Part,
-    State,
-    Unknown,
-    Value,
-)
+from gradpath.domain.values import ABSENT, Arguments, Dict, Instance, List, Part, State, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Machine, autograd_of
 from gradpath.models.numpy import arrays
@@ -113,14 +103,7 @@ api.define_class(
     },
     f"{PACKAGE}.Dataset",
 )
-api.define_class(
-    f"{PACKAGE}.DataLoader",
-    {
-        "__init__": _hold_loader,
-        "__iter__": _batches,
-        "__len__": _batch_count,
-    },
-)
+api.define_class(f"{PACKAGE}.DataLoader", {"__init__": _hold_loader, "__iter__": _batches, "__len__": _batch_count})
 api.define(
     PACKAGE,
     "RandomSampler SequentialSampler SubsetRandomSampler WeightedRandomSampler BatchSampler DistributedSampler",

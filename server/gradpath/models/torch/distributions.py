@@ -7,19 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from gradpath.autograd.graph import Node, Shape, Tensor
-from gradpath.autograd.objects import (
-    Distribution,
-    NumpyArray,
-)
+from gradpath.autograd.objects import Distribution, NumpyArray
 from gradpath.domain.guards import NEVER
-from gradpath.domain.values import (
-    ABSENT,
-    Arguments,
-    Instance,
-    List,
-    Unknown,
-    Value,
-)
+from gradpath.domain.values import ABSENT, Arguments, Instance, List, Unknown, Value
 from gradpath.models import api, shapes, tables
 from gradpath.models.api import Library, Machine, Native, autograd_of
 from gradpath.models.operands import detached, operand

@@ -5,26 +5,11 @@ from __future__ import annotations
 import ast
 from functools import partial
 
-from gradpath.autograd.events import (
-    UnseenCall,
-)
+from gradpath.autograd.events import UnseenCall
 from gradpath.autograd.graph import Leaf, Tensor
-from gradpath.autograd.objects import (
-    is_module,
-    presumed_weights,
-)
+from gradpath.autograd.objects import is_module, presumed_weights
 from gradpath.domain.guards import ALWAYS
-from gradpath.domain.values import (
-    ABSENT,
-    CONSTANTS,
-    Arguments,
-    Bound,
-    Instance,
-    List,
-    Unknown,
-    Value,
-    datum,
-)
+from gradpath.domain.values import ABSENT, CONSTANTS, Arguments, Bound, Instance, List, Unknown, Value, datum
 from gradpath.models import api
 from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.numpy import arrays

@@ -7,18 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from gradpath.autograd.graph import DType, Tensor
-from gradpath.autograd.objects import (
-    NumpyArray,
-)
+from gradpath.autograd.objects import NumpyArray
 from gradpath.domain.guards import Guard
 from gradpath.domain.integers import SymInt
-from gradpath.domain.values import (
-    Arguments,
-    List,
-    Unknown,
-    Value,
-    boolean,
-)
+from gradpath.domain.values import Arguments, List, Unknown, Value, boolean
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.dtypes import DTYPES, dtype_of

@@ -3,19 +3,9 @@
 from __future__ import annotations
 
 from gradpath.autograd.graph import Tensor
-from gradpath.autograd.objects import (
-    MODULE,
-    is_module,
-)
+from gradpath.autograd.objects import MODULE, is_module
 from gradpath.domain.guards import ALWAYS
-from gradpath.domain.values import (
-    Arguments,
-    Dict,
-    Instance,
-    List,
-    Unknown,
-    Value,
-)
+from gradpath.domain.values import Arguments, Dict, Instance, List, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Machine, autograd_of
 from gradpath.models.torch import modules
@@ -65,7 +55,7 @@ def _functional_call(vm: Machine, arguments: Arguments) -> Value:
 
 
 def _average(vm: Machine, average: Instance, arguments: Arguments) -> None:
-    average.attrs["module"] = api.call(vm, vm.host.library("copy.deepcopy"), Arguments([arguments.get(0, "model")]))
+    average.attrs["module"] = api.call_library(vm, "copy.deepcopy", arguments.get(0, "model"))
 
 
 def _update_average(vm: Machine, average: Instance, arguments: Arguments) -> None:

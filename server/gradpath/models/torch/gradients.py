@@ -4,28 +4,15 @@ from __future__ import annotations
 
 from gradpath.autograd.backward import run_backward
 from gradpath.autograd.derivatives import derivative
-from gradpath.autograd.events import (
-    Backward,
-    Clip,
-)
+from gradpath.autograd.events import Backward, Clip
 from gradpath.autograd.faults import PlainInput, UnusedInput
 from gradpath.autograd.graph import Edge, Leaf, Tensor
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import ALWAYS, Guard
-from gradpath.domain.values import (
-    Arguments,
-    Dict,
-    Entry,
-    List,
-    Unknown,
-    Value,
-    boolean,
-)
+from gradpath.domain.values import Arguments, Dict, Entry, List, Unknown, Value, boolean
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.operands import Operand, operand
-from gradpath.models.torch.modes import Mode as Mode
-from gradpath.models.torch.modes import no_grad as no_grad
 
 _MAX_DERIVATIVES = 16
 

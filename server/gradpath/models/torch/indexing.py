@@ -7,15 +7,8 @@ from functools import partial
 from gradpath.autograd.graph import Tensor
 from gradpath.domain.guards import ALWAYS, Guard
 from gradpath.domain.integers import SymInt
-from gradpath.domain.values import (
-    Choice,
-    List,
-    Slice,
-    Unknown,
-    Value,
-)
-from gradpath.interpreter import unknowns
-from gradpath.models import shapes
+from gradpath.domain.values import Choice, List, Slice, Unknown, Value
+from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of
 from gradpath.models.numpy import arrays
 from gradpath.models.operands import Operand, in_place, operand
@@ -79,7 +72,7 @@ def _indices(vm: Machine, key: Value) -> tuple[Operand, bool | None]:
             continue
         if type(part) is Choice and all(type(arm) is int for _, arm in part.arms):
             continue
-        if type(part) is Unknown and unknowns.is_counted(part):
+        if type(part) is Unknown and api.is_counted(part):
             continue
         # A whole number in a tensor of rank 0 selects like an int.
         if isinstance(part, Tensor) and part.shape == () and part.dtype == "int":

@@ -6,18 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 from gradpath.autograd.graph import Shape, Tensor
-from gradpath.autograd.objects import (
-    MODULE,
-)
+from gradpath.autograd.objects import MODULE
 from gradpath.domain.guards import ALWAYS
-from gradpath.domain.values import (
-    ABSENT,
-    Arguments,
-    Instance,
-    Unknown,
-    Value,
-)
-from gradpath.interpreter import unknowns
+from gradpath.domain.values import ABSENT, Arguments, Instance, Unknown, Value
 from gradpath.models import api, shapes, tables
 from gradpath.models.api import Machine, autograd_of
 from gradpath.models.operands import in_place, operand
@@ -33,7 +24,7 @@ def _initialise(layer: Layer, vm: Machine, module: Instance, arguments: Argument
     options = {name: arguments.get(i, name, layer.defaults.get(name)) for i, name in enumerate(layer.arguments)}
     for value in arguments.positional[:2]:
         if type(value) is Unknown and layer.parameters:
-            unknowns.as_number(vm, value)  # A size, so no submodule of the network that keeps it.
+            api.as_number(vm, value)  # A size, so no submodule of the network that keeps it.
     module.attrs.update((name, value) for name, value in options.items() if name not in ("device", "dtype"))
     for name in (*layer.parameters, *layer.buffers):
         switch = layer.optional.get(name)

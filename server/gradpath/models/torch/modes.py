@@ -8,17 +8,9 @@ from typing import NamedTuple, TypeVar
 
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, negate
 from gradpath.domain.sites import Site
-from gradpath.domain.values import (
-    ABSENT,
-    Arguments,
-    Consumer,
-    Function,
-    Value,
-    boolean,
-)
+from gradpath.domain.values import ABSENT, Arguments, Consumer, Function, Value, boolean
 from gradpath.models import api
 from gradpath.models.api import Machine, Model, Native, autograd_of, flag
-
 
 _Result = TypeVar("_Result")
 

@@ -5,25 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from gradpath.autograd.events import (
-    WeightCopy,
-)
-from gradpath.autograd.objects import (
-    MODULE,
-    is_module,
-)
+from gradpath.autograd.events import WeightCopy
+from gradpath.autograd.objects import MODULE, is_module
 from gradpath.domain.guards import NEVER, Guard
-from gradpath.domain.values import (
-    ABSENT,
-    Arguments,
-    Class,
-    Dict,
-    Instance,
-    List,
-    Unknown,
-    Value,
-    datum,
-)
+from gradpath.domain.values import ABSENT, Arguments, Class, Dict, Instance, List, Unknown, Value, datum
 from gradpath.models import api
 from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.dtypes import DataType

@@ -6,21 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from gradpath.autograd.graph import Leaf, Tensor
-from gradpath.autograd.objects import (
-    is_module,
-)
+from gradpath.autograd.objects import is_module
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
-from gradpath.domain.values import (
-    CONSTANTS,
-    Choice,
-    Content,
-    Dict,
-    Instance,
-    List,
-    State,
-    Unknown,
-    Value,
-)
+from gradpath.domain.values import CONSTANTS, Choice, Content, Dict, Instance, List, State, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Machine, autograd_of
 from gradpath.models.torch import unseen
@@ -101,14 +89,3 @@ def named_tensors(
 
 def leaves(vm: Machine, module: Instance) -> list[tuple[Guard, Leaf]]:
     return [(guard, tensor.node.leaf) for guard, _, tensor in named_tensors(vm, module) if tensor.node.leaf]
-
-
-Method = api.Method
-
-
-def on_instance(method: Method) -> api.Run:
-    return api.method(method).run
-
-
-def define_module(name: str, functions: dict[str, Method], **attrs: Value) -> None:
-    api.define_class(name, functions, "torch.nn.Module", **attrs)

@@ -6,15 +6,7 @@ import math
 from functools import partial
 
 from gradpath.domain.guards import Basis
-from gradpath.domain.values import (
-    ABSENT,
-    Arguments,
-    Consumer,
-    List,
-    Unknown,
-    Value,
-    sources_of,
-)
+from gradpath.domain.values import ABSENT, Arguments, Consumer, List, Unknown, Value, sources_of
 from gradpath.models import api, tables
 from gradpath.models.api import Machine, Native
 from gradpath.models.torch import operations

@@ -4,24 +4,12 @@ from __future__ import annotations
 
 from functools import partial
 
-from gradpath.autograd.events import (
-    NewOptimizer,
-    SchedulerStep,
-)
+from gradpath.autograd.events import NewOptimizer, SchedulerStep
 from gradpath.autograd.faults import NonLeafParameter
 from gradpath.autograd.graph import Leaf, Tensor
 from gradpath.autograd.objects import OPTIMIZER
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
-from gradpath.domain.values import (
-    Arguments,
-    Class,
-    Dict,
-    Entry,
-    Instance,
-    List,
-    Unknown,
-    Value,
-)
+from gradpath.domain.values import Arguments, Class, Dict, Entry, Instance, List, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Machine, Native, autograd_of, flag
 from gradpath.models.operands import operand

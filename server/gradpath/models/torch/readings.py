@@ -5,12 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from gradpath.autograd.graph import Tensor
-from gradpath.domain.values import (
-    Draw,
-    Unknown,
-    Value,
-    datum,
-)
+from gradpath.domain.values import Draw, Unknown, Value, datum
 from gradpath.models import api
 from gradpath.models.api import Machine
 from gradpath.models.operands import read_out

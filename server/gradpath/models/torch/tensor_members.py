@@ -5,20 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from gradpath.autograd.events import (
-    GradientRead,
-    GradientWrite,
-)
+from gradpath.autograd.events import GradientRead, GradientWrite
 from gradpath.autograd.graph import Edge, Leaf, Tensor
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.integers import Number
-from gradpath.domain.values import (
-    Arguments,
-    Unknown,
-    Value,
-    boolean,
-    datum,
-)
+from gradpath.domain.values import Arguments, Unknown, Value, boolean, datum
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.dtypes import DataType
@@ -80,8 +71,9 @@ def set_gradient(vm: Machine, real: Tensor, value: Value) -> None:
         autograd.add_gradient(leaf, ALWAYS)
 
 
-def _of_each_real(action: Callable[[Machine, Tensor], Value], vm: Machine, tensor: Tensor) -> Value:
-    return each_real(vm, tensor, partial(action, vm))
+def _by_graph(answer: Callable[[Machine, Tensor, Guard], Value]) -> Callable[[Machine, Tensor], Value]:
+    """A property that depends on where a real tensor has a `grad_fn`."""
+    return lambda vm, tensor: each_real(vm, tensor, lambda real: answer(vm, real, _has_graph(vm, real)))
 
 
 @api.per_run
@@ -127,19 +119,14 @@ def _hook(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
 
 PROPERTIES: dict[str, Callable[[Machine, Tensor], Value]] = {
     "data": lambda vm, tensor: detached(vm, tensor, "data"),
-    "grad": partial(_of_each_real, _gradient),
-    "_grad": partial(_of_each_real, _gradient),
-    "shape": lambda vm, tensor: shapes.as_value(vm, tensor),
+    **dict.fromkeys(("grad", "_grad"), lambda vm, tensor: each_real(vm, tensor, partial(_gradient, vm))),
+    "shape": shapes.as_value,
     "ndim": _rank,
     "device": lambda vm, tensor: conversions.TorchDevice(tensor.device),
     "dtype": lambda vm, tensor: DataType(tensor.dtype),
-    "requires_grad": partial(
-        _of_each_real, lambda vm, real: boolean(vm.logic.or_(_has_graph(vm, real), real.trainable))
-    ),
-    "is_leaf": partial(_of_each_real, lambda vm, real: boolean(negate(_has_graph(vm, real)))),
-    "grad_fn": partial(
-        _of_each_real, lambda vm, real: vm.select(_has_graph(vm, real), conversions.TorchDevice(None), None)
-    ),
+    "requires_grad": _by_graph(lambda vm, real, has_graph: boolean(vm.logic.or_(has_graph, real.trainable))),
+    "is_leaf": _by_graph(lambda vm, real, has_graph: boolean(negate(has_graph))),
+    "grad_fn": _by_graph(lambda vm, real, has_graph: vm.select(has_graph, conversions.TorchDevice(None), None)),
     "is_cuda": lambda vm, tensor: False if tensor.device == "cpu" else Unknown(basis=Basis.UNSEEN, is_plain=True),
     "is_sparse": lambda vm, tensor: False,
 }

@@ -10,16 +10,7 @@ from gradpath.autograd.faults import MeetsArray
 from gradpath.autograd.graph import Store, Tensor
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, negate
 from gradpath.domain.integers import Number
-from gradpath.domain.values import (
-    ABSENT,
-    Arguments,
-    Arm,
-    Instance,
-    List,
-    Part,
-    Unknown,
-    Value,
-)
+from gradpath.domain.values import ABSENT, Arguments, Arm, Instance, List, Part, Unknown, Value
 from gradpath.models import api, shapes, tables
 from gradpath.models.api import Machine, Model, Native, autograd_of
 from gradpath.models.numpy import arrays
@@ -127,9 +118,7 @@ class TorchTensor(Tensor, Model):
             older = autograd.join(flat[_MAX_ARMS // 2 :])
             node = autograd.node("pick", autograd.edges(older, ALWAYS))
             node.opaque = next((edge.node.opaque for edge in node.inputs if edge.node.opaque), "")
-            anywhere = NEVER
-            for guard, _ in older.arms:
-                anywhere = logic.or_(anywhere, guard)
+            anywhere = logic.any_of(guard for guard, _ in older.arms)
             flat[_MAX_ARMS // 2 :] = [(anywhere, autograd.tensor(node, older.shape, older.dtype))]
         return autograd.join(flat)
 

@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 from gradpath.autograd.graph import Leaf
-from gradpath.autograd.objects import (
-    presumed_weights,
-)
+from gradpath.autograd.objects import presumed_weights
 from gradpath.domain.guards import ALWAYS, Basis
-from gradpath.domain.values import (
-    Unknown,
-)
+from gradpath.domain.values import Unknown
 from gradpath.models.api import Machine, autograd_of
 
 

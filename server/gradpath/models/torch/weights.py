@@ -5,11 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from gradpath.autograd.graph import Tensor
-from gradpath.domain.values import (
-    Arguments,
-    Instance,
-    Value,
-)
+from gradpath.domain.values import Arguments, Instance, Value
 from gradpath.models import api
 from gradpath.models.api import Machine, Native, autograd_of
 from gradpath.models.operands import in_place
