@@ -39,7 +39,7 @@ def test_a_new_file_is_enough_to_find_the_crash(tmp_path, files, expected):
     done = subprocess.run(command, cwd=project, capture_output=True, text=True, check=False)
     assert done.returncode == len(expected), done.stderr
     errors = [each for each in json.loads(done.stdout) if each["severity"] == "error"]
-    assert [(each["rule"], each["raises_at"]["line"]) for each in errors] == expected
+    assert [(each["rule"], each["related"][-1]["line"]) for each in errors] == expected
 
 
 def test_the_page_names_only_what_the_api_has():

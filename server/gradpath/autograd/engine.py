@@ -115,9 +115,11 @@ class Autograd:
         vm.clock += 1
         node = Node(op, Site(vm.node, vm.frame), vm.clock, vm.path_condition, tuple(inputs))
         for source, _, flows, _ in inputs:
-            node.influence |= source.influence
+            # Most nodes have one input with leaves behind it. They share its sets, and pay for no union.
+            if source.influence is not NO_LEAVES:
+                node.influence = source.influence if node.influence is NO_LEAVES else node.influence | source.influence
             if flows:
-                node.reach |= source.reach
+                node.reach = source.reach if node.reach is NO_LEAVES else node.reach | source.reach
                 node.attached = flows if flows == ALWAYS else vm.logic.or_(node.attached, flows)
                 if source.assumption:
                     node.assumption = node.assumption or source.assumption

@@ -59,7 +59,9 @@ class Call:
             flows = differentiable and self._needs[position] and (own or position in self.behaviour.flows)
             blocked = blocked or bool(flows and enabled != ALWAYS)
             for present, tensor in tensors:
-                guard = and_(and_(enabled, present), autograd.requires(tensor)) if flows else NEVER
+                guard = self._needs[position] if flows else NEVER
+                if flows and not (enabled == present == ALWAYS and len(tensors) == 1):
+                    guard = and_(and_(enabled, present), autograd.requires(tensor))
                 edges.append(Edge(tensor.node, present, guard, -1 if own else position))
                 if tensor.node.opaque and enabled and not opaque:
                     needs = tuple(bool(need) or index == position for index, need in enumerate(self._needs))

@@ -82,7 +82,8 @@ def apply(vm: Machine, name: str, arguments: Arguments) -> Value:
         return operation.behaviour(tuple(letters), keywords)
 
     target = values[0] if values else None
-    if lookup((False,) * len(kinds)).alias == "self":
+    alias = operation.behaviour(tuple(kinds), keywords).alias
+    if alias == "self":
         if not isinstance(target, Tensor):
             vm.escape(List(vm, values))
             return target
@@ -96,7 +97,7 @@ def apply(vm: Machine, name: str, arguments: Arguments) -> Value:
                 real.shape = None
 
         return in_place(vm, target, write)
-    if isinstance(target, Tensor) and len(operands[0]) > 1 and lookup((False,) * len(kinds)).alias == "view":
+    if isinstance(target, Tensor) and len(operands[0]) > 1 and alias == "view":
         rest = arguments.positional[1:]
         return vm.each(Choice(list(operands[0])), lambda real: apply(vm, name, arguments.replace([real, *rest])))
     call = Call(autograd, name, operands, lookup)
