@@ -9,8 +9,9 @@ from collections.abc import Callable, Mapping
 from typing import TypeAlias, TypeVar
 
 from gradpath.autograd.host import autograd_of as autograd_of
-from gradpath.domain.guards import Guard
-from gradpath.domain.values import Arguments, Class, Descriptor, Instance, List, Unknown, Value, datum
+from gradpath.domain.guards import ALWAYS, Guard
+from gradpath.domain.integers import Number
+from gradpath.domain.values import Arguments, Class, Descriptor, Instance, List, Part, Unknown, Value, datum
 from gradpath.domain.values import State as State
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import dicts, list_changes, lists
@@ -218,6 +219,11 @@ dict_put = dicts.put
 def elements(vm: Machine, items: List) -> list[tuple[Guard, Value]]:
     """The elements that a list can have on the current path, each with where it is there."""
     return present(live(vm, items))
+
+
+def stream(size: Number, at: Callable[[Number], Value]) -> Stream:
+    """An iterator whose elements are computed from their positions, as a loop asks for them."""
+    return Stream([Part(ALWAYS, size, at)])
 
 
 def library_class(vm: Machine, name: str) -> Class:

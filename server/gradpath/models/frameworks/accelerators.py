@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from gradpath.autograd.graph import Tensor
 from gradpath.domain.guards import NEVER, Basis, Guard, certainly
-from gradpath.domain.values import Arguments, Instance, List, State, Unknown, Value
+from gradpath.domain.values import Arguments, Instance, List, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Machine
 from gradpath.models.torch import gradients, modes, optimizers
@@ -20,7 +20,7 @@ _FIRST_PROCESS: dict[str, Value] = {"is_main_process": True, "is_local_main_proc
 
 
 @dataclass
-class _Precision(State):
+class _Precision(api.State):
     autocast: Guard
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import MODULE
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
+from gradpath.domain.guards import NEVER, Basis, Guard, negate
 from gradpath.domain.values import (
     ABSENT,
     Arguments,
@@ -18,26 +18,25 @@ from gradpath.domain.values import (
     Dict,
     Instance,
     List,
-    Part,
-    State,
     Unknown,
     Value,
     datum,
 )
 from gradpath.models import api
-from gradpath.models.api import Machine, Model, Native, Stream
+from gradpath.models.api import Machine, Model, Native
 from gradpath.models.frameworks import accelerators
 from gradpath.models.frameworks.loggers import Observer
 from gradpath.models.torch import modes, optimizers
 
 _PACKAGE = "lightning.pytorch"
 _LIGHTNING_MODULE = f"{_PACKAGE}.LightningModule"
+_DATA_MODULE = f"{_PACKAGE}.LightningDataModule"
 _CHECKPOINT_OPTIONS = frozenset({"checkpoint_path", "map_location", "hparams_file", "strict", "weights_only"})
 _EVALUATIONS = {"validate": ("validation", "val"), "test": ("test", "test"), "predict": ("predict", "predict")}
 
 
 @dataclass
-class _Options(State):
+class _Options(api.State):
     """What a `Trainer` was built with."""
 
     given: Arguments
@@ -227,7 +226,7 @@ class _Fit:
         self._hook("on_train_start")
         epochs = _option(self._trainer, "max_epochs")
         size = epochs if type(epochs) is int and epochs >= 0 else vm.numbers.symbol(1)
-        api.for_each(vm, Stream([Part(ALWAYS, size, lambda position: position)]), epoch)
+        api.for_each(vm, api.stream(size, lambda position: position), epoch)
         vm.node = node
         self._hook("on_train_end")
         self._hook("on_fit_end")
@@ -284,7 +283,7 @@ def _set_up(vm: Machine, trainer: Instance, module: Instance, data: Value, stage
 
 def _data_sources(loader: Value, data: Value) -> tuple[Value, Value]:
     """A data module may be passed in the place of the loader."""
-    is_data_module = type(loader) is Instance and loader.cls.inherits(f"{_PACKAGE}.LightningDataModule")
+    is_data_module = type(loader) is Instance and loader.cls.inherits(_DATA_MODULE)
     return (None, loader) if is_data_module else (loader, data)
 
 
@@ -316,9 +315,8 @@ def _evaluation(name: str, vm: Machine, trainer: Instance, module: Instance, arg
     _evaluate(vm, module, stage, _batches(vm, module, prefix, loader, data))
 
 
-_METHODS: dict[str, api.Method] = {
+_MODULE_METHODS: dict[str, api.Method] = {
     "optimizers": _optimizers,
-    "manual_backward": accelerators.backward,
     "clip_gradients": lambda vm, module, given: accelerators.clip_optimized(
         vm, given.get(0, "optimizer"), given.get(1, "gradient_clip_val")
     ),
@@ -329,33 +327,29 @@ _METHODS: dict[str, api.Method] = {
     "unfreeze": partial(_set_frozen, False),
     "save_hyperparameters": _save_hyperparameters,
     "all_gather": accelerators.gathered,
-    # The defaults of the hooks that do the work, which an override reaches through `super()`.
-    "backward": accelerators.backward,
-    "optimizer_zero_grad": lambda vm, module, given: api.call_method(vm, given.get(2, "optimizer"), "zero_grad"),
-    "optimizer_step": _optimizer_step,
     "log log_dict print": api.nothing,
     "lr_schedulers": lambda vm, module, given: Observer(),
+    # The defaults of the hooks that do the work, which an override reaches through `super()`.
+    "backward manual_backward": accelerators.backward,
+    "optimizer_zero_grad": lambda vm, module, given: api.call_method(vm, given.get(2, "optimizer"), "zero_grad"),
+    "optimizer_step": _optimizer_step,
+}
+_TRAINER_METHODS: dict[str, api.Method] = {
+    "__init__": _hold_options,
+    "fit": _on_module(_fit),
+    "save_checkpoint": api.nothing,
+    **{name: _on_module(partial(_evaluation, name)) for name in _EVALUATIONS},
 }
 api.define_class(
     _LIGHTNING_MODULE,
-    _METHODS,
+    _MODULE_METHODS,
     MODULE,
     automatic_optimization=True,
     logger=Observer(),
     load_from_checkpoint=Descriptor("classmethod", Native(_load_from_checkpoint, whole=True)),
 )
-api.define_class(
-    f"{_PACKAGE}.LightningDataModule", {"__init__": api.nothing, "save_hyperparameters": _save_hyperparameters}
-)
-api.define_class(
-    f"{_PACKAGE}.Trainer",
-    {
-        "__init__": _hold_options,
-        "fit": _on_module(_fit),
-        "save_checkpoint": api.nothing,
-        **{name: _on_module(partial(_evaluation, name)) for name in _EVALUATIONS},
-    },
-)
+api.define_class(_DATA_MODULE, {"__init__": api.nothing, "save_hyperparameters": _save_hyperparameters})
+api.define_class(f"{_PACKAGE}.Trainer", _TRAINER_METHODS)
 api.define(_PACKAGE, "seed_everything", api.nothing)
 for _name in ("LightningModule", "LightningDataModule", "Trainer", "seed_everything"):
     api.alias(f"lightning.{_name}", f"{_PACKAGE}.{_name}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable
+from functools import partial
 
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.objects import MODULE
@@ -44,7 +45,7 @@ class _Record(Model):
         return ABSENT if hasattr(dict, name) or name == "to_tuple" else self.item(vm, name)
 
     def parts(self, vm: Machine) -> list[Part]:
-        return [Part(ALWAYS, vm.numbers.symbol(1), lambda position: self.item(vm, position))]
+        return [Part(ALWAYS, vm.numbers.symbol(1), partial(self.item, vm))]
 
     def provenance(self) -> tuple[Node, ...]:
         return self._whole.provenance()
@@ -88,23 +89,20 @@ def _part(vm: Machine, module: Instance, arguments: Arguments) -> Value:
     return _member(vm, layers, name)
 
 
-def _listing(name: str) -> api.Method:
-    return lambda vm, module, _: _part(vm, module, Arguments([name]))
+def _listing(name: str, vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    return _part(vm, module, Arguments([name]))
 
 
-def _loader(class_name: str) -> api.Run:
-    def load(vm: Machine, arguments: Arguments) -> Value:
-        module, layers = api.instantiate(vm, class_name), Unknown(_UNSEEN)
-        module.attrs[_LAYERS] = layers
-        unseen.network(vm, layers).owner = module
-        vm.counts.built += 1
-        return module
-
-    return load
+def _load(class_name: str, vm: Machine, arguments: Arguments) -> Value:
+    module, layers = api.instantiate(vm, class_name), Unknown(_UNSEEN)
+    module.attrs[_LAYERS] = layers
+    unseen.network(vm, layers).owner = module
+    vm.counts.built += 1
+    return module
 
 
 def _vision_builder(name: str, find: api.Find) -> Value:
-    return Native(_loader(_GIVES_TENSOR), whole=True) if _BUILDER.fullmatch(name) else ABSENT
+    return Native(partial(_load, _GIVES_TENSOR), whole=True) if _BUILDER.fullmatch(name) else ABSENT
 
 
 def _network_class(name: str, find: api.Find) -> Value:
@@ -112,27 +110,23 @@ def _network_class(name: str, find: api.Find) -> Value:
     if not _NETWORK_CLASS.fullmatch(name):
         return ABSENT
     cls = Unknown(f"`{name}` is not modelled", Basis.UNSEEN)
-    cls.attrs.update(dict.fromkeys(("from_pretrained", "from_config"), Native(_loader(_GIVES_RECORD), whole=True)))
+    cls.attrs["from_pretrained"] = cls.attrs["from_config"] = Native(partial(_load, _GIVES_RECORD), whole=True)
     return cls
 
 
 _SHARED: dict[str, api.Method] = {
     "__getattr__": _part,
-    **{name: _listing(name) for name in ("children", "named_children", "modules", "named_modules")},
+    **{name: partial(_listing, name) for name in ("children", "named_children", "modules", "named_modules")},
+}
+_RECORD_METHODS: dict[str, api.Method] = {
+    "forward": _forward_to_record,
+    "generate": lambda vm, module, _: Unknown("it is generated without a graph", is_plain=True),
+    "save_pretrained": api.nothing,
 }
 api.define_class(_GIVES_TENSOR, {**_SHARED, "forward": _forward}, MODULE)
-api.define_class(
-    _GIVES_RECORD,
-    {
-        **_SHARED,
-        "forward": _forward_to_record,
-        "generate": lambda vm, module, _: Unknown("it is generated without a graph", is_plain=True),
-        "save_pretrained": api.nothing,
-    },
-    MODULE,
-)
+api.define_class(_GIVES_RECORD, _SHARED | _RECORD_METHODS, MODULE)
 for _module, _function in (("timm", "create_model"), ("torch.hub", "load"), ("torch.jit", "load")):
-    api.define(_module, _function, _loader(_GIVES_TENSOR), whole=True)
+    api.define(_module, _function, partial(_load, _GIVES_TENSOR), whole=True)
 api.resolve_with("torchvision.models", _vision_builder)
 for _module in ("transformers", "diffusers"):
     api.resolve_with(_module, _network_class)

@@ -7,10 +7,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from gradpath.domain.guards import ALWAYS
-from gradpath.domain.values import ABSENT, Arguments, Class, Dict, Instance, Part, Unknown, Value, datum
+from gradpath.domain.values import ABSENT, Arguments, Class, Dict, Instance, Unknown, Value, datum
 from gradpath.models import api
-from gradpath.models.api import Constructor, Library, Machine, Stream
+from gradpath.models.api import Constructor, Library, Machine
 from gradpath.models.numpy import arrays
 
 _PREFIX = "fallback."
@@ -62,7 +61,7 @@ def _sample(vm: Machine, buffer: Instance, arguments: Arguments) -> Value:
 
 
 def _batches(vm: Machine, buffer: Instance, arguments: Arguments) -> Value:
-    return Stream([Part(ALWAYS, vm.numbers.symbol(1), lambda _: _sample(vm, buffer, Arguments()))])
+    return api.stream(vm.numbers.symbol(1), lambda _: _sample(vm, buffer, Arguments()))
 
 
 def _data(vm: Machine, buffer: Instance, arguments: Arguments) -> Value:

@@ -19,16 +19,13 @@ from gradpath.domain.values import (
     Guarded,
     Instance,
     List,
-    Part,
-    Segment,
-    State,
     Unknown,
     Value,
     boolean,
     datum,
 )
 from gradpath.models import api
-from gradpath.models.api import Machine, Stream
+from gradpath.models.api import Machine
 from gradpath.models.torch import operations
 
 _BASE, _CLASS = "tensordict.TensorDictBase", "tensordict.TensorDict"
@@ -41,7 +38,7 @@ _MAX_NESTING = 6
 
 
 @dataclass
-class _Batch(State):
+class _Batch(api.State):
     size: Number
 
 
@@ -212,9 +209,8 @@ def _contains(vm: Machine, this: Instance, arguments: Arguments) -> Value:
 
 
 def _get(vm: Machine, this: Instance, arguments: Arguments) -> Value:
-    if isinstance(arguments.get(0, "key"), str):
-        given = arguments.get(0, "key"), arguments.get(1, "default")
-        return api.call_method(vm, _slots(vm, this), "get", *given)
+    if isinstance(key := arguments.get(0, "key"), str):
+        return api.call_method(vm, _slots(vm, this), "get", key, arguments.get(1, "default"))
     return _item(vm, this, arguments)
 
 
@@ -264,7 +260,7 @@ def _length(vm: Machine, this: Instance, arguments: Arguments) -> Number:
 
 
 def _rows(vm: Machine, this: Instance, arguments: Arguments) -> Value:
-    return Stream([Part(ALWAYS, _length(vm, this, arguments), lambda row: _item(vm, this, Arguments([row])))])
+    return api.stream(_length(vm, this, arguments), lambda row: _item(vm, this, Arguments([row])))
 
 
 @api.per_run
@@ -294,17 +290,16 @@ def _joined(name: str, vm: Machine, items: List, depth: int = _MAX_NESTING) -> V
         vm.escape(items)
         return Unknown("it joins TensorDicts that cannot all be seen")
 
-    def column(key: Value, entry: Entry) -> Entry:
-        if type(entry) is Guarded:
-            return Guarded(entry.guard, cell(key, entry.value))
-        return entry if type(entry) is Segment else cell(key, entry)
-
-    def cell(key: Value, member: Value) -> Value:
-        return _item(vm, member, Arguments([key])) if _is_tensordict(member) else Unknown()
+    def cell(key: Value, entry: Entry) -> Entry:
+        member = entry.value if type(entry) is Guarded else entry
+        if type(member) is not Instance:
+            return entry
+        value = _item(vm, member, Arguments([key]))
+        return Guarded(entry.guard, value) if type(entry) is Guarded else value
 
     result = _new(vm)
     for _, key, sample in api.dict_items(vm, _slots(vm, seen[0])):
-        values = List(vm, [column(key, entry) for entry in api.live(vm, items)])
+        values = List(vm, [cell(key, entry) for entry in api.live(vm, items)])
         if _is_tensordict(sample):
             joined = _joined(name, vm, values, depth - 1)
         else:

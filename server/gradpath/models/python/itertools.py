@@ -30,7 +30,7 @@ def _count(vm: Machine, arguments: Arguments) -> Value:
 def _repeat(vm: Machine, arguments: Arguments) -> Value:
     times = arguments.get(1, "times")
     size = vm.numbers.symbol(0) if times is None else api.number(vm, times)
-    return Stream([Part(ALWAYS, size, lambda _: arguments.get(0))])
+    return api.stream(size, lambda _: arguments.get(0))
 
 
 @api.function("itertools", "cycle")

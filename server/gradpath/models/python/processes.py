@@ -8,25 +8,22 @@ from functools import partial
 from gradpath.autograd.graph import Tensor
 from gradpath.domain.guards import negate
 from gradpath.domain.history import SoundnessGap
-from gradpath.domain.values import Arguments, Choice, Dict, Instance, List, State, Unknown, Value, boolean
+from gradpath.domain.sites import Site
+from gradpath.domain.values import Arguments, Choice, Dict, Instance, List, Unknown, Value, boolean
 from gradpath.models import api
 from gradpath.models.api import Library, Machine
 from gradpath.models.python.copies import refuse_attached
 
 
 @dataclass
-class _Workers:
-    started: bool = False
-
-
-@dataclass
-class _Queued(State):
+class _Queued(api.State):
     items: List
 
 
 @api.per_run
-def _workers(vm: Machine) -> _Workers:
-    return _Workers()
+def _workers(vm: Machine) -> list[Site]:
+    """Where other threads and processes have been started."""
+    return []
 
 
 def _send(vm: Machine, value: Value, depth: int = 4) -> None:
@@ -61,7 +58,7 @@ def _use_queue(name: str, vm: Machine, queue: Instance, arguments: Arguments) ->
     """A queue between threads. It is a deque until there is another thread, whose timing we cannot see."""
     queued = queue.state_as(_Queued)
     items = queued.items if queued else None
-    if _workers(vm).started or queue.escaped or items is None:
+    if _workers(vm) or queue.escaped or items is None:
         vm.escape(List(vm, [items, *arguments.values()]))
         return _received()
     if name.startswith("put"):
@@ -96,7 +93,7 @@ def _start(vm: Machine, worker: Instance, arguments: Arguments) -> None:
     def run() -> None:
         api.call_method(vm, worker, "run")
 
-    _workers(vm).started = True
+    _workers(vm).append(vm.site())
     vm.host.isolated(run)
     vm.history.soundness_gaps.append(SoundnessGap(vm.tick(), ""))
 
@@ -104,7 +101,7 @@ def _start(vm: Machine, worker: Instance, arguments: Arguments) -> None:
 @api.function("threading", "Timer")
 @api.function("concurrent.futures", "ThreadPoolExecutor")
 def _unseen_threads(vm: Machine, arguments: Arguments) -> Value:
-    _workers(vm).started = True
+    _workers(vm).append(vm.site())
     return api.call_unseen(vm, Unknown("it runs code in another thread"), arguments)
 
 
@@ -127,19 +124,19 @@ def _pipe(vm: Machine, arguments: Arguments) -> Value:
     return api.make_tuple(vm, [api.instantiate(vm, "multiprocessing.Connection") for _ in range(2)])
 
 
+_IGNORED = "join terminate close setDaemon"
+_CHANNEL: dict[str, api.Method] = {
+    "__init__": api.nothing,
+    "put put_nowait send": _put,
+    "get get_nowait recv": _received,
+}
 _USES = {use: partial(_use_queue, use) for use in ("put", "put_nowait", "get", "get_nowait", "qsize", "empty")}
 for _name in ("queue.Queue", "queue.SimpleQueue"):
     api.define_class(_name, {"__init__": _make_queue, **_USES})
 for _name in ("threading.Thread", "multiprocessing.Process"):
-    api.define_class(
-        _name,
-        {"__init__": _make_worker, "run": _run_target, "start": _start, "join terminate close setDaemon": api.nothing},
-    )
+    api.define_class(_name, {"__init__": _make_worker, "run": _run_target, "start": _start, _IGNORED: api.nothing})
 for _name in ("Queue", "SimpleQueue", "JoinableQueue", "Connection"):
-    api.define_class(
-        f"multiprocessing.{_name}",
-        {"__init__": api.nothing, "put put_nowait send": _put, "get get_nowait recv": _received},
-    )
+    api.define_class(f"multiprocessing.{_name}", _CHANNEL)
 api.define_class(
     "multiprocessing.Pool",
     {
