@@ -11,7 +11,21 @@ from typing import TypeAlias, TypeVar
 from gradpath.autograd.host import autograd_of as autograd_of
 from gradpath.domain.guards import ALWAYS, Guard
 from gradpath.domain.integers import Number
-from gradpath.domain.values import Arguments, Class, Descriptor, Instance, List, Part, Unknown, Value, datum
+from gradpath.domain.values import (
+    ABSENT,
+    Arguments,
+    Class,
+    Descriptor,
+    Entry,
+    Guarded,
+    Instance,
+    List,
+    Part,
+    Segment,
+    Unknown,
+    Value,
+    datum,
+)
 from gradpath.domain.values import State as State
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import dicts, list_changes, lists
@@ -219,6 +233,18 @@ dict_put = dicts.put
 def elements(vm: Machine, items: List) -> list[tuple[Guard, Value]]:
     """The elements that a list can have on the current path, each with where it is there."""
     return present(live(vm, items))
+
+
+def changed_entries(vm: Machine, items: List, change: Callable[[Value], Value]) -> list[Entry]:
+    """A list's entries with each element changed, on the paths where it is there. Segments stay as they are."""
+
+    def changed(entry: Entry) -> Entry:
+        if type(entry) is Guarded:
+            value = vm.under(entry.guard, lambda: change(entry.value))
+            return entry if value is ABSENT else Guarded(entry.guard, value)
+        return entry if type(entry) is Segment else change(entry)
+
+    return [changed(entry) for entry in live(vm, items)]
 
 
 def stream(size: Number, at: Callable[[Number], Value]) -> Stream:

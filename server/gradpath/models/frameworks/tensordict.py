@@ -11,19 +11,7 @@ from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import MODULE, NumpyArray
 from gradpath.domain.guards import ALWAYS, Basis
 from gradpath.domain.integers import Number
-from gradpath.domain.values import (
-    Arguments,
-    Choice,
-    Dict,
-    Entry,
-    Guarded,
-    Instance,
-    List,
-    Unknown,
-    Value,
-    boolean,
-    datum,
-)
+from gradpath.domain.values import Arguments, Choice, Dict, Instance, List, Unknown, Value, boolean, datum
 from gradpath.models import api
 from gradpath.models.api import Machine
 from gradpath.models.torch import operations
@@ -64,7 +52,7 @@ def _slots(vm: Machine, this: Instance) -> Dict:
 
 def _path(key: Value) -> list[str] | None:
     """The names that a key leads through, or None if it is an index into the batch."""
-    steps: list[Entry] = key.entries if type(key) is List and key.kind == "tuple" else [key]
+    steps = key.entries if type(key) is List and key.kind == "tuple" else (key,)
     names = [step for step in steps if isinstance(step, str)]
     return names if names and len(names) == len(steps) else None
 
@@ -290,16 +278,12 @@ def _joined(name: str, vm: Machine, items: List, depth: int = _MAX_NESTING) -> V
         vm.escape(items)
         return Unknown("it joins TensorDicts that cannot all be seen")
 
-    def cell(key: Value, entry: Entry) -> Entry:
-        member = entry.value if type(entry) is Guarded else entry
-        if type(member) is not Instance:
-            return entry
-        value = _item(vm, member, Arguments([key]))
-        return Guarded(entry.guard, value) if type(entry) is Guarded else value
+    def cell(key: Value, member: Value) -> Value:
+        return _item(vm, member, Arguments([key])) if _is_tensordict(member) else member
 
     result = _new(vm)
     for _, key, sample in api.dict_items(vm, _slots(vm, seen[0])):
-        values = List(vm, [cell(key, entry) for entry in api.live(vm, items)])
+        values = List(vm, api.changed_entries(vm, items, partial(cell, key)))
         if _is_tensordict(sample):
             joined = _joined(name, vm, values, depth - 1)
         else:

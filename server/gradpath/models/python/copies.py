@@ -8,21 +8,7 @@ from typing import TypeVar
 from gradpath.autograd.faults import GraphCopied
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import presumed_weights
-from gradpath.domain.values import (
-    ABSENT,
-    Arguments,
-    Bound,
-    Choice,
-    Content,
-    Dict,
-    Entry,
-    Guarded,
-    Instance,
-    List,
-    Segment,
-    Unknown,
-    Value,
-)
+from gradpath.domain.values import ABSENT, Arguments, Bound, Choice, Content, Dict, Instance, List, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Machine
 from gradpath.models.torch import unseen
@@ -49,7 +35,7 @@ class _Copier:
         value = vm.read(content)
         if id(value) in self._copies:
             return self._copies[id(value)][1]
-        if depth <= 0:
+        if not depth:
             return Unknown()
         inner = partial(self.copy, depth=depth - 1)
         if type(value) is Choice or (isinstance(value, Tensor) and value.arms):
@@ -60,8 +46,7 @@ class _Copier:
             return self._keep(value, self._tensor(value))
         if type(value) is List:
             items = self._keep(value, api.list_like(vm, value, []))
-            items.entries = [self._entry(entry, depth - 1) for entry in api.live(vm, value)]
-            items.is_exact = value.is_exact
+            items.entries, items.is_exact = api.changed_entries(vm, value, inner), value.is_exact
             return items
         if type(value) is Dict:
             mapping = self._keep(value, api.copy_dict(vm, value))
@@ -79,14 +64,6 @@ class _Copier:
     def _keep(self, original: Value, copy: _Copy) -> _Copy:
         self._copies[id(original)] = (original, copy)
         return copy
-
-    def _entry(self, entry: Entry, depth: int) -> Entry:
-        if type(entry) is Segment:
-            return entry
-        if type(entry) is not Guarded:
-            return self.copy(entry, depth)
-        copied = self._vm.under(entry.guard, partial(self.copy, entry.value, depth - 1))
-        return entry if copied is ABSENT else Guarded(entry.guard, copied)
 
     def _instance(self, original: Instance, inner: partial[Value]) -> Value:
         vm = self._vm
