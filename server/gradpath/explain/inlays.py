@@ -93,7 +93,7 @@ def _stores(index: Index, path: Path) -> Iterator[tuple[Span, Reach]]:
 
 
 def _whole(index: Index, leaves: LeafSet) -> LeafSet:
-    return LeafSet.union(family.first.bits for family in index.names.among(leaves))
+    return LeafSet.union(family.first.leaf_set for family in index.names.among(leaves))
 
 
 def _whole_store(site: Site) -> Span:

@@ -58,7 +58,7 @@ class Names:
                 (network.name, call_string(network.site), len(network.leaves)), Family(network.name)
             )
             family.networks.append(network)
-            family.leaves |= network.bits
+            family.leaves |= network.leaf_set
             self._counterparts.update(zip(network.leaves, family.first.leaves, strict=True))
         self.families = list(families.values())
         uses = Counter(family.name for family in self.families)
@@ -99,12 +99,12 @@ class Names:
     def _weights_of(self, family: Family, leaves: LeafSet) -> list[Line]:
         network = family.first
         whole = Code(family.name, network.site)
-        if network.bits <= leaves:
+        if network.leaf_set <= leaves:
             return [say(whole)]
         parts = (
-            dict(self._parts(network.module, family.name, leaves & network.bits, set())) if network.module else {}
+            dict(self._parts(network.module, family.name, leaves & network.leaf_set, set())) if network.module else {}
         )
-        if not parts or len(parts) > _MAX_PARTS or LeafSet.union(parts.values()) != leaves & network.bits:
+        if not parts or len(parts) > _MAX_PARTS or LeafSet.union(parts.values()) != leaves & network.leaf_set:
             return [say("part of ", whole)]
         return [say(part) for part in parts]
 

@@ -56,6 +56,11 @@ def contents(holder: Value) -> list[Value]:
     return [value for _, value in members(holder)]
 
 
+def tensors(values: Iterable[Value]) -> list[Tensor]:
+    """The real tensors that some values can be."""
+    return [real for value in values if isinstance(value, Tensor) for _, real in value.variants()]
+
+
 def within(values: Iterable[Value], depth: int = 3) -> list[Value]:
     """The values and what they hold, each once. Networks and optimizers are listed but not opened."""
     layer = [value for content in values for value in alternatives(content)]

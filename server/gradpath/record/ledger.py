@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from typing import NamedTuple
 
 from gradpath.autograd.events import (
@@ -68,7 +69,8 @@ class Contribution:
     guard: Guard
     uses: list[Use] = field(default_factory=list)
     read: Guard = NEVER
-    first_read: GradientRead | None = None
+    first_taken: float = inf
+    """When it was first used or read."""
     clears: list[tuple[Clear, Guard]] = field(default_factory=list)
     """What took it out of the leaf's own buffer, and where."""
     handed: GradientWrite | None = None
@@ -192,6 +194,7 @@ class Ledger:
             guard = self._logic.and_(held, event.guard)
             if guard:
                 self.effective_clips.update(clip for clip in clips if self._logic.and_(guard, clip.guard))
+                contribution.first_taken = min(contribution.first_taken, event.time)
                 if len(contribution.uses) < _MAX_USES:
                     use = Use(contribution.backward, event, leaf, guard)
                     contribution.uses.append(use)
@@ -252,7 +255,7 @@ class Ledger:
             for contribution, guard, _ in buffer:
                 if seen := self._logic.and_(guard, event.guard):
                     contribution.read = self._logic.or_(contribution.read, seen)
-                    contribution.first_read = contribution.first_read or event
+                    contribution.first_taken = min(contribution.first_taken, event.time)
 
     def _unseen(self, event: UnseenCall) -> None:
         if event.method != "zero_grad":

@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gradpath.autograd.events import NewOptimizer
-from gradpath.autograd.graph import Leaf
+from gradpath.autograd.graph import Leaf, Tensor
+from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import is_module
 from gradpath.domain.sites import Site
 from gradpath.domain.values import Holder, Instance, Value
@@ -26,8 +27,8 @@ class Network:
     module: Instance | None = None
 
     @cached_property
-    def bits(self) -> int:
-        return sum(leaf.bit for leaf in self.leaves)
+    def leaf_set(self) -> LeafSet:
+        return LeafSet.of(self.leaves)
 
 
 def best_name(sites: list[Site] | tuple[Site, ...]) -> str:
@@ -48,7 +49,7 @@ def name_of(holder: Value, otherwise: str = "") -> str:
     """What the source calls an object or a container."""
     if isinstance(holder, Holder):
         return best_name(holder.names) or (holder.site.user().text if holder.site else otherwise)
-    stores = getattr(getattr(holder, "node", None), "stores", ())
+    stores = holder.node.stores if isinstance(holder, Tensor) else ()
     return best_name([store.site for store in stores]) or otherwise
 
 
@@ -64,8 +65,9 @@ class Networks:
     def __init__(self, recording: Recording) -> None:
         self.optimizers: dict[Leaf, list[Value]] = {leaf: [] for leaf in recording.leaves}
         for event in recording.events:
-            for leaf in event.leaves if isinstance(event, NewOptimizer) else ():
-                self.optimizers[leaf].append(event.optimizer)  # type: ignore[attr-defined]
+            if isinstance(event, NewOptimizer):
+                for leaf in event.leaves:
+                    self.optimizers[leaf].append(event.optimizer)
         self.of_leaf: dict[Leaf, Network] = {}
         self.all: list[Network] = []
         self._children = {
@@ -105,8 +107,9 @@ class Networks:
 
     def _lone_name(self, leaf: Leaf, recording: Recording) -> str:
         if leaf.presumed:
-            call = next((node for node in recording.nodes if node.op == "forward" and node.owner is leaf.owner), None)
-            called = Site(getattr(call.site.node, "func", call.site.node), call.site.frame).text if call else ""
+            calls = (node.site for node in recording.nodes if node.op == "forward" and node.owner is leaf.owner)
+            callees = (Site(call.node.func, call.frame) if isinstance(call.node, ast.Call) else call for call in calls)
+            called = next((callee.text for callee in callees), "")
             return called.removesuffix(".forward") or leaf.node.site.text.removesuffix(".parameters()")
         if type(leaf.owner) is Instance and not leaf.node.stores:
             return f"{name_of(leaf.owner)}.{leaf.name}"
@@ -117,5 +120,5 @@ class Networks:
         self.all.append(network)
         self.of_leaf.update(dict.fromkeys(leaves, network))
 
-    def among(self, bits: int) -> list[Network]:
-        return [network for network in self.all if network.bits & bits]
+    def among(self, leaves: LeafSet) -> list[Network]:
+        return [network for network in self.all if network.leaf_set & leaves]

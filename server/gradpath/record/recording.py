@@ -10,7 +10,7 @@ from typing import TypeVar, cast
 
 from gradpath.autograd.events import Event
 from gradpath.autograd.faults import Cause, Fault
-from gradpath.autograd.graph import Leaf, Node, Tensor
+from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import is_module, presumed_weights
 from gradpath.domain import solver
@@ -18,6 +18,7 @@ from gradpath.domain.guards import Guard, Logic
 from gradpath.domain.history import History, Kill
 from gradpath.domain.sites import Module
 from gradpath.domain.values import Instance, Value
+from gradpath.record import holdings
 from gradpath.record.networks import Networks
 
 _View = TypeVar("_View")
@@ -74,7 +75,7 @@ class Recording:
             for _, value in self.members.get(each, ()):
                 if is_module(value) and value not in seen:
                     seen.append(value)
-                reals = [real.node.leaf for _, real in value.variants()] if isinstance(value, Tensor) else []
+                reals = [real.node.leaf for real in holdings.tensors([value])]
                 found.update((leaf, None) for leaf in (*reals, presumed_weights(value)) if leaf and leaf.is_parameter)
         return list(found)
 

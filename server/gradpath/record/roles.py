@@ -64,7 +64,7 @@ class Roles:
 
     def of(self, node: Node, edge: Edge) -> Role:
         if not edge.flows:
-            return _role_of_constant(node, edge)
+            return role_of_constant(node, edge)
         if node not in self._held_fixed:
             self._held_fixed[node] = self._fixed_operand(node)
         fixed = self._held_fixed[node]
@@ -134,7 +134,7 @@ class Roles:
         return known[start]
 
 
-def _role_of_constant(node: Node, edge: Edge) -> Role:
+def role_of_constant(node: Node, edge: Edge) -> Role:
     kind = operation(node)
     if kind in DISTANCES:
         return Role.TARGET

@@ -11,15 +11,18 @@ from math import inf
 from typing import TypeVar
 
 from gradpath.autograd.events import Backward, Event, GradientRead, NewOptimizer, OptimizerStep, UnseenCall, Write
-from gradpath.autograd.graph import Node
+from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import ALWAYS, Guard
 from gradpath.domain.sites import call_string
+from gradpath.record.crashes import Crash, crashes_of
 from gradpath.record.ledger import Ledger, Update, Use
 from gradpath.record.objectives import Objective
+from gradpath.record.operations import origins
 from gradpath.record.recording import Recording
 from gradpath.record.roles import Roles
 from gradpath.record.scores import Scores
+from gradpath.record.wording import networks_in
 
 _Event = TypeVar("_Event", bound=Event)
 _SAMPLED_FIRST, _SAMPLED_LAST = 3, 2
@@ -34,9 +37,14 @@ def by_place(events: Iterable[_Event]) -> list[list[_Event]]:
     return list(groups.values())
 
 
-def sample(passes: list[_Event]) -> list[_Event]:
+def _sample(passes: list[_Event]) -> list[_Event]:
     """A few passes through one line. The others have graphs of the same kind."""
     return passes[:_SAMPLED_FIRST] + passes[_SAMPLED_FIRST:][-_SAMPLED_LAST:]
+
+
+def copied_from(write: Write) -> Leaf | None:
+    """Another leaf from which a write takes its values."""
+    return next((node.leaf for node in origins(write.sources) if node.leaf not in (None, write.leaf)), None)
 
 
 def _time(event: Event) -> int:
@@ -67,7 +75,22 @@ class Training:
             self._objectives[backward] = Objective(backward, self.scores)
         return self._objectives[backward]
 
+    def names(self, leaves: LeafSet) -> str:
+        return networks_in(self.networks, leaves)
+
     # Events
+
+    @property
+    def crashes(self) -> list[Crash]:
+        return self.recording.view(crashes_of)
+
+    @cached_property
+    def crashing(self) -> set[ast.AST]:
+        """The backward calls that take part in a crash."""
+        involved = (
+            each for crash in self.crashes for fault in crash.faults for each in (fault.backward, fault.culprit)
+        )
+        return {each.site.node for each in involved if isinstance(each, Backward)}
 
     def events(self, kind: type[_Event], after: float = -inf, before: float = inf) -> list[_Event]:
         events = self._events[kind]
@@ -75,16 +98,18 @@ class Training:
         return [event for event in window if isinstance(event, kind)]
 
     def passes(self, but: Collection[ast.AST] = ()) -> list[list[Backward]]:
-        """The passes through each `backward()`, but for some calls."""
-        return [self._possible(events) for events in self._passes if events[0].site.node not in but]
+        """The passes through each `backward()`, but for some calls and those that crash."""
+        return [events for events in self._passes if events[0].site.node not in but]
 
     def losses(self, but: Collection[ast.AST] = ()) -> Iterator[Backward]:
         """A sample of those passes."""
-        return (event for events in self.passes(but) for event in sample(events))
+        return (event for events in self.passes(but) for event in _sample(events))
 
     @cached_property
     def _passes(self) -> list[list[Backward]]:
-        return by_place(self.backwards)
+        return [
+            self._possible(events) for events in by_place(self.backwards) if events[0].site.node not in self.crashing
+        ]
 
     def _possible(self, events: list[Backward]) -> list[Backward]:
         """Without the first passes, if no values of the counters lead to them."""

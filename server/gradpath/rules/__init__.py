@@ -10,14 +10,13 @@ from importlib import import_module
 from gradpath import catalogue
 from gradpath.record.recording import Recording
 from gradpath.results import Finding
-from gradpath.rules import legacy
 from gradpath.rules.declaration import Claim, Diagnosis, Rule
 
 
 def _load(folder: str, names: Sequence[str]) -> dict[str, Rule[object]]:
     """The type of the evidence is erased here. Evidence only ever goes back to the builders of the rule that gave it."""
     modules = {name: import_module(f"{__name__}.{folder}.{name.replace('-', '_')}") for name in names}
-    return {name: vars(module).get("RULE") or legacy.adapt(name, module) for name, module in modules.items()}
+    return {name: module.RULE for name, module in modules.items()}
 
 
 _CRASHES = _load("crashes", catalogue.CRASH_RULES)

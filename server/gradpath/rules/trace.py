@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from gradpath.autograd.events import Event
 from gradpath.autograd.graph import Node
 from gradpath.domain.sites import Site
 from gradpath.record.wording import code, holder_name, outside_networks, quote
@@ -26,6 +27,10 @@ class Trace:
     def add(self, time: float, site: Site, message: str, priority: int = 0) -> None:
         self._steps.append((priority, time, site.user(), message))
 
+    def tell(self, happening: Event | Node, what: str, priority: int = 0) -> None:
+        """A step whose subject is the code of an event or an operation."""
+        self.add(happening.time, happening.site, f"{quote(happening.site)} {what}", priority)
+
     def add_callers(self, time: float, site: Site, seen_from: Site | None = None, most: int = 2) -> None:
         """The calls that led to `site`, up to the frame that it shares with `seen_from`."""
         shared = set(seen_from.stack()) if seen_from else set()
@@ -35,9 +40,9 @@ class Trace:
                 break
             self.add(time - depth / 100, caller, f"{quote(caller)} is called", depth + 1)
 
-    def add_origin(self, node: Node, message: str, seen_from: Site | None = None) -> None:
+    def add_origin(self, node: Node, message: str, seen_from: Site | None = None, priority: int = 0) -> None:
         outer = outside_networks(node.site, seen_from)
-        self.add(node.time, outer, f"{quote(outer)} {message}")
+        self.add(node.time, outer, f"{quote(outer)} {message}", priority)
 
     def add_stores(self, node: Node, seen_from: Site | None = None, what: str = "it") -> None:
         for store in [store for store in node.stores if store.holder is not None][:3]:

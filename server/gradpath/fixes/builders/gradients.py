@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from gradpath.autograd.events import Backward, Clear, Clip, Event, OptimizerStep
+from gradpath.autograd.events import Backward, Clip, Event, OptimizerStep
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
 from gradpath.fixes import expressions, statements
@@ -15,23 +15,34 @@ from gradpath.fixes.case import Candidate, Case, code_at, meeting, one_edit
 from gradpath.fixes.code import Code, dotted, keyword, method_call, reads
 from gradpath.fixes.naming import name_at, weights_at
 from gradpath.fixes.timeline import Timeline, can_pass, summary, user_frames
+from gradpath.record.evidence import (
+    ClipMistake,
+    CrossedGradients,
+    DiscardedGradients,
+    IneffectiveClip,
+    StaleGradients,
+)
+from gradpath.record.wording import quote
 from gradpath.results import Edit
-from gradpath.rules.story import quote
 
 
 def _inserted(code: Code, anchor: ast.stmt, lines: list[str], *, behind: bool) -> list[Edit]:
     return [statements.after(code, anchor, lines) if behind else statements.before(code, anchor, lines)]
 
 
-def _clearing(case: Case, site: Site, update: Event, bits: int) -> list[str]:
+def _arguments(call: Site) -> list[ast.expr]:
+    return call.node.args if isinstance(call.node, ast.Call) else []
+
+
+def _clearing(case: Case[object], site: Site, update: Event, leaves: LeafSet) -> list[str]:
     """Statements that clear some gradients at `site`: by the optimizer that steps them, or by their networks."""
-    if isinstance(update, OptimizerStep) and not bits & ~LeafSet.of(update.leaves):
+    if isinstance(update, OptimizerStep) and leaves <= LeafSet.of(update.leaves):
         name = name_at(case, site, update.optimizer)
         call = method_call(site.node if site.node is update.site.node else None)
-        name = name or (dotted(call[0]) if call and not getattr(site.node, "args", None) else "")
+        name = name or (dotted(call[0]) if call and not _arguments(site) else "")
         if name:
             return [f"{name}.zero_grad()"]
-    networks = case.recording.networks.among(bits)
+    networks = case.recording.networks.among(leaves)
     names = {each: name_at(case, site, each.module or each.leaves[0].tensor) for each in networks}
     # One statement in a method serves the same network of every object.
     if {each.name for each in networks} != {each.name for each, name in names.items() if name}:
@@ -39,23 +50,24 @@ def _clearing(case: Case, site: Site, update: Event, bits: int) -> list[str]:
     return [f"{name}.zero_grad()" if each.module else f"{name}.grad = None" for each, name in names.items() if name]
 
 
-def missing_clear(case: Case) -> Iterator[Candidate]:
-    backward, update, bits = (case.evidence[name] for name in ("backward", "first", "bits"))
+def missing_clear(case: Case[StaleGradients]) -> Iterator[Candidate]:
+    backward, update, leaves = case.evidence
     timeline = Timeline(case)
     sites, found = meeting(backward.site, update.site), in_order(backward.site, update.site)
-    if sites and found and (lines := _clearing(case, sites[1], update, bits)):
+    if sites and found and (lines := _clearing(case, sites[1], update, leaves)):
         code, first, stepping = found
         wrong = [each for each in timeline.update_around(code, first) if each.lineno < first.lineno]
-        for statement in wrong if len(lines) == 1 else ():
-            title = f"Call `{lines[0]}` in place of {summary(code, statement)}"
-            yield Candidate(title, one_edit(expressions.replace, code, statement, lines[0]), "clear", is_whole=True)
+        if len(lines) == 1:
+            for statement in wrong:
+                title = f"Call `{lines[0]}` in place of {summary(code, statement)}"
+                yield Candidate(title, one_edit(expressions.replace, code, statement, lines[0]), "clear", is_whole=True)
         # A step that does not follow every backward is accumulating them, so its clear must come after it.
         if not isinstance(stepping, ast.If):
             title = f"Call `{lines[0]}` before {summary(code, first)}"
             yield Candidate(title, partial(_inserted, code, first, lines, behind=False), "clear")
     for site in user_frames(update.site):
         code = code_at(site)
-        if lines := _clearing(case, site, update, bits):
+        if lines := _clearing(case, site, update, leaves):
             nesting = code.nesting(site.node)
             # An update by hand loops over the weights, and is over only when that loop is.
             anchor = nesting[0] if isinstance(update, OptimizerStep) else _outermost_without(timeline, nesting)
@@ -68,7 +80,7 @@ def _outermost_without(timeline: Timeline, nesting: list[ast.stmt]) -> ast.stmt:
     return inner[-1] if inner else nesting[0]
 
 
-def _move(case: Case, event: Event, anchor: Event, *, behind: bool) -> Iterator[Candidate]:
+def _move(case: Case[object], event: Event, anchor: Event, *, behind: bool) -> Iterator[Candidate]:
     """Move the statement of a clear or a clip next to that of another event in the same call."""
     sites = meeting(event.site, anchor.site, on_any_pass=True)
     if sites is None:
@@ -76,8 +88,8 @@ def _move(case: Case, event: Event, anchor: Event, *, behind: bool) -> Iterator[
     code, timeline = code_at(sites[0]), Timeline(case)
     moving, beside = (code.statement(site.node) for site in sites)
     # A condition or a loop that is there for this statement alone goes with it.
-    for outer in code.nesting(moving)[1:] if isinstance(event, Clip) else ():
-        if timeline.only(outer, Clip) and not code.encloses(outer, beside):
+    for outer in code.nesting(moving)[1:]:
+        if isinstance(event, Clip) and timeline.only(outer, Clip) and not code.encloses(outer, beside):
             moving = outer
     if moving is beside or not timeline.only(moving, type(event)):
         return
@@ -100,36 +112,36 @@ def _move(case: Case, event: Event, anchor: Event, *, behind: bool) -> Iterator[
     yield Candidate(title, partial(statements.moved, code, [moving], beside, behind=behind), "move")
 
 
-def early_clear(case: Case) -> Iterator[Candidate]:
-    backward, clear, step = (case.evidence[name] for name in ("backward", "clear", "step"))
-    if not case.evidence["accumulates"]:
+def early_clear(case: Case[DiscardedGradients]) -> Iterator[Candidate]:
+    backward, clear, step, accumulates = case.evidence
+    if not accumulates:
         yield from _move(case, clear, backward, behind=False)
     if isinstance(step, OptimizerStep):
         yield from _move(case, clear, step, behind=True)
 
 
-def stray_gradients(case: Case) -> Iterator[Candidate]:
-    stray, own, step, clear, bits = (case.evidence[name] for name in ("backward", "own", "step", "clear", "bits"))
-    if own is not None and own.time > stray.time:
-        is_own = isinstance(clear, Clear) and not LeafSet.of(clear.leaves) & ~LeafSet.of(step.leaves)
-        for each in _move(case, clear, own, behind=False) if is_own else ():
-            yield Candidate(each.title, each.edits, "clear", releases=bits)
+def stray_gradients(case: Case[CrossedGradients]) -> Iterator[Candidate]:
+    stray, meant, leaves, own, step, clear = case.evidence
+    if own.time > stray.time:
+        if clear is not None and set(clear.leaves) <= set(step.leaves):
+            for each in _move(case, clear, own, behind=False):
+                yield Candidate(each.title, each.edits, "clear", releases=leaves)
         for site in user_frames(own.site):
-            if lines := _clearing(case, site, step, bits):
+            if lines := _clearing(case, site, step, leaves):
                 code = code_at(site)
                 anchor = code.statement(site.node)
                 title = f"Call `{lines[0]}` before {summary(code, anchor)}"
-                yield Candidate(title, partial(_inserted, code, anchor, lines, behind=False), "clear", releases=bits)
+                yield Candidate(title, partial(_inserted, code, anchor, lines, behind=False), "clear", releases=leaves)
     site = stray.site
-    weights = weights_at(case, site, case.evidence["trains"]) if site.frame.module.is_user_code else []
-    if weights and method_call(site.node) and not keyword(site.node, "inputs"):
+    weights = weights_at(case, site, meant) if site.frame.module.is_user_code else []
+    if weights and isinstance(site.node, ast.Call) and method_call(site.node) and not keyword(site.node, "inputs"):
         inputs = f"[{', '.join(weights)}]"
         edit = partial(expressions.with_keywords, code_at(site), site.node, inputs=inputs)
-        yield Candidate(f"Limit {quote(site)} to `inputs={inputs}`", lambda: [edit()], "inputs", releases=bits)
+        yield Candidate(f"Limit {quote(site)} to `inputs={inputs}`", lambda: [edit()], "inputs", releases=leaves)
 
 
-def misplaced_clip(case: Case) -> Iterator[Candidate]:
-    clip, backward, step = (case.evidence[name] for name in ("clip", "backward", "step"))
+def misplaced_clip(case: Case[IneffectiveClip]) -> Iterator[Candidate]:
+    clip, mistake, backward, step = case.evidence
     if clip.used_up is not None and isinstance(clip.used_up.node, ast.Call):
         listed = one_edit(expressions.wrapped, code_at(clip.used_up), clip.used_up.node, "list")
         yield Candidate(f"Keep {quote(clip.used_up)} in a list", listed, "list")
@@ -137,15 +149,16 @@ def misplaced_clip(case: Case) -> Iterator[Candidate]:
         return
     code = code_at(step.site.user())
     # Scaled gradients must be unscaled first, or the clip would shrink them to nearly nothing.
-    if getattr(step.site.user().node, "args", None) and "unscale_" not in code.text(code.scope(step.site.user().node)):
+    if _arguments(step.site.user()) and "unscale_" not in code.text(code.scope(step.site.user().node)):
         return
-    if case.evidence["kind"] != "other network":
-        yield from _move(case, clip, step, behind=False) if isinstance(step, OptimizerStep) else ()
+    if mistake is not ClipMistake.OTHER_NETWORK:
+        if isinstance(step, OptimizerStep):
+            yield from _move(case, clip, step, behind=False)
         yield from _move(case, clip, backward, behind=True)
         return
     site = clip.site.user()
     weights = weights_at(case, site, case.learning.trained_at(backward))
-    if weights and getattr(site.node, "args", None):
+    if weights and (given := _arguments(site)):
         text = weights[0][1:] if len(weights) == 1 and weights[0].startswith("*") else f"[{', '.join(weights)}]"
-        edit = expressions.replace(code_at(site), site.node.args[0], text)
+        edit = expressions.replace(code_at(site), given[0], text)
         yield Candidate(f"Clip `{text}`, which is about to step", lambda: [edit], "clip")

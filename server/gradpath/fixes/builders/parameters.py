@@ -7,20 +7,24 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from gradpath.autograd.events import Clear, NewOptimizer
-from gradpath.autograd.graph import Leaf, Tensor
+from gradpath.autograd.graph import Tensor
 from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import is_module
 from gradpath.domain.sites import Site
-from gradpath.domain.values import Dict, List
+from gradpath.domain.values import Dict, List, Value
 from gradpath.fixes import expressions, imports, statements
-from gradpath.fixes.case import Candidate, Case, code_at, is_read
+from gradpath.fixes.case import Candidate, Case, code_at, is_read, one_edit
 from gradpath.fixes.code import dotted, keyword
 from gradpath.fixes.naming import name_at, weights_at
 from gradpath.fixes.timeline import Timeline, user_frames
 from gradpath.record import holdings
+from gradpath.record.evidence import (
+    AliasedTarget,
+    UntrainedParameters,
+)
+from gradpath.record.wording import code as quoted
+from gradpath.record.wording import quote
 from gradpath.results import Edit
-from gradpath.rules.story import code as quoted
-from gradpath.rules.story import quote
 
 
 def _assigned(target: Site) -> Site | None:
@@ -28,11 +32,12 @@ def _assigned(target: Site) -> Site | None:
     code = code_at(target)
     parent = code.parent(target.node)
     if isinstance(parent, ast.Tuple):
-        value = getattr(code.parent(parent), "value", None)
-        if isinstance(value, ast.Tuple) and len(value.elts) == len(parent.elts):
-            return Site(value.elts[parent.elts.index(target.node)], target.frame)  # type: ignore[arg-type]
-    elif isinstance(parent, (ast.Assign, ast.AnnAssign)) and parent.value and len(getattr(parent, "targets", "x")) == 1:
-        return Site(parent.value, target.frame)
+        statement = code.parent(parent)
+        values = statement.value if isinstance(statement, ast.Assign) else None
+        if isinstance(values, ast.Tuple) and len(values.elts) == len(parent.elts):
+            return Site(values.elts[[each is target.node for each in parent.elts].index(True)], target.frame)
+    elif isinstance(parent, ast.AnnAssign) or (isinstance(parent, ast.Assign) and len(parent.targets) == 1):
+        return Site(parent.value, target.frame) if parent.value else None
     return None
 
 
@@ -45,9 +50,9 @@ def _wrapped(site: Site, function: str) -> list[Edit]:
     return [*added, expressions.wrapped(code, site.node, name)]
 
 
-def plain_container(case: Case) -> Iterator[Candidate]:
-    container = case.evidence["container"]
-    if container is None:
+def plain_container(case: Case[UntrainedParameters]) -> Iterator[Candidate]:
+    container = case.evidence.cause
+    if not isinstance(container, (List, Dict)):
         return
     contents = holdings.contents(container)
     if type(container) is Dict and not all(isinstance(key, str) and key and "." not in key for key in container.slots):
@@ -65,7 +70,7 @@ def plain_container(case: Case) -> Iterator[Candidate]:
             yield Candidate(f"Make {quote(target)} an `nn.{kind}`", edits, "register")
 
 
-def _registered(case: Case, container: List | Dict, value: Site, kind: str) -> list[Edit]:
+def _registered(case: Case[object], container: List | Dict, value: Site, kind: str) -> list[Edit]:
     """`torch.stack` and `+` still need a real list."""
     edits = _wrapped(value, f"torch.nn.{kind}")
     for site in {site.node: site for site, seen in case.sites() if seen is container and is_read(site.node)}.values():
@@ -77,9 +82,9 @@ def _registered(case: Case, container: List | Dict, value: Site, kind: str) -> l
     return edits
 
 
-def missing_step(case: Case) -> Iterator[Candidate]:
-    made, backward = case.evidence["optimizer"], case.evidence["backward"]
-    if case.evidence["kind"] != "never steps":
+def missing_step(case: Case[UntrainedParameters]) -> Iterator[Candidate]:
+    made, backward = case.evidence.cause, case.evidence.backward
+    if not isinstance(made, NewOptimizer):
         return
     timeline = Timeline(case)
     is_cleared = any(set(each.leaves) & set(made.leaves) for each in case.events(Clear))
@@ -88,15 +93,16 @@ def missing_step(case: Case) -> Iterator[Candidate]:
             code = code_at(site)
             update = timeline.update_around(code, code.statement(site.node))
             lines = [f"{name}.step()", *[f"{name}.zero_grad()"] * (not is_cleared)]
-            edit = partial(statements.after, code, update[-1], lines)
-            yield Candidate(f"Call `{name}.step()` after the backward", lambda edit=edit: [edit()], "step")  # type: ignore[misc]
+            edits = one_edit(statements.after, code, update[-1], lines)
+            yield Candidate(f"Call `{name}.step()` after the backward", edits, "step")
 
 
-def rebound_leaf(case: Case) -> Iterator[Candidate]:
+def rebound_leaf(case: Case[UntrainedParameters]) -> Iterator[Candidate]:
     """A variable that an optimizer holds was given a new tensor. Write the new values into the old one instead."""
-    leaves: list[Leaf] = case.evidence["leaves"]
-    held = [leaf for leaf in case.recording.leaves if leaf.bit & case.learning.optimized]
-    for store in leaves[0].node.stores if len(leaves) == 1 else ():
+    if len(case.evidence.leaves) != 1:
+        return
+    held = [leaf for leaf in case.recording.leaves if leaf in case.learning.optimized]
+    for store in case.evidence.leaves[0].node.stores:
         target = store.site
         name = dotted(target.node).rpartition(".")[2]
         same = (other for leaf in held for other in leaf.node.stores if other.holder is store.holder)
@@ -110,7 +116,7 @@ def rebound_leaf(case: Case) -> Iterator[Candidate]:
 def _copied_into(target: Site, value: Site) -> list[Edit]:
     code, node = code_at(target), value.node
     statement = code.statement(node)
-    if getattr(statement, "value", None) is not node:
+    if not isinstance(statement, (ast.Assign, ast.AnnAssign)) or statement.value is not node:
         raise statements.Unsuitable
     text = code.text(node)
     if isinstance(node, ast.Call) and dotted(node.func).endswith("Parameter") and node.args:
@@ -122,37 +128,38 @@ def _copied_into(target: Site, value: Site) -> list[Edit]:
     return [expressions.replace(code, statement, f"{code.text(target.node)}.data.copy_({text})")]
 
 
-def missing_parameters(case: Case) -> Iterator[Candidate]:
-    made: NewOptimizer | None = case.evidence["optimizer"]
-    if case.evidence["kind"] != "no optimizer" or made is None:
+def missing_parameters(case: Case[UntrainedParameters]) -> Iterator[Candidate]:
+    _, leaves, cause, made = case.evidence
+    if cause is not None or made is None:
         return
-    leaves: list[Leaf] = case.evidence["leaves"]
-    bits, site = LeafSet.of(leaves), made.site.user()
-    code = code_at(site)
-    if all(leaf.node.time < made.time for leaf in leaves):
-        weights = weights_at(case, site, bits)
-        given = getattr(site.node, "args", None) or [getattr(keyword(site.node, "params"), "value", None)]
-        if weights and given[0] is not None and not any(_has_groups(case, each) for each in case.values(given[0])):
-            elsewhere = LeafSet.of(
-                leaf for each in case.events(NewOptimizer) if each is not made for leaf in each.leaves
-            )
+    untrained, site = LeafSet.of(leaves), made.site.user()
+    code, given = code_at(site), _parameters_given(site.node)
+    if given and all(leaf.node.time < made.time for leaf in leaves):
+        weights = weights_at(case, site, untrained)
+        if weights and not any(map(_has_groups, case.values(given))):
+            elsewhere = {leaf for each in case.events(NewOptimizer) if each is not made for leaf in each.leaves}
             # An optimizer that has only another one's weights was given the wrong network.
-            is_mistaken = not LeafSet.of(made.leaves) & ~elsewhere
-            parts = weights if is_mistaken else [*_unpacked(code.text, given[0]), *weights]
+            parts = weights if elsewhere.issuperset(made.leaves) else [*_unpacked(code.text, given), *weights]
             text = parts[0][1:] if len(parts) == 1 and parts[0].startswith("*") else f"[{', '.join(parts)}]"
-            edit = expressions.replace(code, given[0], text)
-            yield Candidate(f"Give {quoted(weights[0].lstrip('*'))} to the optimizer", lambda: [edit], "optimize")
+            edits = one_edit(expressions.replace, code, given, text)
+            yield Candidate(f"Give {quoted(weights[0].lstrip('*'))} to the optimizer", edits, "optimize")
     newest = max((leaf.node for leaf in leaves), key=lambda node: node.time)
     for place in user_frames(newest.site if newest.time > made.time else made.site):
-        optimizer, weights = name_at(case, place, made.optimizer), weights_at(case, place, bits)
+        optimizer, weights = name_at(case, place, made.optimizer), weights_at(case, place, untrained)
         if optimizer and weights:
             line = f'{optimizer}.add_param_group({{"params": [{", ".join(weights)}]}})'
-            added = partial(statements.after, code_at(place), code_at(place).statement(place.node), [line])
-            title = f"Add {quoted(weights[0].lstrip('*'))} to `{optimizer}`"
-            yield Candidate(title, lambda added=added: [added()], "optimize")  # type: ignore[misc]
+            added = one_edit(statements.after, code_at(place), code_at(place).statement(place.node), [line])
+            yield Candidate(f"Add {quoted(weights[0].lstrip('*'))} to `{optimizer}`", added, "optimize")
 
 
-def _has_groups(case: Case, value: object) -> bool:
+def _parameters_given(call: ast.AST) -> ast.expr | None:
+    if isinstance(call, ast.Call) and call.args:
+        return call.args[0]
+    named = keyword(call, "params")
+    return named.value if named else None
+
+
+def _has_groups(value: Value) -> bool:
     return type(value) is List and any(type(each) is Dict for each in holdings.contents(value))
 
 
@@ -162,8 +169,8 @@ def _unpacked(text: Callable[[ast.AST], str], node: ast.expr) -> list[str]:
     return [f"*{expressions.operand(text(node))}"]
 
 
-def own_weights(case: Case) -> Iterator[Candidate]:
-    snapshot, alias = case.evidence["snapshot"], case.evidence["alias"]
+def own_weights(case: Case[AliasedTarget]) -> Iterator[Candidate]:
+    alias, snapshot = case.evidence
     site = snapshot.site.user() if snapshot else _assigned(alias) if alias else None
     if site is not None:
         yield Candidate(f"Use a `copy.deepcopy` of {quote(site)}", partial(_wrapped, site, "copy.deepcopy"), "copy")

@@ -1,8 +1,4 @@
-"""`attached-advantage`: the factor on an action's log-probability, or on its ratio, has a graph that trains.
-
-Evidence: `backward`; `products`, the multiplications, one for each place in the source; `factor`, the attached operand
-of the first, which is to be detached in these products only; `positions`, which argument it is in each.
-"""
+"""`attached-advantage`: the factor on an action's log-probability, or on its ratio, has a graph that trains."""
 
 from __future__ import annotations
 
@@ -12,111 +8,128 @@ from itertools import permutations
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
-from gradpath.rules.declaration import Diagnosis
-from gradpath.rules.silent import algebra
-from gradpath.rules.silent.scores import Kind, Weighting, sources
-from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import BOOKKEEPING, Trace, code, outside_networks, quote, value_name
+from gradpath.autograd.leaves import LeafSet
+from gradpath.record.evidence import (
+    AttachedWeight,
+)
+from gradpath.record.objectives import Weighting
+from gradpath.record.operations import (
+    BOOKKEEPING,
+    CLAMPS,
+    REDUCTIONS,
+    SELECTIONS,
+    SUMS,
+    ancestors,
+    is_layer,
+    operand,
+    operation,
+    originals,
+    producers,
+    route,
+)
+from gradpath.record.recording import Recording
+from gradpath.record.scores import Kind
+from gradpath.record.terms import as_sum
+from gradpath.record.training import Training
+from gradpath.record.wording import code, quote, value_name
+from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
+from gradpath.rules.trace import Trace
 
-_LINEAR = algebra.SELECTIONS | algebra.CLAMPS | algebra.REDUCTIONS
+_LINEAR = SELECTIONS | CLAMPS | REDUCTIONS
 
 
-def check(training: Training) -> Iterator[Diagnosis]:
+def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[list[AttachedWeight]]]:
+    training = recording.view(Training)
     told: set[ast.AST] = set()
-    for backward in training.losses:
-        trained = training.trained_by(backward)
-        faulty: dict[ast.AST, tuple[Weighting, Node, Node]] = {}
-        for weighting in training.scores.weightings(backward.nodes) if trained else ():
-            line = weighting.product.site.node
-            for factor in weighting.factors if line not in told and line not in faulty else ():
-                estimate = _estimate_in(training, factor, trained) if factor.reach & trained else None
-                if estimate is not None and not _is_entropy(training, weighting, factor):
-                    faulty[line] = (weighting, factor, estimate)
-        for weighting, factor in _expectations(training, backward) if trained and not faulty else ():
-            if weighting.product.site.node not in told:
-                faulty[weighting.product.site.node] = (weighting, factor, factor)
-        if faulty:
-            for found in _explain(training, backward, list(faulty.values())[::-1]):
-                told.update(faulty)
-                yield found
+    for backward in filter(training.trained_by, training.losses()):
+        by_line: dict[ast.AST, AttachedWeight] = {}
+        for source in (_estimates_as_weights(training, backward, claimed), _expectations(training, backward)):
+            for weight in source:
+                if weight.product.site.node not in told:
+                    by_line.setdefault(weight.product.site.node, weight)
+            if by_line:
+                break
+        if by_line and (found := _judge(training, backward, [*reversed(by_line.values())])):
+            told.update(by_line)
+            yield found
+
+
+def _estimates_as_weights(training: Training, backward: Backward, claimed: Claim) -> Iterator[AttachedWeight]:
+    trained = training.trained_by(backward)
+    for weighting in training.objective(backward).weightings:
+        for factor in weighting.factors:
+            estimate = _estimate_in(training, factor, trained, claimed) if factor.reach & trained else None
+            if estimate is not None and not _is_entropy(training, weighting, factor):
+                yield AttachedWeight(weighting.product, factor, estimate)
 
 
 def _is_entropy(training: Training, weighting: Weighting, factor: Node) -> bool:
     """Whether the product is of an action's probability and its own logarithm."""
     score = training.scores.of(factor)
     is_alike = score is not None and score.kind is not weighting.score.kind and score.picks == weighting.score.picks
-    is_shifted = any(algebra.name(node) in algebra.SUMS for node in algebra.as_sum([(factor, 1)]).spine)
+    is_shifted = any(operation(node) in SUMS for node in as_sum([factor]).spine)
     return factor is weighting.scored or (is_alike and not is_shifted)
 
 
-def _estimate_in(training: Training, factor: Node, trained: int) -> Node | None:
+def _estimate_in(training: Training, factor: Node, trained: LeafSet, claimed: Claim) -> Node | None:
     """A network's raw output that the factor is linear in. A probability or a learned coefficient is not one."""
-    total = algebra.as_sum([(factor, 1)], through=_LINEAR)
-    for term in total.terms:
-        node, score = term.node, training.scores.of(term.node)
-        if not node.reach & trained or node.site.node in training.explained["attached-target"]:
-            continue
-        if score is not None:
-            if score.kind is Kind.LOG_PROBABILITY and total.offsets:
-                return node
-        elif any(algebra.is_layer(each) for each in algebra.producers(node)):
-            explained = training.explained["attached-target"]
-            if not any(each.site.node in explained and each.reach == node.reach for each in total.spine):
-                return node
+    total = as_sum([factor], through=_LINEAR)
+    in_targets = {node.reach for node in total.spine if node.site.node in claimed.values}
+    for node in (term.node for term in total.terms):
+        kind = training.scores.kind_of(node)
+        is_entropy_bonus = kind is Kind.LOG_PROBABILITY and bool(total.offsets) and node.site.node not in claimed.values
+        is_output = kind is None and node.reach not in in_targets and any(map(is_layer, producers(node)))
+        if node.reach & trained and (is_entropy_bonus or is_output):
+            return node
     return None
 
 
-def _expectations(training: Training, backward: Backward) -> Iterator[tuple[Weighting, Node]]:
-    """Products of every action's probability, its logarithm and an advantage, each with that probability.
+def _expectations(training: Training, backward: Backward) -> Iterator[AttachedWeight]:
+    """Products of every action's probability, its logarithm and an advantage.
 
     Without the advantage it is an entropy. With it, the probability only weights a policy gradient.
     """
-    pairs = {}
-    for node in backward.nodes:
-        if algebra.name(node) == "mul" and len(node.inputs) == 2:
-            for first, second in permutations(edge.node for edge in node.inputs):
-                score, other = training.scores.of(first), training.scores.of(second)
-                if score and other and (score.kind, other.kind) == (Kind.LOG_PROBABILITIES, Kind.PROBABILITIES):
-                    pairs[node] = Weighting(node, first, score, [second])
-    for node in backward.nodes if pairs else ():
-        if algebra.name(node) == "mul":
-            factors = algebra.ancestors([node], lambda each, _: algebra.name(each) in ("mul", "neg"), 20)
-            weighting = next((pairs.pop(each) for each in factors if each in pairs), None)
-            if weighting is not None and any(_is_advantage(each) for each in factors if not each.attached):
-                yield weighting, weighting.factors[0]
+    products, kind_of = [node for node in backward.nodes if operation(node) == "mul"], training.scores.kind_of
+    pairs = {
+        product: AttachedWeight(product, second.node, second.node)
+        for product in products
+        if len(product.inputs) == 2
+        for first, second in permutations(product.inputs)
+        if kind_of(first.node) is Kind.LOG_PROBABILITIES and kind_of(second.node) is Kind.PROBABILITIES
+    }
+    for product in products:
+        if not pairs:
+            return
+        factors = ancestors([product], lambda each, _: operation(each) in ("mul", "neg"), 20)
+        weight = next((pairs.pop(each) for each in factors if each in pairs), None)
+        if weight is not None and any(_is_advantage(each) for each in factors if not each.attached):
+            yield weight
 
 
 def _is_advantage(constant: Node) -> bool:
     """Whether it is a network's output minus a baseline."""
-    return any(
-        algebra.name(each) == "sub"
-        and algebra.operand(each, 1)
-        and any(algebra.is_layer(output) for output in sources(algebra.operand(each, 0)))
-        for each in sources([constant])
-    )
+    differences = (each for each in originals([constant]) if operation(each) == "sub" and operand(each, 1))
+    return any(is_layer(output) for each in differences for output in originals(operand(each, 0)))
 
 
-def _explain(training: Training, backward: Backward, faulty: list[tuple[Weighting, Node, Node]]) -> Iterator[Diagnosis]:
-    weighting, factor, estimate = faulty[0]
-    product = weighting.product
-    use = training.use_of(backward, estimate.reach)
-    flows = next(edge.flows for edge in product.inputs if edge.node is factor)
-    if use is None or not training.happens(training.logic.and_(use.guard, flows), backward, use.event):
-        return
-    bits = estimate.reach & training.trained_by(backward)
-    training.explained["attached-advantage"].add(backward.site.node)
-    network = training.names(bits)
-    story = Trace()
-    story.add_origin(estimate, f"is computed with the graph of {network}", product.site)
-    found = algebra.ancestors([factor], lambda _, edge: edge.flows)
-    for node in algebra.route(found, estimate)[1:] if estimate in found else [factor]:
-        site = outside_networks(node.site, product.site)
+def _judge(
+    training: Training, backward: Backward, faulty: list[AttachedWeight]
+) -> Diagnosis[list[AttachedWeight]] | None:
+    product, factor, estimate = faulty[0]
+    use = training.use_of(backward, estimate.reach, next(edge.flows for edge in product.inputs if edge.node is factor))
+    if use is None:
+        return None
+    network = training.names(estimate.reach & training.trained_by(backward))
+    trace = Trace()
+    trace.add_origin(estimate, f"is computed with the graph of {network}", product.site)
+    behind = ancestors([factor])
+    for node in route(behind, estimate)[1:] if estimate in behind else [factor]:
         if node.op not in BOOKKEEPING:
-            story.add(node.time, site, f"{quote(site)} keeps that graph", 1)
-    for each, _, _ in faulty:
-        story.add(each.product.time, each.product.site, f"{quote(each.product.site)} uses it to weight the action")
-    tell(story, backward, f"sends the policy loss's gradient through that weight into {network}")
-    tell(story, use.event, "applies that gradient")
+            trace.add_origin(node, "keeps that graph", product.site, 1)
+    for each in faulty:
+        trace.tell(each.product, "uses it to weight the action")
+    trace.tell(backward, f"sends the policy loss's gradient through that weight into {network}")
+    trace.tell(use.update, "applies that gradient")
     harm = (
         "lowers the policy loss by changing that weight, which is no part of the policy gradient"
         if training.scores.of(estimate)
@@ -124,15 +137,15 @@ def _explain(training: Training, backward: Backward, faulty: list[tuple[Weightin
     )
     message = (
         f"{code(value_name(factor))} weights an action's probability, and still has the graph of {network}. "
-        f"{quote(use.event.site)} therefore also {harm}. Detach it in this product only."
+        f"{quote(use.update.site)} therefore also {harm}. Detach it in this product only."
     )
-    yield from diagnosis(
-        "attached-advantage",
-        product.site,
-        message,
-        story,
-        backward=backward,
-        products=[each.product for each, _, _ in faulty],
-        factor=factor,
-        positions=[next(e.position for e in each.product.inputs if e.node is node) for each, node, _ in faulty],
-    )
+    return Diagnosis(product.site, message, trace, faulty, Claim(backwards=frozenset({backward.site.node})))
+
+
+def _fixes() -> Builders[list[AttachedWeight]]:
+    from gradpath.fixes.builders import attached
+
+    return (attached.advantage,)
+
+
+RULE = Rule("attached-advantage", _check, _fixes, supersedes=("crossed-gradients",))

@@ -1,92 +1,100 @@
-"""`crossed-gradients`: a step uses gradient from a loss that only passes through that network to train another.
-
-Evidence: `backward`, the one that leaves the stray gradient; `own`, the network's own backward; `step`, its `Step`;
-`clear`, the last `Clear` of that network before `backward`, or None; `bits`, its leaves; `trains`, the leaves that
-`backward` is meant for.
-"""
+"""`crossed-gradients`: a step uses gradient from a loss that only passes through that network to train another."""
 
 from __future__ import annotations
 
+import ast
+from collections import Counter
 from collections.abc import Iterator
 from itertools import permutations
 
 from gradpath.autograd.events import Backward, Clear, OptimizerStep
-from gradpath.autograd.graph import Leaf
-from gradpath.autograd.leaves import LeafSet
-from gradpath.rules.declaration import Diagnosis
-from gradpath.rules.silent import algebra
-from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import Trace, outside_networks, quote
+from gradpath.autograd.graph import Leaf, Node
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+from gradpath.record.evidence import (
+    CrossedGradients,
+)
+from gradpath.record.operations import (
+    weights,
+)
+from gradpath.record.recording import Recording
+from gradpath.record.training import Training
+from gradpath.record.wording import quote
+from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
+from gradpath.rules.trace import Trace
+
+_MAX_PASSES = 3
 
 
-def check(training: Training) -> Iterator[Diagnosis]:
-    judged: dict[tuple[object, ...], int] = {}
-    told = set()
-    for (step, leaf), used in list(training.ledger.used_by.items()):
-        if len(used) < 2 or not isinstance(step, OptimizerStep) or leaf.bit & training.blamed["stale-gradients"]:
+def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[CrossedGradients]]:
+    training, told = recording.view(Training), set()
+    judged: Counter[tuple[tuple[ast.AST, ...], Leaf, bool]] = Counter()
+    for (step, leaf), uses in training.ledger.uses.items():
+        if len(uses) < 2 or not isinstance(step, OptimizerStep) or leaf in claimed.leaves | training.hidden:
             continue
-        for (stray, first), (own, second) in permutations(used, 2):
-            lines = (stray.backward.site.node, own.backward.site.node, step.site.node)
-            key = (*lines, leaf, stray.backward.time < own.backward.time)
-            judged[key] = judged.get(key, 0) + 1
-            if lines in told or judged[key] > 3 or training.crashing.intersection(lines) or leaf.presumed:
+        for first, second in permutations(uses, 2):
+            stray, own = first.backward, second.backward
+            lines = (stray.site.node, own.site.node, step.site.node)
+            key = (lines, leaf, stray.time < own.time)
+            judged[key] += 1
+            is_explained = (
+                lines in told or stray.site.node in claimed.backwards or training.crashing.intersection(lines)
+            )
+            if is_explained or judged[key] > _MAX_PASSES:
                 continue
-            if lines[0] in training.explained["attached-advantage"]:
-                continue
-            trains = _meant_for(training, stray.backward, own.backward, step, leaf)
-            earliest = min(stray.backward, own.backward, key=lambda event: event.time)
-            if trains and not leaf.escaped and training.happens(training.logic.and_(first, second), earliest, step):
+            meant, earliest = _meant_for(training, stray, own, step, leaf), stray if stray.time < own.time else own
+            if meant and training.happens(training.logic.and_(first.guard, second.guard), earliest, step):
                 told.add(lines)
-                yield from _explain(training, stray.backward, own.backward, step, trains)
+                yield _explain(training, stray, own, step, meant)
 
 
-def _meant_for(training: Training, stray: Backward, own: Backward, step: OptimizerStep, leaf: Leaf) -> int:
+def _first_call(backward: Backward, leaves: LeafSet) -> Node | None:
+    """The layer with some of these weights that a backward comes to first."""
+    return next((node for node in backward.nodes if weights(node) & leaves), None)
+
+
+def _meant_for(training: Training, stray: Backward, own: Backward, step: OptimizerStep, leaf: Leaf) -> LeafSet:
     """The leaves that `stray` is there to train, if `leaf` only lies on its way."""
     stepped = LeafSet.of(step.leaves)
-    others = training.trained_by(stray) & ~stepped
-    if not others or training.trained_by(own) & others:
-        return 0
-    calls = [node for node in stray.nodes if algebra.weights(node) & stepped]
-    own_calls = [node for node in own.nodes if algebra.weights(node) & stepped]
-    upstream = others & sum({node.reach for node in calls[:1]})
-    if upstream and own_calls:
+    others, own_others = training.trained_by(stray) - stepped, training.trained_by(own) - stepped
+    if not others or own_others & others:
+        return NO_LEAVES
+    call, own_call = _first_call(stray, stepped), _first_call(own, stepped)
+    if call and own_call and (upstream := others & call.reach):
         return upstream
-    if training.trained_by(own) & ~stepped:
-        return 0
+    if own_others:
+        return NO_LEAVES
+    is_coefficient = not call and not own_call and training.networks.of_leaf[leaf].module is None
     # If its own loss reaches the other network and leaves it alone, the two are opponents, not a trunk and a head.
-    opposed = others & LeafSet.of(own.reached)
-    return others if not calls and not own_calls and training.networks.of_leaf[leaf].module is None else opposed
+    return others if is_coefficient else others & LeafSet.of(own.reached)
 
 
 def _explain(
-    training: Training, stray: Backward, own: Backward, step: OptimizerStep, trains: int
-) -> Iterator[Diagnosis]:
-    bits = LeafSet.of(step.leaves) & LeafSet.of(stray.reached)
-    network, other = training.names(bits), training.names(trains)
-    clears = [each for each in training.events(Clear) if each.time < stray.time and LeafSet.of(each.leaves) & bits]
-    story = Trace()
-    for node in [node for node in stray.nodes if algebra.weights(node) & bits][:1]:
-        site = outside_networks(node.site, stray.site)
-        story.add(node.time, site, f"{quote(site)} puts {network} into the loss of {other}", 1)
-    if clears:
-        tell(story, clears[-1], f"clears {network}, too early")
-    tell(story, stray, f"is meant for {other}, and also leaves gradients in {network}")
-    tell(story, own, f"gives {network} its own gradients")
-    tell(story, step, "applies the sum of the two")
+    training: Training, stray: Backward, own: Backward, step: OptimizerStep, meant: LeafSet
+) -> Diagnosis[CrossedGradients]:
+    crossed = LeafSet.of(step.leaves) & LeafSet.of(stray.reached)
+    network, other = training.names(crossed), training.names(meant)
+    earlier = reversed(training.events(Clear, before=stray.time))
+    clear = next((each for each in earlier if LeafSet.of(each.leaves) & crossed), None)
+    trace = Trace()
+    if call := _first_call(stray, crossed):
+        trace.add_origin(call, f"puts {network} into the loss of {other}", stray.site, 1)
+    if clear:
+        trace.tell(clear, f"clears {network}, too early")
+    trace.tell(stray, f"is meant for {other}, and also leaves gradients in {network}")
+    trace.tell(own, f"gives {network} its own gradients")
+    trace.tell(step, "applies the sum of the two")
     message = (
         f"{quote(stray.site)} is there to train {other}, but also leaves gradients in {network}. They are not cleared "
         f"before {quote(step.site)}, so {network} is also changed to lower that loss. Clear its gradients after that "
         "backward and before its own, or freeze it for that loss."
     )
-    yield from diagnosis(
-        "crossed-gradients",
-        stray.site,
-        message,
-        story,
-        backward=stray,
-        own=own,
-        step=step,
-        clear=clears[-1] if clears else None,
-        bits=bits,
-        trains=trains,
-    )
+    return Diagnosis(stray.site, message, trace, CrossedGradients(stray, meant, crossed, own, step, clear))
+
+
+def _fixes() -> Builders[CrossedGradients]:
+    from gradpath.fixes.builders import gradients
+
+    return (gradients.stray_gradients,)
+
+
+RULE = Rule("crossed-gradients", _check, _fixes)

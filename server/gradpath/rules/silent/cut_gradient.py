@@ -1,25 +1,40 @@
-"""`cut-gradient`: a loss, or a term of it, cannot reach the stepped parameters that it was computed from.
-
-Evidence: `backward`; `cut`, the first node without the graph (its `op` says how, and its `cut` is set if grad mode was
-off); `before`, the attached input of `cut`, or None if grad mode was off; `term`, the affected part of the loss;
-`bits`, the leaves that lose gradient.
-"""
+"""`cut-gradient`: a loss, or a term of it, cannot reach the stepped parameters that it was computed from."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import chain
+from math import inf
 from typing import NamedTuple
 
 from gradpath.autograd.events import Backward, OptimizerStep
 from gradpath.autograd.graph import Edge, Node
-from gradpath.autograd.leaves import LeafSet
-from gradpath.rules.declaration import Diagnosis
-from gradpath.rules.silent import algebra
-from gradpath.rules.silent.algebra import CUTS, REDUCTIONS, Term, name
-from gradpath.rules.silent.scores import Kind
-from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import BOOKKEEPING, Trace, code, outside_networks, quote, value_name
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+from gradpath.record.evidence import (
+    CutGradient,
+)
+from gradpath.record.operations import (
+    BOOKKEEPING,
+    CUTS,
+    PRODUCTS,
+    REDUCTIONS,
+    SUMS,
+    ancestors,
+    carries_value,
+    is_layer,
+    operand,
+    operation,
+    route,
+    weights,
+)
+from gradpath.record.recording import Recording
+from gradpath.record.regressions import regressions
+from gradpath.record.roles import Role, role_of_constant
+from gradpath.record.scores import Kind
+from gradpath.record.terms import Sum, Term
+from gradpath.record.training import Training
+from gradpath.record.wording import code, outside_networks, quote, value_name
+from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
+from gradpath.rules.trace import Trace
 
 _ADVICE = {
     "sample": "Use `rsample()`, which keeps the graph.",
@@ -27,184 +42,190 @@ _ADVICE = {
     "tensor": "Keep the values as tensors, and join them with `torch.stack`.",
     "argmax": "Use a differentiable choice, such as `gumbel_softmax`, or train through `log_prob`.",
 }
+_KEEPS_VALUE = CUTS | SUMS | {"neg"}
 
 
 class _Cut(NamedTuple):
     way: list[Node]
     """From the cut forward to the part of the loss."""
     before: Node | None
-    bits: int
+    """The attached input of the cut, or None if grad mode was off."""
+    leaves: LeafSet
 
 
-def check(training: Training) -> Iterator[Diagnosis]:
-    told = set()
-    unreached = _unreached(training)
-    dead = ((each, cut, False) for each in training.losses for cut in _dead_terms(training, each))
-    # Of the losses that are cut off from starved parameters, their own is to blame before any other.
-    own_first = (
-        sorted(training.losses, key=lambda each: not _next_steps(training, each) & unreached) if unreached else ()
-    )
-    starved = ((each, cut, True) for each in own_first for cut in _starved(training, each, unreached))
-    for backward, cut, is_starved in chain(dead, starved):
+def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[CutGradient]]:
+    training = recording.view(Training)
+    losses, unreached = list(training.losses()), _unreached(training)
+    cuts = [(backward, cut, False) for backward in losses for cut in _dead_terms(training, backward)]
+    if unreached:
+        # Of the losses that are cut off from starved parameters, their own is to blame before any other.
+        losses.sort(key=lambda backward: not _next_steps(training, backward) & unreached)
+        cuts += [(backward, cut, True) for backward in losses for cut in _starving(training, backward, unreached)]
+    told, explained = set(), NO_LEAVES
+    for backward, cut, only_starves in cuts:
         line = cut.way[0].site.node
-        if line not in told and (not is_starved or cut.bits & ~training.blamed["cut-gradient"]):
+        if line not in told and not (only_starves and cut.leaves <= explained):
             told.add(line)
-            training.blamed["cut-gradient"] |= cut.bits
-            training.explained["cut-gradient"].add(backward.site.node)
-            yield from _explain(training, backward, cut)
+            explained |= cut.leaves
+            yield _explain(training, backward, cut)
 
 
-def _unreached(training: Training) -> int:
+def _unreached(training: Training) -> LeafSet:
     """The parameters that an optimizer steps in vain. A lagged copy is not meant to be reached."""
     if not training.sees_every_backward:
-        return 0
-    bits = training.stepped & ~(training.reached | training.hidden | training.rewritten)
-    bits &= ~training.recording.escaped_reach
-    return LeafSet.of(
-        leaf for leaf in training.leaves if leaf.bit & bits and leaf.tensor.trainable and leaf.gradient is None
+        return NO_LEAVES
+    recording = training.recording
+    starved = LeafSet.of(leaf for leaf in recording.leaves if leaf.tensor.trainable and leaf.gradient is None)
+    return starved & training.stepped - (
+        training.reached | training.hidden | training.rewritten | recording.escaped_reach
     )
 
 
-def _find_cut(training: Training, start: Node, bits: int) -> _Cut | None:
+def _next_steps(training: Training, backward: Backward) -> LeafSet:
+    """The leaves that are stepped before the next backward."""
+    until = next((event.time for event in training.backwards if event.time > backward.time), inf)
+    return _stepped(training, backward.time, until) - (training.hidden | training.rewritten)
+
+
+def _stepped(training: Training, since: float, until: float) -> LeafSet:
+    return LeafSet.of(leaf for step in training.events(OptimizerStep, since, until) for leaf in step.leaves)
+
+
+def _find_cut(training: Training, start: Node, leaves: LeafSet) -> _Cut | None:
     """The nearest place behind `start` where a value lost its graph to these leaves since they last changed."""
 
     def follows(node: Node, edge: Edge) -> bool:
-        return bool(edge.node.influence & bits and not node.reach & bits) and algebra.carries_value(node, edge)
+        return bool(edge.node.influence & leaves) and not node.reach & leaves and carries_value(node, edge)
 
-    found = algebra.ancestors([start], follows, 200)
+    found = ancestors([start], follows, 200)
     for node, later in found.items():
-        if node.reach & bits and later is not None:
-            cut = _Cut(algebra.route(found, later), node, node.reach & bits)
-        elif node.cut is not None and algebra.weights(node) & bits:
-            cut = _Cut(algebra.route(found, node), None, node.influence & bits)
+        if node.reach & leaves and later is not None:
+            cut = _Cut(route(found, later), node, node.reach & leaves)
+        elif node.cut is not None and weights(node) & leaves:
+            cut = _Cut(route(found, node), None, node.influence & leaves)
         else:
             continue
-        changes = training.updates_between(node.time, start.time)
-        if not any(isinstance(step, OptimizerStep) and LeafSet.of(step.leaves) & cut.bits for step in changes):
+        if not _stepped(training, node.time, start.time) & cut.leaves:
             return cut
     return None
 
 
-def _intended(training: Training, backward: Backward) -> int:
-    """The leaves that the loss steps or, if it steps none, that the next optimizer steps in vain."""
-    return training.trained_by(backward) or _next_steps(training, backward)
-
-
-def _next_steps(training: Training, backward: Backward) -> int:
-    until = next((event.time for event in training.backwards if event.time > backward.time), float("inf"))
-    steps = [step for step in training.updates_between(backward.time, until) if isinstance(step, OptimizerStep)]
-    return LeafSet.of(leaf for step in steps for leaf in step.leaves) & ~(training.hidden | training.rewritten)
-
-
 def _dead_terms(training: Training, backward: Backward) -> Iterator[_Cut]:
-    intended = _intended(training, backward)
+    """Cuts that keep a whole term from the leaves that its loss steps, or that the next optimizer steps in vain."""
+    intended = training.trained_by(backward) or _next_steps(training, backward)
     if not intended or not all(root.attached for root in backward.roots):
         return
-    total = algebra.as_sum([(root, 1) for root in backward.roots], through=REDUCTIONS)
+    total = training.objective(backward).sum
     parts = [term for term in (*total.terms, *total.offsets) if term.node.influence & intended]
     dead = [term for term in parts if not term.node.reach & intended and not term.node.opaque]
-    # A line whose term is alive on other passes has met a boundary value, such as the bootstrap at a rollout's end.
-    alive = {(node.site.node, name(node)) for node in backward.nodes if node.reach & intended}
-    dead = [term for term in dead if (term.node.site.node, name(term.node)) not in alive or algebra.is_layer(term.node)]
-    passes_through = any(_is_straight_through(term, total) for term in dead if not term.node.reach)
+    dead = [term for term in dead if not _is_boundary_value(backward, term.node, intended)]
+    is_straight_through = any(_cancels_a_term(term, total) for term in dead if not term.node.reach)
     for term in dead:
-        if term.node.reach and term.node.leaf is None and _trains_another(training, backward, term.node):
+        is_constant = not term.node.reach
+        is_meant_constant = is_constant and (is_straight_through or _is_baseline(term))
+        if is_meant_constant or (not is_constant and _trains_another(training, backward, term.node)):
             continue
-        if not term.node.reach and (passes_through or _is_baseline(term)):
-            continue
-        cut = _find_cut(training, term.node, intended | training.stepped & ~training.reached)
-        if cut is None or (term.reduced and cut.before is None and not term.node.reach):
-            continue
-        if training.happens(training.logic.and_(backward.guard, cut.way[0].guard), backward, backward):
+        cut = _find_cut(training, term.node, intended | training.stepped - training.reached)
+        is_data_under_no_grad = cut is not None and cut.before is None and is_constant and term.is_reduced
+        if cut is not None and not is_data_under_no_grad and training.occurs(backward, cut.way[0].guard):
             yield cut
+
+
+def _is_boundary_value(backward: Backward, term: Node, intended: LeafSet) -> bool:
+    """Whether its line gives a live term on other passes, as all but the bootstrap at a rollout's end do."""
+    alike = (node for node in backward.nodes if node.site.node is term.site.node and operation(node) == operation(term))
+    return not is_layer(term) and any(node.reach & intended for node in alike)
 
 
 def _trains_another(training: Training, backward: Backward, term: Node) -> bool:
     """Whether an attached term is there for the network that it does reach."""
-    others = [event for event in training.backwards if event is not backward and term in event.nodes]
+    if term.leaf is not None:
+        return False
+    others = (event for event in training.backwards if event is not backward and term in event.nodes)
     if any(training.trained_by(event) & term.reach for event in others):
         return True
-    fits = any(algebra.regressions([term])) or not term.reach & (training.trained | training.rewritten)
+    fits = any(regressions([term])) or not term.reach & (training.trained | training.rewritten)
     return fits and bool(training.trained_by(backward))
 
 
-def _is_straight_through(term: Term, total: algebra.Sum) -> bool:
-    def follows(node: Node, edge: Edge) -> bool:
-        return not node.attached and (name(node) in CUTS or name(node) in algebra.SUMS or name(node) == "neg")
-
-    found = algebra.ancestors([term.node], follows, 30)
+def _cancels_a_term(constant: Term, total: Sum) -> bool:
+    """As `(hard - soft).detach()` does beside `soft`."""
+    found = ancestors([constant.node], lambda node, _: not node.attached and operation(node) in _KEEPS_VALUE, 30)
     return any(node.attached and node in total.spine for node in found)
 
 
 def _is_baseline(term: Term) -> bool:
     """An element-wise difference from a constant, as in `q - value` or `old_log_prob - log_prob`."""
     node = term.node
-    is_scaled = name(node) in algebra.PRODUCTS and not all(algebra.operand(node, position) for position in (0, 1))
-    if term.parent is None or is_scaled:
+    has_coefficient = operation(node) in PRODUCTS and not (operand(node, 0) and operand(node, 1))
+    if term.parent is None or has_coefficient:
         return False
-    if name(term.parent) not in algebra.SUMS:
-        return True
-    return term.reduced and not any(name(each) in REDUCTIONS for each in _before_cut(node))
+    uncut = ancestors([node], lambda each, _: operation(each) in CUTS, 10)
+    is_elementwise = term.is_reduced and not any(operation(each) in REDUCTIONS for each in uncut)
+    return operation(term.parent) not in SUMS or is_elementwise
 
 
-def _before_cut(node: Node) -> dict[Node, Node | None]:
-    return algebra.ancestors([node], lambda each, _: name(each) in CUTS, 10)
-
-
-def _starved(training: Training, backward: Backward, unreached: int) -> Iterator[_Cut]:
+def _starving(training: Training, backward: Backward, unreached: LeafSet) -> Iterator[_Cut]:
     """Cuts that keep every gradient from some stepped parameters."""
     if not any(root.influence & unreached for root in backward.roots):
         return
-    targets = {node for each in algebra.regressions(backward.nodes) for node in (*each.left, *each.right)}
+    compared = {node for each in training.objective(backward).regressions for node in (*each.left, *each.right)}
     for node in backward.nodes:
         for edge in node.inputs:
-            if edge.node.attached or edge.node in targets or not edge.node.influence & unreached or edge.position < 0:
-                continue
-            cut = _find_cut(training, edge.node, unreached)
-            if cut is not None and not _is_meant(training, node, edge, cut):
+            is_constant = edge.position >= 0 and not edge.node.attached and edge.node not in compared
+            cut = _find_cut(training, edge.node, unreached) if is_constant and edge.node.influence & unreached else None
+            if cut is not None and not _is_meant(training, role_of_constant(node, edge), cut):
                 yield cut._replace(way=[*cut.way, node])
 
 
-def _is_meant(training: Training, consumer: Node, edge: Edge, cut: _Cut) -> bool:
-    kind = name(consumer)
-    if name(cut.way[0]) == "sample" and any(name(each) in ("detach", "numpy", "item") for each in cut.way):
-        return True  # An action on its way to the environment.
-    if kind in algebra.PRODUCTS or kind in algebra.QUOTIENTS:
-        score = training.scores.of(cut.before) if cut.before else None
-        return score is None or score.kind is not Kind.LOG_PROBABILITY
-    if kind in algebra.SUMS or not algebra.carries_value(consumer, edge):
+def _is_meant(training: Training, role: Role, cut: _Cut) -> bool:
+    steps = [operation(node) for node in cut.way]
+    is_action_for_environment = steps[0] == "sample" and not {"detach", "numpy", "item"}.isdisjoint(steps)
+    if is_action_for_environment or role not in (Role.WEIGHT, Role.DATA):
         return True
-    if edge.position > 0 and not algebra.is_layer(consumer) and kind not in algebra.RESHAPES:
-        return True
+    if role is Role.WEIGHT:
+        return cut.before is None or training.scores.kind_of(cut.before) is not Kind.LOG_PROBABILITY
     # Features under `no_grad` are meant as data, provided that the optimizer has something else to train.
-    steps = {step.leaves for step in training.events(OptimizerStep)}
-    working = any(LeafSet.of(leaves) & cut.bits and LeafSet.of(leaves) & training.reached for leaves in steps)
-    return working and cut.before is None
+    optimizers = map(LeafSet.of, {step.leaves for step in training.events(OptimizerStep)})
+    return cut.before is None and any(held & cut.leaves and held & training.reached for held in optimizers)
 
 
-def _explain(training: Training, backward: Backward, cut: _Cut) -> Iterator[Diagnosis]:
+def _explain(training: Training, backward: Backward, cut: _Cut) -> Diagnosis[CutGradient]:
     way = [node for node in cut.way if node.op not in BOOKKEEPING] or cut.way
-    node, term = cut.way[0], way[-1]
-    network = training.names(cut.bits)
-    story = Trace()
+    node, term, network = cut.way[0], way[-1], training.names(cut.leaves)
+    trace = Trace()
     if cut.before is not None:
-        story.add_origin(cut.before, f"is computed with the graph of {network}", node.site)
+        trace.add_origin(cut.before, f"is computed with the graph of {network}", node.site)
+    advice = _ADVICE.get(operation(node), "Keep it a tensor with its graph all the way to the loss.")
     if node.cut is not None:
-        site = outside_networks(node.site, backward.site)
-        story.add(node.time - 0.5, node.cut, f"{quote(node.cut)} turns gradients off")
-        how, advice = f"{quote(site)} runs with gradients off", f"Compute it outside {quote(node.cut)}."
+        site, how = outside_networks(node.site, backward.site), "runs with gradients off"
+        advice = f"Compute it outside {quote(node.cut)}."
+        trace.add(node.time - 0.5, node.cut, f"{quote(node.cut)} turns gradients off")
+    elif node.op == "unknown":
+        site, how = (cut.before or node).site, "is turned into plain data, which has no graph"
     else:
-        site = cut.before.site if node.op == "unknown" and cut.before is not None else node.site
-        how = f"{quote(site)} keeps the value and drops the graph"
-        how = f"{quote(site)} is turned into plain data, which has no graph" if node.op == "unknown" else how
-        advice = _ADVICE.get(name(node), "Keep it a tensor with its graph all the way to the loss.")
-    story.add(node.time, site, how)
+        site, how = node.site, "keeps the value and drops the graph"
+    trace.add(node.time, site, f"{quote(site)} {how}")
     for each in way[1:]:
-        later = outside_networks(each.site, backward.site)
-        story.add(each.time, later, f"{quote(later)} is computed from that", 1 if each is term else 2)
-    tell(story, backward, f"cannot reach {network} through it")
+        trace.add_origin(each, "is computed from that", backward.site, 1 if each is term else 2)
+    trace.tell(backward, f"cannot reach {network} through it")
     part = "the loss" if term is node else f"{code(value_name(term))}, a part of the loss,"
-    message = f"{how}. So {part} is computed from {network} but sends no gradient back that way. {advice}"
-    yield from diagnosis(
-        "cut-gradient", site, message, story, backward=backward, cut=node, before=cut.before, term=term, bits=cut.bits
-    )
+    message = f"{quote(site)} {how}. So {part} is computed from {network} but sends no gradient back that way. {advice}"
+    claim = Claim(backwards=frozenset({backward.site.node}), leaves=cut.leaves)
+    return Diagnosis(site, message, trace, CutGradient(backward, node), claim)
+
+
+def _fixes() -> Builders[CutGradient]:
+    from gradpath.fixes.builders import attached
+
+    return (attached.cut_term,)
+
+
+RULE = Rule(
+    "cut-gradient",
+    _check,
+    _fixes,
+    supersedes=("untrained-parameters", "discarded-gradients", "reparameterized-score", "ineffective-clip"),
+    uncovers=("numpy-on-graph",),
+    loses_gradient=True,
+)

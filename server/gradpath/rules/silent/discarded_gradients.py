@@ -1,114 +1,93 @@
-"""`discarded-gradients`: all of a loss's gradients are cleared before a step or a read.
-
-Evidence: `backward`; `clear`, the `Clear` that throws them away; `step`, the next update of those weights;
-`accumulates`, true if other passes through this backward are used, so that the clear belongs after the step.
-"""
+"""`discarded-gradients`: all of a loss's gradients are cleared before a step or a read."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
 from itertools import pairwise
 
 from gradpath.autograd.events import Backward, Clear, OptimizerStep, UnseenCall, Write
 from gradpath.autograd.leaves import LeafSet
-from gradpath.domain.guards import NEVER, Basis, Guard, is_open
+from gradpath.domain.guards import NEVER, Basis, Guard
 from gradpath.domain.sites import call_string
-from gradpath.rules.declaration import Diagnosis
-from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import Trace, quote
+from gradpath.record.evidence import (
+    DiscardedGradients,
+)
+from gradpath.record.ledger import Update
+from gradpath.record.recording import Recording
+from gradpath.record.training import Training
+from gradpath.record.wording import quote
+from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
+from gradpath.rules.trace import Trace
 
 _MAX_PASSES = 12
 
 
-def check(training: Training) -> Iterator[Diagnosis]:
-    told = set()
-    for events in training.passes:
-        if events[0].site.node in training.explained["cut-gradient"]:
-            continue
-        used = [event for event in events if training.trained_by(event)]
+def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[DiscardedGradients]]:
+    training, told = recording.view(Training), set()
+    for passes in training.passes(but=claimed.backwards):
+        used = next((index for index, event in enumerate(passes) if training.trained_by(event)), None)
+        accumulates = used is not None
         # A warm-up may well throw gradients away, so look only at passes after one that was used.
-        candidates = [event for event in events if event.time > used[0].time] if used else events
-        for backward in candidates[:_MAX_PASSES]:
-            found = _discarding(training, backward)
-            if found is None or found[0].site.node in told:
+        for backward in passes[0 if used is None else used + 1 :][:_MAX_PASSES]:
+            clear, guard = _discarding(training, backward)
+            if clear is None or not guard or clear.site.node in told:
                 continue
-            clear, guard = found
-            step = _next_update(training, backward)
-            if step is None or (used and not _runs_every_pass(training, clear, events)):
-                continue
-            if training.happens(guard, backward, clear):
+            update = _next_update(training, backward)
+            drops_leftovers = accumulates and not _runs_every_pass(training, clear, passes)
+            if update is not None and not drops_leftovers and training.happens(guard, backward, clear):
                 told.add(clear.site.node)
-                training.blamed["discarded-gradients"] |= LeafSet.of(backward.reached)
-                yield from _explain(training, backward, clear, step, accumulates=bool(used))
+                yield _explain(training, DiscardedGradients(backward, clear, update, accumulates))
                 break
 
 
-def _discarding(training: Training, backward: Backward) -> tuple[Clear, Guard] | None:
+def _discarding(training: Training, backward: Backward) -> tuple[Clear | None, Guard]:
     """The clear that leaves nothing of a backward, and where it does so whatever the data are."""
-    logic, groups = training.logic, training.ledger.groups
+    logic, guard, clear = training.logic, backward.guard, None
     if LeafSet.of(backward.reached) & training.hidden or any(root.opaque for root in backward.roots):
-        return None
-    guard, last = backward.guard, None
+        return None, NEVER
     for contribution in training.ledger.contributions[backward]:
-        kept, cleared = contribution.read, NEVER
-        for use in contribution.uses:
-            kept = logic.or_(kept, use.guard)
-        for _, where in contribution.clears:
-            cleared = logic.or_(cleared, where)
-        if groups[contribution.leaf] & (training.stepped | training.rewritten):
-            guard = logic.and_(guard, cleared) if last is None else guard
-            if contribution.clears and last is None:
-                last = contribution.clears[0][0]
-        guard = logic.and_not(guard, kept)
+        if clear is None and contribution.leaves & (training.stepped | training.rewritten):
+            guard = logic.and_(guard, reduce(logic.or_, (where for _, where in contribution.clears), NEVER))
+            clear = next((event for event, _ in contribution.clears), None)
+        guard = logic.and_not(guard, reduce(logic.or_, (use.guard for use in contribution.uses), contribution.read))
         if not guard:
-            return None
-    if last is None or any(backward.time < event.time < last.time for event in training.events(UnseenCall)):
-        return None
-    guard = logic.and_(guard, last.guard)
-    on_the_way = set(logic.support(backward.guard))
+            return None, NEVER
+    if clear is None or training.events(UnseenCall, backward.time, clear.time):
+        return None, NEVER
+    guard, on_the_way = logic.and_(guard, clear.guard), set(logic.support(backward.guard))
     free = [i for i in logic.support(guard) if i not in on_the_way and logic.decisions[i].basis is Basis.DATA]
-    guard = logic.cofactor(guard, dict.fromkeys(free)) if is_open(guard) else guard
-    return (last, guard) if guard else None
+    return clear, logic.cofactor(guard, dict.fromkeys(free))
 
 
-def _next_update(training: Training, backward: Backward) -> OptimizerStep | Write | None:
-    bits = LeafSet.of(backward.reached)
-    later = [
-        event
-        for event in training.events(OptimizerStep)
-        if event.time > backward.time and LeafSet.of(event.leaves) & bits
-    ]
-    writes = (
-        write for write in training.events(Write) if write.time > backward.time and write.leaf in backward.reached
-    )
-    return later[0] if later else next(writes, None)
+def _next_update(training: Training, backward: Backward) -> Update | None:
+    reached = backward.reached.keys()
+    steps = (step for step in training.events(OptimizerStep, backward.time) if not reached.isdisjoint(step.leaves))
+    return next(steps, None) or next((w for w in training.events(Write, backward.time) if w.leaf in reached), None)
 
 
-def _runs_every_pass(training: Training, clear: Clear, events: list[Backward]) -> bool:
+def _runs_every_pass(training: Training, clear: Clear, passes: list[Backward]) -> bool:
     """One that only drops what is left over at the end of an epoch does not."""
-    line = call_string(clear.site)
-    clears = [
-        each for each in training.events(Clear) if each.site.node is clear.site.node and call_string(each.site) == line
-    ]
+    logic, line = training.logic, call_string(clear.site)
     return all(
         any(
-            a.time < each.time < b.time and training.logic.implies(training.logic.and_(a.guard, b.guard), each.guard)
-            for each in clears
+            call_string(each.site) == line and logic.implies(logic.and_(a.guard, b.guard), each.guard)
+            for each in training.events(Clear, a.time, b.time)
         )
-        for a, b in pairwise(events[:_MAX_PASSES])
+        for a, b in pairwise(passes[:_MAX_PASSES])
     )
 
 
-def _explain(
-    training: Training, backward: Backward, clear: Clear, step: OptimizerStep | Write, accumulates: bool
-) -> Iterator[Diagnosis]:
-    network = training.names(LeafSet.of(backward.reached) & LeafSet.of(clear.leaves))
-    story = Trace()
-    tell(story, backward, f"computes gradients for {network}")
-    tell(story, clear, "throws them away")
-    tell(story, step, "comes too late to use them")
+def _explain(training: Training, found: DiscardedGradients) -> Diagnosis[DiscardedGradients]:
+    backward, clear, update, accumulates = found
+    reached = LeafSet.of(backward.reached)
+    network = training.names(reached & LeafSet.of(clear.leaves))
+    trace = Trace()
+    trace.tell(backward, f"computes gradients for {network}")
+    trace.tell(clear, "throws them away")
+    trace.tell(update, "comes too late to use them")
     effect = (
-        f"Only the last batch before {quote(step.site)} counts. Clear the gradients after the step instead."
+        f"Only the last batch before {quote(update.site)} counts. Clear the gradients after the step instead."
         if accumulates
         else "That loss trains nothing. Clear the gradients before the backward, or after the step."
     )
@@ -116,13 +95,13 @@ def _explain(
         f"{quote(clear.site)} clears the gradients that {quote(backward.site)} gave {network} before a step has used "
         f"them. {effect}"
     )
-    yield from diagnosis(
-        "discarded-gradients",
-        clear.site,
-        message,
-        story,
-        backward=backward,
-        clear=clear,
-        step=step,
-        accumulates=accumulates,
-    )
+    return Diagnosis(clear.site, message, trace, found, Claim(leaves=reached))
+
+
+def _fixes() -> Builders[DiscardedGradients]:
+    from gradpath.fixes.builders import gradients
+
+    return (gradients.early_clear,)
+
+
+RULE = Rule("discarded-gradients", _check, _fixes, supersedes=("ineffective-clip",))

@@ -1,187 +1,197 @@
-"""`graph-leak`: attached values pile up across updates, and no backward uses them.
-
-Evidence: `kind`, either `container` or `chain`; `node`, the attached value that is stored, or the link of the chain
-that takes in the older one; `store`, the `Store` into the container, or None; `added`, for a chain, the inputs of
-`node` that bring a new graph (empty for a recurrent state).
-"""
+"""`graph-leak`: attached values pile up across updates, and no backward uses them."""
 
 from __future__ import annotations
 
 import ast
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import reduce
 
 from gradpath.autograd.graph import Node, Store
 from gradpath.domain.guards import NEVER, Guard
 from gradpath.domain.sites import call_string
-from gradpath.domain.values import Dict, Holder, List, Value
+from gradpath.domain.values import Dict, List, Value
 from gradpath.record import holdings
-from gradpath.record.crashes import crashes_of
-from gradpath.rules.declaration import Diagnosis
-from gradpath.rules.silent import algebra
-from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import BOOKKEEPING, Trace, code, holder_name, outside_networks, quote, value_name
+from gradpath.record.evidence import (
+    GraphLeak,
+)
+from gradpath.record.operations import (
+    BOOKKEEPING,
+    ancestors,
+    flowing,
+    is_layer,
+    route,
+)
+from gradpath.record.recording import Recording
+from gradpath.record.training import Training
+from gradpath.record.wording import code, holder_name, outside_networks, quote, value_name
+from gradpath.results import Span
+from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
+from gradpath.rules.trace import Trace
 
 _SHORT_HISTORY = 100
-_MAX_CHAINS = 6
+_MAX_LINKS = 48
+_MAX_NESTING = 4
 
 
-def check(training: Training) -> Iterator[Diagnosis]:
-    recording = training.recording
-    if recording.is_script and training.sees_every_backward and training.updates and not recording.view(crashes_of):
-        told = set()
-        for found in (*_chains(training), *_containers(training)):
-            if found.site.user().span not in told:
-                told.add(found.site.user().span)
-                yield found
+def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[GraphLeak]]:
+    training = recording.view(Training)
+    if not recording.is_script or not training.sees_every_backward or not training.updates or training.crashes:
+        return
+    chains = list(_chains(training))
+    chained = {node.site.node for chain in chains for node in chain}
+    found = [_explain_chain(training, chain) for chain in chains]
+    found += [_explain_store(training, *leak) for leak in _leaking_stores(training) if leak[0].site.node not in chained]
+    by_span: dict[Span, Diagnosis[GraphLeak]] = {}
+    for each in found:
+        by_span.setdefault(each.site.user().span, each)
+    yield from by_span.values()
 
 
-def _containers(training: Training) -> Iterator[Diagnosis]:
-    stored: dict[tuple[ast.AST, ...], list[tuple[Node, Store]]] = defaultdict(list)
-    for node in training.recording.nodes:
-        for store in node.stores if node.attached else ():
+def _leaking_stores(training: Training) -> Iterator[tuple[Node, Store]]:
+    """For each line that fills one container across updates, the first value that it stores."""
+    stored: dict[tuple[ast.AST, ...], list[tuple[Store, List | Dict, Node]]] = defaultdict(list)
+    for node in (node for node in training.recording.nodes if node.attached):
+        for store in node.stores:
+            holder = store.holder
             # A container that is newer than the value was made for it, unless a call then adds the value to it.
-            if type(store.holder) in (List, Dict) and (
-                store.holder.time < node.time or isinstance(store.site.node, ast.Call)
-            ):
-                stored[call_string(store.site)].append((node, store))
-    for pairs in stored.values():
-        pairs.sort(key=lambda pair: pair[1].time)
-        node, store = pairs[0]
-        holder = store.holder
-        if any(other.holder.time > store.time for _, other in pairs) or not _grows(holder, store):
+            if isinstance(holder, (List, Dict)) and (holder.time < node.time or isinstance(store.site.node, ast.Call)):
+                stored[call_string(store.site)].append((store, holder, node))
+    for stores in stored.values():
+        stores.sort(key=lambda each: each[0].time)
+        first, holder, node = stores[0]
+        last = next(store for store, other, _ in reversed(stores) if other is holder)
+        updates = training.updates_between(first.time, last.time)
+        is_renewed = any(other.time > first.time for _, other, _ in stores)
+        if is_renewed or not updates or not _grows(holder, first) or _is_needed(training, node, updates[-1].time):
             continue
-        last = next(other for _, other in reversed(pairs) if other.holder is holder)
-        updates = training.updates_between(store.time, last.time)
-        if not updates or node.escaped or node.site.node in training.explained["graph-leak"]:
-            continue
-        if training.last_walked.get(node, 0) > updates[-1].time or _is_walked_again(training, node):
-            continue
-        kept = training.logic.and_(training.logic.and_(store.guard, node.attached), last.guard)
-        if _still_holds(training, holder, node) and training.happens(kept, updates[0], updates[0]):
-            yield from _explain_container(training, node, store)
+        kept = training.logic.and_(training.logic.and_(first.guard, node.attached), last.guard)
+        if _still_holds(holder, node) and training.happens(kept, updates[0], updates[0]):
+            yield node, first
 
 
-def _is_walked_again(training: Training, node: Node) -> bool:
-    """Whether a backward goes through it after an update that followed another one through it."""
+def _is_needed(training: Training, node: Node, last_update: int) -> bool:
+    """Whether a backward may go through it after the last update, or on both sides of any."""
+    if node.escaped or training.last_walked.get(node, 0) > last_update:
+        return True
     times = [event.time for event in training.backwards if event.time > node.time and node in event.nodes]
-    return bool(times) and bool(training.updates_between(times[0], times[-1]))
+    return bool(times and training.updates_between(times[0], times[-1]))
 
 
-def _grows(holder: Holder, store: Store) -> bool:
-    if holder.escaped:
-        return False
-    if isinstance(holder, List):
-        is_short = type(holder.limit) is int and holder.limit <= _SHORT_HISTORY
-        return not holder.emptied and not is_short and not isinstance(store.site.node, ast.Subscript)
-    return True
+def _grows(holder: List | Dict, store: Store) -> bool:
+    is_bounded = isinstance(holder, List) and (
+        holder.emptied
+        or (type(holder.limit) is int and holder.limit <= _SHORT_HISTORY)
+        or isinstance(store.site.node, ast.Subscript)
+    )
+    return not holder.escaped and not is_bounded
 
 
-def _still_holds(training: Training, holder: Holder, node: Node) -> bool:
+def _still_holds(holder: List | Dict, node: Node) -> bool:
     level: list[Value] = [holder]
-    for _ in range(4):
+    for _ in range(_MAX_NESTING):
         level = [inner for value in level for inner in holdings.contents(value)]
-        tensors = [real for value in level if hasattr(value, "variants") for _, real in value.variants()]
-        if any(real.node is node for real in tensors):
-            return not isinstance(holder, Dict) or (
-                sum(each.node.site.node is node.site.node for each in tensors) > 1 and len(holder.slots) > 1
-            )
+        held = [tensor.node for tensor in holdings.tensors(level)]
+        if node in held:
+            has_several = sum(each.site.node is node.site.node for each in held) > 1
+            return isinstance(holder, List) or (has_several and len(holder.slots) > 1)
     return False
 
 
-def _explain_container(training: Training, node: Node, store: Store) -> Iterator[Diagnosis]:
+def _explain_store(training: Training, node: Node, store: Store) -> Diagnosis[GraphLeak]:
     network, holder = training.names(node.reach), code(holder_name(store))
-    story = Trace()
-    story.add_origin(node, f"has the graph of {network}", store.site)
-    story.add_callers(store.time, store.site)
-    story.add(store.time + 0.5, store.site, f"it is stored in {holder}, with that graph")
-    tell(story, training.updates_between(store.time, float("inf"))[0], f"ends an update, and {holder} keeps it")
+    trace = Trace()
+    trace.add_origin(node, f"has the graph of {network}", store.site)
+    trace.add_callers(store.time, store.site)
+    trace.add(store.time + 0.5, store.site, f"it is stored in {holder}, with that graph")
+    trace.tell(training.updates_between(store.time)[0], f"ends an update, and {holder} keeps it")
     message = (
         f"{code(value_name(node))} enters {holder} with the graph of {network}, and {holder} is never emptied. Each "
         "entry keeps its whole graph alive, so memory grows for as long as training runs. Store `.item()` or "
         "`.detach()` of it."
     )
-    yield from diagnosis("graph-leak", store.site, message, story, kind="container", node=node, store=store, added=[])
+    return Diagnosis(store.site, message, trace, GraphLeak(node))
 
 
-def _chains(training: Training) -> Iterator[Diagnosis]:
+def _chains(training: Training) -> Iterator[list[Node]]:
     """Values that each take in the one before, such as a running total or a recurrent state."""
     idle = [node for node in training.recording.nodes if node.attached and node not in training.last_walked]
-    lines: dict[ast.AST, int] = {}
-    behind: dict[Node, int] = {}
-    oldest: dict[Node, int] = {}
-    links: dict[tuple[ast.AST, ...], None] = {}
-    for node in idle:
-        inputs = [edge.node for edge in node.inputs if edge.flows and edge.node in behind]
-        mask = 0
-        for each in inputs:
-            mask |= behind[each]
-        oldest[node] = min((oldest[each] for each in inputs), default=node.time)
-        bit = 0 if node.op in BOOKKEEPING else 1 << lines.setdefault(node.site.node, len(lines))
-        behind[node] = mask | bit
-        if mask & bit and training.updates_between(oldest[node], node.time):
-            links[call_string(node.site)] = None
     covered: set[ast.AST] = set()
-    for link in list(links)[: _MAX_CHAINS * 8]:
+    for link in _links(training, idle)[:_MAX_LINKS]:
         if link[0] in covered:
             continue
         nodes = [n for n in idle if n.site.node is link[0] and n.op not in BOOKKEEPING and call_string(n.site) == link]
-        chain = _unbroken(training, idle, nodes)
-        if chain is not None:
+        if chain := _unbroken(training, idle, nodes):
             covered.update(node.site.node for node in chain)
-            training.explained["graph-leak"].update(node.site.node for node in chain)
-            yield from _explain_chain(training, chain)
+            yield chain
 
 
-def _unbroken(training: Training, idle: list[Node], nodes: list[Node]) -> list[Node] | None:
+def _links(training: Training, idle: list[Node]) -> list[tuple[ast.AST, ...]]:
+    """The places whose result is computed from one of their own, with an update in between."""
+    lines_behind: dict[Node, frozenset[ast.AST]] = {}
+    oldest: dict[Node, int] = {}
+    links = []
+    for node in idle:
+        inputs = [edge.node for edge in flowing(node) if edge.node in oldest]
+        oldest[node] = min((oldest[each] for each in inputs), default=node.time)
+        lines = frozenset[ast.AST]().union(*(lines_behind[each] for each in inputs))
+        own = set() if node.op in BOOKKEEPING else {node.site.node}
+        lines_behind[node] = lines | own
+        if lines & own and training.updates_between(oldest[node], node.time):
+            links.append(call_string(node.site))
+    return list(dict.fromkeys(links))
+
+
+def _unbroken(training: Training, idle: list[Node], nodes: list[Node]) -> list[Node]:
     """The way from one value to the next, if every later one leads back to the first on every path."""
     logic = training.logic
     first, last = nodes[0], nodes[-1]
     linked: dict[Node, Guard] = {first: logic.and_(first.guard, first.attached)}
     for node in idle:
         if first.time < node.time <= last.time:
-            guard = NEVER
-            for edge in node.inputs:
-                if edge.node in linked:
-                    guard = logic.or_(guard, logic.and_(edge.flows, linked[edge.node]))
-            if guard:
+            ways = (logic.and_(edge.flows, linked[edge.node]) for edge in node.inputs if edge.node in linked)
+            if guard := reduce(logic.or_, ways, NEVER):
                 linked[node] = guard
     later = [node for node in nodes if training.updates_between(first.time, node.time)]
-    if not later or any(node.escaped for node in linked):
-        return None
-    if not all(logic.implies(logic.and_(linked[first], node.guard), linked.get(node, NEVER)) for node in later):
-        return None
     second = next((node for node in later if node in linked), None)
-    if second is None:
-        return None
-    found = algebra.ancestors([second], lambda _, edge: edge.node in linked, len(linked))
-    earlier = next(node for node in found if node is not second and node in nodes)
-    return algebra.route(found, earlier)[1:]
+    if second is None or any(node.escaped for node in linked):
+        return []
+    if not all(logic.implies(logic.and_(linked[first], node.guard), linked.get(node, NEVER)) for node in later):
+        return []
+    found = ancestors([second], lambda _, edge: edge.node in linked, len(linked))
+    return route(found, next(node for node in found if node is not second and node in nodes))[1:]
 
 
-def _explain_chain(training: Training, chain: list[Node]) -> Iterator[Diagnosis]:
-    real = [node for node in chain if node.op not in BOOKKEEPING]
-
-    def brought(node: Node) -> list[Node]:
-        sources = [edge.node for edge in node.inputs if edge.flows and edge.node.leaf is None]
-        return [each for each in sources if each not in chain and each.site.node not in lines]
-
-    lines = {node.site.node for node in chain}
-    node = next((each for each in real if brought(each) and not algebra.is_layer(each)), real[0])
-    added = [] if algebra.is_layer(node) else brought(node)
-    site = outside_networks(node.site)
-    network = training.names(node.reach)
-    story = Trace()
-    for each in added[:1]:
-        story.add_origin(each, f"has the graph of {network}", node.site)
-    story.add_callers(node.time, site)
-    story.add(node.time, site, f"{quote(site)} joins the new graph to all the earlier ones")
+def _explain_chain(training: Training, chain: list[Node]) -> Diagnosis[GraphLeak]:
+    real, lines = [node for node in chain if node.op not in BOOKKEEPING], {node.site.node for node in chain}
+    additions = (
+        (node, edge.node)
+        for node in real
+        for edge in flowing(node)
+        if not is_layer(node) and edge.node.leaf is None and edge.node.site.node not in lines
+    )
+    node, added = next(additions, (real[0], None))
+    site, network = outside_networks(node.site), training.names(node.reach)
+    trace = Trace()
+    if added:
+        trace.add_origin(added, f"has the graph of {network}", node.site)
+    trace.add_callers(node.time, site)
+    trace.add_origin(node, "joins the new graph to all the earlier ones")
     for each in chain:
-        story.add_stores(each, node.site, "the result")
-        story.add(each.time, each.site, f"{quote(each.site)} carries the chain on", 2)
+        trace.add_stores(each, node.site, "the result")
+        trace.tell(each, "carries the chain on", 2)
     advice = "Add `.item()` or `.detach()` of each value instead." if added else "Detach it, or use `torch.no_grad()`."
     message = (
         f"{quote(site)} builds on its own earlier result, with the graph of {network}, and no backward uses it. The "
         f"chain keeps every earlier graph alive, so memory grows for as long as training runs. {advice}"
     )
-    yield from diagnosis("graph-leak", site, message, story, kind="chain", node=node, store=None, added=added)
+    return Diagnosis(site, message, trace, GraphLeak(node, is_chain=True, added=added))
+
+
+def _fixes() -> Builders[GraphLeak]:
+    from gradpath.fixes.builders import attached
+
+    return (attached.leak,)
+
+
+RULE = Rule("graph-leak", _check, _fixes)

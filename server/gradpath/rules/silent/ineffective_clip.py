@@ -1,56 +1,57 @@
-"""`ineffective-clip`: a clip is not between the backward that makes those gradients and the step that uses them.
-
-Evidence: `clip`; `backward` and `step`, between which it belongs (None if these weights never get a gradient);
-`kind`, one of `too early`, `too late`, `other network` and `used up`.
-"""
+"""`ineffective-clip`: a clip is not between the backward that makes those gradients and the step that uses them."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
 
-from gradpath.autograd.events import Backward, Clip, GradientRead
+from gradpath.autograd.events import Backward, Clip
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
-from gradpath.rules.declaration import Diagnosis
-from gradpath.rules.silent.training import Training, by_place, diagnosis, tell
-from gradpath.rules.story import Trace, quote
+from gradpath.record.evidence import (
+    ClipMistake,
+    IneffectiveClip,
+)
+from gradpath.record.recording import Recording
+from gradpath.record.training import Training, by_place
+from gradpath.record.wording import quote
+from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
+from gradpath.rules.trace import Trace
 
 _NO_LIMIT = 1e6
+_CAUSES = {
+    ClipMistake.TOO_EARLY: "runs before the backward that computes the gradients of {}",
+    ClipMistake.TOO_LATE: "runs after the step has applied the gradients of {}",
+    ClipMistake.OTHER_NETWORK: "clips {}, but no step uses the gradients that are there at that moment",
+    ClipMistake.EMPTY_GENERATOR: "is given a generator of the weights of {} that the optimizer has already emptied",
+}
 
 
-def check(training: Training) -> Iterator[Diagnosis]:
-    ledger, recording = training.ledger, training.recording
-    if not training.sees_every_backward or training.has_unseen("step") or not training.updates:
+def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[IneffectiveClip]]:
+    training = recording.view(Training)
+    if not training.sees_every_backward or training.has_unseen_step or not training.updates:
         return
-    reads = training.events(GradientRead)
-    effective = {clip.site.node for clip in ledger.effective_clips}
-    blamed = training.blamed["untrained-parameters"] | training.blamed["cut-gradient"]
-    blamed |= training.blamed["discarded-gradients"]
-    for clips in by_place(ledger.clips):
-        clip, bits = clips[0], LeafSet.of(leaf for each in clips for leaf in each.leaves)
-        if ledger.effective_clips.intersection(clips) or not bits or bits & (training.hidden | blamed):
+    effective = training.ledger.effective_clips
+    effective_lines = {clip.site.node for clip in effective}
+    unaccountable = training.hidden | recording.escaped_reach | claimed.leaves
+    for clips in by_place(training.ledger.clips):
+        clip, clipped = clips[0], LeafSet.of(leaf for each in clips for leaf in each.leaves)
+        if not clipped or clipped & unaccountable or effective.intersection(clips) or _only_measures(training, clips):
             continue
-        if bits & recording.escaped_reach or _only_reads(training, clips):
-            continue
-        if not bits & training.trained and (not recording.is_script or clip.site.node in effective):
-            continue
-        if not bits & training.trained and any(read.leaf.bit & training.hidden for read in reads if read.leaf):
-            continue
-        if training.happens(clip.guard, clip, clip):
-            yield from _explain(training, clip, bits)
+        may_step_unseen = (
+            not recording.is_script or clip.site.node in effective_lines or training.read & training.hidden
+        )
+        if (clipped & training.trained or not may_step_unseen) and training.occurs(clip):
+            yield _explain(training, clip, clipped)
 
 
-def _only_reads(training: Training, clips: list[Clip]) -> bool:
-    clip = clips[0]
+def _only_measures(training: Training, clips: list[Clip]) -> bool:
+    """Whether a clip is there for the norm that it returns, or for gradients that the program takes elsewhere."""
+    clip, clipped = clips[0], LeafSet.of(clips[0].leaves)
     if isinstance(clip.limit, (int, float)) and clip.limit >= _NO_LIMIT:
         return True
-    if training.ledger.empty_clips.issuperset(clips):
-        return False
-    bits = LeafSet.of(clip.leaves)
-    if not bits & training.trained and any(e.leaf and e.leaf.bit & bits for e in training.events(GradientRead)):
-        return True
-    return _is_result_used(clip.site)
+    is_read_by_hand = bool(clipped & training.read) and not clipped & training.trained
+    return not training.ledger.empty_clips.issuperset(clips) and (is_read_by_hand or _is_result_used(clip.site))
 
 
 def _is_result_used(call: Site) -> bool:
@@ -62,41 +63,42 @@ def _is_result_used(call: Site) -> bool:
     return True
 
 
-def _explain(training: Training, clip: Clip, bits: int) -> Iterator[Diagnosis]:
-    network = training.names(bits)
+def _mistake(training: Training, clip: Clip, clipped: LeafSet) -> tuple[ClipMistake, Backward | None]:
+    """What is wrong, and the backward whose gradients the clip was meant for."""
     before = next((event for event in reversed(training.backwards) if event.time < clip.time), None)
     after = next((event for event in training.backwards if event.time > clip.time), None)
-    stepped_since = before is not None and bool(training.updates_between(before.time, clip.time))
-    reaches_next = after is not None and training.trained_by(after) & bits
-    backward: Backward | None
     if clip.used_up is not None:
-        kind, backward = "used up", before
-    elif before is not None and training.trained_by(before) & bits and stepped_since:
-        kind, backward = "too late", before
-    elif reaches_next and after is not None and not training.updates_between(clip.time, after.time):
-        kind, backward = "too early", after
-    else:
-        kind, backward = "other network", before
-    use = training.use_of(backward, -1) if backward is not None else None
-    story = Trace()
+        return ClipMistake.EMPTY_GENERATOR, before
+    if before and training.trained_by(before) & clipped and training.updates_between(before.time, clip.time):
+        return ClipMistake.TOO_LATE, before
+    if after and training.trained_by(after) & clipped and not training.updates_between(clip.time, after.time):
+        return ClipMistake.TOO_EARLY, after
+    return ClipMistake.OTHER_NETWORK, before
+
+
+def _explain(training: Training, clip: Clip, clipped: LeafSet) -> Diagnosis[IneffectiveClip]:
+    network, (mistake, backward) = training.names(clipped), _mistake(training, clip, clipped)
+    trace, update = Trace(), None
     if backward is not None:
-        tell(story, backward, f"computes the gradients of {training.names(LeafSet.of(backward.reached))}")
-    if use is not None:
-        tell(story, use.event, "applies them unclipped")
-    advice = "Clip the weights that are about to step, between their `backward()` and their `step()`."
+        trace.tell(backward, f"computes the gradients of {training.names(LeafSet.of(backward.reached))}")
+        if use := training.use_of(backward):
+            update = use.update
+            trace.tell(update, "applies them unclipped")
     if clip.used_up is not None:
-        story.add(0, clip.used_up, f"{quote(clip.used_up)} gives a generator, which the optimizer empties")
-        tell(story, clip, "gets no weights from it")
+        trace.add(0, clip.used_up, f"{quote(clip.used_up)} gives a generator, which the optimizer empties")
+        trace.tell(clip, "gets no weights from it")
         advice = "Keep the weights in a `list`."
     else:
-        tell(story, clip, f"clips the gradients of {network}, which no step goes on to use")
-    cause = {
-        "too early": f"runs before the backward that computes the gradients of {network}",
-        "too late": f"runs after the step has applied the gradients of {network}",
-        "other network": f"clips {network}, but no step uses the gradients that are there at that moment",
-        "used up": f"is given a generator of the weights of {network} that the optimizer has already emptied",
-    }[kind]
-    message = f"{quote(clip.site)} {cause}, so the update is not clipped. {advice}"
-    yield from diagnosis(
-        "ineffective-clip", clip.site, message, story, clip=clip, backward=backward, step=use and use.event, kind=kind
-    )
+        trace.tell(clip, f"clips the gradients of {network}, which no step goes on to use")
+        advice = "Clip the weights that are about to step, between their `backward()` and their `step()`."
+    message = f"{quote(clip.site)} {_CAUSES[mistake].format(network)}, so the update is not clipped. {advice}"
+    return Diagnosis(clip.site, message, trace, IneffectiveClip(clip, mistake, backward, update))
+
+
+def _fixes() -> Builders[IneffectiveClip]:
+    from gradpath.fixes.builders import gradients
+
+    return (gradients.misplaced_clip,)
+
+
+RULE = Rule("ineffective-clip", _check, _fixes)

@@ -1,65 +1,65 @@
-"""`needless-graph`: a backward walks a network that nothing trains, and that leads to nothing that is trained.
-
-Evidence: `backward`; `node`, the last attached value that only leads to such weights, which can be computed under
-`no_grad`; `call`, that network's last layer call; `bits`, its leaves.
-"""
+"""`needless-graph`: a backward walks a network that nothing trains, and that leads to nothing that is trained."""
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
-from gradpath.autograd.events import GradientRead
+from gradpath.autograd.events import Backward
+from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
-from gradpath.record.crashes import crashes_of
+from gradpath.record.evidence import (
+    NeedlessGraph,
+)
+from gradpath.record.operations import (
+    ancestors,
+    is_layer,
+)
+from gradpath.record.recording import Recording
+from gradpath.record.training import Training
+from gradpath.record.wording import outside_networks, quote
 from gradpath.results import Severity
-from gradpath.rules.declaration import Diagnosis
-from gradpath.rules.silent import algebra
-from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import Trace, outside_networks, quote
+from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
+from gradpath.rules.trace import Trace
 
 
-def check(training: Training) -> Iterator[Diagnosis]:
-    recording = training.recording
-    if (
-        not recording.is_complete
-        or recording.view(crashes_of)
-        or (not recording.is_script and training.has_unseen("step"))
-    ):
+def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[NeedlessGraph]]:
+    training = recording.view(Training)
+    if not recording.is_complete or training.crashes or (training.has_unseen_step and not recording.is_script):
         return
-    read = LeafSet.of(event.leaf for event in training.events(GradientRead) if event.leaf)
-    idle = LeafSet.of(leaf for leaf in training.leaves if leaf.is_parameter) & training.reached
-    idle &= ~(training.stepped | training.trained | training.hidden | read | training.blamed["untrained-parameters"])
+    wanted = training.stepped | training.trained | training.hidden | training.read | claimed.leaves
+    idle = LeafSet.of(leaf for leaf in recording.leaves if leaf.is_parameter) & training.reached - wanted
     if not recording.is_script:
+        # A caller that we did not see may train any network but a lagged copy.
         idle &= training.rewritten
-    told: set[object] = set()
-    for events in training.passes if idle else ():
-        backward = events[0]
-        if not training.trained_by(backward) or not LeafSet.of(backward.reached) & idle:
+    told: set[ast.AST] = set()
+    for backward, *_ in training.passes():
+        if not LeafSet.of(backward.reached) & idle or not training.trained_by(backward):
             continue
         for node in backward.nodes:
-            if node.reach & ~idle or node.opaque or node.leaf is not None or node.site.node in told:
-                continue
-            found = algebra.ancestors([node], lambda _, edge: edge.flows)
-            told.update(each.site.node for each in found)
-            call = next((each for each in found if algebra.is_layer(each)), None)
-            if call is None:
-                continue
-            site, network = outside_networks(call.site, backward.site), training.names(node.reach)
-            story = Trace()
-            story.add(call.time, site, f"{quote(site)} records a graph")
-            tell(story, backward, f"walks it, and fills the gradients of {network}")
-            message = (
-                f"{quote(backward.site)} computes gradients for {network} through {quote(site)}, and nothing uses "
-                "them. The weights come out the same, but `torch.no_grad()` here would save time and memory."
-            )
-            yield from diagnosis(
-                "needless-graph",
-                site,
-                message,
-                story,
-                Severity.INFO,
-                backward=backward,
-                node=node,
-                call=call,
-                bits=node.reach,
-            )
+            if node.reach <= idle and not node.opaque and node.leaf is None and node.site.node not in told:
+                behind = ancestors([node])
+                told.update(each.site.node for each in behind)
+                if call := next(filter(is_layer, behind), None):
+                    yield _explain(training, backward, node, call)
+
+
+def _explain(training: Training, backward: Backward, node: Node, call: Node) -> Diagnosis[NeedlessGraph]:
+    site, network = outside_networks(call.site, backward.site), training.names(node.reach)
+    trace = Trace()
+    trace.add_origin(call, "records a graph", backward.site)
+    trace.tell(backward, f"walks it, and fills the gradients of {network}")
+    message = (
+        f"{quote(backward.site)} computes gradients for {network} through {quote(site)}, and nothing uses them. "
+        "The weights come out the same, but `torch.no_grad()` here would save time and memory."
+    )
+    return Diagnosis(site, message, trace, NeedlessGraph(backward, node), severity=Severity.INFO)
+
+
+def _fixes() -> Builders[NeedlessGraph]:
+    from gradpath.fixes.builders import attached
+
+    return (attached.needless_graph,)
+
+
+RULE = Rule("needless-graph", _check, _fixes)

@@ -1,7 +1,4 @@
-"""`needless-retain-graph`: a backward keeps its graph, and no later backward uses it.
-
-Evidence: `backward`; `keyword`, the `ast.keyword` to remove.
-"""
+"""`needless-retain-graph`: a backward keeps its graph, and no later backward uses it."""
 
 from __future__ import annotations
 
@@ -11,42 +8,58 @@ from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward
 from gradpath.domain.sites import Site
-from gradpath.record.crashes import crashes_of
+from gradpath.record.recording import Recording
+from gradpath.record.training import Training
+from gradpath.record.wording import quote
 from gradpath.results import Severity
-from gradpath.rules.declaration import Diagnosis
-from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import Trace, quote
+from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
+from gradpath.rules.trace import Trace
 
 
-def check(training: Training) -> Iterator[Diagnosis]:
-    if training.recording.view(crashes_of) or not training.sees_every_backward:
+def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[Backward]]:
+    training = recording.view(Training)
+    if training.crashes or not training.sees_every_backward:
         return
-    calls: dict[ast.AST, list[Backward]] = defaultdict(list)
+    calls: dict[ast.keyword, list[Backward]] = defaultdict(list)
     for event in training.events(Backward):
-        calls[event.site.node].append(event)
-    for call, events in calls.items():
-        keyword = next((each for each in getattr(call, "keywords", ()) if each.arg == "retain_graph"), None)
-        if keyword is None or getattr(keyword.value, "value", None) is not True:
-            continue
+        if keyword := _retaining(event.site.node):
+            calls[keyword].append(event)
+    for keyword, events in calls.items():
         if not any(_may_be_needed(training, event) for event in events):
-            backward = events[0]
-            story = Trace()
-            tell(story, backward, "is the last backward through this graph")
+            backward, trace = events[0], Trace()
+            trace.tell(backward, "is the last backward through this graph")
             message = (
                 f"No later backward goes through the graph that {quote(backward.site)} keeps, so "
                 "`retain_graph=True` only holds on to memory. Remove it."
             )
-            site = Site(keyword, backward.site.frame)
-            yield from diagnosis(
-                "needless-retain-graph", site, message, story, Severity.INFO, backward=backward, keyword=keyword
-            )
+            yield Diagnosis(Site(keyword, backward.site.frame), message, trace, backward, severity=Severity.INFO)
+
+
+def _retaining(call: ast.AST) -> ast.keyword | None:
+    """A literal `retain_graph=True`."""
+    if not isinstance(call, ast.Call):
+        return None
+    given = (each for each in call.keywords if each.arg == "retain_graph")
+    return next((each for each in given if isinstance(each.value, ast.Constant) and each.value.value is True), None)
 
 
 def _may_be_needed(training: Training, backward: Backward) -> bool:
-    if backward.creates_graph or (not training.recording.is_script and not training.trained_by(backward)):
-        return True
-    return any(
-        node.opaque or node.soft or node.escaped or (node.frees and training.last_walked[node] > backward.time)
-        for node in backward.nodes
-        if node.leaf is None
+    caller_may_go_on = not training.recording.is_script and not training.trained_by(backward)
+    return (
+        backward.creates_graph
+        or caller_may_go_on
+        or any(
+            node.opaque or node.soft or node.escaped or (node.frees and training.last_walked[node] > backward.time)
+            for node in backward.nodes
+            if node.leaf is None
+        )
     )
+
+
+def _fixes() -> Builders[Backward]:
+    from gradpath.fixes.builders import attached
+
+    return (attached.needless_retain_graph,)
+
+
+RULE = Rule("needless-retain-graph", _check, _fixes)

@@ -1,7 +1,4 @@
-"""`reparameterized-score`: the `log_prob` of a distribution's own attached `rsample()` is weighted by a constant.
-
-Evidence: `backward`; `sample`, the `rsample` node or the addition that stands for one; `log_prob`; `product`.
-"""
+"""`reparameterized-score`: the `log_prob` of a distribution's own attached `rsample()` is weighted by a constant."""
 
 from __future__ import annotations
 
@@ -9,37 +6,51 @@ from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
-from gradpath.rules.declaration import Diagnosis
-from gradpath.rules.silent import algebra
-from gradpath.rules.silent.algebra import name
-from gradpath.rules.silent.scores import Weighting, action_of
-from gradpath.rules.silent.training import Training, diagnosis, tell
-from gradpath.rules.story import Trace, quote
+from gradpath.autograd.leaves import LeafSet
+from gradpath.record.evidence import (
+    OwnSample,
+)
+from gradpath.record.objectives import Weighting
+from gradpath.record.operations import (
+    CLAMPS,
+    RESHAPES,
+    ancestors,
+    flowing,
+    is_layer,
+    operation,
+)
+from gradpath.record.recording import Recording
+from gradpath.record.scores import action_of
+from gradpath.record.terms import has_literal
+from gradpath.record.training import Training
+from gradpath.record.wording import quote
+from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
+from gradpath.rules.trace import Trace
 
-_KEEPS_SAMPLE = algebra.RESHAPES | algebra.CLAMPS | {"transform", "getitem"}
+_KEEPS_SAMPLE = RESHAPES | CLAMPS | {"transform", "getitem"}
 
 
-def check(training: Training) -> Iterator[Diagnosis]:
-    told = set()
-    for backward in training.losses:
-        if backward.site.node in training.explained["cut-gradient"]:
-            continue
-        for weighting in training.scores.weightings(backward.nodes):
+def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[OwnSample]]:
+    training, told = recording.view(Training), set()
+    for backward in training.losses(but=claimed.backwards):
+        for weighting in training.objective(backward).weightings:
             for pick in weighting.score.picks:
-                sample = _own_sample(pick) if name(pick) == "log_prob" else None
-                if sample is None or sample.site.node in told or not _is_return(training, weighting):
+                action = _own_sample(pick)
+                if action is None or action.site.node in told or not _is_return(training, weighting):
                     continue
-                if not _is_pathwise(training, backward, sample):
-                    for found in _explain(training, backward, weighting.product, pick, sample):
-                        told.add(sample.site.node)
-                        yield found
+                if found := _judge(training, backward, weighting.product, OwnSample(action, pick)):
+                    told.add(action.site.node)
+                    yield found
 
 
 def _own_sample(pick: Node) -> Node | None:
+    """The attached draw from a distribution that its own `log_prob` scores."""
+    if operation(pick) != "log_prob":
+        return None
     actions = [node for node in action_of(pick) if node.attached]
-    parameters = {edge.node for edge in pick.inputs if edge.flows and edge.node not in actions}
-    for node in algebra.ancestors(actions, lambda each, edge: edge.flows and name(each) in _KEEPS_SAMPLE, 20):
-        if name(node) in ("rsample", "add") and any(edge.flows and edge.node in parameters for edge in node.inputs):
+    parameters = {edge.node for edge in flowing(pick) if edge.node not in actions}
+    for node in ancestors(actions, lambda each, edge: edge.flows and operation(each) in _KEEPS_SAMPLE, 20):
+        if operation(node) in ("rsample", "add") and any(edge.node in parameters for edge in flowing(node)):
             return node
     return None
 
@@ -47,57 +58,52 @@ def _own_sample(pick: Node) -> Node | None:
 def _is_return(training: Training, weighting: Weighting) -> bool:
     """Whether the factor is a constant that differs by action, and not a coefficient such as a temperature."""
     product, factors = weighting.product, weighting.factors
-    if any(edge.flows and edge.node in factors for edge in product.inputs) or algebra.has_literal(product):
-        return False
-    if name(weighting.scored) == "mean":
-        return False
-    lone = sum(network.bits for network in training.networks.all if network.module is None)
-    return not any(factor.influence and not factor.influence & ~lone for factor in factors)
+    lone = LeafSet.union(network.leaf_set for network in training.networks.all if network.module is None)
+    is_attached = any(edge.node in factors for edge in flowing(product))
+    is_coefficient = has_literal(product) or any(factor.influence and factor.influence <= lone for factor in factors)
+    return not (is_attached or is_coefficient or operation(weighting.scored) == "mean")
 
 
-def _is_pathwise(training: Training, backward: Backward, sample: Node) -> bool:
-    """Whether some loss trains through the sample other than by its own probability."""
+def _is_pathwise(training: Training, backward: Backward, action: Node) -> bool:
+    """Whether some loss trains through the action other than by its own probability."""
+
+    def corrects_for_squashing(node: Node) -> bool:
+        return operation(node) == "log" and not any(
+            map(is_layer, ancestors([node], lambda each, edge: edge.flows and each is not action, 20))
+        )
 
     def follows(node: Node, edge: Edge) -> bool:
-        if not edge.flows or edge.node.time < sample.time:
-            return False
-        if name(node) == "log_prob":
-            return _own_sample(node) is not sample
-        # The correction for squashing is part of the probability.
-        return name(node) != "log" or not _only_squashes(node, sample)
+        leads_there = bool(edge.flows) and edge.node.time >= action.time
+        return leads_there and _own_sample(node) is not action and not corrects_for_squashing(node)
 
-    later = [event for event in training.backwards if event.time > sample.time and sample in event.nodes]
-    return any(sample in algebra.ancestors(event.roots, follows, len(event.nodes)) for event in later or [backward])
+    later = [event for event in training.backwards if event.time > action.time and action in event.nodes]
+    return any(action in ancestors(event.roots, follows, len(event.nodes)) for event in later or [backward])
 
 
-def _only_squashes(logarithm: Node, sample: Node) -> bool:
-    between = algebra.ancestors([logarithm], lambda node, edge: edge.flows and node is not sample, 20)
-    return not any(algebra.is_layer(node) for node in between)
-
-
-def _explain(training: Training, backward: Backward, product: Node, pick: Node, sample: Node) -> Iterator[Diagnosis]:
-    use = training.use_of(backward, sample.reach)
-    flows = algebra.operand(pick, max(edge.position for edge in pick.inputs))[0].attached
-    if use is None or not training.happens(training.logic.and_(use.guard, flows), backward, use.event):
-        return
-    network = training.names(sample.reach)
-    story = Trace()
-    story.add(sample.time, sample.site, f"{quote(sample.site)} gives an action that moves with {network}")
-    story.add(pick.time, pick.site, f"{quote(pick.site)} takes its probability under the same distribution")
-    story.add(product.time, product.site, f"{quote(product.site)} weights that by a constant")
-    tell(story, backward, "finds that the two effects on the mean cancel")
+def _judge(training: Training, backward: Backward, product: Node, scored: OwnSample) -> Diagnosis[OwnSample] | None:
+    action, pick = scored
+    if _is_pathwise(training, backward, action) or not training.use_of(
+        backward, action.reach, action_of(pick)[0].attached
+    ):
+        return None
+    network = training.names(action.reach)
+    trace = Trace()
+    trace.tell(action, f"gives an action that moves with {network}")
+    trace.tell(pick, "takes its probability under the same distribution")
+    trace.tell(product, "weights that by a constant")
+    trace.tell(backward, "finds that the two effects on the mean cancel")
     message = (
-        f"{quote(sample.site)} gives an action with a graph, and {quote(pick.site)} scores it under the same "
+        f"{quote(action.site)} gives an action with a graph, and {quote(pick.site)} scores it under the same "
         f"distribution. The gradients through the action and through the mean cancel, so {network} does not learn "
         "which actions are better. Use `sample()`, or detach the action before `log_prob`."
     )
-    yield from diagnosis(
-        "reparameterized-score",
-        sample.site,
-        message,
-        story,
-        backward=backward,
-        sample=sample,
-        log_prob=pick,
-        product=product,
-    )
+    return Diagnosis(action.site, message, trace, scored)
+
+
+def _fixes() -> Builders[OwnSample]:
+    from gradpath.fixes.builders import attached
+
+    return (attached.own_sample,)
+
+
+RULE = Rule("reparameterized-score", _check, _fixes)

@@ -1,103 +1,94 @@
-"""`stale-gradients`: one backward's contribution feeds two updates of a parameter.
-
-Evidence: `backward`; `first` and `second`, the two `Step` or `Write` events; `leaf`, one whose buffer is not cleared;
-`bits`, all such leaves; `clear`, a `Clear` between the two that empties other buffers, or None; `handed`, the
-`GradientWrite` that gives the gradient to the network that steps, or None.
-"""
+"""`stale-gradients`: one backward's contribution feeds two updates of a parameter."""
 
 from __future__ import annotations
 
+import ast
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations
 
-from gradpath.autograd.events import Clear, OptimizerStep, UnseenCall, Write
-from gradpath.autograd.leaves import LeafSet
-from gradpath.rules.declaration import Diagnosis
-from gradpath.rules.silent.ledger import Contribution, Use
-from gradpath.rules.silent.training import Training, diagnosis, sample, tell
-from gradpath.rules.story import Trace, quote
+from gradpath.autograd.events import Backward, Clear, UnseenCall, Write
+from gradpath.autograd.graph import Leaf
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+from gradpath.record.evidence import (
+    StaleGradients,
+)
+from gradpath.record.ledger import Contribution, Use
+from gradpath.record.recording import Recording
+from gradpath.record.training import Training
+from gradpath.record.wording import quote
+from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
+from gradpath.rules.trace import Trace
 
 
-def check(training: Training) -> Iterator[Diagnosis]:
-    ledger = training.ledger
-    told: set[object] = set()
-    found = []
-    for events in training.passes:
-        for backward in sample(events):
-            for contribution in ledger.contributions[backward]:
-                bits = ledger.groups[contribution.leaf]
-                if len(contribution.uses) < 2 or bits & (training.hidden | backward.doubtful):
-                    continue
-                if not bits & training.blamed["stale-gradients"]:
-                    pair = _repeated_use(training, contribution)
-                    if pair is not None:
-                        training.blamed["stale-gradients"] |= bits
-                        found.append((contribution, *pair))
-    for contribution, first, second in found:
-        line = second.event.site.user().node
-        if line not in told:
-            told.add(line)
-            alike = [each for each, _, use in found if use.event.site.user().node is line]
-            yield from _explain(training, contribution, first, second, sum(ledger.groups[each.leaf] for each in alike))
+def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[StaleGradients]]:
+    training, stale = recording.view(Training), NO_LEAVES
+    by_line: dict[ast.AST, list[tuple[Contribution, Use, Use]]] = defaultdict(list)
+    for backward in training.losses():
+        for contribution in training.ledger.contributions[backward]:
+            is_open = not contribution.leaves & (stale | training.hidden | backward.doubtful)
+            if is_open and (pair := _repeated_use(training, contribution)):
+                stale |= contribution.leaves
+                by_line[pair[1].update.site.user().node].append((contribution, *pair))
+    for found in by_line.values():
+        yield _explain(training, *found[0], LeafSet.union(contribution.leaves for contribution, *_ in found))
 
 
 def _repeated_use(training: Training, contribution: Contribution) -> tuple[Use, Use] | None:
-    leaf, backward = contribution.leaf, contribution.backward
     for first, second in combinations(contribution.uses, 2):
-        since, until = first.event.time, second.event.time
         guard = training.logic.and_(first.guard, second.guard)
-        if first.leaf is not second.leaf or not guard:
+        if first.leaf is not second.leaf or not guard or _are_one_update(training, contribution.leaf, first, second):
             continue
-        refilled = any(since < event.time < until and leaf in event.reached for event in training.backwards)
-        # Two optimizers may each apply one backward, and an update by hand may take several writes.
-        if not refilled and (first.updater is not second.updater or not isinstance(first.event, OptimizerStep)):
+        may_be_cleared_unseen = not training.recording.is_script and contribution.handed is None
+        if may_be_cleared_unseen and training.events(UnseenCall, first.update.time, second.update.time):
             continue
-        if isinstance(second.event, Write) and first.updater is not second.updater:
-            continue
-        unseen = [event for event in training.events(UnseenCall) if since < event.time < until]
-        if unseen and not training.recording.is_script and contribution.handed is None:
-            continue
-        never_cleared = not any(leaf in clear.leaves for clear in training.events(Clear))
-        if training.happens(guard, backward, second.event, guessing=never_cleared):
+        never_cleared = not any(contribution.leaf in clear.leaves for clear in training.events(Clear))
+        if training.happens(guard, contribution.backward, second.update, guessing=never_cleared):
             return first, second
     return None
 
 
-def _explain(training: Training, contribution: Contribution, first: Use, second: Use, bits: int) -> Iterator[Diagnosis]:
-    backward, handed = contribution.backward, contribution.handed
-    network = training.names(bits)
-    between = [clear for clear in training.events(Clear) if first.event.time < clear.time < second.event.time]
-    others = [clear for clear in between if not LeafSet.of(clear.leaves) & bits]
-    clear = others[-1] if others else None
-    story = Trace()
-    tell(story, backward, f"adds to the gradients of {network}")
+def _are_one_update(training: Training, leaf: Leaf, first: Use, second: Use) -> bool:
+    """Two optimizers may each apply one backward, and an update by hand may take several writes."""
+    between = training.events(Backward, first.update.time, second.update.time)
+    is_refilled = any(leaf in event.reached and not event.functional for event in between)
+    if first.updater is second.updater:
+        return isinstance(first.update, Write) and not is_refilled
+    return isinstance(second.update, Write) or not is_refilled
+
+
+def _explain(
+    training: Training, contribution: Contribution, first: Use, second: Use, leaves: LeafSet
+) -> Diagnosis[StaleGradients]:
+    backward, handed, network = contribution.backward, contribution.handed, training.names(leaves)
+    between = training.events(Clear, first.update.time, second.update.time)
+    trace = Trace()
+    trace.tell(backward, f"adds to the gradients of {network}")
+    advice = "Call `zero_grad()` for these weights between every two steps."
     if handed is not None:
-        tell(story, handed, "hands them to the network that steps")
-    tell(story, first.event, "applies them")
-    if clear is not None:
-        tell(story, clear, f"clears {training.names(LeafSet.of(clear.leaves))} only")
-    for sometimes in [each for each in training.events(Clear) if LeafSet.of(each.leaves) & bits][:1]:
-        tell(story, sometimes, "clears them, but not between every two steps", 1)
-    tell(story, second.event, "applies them again")
-    advice = (
-        f"`zero_grad()` on the network that steps only drops its own reference to them, so call it on {network} too."
-        if handed is not None
-        else "Call `zero_grad()` for these weights between every two steps."
-    )
+        trace.tell(handed, "hands them to the network that steps")
+        advice = (
+            f"`zero_grad()` on the network that steps only drops its own reference to them, so call it on "
+            f"{network} too."
+        )
+    trace.tell(first.update, "applies them")
+    if others := [clear for clear in between if not LeafSet.of(clear.leaves) & leaves]:
+        trace.tell(others[-1], f"clears {training.names(LeafSet.of(others[-1].leaves))} only")
+    if own := next((clear for clear in training.events(Clear) if LeafSet.of(clear.leaves) & leaves), None):
+        trace.tell(own, "clears them, but not between every two steps", 1)
+    trace.tell(second.update, "applies them again")
     message = (
-        f"The gradients of {network} are not cleared between two steps, so {quote(second.event.site)} applies again "
+        f"The gradients of {network} are not cleared between two steps, so {quote(second.update.site)} applies again "
         f"what an earlier {quote(backward.site)} left there. {advice}"
     )
-    yield from diagnosis(
-        "stale-gradients",
-        second.event.site,
-        message,
-        story,
-        backward=backward,
-        first=first.event,
-        second=second.event,
-        leaf=contribution.leaf,
-        bits=bits,
-        clear=clear,
-        handed=handed,
-    )
+    evidence = StaleGradients(backward, first.update, leaves)
+    return Diagnosis(second.update.site, message, trace, evidence, Claim(leaves=leaves))
+
+
+def _fixes() -> Builders[StaleGradients]:
+    from gradpath.fixes.builders import gradients
+
+    return (gradients.missing_clear,)
+
+
+RULE = Rule("stale-gradients", _check, _fixes, supersedes=("crossed-gradients",))

@@ -1,197 +1,203 @@
-"""`untrained-parameters`: parameters get gradients, and nothing updates them.
-
-Evidence: `backward`; `leaves`; `kind`, one of `plain container`, `never steps` and `no optimizer`; `container`, the
-`List` or `Dict` that hides the layers from `parameters()`, or None; `optimizer`, the `NewOptimizer` event of the one
-that never steps, or of the one that steps after this backward, or None; `step`, the step after it, or None.
-"""
+"""`untrained-parameters`: parameters get gradients, and nothing updates them."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
-from gradpath.autograd.events import Backward, GradientRead, NewOptimizer, OptimizerStep, Write
-from gradpath.autograd.graph import Leaf
+from gradpath.autograd.events import Backward, NewOptimizer, OptimizerStep, Write
+from gradpath.autograd.graph import Leaf, Tensor
 from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import is_module
+from gradpath.domain.sites import Frame, Site
 from gradpath.domain.values import Dict, Instance, List, Value
 from gradpath.record import holdings
+from gradpath.record.evidence import (
+    UntrainedParameters,
+)
 from gradpath.record.networks import name_of
-from gradpath.rules.declaration import Diagnosis
-from gradpath.rules.silent import algebra
-from gradpath.rules.silent.ledger import origins
-from gradpath.rules.silent.training import Training, diagnosis, outermost_call, tell
-from gradpath.rules.story import Trace, code, quote
+from gradpath.record.operations import (
+    is_layer,
+    operand,
+)
+from gradpath.record.recording import Recording
+from gradpath.record.training import Training, copied_from
+from gradpath.record.wording import code, quote
+from gradpath.results import Span
+from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
+from gradpath.rules.trace import Trace
 
-_Container = List | Dict
 
-
-def check(training: Training) -> Iterator[Diagnosis]:
-    if not training.recording.is_complete or not training.events(NewOptimizer):
+def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[UntrainedParameters]]:
+    training = recording.view(Training)
+    sees_the_steps = recording.is_script or (training.events(OptimizerStep) and not training.has_unseen_step)
+    if not recording.is_complete or not training.events(NewOptimizer) or not sees_the_steps:
         return
-    if not training.recording.is_script and (training.has_unseen("step") or not training.events(OptimizerStep)):
-        return
-    read = LeafSet.of(event.leaf for event in training.events(GradientRead) if event.leaf)
-    idle = training.reached & ~(training.stepped | training.rewritten | training.hidden | read)
-    told = set()
-    for events in training.passes if idle else ():
-        certain = [event for event in events if not event.doubtful & idle]
-        backward = next((event for event in certain if LeafSet.of(event.reached) & idle), (certain or events)[0])
-        events = events[events.index(backward) :]
-        bits = LeafSet.of(backward.reached) & idle & ~backward.doubtful
-        if not bits or backward.site.node in training.explained["cut-gradient"]:
-            continue
-        leaves = _meant_to_learn(training, events, bits)
-        if leaves and training.happens(backward.guard, backward, backward):
-            idle &= ~LeafSet.of(leaves)
-            training.blamed["untrained-parameters"] |= LeafSet.of(leaves)
-            for container, group in _by_cause(training, leaves).items():
-                for found in _explain(training, backward, group, container):
-                    if found.site.user().span not in told:
-                        told.add(found.site.user().span)
-                        yield found
+    idle = training.reached - (training.stepped | training.rewritten | training.hidden | training.read)
+    found: dict[Span, Diagnosis[UntrainedParameters]] = {}
+    for passes in training.passes(but=claimed.backwards):
+        certain = [event for event in passes if not event.doubtful & idle]
+        backward = next((event for event in certain if LeafSet.of(event.reached) & idle), (certain or passes)[0])
+        suspects = LeafSet.of(backward.reached) & idle - backward.doubtful
+        leaves = _meant_to_learn(training, passes[passes.index(backward) :], suspects) if suspects else []
+        if leaves and training.occurs(backward):
+            idle -= LeafSet.of(leaves)
+            for group in _by_cause(training, backward, leaves):
+                new = _explain(training, group)
+                first = found.setdefault(new.site.user().span, new)
+                found[new.site.user().span] = replace(first, claim=first.claim | new.claim)
+    yield from found.values()
 
 
-def _meant_to_learn(training: Training, events: list[Backward], bits: int) -> list[Leaf]:
-    backward = events[0]
-    if len(events) < 2 and not training.updates_between(backward.time, float("inf")):
+def _meant_to_learn(training: Training, passes: list[Backward], suspects: LeafSet) -> list[Leaf]:
+    backward, recording = passes[0], training.recording
+    is_one_off = len(passes) < 2 and not training.updates_between(backward.time)
+    if is_one_off:
         return []
     if LeafSet.of(backward.reached) & training.stepped:
-        bits &= ~(_fixed(training, bits) | _targets(training, backward)) | _fitted(training, backward)
-    elif bits & _fixed(training, bits) and training.trained:
-        bits &= ~_fixed(training, bits) | LeafSet.of(leaf for leaf in training.leaves if leaf.copy_of)
-    callers = {outermost_call(event.site) for event in training.events(NewOptimizer)}
+        teachers = _held_fixed(training, suspects) | _in_targets(training, backward)
+        suspects -= teachers - _fitted(training, backward)
+    elif training.trained:
+        # A loss that steps nothing and reaches a deep copy was given the copy in place of the original.
+        suspects -= _held_fixed(training, suspects) - LeafSet.of(leaf for leaf in recording.leaves if leaf.copy_of)
+    # Outside a script, only the call that made the optimizers shows what they were given.
+    callers = {_outermost_call(event.site) for event in training.events(NewOptimizer)}
     return [
         leaf
         for leaf in backward.reached
-        if leaf.bit & bits
-        and (leaf.is_parameter or _is_kept(training, events, leaf) or _replaces(training, backward, leaf))
-        and (training.recording.is_script or outermost_call(leaf.node.site) in callers)
+        if leaf in suspects
+        and (leaf.is_parameter or _is_kept(training, passes, leaf) or _replaces(training, backward, leaf))
+        and (recording.is_script or _outermost_call(leaf.node.site) in callers)
     ]
 
 
-def _fixed(training: Training, bits: int) -> int:
+def _outermost_call(site: Site) -> Frame:
+    return next((each.frame for each in reversed(list(site.stack())) if each.frame.depth), site.frame)
+
+
+def _held_fixed(training: Training, suspects: LeafSet) -> LeafSet:
     """Copies of other networks, and networks that are loaded or put in evaluation mode."""
-    fixed = 0
-    for write in training.events(Write):
-        if write.leaf is not None and write.leaf.bit & bits:
-            is_copy = any(node.leaf not in (None, write.leaf) for node in origins(write.sources))
-            fixed |= write.leaf.bit if is_copy or write.op == "load_state_dict" else 0
-    for leaf in training.leaves:
-        modes = set(holdings.alternatives(leaf.owner.attrs.get("training") if type(leaf.owner) is Instance else None))
-        if leaf.copy_of is not None or modes == {False}:
-            fixed |= leaf.bit
-    return fixed
+
+    def is_in_eval_mode(owner: Value) -> bool:
+        return type(owner) is Instance and set(holdings.alternatives(owner.attrs.get("training"))) == {False}
+
+    writes = (write for write in training.events(Write) if write.leaf in suspects)
+    loaded = LeafSet.of(write.leaf for write in writes if write.op == "load_state_dict" or copied_from(write))
+    leaves = (leaf for leaf in training.recording.leaves if leaf in suspects)
+    return loaded | LeafSet.of(leaf for leaf in leaves if leaf.copy_of or is_in_eval_mode(leaf.owner))
 
 
-def _targets(training: Training, backward: Backward) -> int:
+def _in_targets(training: Training, backward: Backward) -> LeafSet:
     """The leaves that only give what a trained network is fitted to."""
-    bits = 0
-    for regression in algebra.regressions(backward.nodes):
-        sides = [sum({node.reach for node in side[:1]}) for side in (regression.left, regression.right)]
-        for side, other in (sides, sides[::-1]):
-            if other & training.trained_by(backward) and not side & training.trained_by(backward):
-                bits |= side
-    return bits
+    trained = training.trained_by(backward)
+    return LeafSet.union(
+        target[0].reach
+        for regression in training.objective(backward).regressions
+        for prediction, target in regression.both_ways()
+        if prediction and target and prediction[0].reach & trained and not target[0].reach & trained
+    )
 
 
-def _fitted(training: Training, backward: Backward) -> int:
-    """The leaves that have a part of the loss to themselves, which fits them to a target."""
-    bits = 0
-    for regression in algebra.regressions(backward.nodes):
-        sides = [side for side in (regression.left, regression.right) if any(node.attached for node in side)]
-        if len(sides) == 1 and not regression.node.reach & (training.stepped | training.trained):
-            bits |= regression.node.reach
-    return bits
+def _fitted(training: Training, backward: Backward) -> LeafSet:
+    """The leaves that have a part of the loss to themselves, which fits them to a constant."""
+    return LeafSet.union(
+        node.reach
+        for node, left, right in training.objective(backward).regressions
+        if any(each.attached for each in left) != any(each.attached for each in right)
+        and not node.reach & (training.stepped | training.trained)
+    )
 
 
-def _is_kept(training: Training, events: list[Backward], leaf: Leaf) -> bool:
+def _is_kept(training: Training, passes: list[Backward], leaf: Leaf) -> bool:
     """Whether a plain leaf is used across updates, and is not just the input of a network."""
-    times = [event.time for event in events if leaf in event.reached]
+    times = [event.time for event in passes if leaf in event.reached]
     if len(times) < 2 or (training.updates and not training.updates_between(times[0], times[-1])):
         return False
-    is_input = any(algebra.is_layer(node) and leaf.node in algebra.operand(node, 0) for node in events[0].nodes)
+    is_input = any(is_layer(node) and leaf.node in operand(node, 0) for node in passes[0].nodes)
     return leaf.owner is not None or not is_input
 
 
 def _replaces(training: Training, backward: Backward, leaf: Leaf) -> bool:
     """Whether a leaf has taken the place of one that it was made from, which the next step still expects."""
-    following = training.updates_between(backward.time, float("inf"))
-    step = next((event for event in following if isinstance(event, OptimizerStep)), None)
-    older = [each for each in step.leaves if each.bit & leaf.node.influence] if step else []
-    return bool(step and older) and not any(each.is_parameter or each in backward.reached for each in older)
+    step = training.next_step(backward)
+    older = [each for each in step.leaves if each in leaf.node.influence] if step else []
+    return bool(older) and not any(each.is_parameter or each in backward.reached for each in older)
 
 
-def _by_cause(training: Training, leaves: list[Leaf]) -> dict[object, list[Leaf]]:
-    containers: dict[Value, _Container] = {}
+def _plain_containers(recording: Recording) -> dict[Leaf | None, List | Dict]:
+    """The list or dictionary in a module's attribute that holds each leaf."""
+    found: dict[Leaf | None, List | Dict] = {}
 
-    def note(value: Value, container: _Container, depth: int) -> None:
-        for inner in holdings.contents(value) if depth else ():
+    def note(value: Value, container: List | Dict, depth: int) -> None:
+        for inner in holdings.contents(value):
             if is_module(inner):
-                containers.update(dict.fromkeys(training.recording.parameters_of(inner), container))
-            elif type(inner) in (List, Dict):
+                found.update(dict.fromkeys(recording.parameters_of(inner), container))
+            elif isinstance(inner, Tensor):
+                found[inner.node.leaf] = container
+            elif isinstance(inner, (List, Dict)) and depth:
                 note(inner, container, depth - 1)
-            elif getattr(getattr(inner, "node", None), "leaf", None):
-                containers[inner.node.leaf] = container
 
-    for module in training.recording.members:
+    for module in recording.members:
         for value in (each for content in module.attrs.values() for each in holdings.alternatives(content)):
-            if type(value) in (List, Dict):
-                note(value, value, 2)
-    groups: dict[object, list[Leaf]] = {}
+            if isinstance(value, (List, Dict)):
+                note(value, value, 1)
+    return found
+
+
+def _by_cause(training: Training, backward: Backward, leaves: list[Leaf]) -> list[UntrainedParameters]:
+    def making(optimizer: Value) -> NewOptimizer | None:
+        return next((event for event in training.events(NewOptimizer) if event.optimizer is optimizer), None)
+
+    containers, step = training.recording.view(_plain_containers), training.next_step(backward)
+    groups: dict[NewOptimizer | List | Dict | None, list[Leaf]] = defaultdict(list)
     for leaf in leaves:
         optimizers = training.networks.optimizers[leaf]
-        groups.setdefault(optimizers[0] if optimizers else containers.get(leaf), []).append(leaf)
-    return groups
+        groups[making(optimizers[0]) if optimizers else containers.get(leaf)].append(leaf)
+    stepping = making(step.optimizer) if step else None
+    return [UntrainedParameters(backward, group, cause, stepping) for cause, group in groups.items()]
 
 
-def _explain(training: Training, backward: Backward, leaves: list[Leaf], cause: object) -> Iterator[Diagnosis]:
-    networks = training.networks.among(LeafSet.of(leaves))
-    names, site = training.names(LeafSet.of(leaves)), networks[0].site
-    following = training.updates_between(backward.time, float("inf"))
-    step = next((event for event in following if isinstance(event, OptimizerStep)), None)
-    container = cause if isinstance(cause, (List, Dict)) else None
-    is_idle = cause is not None and container is None
-    wanted = cause if is_idle else step and step.optimizer
-    made = next((event for event in training.events(NewOptimizer) if event.optimizer is wanted), None)
-    story = Trace()
+def _explain(training: Training, found: UntrainedParameters) -> Diagnosis[UntrainedParameters]:
+    backward, cause, leaves = found.backward, found.cause, LeafSet.of(found.leaves)
+    networks = training.networks.among(leaves)
+    site, computes = networks[0].site, f"{quote(backward.site)} computes gradients for {training.names(leaves)}"
+    trace = Trace()
     for network in networks[:3]:
-        story.add(network.leaves[0].node.time, network.site, f"{quote(network.site)} makes the weights")
-    if is_idle and made is not None:
-        kind, site, optimizer = "never steps", made.site, code(name_of(made.optimizer, "the optimizer"))
-        tell(story, made, "is given them, and never steps")
+        trace.add(network.leaves[0].node.time, network.site, f"{quote(network.site)} makes the weights")
+    if isinstance(cause, NewOptimizer):
+        site, optimizer = cause.site, code(name_of(cause.optimizer, "the optimizer"))
+        trace.tell(cause, "is given them, and never steps")
         message = (
-            f"{quote(backward.site)} computes gradients for {names}, but `step()` is never called on {optimizer}, so "
-            "the weights keep their starting values. Step it after the backward."
+            f"{computes}, but `step()` is never called on {optimizer}, so the weights keep their starting values. "
+            "Step it after the backward."
         )
-    elif container is not None:
-        kind, site = "plain container", container.names[0] if container.names else site
-        plain, registered = ("dict", "Dict") if type(container) is Dict else ("list", "List")
-        registered = f"nn.{'Module' if networks[0].module else 'Parameter'}{registered}"
-        story.add(leaves[0].node.time + 0.5, site, f"{quote(site)} is a plain {plain}, which `parameters()` ignores")
+    elif cause is not None:
+        site, plain = cause.names[0] if cause.names else site, "dict" if type(cause) is Dict else "list"
+        registered = f"nn.{'Module' if networks[0].module else 'Parameter'}{plain.title()}"
+        ignored = f"{quote(site)} is a plain {plain}, which `parameters()` ignores"
+        trace.add(found.leaves[0].node.time + 0.5, site, ignored)
         message = (
             f"{quote(site)} is a plain Python {plain}, so `parameters()` leaves out the weights in it. They get "
             f"gradients, and no optimizer updates them. Use `{registered}`."
         )
     else:
-        kind = "no optimizer"
         message = (
-            f"{quote(backward.site)} computes gradients for {names}, but no optimizer was given these very weights, so "
-            "they keep their starting values. Give them to an optimizer once they are made, or freeze them."
+            f"{computes}, but no optimizer was given these very weights, so they keep their starting values. "
+            "Give them to an optimizer once they are made, or freeze them."
         )
-    if made is not None and not is_idle:
-        tell(story, made, "is not given them")
-    tell(story, backward, "computes their gradients")
-    if step is not None:
-        tell(story, step, "updates other weights only")
-    yield from diagnosis(
-        "untrained-parameters",
-        site,
-        message,
-        story,
-        backward=backward,
-        leaves=leaves,
-        kind=kind,
-        container=container,
-        optimizer=made,
-        step=step,
-    )
+    if found.stepping and not isinstance(cause, NewOptimizer):
+        trace.tell(found.stepping, "is not given them")
+    trace.tell(backward, "computes their gradients")
+    if step := training.next_step(backward):
+        trace.tell(step, "updates other weights only")
+    return Diagnosis(site, message, trace, found, Claim(leaves=leaves))
+
+
+def _fixes() -> Builders[UntrainedParameters]:
+    from gradpath.fixes.builders import parameters
+
+    return (parameters.plain_container, parameters.missing_step, parameters.rebound_leaf, parameters.missing_parameters)
+
+
+RULE = Rule("untrained-parameters", _check, _fixes, supersedes=("ineffective-clip", "needless-graph"))
