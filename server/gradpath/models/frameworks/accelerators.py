@@ -6,8 +6,6 @@ both skipped, so what holds between one step and the next is the same.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from gradpath.autograd.graph import Tensor
 from gradpath.domain.guards import NEVER, Basis, Guard, certainly
 from gradpath.domain.values import Arguments, Instance, List, Unknown, Value
@@ -19,9 +17,9 @@ _FABRIC = "lightning.fabric.Fabric"
 _FIRST_PROCESS: dict[str, Value] = {"is_main_process": True, "is_local_main_process": True, "is_global_zero": True}
 
 
-@dataclass
 class _Precision(api.State):
-    autocast: Guard
+    def __init__(self, autocast: Guard) -> None:
+        self.autocast = autocast
 
 
 def backward(vm: Machine, this: Instance, arguments: Arguments) -> None:

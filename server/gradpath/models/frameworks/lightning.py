@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from gradpath.autograd.graph import Tensor
@@ -35,11 +34,11 @@ _CHECKPOINT_OPTIONS = frozenset({"checkpoint_path", "map_location", "hparams_fil
 _EVALUATIONS = {"validate": ("validation", "val"), "test": ("test", "test"), "predict": ("predict", "predict")}
 
 
-@dataclass
 class _Options(api.State):
     """What a `Trainer` was built with."""
 
-    given: Arguments
+    def __init__(self, given: Arguments) -> None:
+        self.given = given
 
 
 @api.per_run

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import TypeGuard
 
@@ -25,9 +24,9 @@ _DESCRIPTIONS = frozenset({"batch_size", "shape", "device", "ndim", "batch_dims"
 _MAX_NESTING = 6
 
 
-@dataclass
 class _Batch(api.State):
-    size: Number
+    def __init__(self, size: Number) -> None:
+        self.size = size
 
 
 def _is_tensordict(value: Value) -> TypeGuard[Instance]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 
 from gradpath.autograd.graph import Tensor
@@ -15,9 +14,9 @@ from gradpath.models.api import Library, Machine
 from gradpath.models.python.copies import refuse_attached
 
 
-@dataclass
 class _Queued(api.State):
-    items: List
+    def __init__(self, items: List) -> None:
+        self.items = items
 
 
 @api.per_run
