@@ -7,17 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradpath.models.tables import (
-    array_error,
-    array_operation,
-    distribution,
-    distribution_names,
-    layer,
-    layer_names,
-    numpy_function,
-    operation,
-    operation_names,
-)
+from gradpath.models.tables import array_error, array_operation, distribution, layer, numpy_function, operation, storage
 
 COMMON = """
     to mean detach item reshape cpu cuda unsqueeze view sum cat concat stack hstack vstack uniform_ normal_ float long
@@ -38,11 +28,11 @@ def call(name, kinds, *keywords):
 
 
 def test_coverage():
-    names = set(operation_names())
+    names = set(storage.names("operations"))
     assert len(names) >= 500
-    assert len(layer_names()) >= 80
+    assert len(storage.names("layers")) >= 80
     assert {*COMMON, *(f"nn.functional.{name}" for name in COMMON_FUNCTIONAL)} - names == set()
-    assert {"Normal", "Categorical", "Beta", "MultivariateNormal", "Bernoulli"} <= set(distribution_names())
+    assert {"Normal", "Categorical", "Beta", "MultivariateNormal", "Bernoulli"} <= set(storage.names("distributions"))
 
 
 def test_unknown_names():
@@ -159,12 +149,12 @@ def assert_consistent(behaviour, kinds):
 @settings(derandomize=True, max_examples=15, deadline=None, database=None)
 @given(KINDS, KEYWORDS, st.booleans())
 def test_every_call_gets_a_consistent_answer(kinds, keywords, flag):
-    for name in operation_names():
+    for name in storage.names("operations"):
         behaviour = operation(name).behaviour(kinds, keywords)
         assert_consistent(behaviour, kinds)
         assert {"g", "G"} & set(kinds) or not any(behaviour.attached)
-    for name in layer_names():
+    for name in storage.names("layers"):
         assert_consistent(layer(name).behaviour(kinds, flag, not flag, flag), kinds)
-    for name in distribution_names():
+    for name in storage.names("distributions"):
         assert_consistent(distribution(name).constructor(keywords, kinds), kinds)
         assert_consistent(distribution(name).member("log_prob", keywords, kinds, "t"), (*kinds, "t"))

@@ -179,10 +179,8 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
     if type(subject) in (api.Stream, Instance) and name in ("array", "asarray", "stack"):
         subject = api.collect(vm, subject)
         arguments = arguments.replace([subject, *arguments.positional[1:]])
-    dtype_argument = arguments.get(
-        1 if name in ("array", "asarray", "astype", "zeros", "ones", "empty") else None, "dtype"
-    )
-    if type(dtype_argument) is Class and dtype_argument.name == "builtins.object":
+    wanted = arguments.get(1 if name in ("array", "asarray", "astype", "zeros", "ones", "empty") else None, "dtype")
+    if type(wanted) is Class and wanted.name == "builtins.object":
         vm.escape(subject)
         return Unknown("it is an array of objects")
     _check_arguments(vm, name, arguments)
@@ -197,11 +195,11 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
         return Unknown("it is an array of objects")
     sources = nodes_of(*arguments.values())
     own = shapes.of_data(vm, subject)
-    dtype = dtype_of(dtype_argument, subject.dtype if type(subject) is Array else None)
+    dtype = dtype_of(wanted, subject.dtype if type(subject) is Array else None)
     if name in _FILLED:
         size = arguments.get(0, "shape")
         return make(
-            vm, shapes.given(vm, [size]), dtype or ("double" if dtype_argument is None and name != "full" else None), ()
+            vm, shapes.given(vm, [size]), dtype or ("double" if wanted is None and name != "full" else None), ()
         )
     if name in ("array", "asarray", "ascontiguousarray") or name.endswith("_like"):
         if holds_objects:
@@ -210,14 +208,8 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
     if name == "arange" and arguments.values() and all(isinstance(each, (int, SymInt)) for each in arguments.values()):
         return _counting(vm, arguments)
     if name in _ELEMENTWISE:
-        given = [
-            value
-            for value in arguments.positional
-            if type(value) in (Array, List, Unknown) and value is not dtype_argument
-        ]
-        shape = (
-            shapes.broadcast(shapes.of_data(vm, value) for value in given) if name not in ("cumsum", "flip") else None
-        )
+        given = [each for each in arguments.positional if type(each) in (Array, List, Unknown) and each is not wanted]
+        shape = None if name in ("cumsum", "flip") else shapes.broadcast(shapes.of_data(vm, each) for each in given)
         if any(isinstance(value, Tensor) for value in arguments.positional):
             return Unknown(is_plain=True, sources=sources)
         is_array = any(type(value) in (List, Array) for value in given)
@@ -308,13 +300,8 @@ def _scalar(name: str, vm: Machine, arguments: Arguments) -> Value:
     return subject if isinstance(subject, (int, SymInt)) else datum(sources_of([subject]))
 
 
-_KNOWN = (
-    _ELEMENTWISE
-    | _REDUCING
-    | _AT_LEAST_RANK_ONE
-    | _FILLED
-    | {"array", "asarray", "reshape", "squeeze", "zeros_like", "ones_like"}
-)
+_KNOWN = _ELEMENTWISE | _REDUCING | _AT_LEAST_RANK_ONE | _FILLED
+_KNOWN |= _names("array asarray reshape squeeze zeros_like ones_like")
 api.resolve_with("numpy", _numpy_name)
 api.resolve_with("numpy.linalg", lambda name, _: Native(partial(_function, f"linalg.{name}")))
 api.resolve_with("numpy.fft", lambda name, _: Native(partial(_function, f"fft.{name}")))

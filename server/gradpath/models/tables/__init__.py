@@ -2,9 +2,9 @@
 
 from gradpath.models.tables.arrays import array_error, array_operation, is_numpy_function, numpy_function
 from gradpath.models.tables.behaviour import Behaviour, ResultType
-from gradpath.models.tables.distributions import Distribution, distribution, distribution_names
-from gradpath.models.tables.layers import Layer, layer, layer_names
-from gradpath.models.tables.operations import Operation, operation, operation_names
+from gradpath.models.tables.distributions import Distribution, distribution
+from gradpath.models.tables.layers import Layer, layer
+from gradpath.models.tables.operations import Operation, operation
 
 __all__ = [
     "Behaviour",
@@ -15,11 +15,8 @@ __all__ = [
     "array_error",
     "array_operation",
     "distribution",
-    "distribution_names",
     "is_numpy_function",
     "layer",
-    "layer_names",
     "numpy_function",
     "operation",
-    "operation_names",
 ]

@@ -23,7 +23,7 @@ class Distribution:
         self.properties: frozenset[str] = frozenset(entry["properties"])
         """The members that are read and not called."""
         self._members: Mapping[str, Any] = entry["members"]
-        self._answers: dict[tuple[str, tuple[str, ...], tuple[str, ...], str], Behaviour] = {}
+        self._behaviour = cache(self._look_up)
 
     def constructor(self, given: tuple[str, ...], kinds: tuple[str, ...]) -> Behaviour:
         """The graph that `__init__` records, which all later calls share. `given` names the arguments.
@@ -40,19 +40,15 @@ class Distribution:
         """
         return self._behaviour(name, given, kinds, value) if name in self._members else None
 
-    def _behaviour(self, member: str, given: tuple[str, ...], kinds: tuple[str, ...], value: str) -> Behaviour:
-        key = (member, given, kinds, value)
-        answer = self._answers.get(key)
-        if answer is None:
-            slots = [self.arguments.index(name) if name in self.arguments else None for name in given]
-            slots = (slots + [None] * len(kinds))[: len(kinds)]
-            if value:
-                kinds, slots = (*kinds, value), [*slots, len(self.arguments)]
-            answer = Patterns(self._members[member]).behaviour(kinds, slots)
-            # A member's row speaks of the first parameter, which need not be the first one given.
-            if member != CONSTRUCTOR and answer.alias == "view" and slots[:1] != [0]:
-                answer = replace(answer, alias="maybe")
-            self._answers[key] = answer
+    def _look_up(self, member: str, given: tuple[str, ...], kinds: tuple[str, ...], value: str) -> Behaviour:
+        slots = [self.arguments.index(name) if name in self.arguments else None for name in given]
+        slots = (slots + [None] * len(kinds))[: len(kinds)]
+        if value:
+            kinds, slots = (*kinds, value), [*slots, len(self.arguments)]
+        answer = Patterns(self._members[member]).behaviour(kinds, slots)
+        # A member's row speaks of the first parameter, which need not be the first one given.
+        if member != CONSTRUCTOR and answer.alias == "view" and slots[:1] != [0]:
+            return replace(answer, alias="maybe")
         return answer
 
 
@@ -60,7 +56,3 @@ class Distribution:
 def distribution(name: str) -> Distribution | None:
     entry = storage.entry("distributions", name)
     return None if entry is None else Distribution(name, entry)
-
-
-def distribution_names() -> tuple[str, ...]:
-    return storage.names("distributions")

@@ -27,28 +27,20 @@ class Layer:
         self.optional: Mapping[str, str] = entry["optional"]
         """The constructor flag without which a parameter or buffer does not exist."""
         self._modes: Mapping[str, Any] = entry["modes"]
-        self._answers: dict[tuple[tuple[str, ...], bool, bool, bool], Behaviour] = {}
+        self.behaviour = cache(self._behaviour)
 
-    def behaviour(
+    def _behaviour(
         self, kinds: tuple[str, ...], trainable: bool, training: bool = True, inplace: bool = False
     ) -> Behaviour:
         """`kinds` describes the positional arguments of `forward`. Nested tuples are flattened, in outputs too."""
-        key = (kinds, trainable, training, inplace)
-        answer = self._answers.get(key)
-        if answer is None:
-            trainable = trainable and mode_name(True, True, False) in self._modes
-            rows = self._modes[mode_name(trainable, training, inplace and "inplace" in self.arguments)]
-            # A mode that equals an earlier one holds only its name.
-            patterns = Patterns(self._modes[rows] if isinstance(rows, str) else rows)
-            answer = self._answers[key] = patterns.behaviour(kinds, range(len(kinds)), trainable=trainable)
-        return answer
+        trainable = trainable and mode_name(True, True, False) in self._modes
+        rows = self._modes[mode_name(trainable, training, inplace and "inplace" in self.arguments)]
+        # A mode that equals an earlier one holds only its name.
+        patterns = Patterns(self._modes[rows] if isinstance(rows, str) else rows)
+        return patterns.behaviour(kinds, range(len(kinds)), trainable=trainable)
 
 
 @cache
 def layer(name: str) -> Layer | None:
     entry = storage.entry("layers", name)
     return None if entry is None else Layer(name, entry)
-
-
-def layer_names() -> tuple[str, ...]:
-    return storage.names("layers")

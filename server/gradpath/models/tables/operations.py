@@ -31,20 +31,17 @@ class Operation:
         """The position of each named parameter. Keyword-only ones are numbered after the rest."""
         self._positional: int = entry["positional"]
         self._patterns = Patterns(entry["rows"], entry.get("options", ()))
-        self._answers: dict[tuple[tuple[str, ...], tuple[str, ...]], Behaviour] = {}
+        self.behaviour = cache(self._behaviour)
 
-    def behaviour(self, kinds: tuple[str, ...], keywords: tuple[str, ...] = ()) -> Behaviour:
+    def _behaviour(self, kinds: tuple[str, ...], keywords: tuple[str, ...] = ()) -> Behaviour:
         """`kinds` has a letter for each positional argument, then for each of `keywords`.
 
         g is a tensor that requires grad and t any other tensor. G is a list of tensors of which some require grad,
         and T a list of others. n is None, and s is anything else.
         """
-        answer = self._answers.get((kinds, keywords))
-        if answer is None:
-            answer = self._patterns.behaviour(kinds, bind(self.parameters, self._positional, len(kinds), keywords))
-            if answer.shape == "reduce" and not self._reads_as_reduction(kinds[: len(kinds) - len(keywords)]):
-                answer = replace(answer, shape="other")
-            self._answers[kinds, keywords] = answer
+        answer = self._patterns.behaviour(kinds, bind(self.parameters, self._positional, len(kinds), keywords))
+        if answer.shape == "reduce" and not self._reads_as_reduction(kinds[: len(kinds) - len(keywords)]):
+            return replace(answer, shape="other")
         return answer
 
     def _reads_as_reduction(self, positional: tuple[str, ...]) -> bool:
@@ -64,7 +61,3 @@ def operation(name: str) -> Operation | None:
         return operation(name.removeprefix("Tensor.")) if name.startswith("Tensor.") else None
     # An entry that equals an earlier one holds only its name.
     return Operation(name, storage.entry("operations", entry) if isinstance(entry, str) else entry)
-
-
-def operation_names() -> tuple[str, ...]:
-    return storage.names("operations")

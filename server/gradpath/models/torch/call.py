@@ -93,11 +93,8 @@ class Call:
     def _save_inputs(self) -> None:
         autograd, node = self._autograd, self.node
         logic = autograd.vm.logic
-        autocast = (
-            autograd.autocast
-            if autograd.autocast and any(part in self._name.lower() for part in _CAST_BY_AUTOCAST)
-            else NEVER
-        )
+        is_cast = autograd.autocast and any(part in self._name.lower() for part in _CAST_BY_AUTOCAST)
+        autocast = autograd.autocast if is_cast else NEVER
         for guard, behaviour in self._cases:
             if behaviour.frees:
                 node.frees = logic.or_(node.frees, guard)

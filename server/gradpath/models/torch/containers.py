@@ -30,15 +30,16 @@ def _sequential(vm: Machine, module: Instance, arguments: Arguments) -> None:
     if type(given) is Dict:
         module.attrs.update((key, value) for _, key, value in api.dict_items(vm, given) if isinstance(key, str))
     entries = api.dict_view(vm, given, "values") if type(given) is Dict else arguments.entries or arguments.positional
-    module.payload = List(vm, list(entries))
+    module.payload = List(vm, entries)
+
+
+def in_sequence(vm: Machine, layers: Value, start: Value) -> Value:
+    return api.fold(vm, layers, start, lambda value, layer: api.call(vm, layer, Arguments([value])))
 
 
 def _run_sequence(vm: Machine, module: Instance, arguments: Arguments) -> Value:
-    def apply(value: Value, layer: Value) -> Value:
-        return api.call(vm, layer, Arguments([value]))
-
     layers = module.payload if type(module.payload) is List else List(vm, [])
-    result = api.fold(vm, layers, arguments.get(0, "input"), apply)
+    result = in_sequence(vm, layers, arguments.get(0, "input"))
     if isinstance(result, Tensor) and any(type(entry) is Segment for entry in layers.entries):
         result.shape = None
     return result
@@ -57,20 +58,19 @@ def _wrap(vm: Machine, module: Instance, arguments: Arguments) -> None:
     module.attrs["module"] = arguments.get(0, "module")
 
 
-def _run_wrapped(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+def run_wrapped(vm: Machine, module: Instance, arguments: Arguments) -> Value:
     return api.call(vm, api.get_attribute(vm, module, "module"), arguments)
 
 
 api.define_class(
     "torch.nn.Sequential", {"__init__": _sequential, "forward": _run_sequence, "__getitem__": _sequence_item}, MODULE
 )
-api.define_class("torch.nn.ModuleList", {"__init__": _hold_list}, MODULE)
-api.define_class("torch.nn.ParameterList", {"__init__": _hold_list}, MODULE)
-api.define_class("torch.nn.ModuleDict", {"__init__": _hold_dict, "__getattr__": _held_by_name}, MODULE)
-api.define_class("torch.nn.ParameterDict", {"__init__": _hold_dict, "__getattr__": _held_by_name}, MODULE)
+for _name in ("torch.nn.Module", "torch.nn.Parameter"):
+    api.define_class(f"{_name}List", {"__init__": _hold_list}, MODULE)
+    api.define_class(f"{_name}Dict", {"__init__": _hold_dict, "__getattr__": _held_by_name}, MODULE)
 api.define_class("torch.nn.Identity", {"forward": api.without_receiver(api.first)}, MODULE)
 for _name in ("torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel"):
     api.define_class(
-        _name, {"__init__": _wrap, "forward": _run_wrapped, "no_sync": lambda vm, module, _: Unknown()}, MODULE
+        _name, {"__init__": _wrap, "forward": run_wrapped, "no_sync": lambda vm, module, _: Unknown()}, MODULE
     )
 api.alias("torch.nn.parallel.DataParallel", "torch.nn.DataParallel")

@@ -12,7 +12,6 @@ from gradpath.domain.guards import ALWAYS, NEVER, negate
 from gradpath.domain.values import (
     ABSENT,
     Arguments,
-    Bound,
     Class,
     Descriptor,
     Function,
@@ -28,6 +27,7 @@ from gradpath.models.api import Machine, Native, autograd_of
 from gradpath.models.operands import operand, unknown_tensor
 from gradpath.models.tables import Behaviour
 from gradpath.models.torch.call import Call
+from gradpath.models.torch.containers import in_sequence
 from gradpath.models.torch.modes import Mode, no_grad, unchecked
 
 
@@ -60,7 +60,7 @@ def _rewrap(vm: Machine, value: Value, change: Callable[[Tensor], Value]) -> Val
 
 def _reads_saved_tensors(cls: Class) -> bool:
     backward = cls.find("backward")
-    function = backward.function if isinstance(backward, (Descriptor, Bound)) else backward
+    function = backward.function if type(backward) is Descriptor else backward
     nodes = ast.walk(function.node) if type(function) is Function else ()
     return any(isinstance(node, ast.Attribute) and node.attr == "saved_tensors" for node in nodes)
 
@@ -134,10 +134,7 @@ def _checkpoint(vm: Machine, arguments: Arguments) -> Value:
 
 @api.function("torch.utils.checkpoint", "checkpoint_sequential", whole=True)
 def _checkpoint_sequential(vm: Machine, arguments: Arguments) -> Value:
-    def apply(value: Value, layer: Value) -> Value:
-        return api.call(vm, layer, Arguments([value]))
-
-    return unchecked(vm, lambda: api.fold(vm, arguments.get(0, "functions"), arguments.get(2, "input"), apply))
+    return unchecked(vm, partial(in_sequence, vm, arguments.get(0, "functions"), arguments.get(2, "input")))
 
 
 api.define_class("torch.autograd.Function", {}, apply=Descriptor("classmethod", Native(_apply_function, whole=True)))

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from gradpath.autograd.graph import Tensor
-from gradpath.domain.guards import ALWAYS
 from gradpath.domain.integers import Number
-from gradpath.domain.values import ABSENT, Arguments, Dict, Instance, List, Part, State, Unknown, Value
+from gradpath.domain.values import ABSENT, Arguments, Dict, Instance, List, State, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Machine, autograd_of
 from gradpath.models.numpy import arrays
@@ -82,7 +81,7 @@ def _batches(vm: Machine, loader: Instance, arguments: Arguments) -> Value:
         vm.node = node
         return batch(api.get_item(vm, dataset, position))
 
-    return api.Stream([Part(ALWAYS, _batch_count(vm, loader, arguments), at)])
+    return api.stream(_batch_count(vm, loader, arguments), at)
 
 
 @api.function(PACKAGE, "default_collate")

@@ -6,7 +6,7 @@ import ast
 from functools import partial
 
 from gradpath.autograd.events import UnseenCall
-from gradpath.autograd.graph import Leaf, Tensor
+from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import is_module, presumed_weights
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.values import ABSENT, CONSTANTS, Arguments, Bound, Instance, List, Unknown, Value, datum
@@ -28,10 +28,8 @@ _CHANGES_TRAINING = frozenset({"step", "zero_grad", "minimize", "apply_gradients
 
 def _forward(vm: Machine, value: Unknown, arguments: Arguments) -> Tensor:
     autograd = autograd_of(vm)
-    operands = [
-        *(operand(autograd, given) for given in arguments.values()),
-        ((ALWAYS, unseen.network(vm, value).tensor),),
-    ]
+    operands = [operand(autograd, given) for given in arguments.values()]
+    operands.append(((ALWAYS, unseen.network(vm, value).tensor),))
     flows = tuple(range(len(operands)))
     behaviour = Behaviour(attached=(True,), flows=flows, saves_state=("weights",), frees=True, single_node=False)
     call = Call(autograd, "forward", operands, lambda _: behaviour, ("weights",))
@@ -42,12 +40,6 @@ def _forward(vm: Machine, value: Unknown, arguments: Arguments) -> Tensor:
     result = call.output(0, None)
     result.dense, result.device, result.dtype = False, None, None
     return result
-
-
-def _owning_network(value: Value) -> Leaf | None:
-    """The network `x` of an unknown `x.y`."""
-    owner = value.parent if type(value) is Unknown else None
-    return presumed_weights(owner) if type(value) is Unknown and value.name else None
 
 
 def _as_network(vm: Machine, receiver: Unknown, name: str, arguments: Arguments) -> Value:
@@ -76,7 +68,7 @@ def _as_network(vm: Machine, receiver: Unknown, name: str, arguments: Arguments)
 
 def _as_optimizer(vm: Machine, receiver: Unknown, name: str) -> bool:
     """`x.y.step()` after a backward through `x` updates `x`."""
-    autograd, leaf = autograd_of(vm), _owning_network(receiver)
+    autograd, leaf = autograd_of(vm), presumed_weights(receiver.parent) if receiver.name else None
     if leaf is None:
         autograd.log(UnseenCall, method=name)
     elif name == "zero_grad":
@@ -89,11 +81,8 @@ def _as_optimizer(vm: Machine, receiver: Unknown, name: str) -> bool:
 
 def _as_tensor(vm: Machine, receiver: Unknown, name: str, arguments: Arguments) -> Value:
     autograd = autograd_of(vm)
-    if (
-        name == "backward"
-        and any(isinstance(value, Tensor) for value in arguments.positional[:1])
-        and not receiver.sources
-    ):
+    is_given_loss = isinstance(arguments.get(0), Tensor)
+    if name == "backward" and is_given_loss and not receiver.sources:
         # `accelerator.backward(loss)` and its like.
         gradients.backward(vm, Arguments(arguments.positional[:1], arguments.keywords))
         return None
@@ -105,9 +94,8 @@ def _as_tensor(vm: Machine, receiver: Unknown, name: str, arguments: Arguments) 
     if name in _GIVES_DATA:
         return datum(receiver.sources)
     takes_objects = name != "to" and any(type(value) not in CONSTANTS for value in arguments.values())
-    return (
-        receiver if name in _RETURNS_ITSELF and not (receiver.sources or receiver.is_plain or takes_objects) else ABSENT
-    )
+    may_be_module = not (receiver.sources or receiver.is_plain or takes_objects)
+    return receiver if name in _RETURNS_ITSELF and may_be_module else ABSENT
 
 
 def call_unknown(vm: Machine, callee: Unknown, arguments: Arguments) -> Value:

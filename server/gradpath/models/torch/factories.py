@@ -51,11 +51,8 @@ def _filled(name: str, vm: Machine, arguments: Arguments) -> Tensor:
 def _like(name: str, vm: Machine, arguments: Arguments) -> Tensor:
     """`zeros_like(x)`, or the method `x.new_zeros(size)`."""
     model = arguments.get(0, "input")
-    shape = (
-        shapes.of_data(vm, model)
-        if name.endswith("_like")
-        else shapes.given(vm, arguments.positional[1:][: 1 if name == "new_full" else None])
-    )
+    sizes = arguments.positional[1 : 2 if name == "new_full" else None]
+    shape = shapes.of_data(vm, model) if name.endswith("_like") else shapes.given(vm, sizes)
     dtype = dtype_of(arguments.get(None, "dtype"), model.dtype if isinstance(model, Tensor) else None)
     tensor = autograd_of(vm).constant(None if name == "new" else shape, dtype, name)
     tensor.device = model.device if isinstance(model, Tensor) else None
@@ -93,9 +90,8 @@ def _keeping_graph(dtype: DType, legacy: bool, vm: Machine, arguments: Arguments
         return vm.merge(arms)
     if isinstance(data, Tensor):
         options = {"dtype": arguments.get(1, "dtype"), "device": arguments.get(2, "device")}
-        return conversions.to(
-            vm, data, Arguments((), {key: value for key, value in options.items() if value is not None})
-        )
+        given: dict[str, Value] = {key: value for key, value in options.items() if value is not None}
+        return conversions.to(vm, data, Arguments((), given))
     if legacy and (data is None or isinstance(data, (int, SymInt))):
         return autograd_of(vm).constant(shapes.given(vm, arguments.positional), dtype)
     return _copy_of_data(vm, arguments, dtype)

@@ -8,7 +8,7 @@ from gradpath.domain.guards import ALWAYS
 from gradpath.domain.values import Arguments, Dict, Instance, List, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Machine, autograd_of
-from gradpath.models.torch import modules
+from gradpath.models.torch import containers, modules
 
 
 def _given_weights(vm: Machine, given: Value) -> dict[str, Value] | None:
@@ -69,10 +69,6 @@ for _name in ("torch.func", "torch.nn.utils.stateless"):
     api.define(_name, "functional_call", _functional_call)
 api.define_class(
     "torch.optim.swa_utils.AveragedModel",
-    {
-        "__init__": _average,
-        "forward": lambda vm, average, given: api.call(vm, api.get_attribute(vm, average, "module"), given),
-        "update_parameters": _update_average,
-    },
+    {"__init__": _average, "forward": containers.run_wrapped, "update_parameters": _update_average},
     MODULE,
 )

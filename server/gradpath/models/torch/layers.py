@@ -86,14 +86,10 @@ def _forward(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) 
             return replace(layer.behaviour(kinds, False, training, inplace), attached=behaviour.attached)
         return behaviour
 
-    if (
-        inplace
-        and inputs
-        and isinstance(inputs[0], Tensor)
-        and lookup((False,) * (len(inputs) + len(own))).alias == "self"
-    ):
+    target = inputs[0] if inplace and inputs else None
+    if isinstance(target, Tensor) and lookup((False,) * (len(inputs) + len(own))).alias == "self":
         return in_place(
-            vm, inputs[0], lambda real: Call(autograd, layer.name, [((ALWAYS, real),)], lookup).overwrite(real)
+            vm, target, lambda real: Call(autograd, layer.name, [((ALWAYS, real),)], lookup).overwrite(real)
         )
     call = Call(autograd, layer.name, [*operands, *own], lookup, state)
     call.node.owner = module

@@ -143,15 +143,11 @@ def _shape(vm: Machine, name: str, behaviour: Behaviour, arguments: Arguments, v
     if behaviour.shape == "same":
         return first
     if behaviour.shape == "broadcast":
-        return shapes.broadcast(
-            shapes.of_data(vm, value) for value in values if value is not None and type(value) is not str
-        )
+        given = (value for value in values if value is not None and type(value) is not str)
+        return shapes.broadcast(shapes.of_data(vm, value) for value in given)
     if "reduction" in arguments.keywords or "loss" in name or "entropy" in name:
-        return (
-            ()
-            if arguments.get(None, "reduction", "mean") in ("mean", "sum") and len(arguments.positional) < 3
-            else None
-        )
+        is_reduced = arguments.get(None, "reduction", "mean") in ("mean", "sum") and len(arguments.positional) < 3
+        return () if is_reduced else None
     dim = arguments.get(1, "dim", arguments.get(None, "axis"))
     return shapes.reduced(first, dim, arguments.get(2, "keepdim", arguments.get(None, "keepdims", False)))
 

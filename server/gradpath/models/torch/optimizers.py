@@ -48,11 +48,9 @@ def _add_group(vm: Machine, optimizer: Instance, arguments: Arguments) -> None:
 
 
 def _unnamed(entry: Entry) -> Entry:
-    return (
-        entry.entries[1]
-        if type(entry) is List and len(entry.entries) == 2 and isinstance(entry.entries[0], str)
-        else entry
-    )
+    """The parameter of a pair from `named_parameters`."""
+    pair = entry.entries if type(entry) is List else []
+    return pair[1] if len(pair) == 2 and isinstance(pair[0], str) else entry
 
 
 def _initialise(vm: Machine, optimizer: Instance, arguments: Arguments) -> None:
@@ -91,12 +89,13 @@ def leaves(vm: Machine, optimizer: Instance) -> list[tuple[Guard, Leaf]]:
     return [(guard, leaf) for leaf, guard in found.items()]
 
 
-def _step(passes: int, vm: Machine, optimizer: Instance, arguments: Arguments) -> Value:
+def _step(vm: Machine, optimizer: Instance, arguments: Arguments) -> Value:
     defaults = vm.read(optimizer.attrs.get("defaults"))
     # A fused step writes the weights without counting a new version.
     fused = type(defaults) is Dict and api.truth(vm, vm.read(defaults.slots.get("fused"))) != NEVER
     closure, loss = arguments.get(0, "closure"), None
-    for _ in range(passes):
+    # L-BFGS calls its closure again after each change of the weights.
+    for _ in range(2 if optimizer.cls.inherits("torch.optim.LBFGS") else 1):
         if closure is not None:
             loss = Mode(vm, enabled=ALWAYS).run(vm, lambda: api.call(vm, closure, Arguments()))
         autograd_of(vm).step(optimizer, leaves(vm, optimizer), versioned=not fused)
@@ -134,11 +133,7 @@ def _scale(vm: Machine, scaler: Instance, arguments: Arguments) -> Value:
 
 api.provide(OPTIMIZER, _optimizer_class)
 for _name in _NAMES.split():
-    # L-BFGS calls its closure again after each change of the weights.
-    _passes = 2 if _name == "LBFGS" else 1
-    api.define_class(
-        f"torch.optim.{_name}", {"__init__": _initialise_standard, "step": partial(_step, _passes)}, OPTIMIZER
-    )
+    api.define_class(f"torch.optim.{_name}", {"__init__": _initialise_standard, "step": _step}, OPTIMIZER)
     api.alias(f"torch.optim.{_name.lower()}", "torch.optim")
 api.alias("torch.optim.optimizer", "torch.optim")
 api.resolve_with("torch.optim.lr_scheduler", _scheduler_class)

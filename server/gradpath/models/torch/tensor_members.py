@@ -24,11 +24,8 @@ def _detach_in_place(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value
         if real.node.leaf is not None:
             autograd.set_requires_grad(real, NEVER)
             return
-        elsewhere = (
-            NEVER
-            if vm.logic.implies(real.born, vm.path_condition)
-            else vm.logic.and_not(real.node.attached, vm.path_condition)
-        )
+        is_local = vm.logic.implies(real.born, vm.path_condition)
+        elsewhere = NEVER if is_local else vm.logic.and_not(real.node.attached, vm.path_condition)
         old, real.base = real.node, None
         real.node = autograd.node("detach_", [Edge(old, ALWAYS, elsewhere, 0)])
         real.node.guard, real.node.stores = old.guard, old.stores
