@@ -127,10 +127,6 @@ class Leaf:
     """It stands for all the weights of a network that we cannot see."""
     escaped: bool = False
 
-    @property
-    def bit(self) -> LeafSet:
-        return LeafSet(1 << self.index)
-
 
 class Storage:
     """Memory with one version counter."""
