@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import TYPE_CHECKING, Final, final
 
 if TYPE_CHECKING:
     from gradpath.autograd.graph import Leaf
 
-    _Base = object
-else:
-    _Base = int
-
 
 @final
-class LeafSet(_Base):
-    __slots__ = ()
+class LeafSet:
+    __slots__ = ("_bits",)
 
-    if TYPE_CHECKING:
-
-        def __init__(self, bits: int) -> None: ...
-
-        def __bool__(self) -> bool: ...
+    def __init__(self, bits: int) -> None:
+        self._bits = bits
 
     @staticmethod
     def of(leaves: Iterable[Leaf | None]) -> LeafSet:
@@ -29,36 +23,36 @@ class LeafSet(_Base):
 
     @staticmethod
     def union(sets: Iterable[LeafSet]) -> LeafSet:
-        found = NO_LEAVES
-        for each in sets:
-            found |= each
-        return found
+        return reduce(LeafSet.__or__, sets, NO_LEAVES)
 
     def __or__(self, other: LeafSet) -> LeafSet:
-        return LeafSet(int.__or__(self, other))  # type: ignore[operator]
+        bits = self._bits | other._bits
+        return self if bits == self._bits else other if bits == other._bits else LeafSet(bits)
 
     def __and__(self, other: LeafSet) -> LeafSet:
-        return LeafSet(int.__and__(self, other))  # type: ignore[operator]
+        bits = self._bits & other._bits
+        return LeafSet(bits) if bits else NO_LEAVES
 
     def __sub__(self, other: LeafSet) -> LeafSet:
-        return self & ~other  # type: ignore[operator,no-any-return]
+        return LeafSet(self._bits & ~other._bits)
 
     def __le__(self, other: LeafSet) -> bool:
-        return not self - other
+        return not self._bits & ~other._bits
 
     def __contains__(self, leaf: Leaf | None) -> bool:
-        return leaf is not None and bool(self >> leaf.index & 1)  # type: ignore[operator]
+        return leaf is not None and bool(self._bits >> leaf.index & 1)
+
+    def __bool__(self) -> bool:
+        return self._bits != 0
 
     def __len__(self) -> int:
-        return int.bit_count(self)  # type: ignore[arg-type]
+        return self._bits.bit_count()
 
-    if not TYPE_CHECKING:
-        __ror__, __rand__ = __or__, __and__
+    def __eq__(self, other: object) -> bool:
+        return type(other) is LeafSet and self._bits == other._bits
 
-        def __radd__(self, other):
-            return LeafSet(int(self) + int(other))
-
-        __add__ = __radd__
+    def __hash__(self) -> int:
+        return hash(self._bits)
 
 
 NO_LEAVES: Final = LeafSet(0)

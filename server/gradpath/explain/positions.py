@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from gradpath.explain.index import Index
 from gradpath.results import Span
@@ -15,6 +15,7 @@ Ancestry: TypeAlias = "tuple[ast.AST, ...]"
 """A node with those around it, the module first."""
 
 _COMPOUND = (ast.Call, ast.Subscript, ast.BinOp, ast.UnaryOp, ast.Compare)
+_PLACED = (ast.stmt, ast.expr, ast.excepthandler, ast.arg, ast.keyword, ast.alias, ast.pattern)
 
 
 def source_of(index: Index, path: Path) -> Source | None:
@@ -28,9 +29,8 @@ def on_line(tree: ast.AST, line: int) -> Iterator[Ancestry]:
     while pending:
         ancestry = pending.pop()
         yield ancestry
-        children: list[Any] = list(ast.iter_child_nodes(ancestry[-1]))
-        for child in reversed(children):
-            if not hasattr(child, "lineno") or child.lineno <= line <= (child.end_lineno or child.lineno):
+        for child in reversed(list(ast.iter_child_nodes(ancestry[-1]))):
+            if not isinstance(child, _PLACED) or child.lineno <= line <= (child.end_lineno or child.lineno):
                 pending.append((*ancestry, child))
 
 

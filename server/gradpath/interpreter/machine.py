@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, OutOfBudget, certainly, negate
 from gradpath.domain.history import History, SoundnessGap
@@ -49,7 +49,6 @@ class Machine:
         self.history = History()
         self.memos: dict[object, object] = {}
         """The tables of `per_run` functions."""
-        self.answers: dict[tuple[Any, ...], Any] = {}
 
     @property
     def work(self) -> int:

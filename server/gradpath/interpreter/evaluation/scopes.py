@@ -6,12 +6,13 @@ import ast
 import builtins
 
 from gradpath.domain.guards import Basis
-from gradpath.domain.sites import Frame
+from gradpath.domain.sites import Frame, Module
 from gradpath.domain.values import ABSENT, Choice, Deferred, Layered, Slice, Unknown, Value
 from gradpath.interpreter.containers import elements, lists
 from gradpath.interpreter.evaluation import attributes, expressions, imports, operators
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.memo import per_run
 
 
 def load(vm: Machine, name: str) -> Value:
@@ -30,10 +31,12 @@ def load(vm: Machine, name: str) -> Value:
     value = imports.starred(vm, module, name) if module.stars else ABSENT
     if value is ABSENT:
         value = vm.host.library(f"builtins.{name}")
-    if value is ABSENT:
-        reason = f"`{name}` is not {'modelled' if hasattr(builtins, name) else 'defined'}"
-        value = vm.answers.setdefault(("name", module, name), Unknown(reason, Basis.UNSEEN))
-    return value
+    return _undefined(vm, module, name) if value is ABSENT else value
+
+
+@per_run
+def _undefined(vm: Machine, module: Module, name: str) -> Unknown:
+    return Unknown(f"`{name}` is not {'modelled' if hasattr(builtins, name) else 'defined'}", Basis.UNSEEN)
 
 
 def store(vm: Machine, name: str, value: Value) -> None:
