@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, certainly
 
+_Relation: TypeAlias = Literal["lt", "eq"]
 INFINITY = math.inf
 ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
@@ -27,10 +28,11 @@ class SymInt:
     """`operator(left, right)`, or for `pick`, `left` where `guard` holds and `right` elsewhere."""
 
     __slots__ = ("depth", "guard", "high", "left", "low", "operator", "right")
+    depth: int
 
     def __init__(self, name: str, left: Number, right: Number, low: float, high: float, guard: Guard = ALWAYS) -> None:
         self.operator, self.left, self.right, self.low, self.high, self.guard = name, left, right, low, high, guard
-        self.depth: int = 1 + max(_depth(left), _depth(right))
+        self.depth = 1 + max(0 if isinstance(left, int) else left.depth, 0 if isinstance(right, int) else right.depth)
 
 
 class Symbol(SymInt):
@@ -53,16 +55,9 @@ Number: TypeAlias = int | SymInt
 
 
 class Comparison(NamedTuple):
-    operator: Literal["lt", "eq"]
+    operator: _Relation
     left: Number | float
     right: Number | float
-
-    def holds_for(self, left: float, right: float) -> bool:
-        return left < right if self.operator == "lt" else left == right
-
-
-def _depth(number: Number) -> int:
-    return number.depth if isinstance(number, SymInt) else 0
 
 
 def bounds(number: Number | float) -> tuple[float, float]:
@@ -136,7 +131,7 @@ class Arithmetic:
     def __init__(self, logic: Logic) -> None:
         self._logic = logic
         self._terms: dict[tuple[str, Number, Number, Guard], SymInt] = {}
-        self._tests: dict[Comparison, Guard] = {}
+        self._tests: dict[tuple[_Relation, Number | float, Number | float], Guard] = {}
         self._symbols = 0
 
     def symbol(self, low: float = -INFINITY, high: float = INFINITY) -> Symbol:
@@ -202,33 +197,32 @@ class Arithmetic:
         return self._term("pick", a, b, min(low_a, low_b), max(high_a, high_b), guard)
 
     def less(self, a: Number | float, b: Number | float) -> Guard:
-        return self._test(Comparison("lt", a, b))
+        return self._test("lt", a, b)
 
     def equal(self, a: Number | float, b: Number | float) -> Guard:
-        return self._test(Comparison("eq", a, b))
+        return self._test("eq", a, b)
 
-    def _test(self, test: Comparison) -> Guard:
-        _, a, b = test
-        if not isinstance(a, SymInt) and not isinstance(b, SymInt):
-            return certainly(test.holds_for(a, b))
+    def _test(self, name: _Relation, a: Number | float, b: Number | float) -> Guard:
         if isinstance(a, SymInt) and isinstance(b, SymInt) and (step := difference(a, b)) is not None:
-            return certainly(test.holds_for(step, 0))
+            a, b = step, 0
+        if not isinstance(a, SymInt) and not isinstance(b, SymInt):
+            return certainly(a < b if name == "lt" else a == b)
         (low_a, high_a), (low_b, high_b) = bounds(a), bounds(b)
         if high_a < low_b:
-            return certainly(test.operator == "lt")
-        if low_a > high_b or (test.operator == "lt" and low_a == high_b):
+            return certainly(name == "lt")
+        if low_a > high_b or (name == "lt" and low_a == high_b):
             return NEVER
-        if test not in self._tests:
-            self._tests[test] = self._open_test(test)
-        return self._tests[test]
+        key = (name, a, b)
+        if key not in self._tests:
+            self._tests[key] = self._open_test(name, a, b)
+        return self._tests[key]
 
-    def _open_test(self, test: Comparison) -> Guard:
+    def _open_test(self, name: _Relation, a: Number | float, b: Number | float) -> Guard:
         # Against a constant, a shallow pick is tested arm by arm, which ties the outcome to the pick's own guard.
-        name, a, b = test
-        terms = [side for side in (a, b) if isinstance(side, SymInt)]
-        base, offset = split(terms[0])
-        if len(terms) > 1 or base is None or base.operator != "pick" or base.depth > _MAX_DISTRIBUTED_DEPTH:
-            return self._logic.decide(Decision(Basis.COUNTER, test=test))
+        term, *others = [side for side in (a, b) if isinstance(side, SymInt)]
+        base, offset = split(term)
+        if others or base is None or base.operator != "pick" or base.depth > _MAX_DISTRIBUTED_DEPTH:
+            return self._logic.decide(Decision(Basis.COUNTER, test=Comparison(name, a, b)))
         arms = (self.add(arm, offset) for arm in (base.left, base.right))
-        tests = (Comparison(name, arm, b) if a is terms[0] else Comparison(name, a, arm) for arm in arms)
-        return self._logic.select(base.guard, *map(self._test, tests))
+        outcomes = (self._test(name, arm, b) if term is a else self._test(name, a, arm) for arm in arms)
+        return self._logic.select(base.guard, *outcomes)

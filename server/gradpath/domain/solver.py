@@ -212,7 +212,8 @@ class _Search:
         return known[term]
 
     def _holds(self, test: Comparison, known: dict[SymInt, int], guess: bool = False) -> bool:
-        return test.holds_for(self._side(test.left, known, guess), self._side(test.right, known, guess))
+        a, b = self._side(test.left, known, guess), self._side(test.right, known, guess)
+        return a < b if test.operator == "lt" else a == b
 
     def _side(self, side: Number | float, known: dict[SymInt, int], guess: bool) -> float:
         return self._evaluate(side, known, guess) if isinstance(side, SymInt) else side
