@@ -231,8 +231,10 @@ class Foreign:
 
     __slots__ = ()
 
-    type_names: tuple[str, ...] = ()
-    """The dotted names of its classes, most specific first."""
+    @property
+    def type_names(self) -> tuple[str, ...]:
+        """The dotted names of its classes, most specific first."""
+        return ()
 
     @property
     def structural(self) -> bool:

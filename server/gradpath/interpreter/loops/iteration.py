@@ -23,6 +23,8 @@ _MAX_UNCERTAIN_PARTS = 4
 class Stream(Model):
     """A lazy sequence, such as a range or a zip."""
 
+    type_names: tuple[str, ...] = ()
+
     def __init__(self, parts: list[Part], type_name: str = "builtins.iterator") -> None:
         self._parts = parts
         self.type_names = (type_name,)

@@ -26,7 +26,7 @@ class TorchTensor(Tensor, Model):
     __slots__ = ()
 
     @property
-    def type_names(self) -> tuple[str, ...]:  # type: ignore[override]
+    def type_names(self) -> tuple[str, ...]:
         leaf = self.node.leaf
         names = ("torch.Tensor", "torch.autograd.Variable")
         return ("torch.nn.Parameter", *names) if leaf is not None and leaf.is_parameter else names
