@@ -1,5 +1,7 @@
 """When a fix is safe, which files it may touch, and what settings and faults do to it."""
 
+from dataclasses import replace
+
 import pytest
 
 from gradpath.analysis.fixing import search
@@ -14,10 +16,6 @@ from tests.support.programs import write
 
 AGENT = """\
 import torch
-def use_builders(monkeypatch, rule, *builders):
-    monkeypatch.setitem(RULES, rule, replace(RULES[rule], fixes=lambda: builders))
-
-
 def collect(policy, state):
     dist = torch.distributions.Categorical(logits=policy(state))
     action = dist.sample()
@@ -113,6 +111,10 @@ def test_settings_trust_a_rule_or_turn_its_fixes_off(setting, on_save, on_reques
     assert [len(fix_all(files, unsafe=unsafe)[1]) for unsafe in (False, True)] == [on_save, on_request]
 
 
+def use_builders(monkeypatch, rule, *builders):
+    monkeypatch.setitem(RULES, rule, replace(RULES[rule], fixes=lambda: builders))
+
+
 def test_a_faulty_builder_costs_only_its_own_fixes(monkeypatch):
     def raising(case):
         raise KeyError
@@ -142,7 +144,7 @@ for _ in range(2):
 """
 
     def harmful(case):
-        yield Candidate("Detach", lambda: [Edit(case.fault.node.site.span, "dist.log_prob(action).detach()")], "a")
+        yield Candidate("Detach", lambda: [Edit(case.evidence.node.site.span, "dist.log_prob(action).detach()")], "a")
 
     assert analyse(text.replace("log_prob(action)", "log_prob(action).detach()")).errors == []
     use_builders(monkeypatch, "saved-tensor-mutated", harmful)

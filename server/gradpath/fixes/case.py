@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Generic, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 from gradpath.autograd.events import Event
@@ -15,11 +16,12 @@ from gradpath.autograd.objects import NumpyArray, is_module
 from gradpath.domain.sites import Frame, Site, call_string
 from gradpath.domain.values import Choice, Value
 from gradpath.fixes.code import Code, code_of
-from gradpath.fixes.learning import Learning, learning_of
+from gradpath.fixes.learning import learning_of
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
 from gradpath.results import Edit, Finding
 
+_TARGETS = (ast.Name, ast.Attribute, ast.Subscript, ast.Starred, ast.List, ast.Tuple)
 _Event = TypeVar("_Event", bound=Event)
 _Arguments = ParamSpec("_Arguments")
 _Evidence = TypeVar("_Evidence", covariant=True)
@@ -68,14 +70,11 @@ class Case(Generic[_Evidence]):
 
     def __init__(self, finding: Finding, evidence: _Evidence, recording: Recording) -> None:
         self.finding, self.evidence, self.recording = finding, evidence, recording
+        self.training, self.learning = recording.view(Training), learning_of(recording)
         self._observed = recording.history.observed or {}
 
-    @property
-    def learning(self) -> Learning:
-        return learning_of(self.recording)
-
     def events(self, kind: type[_Event]) -> list[_Event]:
-        return self.recording.view(Training).events(kind)
+        return self.training.events(kind)
 
     def values(self, expression: ast.AST) -> list[Value]:
         """A sample of what an expression was, without constants."""
@@ -111,26 +110,19 @@ class Case(Generic[_Evidence]):
         return any(each.value is value and each.time >= time for seen in self._observed.values() for each in seen)
 
     @cached_property
-    def occurrences(self) -> list[Occurrence]:
-        return [
-            Occurrence(each.site, tensor, node)
-            for seen in self._observed.values()
-            for each in seen
-            if (tensor := next((arm for arm in _arms(each.value) if isinstance(arm, Tensor)), None))
-            for node in each.provenance
-            if isinstance(node, Node)
-        ]
-
-    @cached_property
-    def _by_origin(self) -> dict[tuple[object, ...], list[Occurrence]]:
+    def occurrences(self) -> dict[tuple[object, ...], list[Occurrence]]:
+        """By the `origin` of the value."""
         found: dict[tuple[object, ...], list[Occurrence]] = {}
-        for occurrence in self.occurrences:
-            found.setdefault(origin(occurrence.node), []).append(occurrence)
+        for each in chain(*self._observed.values()):
+            tensor = next((arm for arm in _arms(each.value) if isinstance(arm, Tensor)), None)
+            for node in each.provenance:
+                if tensor and isinstance(node, Node):
+                    found.setdefault(origin(node), []).append(Occurrence(each.site, tensor, node))
         return found
 
     def occurrences_of(self, node: Node) -> list[Occurrence]:
         """Where a value was seen, or one that another pass made in the same way. Each expression comes once."""
-        found = sorted(self._by_origin.get(origin(node), ()), key=lambda occurrence: occurrence.node is node)
+        found = sorted(self.occurrences.get(origin(node), ()), key=lambda occurrence: occurrence.node is node)
         return list({occurrence.site.node: occurrence for occurrence in found}.values())
 
     observations_of = occurrences_of
@@ -160,11 +152,14 @@ def code_at(site: Site) -> Code:
     return code_of(site.frame.source)
 
 
+def is_editable(site: Site) -> bool:
+    """Whether it stands in the text of a file of the user's."""
+    return site.frame.module.is_user_code and code_at(site).parent(site.node) is not None
+
+
 def is_read(node: ast.AST | None) -> bool:
     """Whether it is an expression whose value is used, and not an assignment target or a parameter."""
-    return isinstance(node, ast.expr) and not any(
-        isinstance(each, (ast.Store, ast.Del)) for each in ast.iter_child_nodes(node)
-    )
+    return isinstance(node.ctx, ast.Load) if isinstance(node, _TARGETS) else isinstance(node, ast.expr)
 
 
 def is_true(node: ast.AST) -> bool:
@@ -189,6 +184,6 @@ def meeting(first: Site, second: Site, *, on_any_pass: bool = False) -> tuple[Si
     for each in first.stack():
         other = others.get(call(each.frame))
         if other is not None and each.frame.module.is_user_code:
-            placed = all(code_at(site).parent(site.node) is not None for site in (each, other))
-            return (each, other) if placed and each.frame.source is other.frame.source else None
+            is_one_file = each.frame.source is other.frame.source
+            return (each, other) if is_one_file and is_editable(each) and is_editable(other) else None
     return None

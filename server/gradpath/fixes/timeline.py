@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from gradpath.autograd.events import Backward, Clear, Clip, Event, OptimizerStep
 from gradpath.domain.sites import Site
-from gradpath.fixes.case import Case, code_at
+from gradpath.fixes.case import Case, code_at, is_editable
 from gradpath.fixes.code import LOOPS, Code, binds, leaves_block, method_call, reads
 from gradpath.record.wording import code as quoted
 from gradpath.syntax import split_lines
@@ -19,13 +19,12 @@ _TITLE_WIDTH = 48
 class Timeline:
     def __init__(self, case: Case[object]) -> None:
         self._events: dict[ast.AST, list[Event]] = {}
-        enclosing: dict[ast.AST, list[ast.AST]] = {}
+        nesting: dict[ast.AST, list[ast.stmt]] = {}
         for event in case.recording.events:
-            for site in event.site.stack():
-                if site.node not in enclosing:
-                    is_placed = site.frame.module.is_user_code and code_at(site).parent(site.node) is not None
-                    enclosing[site.node] = [*code_at(site).nesting(site.node)] if is_placed else []
-                for statement in enclosing[site.node]:
+            for site in user_frames(event.site):
+                if site.node not in nesting:
+                    nesting[site.node] = code_at(site).nesting(site.node)
+                for statement in nesting[site.node]:
                     self._events.setdefault(statement, []).append(event)
 
     def events(self, statement: ast.stmt) -> list[Event]:
@@ -53,8 +52,7 @@ class Timeline:
 
 def user_frames(site: Site) -> list[Site]:
     """The site and its callers, where they are in the user's source."""
-    own = (each for each in site.stack() if each.frame.module.is_user_code)
-    return [each for each in own if code_at(each).parent(each.node) is not None]
+    return list(filter(is_editable, site.stack()))
 
 
 def holds(code: Code, statement: ast.stmt, sites: Iterable[Site]) -> bool:

@@ -40,9 +40,8 @@ def diagnose(recording: Recording) -> Iterator[tuple[Finding, Diagnosis[object]]
                 if site.frame.module.is_user_code and hasattr(site.node, "lineno"):
                     finding = Finding(name, each.severity, each.message, site.span, each.trace.steps(), raises_at)
                     found.append((finding, each))
-        return sorted(
-            found, key=lambda pair: (pair[1].fault.time if pair[1].fault else 0, [*rules].index(pair[0].rule))
-        )
+        found.sort(key=lambda pair: (pair[1].fault.time if pair[1].fault else 0, catalogue.RULES.index(pair[0].rule)))
+        return found
 
     yield from run(_CRASHES)
     if recording.events:

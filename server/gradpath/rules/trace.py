@@ -20,9 +20,10 @@ class Trace:
         self._steps: list[tuple[int, float, Site, str]] = []
         self._last: tuple[Step, ...] = ()
 
-    def end(self, site: Site, message: str) -> None:
-        """The step that is told last, whatever else is left out."""
+    def end(self, site: Site, message: str) -> Trace:
+        """With the step that is told last, whatever else is left out."""
         self._last = (Step(site.user().span, message),)
+        return self
 
     def add(self, time: float, site: Site, message: str, priority: int = 0) -> None:
         self._steps.append((priority, time, site.user(), message))
@@ -54,13 +55,9 @@ class Trace:
         chosen: dict[tuple[object, ...], tuple[float, Step]] = {}
         told = set()
         for priority, time, site, text in sorted(self._steps, key=lambda step: step[0]):
-            span = site.span
-            line = (span.path, span.line)
-            if (
-                len(chosen) < MAX_TRACE_STEPS - 1
-                and (priority == 0 or line not in told)
-                and site.frame.module.is_user_code
-            ):
-                chosen.setdefault((*line, text), (time, Step(span, text)))
+            line = (site.span.path, site.span.line)
+            is_news = priority == 0 or line not in told
+            if is_news and site.frame.module.is_user_code and len(chosen) < MAX_TRACE_STEPS - 1:
+                chosen.setdefault((*line, text), (time, Step(site.span, text)))
                 told.add(line)
         return (*(step for _, step in sorted(chosen.values(), key=lambda pair: pair[0])), *self._last)

@@ -25,7 +25,10 @@ def _search(
     analyser: Analyser, finding: Finding, cancelled: _Cancel, safe_only: bool, editable: Collection[Path] | None
 ) -> Iterator[Fix]:
     if finding.rule == "unused-ignore":
-        yield from remove_unused(analyser.workspace, finding)
+        for fix in remove_unused(analyser.workspace, finding):
+            is_allowed = not safe_only or fix.applicability is Applicability.SAFE
+            if is_allowed and (editable is None or finding.location.path in editable):
+                yield fix
     elif finding.rule in RULES:
         # This loads libcst, which a run without findings should not wait for.
         from gradpath.analysis.fixing.search import Search
@@ -59,8 +62,7 @@ def _fix_all(original: Analyser, files: list[Path], unsafe: bool, cancelled: _Ca
             editable = {path for path in files if not original.workspace.problems(path)}
         # One fix can clear the way for another, so those without a fix are tried again, after all the others.
         for finding in sorted(findings, key=lambda each: (_key(each) in refused, _urgency(each))):
-            fix = _best(analyser, finding, unsafe, editable or (), cancelled)
-            if fix is not None:
+            if editable and (fix := next(_search(analyser, finding, cancelled, not unsafe, editable), None)):
                 break
             refused.add(_key(finding))
         else:
@@ -71,15 +73,6 @@ def _fix_all(original: Analyser, files: list[Path], unsafe: bool, cancelled: _Ca
         analyser = analyser.with_texts({path: texts[path] for path in fix.basis})
     before = {path: original.workspace.text(path) for path in texts}
     return FixedTexts(before, {path: text for path, text in texts.items() if text != before[path]}, tuple(applied))
-
-
-def _best(
-    analyser: Analyser, finding: Finding, unsafe: bool, editable: Collection[Path], cancelled: _Cancel
-) -> Fix | None:
-    for fix in _search(analyser, finding, cancelled, not unsafe, editable) if editable else ():
-        if (unsafe or fix.applicability is Applicability.SAFE) and all(path in editable for path in fix.basis):
-            return fix
-    return None
 
 
 def _key(finding: Finding) -> tuple[str, Path, str]:

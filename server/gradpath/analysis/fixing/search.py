@@ -8,9 +8,11 @@ from itertools import islice, product
 from pathlib import Path
 
 from gradpath.analysis import Analyser, Entry
-from gradpath.analysis.fixing import readers, retaining, safety
+from gradpath.analysis.fixing import retaining, safety
+from gradpath.analysis.fixing.readers import keeps_readers
 from gradpath.analysis.fixing.trial import Trial, is_same
 from gradpath.fixes.case import Candidate, Case
+from gradpath.fixes.learning import learning_of
 from gradpath.fixes.statements import Unsuitable
 from gradpath.results import Applicability, Cancelled, Finding, Fix
 from gradpath.rules import RULES
@@ -45,9 +47,8 @@ class Search:
     def fixes(self) -> Iterator[Fix]:
         """The fixes that pass, best first. Each is worked out when it is asked for."""
         finding = self._finding
-        if finding.rule in self._analyser.workspace.settings(finding.location.path).no_fixes:
-            return
-        if not RULES[finding.rule].fixes() or (self._safe_only and finding.raises_at is None):
+        is_wanted = finding.rule not in self._analyser.workspace.settings(finding.location.path).no_fixes
+        if not is_wanted or (self._safe_only and finding.raises_at is None) or not RULES[finding.rule].fixes():
             return
         start = Trial(self._analyser, {}, self._cancelled)
         entry = self._entry()
@@ -116,24 +117,19 @@ class Search:
         """The program after the last step, if it is allowed, parses and still learns."""
         if self._cancelled is not None and self._cancelled():
             raise Cancelled
+        case, candidate = steps[-1]
         try:
-            trial = start.edited(steps[-1][1].edits())
+            trial = start.edited(candidate.edits())
         except Unsuitable:
             return None
         key = tuple(sorted(trial.texts.items()))
         if key not in self._tried and len(self._tried) < MAX_TRIALS and self._may_edit(trial):
-            passes = trial.is_readable() and self._keeps_learning(trial, entry, steps)
-            self._tried[key] = trial if passes and self._keeps_readers(start, trial, entry, *steps[-1]) else None
+            passes = trial.is_readable() and _keeps_learning(trial, entry, steps)
+            if passes and (writes := candidate.keeps_readers_of) and (after := trial.runs(entry)[1].recording):
+                last_edit = Trial(start.analyser, trial.texts, self._cancelled)
+                passes = keeps_readers(last_edit, writes, case.recording, after)
+            self._tried[key] = trial if passes else None
         return self._tried.get(key)
-
-    def _keeps_readers(
-        self, start: Trial, trial: Trial, entry: Entry, case: Case[object], candidate: Candidate
-    ) -> bool:
-        after = trial.runs(entry)[1].recording
-        if not candidate.keeps_readers_of or after is None:
-            return True
-        edit = Trial(start.analyser, trial.texts, self._cancelled)
-        return readers.keeps_readers(edit, candidate.keeps_readers_of, case.recording, after)
 
     def _pursue(self, start: Trial, entry: Entry, steps: _Steps, most: int) -> tuple[Trial, _Steps] | None:
         """Apply the last step and, if that uncovers another cause of the same trouble, mend that too."""
@@ -153,42 +149,24 @@ class Search:
         return next(filter(None, attempts), None)
 
     def _was_hidden(self, trial: Trial, finding: Finding) -> bool:
-        if finding.rule in RULES[self._finding.rule].uncovers:
-            return True
-        raised = self._finding.raises_at
-        if raised is None or finding.raises_at is None:
-            return finding.rule == self._finding.rule
-        return finding.rule == self._finding.rule or trial.is_at(raised, finding.raises_at)
+        rule, raised = RULES[self._finding.rule], self._finding.raises_at
+        is_same_line = raised is not None and finding.raises_at is not None and trial.is_at(raised, finding.raises_at)
+        return is_same_line or finding.rule in (rule.name, *rule.uncovers)
 
     def _may_edit(self, trial: Trial) -> bool:
         return self._editable is None or all(path in self._editable for path in trial.texts)
 
-    @staticmethod
-    def _keeps_learning(trial: Trial, entry: Entry, steps: _Steps) -> bool:
-        learning = trial.learning(entry)
-        if learning is None:
-            return False
-        released = frozenset().union(*(case.learning.names(candidate.releases) for case, candidate in steps))
-        before, after = learning
-        reorders = any(candidate.reorders for _, candidate in steps)
-        return before.survives_in(after, released) and (not reorders or before.gains_nothing_in(after))
-
-    def _holds_in(self, trial: Trial, entries: Sequence[Entry], steps: _Steps) -> bool:
-        return all(
-            not trial.unresolved(entry, self._finding) and self._keeps_learning(trial, entry, steps)
-            for entry in entries
-            if trial.original.run(entry, self._cancelled).recording is not None
-        )
-
     def _finish(self, entry: Entry, trial: Trial, steps: _Steps) -> Fix | None:
-        title = steps[0][1].title + _more(len(steps) - 1)
+        title, more = steps[0][1].title, len(steps) - 1
+        title += f", with {more} more change{'s' * (more > 1)} for the same error" if more else ""
         tidy = trial.edited(retaining.drop_needless(trial, entry))
         options = [(trial, title)]
         if tidy.texts != trial.texts and self._may_edit(tidy) and tidy.is_readable():
             options.insert(0, (tidy, f"{title}, and drop `retain_graph=True`"))
         for option, name in options:
             entries = list(dict.fromkeys((entry, *option.affected())))
-            if self._holds_in(option, entries, steps):
+            judged = (each for each in entries if self._analyser.run(each, self._cancelled).recording)
+            if all(not option.unresolved(e, self._finding) and _keeps_learning(option, e, steps) for e in judged):
                 safe = self._trusted or safety.is_safe(option, steps, entries)
                 edits = tuple(edit for difference in option.differences.values() for edit in difference.edits())
                 basis = {path: self._analyser.workspace.text(path) for path in option.texts}
@@ -196,5 +174,10 @@ class Search:
         return None
 
 
-def _more(count: int) -> str:
-    return f", with {count} more change{'s' * (count > 1)} for the same error" if count else ""
+def _keeps_learning(trial: Trial, entry: Entry, steps: _Steps) -> bool:
+    if (recordings := trial.recordings(entry)) is None:
+        return False
+    before, after = map(learning_of, recordings)
+    released = frozenset().union(*(case.learning.names(candidate.releases) for case, candidate in steps))
+    reorders = any(candidate.reorders for _, candidate in steps)
+    return before.survives_in(after, released) and (not reorders or before.gains_nothing_in(after))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
 from gradpath import catalogue
 from gradpath.analysis import Analyser, Entry, Run
 from gradpath.fixes.differences import Difference
-from gradpath.fixes.learning import Learning, learning_of
+from gradpath.record.recording import Recording
 from gradpath.results import Edit, Finding, Span
 from gradpath.rules import RULES
 from gradpath.syntax import apply_edits
@@ -47,9 +47,9 @@ class Trial:
         """The entry point before and after."""
         return self.original.run(entry, self._cancelled), self.analyser.run(entry, self._cancelled)
 
-    def learning(self, entry: Entry) -> tuple[Learning, Learning] | None:
+    def recordings(self, entry: Entry) -> tuple[Recording, Recording] | None:
         before, after = (run.recording for run in self.runs(entry))
-        return (learning_of(before), learning_of(after)) if before and after else None
+        return (before, after) if before and after else None
 
     def affected(self) -> list[Entry]:
         """Every known entry point that reads an edited file."""
@@ -58,19 +58,17 @@ class Trial:
 
     def unresolved(self, entry: Entry, target: Finding) -> list[Finding]:
         """The findings after the edit that are new, or that still are the one to be fixed."""
-        before, after = (list(_that_count(run, target)) for run in self.runs(entry))
+        before, after = (_that_count(run, target) for run in self.runs(entry))
         others = [finding for finding in before if not is_same(finding, target)]
         left = []
         for finding in after:
-            known = next((old for old in others if self.corresponds(old, finding)), None)
+            alike = (old for old in others if old.rule == finding.rule)
+            known = next((old for old in alike if self.is_at(old.location, finding.location)), None)
             if known is None:
                 left.append(finding)
             else:
                 others.remove(known)
         return left
-
-    def corresponds(self, old: Finding, new: Finding) -> bool:
-        return old.rule == new.rule and self.is_at(old.location, new.location)
 
     def is_at(self, old: Span, new: Span) -> bool:
         """Whether a place after the edit is the same code, where it was or where it was moved to."""
@@ -88,10 +86,7 @@ def is_same(a: Finding, b: Finding) -> bool:
     return (a.rule, a.location) == (b.rule, b.location)
 
 
-def _that_count(run: Run, target: Finding) -> Iterator[Finding]:
+def _that_count(run: Run, target: Finding) -> list[Finding]:
     """A remark on waste is no reason to refuse the repair of a bug. Nor is a finding that the bug hid."""
-    for finding in run.outcome.findings:
-        if finding.rule in RULES[target.rule].hides:
-            continue
-        if finding.rule not in catalogue.INFO_RULES or target.rule in catalogue.INFO_RULES:
-            yield finding
+    excused = RULES[target.rule].hides + (() if target.rule in catalogue.INFO_RULES else catalogue.INFO_RULES)
+    return [finding for finding in run.outcome.findings if finding.rule not in excused]

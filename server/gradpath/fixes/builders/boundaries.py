@@ -22,7 +22,7 @@ from gradpath.fixes.timeline import Timeline, end_of_update, holds, user_frames
 from gradpath.record import holdings
 from gradpath.record.crossing import Crossing
 from gradpath.record.operations import SUMS, ancestors, flowing, operation
-from gradpath.record.training import Training, by_place
+from gradpath.record.training import by_place
 from gradpath.record.wording import listing
 
 
@@ -81,7 +81,7 @@ def _companions(case: Case[Crossing], update: Site, holder: List) -> list[List]:
 def reset_total(case: Case[Crossing]) -> Iterator[Candidate]:
     """A loss that is summed into a variable which still holds the previous loss."""
     crossing = case.evidence
-    roles, loss, total = case.recording.view(Training).roles, crossing.backward.roots, crossing.old[0]
+    roles, loss, total = case.training.roles, crossing.backward.roots, crossing.old[0]
     if not crossing.fresh or operation(crossing.fresh[-1]) not in SUMS or total not in roles.partial_sums(loss):
         return
     # A state that a term is computed from is no total, even if it is also added in.
@@ -119,12 +119,10 @@ def detach_state(case: Case[Crossing]) -> Iterator[Candidate]:
     """Truncated backpropagation: the state keeps its values, and loses its graph, once for each update."""
     crossing = case.evidence
     backward, boundary = crossing.backward, crossing.culprit.time
-    if not crossing.fresh or not recurs(case, crossing.old[0]):
-        return
-    newer = [node for node in backward.nodes if node.time > boundary]
-    carried = [edge.node for node in newer for edge in flowing(node) if edge.node.leaf is None]
-    carried = [node for node in carried if node.time < boundary and recurs(case, node)]
-    yield from _cut_between_updates(case, carried, crossing.backward.site)
+    if crossing.fresh and recurs(case, crossing.old[0]):
+        inputs = (edge.node for node in backward.nodes if node.time > boundary for edge in flowing(node))
+        carried = [node for node in inputs if node.leaf is None and node.time < boundary and recurs(case, node)]
+        yield from _cut_between_updates(case, carried, backward.site)
 
 
 def renew_storage(case: Case[Crossing]) -> Iterator[Candidate]:
@@ -183,10 +181,7 @@ def _state_variables(case: Case[object], update: Site, origins: set[tuple[object
             kind = value.kind if type(value) is List else ""
             each = f"{part}.detach() for {part} in {name}"
             detached = f"{name}.detach()" if not kind else f"tuple({each})" if kind == "tuple" else f"[{each}]"
-            # An episode's end may reset it to None before the update.
-            may_be_none = isinstance(target, ast.Attribute) or len(_assignments(site, name)) > 2
-            resets = may_be_none and _is_ever_none(site, name)
-            found[name] = f"None if {name} is None else {detached}" if resets else detached
+            found[name] = f"None if {name} is None else {detached}" if _is_reset(site, name) else detached
     return found
 
 
@@ -196,33 +191,22 @@ def _holds_state(value: Value, origins: set[tuple[object, ...]]) -> bool:
     return all(isinstance(part, Tensor) for part in parts) and any(origin(each.node) in origins for each in tensors)
 
 
-def _assignments(site: Site, name: str) -> list[ast.Assign]:
-    scope = code_at(site).scope(site.node)
-    return [each for each in ast.walk(scope) if isinstance(each, ast.Assign) and name in binds(each)]
-
-
-def _is_ever_none(site: Site, name: str) -> bool:
-    last = name.rpartition(".")[2]
-    return any(
-        isinstance(each, ast.Assign)
-        and any(isinstance(part, ast.Constant) and part.value is None for part in ast.walk(each.value))
-        and any(bound.rpartition(".")[2] == last for bound in binds(each))
-        for each in ast.walk(code_at(site).source.tree)
-    )
+def _is_reset(site: Site, name: str) -> bool:
+    """Whether an episode's end may set it to None. A local with two assignments is only started and carried on."""
+    code, last = code_at(site), name.rpartition(".")[2]
+    assignments = [each for each in ast.walk(code.source.tree) if isinstance(each, ast.Assign)]
+    own = [each for each in assignments if name in binds(each) and code.encloses(code.scope(site.node), each)]
+    alike = (each for each in assignments if any(bound.rpartition(".")[2] == last for bound in binds(each)))
+    is_ever_none = any(isinstance(e, ast.Constant) and e.value is None for each in alike for e in ast.walk(each.value))
+    return is_ever_none and (isinstance(site.node, ast.Attribute) or len(own) > 2)
 
 
 def _is_carried(site: Site) -> bool:
     """Whether a loop reads the variable before this assignment, and so sees the previous pass's value."""
     code = code_at(site)
     statement, name = code.statement(site.node), dotted(site.node)
-    return any(
-        isinstance(each, ast.Name)
-        and each.id == name
-        and is_read(each)
-        and each.lineno <= statements.last_line(statement)
-        for loop in code.loops(site.node)
-        for each in ast.walk(loop)
-    )
+    names = (each for loop in code.loops(site.node) for each in ast.walk(loop) if isinstance(each, ast.Name))
+    return any(each.id == name and is_read(each) and each.lineno <= statements.last_line(statement) for each in names)
 
 
 BETWEEN_UPDATES = (reset_total, empty_rollout, detach_state)

@@ -13,11 +13,10 @@ from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.domain.sites import Site
 from gradpath.fixes import expressions, imports, statements
-from gradpath.fixes.case import Candidate, Case, Occurrence, attribute_of, code_at, is_read
+from gradpath.fixes.case import Candidate, Case, Occurrence, attribute_of, code_at, is_editable, is_read
 from gradpath.fixes.code import Code, dotted, keyword, method_call
 from gradpath.fixes.timeline import user_frames
 from gradpath.record.operations import BOOKKEEPING, flowing
-from gradpath.record.training import Training
 from gradpath.record.wording import outside_networks, quote
 from gradpath.results import Edit
 
@@ -133,11 +132,9 @@ def without_gradients(case: Case[object], node: Node, seen_from: Site | None, *,
     source = _forward_pass(node)
     site = outside_networks(source.site, seen_from)
     code = code_at(site)
-    if not site.frame.module.is_user_code or code.parent(site.node) is None:
-        return
-    statement = code.statement(site.node)
+    statement = code.statement(site.node) if is_editable(site) else None
     is_method_call = isinstance(statement, ast.Expr) and method_call(statement.value)
-    if is_method_call or isinstance(statement, (ast.Assign, ast.AnnAssign, ast.Return)):
+    if statement and (is_method_call or isinstance(statement, (ast.Assign, ast.AnnAssign, ast.Return))):
         title, edits = f"Compute {quote(site)} under `torch.no_grad()`", partial(under, code, [statement], "no_grad")
         yield Candidate(title, edits, "no_grad", evident and is_unescaped(case, source))
 
@@ -160,11 +157,7 @@ def is_unescaped(case: Case[object], node: Node) -> bool:
     """No code that we cannot see was given the value, on any pass, or anything that carries its graph."""
     carriers = set(case.passes_of(node))
     # A loss whose backward we saw goes to unseen code to be logged.
-    losses = {
-        each
-        for event in case.events(Backward)
-        for each in case.recording.view(Training).roles.partial_sums(event.roots)
-    }
+    losses = {each for event in case.events(Backward) for each in case.training.roles.partial_sums(event.roots)}
     for each in case.recording.nodes:
         if any(edge.node in carriers for edge in flowing(each)):
             carriers.add(each)

@@ -20,7 +20,6 @@ from gradpath.fixes.builders.cuts import Stage
 from gradpath.fixes.case import Candidate, Case, code_at, origin
 from gradpath.record.crossing import Crossing, Reuse
 from gradpath.record.operations import ancestors, flowing, is_layer, operation
-from gradpath.record.training import Training
 from gradpath.record.wording import outside_networks, quote
 
 _MAX_VALUES = 6
@@ -65,7 +64,7 @@ def _places(case: Case[Crossing], node: Node) -> list[cuts.CutPoint]:
 
 def weight_of_score(case: Case[Crossing]) -> Iterator[Candidate]:
     """Detach the whole of an advantage that is computed from the policy too. Detaching its parts would leave that."""
-    crossing, roles = case.evidence, case.recording.view(Training).roles
+    crossing, roles = case.evidence, case.training.roles
     for backward in (each for each in (crossing.backward, crossing.culprit) if isinstance(each, Backward)):
         trained = case.learning.trained_at(backward)
         for user in (each for each in backward.nodes if operation(each) == "mul"):

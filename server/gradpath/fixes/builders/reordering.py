@@ -15,7 +15,6 @@ from gradpath.fixes.case import Candidate, Case, code_at, meeting, one_edit
 from gradpath.fixes.code import Code, binds, keyword, method_call, reads
 from gradpath.fixes.timeline import Timeline, can_pass, summary
 from gradpath.record.crossing import Crossing, Reuse
-from gradpath.record.training import Training
 from gradpath.record.wording import code as quoted
 from gradpath.record.wording import quote
 from gradpath.results import Edit
@@ -163,7 +162,7 @@ def retain(case: Case[Crossing]) -> Iterator[Candidate]:
     if crossing.was_old_policy():
         return  # The gradients of the ratio's two sides would cancel.
     shared = crossing.node.reach
-    steps = case.recording.view(Training).events(OptimizerStep, first.time, second.time)
+    steps = case.training.events(OptimizerStep, first.time, second.time)
     is_outdated = any(first.site.node is second.site.node or shared & LeafSet.of(each.leaves) for each in steps)
     found = cuts.where_to_pass(first.site, "retain_graph") if first.site.frame.module.is_user_code else None
     if found is None or is_outdated or not shared & case.learning.trained_at(second):

@@ -22,18 +22,6 @@ from gradpath.record.wording import code as quoted
 from gradpath.record.wording import quote
 from gradpath.results import Edit
 
-_OPERATORS = {
-    ast.Add: "+",
-    ast.Sub: "-",
-    ast.Mult: "*",
-    ast.Div: "/",
-    ast.FloorDiv: "//",
-    ast.Mod: "%",
-    ast.Pow: "**",
-    ast.BitAnd: "&",
-    ast.BitOr: "|",
-    ast.BitXor: "^",
-}
 _TIGHTER_THAN_SUMS = (ast.Mult, ast.Div, ast.MatMult, ast.Pow, ast.USub)
 _PLAIN_METHODS = frozenset(
     {
@@ -89,7 +77,7 @@ def rewrites(case: Case[object], site: Site, results: tuple[Node, ...]) -> Itera
         return
     statement = code.statement(node)
     if isinstance(statement, ast.AugAssign) and node in (statement, statement.target):
-        if _is_variable(case, statement.target) and type(statement.op) in _OPERATORS and _keeps_type(case, statement):
+        if _is_variable(case, statement.target) and _keeps_type(case, statement):
             yield f"Replace {quote(Site(statement, site.frame))} with a new tensor", partial(_expanded, code, statement)
             return
         node = statement.target
@@ -133,6 +121,8 @@ def _is_variable(case: Case[object], target: ast.expr) -> bool:
 
 def _keeps_type(case: Case[object], statement: ast.AugAssign) -> bool:
     """`x += y` keeps the data type of `x`, where `x + y` takes the wider of the two."""
+    if isinstance(statement.op, (ast.MatMult, ast.LShift, ast.RShift)):
+        return False
     if not case.kinds(statement.target) | case.kinds(statement.value) <= {Tensor, int, float, bool, SymInt}:
         return False
     own, other = case.dtypes(statement.target), case.dtypes(statement.value)
@@ -143,7 +133,7 @@ def _expanded(code: Code, statement: ast.AugAssign) -> list[Edit]:
     name, value = code.text(statement.target), code.text(statement.value)
     inner = statement.value.op if isinstance(statement.value, (ast.BinOp, ast.UnaryOp)) else None
     binds_tighter = isinstance(statement.op, (ast.Add, ast.Sub)) and isinstance(inner, _TIGHTER_THAN_SUMS)
-    symbol = _OPERATORS[type(statement.op)]
+    symbol = ast.unparse(ast.BinOp(ast.Name("x"), statement.op, ast.Name("y"))).split()[1]
     head, found, written = code.text(statement).partition(f"{symbol}=")
     if not found or head.strip() != name:
         raise statements.Unsuitable

@@ -21,9 +21,7 @@ def _explain(recording: Recording, fault: Fault[GraphCopied]) -> Diagnosis[Fault
         f"{code(value_name(node))} carries the graph of {network}, and {here} {action}. "
         f'That will raise "{error}". Keep a detached value instead.'
     )
-    trace = history(fault)
-    trace.end(fault.site, f"{here} {action}, and raises")
-    return Diagnosis(node.site, message, trace, fault)
+    return Diagnosis(node.site, message, history(fault).end(fault.site, f"{here} {action}, and raises"), fault)
 
 
 def _fixes() -> Builders[Fault[GraphCopied]]:

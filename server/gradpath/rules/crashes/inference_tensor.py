@@ -30,8 +30,7 @@ def _explain(recording: Recording, fault: Fault[InferenceTensor]) -> Diagnosis[F
         f'{code(value_name(node))} is made under {quote(mode)}, and {here} {action}. That will raise "{error}". '
         "Use `torch.no_grad()` for values that training uses later, or `clone()` them outside the mode."
     )
-    trace.end(fault.site, f"{here} {action}, and raises")
-    return Diagnosis(mode, message, trace, fault)
+    return Diagnosis(mode, message, trace.end(fault.site, f"{here} {action}, and raises"), fault)
 
 
 def _fixes() -> Builders[Fault[InferenceTensor]]:

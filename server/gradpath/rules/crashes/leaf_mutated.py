@@ -13,11 +13,8 @@ from gradpath.rules.trace import Trace
 def _explain(recording: Recording, fault: Fault[LeafWritten]) -> Diagnosis[Fault[LeafWritten]]:
     node = fault.node
     here, owner = quote(fault.site), networks_in(recording.networks, node.reach)
-    subject = (
-        f"a parameter of {owner}"
-        if node.leaf and node.leaf.owner and not node.stores
-        else f"{owner}, a leaf that requires grad,"
-    )
+    is_parameter = node.leaf and node.leaf.owner and not node.stores
+    subject = f"a parameter of {owner}" if is_parameter else f"{owner}, a leaf that requires grad,"
     trace = Trace()
     trace.add(node.time, node.site, f"{quote(node.site)} makes a leaf that requires grad")
     view = "a view of " if fault.cause.through_view else ""
@@ -26,8 +23,7 @@ def _explain(recording: Recording, fault: Fault[LeafWritten]) -> Diagnosis[Fault
         f'"{view}a leaf Variable that requires grad is being used in an in-place operation". '
         "To update it by hand, use `with torch.no_grad():`. To compute with it, make a new tensor."
     )
-    trace.end(fault.site, f"{here} writes to it, and raises")
-    return Diagnosis(fault.site, message, trace, fault)
+    return Diagnosis(fault.site, message, trace.end(fault.site, f"{here} writes to it, and raises"), fault)
 
 
 def _fixes() -> Builders[Fault[LeafWritten]]:

@@ -17,9 +17,7 @@ def _explain(recording: Recording, fault: Fault[NonLeafParameter]) -> Diagnosis[
         f'gets no gradient of its own. {here} will raise "can\'t optimize a non-leaf Tensor". Make it require grad '
         "last, after all arithmetic and `.to(...)`."
     )
-    trace = history(fault)
-    trace.end(fault.site, f"{here} is given it, and raises")
-    return Diagnosis(node.site, message, trace, fault)
+    return Diagnosis(node.site, message, history(fault).end(fault.site, f"{here} is given it, and raises"), fault)
 
 
 def _fixes() -> Builders[Fault[NonLeafParameter]]:

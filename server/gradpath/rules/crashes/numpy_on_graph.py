@@ -20,8 +20,7 @@ def _explain(recording: Recording, fault: Fault[NumpyUse]) -> Diagnosis[Fault[Nu
             f'{here} will raise "Can\'t call numpy() on Tensor that requires grad". '
             "Use `.detach()` first, or `.item()` for a single number."
         )
-        trace.end(fault.site, f"{here} converts it to NumPy, and raises")
-        return Diagnosis(fault.site, message, trace, fault)
+        return Diagnosis(fault.site, message, trace.end(fault.site, f"{here} converts it to NumPy, and raises"), fault)
     array = cause.array
     trace.add(array.time, array.site, f"{quote(array.site)} makes a NumPy array")
     for site, holder in array.stores:

@@ -27,8 +27,7 @@ def _explain(recording: Recording, fault: Fault[StaleSave]) -> Diagnosis[Fault[S
         f'{backward} will raise "modified by an inplace operation". Make a new tensor instead, or change a `clone()`: '
         "`detach()` does not help, as it shares the memory."
     )
-    trace.end(fault.site, f"{backward} needs the old values, and raises")
-    return Diagnosis(write.site, message, trace, fault)
+    return Diagnosis(write.site, message, trace.end(fault.site, f"{backward} needs the old values, and raises"), fault)
 
 
 def _fixes() -> Builders[Fault[StaleSave]]:
