@@ -64,7 +64,7 @@ def test_a_module_and_a_page_make_a_rule(tmp_path):
 
     def reported(*flags):
         output = json.loads(run(tmp_path, "-m", "gradpath", "check", "main.py", "--output-format", "json", *flags))
-        return [finding["rule"] for finding in output["findings"]]
+        return [finding["rule"] for finding in output]
 
     assert reported("--select", "any-backward") == ["any-backward"]
     assert reported("--ignore", "any-backward") == []

@@ -32,6 +32,9 @@ class StaleSave:
     def is_of_weights(self) -> bool:
         return self.saved.storage.leaf is not None or self.write.op == "load_state_dict"
 
+    def is_result_of(self, node: Node) -> bool:
+        return self.saved.node is node or any(edge.node is node for edge in self.saved.node.inputs)
+
 
 @dataclass(frozen=True, slots=True)
 class NoGraph:

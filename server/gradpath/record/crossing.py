@@ -47,8 +47,9 @@ class Crossing:
         self.carrier = next((node for node in self.old if node.stores), self.old[0])
         """The older value that the newer operations use."""
         stores = [(node, store) for node in self.old for store in reversed(node.stores) if _keeps(store, node)]
-        self.kept, self.store = stores[0] if stores else (None, None)
-        """The value that a container keeps, if there is one on the way, and where it was put in."""
+        self.kept = stores[0][0] if stores else None
+        """The value that a container keeps, if there is one on the way."""
+        self.store = stores[0][1] if stores else None
         self.previous = next(reversed(self._training.events(Backward, before=self.culprit.time + 1)), None)
         """The culprit if it is a backward, or else the last one before it."""
 

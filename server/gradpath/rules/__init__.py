@@ -14,9 +14,8 @@ from gradpath.rules.declaration import Claim, Diagnosis, Rule
 
 
 def _load(folder: str, names: Sequence[str]) -> dict[str, Rule[object]]:
-    """The type of the evidence is erased here. Evidence only ever goes back to the builders of the rule that gave it."""
-    modules = {name: import_module(f"{__name__}.{folder}.{name.replace('-', '_')}") for name in names}
-    return {name: module.RULE for name, module in modules.items()}
+    """Evidence only goes back to the builders of the rule that gave it, so its type is erased here."""
+    return {name: import_module(f"{__name__}.{folder}.{name.replace('-', '_')}").RULE for name in names}
 
 
 _CRASHES = _load("crashes", catalogue.CRASH_RULES)

@@ -34,7 +34,7 @@ def _retaining(recording: Recording) -> dict[ast.AST, tuple[Site, bool]]:
 
 def drop_needless(trial: Trial, entry: Entry) -> list[Edit]:
     """A flag that was needless all along is left alone: the backward that needs it may not be typed yet."""
-    before, after = (run.recording for run in trial.runs(entry))
+    before, after = trial.recordings(entry) or (None, None)
     if before is None or after is None or not after.is_complete:
         return []
     was_needed = [site.span for site, needed in _retaining(before).values() if needed]

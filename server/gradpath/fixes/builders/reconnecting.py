@@ -42,11 +42,6 @@ def missing_graph(case: Case[Disconnection]) -> Iterator[Candidate]:
         yield from reconnect(case, cut, fault.node, fault.site)
 
 
-def cut_term(case: Case[object]) -> Iterator[Candidate]:
-    backward = case.evidence["backward"]
-    yield from reconnect(case, case.evidence["cut"], backward.roots[0], backward.site)
-
-
 def reconnect(case: Case[object], cut: Node, root: Node, backward: Site) -> Iterator[Candidate]:
     site = cut.site.user()
     if cut.cut is not None:
@@ -146,15 +141,14 @@ def _gradients_on(cut: Node, root: Node, backward: Site) -> Iterator[Candidate]:
     mode = cut.cut.user()
     code = code_at(mode)
     if isinstance(mode.node, ast.Call) and dotted(mode.node.func).endswith("checkpoint"):
-        edits = one_edit(expressions.with_keywords, code, mode.node, use_reentrant="False")
-        yield Candidate(f"Pass `use_reentrant=False` in {quote(mode)}", edits, "mode")
+        flag = one_edit(expressions.with_keywords, code, mode.node, use_reentrant="False")
+        yield Candidate(f"Pass `use_reentrant=False` in {quote(mode)}", flag, "mode")
         return
     owner = code.statement(mode.node)
     needed = [node.site for node in _downstream(cut, root)]
     if isinstance(owner, FUNCTIONS):
         inside = next((each for each in user_frames(cut.site) if code.encloses(owner, each.node)), None)
-        is_around_backward = holds(code, owner, [backward])
-        if not is_around_backward:
+        if not holds(code, owner, [backward]):
             yield Candidate(f"Remove {quote(mode)} from `{owner.name}`", partial(_undecorated, code, mode.node), "mode")
         body = [code.statement(inside.node)] if inside else []
     elif isinstance(owner, ast.With):
@@ -172,9 +166,8 @@ def _gradients_on(cut: Node, root: Node, backward: Site) -> Iterator[Candidate]:
         block = code.block(pair[0])
         body = block[block.index(pair[0]) : block.index(pair[1]) + 1]
     if body:
-        yield Candidate(
-            "Run the forward pass under `torch.enable_grad()`", partial(cuts.under, code, body, "enable_grad"), "mode"
-        )
+        edits = partial(cuts.under, code, body, "enable_grad")
+        yield Candidate("Run the forward pass under `torch.enable_grad()`", edits, "mode")
 
 
 def _downstream(cut: Node, root: Node) -> list[Node]:

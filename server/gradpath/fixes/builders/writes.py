@@ -47,7 +47,8 @@ def out_of_place(case: Case[Fault[StaleSave]]) -> Iterator[Candidate]:
 
 def _has_other_readers(case: Case[object], saved: Saved, results: tuple[Node, ...], time: int) -> bool:
     """Reads through a view, a detached alias or an array do not show as reads of the write's result."""
-    sharing = {real for each in case.occurrences for _, real in each.tensor.variants() if real.storage is saved.storage}
+    seen = {each.tensor for alike in case.occurrences.values() for each in alike}
+    sharing = {real for tensor in seen for _, real in tensor.variants() if real.storage is saved.storage}
     views = {each for each in sharing if each.base is not None}
     written = {edge.node for node in results for edge in node.inputs if edge.position == 0}
     last = saved.storage.writes[-1].time
@@ -162,7 +163,7 @@ def _plain_method(code: Code, call: ast.Call, name: str, target: str) -> list[Ed
 def clone_what_is_saved(case: Case[Fault[StaleSave]]) -> Iterator[Candidate]:
     """Give the operation that saves a tensor a copy. Every value in the program stays as it was."""
     node, saved = case.evidence.node, case.evidence.cause.saved
-    is_result = saved.node is node or any(edge.node is node for edge in saved.node.inputs)
+    is_result = case.evidence.cause.is_result_of(node)
     callers = [each.node for each in node.site.stack()]
     found = []
     for occurrence in case.occurrences_of(saved.node):

@@ -94,7 +94,7 @@ def history(fault: Fault[Cause]) -> Trace:
     if origin.attached:
         trace.add_origin(origin, "gives a tensor with a graph", fault.site)
     trace.add_stores(origin, fault.site)
-    trace.add(node.time, node.site, f"{quote(node.site)} {'keeps that graph' if node.attached else 'is a tensor'}", 1)
+    trace.tell(node, "keeps that graph" if node.attached else "is a tensor", 1)
     return trace
 
 

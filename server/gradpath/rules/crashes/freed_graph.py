@@ -51,7 +51,7 @@ def _explain(recording: Recording, fault: Fault[FreedGraph]) -> Diagnosis[Crossi
         ),
     }[reuse]
     trace = trace_across(crossing, "saves tensors for the backward pass")
-    trace.add(earlier.time, earlier.site, f"{first} frees the saved tensors")
+    trace.tell(earlier, "frees the saved tensors")
     if reuse is Reuse.NEVER_CLEARED:
         # The place where the update empties its other lists is where this one was forgotten.
         for time, site in recording.history.emptyings:

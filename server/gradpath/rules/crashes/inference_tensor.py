@@ -24,7 +24,7 @@ def _explain(recording: Recording, fault: Fault[InferenceTensor]) -> Diagnosis[F
     action, error = _OUTCOMES[fault.cause.use]
     trace = Trace()
     trace.add(0, mode, f"{quote(mode)} starts inference mode")
-    trace.add(node.time, node.site, f"{quote(node.site)} gives an inference tensor")
+    trace.tell(node, "gives an inference tensor")
     trace.add_stores(node, fault.site)
     message = (
         f'{code(value_name(node))} is made under {quote(mode)}, and {here} {action}. That will raise "{error}". '

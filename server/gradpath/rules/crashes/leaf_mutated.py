@@ -16,7 +16,7 @@ def _explain(recording: Recording, fault: Fault[LeafWritten]) -> Diagnosis[Fault
     is_parameter = node.leaf and node.leaf.owner and not node.stores
     subject = f"a parameter of {owner}" if is_parameter else f"{owner}, a leaf that requires grad,"
     trace = Trace()
-    trace.add(node.time, node.site, f"{quote(node.site)} makes a leaf that requires grad")
+    trace.tell(node, "makes a leaf that requires grad")
     view = "a view of " if fault.cause.through_view else ""
     message = (
         f"{here} changes {view}{subject} in place while gradients are on, and will raise "

@@ -12,16 +12,16 @@ from gradpath.rules.trace import Trace
 
 def _explain(recording: Recording, fault: Fault[StaleSave]) -> Diagnosis[Fault[StaleSave]]:
     node, write, saved = fault.node, fault.cause.write, fault.cause.saved
-    own_result = saved.node is node or any(edge.node is node for edge in saved.node.inputs)
+    own_result = fault.cause.is_result_of(node)
     subject = "its result" if own_result else code(value_name(saved.node))
     change, backward = quote(write.site), quote(fault.site)
     trace = Trace()
     if not own_result:
-        trace.add(saved.node.time, saved.node.site, f"{quote(saved.node.site)} makes the tensor", 1)
-    trace.add(node.time, node.site, f"{quote(node.site)} saves {subject} for the backward pass")
+        trace.tell(saved.node, "makes the tensor", 1)
+    trace.tell(node, f"saves {subject} for the backward pass")
     trace.add_callers(node.time, node.site, write.site, 1)
     trace.add_callers(write.time, write.site, node.site, 3)
-    trace.add(write.time, write.site, f"{change} changes it in place")
+    trace.tell(write, "changes it in place")
     message = (
         f"{quote(node.site)} saves {subject} for the backward pass, and {change} then changes that tensor in place. "
         f'{backward} will raise "modified by an inplace operation". Make a new tensor instead, or change a `clone()`: '

@@ -32,7 +32,7 @@ def _explain(recording: Recording, fault: Fault[StaleSave]) -> Diagnosis[Crossin
         advice = "Call backward before the change, or run the forward pass again after it."
     hopeless = " `retain_graph=True` cannot prevent this." if crossing.backward.retains else ""
     trace = trace_across(crossing, f"saves the weights of {network} for the backward pass")
-    trace.add(crossing.culprit.time, crossing.culprit.site, f"{change} changes those weights in place")
+    trace.tell(crossing.culprit, "changes those weights in place")
     message = f'{cause} {backward} will raise "modified by an inplace operation".{hopeless} {advice}'
     trace.end(fault.site, f"{backward} needs the old weights, and raises")
     return Diagnosis(crossing.site_of(subject), message, trace, crossing)
