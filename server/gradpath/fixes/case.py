@@ -125,8 +125,6 @@ class Case(Generic[_Evidence]):
         found = sorted(self.occurrences.get(origin(node), ()), key=lambda occurrence: occurrence.node is node)
         return list({occurrence.site.node: occurrence for occurrence in found}.values())
 
-    observations_of = occurrences_of
-
 
 Builder: TypeAlias = Callable[[Case[_Evidence]], Iterable[Candidate]]
 

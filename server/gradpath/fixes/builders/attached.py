@@ -11,7 +11,7 @@ from gradpath.autograd.graph import Node
 from gradpath.domain.sites import Site
 from gradpath.fixes import expressions
 from gradpath.fixes.builders import cuts
-from gradpath.fixes.builders.cuts import Place
+from gradpath.fixes.builders.cuts import Stage
 from gradpath.fixes.builders.reconnecting import reconnect, resampled
 from gradpath.fixes.case import Candidate, Case, code_at
 from gradpath.fixes.code import method_call
@@ -46,7 +46,7 @@ def operand_of(case: Case[object], user: Node, source: Node) -> Site | None:
         operands = [*receiver, *node.args, *(each.value for each in node.keywords)]
     else:
         return None
-    giving = {each.site.node for each in case.observations_of(source)}
+    giving = {each.site.node for each in case.occurrences_of(source)}
     fitting = [each for each in operands if each in giving]
     found = fitting[0] if len(fitting) == 1 else operands[position] if 0 <= position < len(operands) else None
     is_written = isinstance(node, ast.AugAssign) and found is node.target
@@ -68,10 +68,10 @@ def target(case: Case[AttachedTarget]) -> Iterator[Candidate]:
         yield Candidate(title, partial(_detached, unique), "detach", releases=parts[0].reach)
     else:
         # The target may be a plain number on some paths, so the estimate itself takes the cut.
-        for place, observation in cuts.places(case, estimate):
-            if place is Place.MADE and observation.site.node not in {n.site.node for n in found if n is not estimate}:
-                title = f"Detach {quote(observation.site)} in the target"
-                yield Candidate(title, partial(cuts.detach, observation.site), "detach", releases=estimate.reach)
+        for stage, occurrence in cuts.places(case, estimate):
+            if stage is Stage.MADE and occurrence.site.node not in {n.site.node for n in found if n is not estimate}:
+                title = f"Detach {quote(occurrence.site)} in the target"
+                yield Candidate(title, partial(cuts.detach, occurrence.site), "detach", releases=estimate.reach)
     # A call that also gives the prediction cannot go under `no_grad`, and the check on learning could miss that.
     calls = {outside_networks(each.site).node for each in producers(estimate)}
     others = filter(is_layer, ancestors([regression], lambda _, edge: edge.flows and edge.node not in parts))
@@ -94,11 +94,8 @@ def advantage(case: Case[list[AttachedWeight]]) -> Iterator[Candidate]:
 def old_policy(case: Case[AttachedOldPolicy]) -> Iterator[Candidate]:
     ratio, old, pick = case.evidence
     if all(node.site.node is not pick.site.node for node in ancestors(operand(ratio, 0))):
-        for place, observation in cuts.places(case, pick)[:2]:
-            if place in (Place.STORED, Place.MADE):
-                yield Candidate(
-                    cuts.detach_title(place, observation.site), partial(cuts.detach, observation.site), "detach"
-                )
+        points = cuts.places(case, pick)[:2]
+        yield from (each.candidate() for each in points if each.stage in (Stage.STORED, Stage.MADE))
     if site := operand_of(case, ratio, old):
         yield Candidate(f"Detach {quote(site)} in the ratio", partial(cuts.detach, site), "detach")
 
@@ -117,11 +114,11 @@ def leak(case: Case[GraphLeak]) -> Iterator[Candidate]:
     node, is_chain, added = case.evidence
     if is_chain and not added:
         yield from cuts.without_gradients(case, node, None, evident=False)
-    wanted = (Place.USED, Place.STORED, Place.PASSED, Place.MADE) if added else (Place.STORED, Place.MADE, Place.PASSED)
+    wanted = (Stage.USED, Stage.STORED, Stage.PASSED, Stage.MADE) if added else (Stage.STORED, Stage.MADE, Stage.PASSED)
     found = [pair for pair in cuts.places(case, added or node, [node] if added else []) if pair[0] in wanted]
-    for _, observation in sorted(found, key=lambda pair: wanted.index(pair[0])):
-        site = observation.site
-        if cuts.is_number(case, observation, node if added else None):
+    for _, occurrence in sorted(found, key=lambda pair: wanted.index(pair[0])):
+        site = occurrence.site
+        if cuts.is_number(case, occurrence, node if added else None):
             yield Candidate(
                 f"Keep {quote(site)} as a number, with `.item()`", partial(cuts.detach, site, ".item()"), "detach"
             )

@@ -70,7 +70,7 @@ def places(case: Case[object], node: Node, users: list[Node] | None = None) -> l
             found.append((Stage.MADE, _is_inside_network(occurrence.site), occurrence))
         else:
             found.append((Stage.USED if consumer in uses else Stage.PASSED, False, occurrence))
-    return [CutPoint(place, occurrence) for place, _, occurrence in sorted(found, key=lambda each: each[:2])]
+    return [CutPoint(stage, occurrence) for stage, _, occurrence in sorted(found, key=lambda each: each[:2])]
 
 
 def _is_inside_network(site: Site) -> bool:
@@ -89,11 +89,6 @@ def _consumer(code: Code, expression: ast.AST) -> ast.AST | None:
 def detach(site: Site, suffix: str = ".detach()") -> list[Edit]:
     assert isinstance(site.node, ast.expr)
     return [expressions.suffixed(code_at(site), site.node, suffix)]
-
-
-def detach_title(place: Stage, site: Site) -> str:
-    where = {Stage.STORED: " where it is stored", Stage.USED: " where it is used"}.get(place, "")
-    return f"Detach {quote(site)}{where}"
 
 
 def is_number(case: Case[object], occurrence: Occurrence, total: Node | None = None) -> bool:
@@ -180,6 +175,3 @@ def where_to_pass(site: Site, name: str) -> tuple[Site, ast.Call, str] | None:
         elif signature is None or signature.kwarg is None or spread != [signature.kwarg.arg]:
             return None
     return None
-
-
-Place = Stage
