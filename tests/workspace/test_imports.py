@@ -182,3 +182,11 @@ def test_only_the_scripts_folder_hides_a_library(make, root):
     assert workspace.resolve("random", root / "utils/a.py", search=[root]) is None
     assert workspace.resolve("random", root / "a.py", search=[root / "utils"]).file == root / "utils/random.py"
     assert workspace.resolve("torch", root / "rl/a.py", search=[root / "rl"]) is None
+
+
+@pytest.mark.parametrize("installed", [("cuda", "default"), ("gpu",)])
+def test_a_pixi_environment_is_found(make, root, installed):
+    modules = [f".pixi/envs/{name}/lib/python3.12/site-packages/sb3.py" for name in installed]
+    workspace = make(*modules, *(f".pixi/envs/{name}/conda-meta/history" for name in installed))
+    assert workspace.resolve("sb3", root / "train.py").file == root / modules[-1]
+    assert not workspace.is_user_code(root / modules[-1])

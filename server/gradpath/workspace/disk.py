@@ -17,6 +17,7 @@ from gradpath.syntax import Cell, Decoded, Source, Unreadable
 
 # A character takes up to four bytes, and the limit on characters is applied when the text is parsed.
 _MAX_SOURCE_BYTES = 4 * syntax.MAX_SOURCE_SIZE
+_MAX_DATA_BYTES = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -138,11 +139,20 @@ def _replace(target: Path, data: bytes) -> None:
         raise
 
 
+def read_data(path: Path) -> bytes:
+    """A helper file such as git's index, or nothing if it cannot be read."""
+    try:
+        # Opening a pipe would wait for ever.
+        return path.read_bytes() if path.is_file() and path.stat().st_size <= _MAX_DATA_BYTES else b""
+    except (OSError, ValueError):
+        return b""
+
+
 def read_small_text(path: Path) -> str:
     """A helper file such as `.gitignore`, or nothing if it cannot be read."""
     try:
         return _read_bytes(path).decode("utf-8-sig", "replace")
-    except (OSError, Unreadable):
+    except (OSError, ValueError, Unreadable):
         return ""
 
 

@@ -39,6 +39,11 @@ def candidates(projects: Iterable[Path], folders: Folders) -> Iterator[Path]:
         for name in (".venv", "venv", ".conda", "env"):
             if name in folders[project].folders and is_environment(folders[project / name]):
                 yield project / name
+        if ".pixi" in folders[project].folders:
+            # pixi always has a `default`, but installs only those that were asked for.
+            installed = project / ".pixi" / "envs"
+            names = sorted(folders[installed].folders, key=lambda name: (name != "default", name))
+            yield from (installed / name for name in names)
     if conda:
         yield Path(conda)
 

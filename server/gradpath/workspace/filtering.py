@@ -29,7 +29,7 @@ def apply_settings(workspace: Workspace, findings: Iterable[Finding], files: Ite
         kept += ignores.unused(path, is_complete=path not in incomplete)
     shown = []
     for finding in dict.fromkeys(kept):
-        settings = workspace.settings(finding.location.path)
+        settings = workspace.usable_settings(finding.location.path)
         if finding.rule in settings.rules_for(finding.location.path):
             shown.append(replace(finding, severity=settings.severity.get(finding.rule, finding.severity)))
     return sorted(shown, key=lambda finding: (finding.location, finding.rule, finding.message))
@@ -80,7 +80,7 @@ class _Ignores:
                 )
             if any(name == "unused-ignore" for name, _ in comment.names):
                 continue
-            active = self._workspace.settings(path).rules_for(path)
+            active = self._workspace.usable_settings(path).rules_for(path)
             for name, span in comment.names:
                 if name not in RULE_NAMES:
                     yield _unused(span, f"There is no rule `{name}`. {suggestion(name, RULE_NAMES)}")

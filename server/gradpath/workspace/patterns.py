@@ -1,4 +1,4 @@
-"""Path patterns as `.gitignore` has them."""
+"""The path patterns of the settings, in the syntax of `.gitignore`. One that matches a folder matches all in it."""
 
 from __future__ import annotations
 
@@ -22,14 +22,10 @@ class Patterns:
         return self._compiled[1]
 
     def match(self, path: Path, *, is_folder: bool = False) -> bool:
-        return bool(self.verdict(path, is_folder=is_folder))
-
-    def verdict(self, path: Path, *, is_folder: bool = False) -> bool | None:
-        """True if the path matches, False if a `!` pattern takes it back, and None if no pattern speaks of it."""
         depth = len(self.base.parts)
         if path.parts[:depth] != self.base.parts or len(path.parts) == depth:
-            return None
-        return self._compiled[0].check_file("/".join(path.parts[depth:]) + "/" * is_folder).include
+            return False
+        return self._compiled[0].match_file("/".join(path.parts[depth:]) + "/" * is_folder)
 
     @cached_property
     def _compiled(self) -> tuple[GitIgnoreSpec, list[str]]:

@@ -54,11 +54,10 @@ class _SearchPath:
 class Resolver:
     """Answers for one state of the folders and settings."""
 
-    def __init__(self, roots: Sequence[Path], folders: Folders, settings: SettingsFinder, default: Path | None) -> None:
+    def __init__(self, roots: Sequence[Path], folders: Folders, settings: SettingsFinder) -> None:
         self._roots = roots
         self._folders = folders
         self._settings = settings
-        self._default_environment = default
         self._environments: dict[Path, Environment] = {}
         self._search_paths: dict[Path, _SearchPath] = {}
         self._resolved: dict[tuple[str, Path, int, tuple[Path, ...]], tuple[ModuleLocation, ...]] = {}
@@ -160,7 +159,7 @@ class Resolver:
         for candidate in (*ancestors, *self._roots):
             likely += [] if candidate in inside else [candidate]
             likely += [candidate / "src"] if "src" in self._folders[candidate].folders else []
-        libraries = self._environment(settings.environment, [*ancestors, *self._roots])
+        libraries = self._environment(folder, [*ancestors, *self._roots])
         return _SearchPath(
             own, settings.source_roots, tuple(likely), libraries, tuple(a for a in ancestors if a in inside)
         )
@@ -179,9 +178,9 @@ class Resolver:
         chain = [folder, *folder.parents]
         return chain[: chain.index(top) + 1]
 
-    def _environment(self, setting: Path | None, projects: Sequence[Path]) -> Environment:
-        chosen = [location for location in (setting, self._default_environment) if location]
-        for location in (*chosen, *environment.candidates(projects, self._folders)):
+    def _environment(self, folder: Path, projects: Sequence[Path]) -> Environment:
+        chosen = (self._settings.lenient(folder).environment, self._settings.default_environment(folder))
+        for location in (*filter(None, chosen), *environment.candidates(projects, self._folders)):
             if location not in self._environments:
                 self._environments[location] = environment.load(location, self._folders)
             if self._environments[location].folders:

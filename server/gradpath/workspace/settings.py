@@ -194,41 +194,74 @@ class Layer:
         raise GradpathError(" ".join(f"{self._origin}: {message}".splitlines()))
 
 
+@dataclass(frozen=True)
+class _Mistake:
+    file: Path | None
+    message: str
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the command line or the editor adds to the settings files."""
+
+    overrides: Layer
+    environment: Path | None = None
+    """Used where no setting names one."""
+
+
 class SettingsFinder:
     """The settings of each folder, from the nearest file that has any."""
 
-    def __init__(self, folders: Folders, overrides: Layer) -> None:
+    def __init__(self, folders: Folders, general: Choices, by_folder: Mapping[Path, Choices]) -> None:
         self._folders = folders
-        self._overrides = overrides
-        self._found: dict[Path, Settings | str] = {}
-        self._defaults = overrides.apply(Settings())
+        self._general = general
+        self._by_folder = by_folder
+        self._found: dict[Path, Settings | _Mistake] = {}
+        self._nearest: dict[Path, tuple[Settings | _Mistake, Choices]] = {}
+
+    def default_environment(self, folder: Path) -> Path | None:
+        return self._governing(folder)[1].environment
+
+    def file(self, folder: Path) -> Path | None:
+        return self._governing(folder)[0].file
 
     def strict(self, folder: Path) -> Settings:
         found = self._find(folder)
-        if isinstance(found, str):
-            raise GradpathError(found)
+        if isinstance(found, _Mistake):
+            raise GradpathError(found.message)
         return found
 
     def lenient(self, folder: Path) -> Settings:
         """For files that are only imported: a mistake in their settings is reported when they are checked."""
         found = self._find(folder)
-        return self._defaults if isinstance(found, str) else found
+        return self._governing(folder)[1].overrides.apply(Settings()) if isinstance(found, _Mistake) else found
 
-    def _find(self, folder: Path) -> Settings | str:
+    def _find(self, folder: Path) -> Settings | _Mistake:
         found = self._found.get(folder)
         if found is None:
+            stored, choices = self._governing(folder)
             try:
-                found = self._own(folder) or (self._find(folder.parent) if folder.parent != folder else self._defaults)
+                found = stored if isinstance(stored, _Mistake) else choices.overrides.apply(stored)
             except GradpathError as error:
-                found = str(error)
+                found = _Mistake(None, str(error))
             self._found[folder] = found
         return found
 
-    def _own(self, folder: Path) -> Settings | None:
+    def _governing(self, folder: Path) -> tuple[Settings | _Mistake, Choices]:
+        """The settings of the nearest file, or its mistake, and the nearest choices."""
+        if folder not in self._nearest:
+            stored, choices = (Settings(), self._general) if folder.parent == folder else self._governing(folder.parent)
+            self._nearest[folder] = self._own(folder) or stored, self._by_folder.get(folder, choices)
+        return self._nearest[folder]
+
+    def _own(self, folder: Path) -> Settings | _Mistake | None:
         for name in SETTINGS_FILES:
             file = folder / name
-            if name in self._folders[folder].files and (table := _read_table(file)) is not None:
-                return self._overrides.apply(Layer(table, str(file), folder).apply(Settings(file)))
+            try:
+                if name in self._folders[folder].files and (table := _read_table(file)) is not None:
+                    return Layer(table, str(file), folder).apply(Settings(file))
+            except GradpathError as error:
+                return _Mistake(file, str(error))
         return None
 
 

@@ -15,7 +15,7 @@ from gradpath.workspace.disk import Content, absolute
 from gradpath.workspace.files import Folders, SourceCache
 from gradpath.workspace.importers import ImportGraph, Imports
 from gradpath.workspace.resolution import ModuleLocation, Resolver
-from gradpath.workspace.settings import Layer, Settings, SettingsFinder
+from gradpath.workspace.settings import Choices, Layer, Settings, SettingsFinder
 
 MAX_INDEXED_FILES = 20_000
 """Per workspace folder, shallowest first. People open their home folder."""
@@ -24,10 +24,10 @@ MAX_INDEXED_FILES = 20_000
 class _Layout:
     """Everything that follows from which files exist and from the settings. It is replaced whole, never repaired."""
 
-    def __init__(self, roots: Sequence[Path], unsaved: Iterable[Path], overrides: Layer, environment: Path | None):
+    def __init__(self, roots: Sequence[Path], unsaved: Iterable[Path], general: Choices, own: Mapping[Path, Choices]):
         self.folders = Folders(unsaved)
-        self.settings = SettingsFinder(self.folders, overrides)
-        self.resolver = Resolver(roots, self.folders, self.settings, environment)
+        self.settings = SettingsFinder(self.folders, general, own)
+        self.resolver = Resolver(roots, self.folders, self.settings)
         self.graph = ImportGraph(self.resolver)
         self._indexed: dict[Path, list[Path]] = {}
 
@@ -55,6 +55,7 @@ class Workspace:
         """`environment` is used where no setting names one. Paths in `overrides` are relative to the first root."""
         self.roots = tuple(dict.fromkeys(map(absolute, roots)))
         self._environment = environment
+        self._folder_choices: dict[Path, Choices] = {}
         self._buffers: dict[Path, Content] = {}
         self._trials: frozenset[Path] = frozenset()
         self._named: set[Path] = set()
@@ -66,12 +67,14 @@ class Workspace:
         self._saved_imports: dict[Path, Imports] = {}
         self._buffer_imports: dict[Path, tuple[Content, Imports]] = {}
         self._sources = SourceCache()
+        self._asked_for: set[Path] = set()
 
     def _forget_layout(self) -> None:
-        self._layout = _Layout(self.roots, tuple(self._buffers), self._overrides, self._environment)
+        general = Choices(self._overrides, self._environment)
+        self._layout = _Layout(self.roots, tuple(self._buffers), general, self._folder_choices)
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = ("roots", "_environment", "_buffers", "_trials", "_named", "_overrides")
+        kept = ("roots", "_environment", "_folder_choices", "_buffers", "_trials", "_named", "_overrides")
         return {name: getattr(self, name) for name in kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -86,6 +89,19 @@ class Workspace:
         path, layout = absolute(path), self._layout
         is_folder = path.name in layout.folders[path.parent].folders
         return layout.settings.strict(path if is_folder else path.parent)
+
+    def usable_settings(self, path: Path) -> Settings:
+        """The settings for a file that was not asked for. A settings file with a mistake counts as empty."""
+        return self._layout.settings.lenient(absolute(path).parent)
+
+    def settings_file(self, path: Path) -> Path | None:
+        """The file that holds the settings for a file, even if it has a mistake."""
+        return self._layout.settings.file(absolute(path).parent)
+
+    def set_folder_choices(self, choices: Mapping[Path, Choices]) -> None:
+        """Give these folders, and all below them, overrides and an environment in place of the general ones."""
+        self._folder_choices = {absolute(folder): each for folder, each in choices.items()}
+        self._forget_layout()
 
     def set_overrides(self, overrides: Mapping[str, Any] | None) -> None:
         """Replace the settings that are laid over every file's. A mistake raises and leaves the old ones."""
@@ -126,8 +142,13 @@ class Workspace:
         saved = self._saved
         content = self._buffers.get(path) or saved.get(path)
         if content is None:
+            self._asked_for.add(path)
             content = saved[path] = disk.read(path)
         return content
+
+    def has_read(self, path: Path) -> bool:
+        """Whether a file of any kind was ever asked for, even in vain. Any thread may ask, also during the reading."""
+        return path in self._asked_for
 
     def set_text(self, path: Path, text: str) -> None:
         """Use `text` in place of the file, which need not exist. For a notebook it is the JSON or the joined cells."""
@@ -216,6 +237,10 @@ class Workspace:
                 found.add(path)
         self._named.update(path for path in found if not layout.resolver.is_user_folder(path.parent))
         return sorted(found)
+
+    def all_files(self) -> list[Path]:
+        """The files under the roots. Unlike `discover`, it passes over a mistake in a folder's settings."""
+        return sorted(set(self._indexed_files(self._layout)))
 
     def is_user_code(self, path: Path) -> bool:
         """False for a file of the environment, unless it was asked for by `discover`."""
