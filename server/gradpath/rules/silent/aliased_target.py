@@ -12,13 +12,9 @@ from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
 from gradpath.record import holdings
-from gradpath.record.evidence import (
-    AliasedTarget,
-)
+from gradpath.record.evidence import AliasedTarget
 from gradpath.record.networks import Network
-from gradpath.record.operations import (
-    ancestors,
-)
+from gradpath.record.operations import ancestors
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training, by_place
 from gradpath.record.wording import code, quote

@@ -9,9 +9,7 @@ from itertools import permutations
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
-from gradpath.record.evidence import (
-    AttachedWeight,
-)
+from gradpath.record.evidence import AttachedWeight
 from gradpath.record.objectives import Weighting
 from gradpath.record.operations import (
     BOOKKEEPING,

@@ -5,14 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward
-from gradpath.record.evidence import (
-    AttachedOldPolicy,
-)
+from gradpath.record.evidence import AttachedOldPolicy
 from gradpath.record.objectives import Ratio
-from gradpath.record.operations import (
-    ancestors,
-    route,
-)
+from gradpath.record.operations import ancestors, route
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
 from gradpath.record.wording import code, outside_networks, quote, value_name

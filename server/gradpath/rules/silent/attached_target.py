@@ -8,16 +8,8 @@ from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import ALWAYS
-from gradpath.record.evidence import (
-    AttachedTarget,
-)
-from gradpath.record.operations import (
-    BOOKKEEPING,
-    ancestors,
-    producers,
-    route,
-    weights,
-)
+from gradpath.record.evidence import AttachedTarget
+from gradpath.record.operations import BOOKKEEPING, ancestors, producers, route, weights
 from gradpath.record.recording import Recording
 from gradpath.record.regressions import Regression, attached_bootstrap
 from gradpath.record.training import Training

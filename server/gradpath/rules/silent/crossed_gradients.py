@@ -10,12 +10,8 @@ from itertools import permutations
 from gradpath.autograd.events import Backward, Clear, OptimizerStep
 from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
-from gradpath.record.evidence import (
-    CrossedGradients,
-)
-from gradpath.record.operations import (
-    weights,
-)
+from gradpath.record.evidence import CrossedGradients
+from gradpath.record.operations import weights
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
 from gradpath.record.wording import quote

@@ -9,9 +9,7 @@ from typing import NamedTuple
 from gradpath.autograd.events import Backward, OptimizerStep
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
-from gradpath.record.evidence import (
-    CutGradient,
-)
+from gradpath.record.evidence import CutGradient
 from gradpath.record.operations import (
     BOOKKEEPING,
     CUTS,

@@ -10,9 +10,7 @@ from gradpath.autograd.events import Backward, Clear, OptimizerStep, UnseenCall,
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import NEVER, Basis, Guard
 from gradpath.domain.sites import call_string
-from gradpath.record.evidence import (
-    DiscardedGradients,
-)
+from gradpath.record.evidence import DiscardedGradients
 from gradpath.record.ledger import Update
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training

@@ -11,14 +11,7 @@ from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import ALWAYS
 from gradpath.record.ledger import Use
 from gradpath.record.networks import Network
-from gradpath.record.operations import (
-    ancestors,
-    is_layer,
-    operation,
-    originals,
-    producers,
-    weights,
-)
+from gradpath.record.operations import ancestors, is_layer, operation, originals, producers, weights
 from gradpath.record.recording import Recording
 from gradpath.record.regressions import estimating_layers
 from gradpath.record.training import Training, copied_from

@@ -12,16 +12,8 @@ from gradpath.domain.guards import NEVER, Guard
 from gradpath.domain.sites import call_string
 from gradpath.domain.values import Dict, List, Value
 from gradpath.record import holdings
-from gradpath.record.evidence import (
-    GraphLeak,
-)
-from gradpath.record.operations import (
-    BOOKKEEPING,
-    ancestors,
-    flowing,
-    is_layer,
-    route,
-)
+from gradpath.record.evidence import GraphLeak
+from gradpath.record.operations import BOOKKEEPING, ancestors, flowing, is_layer, route
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
 from gradpath.record.wording import code, holder_name, outside_networks, quote, value_name

@@ -8,10 +8,7 @@ from collections.abc import Iterator
 from gradpath.autograd.events import Backward, Clip
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
-from gradpath.record.evidence import (
-    ClipMistake,
-    IneffectiveClip,
-)
+from gradpath.record.evidence import ClipMistake, IneffectiveClip
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training, by_place
 from gradpath.record.wording import quote

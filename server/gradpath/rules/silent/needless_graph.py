@@ -8,13 +8,8 @@ from collections.abc import Iterator
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
-from gradpath.record.evidence import (
-    NeedlessGraph,
-)
-from gradpath.record.operations import (
-    ancestors,
-    is_layer,
-)
+from gradpath.record.evidence import NeedlessGraph
+from gradpath.record.operations import ancestors, is_layer
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
 from gradpath.record.wording import outside_networks, quote

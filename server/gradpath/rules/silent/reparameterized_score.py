@@ -7,18 +7,9 @@ from collections.abc import Iterator
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.leaves import LeafSet
-from gradpath.record.evidence import (
-    OwnSample,
-)
+from gradpath.record.evidence import OwnSample
 from gradpath.record.objectives import Weighting
-from gradpath.record.operations import (
-    CLAMPS,
-    RESHAPES,
-    ancestors,
-    flowing,
-    is_layer,
-    operation,
-)
+from gradpath.record.operations import CLAMPS, RESHAPES, ancestors, flowing, is_layer, operation
 from gradpath.record.recording import Recording
 from gradpath.record.scores import action_of
 from gradpath.record.terms import has_literal

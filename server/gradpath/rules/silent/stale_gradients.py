@@ -10,9 +10,7 @@ from itertools import combinations
 from gradpath.autograd.events import Backward, Clear, UnseenCall, Write
 from gradpath.autograd.graph import Leaf
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
-from gradpath.record.evidence import (
-    StaleGradients,
-)
+from gradpath.record.evidence import StaleGradients
 from gradpath.record.ledger import Contribution, Use
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training

@@ -13,14 +13,9 @@ from gradpath.autograd.objects import is_module
 from gradpath.domain.sites import Frame, Site
 from gradpath.domain.values import Dict, Instance, List, Value
 from gradpath.record import holdings
-from gradpath.record.evidence import (
-    UntrainedParameters,
-)
+from gradpath.record.evidence import UntrainedParameters
 from gradpath.record.networks import name_of
-from gradpath.record.operations import (
-    is_layer,
-    operand,
-)
+from gradpath.record.operations import is_layer, operand
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training, copied_from
 from gradpath.record.wording import code, quote
