@@ -52,9 +52,8 @@ class Learning:
         """Copies that follow other weights, and are never stepped."""
 
     def trained_at(self, backward: Backward) -> LeafSet:
-        """The parameters that a loss trains. One pass may end before its step, so all passes through the call count."""
-        call = call_string(backward.site)
-        return LeafSet.union(fate.trained for event, fate in self._fates.items() if call_string(event.site) == call)
+        """The parameters that a loss trains."""
+        return self._fates[backward].trained
 
     def can_merge(self, first: Backward, second: Backward) -> bool:
         """Whether one backward for both would give each step the gradients that it has now, and no others."""
@@ -66,35 +65,30 @@ class Learning:
 
     @cached_property
     def _fates(self) -> dict[Backward, _Fate]:
+        """One pass may end before its step, so all the passes through a call share one fate."""
         training, fates = self._training, {}
         for passes in by_place(training.events(Backward)):
-            takings = [self._takings(backward) for backward in passes]
-            is_effective = any(own for own, _ in takings)
-            for backward, (own, shared) in zip(passes, takings, strict=True):
-                reached = LeafSet.of(backward.reached)
-                unstepped = reached - self.used - self.lagged
-                # A step that is missing, unseen or not typed yet must not make a loss look as if it trained nothing.
-                trained = own | unstepped & (self.optimized | training.hidden) if is_effective else reached
-                fates[backward] = _Fate(trained, trained | shared | unstepped)
+            own, shared = map(LeafSet.union, zip(*map(self._takings, passes), strict=True))
+            reached = LeafSet.of(leaf for backward in passes for leaf in backward.reached)
+            unstepped = reached - self.used - self.lagged
+            # A step that is missing, unseen or not typed yet must not make a loss look as if it trained nothing.
+            trained = own | unstepped & (self.optimized | training.hidden) if own else reached
+            fates |= dict.fromkeys(passes, _Fate(trained, trained | shared | unstepped))
         return fates
 
     def _takings(self, backward: Backward) -> tuple[LeafSet, LeafSet]:
         """The leaves whose gradients are used before a clear: as this loss's own, and after another loss took over."""
         if backward.functional:
             return LeafSet.of(backward.reached), NO_LEAVES
-        contributions = self._training.ledger.contributions[backward]
-        begun = min((each.first_taken for each in contributions), default=inf)
-        own = shared = NO_LEAVES
-        for each in contributions:
-            if each.first_taken < inf:
-                later = self._training.events(Backward, begun, each.first_taken)
-                if any(each.leaf in event.reached and not event.functional for event in later):
-                    shared |= each.leaves
-                else:
-                    own |= each.leaves
-            elif each.is_dropped:
-                own |= each.leaves & self.used
-        return own, shared
+        taken = [each for each in self._training.ledger.contributions[backward] if each.first_taken < inf]
+        begun = min((each.first_taken for each in taken), default=inf)
+        shared = LeafSet.union(
+            each.leaves
+            for each in taken
+            for later in self._training.events(Backward, begun, each.first_taken)
+            if each.leaf in later.reached and not later.functional
+        )
+        return LeafSet.union(each.leaves for each in taken) - shared, shared
 
     @cached_property
     def flows(self) -> list[_Flow]:

@@ -77,8 +77,6 @@ class Contribution:
     """The first assignment that gave it to another leaf."""
     is_exposed: bool = False
     """It was in a buffer while code ran that we cannot see."""
-    is_dropped: bool = False
-    """So many later passes piled up on it that the replay stopped following it."""
 
 
 class _Pending(NamedTuple):
@@ -120,7 +118,7 @@ class Ledger:
         if backward.functional:
             return LeafSet.of(backward.reached)
         contributions = self.contributions[backward]
-        return LeafSet.union(c.leaves for c in contributions if c.uses or c.read or c.is_exposed or c.is_dropped)
+        return LeafSet.union(each.leaves for each in contributions if each.uses or each.read or each.is_exposed)
 
     def deliveries(self, event: Backward | OptimizerStep) -> list[Delivery]:
         """Those from a backward, or those to a step, in order."""
@@ -179,7 +177,7 @@ class Ledger:
             calls = [each.contribution.backward.site.node for each in buffer]
             repeated = next((index for index, call in enumerate(calls) if call in calls[index + 1 :]), None)
             if repeated is not None:
-                buffer.pop(repeated).contribution.is_dropped = True
+                del buffer[repeated]
 
     def _backward(self, event: Backward) -> None:
         for leaf in self._replayed(event.reached):
