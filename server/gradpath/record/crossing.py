@@ -16,7 +16,6 @@ from gradpath.domain.values import Holder, Instance, List
 from gradpath.record.crashes import about_to_step
 from gradpath.record.operations import BOOKKEEPING, ancestors, flowing
 from gradpath.record.recording import Recording
-from gradpath.record.roles import is_ratio
 from gradpath.record.training import Training
 from gradpath.record.wording import outside_networks
 
@@ -72,14 +71,14 @@ class Crossing:
         return any(
             all(new is not source and new.time > node.time for new in self._predictions(user))
             for user, source in pairwise(self.route[: self.route.index(node) + 1])
-            if is_ratio(user) and user.time > self.culprit.time
+            if self._training.roles.is_ratio(user) and user.time > self.culprit.time
         )
 
     def was_old_policy(self) -> bool:
         """Whether the backward that freed the graph went through it only as the denominator of a ratio."""
         return isinstance(self.culprit, Backward) and any(
             {edge.position for edge in flowing(ratio) if self.node in ancestors([edge.node])} == {1}
-            for ratio in filter(is_ratio, self.culprit.nodes)
+            for ratio in filter(self._training.roles.is_ratio, self.culprit.nodes)
         )
 
     def _predictions(self, user: Node) -> list[Node]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Iterable
 from functools import cache
-from math import inf
 
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.leaves import LeafSet
@@ -20,11 +19,13 @@ def _words(text: str) -> frozenset[str]:
 
 BOOKKEEPING = _words("pick output rebase summary")
 """Nodes that stand for no operation of the user's."""
-RESHAPES = BOOKKEEPING | _words(
+JOINS = _words("cat concat concatenate stack hstack vstack dstack row_stack column_stack")
+_LAYOUTS = _words(
     "alias to clone contiguous view view_as reshape reshape_as flatten unflatten ravel squeeze unsqueeze expand "
     "expand_as broadcast_to repeat repeat_interleave tile t transpose permute movedim swapaxes flip roll scale "
-    "checkpoint cat concat concatenate stack hstack vstack setitem copy index_put pos"
+    "checkpoint setitem copy index_put pos"
 )
+RESHAPES = BOOKKEEPING | JOINS | _LAYOUTS
 """Operations that only move values around."""
 SELECTIONS = _words("getitem gather index_select take_along_dim masked_select select narrow chunk split unbind")
 CUTS = _words("detach data tensor unknown constant item numpy leaf deepcopy state_dict")
@@ -126,12 +127,6 @@ def route(found: dict[Node, Node | None], node: Node) -> list[Node]:
     while (later := found.get(nodes[-1])) is not None:
         nodes.append(later)
     return nodes
-
-
-def frontier(nodes: Iterable[Node], is_passed: Callable[[Node], bool]) -> list[Node]:
-    """The first attached nodes behind some values that are not passed through."""
-    found = ancestors(nodes, lambda node, edge: edge.flows and is_passed(node), inf)
-    return [node for node in found if not is_passed(node)]
 
 
 def producers(node: Node) -> list[Node]:

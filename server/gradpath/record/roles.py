@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
-from functools import cached_property
+from functools import cache, cached_property
 from math import inf
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.record.operations import (
-    CLAMPS,
     DISTANCES,
     PRODUCTS,
     REDUCTIONS,
@@ -21,19 +20,13 @@ from gradpath.record.operations import (
     ancestors,
     attached_operand,
     carries_value,
-    flowing,
-    frontier,
     is_layer,
     operation,
 )
 from gradpath.record.regressions import Regression, attached_bootstrap, regressions
-from gradpath.record.scores import MAY_GIVE_LOG_PROBABILITY, MAY_GIVE_PROBABILITY
-from gradpath.record.terms import linear_inputs
+from gradpath.record.scores import Kind, Scores
+from gradpath.record.terms import as_sum, linear_inputs
 
-_ARRANGING = RESHAPES | SELECTIONS
-_AVERAGING = _ARRANGING | REDUCTIONS | {"neg"}
-_ADDING = _AVERAGING | SUMS
-_BOUNDING = _AVERAGING | CLAMPS | {"min", "minimum"}
 _LINEAR = SELECTIONS | REDUCTIONS | PRODUCTS
 
 
@@ -58,7 +51,7 @@ class Roles:
     """Every operand without a graph has a role other than `PREDICTION`, and so has one that should have none."""
 
     def __init__(self, backwards: Sequence[Backward]) -> None:
-        self._backwards = backwards
+        self._backwards, self._scores = backwards, Scores(presuming=True)
         self._held_fixed: dict[Node, tuple[int, Role] | None] = {}
         self._reach: dict[Node, LeafSet] = {}
 
@@ -87,13 +80,21 @@ class Roles:
                 return int(bootstrap.target in right), Role.TARGET
             # Returns that we cannot take apart still differ from a network's plain output in being a sum.
             return (int(_is_sum(right)), Role.TARGET) if _is_sum(left) != _is_sum(right) else None
-        if is_ratio(node):
+        if self.is_ratio(node):
             return 1, Role.REFERENCE
-        if operation(node) in ("mul", "dot") and _is_score(left) != _is_score(right):
-            position, factor = (1, right) if _is_score(left) else (0, left)
-            is_entropy = _all_are(factor, MAY_GIVE_PROBABILITY)
-            return None if is_entropy else (position, Role.WEIGHT)
-        return None
+        kinds = [{self._scores.kind_of(each) for each in side} for side in (left, right)]
+        # A product with every action's probability is an expectation, which trains both of its factors.
+        if operation(node) not in ("mul", "dot") or {Kind.PROBABILITIES} in kinds:
+            return None
+        is_score = [side.isdisjoint((None, Kind.PROBABILITIES)) for side in kinds]
+        return (is_score.index(False), Role.WEIGHT) if is_score[0] != is_score[1] else None
+
+    def is_ratio(self, node: Node) -> bool:
+        """Whether it compares two attached probabilities of one policy: `new / old`, or `new - old` for their logs."""
+        kind, new, old = operation(node), attached_operand(node, 0), attached_operand(node, 1)
+        if kind not in ("sub", "div") or not any(a.reach & b.reach for a in new for b in old):
+            return False
+        return all(score and score.is_logarithm == (kind == "sub") for score in map(self._scores.of, (*new, *old)))
 
     @cached_property
     def _regressions(self) -> dict[Node, Regression]:
@@ -106,14 +107,8 @@ class Roles:
 
     def partial_sums(self, roots: Iterable[Node]) -> list[Node]:
         """A loss, its terms, and the sums between them."""
-        linear: dict[Node, bool] = {}
-
-        def follows(node: Node, edge: Edge) -> bool:
-            if node not in linear:
-                linear[node] = self._is_linear(node)
-            return linear[node] and self.is_prediction(node, edge)
-
-        return list(ancestors(roots, follows, inf))
+        is_linear = cache(self._is_linear)
+        return list(ancestors(roots, lambda node, edge: is_linear(node) and self.is_prediction(node, edge), inf))
 
     def terms(self, roots: Iterable[Node]) -> list[Node]:
         """The operations whose weighted sum is the loss."""
@@ -146,43 +141,5 @@ def role_of_constant(node: Node, edge: Edge) -> Role:
     return Role.DATA if is_subject and carries_value(node, edge) else Role.INDEX
 
 
-def is_ratio(node: Node) -> bool:
-    """Whether it compares two attached probabilities of one policy: `new / old`, or `new - old` for their logs."""
-    kinds = {"sub": MAY_GIVE_LOG_PROBABILITY, "div": MAY_GIVE_PROBABILITY}.get(operation(node))
-    new, old = attached_operand(node, 0), attached_operand(node, 1)
-    if kinds is None or not any(a.reach & b.reach for a in new for b in old):
-        return False
-    return _all_are(new, kinds) and _all_are(old, kinds)
-
-
-def _behind(nodes: Iterable[Node], through: frozenset[str]) -> list[Node]:
-    """The operations that give some values, leaving aside constant factors and the operations `through`."""
-
-    def is_passed(node: Node) -> bool:
-        kind, positions = operation(node), {edge.position for edge in flowing(node)}
-        return kind in through or (kind in PRODUCTS and len(positions) < 2) or (kind == "div" and 1 not in positions)
-
-    return frontier(nodes, is_passed)
-
-
-def _all_are(nodes: list[Node], kinds: frozenset[str]) -> bool:
-    found = _behind(nodes, _ADDING)
-    return bool(found) and all(operation(node) in kinds for node in found)
-
-
 def _is_sum(nodes: list[Node]) -> bool:
-    return any(operation(node) in SUMS for node in _behind(nodes, _ARRANGING))
-
-
-def _is_score(nodes: list[Node]) -> bool:
-    """Whether a value is nothing but a log-probability, or a ratio of probabilities."""
-
-    def is_exponentiated_ratio(node: Node) -> bool:
-        exponent = attached_operand(node, 0) if operation(node) == "exp" else []
-        is_difference = any(operation(each) == "sub" for each in _behind(exponent, _AVERAGING))
-        return is_difference and _all_are(exponent, MAY_GIVE_LOG_PROBABILITY)
-
-    found = _behind(nodes, _BOUNDING)
-    return bool(found) and all(
-        operation(node) in MAY_GIVE_LOG_PROBABILITY or is_ratio(node) or is_exponentiated_ratio(node) for node in found
-    )
+    return any(term.is_added for term in as_sum(nodes, through=SELECTIONS).terms)

@@ -38,6 +38,10 @@ class Score(NamedTuple):
     """The operations that evaluate the given action, such as `log_prob` or `gather`."""
 
     @property
+    def is_logarithm(self) -> bool:
+        return self.kind in _EXPONENTIAL
+
+    @property
     def actions(self) -> set[Node]:
         return originals(action for pick in self.picks for action in action_of(pick))
 
@@ -49,15 +53,17 @@ _NORMALISERS = frozenset({"softmax", "probs"})
 _LOG_NORMALISERS = frozenset({"log_softmax", "logsoftmax", "logits"})
 _EVALUATIONS = frozenset({"log_prob", "cross_entropy", "nll_loss", "crossentropyloss", "nllloss"})
 _KEEPS_SCORE = RESHAPES | SELECTIONS | REDUCTIONS | CLAMPS | ARITHMETIC | {"transform", "min", "minimum", "where"}
-MAY_GIVE_PROBABILITY = _NORMALISERS | {"sigmoid", "exp"}
-MAY_GIVE_LOG_PROBABILITY = _LOG_NORMALISERS | _EVALUATIONS | {"log"}
-"""These take in densities that are written by hand, which `Scores` cannot vouch for."""
 
 
 class Scores:
-    """A ratio counts as a probability, and a sum with a log-probability in it as a log-probability."""
+    """A ratio counts as a probability, and a difference of log-probabilities as a log-probability.
 
-    def __init__(self) -> None:
+    A rule asks whether a value surely has a score in it. With `presuming`, the question is whether it may be nothing
+    but a score, and any `log`, `exp` or `sigmoid` is taken for a density that is written by hand.
+    """
+
+    def __init__(self, presuming: bool = False) -> None:
+        self._presuming = presuming
         self._known: dict[Node, Score | None] = {}
 
     def of(self, node: Node) -> Score | None:
@@ -72,7 +78,7 @@ class Scores:
 
     def _classify(self, node: Node) -> Score | None:
         kind = operation(node)
-        if kind in _NORMALISERS:
+        if kind in _NORMALISERS or (self._presuming and kind == "sigmoid"):
             return Score(Kind.PROBABILITIES)
         if kind in _LOG_NORMALISERS:
             return Score(Kind.LOG_PROBABILITIES)
@@ -82,13 +88,15 @@ class Scores:
             return None
         edges = flowing(node)
         scores = [score for edge in edges if (score := self.of(edge.node))]
-        if not scores or (kind in PRODUCTS and len({edge.position for edge in edges}) > 1):
-            return None
-        first = scores[0]
+        first = scores[0] if scores and (len(scores) == len(edges) or not self._presuming) else None
         if kind in ("log", "exp"):
-            changed = (_LOGARITHM if kind == "log" else _EXPONENTIAL).get(first.kind)
-            return Score(changed, first.picks) if changed else None
-        if first.kind in _PICKED and _picks_action(node):
+            if first and (changed := (_LOGARITHM if kind == "log" else _EXPONENTIAL).get(first.kind)):
+                return Score(changed, first.picks)
+            return Score(Kind.LOG_PROBABILITY if kind == "log" else Kind.PROBABILITIES) if self._presuming else None
+        is_two_sided = len({edge.position for edge in edges}) > 1
+        if first is None or (kind in PRODUCTS and is_two_sided):
+            return None
+        if first.kind in _PICKED and (_picks_action(node) or (self._presuming and kind == "div" and is_two_sided)):
             return Score(_PICKED[first.kind], (node,))
         picks = dict.fromkeys(pick for score in scores if score.kind is first.kind for pick in score.picks)
         return Score(first.kind, tuple(picks)[:_MAX_PICKS])

@@ -68,10 +68,11 @@ def target(case: Case[AttachedTarget]) -> Iterator[Candidate]:
         yield Candidate(title, partial(_detached, unique), "detach", releases=parts[0].reach)
     else:
         # The target may be a plain number on some paths, so the estimate itself takes the cut.
-        for stage, occurrence in cuts.places(case, estimate):
-            if stage is Stage.MADE and occurrence.site.node not in {n.site.node for n in found if n is not estimate}:
-                title = f"Detach {quote(occurrence.site)} in the target"
-                yield Candidate(title, partial(cuts.detach, occurrence.site), "detach", releases=estimate.reach)
+        elsewhere = {node.site.node for node in found if node is not estimate}
+        for point in cuts.places(case, estimate):
+            if point.stage is Stage.MADE and point.site.node not in elsewhere:
+                title = f"Detach {quote(point.site)} in the target"
+                yield Candidate(title, partial(cuts.detach, point.site), "detach", releases=estimate.reach)
     # A call that also gives the prediction cannot go under `no_grad`, and the check on learning could miss that.
     calls = {outside_networks(each.site).node for each in producers(estimate)}
     others = filter(is_layer, ancestors([regression], lambda _, edge: edge.flows and edge.node not in parts))
@@ -94,8 +95,7 @@ def advantage(case: Case[list[AttachedWeight]]) -> Iterator[Candidate]:
 def old_policy(case: Case[AttachedOldPolicy]) -> Iterator[Candidate]:
     ratio, old, pick = case.evidence
     if all(node.site.node is not pick.site.node for node in ancestors(operand(ratio, 0))):
-        points = cuts.places(case, pick)[:2]
-        yield from (each.candidate() for each in points if each.stage in (Stage.STORED, Stage.MADE))
+        yield from (point.candidate() for point in cuts.places(case, pick)[:2] if point.stage <= Stage.MADE)
     if site := operand_of(case, ratio, old):
         yield Candidate(f"Detach {quote(site)} in the ratio", partial(cuts.detach, site), "detach")
 
@@ -115,13 +115,12 @@ def leak(case: Case[GraphLeak]) -> Iterator[Candidate]:
     if is_chain and not added:
         yield from cuts.without_gradients(case, node, None, evident=False)
     wanted = (Stage.USED, Stage.STORED, Stage.PASSED, Stage.MADE) if added else (Stage.STORED, Stage.MADE, Stage.PASSED)
-    found = [pair for pair in cuts.places(case, added or node, [node] if added else []) if pair[0] in wanted]
-    for _, occurrence in sorted(found, key=lambda pair: wanted.index(pair[0])):
-        site = occurrence.site
-        if cuts.is_number(case, occurrence, node if added else None):
-            yield Candidate(
-                f"Keep {quote(site)} as a number, with `.item()`", partial(cuts.detach, site, ".item()"), "detach"
-            )
+    found = [point for point in cuts.places(case, added or node, [node] if added else []) if point.stage in wanted]
+    for point in sorted(found, key=lambda point: wanted.index(point.stage)):
+        site = point.site
+        if cuts.is_number(case, point.occurrence, node if added else None):
+            title = f"Keep {quote(site)} as a number, with `.item()`"
+            yield Candidate(title, partial(cuts.detach, site, ".item()"), "detach")
         else:
             yield Candidate(f"Keep {quote(site)} detached", partial(cuts.detach, site), "detach")
 

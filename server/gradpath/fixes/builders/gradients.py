@@ -15,13 +15,7 @@ from gradpath.fixes.case import Candidate, Case, code_at, meeting, one_edit
 from gradpath.fixes.code import Code, dotted, keyword, method_call, reads
 from gradpath.fixes.naming import name_at, weights_at
 from gradpath.fixes.timeline import Timeline, can_pass, summary, user_frames
-from gradpath.record.evidence import (
-    ClipMistake,
-    CrossedGradients,
-    DiscardedGradients,
-    IneffectiveClip,
-    StaleGradients,
-)
+from gradpath.record.evidence import ClipMistake, CrossedGradients, DiscardedGradients, IneffectiveClip, StaleGradients
 from gradpath.record.wording import quote
 from gradpath.results import Edit
 

@@ -18,10 +18,8 @@ from gradpath.fixes.code import dotted, keyword
 from gradpath.fixes.naming import name_at, weights_at
 from gradpath.fixes.timeline import Timeline, user_frames
 from gradpath.record import holdings
-from gradpath.record.evidence import (
-    AliasedTarget,
-    UntrainedParameters,
-)
+from gradpath.record.evidence import AliasedTarget, UntrainedParameters
+from gradpath.record.operations import JOINS, operation
 from gradpath.record.wording import code as quoted
 from gradpath.record.wording import quote
 from gradpath.results import Edit
@@ -73,11 +71,12 @@ def plain_container(case: Case[UntrainedParameters]) -> Iterator[Candidate]:
 def _registered(case: Case[object], container: List | Dict, value: Site, kind: str) -> list[Edit]:
     """`torch.stack` and `+` still need a real list."""
     edits = _wrapped(value, f"torch.nn.{kind}")
+    joins = {node.site.node for node in case.recording.nodes if operation(node) in JOINS}
     for site in {site.node: site for site, seen in case.sites() if seen is container and is_read(site.node)}.values():
         code = code_at(site)
         parent = code.parent(site.node)
-        is_joined = isinstance(parent, ast.Call) and dotted(parent.func).endswith(("stack", "cat", "concat"))
-        if type(container) is List and site.node is not value.node and (is_joined or isinstance(parent, ast.BinOp)):
+        is_joined = parent in joins or isinstance(parent, ast.BinOp)
+        if type(container) is List and site.node is not value.node and is_joined:
             edits.append(expressions.replace(code, site.node, f"list({code.text(site.node)})"))
     return edits
 
