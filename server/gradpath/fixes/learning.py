@@ -66,7 +66,8 @@ class Learning:
     @cached_property
     def _fates(self) -> dict[Backward, _Fate]:
         """One pass may end before its step, so all the passes through a call share one fate."""
-        training, fates = self._training, {}
+        training = self._training
+        fates: dict[Backward, _Fate] = {}
         for passes in by_place(training.events(Backward)):
             own, shared = map(LeafSet.union, zip(*map(self._takings, passes), strict=True))
             reached = LeafSet.of(leaf for backward in passes for leaf in backward.reached)
