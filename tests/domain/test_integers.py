@@ -1,12 +1,12 @@
 """Symbolic integers against Python's own."""
 
 import itertools
-from math import inf
+from math import inf, nan
 
 import pytest
 
 from gradpath.domain.guards import is_open
-from gradpath.domain.integers import bounds, difference, grows, split
+from gradpath.domain.integers import bounds, difference, grows
 from tests.domain.worlds import OPERATORS, Worlds
 
 RANGES = {
@@ -64,8 +64,7 @@ def test_bounds_of_each_operator_hold_on_all_small_intervals(name):
         operands = [(i, j) for i, j in zip(x.values, y.values, strict=True) if j or name not in ("floordiv", "mod")]
         if not all(low <= OPERATORS[name](i, j) <= high for i, j in operands):
             wrong.append((a, b))
-    # A known fault: a remainder is taken to be at least 0, but it has its divisor's sign. Once mended, none is wrong.
-    assert wrong == [(a, b) for a, b in itertools.product(intervals, repeat=2) if name == "mod" and b[0] < -1]
+    assert wrong == []
 
 
 @pytest.mark.parametrize("name", ["lt", "eq"])
@@ -84,18 +83,17 @@ def test_a_constant_difference_is_true(pairs):
 
 
 def test_what_is_said_to_grow_does(pairs):
-    growing = [(a, b) for a, b in pairs if grows(a.abstract, b.abstract) and split(b.abstract)[1] <= 0]
+    growing = [(a, b) for a, b in pairs if grows(a.abstract, b.abstract)]
     assert len(growing) >= 100
     assert [(a.text, b.text) for a, b in growing if any(map(int.__lt__, a.values, b.values))] == []
 
 
-def test_a_known_fault_a_sum_is_said_to_grow_past_any_offset():
-    """`grows` drops the constant of the earlier term. Once mended, drop this and the test of the offset above."""
-    worlds = Worlds(0, 0, [(0, 6), (0, 6)])
-    x, y = worlds.symbols
-    after, before = worlds.apply("add", x, y), worlds.apply("add", x, worlds.constant(2))
-    assert after.values[0] < before.values[0]
-    assert grows(after.abstract, before.abstract)
+@pytest.mark.parametrize("name", ["lt", "eq"])
+@pytest.mark.parametrize("constant", [-inf, -0.5, 2.0, 2.5, inf, nan])
+def test_a_comparison_with_a_float_holds_where_it_is_true(worlds, name, constant):
+    for a, b in itertools.permutations((worlds.symbols[0], worlds.constant(constant))):
+        test = worlds.compare(name, a, b)
+        assert worlds.truth(test.abstract) == test.values, test.text
 
 
 @pytest.mark.parametrize("name", OPERATORS)

@@ -87,8 +87,8 @@ class Worlds:
             self._outcomes[index] = tuple(map(COMPARISONS[name], self.evaluate(left), self.evaluate(right)))
         return self._outcomes[index]
 
-    def is_called_possible(self, guard):
-        return judge(self.logic, guard, ALWAYS, [], 0).possible
+    def answer(self, guard):
+        return judge(self.logic, guard, ALWAYS, [], 0).answer
 
     # Building both sides
 

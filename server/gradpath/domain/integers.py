@@ -56,8 +56,8 @@ Number: TypeAlias = int | SymInt
 
 class Comparison(NamedTuple):
     operator: _Relation
-    left: Number | float
-    right: Number | float
+    left: Number
+    right: Number
 
 
 def bounds(number: Number | float) -> tuple[float, float]:
@@ -92,18 +92,21 @@ def difference(a: Number, b: Number) -> int | None:
 
 def grows(after: Number, before: Number, depth: int = 12) -> bool:
     """Whether the way `after` was computed shows that it is at least `before`."""
+    return _least_gain(after, before, depth) >= 0
+
+
+def _least_gain(after: Number, before: Number, depth: int) -> float:
     step = difference(after, before)
     if step is not None:
-        return step >= 0
-    if bounds(after)[0] >= bounds(before)[1]:
-        return True
+        return step
+    gain = bounds(after)[0] - bounds(before)[1]
     if not isinstance(after, SymInt) or not depth:
-        return False
+        return gain
     if after.operator == "pick":
-        return grows(after.left, before, depth // 2) and grows(after.right, before, depth // 2)
-    if after.operator == "add" and bounds(after.right)[0] >= 0:
-        return grows(after.left, before, depth - 1) or grows(after.left, split(before)[0] or before, depth - 1)
-    return False
+        return max(gain, min(_least_gain(arm, before, depth // 2) for arm in (after.left, after.right)))
+    if after.operator == "add":
+        return max(gain, _least_gain(after.left, before, depth - 1) + bounds(after.right)[0])
+    return gain
 
 
 def _range(name: str, a: Number, b: Number) -> tuple[float, float]:
@@ -116,7 +119,7 @@ def _range(name: str, a: Number, b: Number) -> tuple[float, float]:
         corners = [x * y if x and y else 0 for x in (low_a, high_a) for y in (low_b, high_b)]
         return min(corners), max(corners)
     if name == "mod":
-        return 0, max(high_b - 1, 0)
+        return min(low_b + 1, 0), max(high_b - 1, 0)
     if name == "floordiv":
         if low_a < 0 or low_b < 0:
             return -INFINITY, INFINITY
@@ -131,7 +134,7 @@ class Arithmetic:
     def __init__(self, logic: Logic) -> None:
         self._logic = logic
         self._terms: dict[tuple[str, Number, Number, Guard], SymInt] = {}
-        self._tests: dict[tuple[_Relation, Number | float, Number | float], Guard] = {}
+        self._tests: dict[tuple[_Relation, Number, Number], Guard] = {}
         self._symbols = 0
 
     def symbol(self, low: float = -INFINITY, high: float = INFINITY) -> Symbol:
@@ -212,12 +215,18 @@ class Arithmetic:
             return certainly(name == "lt")
         if low_a > high_b or (name == "lt" and low_a == high_b):
             return NEVER
-        key = (name, a, b)
+        if isinstance(a, float) or isinstance(b, float):
+            constant = a if isinstance(a, float) else b if isinstance(b, float) else 0.0
+            if not math.isfinite(constant):
+                return certainly(name == "lt" and constant == (-INFINITY if constant is a else INFINITY))
+            if name == "eq" and constant % 1:
+                return NEVER
+        key = (name, a if isinstance(a, SymInt) else math.floor(a), b if isinstance(b, SymInt) else math.ceil(b))
         if key not in self._tests:
-            self._tests[key] = self._open_test(name, a, b)
+            self._tests[key] = self._open_test(*key)
         return self._tests[key]
 
-    def _open_test(self, name: _Relation, a: Number | float, b: Number | float) -> Guard:
+    def _open_test(self, name: _Relation, a: Number, b: Number) -> Guard:
         # Against a constant, a shallow pick is tested arm by arm, which ties the outcome to the pick's own guard.
         term, *others = [side for side in (a, b) if isinstance(side, SymInt)]
         base, offset = split(term)

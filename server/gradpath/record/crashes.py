@@ -13,10 +13,12 @@ from gradpath.autograd.events import Backward, OptimizerStep, Write
 from gradpath.autograd.faults import Cause, Fault, MissingGraph, NumpyUse, StaleSave
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import Guard
+from gradpath.domain.solver import Answer, Doubt, Verdict
 from gradpath.record.recording import Recording
 from gradpath.record.skipped_passes import kills_of, surely_bare
 
 _MAX_ATTEMPTS = 24
+_IS_REACHED = "the counters and lengths ever let this line run"
 
 
 class Crash(NamedTuple):
@@ -29,8 +31,23 @@ class Crash(NamedTuple):
     faults: Sequence[Fault[Cause]]
 
 
+class Undecided(NamedTuple):
+    """A fault that is neither proved nor refuted, and that no crash of its line and cause stands for."""
+
+    fault: Fault[Cause]
+    doubt: Doubt
+
+
 def crashes_of(recording: Recording) -> list[Crash]:
-    """The crashes in the user's code that some run is known to reach. Use it through `recording.view`."""
+    """The crashes in the user's code that are proved, or manifest and not refuted. Use it through `recording.view`."""
+    return [each for each in recording.view(_unrefuted) if isinstance(each, Crash)]
+
+
+def undecided_of(recording: Recording) -> list[Undecided]:
+    return [each for each in recording.view(_unrefuted) if isinstance(each, Undecided)]
+
+
+def _unrefuted(recording: Recording) -> list[Crash | Undecided]:
     groups: dict[object, list[Fault[Cause]]] = defaultdict(list)
     for fault in recording.faults:
         site = fault.site.user()
@@ -45,7 +62,7 @@ def can_raise_despite(recording: Recording, crash: Crash, others: Sequence[Fault
     alike = [each.guard for each in crash.faults if each.time >= fault.time and each.backward is fault.backward]
     guard = reduce(recording.logic.or_, alike) if fault.backward else fault.guard
     guard = reduce(recording.logic.and_not, (each.guard for each in others if each.time < fault.time), guard)
-    return _conditions(recording, fault, guard) == ()
+    return _judge(recording, fault, guard) == Verdict(Answer.PROVED)
 
 
 def about_to_step(recording: Recording, time: int) -> LeafSet:
@@ -74,25 +91,40 @@ def _start_of(recording: Recording, fault: Fault[Cause]) -> int:
     return start
 
 
-def _conditions(recording: Recording, fault: Fault[Cause], guard: Guard) -> tuple[str, ...] | None:
+def _judge(recording: Recording, fault: Fault[Cause], guard: Guard) -> Verdict:
     guard, since = surely_bare(recording, fault, guard), _start_of(recording, fault)
-    return recording.conditions(guard, fault.reached, since, fault.time, kills_of(recording, fault))
+    return recording.judge(guard, fault.reached, since, fault.time, kills_of(recording, fault))
 
 
-def _most_certain(recording: Recording, faults: Sequence[Fault[Cause]]) -> Crash | None:
-    found = []
+def _is_manifest(recording: Recording, fault: Fault[Cause]) -> bool:
+    """Whether the line raises whenever it runs, on a graph that is built only when the line is going to run."""
+    logic, node = recording.logic, fault.node
+    is_local = node.leaf is not None or logic.implies(node.guard, fault.reached)
+    is_certain = logic.implies(fault.reached, surely_bare(recording, fault, fault.guard))
+    return is_local and is_certain and not kills_of(recording, fault)
+
+
+def _most_certain(recording: Recording, faults: Sequence[Fault[Cause]]) -> Crash | Undecided | None:
+    found, undecided = [], []
     # Many faults lie on passes that no values of the counters lead to.
-    possible = (each for each in faults if recording.can_reach(each.reached, each.time))
+    possible = (each for each in faults if recording.reach(each.reached, each.time).answer is not Answer.REFUTED)
     for fault in islice(possible, _MAX_ATTEMPTS):
-        conditions = _conditions(recording, fault, fault.guard)
-        if conditions is not None:
-            found.append(Crash(fault, (*conditions, fault.assumption) if fault.assumption else conditions, faults))
-            if not found[-1].conditions:
+        verdict = _judge(recording, fault, fault.guard)
+        conditions = (*verdict.conditions, fault.assumption) if fault.assumption else verdict.conditions
+        if verdict.answer is Answer.PROVED:
+            found.append(Crash(fault, conditions, faults))
+            if not conditions:
                 return found[-1]
+        elif verdict.doubt is Doubt.ARITHMETIC and _is_manifest(recording, fault):
+            found.append(Crash(fault, (*conditions, _IS_REACHED), faults))
+        elif verdict.doubt:
+            undecided.append(Undecided(fault, verdict.doubt))
     first = next((fault for fault in faults if fault.backward and not fault.assumption), None)
     if first and _always_raises(recording, first):
         return Crash(first, (), faults)
-    return min(found, key=lambda crash: len(crash.conditions), default=None)
+    if found:
+        return min(found, key=lambda crash: len(crash.conditions))
+    return min(undecided, key=lambda each: each.doubt is Doubt.SKIPPED_PASSES, default=None)
 
 
 def _always_raises(recording: Recording, first: Fault[Cause]) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar, cast
@@ -17,6 +17,7 @@ from gradpath.domain import solver
 from gradpath.domain.guards import Guard, Logic
 from gradpath.domain.history import History, Kill
 from gradpath.domain.sites import Module
+from gradpath.domain.solver import Answer, Doubt, Verdict
 from gradpath.domain.values import Instance, Value
 from gradpath.record import holdings
 from gradpath.record.networks import Networks
@@ -49,7 +50,7 @@ class Recording:
     """The leaves to which unseen code could send gradient."""
     members: Mapping[Instance, Sequence[tuple[str, Value]]]
     """What each `nn.Module` holds directly, under the names that `named_parameters` would use."""
-    _reachable: dict[Guard, bool] = field(default_factory=dict)
+    _reachable: dict[Guard, Verdict] = field(default_factory=dict)
     _views: dict[object, object] = field(default_factory=dict)
 
     @property
@@ -79,22 +80,33 @@ class Recording:
                 found.update((leaf, None) for leaf in (*reals, presumed_weights(value)) if leaf and leaf.is_parameter)
         return list(found)
 
-    def can_reach(self, path: Guard, time: int) -> bool:
+    def reach(self, path: Guard, time: int) -> Verdict:
+        """Whether a real run gets to a line that runs at `time`, where `path` holds."""
         if path not in self._reachable:
-            self._reachable[path] = solver.judge(self.logic, path, path, self.history.aborted, time).possible
+            self._reachable[path] = solver.judge(self.logic, path, path, self.history.aborted, time)
         return self._reachable[path]
+
+    def can_reach(self, path: Guard, time: int) -> bool:
+        return self.reach(path, time).answer is Answer.PROVED
+
+    def judge(self, guard: Guard, reached: Guard, since: int, until: int, avoid: Sequence[Kill] = ()) -> Verdict:
+        """Whether a real run follows a story that needs `guard`, and on what assumptions.
+
+        The story runs from time `since` to `until`, and ends on a line that runs where `reached` holds.
+        """
+        verdict = solver.judge(self.logic, guard, reached, self.history.aborted, until, avoid)
+        if verdict.answer is Answer.REFUTED or verdict.doubt is Doubt.SKIPPED_PASSES:
+            return verdict
+        crossed = [each.assumption for each in self.history.soundness_gaps if since < each.time < until]
+        if "" in crossed:
+            return Verdict(Answer.UNDECIDED, doubt=Doubt.SOUNDNESS_GAP)
+        if verdict.unseen > _MAX_UNSEEN_TESTS:
+            return Verdict(Answer.UNDECIDED, doubt=Doubt.UNSEEN_TESTS)
+        return replace(verdict, conditions=tuple(dict.fromkeys((*verdict.conditions, *crossed))))
 
     def conditions(
         self, guard: Guard, reached: Guard, since: int, until: int, avoid: Sequence[Kill] = ()
     ) -> tuple[str, ...] | None:
-        """What a story that needs `guard` assumes, in words, or None if no real run is known to follow it.
-
-        The story runs from time `since` to `until`, and ends on a line that runs where `reached` holds.
-        """
-        crossed = [each.assumption for each in self.history.soundness_gaps if since < each.time < until]
-        if "" in crossed:
-            return None
-        verdict = solver.judge(self.logic, guard, reached, self.history.aborted, until, avoid)
-        if not verdict.possible or verdict.unseen > _MAX_UNSEEN_TESTS:
-            return None
-        return tuple(dict.fromkeys((*verdict.conditions, *crossed)))
+        """What a story assumes, in words, or None unless it is proved."""
+        verdict = self.judge(guard, reached, since, until, avoid)
+        return verdict.conditions if verdict.answer is Answer.PROVED else None
