@@ -14,13 +14,13 @@ MANUAL = Path(__file__).parents[2] / "docs" / "settings.md"
 def test_the_manuals_example_sets_every_key(make, root):
     example = re.search(r"```toml\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)[1]
     assert all(key in example for key in KEYS)
-    settings = make("lib/a.py", "scripts/train_a.py", files={"pyproject.toml": example}).settings(root)
+    settings = make("lib/a.py", "stubs/a.py", "scripts/train_a.py", files={"pyproject.toml": example}).settings(root)
     assert settings.rules == set(catalogue.RULES) - {"needless-graph"}
     assert settings.severity == {"graph-leak": Severity.ERROR}
     assert settings.excludes(root / "third_party/a.py")
     assert "freed-graph" in settings.rules_for(root / "a.py") - settings.rules_for(root / "tests/unit/a.py")
     assert (settings.source_roots, settings.entry_points) == ((root / "lib",), (root / "scripts/train_a.py",))
-    assert settings.environment == root / ".venv"
+    assert (settings.environment, settings.stubs) == (root / ".venv", (root / "stubs",))
     assert (settings.safe_fixes, settings.no_fixes) == ({"attached-target"}, {"stale-gradients"})
 
 

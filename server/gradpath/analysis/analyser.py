@@ -95,6 +95,8 @@ class Analyser:
 
     def is_current(self, outcome: Outcome) -> bool:
         workspace = self.workspace
+        if not outcome.reads.are_current(workspace):
+            return False
         return all(text_hash(workspace.text(path)) == known for path, known in outcome.texts.items()) and all(
             workspace.resolve(*question) == answer for question, answer in outcome.lookups.items()
         )

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gradpath import rules
-from gradpath.analysis import coverage, driver
+from gradpath.analysis import configurations, coverage, driver
 from gradpath.analysis.coarsening import Coarsening, CoarserRestart, watch
 from gradpath.analysis.outline import outline
 from gradpath.analysis.runtime import with_deep_stack, without_collecting
@@ -22,11 +22,13 @@ from gradpath.domain.sites import Module
 from gradpath.interpreter.evaluation import imports
 from gradpath.interpreter.machine import Machine
 from gradpath.models.host import Libraries
+from gradpath.models.launch import Alternative, launch_of
 from gradpath.models.torch import modules
 from gradpath.record.recording import Recording
 from gradpath.results import BackwardCall, Cancelled, Failure, Finding, Severity, Span
 from gradpath.rules.declaration import Diagnosis
 from gradpath.workspace import ModuleLocation, Workspace
+from gradpath.workspace.reads import Reads
 
 _DEFAULTS_ONLY = "there are too many settings, so only their defaults were followed"
 
@@ -38,6 +40,8 @@ class Entry:
     """The top-level function or class to drive. Empty to run the file as a script."""
     assumption: str = ""
     """What all its crashes rest on, which makes them warnings."""
+    arguments: tuple[str, ...] = ()
+    """The script's command line."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,9 @@ class Outcome:
     """It left out a package that took too long to follow."""
     skipped: Skipped = field(default_factory=Skipped)
     """Known only for a script that was followed in full."""
+    reads: Reads = field(default_factory=Reads)
+    alternatives: tuple[Alternative, ...] = ()
+    """The other configurations that the script could be started with."""
 
 
 @dataclass(eq=False)
@@ -108,6 +115,8 @@ def _reaches_its_backwards(workspace: Workspace, outcome: Outcome) -> bool:
 
 def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
     workspace = vm.imports.workspace
+    launch = launch_of(vm)
+    launch.script, launch.arguments = entry.path, entry.arguments
     libraries = vm.host = Libraries(vm)
     vm.history.observed = {} if observe else None
     vm.imports.search.append(entry.path.parent)
@@ -139,6 +148,7 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
             vm.note_exhaustion("the conditions in this entry point are too involved to judge")
         vm.logic.limit = vm.logic.work + MAX_PRODUCTS
         findings = [finding for finding, _ in diagnoses] + _exhaustions(recording)
+        findings = configurations.with_configuration(launch, findings)
         calls = coverage.followed(recording)
         if recording.is_script and recording.is_complete and not vm.budget.defaults_only:
             skipped = skipped_by(vm)
@@ -162,11 +172,11 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
             )
         ]
     texts = {path: text_hash(each.source.text) for path, each in vm.imports.modules.items() if each.source is not None}
-    return Run(
-        Outcome(entry, tuple(findings), calls, failure, texts, vm.imports.lookups, bool(vm.imports.left_out), skipped),
-        recording,
-        diagnoses,
+    outcome = Outcome(
+        entry, tuple(findings), calls, failure, texts, vm.imports.lookups, bool(vm.imports.left_out), skipped
     )
+    outcome = replace(outcome, reads=vm.imports.reads, alternatives=tuple(launch.alternatives))
+    return Run(outcome, recording, diagnoses)
 
 
 def _record(vm: Machine, autograd: Autograd, entry: Entry) -> Recording:

@@ -95,6 +95,9 @@ class Host(Protocol):
     def library(self, dotted: str, guess: bool = True) -> Value:
         """The model of a module or of something in one, or ABSENT. With `guess`, a module's default applies."""
 
+    def module(self, dotted: str) -> Value:
+        """`library`, for a name that an import says is a module."""
+
     def isolated(self, action: Callable[[], None]) -> None:
         """Run an action with the libraries' modes as they are when a program starts."""
 

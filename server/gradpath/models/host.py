@@ -8,9 +8,11 @@ from importlib import import_module
 from gradpath import models
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.host import AutogradHost
-from gradpath.domain.values import Arguments, Unknown, Value
+from gradpath.domain.values import ABSENT, Arguments, Unknown, Value
+from gradpath.interpreter.evaluation.imports import Library
 from gradpath.interpreter.machine import Machine
 from gradpath.models.registry import Registry
+from gradpath.models.stubs.finding import Stubs
 from gradpath.models.torch import evidence, tensors
 
 
@@ -19,7 +21,27 @@ class Libraries(AutogradHost):
 
     def __init__(self, vm: Machine) -> None:
         super().__init__(Autograd(vm, tensors.TorchTensor))
-        self.library = Registry().find
+        self._registry, self._stubs = Registry(), Stubs(vm)
+
+    def library(self, dotted: str, guess: bool = True) -> Value:
+        """The more exactly a stub or a model names something, the sooner it is asked."""
+        registry, stubs = self._registry, self._stubs
+        if not stubs.has_module(dotted.partition(".")[0]):
+            return registry.find(dotted, guess)
+        value = stubs.defined(dotted)
+        if value is ABSENT:
+            value = registry.find(dotted, guess=False)
+        if value is ABSENT:
+            value = Library(dotted) if stubs.has_module(dotted) else stubs.inherited(dotted)
+        if value is ABSENT and guess:
+            value = stubs.made(dotted)
+        return registry.find(dotted, guess) if value is ABSENT else value
+
+    def module(self, dotted: str) -> Value:
+        if not self._stubs.covers(dotted):
+            return self.library(dotted)
+        modelled = self._registry.find(dotted, guess=False)
+        return Library(dotted) if modelled is ABSENT else modelled
 
     def call_unknown(self, callee: Unknown, arguments: Arguments) -> Value:
         return evidence.call_unknown(self.autograd.vm, callee, arguments)

@@ -52,7 +52,9 @@ def is_environment(listing: Listing) -> bool:
     return "pyvenv.cfg" in listing.files or "conda-meta" in listing.folders
 
 
-def walk(top: Path, folders: Folders, settings: Callable[[Path], Settings]) -> Iterator[Path]:
+def walk(
+    top: Path, folders: Folders, settings: Callable[[Path], Settings], suffixes: tuple[str, ...] = SUFFIXES
+) -> Iterator[Path]:
     """The files under `top`, shallowest first, and any folder that cannot be listed, so that it is reported.
 
     Links come last and each real file comes once, so a file goes by its own name if it has one under `top`.
@@ -74,7 +76,7 @@ def walk(top: Path, folders: Folders, settings: Callable[[Path], Settings]) -> I
             continue
         ignores = ignores.with_own(folder, listing)
         excludes = (Settings() if overrules_excludes else settings(folder)).excludes
-        for name in sorted(name for name in listing.files if name.endswith(SUFFIXES) and not name.startswith(".")):
+        for name in sorted(name for name in listing.files if name.endswith(suffixes) and not name.startswith(".")):
             path = folder / name
             if ignores.hide(path) or excludes(path):
                 continue

@@ -43,6 +43,10 @@ class Folders:
             self._listings[folder] = listing
         return listing
 
+    def has_listed(self, path: Path) -> bool:
+        """Whether a file is in a listing that has been read. If not, even its folder may be new."""
+        return path.parent in self._listings and self.has_file(path)
+
     def has_file(self, path: Path) -> bool:
         return path.name in self[path.parent].files
 

@@ -205,6 +205,8 @@ class Resolver:
                 return True
             if ancestor.name in LIBRARY_FOLDERS or is_environment(self._folders[ancestor]):
                 return False
+            if self._settings.lenient(ancestor).holds_stubs(ancestor):
+                return False
         for root in self._roots:
             if self.project_folder(root) in chain or any(s in chain for s in self._settings.lenient(root).source_roots):
                 return True

@@ -19,6 +19,9 @@ from gradpath.workspace.patterns import Patterns
 SETTINGS_FILES = ("gradpath.toml", "pyproject.toml")
 """In one folder, the first wins."""
 
+STUBS_FOLDER = "gradpath_stubs"
+"""A folder of this name holds stubs, for the programs beside and below it."""
+
 GROUPS = {
     "all": catalogue.RULES,
     "crash": catalogue.CRASH_RULES,
@@ -35,6 +38,7 @@ KEYS = (
     "source-roots",
     "entry-points",
     "environment",
+    "stubs",
     "safe-fixes",
     "no-fixes",
 )
@@ -53,6 +57,7 @@ class Settings:
     source_roots: tuple[Path, ...] = ()
     entry_points: tuple[Path, ...] = ()
     environment: Path | None = None
+    stubs: tuple[Path, ...] = ()
     safe_fixes: frozenset[str] = frozenset()
     no_fixes: frozenset[str] = frozenset()
 
@@ -60,7 +65,12 @@ class Settings:
         return self.rules.difference(*(rules for patterns, rules in self.per_file_ignores if patterns.match(path)))
 
     def excludes(self, path: Path, *, is_folder: bool = False) -> bool:
+        if is_folder and self.holds_stubs(path):
+            return True
         return any(patterns.match(path, is_folder=is_folder) for patterns in self.exclude)
+
+    def holds_stubs(self, folder: Path) -> bool:
+        return folder.name == STUBS_FOLDER or folder in self.stubs
 
 
 def suggestion(word: str, valid: Collection[str], otherwise: str = "`gradpath rule` lists the rules.") -> str:
@@ -110,6 +120,7 @@ class Layer:
             source_roots=self._paths("source-roots", "folder") + below.source_roots,
             entry_points=self._paths("entry-points", "file") + below.entry_points,
             environment=self._environment() or below.environment,
+            stubs=self._paths("stubs", "folder") + below.stubs,
             safe_fixes=below.safe_fixes | expand(self._rule_list("safe-fixes")),
             no_fixes=below.no_fixes | expand(self._rule_list("no-fixes")),
         )

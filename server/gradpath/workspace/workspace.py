@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -182,7 +182,7 @@ class Workspace:
         """Take note that a file, a folder or (with None) anything on disk was changed, created or deleted."""
         if path is not None:
             path = absolute(path)
-            if os.path.isfile(path) and self._layout.folders.has_file(path) and path.suffix in discovery.SUFFIXES:
+            if os.path.isfile(path) and self._layout.folders.has_listed(path) and path.suffix in discovery.SUFFIXES:
                 self._forget_saved([path])
                 return
         known = {*self._saved, *self._saved_imports}
@@ -241,6 +241,20 @@ class Workspace:
     def all_files(self) -> list[Path]:
         """The files under the roots. Unlike `discover`, it passes over a mistake in a folder's settings."""
         return sorted(set(self._indexed_files(self._layout)))
+
+    def listing(self, folder: Path) -> disk.Listing:
+        return self._layout.folders[absolute(folder)]
+
+    def walk(self, folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+        """The files of some kinds under a folder, shallowest first, passing over what `discover` does."""
+        layout = self._layout
+        found = discovery.walk(absolute(folder), layout.folders, layout.settings.lenient, suffixes)
+        return (path for path in found if path.name.endswith(suffixes))
+
+    def project_of(self, path: Path) -> Path:
+        """The top of the project that holds a file, else the file's own folder."""
+        folder = absolute(path).parent
+        return self._layout.resolver.project_folder(folder) or folder
 
     def is_user_code(self, path: Path) -> bool:
         """False for a file of the environment, unless it was asked for by `discover`."""

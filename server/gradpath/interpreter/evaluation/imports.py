@@ -123,7 +123,7 @@ def find(vm: Machine, name: str, importer: Path, level: int = 0) -> Value:
     vm.imports.lookups[name, importer, level, tuple(vm.imports.search)] = location
     own = location is not None and vm.imports.workspace.is_user_code(location.file or location.folders[0])
     if not level and not (own and location is not None and location.file is not None):
-        value = vm.host.library(name)
+        value = vm.host.module(name)
         if value is not ABSENT:
             return value
         if name.partition(".")[0] in sys.stdlib_module_names:

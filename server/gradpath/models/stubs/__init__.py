@@ -1,0 +1,1 @@
+"""Models in plain Python, which the interpreter reads as it does a program. Ours are in `library/`."""
