@@ -1,8 +1,8 @@
-/** The gradient map's panel. It keeps to one file, and follows each new analysis. */
+/** The gradient map's panel. It keeps to one file, under any new name, and follows each new analysis. */
 
 import * as path from "node:path";
 import * as vscode from "vscode";
-import { reveal } from "./navigation";
+import { containerOf, reveal } from "./navigation";
 import type { FromWebview, GradientMap, ToWebview } from "./protocol";
 import { PYTHON_DOCUMENTS, type Server } from "./server";
 
@@ -21,10 +21,17 @@ export class MapPanel implements vscode.Disposable {
     private readonly server: Server,
     private readonly assets: vscode.Uri,
   ) {
-    this.subscription = server.onDidAnalyse(() => {
-      clearTimeout(this.timer);
-      this.timer = setTimeout(() => void this.refresh(), REFRESH_DELAY_MS);
-    });
+    this.subscription = vscode.Disposable.from(
+      server.onDidChangeStatus(() => {
+        clearTimeout(this.timer);
+        this.timer = setTimeout(() => void this.refresh(), REFRESH_DELAY_MS);
+      }),
+      vscode.workspace.onDidRenameFiles(({ files }) => {
+        for (const { oldUri, newUri } of files) {
+          this.follow(oldUri, newUri);
+        }
+      }),
+    );
   }
 
   dispose(): void {
@@ -36,15 +43,26 @@ export class MapPanel implements vscode.Disposable {
   async show(): Promise<void> {
     const editor = vscode.window.activeTextEditor;
     if (editor && vscode.languages.match(PYTHON_DOCUMENTS, editor.document)) {
-      this.source = { uri: editor.document.uri, column: vscode.window.tabGroups.activeTabGroup.viewColumn };
+      this.source = {
+        uri: containerOf(editor.document.uri.toString()),
+        column: vscode.window.tabGroups.activeTabGroup.viewColumn,
+      };
     } else if (!this.panel || !this.source) {
       void vscode.window.showInformationMessage("Put the cursor in a Python file or cell to see its gradient map.");
       return;
     }
     this.panel ??= this.createPanel();
-    this.panel.title = `Gradient map: ${path.posix.basename(this.source.uri.path)}`;
+    this.panel.title = titleFor(this.source.uri);
     this.panel.reveal(undefined, true);
     await this.refresh();
+  }
+
+  /** The file, or a folder above it, may have moved. */
+  private follow(from: vscode.Uri, to: vscode.Uri): void {
+    if (this.panel && this.source && `${this.source.uri.path}/`.startsWith(`${from.path}/`)) {
+      this.source.uri = to.with({ path: to.path + this.source.uri.path.slice(from.path.length) });
+      this.panel.title = titleFor(this.source.uri);
+    }
   }
 
   private createPanel(): vscode.WebviewPanel {
@@ -94,6 +112,10 @@ export class MapPanel implements vscode.Disposable {
   }
 }
 
+function titleFor(source: vscode.Uri): string {
+  return `Gradient map: ${path.posix.basename(source.path)}`;
+}
+
 /** The page holds none of the user's text. That arrives in messages, and is only ever set as text nodes. */
 function page(webview: vscode.Webview, assets: vscode.Uri): string {
   const asset = (name: string) => webview.asWebviewUri(vscode.Uri.joinPath(assets, name)).toString();
@@ -108,7 +130,7 @@ function page(webview: vscode.Webview, assets: vscode.Uri): string {
 </head>
 <body>
   <header hidden>
-    <button id="zoom" aria-pressed="false">Actual size</button>
+    <button id="cuts" aria-pressed="false"></button>
     <button id="mermaid">Copy as Mermaid</button>
     <button id="dot">Copy as DOT</button>
   </header>

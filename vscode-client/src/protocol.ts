@@ -15,15 +15,41 @@ export interface Settings {
   select: string[];
   ignore: string[];
   environment: string;
+  scope: string;
   inlayHints: { backward: boolean; step: boolean; buffer: boolean };
 }
 
-/** The `gradpath/coverage` notification: how many of a document's backward calls were followed. */
-export interface Coverage {
-  uri: string;
-  traced: number;
-  total: number;
-  blocked: { range: Range; detail: string }[];
+export type ServerState = "starting" | "running" | "stopped" | "no-python";
+
+export type Remedy = { title: string } & ({ kind: "environment" } | { kind: "file"; uri: string; text: string });
+
+export interface TrainingStep {
+  label: string;
+  location: Location;
+  /** Counted from 1, in a notebook that is not open. */
+  cell: number | null;
+  isChecked: boolean;
+  blocker: { message: string; location: Location | null } | null;
+  advice: string;
+  remedies: Remedy[];
+}
+
+/** The `gradpath/project` notification. */
+export interface ProjectStatus {
+  isBusy: boolean;
+  files: number;
+  steps: TrainingStep[];
+  /** Mistakes in a settings file or, without a URI, in the editor's settings. */
+  mistakes: { message: string; uri: string | null }[];
+}
+
+/** One of the results of the `gradpath.why` command. */
+export interface Cause {
+  rule: string;
+  severity: "error" | "warning" | "info";
+  message: string;
+  location: Location;
+  related: { location: Location; message: string }[];
 }
 
 export interface MapItem {
@@ -41,6 +67,8 @@ export interface MapEdge extends MapItem {
   source: string;
   target: string;
   kind: "gradient" | "cut" | "update" | "copy";
+  /** A gradient that reaches a network, and that no optimizer step uses. */
+  isUnused: boolean;
 }
 
 /** The result of the `gradpath.map` command. */

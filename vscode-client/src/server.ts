@@ -8,12 +8,10 @@ import {
   RevealOutputChannelOn,
   State,
 } from "vscode-languageclient/node";
-import type { Coverage, GradientMap } from "./protocol";
+import type { Cause, GradientMap, ProjectStatus, ServerState } from "./protocol";
 import { findPython, isolated } from "./python";
 import { linkToRulePage } from "./rulePages";
 import { interpreterSetting, SelectedPython, serverSettings } from "./settings";
-
-export type ServerState = "starting" | "running" | "stopped" | "no-python";
 
 export const PYTHON_DOCUMENTS = ["file", "untitled", "vscode-notebook-cell"].map((scheme) => ({
   language: "python",
@@ -21,14 +19,16 @@ export const PYTHON_DOCUMENTS = ["file", "untitled", "vscode-notebook-cell"].map
 }));
 
 export class Server {
+  state: ServerState = "starting";
+  /** The server's last word on the project, while it runs. */
+  project?: ProjectStatus;
   private client?: LanguageClient;
   /** Starts, stops and changes of settings take turns, so that there is never more than one process. */
   private turn: Promise<void> = Promise.resolve();
   private readonly selectedPython: SelectedPython;
-  private readonly stateChanged = new vscode.EventEmitter<ServerState>();
-  private readonly analysed = new vscode.EventEmitter<Coverage>();
-  readonly onDidChangeState = this.stateChanged.event;
-  readonly onDidAnalyse = this.analysed.event;
+  private readonly statusChanged = new vscode.EventEmitter<void>();
+  /** The state has changed, or an analysis has ended. */
+  readonly onDidChangeStatus = this.statusChanged.event;
 
   constructor(
     private readonly context: vscode.ExtensionContext,
@@ -38,8 +38,7 @@ export class Server {
     const update = () => (this.client ? this.inTurn(() => this.sendSettings()) : this.restart());
     context.subscriptions.push(
       this.selectedPython,
-      this.stateChanged,
-      this.analysed,
+      this.statusChanged,
       this.selectedPython.onDidChange(update),
       vscode.workspace.onDidGrantWorkspaceTrust(update),
       vscode.workspace.onDidChangeConfiguration(async (change) => {
@@ -73,6 +72,16 @@ export class Server {
     return this.execute("gradpath.rule", rule);
   }
 
+  why(traceback: string): Promise<Cause[]> {
+    return this.execute("gradpath.why", traceback);
+  }
+
+  private enter(state: ServerState): void {
+    this.state = state;
+    this.project = state === "running" ? this.project : undefined;
+    this.statusChanged.fire();
+  }
+
   private async execute<Result>(command: string, argument: string): Promise<Result> {
     await this.turn;
     if (!this.client?.isRunning()) {
@@ -84,7 +93,7 @@ export class Server {
   private inTurn(action: () => Promise<void>): Promise<void> {
     this.turn = this.turn.then(action).catch((error: unknown) => {
       this.log.error(String(error));
-      this.stateChanged.fire(this.client?.isRunning() ? "running" : "stopped");
+      this.enter(this.client?.isRunning() ? "running" : "stopped");
     });
     return this.turn;
   }
@@ -95,12 +104,12 @@ export class Server {
   }
 
   private async start(): Promise<void> {
-    this.stateChanged.fire("starting");
+    this.enter("starting");
     const launcher = this.context.asAbsolutePath("launch.py");
     const selected = await this.selectedPython.path();
     const python = await this.choosePython(launcher, selected);
     if (!python) {
-      this.stateChanged.fire("no-python");
+      this.enter("no-python");
       return;
     }
 
@@ -122,20 +131,24 @@ export class Server {
           },
           // The server needs the settings with their paths resolved, not as they are stored.
           workspace: {
-            configuration: async ({ items }) => {
-              const settings = serverSettings(await this.selectedPython.path());
-              return items.map(({ section }) => (section === "gradpath" ? settings : null));
-            },
+            configuration: ({ items }) =>
+              Promise.all(
+                items.map(async ({ section, scopeUri }) => {
+                  const folder = scopeUri ? vscode.Uri.parse(scopeUri) : undefined;
+                  return section === "gradpath" ? serverSettings(await this.selectedPython.path(folder), folder) : null;
+                }),
+              ),
           },
         },
       },
     );
-    client.onNotification("gradpath/coverage", (coverage: Coverage) => {
-      this.analysed.fire(coverage);
+    client.onNotification("gradpath/project", (project: ProjectStatus) => {
+      this.project = project;
+      this.statusChanged.fire();
     });
     client.onDidChangeState(({ newState }) => {
       const working = newState === State.Starting ? "starting" : "stopped";
-      this.stateChanged.fire(newState === State.Running ? "running" : working);
+      this.enter(newState === State.Running ? "running" : working);
     });
     this.client = client;
     await client.start();

@@ -23,7 +23,7 @@ export class SelectedPython implements vscode.Disposable {
   constructor(private readonly log: vscode.LogOutputChannel) {}
 
   /** The interpreter's path, or "". In Restricted Mode the choice could be the workspace's, so there is none. */
-  async path(): Promise<string> {
+  async path(folder = vscode.workspace.workspaceFolders?.[0]?.uri): Promise<string> {
     const extension = vscode.extensions.getExtension<PythonApi>("ms-python.python");
     if (!extension || !vscode.workspace.isTrusted) {
       return "";
@@ -33,7 +33,7 @@ export class SelectedPython implements vscode.Disposable {
       this.subscription ??= environments.onDidChangeActiveEnvironmentPath(() => {
         this.changed.fire();
       });
-      const active = environments.getActiveEnvironmentPath(vscode.workspace.workspaceFolders?.[0]?.uri);
+      const active = environments.getActiveEnvironmentPath(folder);
       return (await environments.resolveEnvironment(active))?.executable.uri?.fsPath ?? "";
     } catch (error) {
       this.log.warn(`The Python extension did not name an interpreter: ${String(error)}`);
@@ -47,14 +47,18 @@ export class SelectedPython implements vscode.Disposable {
   }
 }
 
-export function serverSettings(selectedPython: string): Settings {
-  const section = vscode.workspace.getConfiguration("gradpath");
-  const root = vscode.workspace.workspaceFolders?.[0]?.uri.fsPath ?? homedir();
+/** The settings of one workspace folder, or of the window. */
+export function serverSettings(selectedPython: string, folder?: vscode.Uri): Settings {
+  const section = vscode.workspace.getConfiguration("gradpath", folder);
+  const isFoldersOwn = section.inspect("environment")?.workspaceFolderValue !== undefined;
+  const root =
+    ((isFoldersOwn ? folder : undefined) ?? vscode.workspace.workspaceFolders?.[0]?.uri)?.fsPath ?? homedir();
   const environment = expandHome(section.get("environment", "")).replace("${workspaceFolder}", () => root);
   return {
     select: section.get("select", []),
     ignore: section.get("ignore", []),
     environment: environment ? path.resolve(root, environment) : selectedPython,
+    scope: section.get("scope", "project"),
     inlayHints: {
       backward: section.get("inlayHints.backward", true),
       step: section.get("inlayHints.step", true),

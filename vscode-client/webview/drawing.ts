@@ -1,73 +1,102 @@
 /** Draws a gradient map as SVG. Labels become text nodes and never pass through a parser. */
 
-import type { GradientMap, Location, MapEdge, MapItem, MapNode } from "../src/protocol";
-import { type Box, layOut, type Measures, type Point, type Size } from "./layout";
+import type { Location, MapEdge, MapItem } from "../src/protocol";
+import { type Box, fit, layOut, type Measures, type Point, type Size } from "./layout";
+import type { Card, Selection } from "./selection";
 
-const NODE_HEIGHT = 44;
-const NODE_PADDING = 14;
+const NODE_HEIGHT = 40;
+const NODE_PADDING = 10;
+const LINE_HEIGHT = 15;
 const BEND_RADIUS = 8;
 const LONGEST_LABEL = 36;
+/** Labels are 12 px. A map that does not fit with 11 px scrolls. */
+const SCALE = { least: 11 / 12, most: 1.4 };
 const CORNER_RADIUS = { network: 4, buffer: 0, loss: NODE_HEIGHT / 2, optimizer: 10 };
 export const EDGE_MEANINGS = {
   gradient: "gradient flows",
+  unused: "no step uses this gradient",
   cut: "gradient is cut",
   update: "steps",
   copy: "copies weights",
 };
 
+export type EdgeLook = keyof typeof EDGE_MEANINGS;
 type Reveal = (location: Location) => void;
 
 const MEASURES: Measures = {
-  node: ({ kind, label }) => ({
-    width: Math.max(textWidth(label, 12), textWidth(kind, 10)) + 2 * NODE_PADDING,
-    height: NODE_HEIGHT,
-  }),
+  node: ({ kind, label, optimizers }) => {
+    const small = [kind, ...optimizers.map(caption)].map((text) => textWidth(text, 10));
+    return {
+      width: Math.max(textWidth(label, 12), ...small) + 2 * NODE_PADDING,
+      height: NODE_HEIGHT + LINE_HEIGHT * optimizers.length,
+    };
+  },
   label: (text) => ({ width: textWidth(text, 11) + 6, height: 16 }),
 };
 
-export async function drawMap(map: GradientMap, room: Size, reveal: Reveal): Promise<SVGSVGElement> {
+export function lookOf({ kind, isUnused }: MapEdge): EdgeLook {
+  return isUnused ? "unused" : kind;
+}
+
+export async function drawMap(map: Selection, room: Size, reveal: Reveal): Promise<SVGSVGElement> {
   const { width, height, nodes, edges } = await layOut(map, MEASURES, room);
+  const scale = Math.min(SCALE.most, Math.max(SCALE.least, fit({ width, height }, room)));
   const labels = new Map(map.nodes.map(({ id, label }) => [id, label]));
+  const size = { width: Math.floor(width * scale), height: Math.floor(height * scale) };
   return svg(
     "svg",
-    { width, height, viewBox: [0, 0, width, height].join(" "), role: "group", "aria-label": "Gradient map" },
+    { ...size, viewBox: [0, 0, width, height].join(" "), role: "group", "aria-label": "Gradient map" },
     ...edges.map(({ edge, points, labelBox }) => {
       const ends = [edge.source, edge.target].map((id) => labels.get(id)).join(" → ");
-      const description = [ends, EDGE_MEANINGS[edge.kind], edge.label].filter(Boolean).join(": ");
-      return interactive(drawEdge(edge, points, labelBox), edge, description, reveal);
+      const description = [ends, EDGE_MEANINGS[lookOf(edge)], edge.label].filter(Boolean).join(": ");
+      return interactive(drawEdge(lookOf(edge), points, edge.label, labelBox), edge, description, reveal);
     }),
-    ...nodes.map(({ node, box }) => interactive(drawNode(node, box), node, `${node.kind} ${node.label}`, reveal)),
+    ...nodes.flatMap(({ node, box }) => drawCard(node, box, reveal)),
   );
 }
 
 /** A short stretch of edge, for the legend. */
-export function drawSample(kind: MapEdge["kind"], hasFinding = false): SVGSVGElement {
+export function drawSample(look: EdgeLook, hasFinding = false): SVGSVGElement {
   const edge = drawEdge(
-    { kind, label: "" },
+    look,
     [1, 32].map((x) => ({ x, y: 6 })),
   );
   edge.classList.toggle("finding", hasFinding);
   return svg("svg", { width: 34, height: 12, "aria-hidden": "true" }, edge);
 }
 
-function drawNode({ kind, label }: MapNode, box: Box): SVGGElement {
-  const { x, y } = box;
-  return svg(
+function caption({ optimizer, edge }: Card["optimizers"][number]): string {
+  // An edge has a label if the optimizer only holds the network, and was not seen to step.
+  return `${edge.label ? "held by" : "↻"} ${optimizer.label}`;
+}
+
+function drawCard(card: Card, box: Box, reveal: Reveal): SVGGElement[] {
+  const { kind, label, optimizers } = card;
+  const [x, top] = [box.x, box.y - box.height / 2];
+  const node = svg(
     "g",
     { class: `node ${kind}` },
     rectangle(box, CORNER_RADIUS[kind]),
-    svg("text", { class: "kind", x, y: y - 9 }, kind),
-    svg("text", { class: "label", x, y: y + 7 }, shorten(label)),
+    svg("text", { class: "kind", x, y: top + 11 }, kind),
+    svg("text", { class: "label", x, y: top + 27 }, shorten(label)),
   );
+  const captions = optimizers.map((each, index) => {
+    const { optimizer, edge } = each;
+    const text = svg("text", { x, y: top + NODE_HEIGHT + 3 + index * LINE_HEIGHT }, shorten(caption(each)));
+    const item = { ...optimizer, hasFinding: optimizer.hasFinding || edge.hasFinding };
+    const description = `optimizer ${optimizer.label} ${edge.label || EDGE_MEANINGS.update} ${label}`;
+    return interactive(svg("g", { class: "caption optimizer" }, text), item, description, reveal);
+  });
+  return [interactive(node, card, `${kind} ${label}`, reveal), ...captions];
 }
 
-function drawEdge({ kind, label }: Pick<MapEdge, "kind" | "label">, points: Point[], labelBox?: Box): SVGGElement {
+function drawEdge(look: EdgeLook, points: Point[], label = "", labelBox?: Box): SVGGElement {
   const [before = { x: 0, y: 0 }, tip = before] = points.slice(-2);
   const angle = (Math.atan2(tip.y - before.y, tip.x - before.x) * 180) / Math.PI;
   const d = curve(points);
   return svg(
     "g",
-    { class: `edge ${kind}` },
+    { class: `edge ${look}` },
     svg("path", { class: "target", d }),
     svg("path", { class: "line", d }),
     svg("path", { class: "head", d: "M0 0L-8 4L-8 -4Z", transform: `translate(${at(tip)}) rotate(${String(angle)})` }),

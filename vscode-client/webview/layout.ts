@@ -1,7 +1,8 @@
 /** Places a gradient map's nodes and routes its edges, with the Eclipse Layout Kernel. */
 
 import ELK, { type ElkNode, type ElkPoint, type ElkShape } from "elkjs/lib/elk.bundled.js";
-import type { GradientMap, MapEdge, MapNode } from "../src/protocol";
+import type { MapEdge } from "../src/protocol";
+import type { Card, Selection } from "./selection";
 
 export type Point = ElkPoint;
 export interface Size {
@@ -12,46 +13,49 @@ export interface Size {
 export type Box = Point & Size;
 
 export interface Layout extends Size {
-  nodes: { node: MapNode; box: Box }[];
+  nodes: { node: Card; box: Box }[];
   edges: { edge: MapEdge; points: Point[]; labelBox?: Box }[];
 }
 
 export interface Measures {
-  node(node: MapNode): Size;
+  node(node: Card): Size;
   label(text: string): Size;
 }
 
 const elk = new ELK();
 
-/** Lay the map out downwards, or sideways if that shows it larger in the room there is. */
-export async function layOut(map: GradientMap, measures: Measures, room: Size): Promise<Layout> {
-  const scale = ({ width, height }: Size) => Math.min(1, room.width / width, room.height / height);
-  const down = await layOutTowards("DOWN", map, measures);
-  if (scale(down) === 1) {
-    return down;
-  }
-  const sideways = await layOutTowards("RIGHT", map, measures);
-  return scale(sideways) > scale(down) ? sideways : down;
+/** How much a layout must shrink, or can grow, to fill the room. */
+export function fit({ width, height }: Size, room: Size): number {
+  return Math.min(room.width / width, room.height / height);
 }
 
-async function layOutTowards(direction: string, map: GradientMap, measures: Measures): Promise<Layout> {
-  // Routing these backwards puts the optimizers after the networks, and leaves the first row to the losses.
-  const backwards = (edge: MapEdge) => edge.kind === "update";
+/** Lay the map out from left to right, or downwards if that shows it larger in the room there is. */
+export async function layOut(map: Selection, measures: Measures, room: Size): Promise<Layout> {
+  const sideways = await layOutTowards("RIGHT", map, measures);
+  if (fit(sideways, room) >= 1) {
+    return sideways;
+  }
+  const down = await layOutTowards("DOWN", map, measures);
+  return fit(down, room) > fit(sideways, room) ? down : sideways;
+}
+
+async function layOutTowards(direction: string, map: Selection, measures: Measures): Promise<Layout> {
   const graph: ElkNode = await elk.layout<ElkNode>({
     id: "map",
     layoutOptions: {
       "elk.algorithm": "layered",
       "elk.direction": direction,
       "elk.layered.nodePlacement.strategy": "NETWORK_SIMPLEX",
-      "elk.layered.spacing.nodeNodeBetweenLayers": "34",
-      "elk.layered.spacing.edgeNodeBetweenLayers": "18",
+      "elk.layered.spacing.nodeNodeBetweenLayers": "26",
+      "elk.layered.spacing.edgeNodeBetweenLayers": "14",
+      "elk.padding": "[top=4,left=4,bottom=4,right=4]",
       "elk.spacing.edgeNode": "16",
     },
     children: map.nodes.map((node) => ({ id: `node ${node.id}`, ...measures.node(node) })),
     edges: map.edges.map((edge, index) => ({
       id: `edge ${String(index)}`,
-      sources: [`node ${backwards(edge) ? edge.target : edge.source}`],
-      targets: [`node ${backwards(edge) ? edge.source : edge.target}`],
+      sources: [`node ${edge.source}`],
+      targets: [`node ${edge.target}`],
       labels: edge.label
         ? [{ text: edge.label, ...measures.label(edge.label), layoutOptions: { "elk.edgeLabels.inline": "true" } }]
         : [],
@@ -68,7 +72,7 @@ async function layOutTowards(direction: string, map: GradientMap, measures: Meas
         ...bendPoints,
         endPoint,
       ]);
-      return { edge, points: backwards(edge) ? points.reverse() : points, labelBox: labels.map(centred)[0] };
+      return { edge, points, labelBox: labels.map(centred)[0] };
     }),
   };
 }

@@ -1,10 +1,16 @@
 /** The page inside the gradient map's panel. */
 
-import type { FromWebview, MapEdge, ToWebview } from "../src/protocol";
-import { drawMap, drawSample, EDGE_MEANINGS } from "./drawing";
+import type { FromWebview, ToWebview } from "../src/protocol";
+import { drawMap, drawSample, EDGE_MEANINGS, lookOf } from "./drawing";
+import { isOptional, select } from "./selection";
 
-const host = acquireVsCodeApi();
-const [header, main, footer] = [element("header"), element("main"), element("footer")];
+/** The padding of `main` in map.css, and a little more so that rounding brings no scroll bar. */
+const MARGIN = 20;
+
+const host = acquireVsCodeApi<{ withCuts: boolean }>();
+const [header, main, footer, cutsButton] = [element("header"), element("main"), element("footer"), element("#cuts")];
+let withCuts = host.getState()?.withCuts ?? false;
+let latest: ToWebview | undefined;
 let shown = "";
 let drawn = Promise.resolve();
 
@@ -34,37 +40,56 @@ async function show(message: ToWebview): Promise<void> {
     main.replaceChildren(html("p", message.type === "problem" ? message.message : empty));
     return;
   }
-  const drawing = await drawMap(map, main.getBoundingClientRect(), (location) => {
-    send({ type: "reveal", location });
-  });
-  main.replaceChildren(drawing);
-  const kinds = (Object.keys(EDGE_MEANINGS) as MapEdge["kind"][]).filter((kind) =>
-    map.edges.some((edge) => edge.kind === kind),
-  );
-  footer.replaceChildren(...kinds.map((kind) => html("span", drawSample(kind), EDGE_MEANINGS[kind])));
+  const selection = select(map, withCuts);
+  const cuts = map.edges.filter(isOptional).length;
+  cutsButton.hidden = cuts === 0;
+  cutsButton.ariaPressed = String(withCuts);
+  cutsButton.textContent = `Show cuts (${String(cuts)})`;
+
+  const looks = new Set(selection.edges.map(lookOf));
+  footer.replaceChildren(...[...looks].map((look) => html("span", drawSample(look), EDGE_MEANINGS[look])));
+  if (selection.nodes.some(({ optimizers }) => optimizers.length > 0)) {
+    footer.append(html("span", "↻ stepped by"));
+  }
   if ([...map.nodes, ...map.edges].some(({ hasFinding }) => hasFinding)) {
     footer.append(html("span", drawSample("gradient", true), "has a finding"));
   }
+
+  const room = { width: main.offsetWidth - MARGIN, height: main.offsetHeight - MARGIN };
+  const drawing = await drawMap(selection, room, (location) => {
+    send({ type: "reveal", location });
+  });
+  main.replaceChildren(drawing);
+}
+
+function redraw(): void {
+  drawn = drawn
+    .then(async () => {
+      // Redrawing an unchanged map would lose the focus, and a click that is under way.
+      const next = JSON.stringify([latest, withCuts, innerWidth, innerHeight]);
+      if (latest && next !== shown) {
+        shown = next;
+        await show(latest);
+      }
+    })
+    .catch((error: unknown) => show({ type: "problem", message: `The map could not be drawn: ${String(error)}` }));
 }
 
 window.addEventListener("message", ({ data }: MessageEvent<ToWebview>) => {
-  // Redrawing an unchanged map would lose the focus, and a click that is under way.
-  const next = JSON.stringify(data);
-  if (next !== shown) {
-    shown = next;
-    drawn = drawn
-      .then(() => show(data))
-      .catch((error: unknown) => show({ type: "problem", message: `The map could not be drawn: ${String(error)}` }));
-  }
+  latest = data;
+  redraw();
 });
+window.addEventListener("resize", redraw);
 
 for (const notation of ["mermaid", "dot"] as const) {
   element(`#${notation}`).addEventListener("click", () => {
     send({ type: "copy", notation });
   });
 }
-element("#zoom").addEventListener("click", () => {
-  element("#zoom").ariaPressed = String(main.classList.toggle("actual-size"));
+cutsButton.addEventListener("click", () => {
+  withCuts = !withCuts;
+  host.setState({ withCuts });
+  redraw();
 });
 
 send({ type: "ready" });
