@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from gradpath.analysis import Analyser, Analysis
-from gradpath.results import Finding, Fix, FixedTexts, GradientMap, Hint, HintKind, Hover, Report
+from gradpath.analysis.callers import callers
+from gradpath.results import Finding, Fix, FixedTexts, GradientMap, Hint, HintKind, Hover, Report, Span
 from gradpath.workspace import Workspace
 
 
@@ -54,12 +55,17 @@ class Project:
         return fixing.ignore_comment(self.workspace, finding)
 
     def fix_all(
-        self, files: Collection[Path], *, unsafe: bool = False, cancelled: Callable[[], bool] | None = None
+        self,
+        files: Collection[Path],
+        *,
+        unsafe: bool = False,
+        cancelled: Callable[[], bool] | None = None,
+        editable: Collection[Path] | None = None,
     ) -> FixedTexts:
-        """Apply fixes to copies of `files` until none is left. No other file is edited."""
+        """Fix the findings in `files` until none is left, on copies. Only they are edited, or only the `editable`."""
         from gradpath.analysis import fixing
 
-        return fixing.fix_all(self._analyser, files, unsafe=unsafe, cancelled=cancelled)
+        return fixing.fix_all(self._analyser, files, unsafe=unsafe, cancelled=cancelled, editable=editable)
 
 
 class Result:
@@ -71,6 +77,20 @@ class Result:
     @property
     def report(self) -> Report:
         return self._analysis.report
+
+    @property
+    def files_read(self) -> frozenset[Path]:
+        """Every file whose text a run depended on."""
+        return frozenset(path for outcome in self._analysis.outcomes for path in outcome.texts)
+
+    @property
+    def findings_everywhere(self) -> Sequence[Finding]:
+        """The findings of its runs in any file, checked or not. This needs `explain=True`."""
+        return self._analysis.everywhere
+
+    def callers(self, finding: Finding) -> Sequence[Span]:
+        """The user's calls that are under way when a crash raises, innermost first. This needs `explain=True`."""
+        return callers(self._analysis.runs, finding)
 
     def hover(self, path: Path, line: int, column: int | None = None) -> Hover | None:
         """Explain what is at a position or, without a column, the main thing on the line."""

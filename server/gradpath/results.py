@@ -163,6 +163,8 @@ class MapEdge:
     label: str = ""
     span: Span | None = None
     has_finding: bool = False
+    is_unused: bool = False
+    """A loss's gradient reaches a network, and no optimizer step uses it."""
 
 
 @dataclass(frozen=True)

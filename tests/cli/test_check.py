@@ -213,3 +213,14 @@ def test_an_ascii_terminal_gets_escapes(write):
     run = subprocess.run([*COMMAND, "check"], capture_output=True, env={**os.environ, "PYTHONIOENCODING": "ascii"})
     assert (run.returncode, run.stderr) == (1, b"")
     assert b"\\u72b6" in run.stdout
+
+
+def test_another_folders_broken_settings_do_not_stop_the_check(gradpath, write):
+    write("src/train.py", BUGGY)
+    for number in range(50):
+        write(f"src/module_{number}.py", "")
+    write("old/gradpath.toml", "selct = [")
+    write("old/train.py", f"import src.module_1\n{BUGGY}")
+    run = gradpath("check", "src", "--output-format", "json")
+    assert (run.status, [finding["location"]["path"] for finding in run.json]) == (1, ["src/train.py"])
+    assert gradpath("check").status == 2

@@ -2,18 +2,19 @@
 
 import io
 import json
+import subprocess
 from importlib import metadata
 from pathlib import Path
 
 import jsonschema
 import pytest
 
-from gradpath.cli import formats, summary
+from gradpath.cli import fixing, formats, summary, terminal
 from gradpath.cli.addresses import Addresses
 from gradpath.cli.drawing import Drawing
 from gradpath.cli.sarif import sarif
 from gradpath.cli.terminal import Terminal, progress_bar
-from gradpath.results import Applicability, BackwardCall, Finding, Fix, Report, Severity, Span, Step
+from gradpath.results import Applicability, BackwardCall, Finding, Fix, FixedTexts, Report, Severity, Span, Step
 from gradpath.workspace import Workspace
 from tests.cli.programs import notebook
 
@@ -152,6 +153,39 @@ def test_sarif_validates_against_its_schema(write, addresses):
     assert first["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "my%20%E4%BB%A3%E7%90%86.py"
     assert len(first["codeFlows"][0]["threadFlows"][0]["locations"]) == 2
     assert (second["level"], second["message"]["text"]) == ("note", "Cell 1, line 1: It breaks.")
+
+
+def test_sarif_and_annotations_count_paths_from_the_repository(write, tmp_path, monkeypatch):
+    write(".git/HEAD", "")
+    write("src/rl/a.py", "bug\n")
+    found = finding(span("src/rl/a.py", 1, 1, 4))
+    monkeypatch.chdir("src")
+    addresses = Addresses(Workspace([tmp_path]))
+    assert "file=src/rl/a.py," in formats.github([found], addresses)
+    (run,) = json.loads(sarif(Report(findings=(found,)), addresses))["runs"]
+    assert run["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "src/rl/a.py"
+    assert run["originalUriBaseIds"]["%SRCROOT%"]["uri"] == f"{tmp_path.as_uri()}/"
+
+
+def test_code_in_a_sarif_message_is_no_placeholder_link_or_command(write, addresses):
+    write("a.py", "bug\n")
+    here, text = span("a.py", 1, 1, 4), "`nets[0](1)` of `{0}` \x1b"
+    log = json.loads(sarif(Report(findings=(finding(here, Step(here, text), message=text),)), addresses))
+    (result,) = log["runs"][0]["results"]
+    step = result["codeFlows"][0]["threadFlows"][0]["locations"][0]["location"]
+    assert result["message"] == step["message"] == {"text": r"`nets\[0\](1)` of `{{0}}` \\x1b"}
+    assert "\x1b" not in formats.github([finding(span("a\x1b.py", 1, 1, 4), message=text)], addresses)
+
+
+@pytest.mark.parametrize(("head", "encoding"), [("", "utf-8"), ("", "utf-8-sig"), ("# coding: gbk\r\n", "gbk")])
+def test_a_diff_applies_whatever_the_encoding_of_the_pipe(tmp_path, head, encoding):
+    path, before = tmp_path / "a.py", f"{head}奖励 = 1\r\nb = 2"
+    after = before.replace("2", "3")
+    path.write_bytes(before.encode(encoding))
+    pipe = io.TextIOWrapper(io.BytesIO(), "cp1252", "backslashreplace")
+    terminal.write(pipe, fixing.diff(Workspace([tmp_path]), FixedTexts({path: before}, {path: after}, ())))
+    subprocess.run(["git", "-c", "core.autocrlf=false", "apply"], input=pipe.buffer.getvalue(), check=True)
+    assert path.read_bytes() == after.encode(encoding)
 
 
 def test_coverage_is_never_rounded_up(addresses):

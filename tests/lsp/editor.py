@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import os
 import re
 import sys
 from pathlib import Path
 
 import pytest_lsp
 from lsprotocol import types
+from pygls.uris import to_fs_path
 
 SERVER = [sys.executable, "-m", "gradpath", "server"]
 TIMEOUT = 60
@@ -22,6 +24,8 @@ def make_client():
     client.feature(types.CLIENT_REGISTER_CAPABILITY)(lambda params: client.registrations.extend(params.registrations))
     client.feature(types.WORKSPACE_INLAY_HINT_REFRESH)(lambda params: client.hint_refreshes.append(params))
     client.feature("gradpath/coverage")(lambda params: client.coverage.update({params.uri: params}))
+    client.feature("gradpath/project")(lambda params: client.statuses.append(params))
+    client.statuses = []
     # Replaced, because pytest-lsp's own handler drops the version.
     del client.protocol.fm.features[types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS]
     client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(
@@ -50,12 +54,20 @@ class Editor:
     async def start(self, name, options=None):
         capabilities = pytest_lsp.client_capabilities(name)
         capabilities.workspace.inlay_hint = types.InlayHintWorkspaceClientCapabilities(refresh_support=True)
+        if watching := capabilities.workspace.did_change_watched_files:
+            watching.relative_pattern_support = True
+        await self.start_with(capabilities, options)
+
+    async def start_with(self, capabilities, options=None):
         folders = [types.WorkspaceFolder(self.root.as_uri(), "root")]
         params = types.InitializeParams(capabilities, workspace_folders=folders, initialization_options=options)
         self.encoding = (await self.client.initialize_session(params)).capabilities.position_encoding
 
     def uri(self, name):
-        return name if ":" in name else (self.root / name).as_uri()
+        return name if ":" in name else Path(os.path.abspath(self.root / name)).as_uri()
+
+    def name(self, uri):
+        return Path(os.path.relpath(to_fs_path(uri), self.root)).as_posix() if uri.startswith("file:") else uri
 
     def identifier(self, name):
         return types.TextDocumentIdentifier(self.uri(name))
@@ -85,11 +97,11 @@ class Editor:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode())
         if notify:
-            self._report(name, kind)
+            self.report(name, kind)
 
     def delete(self, name):
         (self.root / name).unlink()
-        self._report(name, types.FileChangeType.Deleted)
+        self.report(name, types.FileChangeType.Deleted)
 
     def rename(self, old, new):
         (self.root / old).rename(self.root / new)
@@ -97,7 +109,19 @@ class Editor:
             types.RenameFilesParams([types.FileRename(self.uri(old), self.uri(new))])
         )
 
-    def _report(self, name, kind):
+    def move(self, old, new):
+        """Rename a file or a folder outside the editor."""
+        (self.root / old).rename(self.root / new)
+        self.report(old, types.FileChangeType.Deleted)
+        self.report(new, types.FileChangeType.Created)
+
+    def is_watched(self, name):
+        patterns = [
+            each["globPattern"] for one in self.client.registrations for each in one.register_options["watchers"]
+        ]
+        return {"baseUri": self.uri(name).rpartition("/")[0], "pattern": "*"} in patterns
+
+    def report(self, name, kind):
         params = types.DidChangeWatchedFilesParams([types.FileEvent(self.uri(name), kind)])
         self.client.workspace_did_change_watched_files(params)
 
@@ -167,7 +191,7 @@ class Editor:
             changes[uri] = change.edits
         for uri, edits in changes.items():
             if uri not in self.texts:
-                self.open(Path(uri).name)
+                self.open(self.name(uri))
             for edit in reversed(edits):
                 text = self.texts[uri]
                 self.splice(uri, self.offset(text, edit.range.start), self.offset(text, edit.range.end), edit.new_text)
@@ -185,6 +209,17 @@ class Editor:
         assert published.version == self.versions[self.uri(name)]
         return list(published.diagnostics)
 
+    async def shown(self):
+        """What the diagnostics of each file mark, once the server has caught up with the whole project."""
+        await asyncio.wait_for(self.command("gradpath.project"), TIMEOUT)
+        published = self.client.published.values()
+        marks = {
+            self.name(each.uri): [(d.data or {}).get("marks") for d in each.diagnostics if d.code != "unchecked"]
+            for each in published
+            if each.diagnostics
+        }
+        return {name: found for name, found in marks.items() if found}
+
     async def hover(self, name, fragment):
         text = self.texts[self.uri(name)]
         params = types.HoverParams(self.identifier(name), self.position(text, text.index(fragment)))
@@ -199,8 +234,9 @@ class Editor:
 
     def causes(self, name):
         """The findings shown in a file, in the terms of the JSON output."""
-        text, found = self.texts[self.uri(name)], []
-        for diagnostic in self.client.published[self.uri(name)].diagnostics:
+        uri, found = self.uri(name), []
+        text = self.texts[uri] if uri in self.texts else (self.root / name).read_bytes().decode()
+        for diagnostic in self.client.published[uri].diagnostics if uri in self.client.published else ():
             if diagnostic.data["marks"] == "cause":
                 *above, line = _LINE_END.split(text[: self.offset(text, diagnostic.range.start)])
                 found.append((len(above) + 1, len(line) + 1, diagnostic.code, diagnostic.message))

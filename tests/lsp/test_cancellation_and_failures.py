@@ -56,6 +56,22 @@ async def test_an_edit_cancels_stale_work_and_its_file_goes_first(editor):
     await until(lambda: getattr(editor.client.published.get(editor.uri("edited.py")), "version", None) == 2)
 
 
+async def test_a_request_does_not_wait_for_the_files_that_are_not_open(editor):
+    editor.write("slow.py", f"# endless\n{CORRECT}")
+    editor.open("train.py", BUGGY)
+    editor.configure(scope="workspace")
+    await until((editor.root / "started").exists)
+    assert await editor.actions("train.py")
+    await until(lambda: any(status.isBusy for status in editor.client.statuses))
+
+
+async def test_a_failure_on_a_file_that_is_not_open_is_shown(editor):
+    editor.write("train.py", f"# fail\n{CORRECT}")
+    editor.configure(scope="workspace")
+    await editor.shown()
+    assert [each.code for each in editor.client.published[editor.uri("train.py")].diagnostics] == ["not-analysed"]
+
+
 async def test_no_action_is_sent_for_text_that_changed_after_the_request(editor):
     editor.open("train.py", BUGGY)
     await start_endless_analysis(editor, "train.py")

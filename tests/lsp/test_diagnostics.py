@@ -61,7 +61,7 @@ async def test_changes_on_disk_refresh_open_files(editor):
     editor.delete("rollout.py")
     assert await marks(editor, "train.py") == []
     (registration,) = editor.client.registrations
-    assert {"globPattern": "**/gradpath.toml"} in registration.register_options["watchers"]
+    assert registration.register_options["watchers"] == [{"globPattern": "**/*"}]
 
 
 async def test_without_a_watcher_saving_notices_the_disk(new_editor):

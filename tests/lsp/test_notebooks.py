@@ -16,7 +16,7 @@ async def test_findings_and_hovers_are_in_the_right_cell(any_editor):
     assert "choice.log_prob(actions)" in editor.text_in(collect, cause.range)
     assert raises.range.start == types.Position(line_of(LEARN, "loss.backward") - 1, 8)
     assert cause.related_information[-1].location == types.Location(learn, raises.range)
-    assert "policy" in (await editor.hover(learn, "loss =")).contents.value
+    assert f"[`policy`]({collect})" in (await editor.hover(learn, "loss =")).contents.value
     editor.replace(collect, CAUSE, MENDED)
     assert await editor.diagnostics(learn) == []
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from gradpath.cli.terminal import printable
-from gradpath.results import Span
-from gradpath.workspace import Workspace, is_notebook
+from gradpath.results import Finding, Span
+from gradpath.workspace import Workspace, is_notebook, repository_of
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,16 @@ class Address:
 
 
 class Addresses:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, base: Path | None = None) -> None:
         self._workspace = workspace
+        self.base = base or Path.cwd()
+
+    def from_repository(self, findings: Collection[Finding]) -> Addresses:
+        """With paths from the top of the repository that holds the findings, as hosting services read them."""
+        folders = [finding.location.path.parent for finding in findings]
+        tops = filter(None, map(repository_of, [self.base, *folders[:1]]))
+        top = next((top for top in tops if all(folder.is_relative_to(top) for folder in folders)), None)
+        return Addresses(self._workspace, top or repository_of(self.base) or self.base)
 
     def of(self, span: Span) -> Address:
         number, above = None, 0
@@ -37,7 +46,12 @@ class Addresses:
             cell, _ = source.locate(span.line)
             number, above = cell.index + 1, cell.first_line - 1
         return Address(
-            relative(span.path), number, span.line - above, span.column, span.end_line - above, span.end_column
+            relative(span.path, self.base),
+            number,
+            span.line - above,
+            span.column,
+            span.end_line - above,
+            span.end_column,
         )
 
     def line_text(self, path: Path, line: int) -> str:
@@ -45,9 +59,9 @@ class Addresses:
         return lines[line - 1] if line <= len(lines) else ""
 
 
-def relative(path: Path) -> str:
+def relative(path: Path, base: Path | None = None) -> str:
     try:
-        return Path(os.path.relpath(path)).as_posix()
+        return Path(os.path.relpath(path, base)).as_posix()
     except ValueError:
         # Windows has no relative path to another drive.
         return path.as_posix()

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import difflib
+import io
+import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -10,7 +12,6 @@ from gradpath.api import Project
 from gradpath.cli.addresses import relative
 from gradpath.cli.terminal import complain
 from gradpath.results import FixedTexts, GradpathError
-from gradpath.syntax import split_lines
 from gradpath.workspace import Workspace
 
 
@@ -42,22 +43,31 @@ def _write_all_or_none(workspace: Workspace, fixed: FixedTexts) -> Path | None:
     return None
 
 
-def diff(workspace: Workspace, fixed: FixedTexts) -> str:
-    """A unified diff. Each changed cell of a notebook is shown as a file of its own."""
+def diff(workspace: Workspace, fixed: FixedTexts) -> bytes:
+    """A unified diff. Each changed cell of a notebook is shown as a file of its own.
+
+    A patch applies only if it has the file's own bytes, so the terminal's encoding plays no part.
+    """
     changed = workspace.with_texts(fixed.after)
-    lines: list[str] = []
+    lines: list[bytes] = []
     for path, after in sorted(fixed.after.items()):
         cells = workspace.source(path).cells
         if not cells:
-            lines += _unified(relative(path), fixed.before[path], after)
+            encoding = workspace.encoding(path)
+            lines += _unified(relative(path), _encoded(fixed.before[path], encoding), _encoded(after, encoding))
         for old, new in zip(cells, changed.source(path).cells, strict=True):
-            lines += _unified(f"{relative(path)}:cell_{old.index + 1}", old.text + "\n", new.text + "\n")
-    return "".join(lines)
+            name = f"{relative(path)}:cell_{old.index + 1}"
+            lines += _unified(name, _encoded(old.text + "\n", "utf-8"), _encoded(new.text + "\n", "utf-8"))
+    return b"".join(lines)
 
 
-def _unified(name: str, before: str, after: str) -> Iterator[str]:
-    old, new = split_lines(before, keep_ends=True), split_lines(after, keep_ends=True)
+def _encoded(text: str, encoding: str) -> list[bytes]:
+    """The lines as `patch` counts them, for which a lone CR ends none."""
+    return io.BytesIO(text.encode(encoding, "backslashreplace")).readlines()
+
+
+def _unified(name: str, old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
     # `patch` reads a name up to a space unless a tab ends it.
-    name += "\t" if " " in name else ""
-    for line in difflib.unified_diff(old, new, f"a/{name}", f"b/{name}"):
-        yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+    label = os.fsencode(name + "\t" * (" " in name))
+    for line in difflib.diff_bytes(difflib.unified_diff, old, new, b"a/" + label, b"b/" + label):
+        yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"

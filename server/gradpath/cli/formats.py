@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from gradpath.cli.addresses import Address, Addresses
 from gradpath.cli.drawing import SEVERITY_STYLES
@@ -43,13 +43,14 @@ def _fields(address: Address) -> dict[str, object]:
     return {name: value for name, value in vars(address).items() if value is not None}
 
 
-def github(findings: Iterable[Finding], addresses: Addresses) -> str:
+def github(findings: Collection[Finding], addresses: Addresses) -> str:
+    addresses = addresses.from_repository(findings)
     return "".join(_annotation(finding, addresses) for finding in findings)
 
 
 def _annotation(finding: Finding, addresses: Addresses) -> str:
     address = addresses.of(finding.location)
-    properties: dict[str, object] = {"title": f"gradpath ({finding.rule})", "file": address.path}
+    properties: dict[str, object] = {"title": f"gradpath ({finding.rule})", "file": printable(address.path)}
     # A line of a cell is no line of the notebook's file, and GitHub refuses columns on a range of several lines.
     if address.cell is None:
         properties |= {"line": address.line, "endLine": address.end_line}

@@ -9,19 +9,24 @@ from urllib.parse import quote
 
 from gradpath import __version__, catalogue
 from gradpath.cli.addresses import Addresses
+from gradpath.cli.terminal import printable
 from gradpath.results import Finding, Report, Severity, Span
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "note"}
 _ROOT = "%SRCROOT%"
+# SARIF reads `{0}` in any text as a placeholder, and `[0](1)` in a message as a link. Both are common in Python.
+_BRACES = str.maketrans({"{": "{{", "}": "}}"})
+_BRACES_AND_LINKS = _BRACES | str.maketrans({"[": "\\[", "]": "\\]", "\\": "\\\\"})
 
 
 def sarif(report: Report, addresses: Addresses) -> str:
+    addresses = addresses.from_repository(report.findings)
     rules = sorted({finding.rule for finding in report.findings})
     run = {
         "tool": {"driver": {"name": "gradpath", "version": __version__, "rules": [_rule(rule) for rule in rules]}},
         "invocations": [{"executionSuccessful": not report.failures}],
-        "originalUriBaseIds": {_ROOT: {"uri": Path.cwd().as_uri().removesuffix("/") + "/"}},
+        "originalUriBaseIds": {_ROOT: {"uri": addresses.base.as_uri().removesuffix("/") + "/"}},
         "columnKind": "unicodeCodePoints",
         "results": [_result(finding, rules.index(finding.rule), addresses) for finding in report.findings],
     }
@@ -29,8 +34,8 @@ def sarif(report: Report, addresses: Addresses) -> str:
 
 
 def _rule(name: str) -> dict[str, object]:
-    page = catalogue.page(name)
-    return {"id": name, "shortDescription": {"text": catalogue.summary(name)}, "help": {"text": page, "markdown": page}}
+    summary, page = catalogue.summary(name).translate(_BRACES), catalogue.page(name).translate(_BRACES)
+    return {"id": name, "shortDescription": {"text": summary}, "help": {"text": page, "markdown": page}}
 
 
 def _result(finding: Finding, rule_index: int, addresses: Addresses) -> dict[str, object]:
@@ -51,7 +56,7 @@ def _result(finding: Finding, rule_index: int, addresses: Addresses) -> dict[str
 
 
 def _message(text: str, span: Span, addresses: Addresses) -> dict[str, str]:
-    address = addresses.of(span)
+    address, text = addresses.of(span), printable(text).translate(_BRACES_AND_LINKS)
     return {"text": text if address.cell is None else f"Cell {address.cell}, line {address.line}: {text}"}
 
 

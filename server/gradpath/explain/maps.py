@@ -114,6 +114,17 @@ class _Survey:
         source = self._picture.node("loss", name.text, (name.site or site).span, marked)
         ways = [_Way(root, None, self._is_cause(root, causes)) for root in event.roots]
         self._walk(source, ways, site, causes, event.time, event)
+        for family in self._index.names.among(self._may_train(event)):
+            if network := self._networks[family]:
+                self._picture.trains(source, network)
+
+    def _may_train(self, event: Backward) -> LeafSet:
+        """A gradient is known to go unused only if `.grad` holds it and the run shows who steps on that."""
+        index = self._index
+        if event.functional:
+            return LeafSet.of(index.recording.leaves)
+        unclaimed = LeafSet.of(leaf for leaf in event.reached if not index.is_whole and leaf not in self._optimized)
+        return LeafSet.of(event.reached) & (index.ledger.may_use(event) | index.escaped) | unclaimed
 
     def _is_cause(self, node: Node, causes: set[ast.AST]) -> bool:
         return bool(causes) and (self._is_marked(node.site, causes) or any(s.site.node in causes for s in node.stores))

@@ -17,6 +17,7 @@ class Picture:
     def __init__(self) -> None:
         self._nodes: dict[tuple[str, str, Span | None], MapNode] = {}
         self._edges: dict[tuple[str, str, str], MapEdge] = {}
+        self._trained: set[tuple[str, str]] = set()
 
     def node(self, kind: str, label: str, span: Span | None, has_finding: bool = False) -> str:
         # One attribute that the arms of a branch set in different ways is still one thing to the reader.
@@ -34,10 +35,24 @@ class Picture:
             edge = MapEdge(source, target, kind, one_line(label), site.user().span, has_finding)
             self._edges[source, target, kind] = edge
 
+    def trains(self, loss: str, network: str) -> None:
+        """Some step may use the gradient that the loss sends to the network."""
+        self._trained.add((loss, network))
+
+    def _is_unused(self, edge: MapEdge, nodes: dict[str, MapNode]) -> bool:
+        ends = (nodes[edge.source].kind, nodes[edge.target].kind)
+        return (
+            edge.kind == "gradient" and ends == ("loss", "network") and (edge.source, edge.target) not in self._trained
+        )
+
     def finished(self) -> GradientMap:
         nodes = {node.id: node for node in self._nodes.values()}
         copies = {edge.target for edge in self._edges.values() if edge.kind == "copy"}
-        edges = [edge for edge in self._edges.values() if self._tells(edge, nodes, copies)]
+        edges = [
+            replace(edge, is_unused=self._is_unused(edge, nodes))
+            for edge in self._edges.values()
+            if self._tells(edge, nodes, copies)
+        ]
         while True:
             sources, targets = {edge.source for edge in edges}, {edge.target for edge in edges}
             idle = [node.id for node in nodes.values() if _is_idle(node, node.id in sources, node.id in targets)]

@@ -81,9 +81,10 @@ def _markdown(piece: str | Code) -> str:
     span = f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
     if piece.site is None:
         return span
-    source = piece.site.frame.source
+    source, line = piece.site.frame.source, piece.site.span.line
     # A line of a notebook's code is not a line of its file.
-    return f"[{span}]({source.path.as_uri()}{'' if source.cells else f'#L{piece.site.span.line}'})"
+    place = f"cell_{source.locate(line)[0].index + 1}" if source.cells else f"L{line}"
+    return f"[{span}]({source.path.as_uri()}#{place})"
 
 
 def as_text(lines: Sequence[Line], folder: Path) -> str:

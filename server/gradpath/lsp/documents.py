@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote
@@ -62,6 +62,7 @@ class Documents:
         self._home = home
         self._open: dict[str, Document] = {}
         self._notebooks: dict[str, _Notebook] = {}
+        self._gone: dict[str, Document] = {}
 
     def snapshot(self) -> Mapping[str, Document]:
         return dict(self._open)
@@ -69,6 +70,25 @@ class Documents:
     def find(self, uri: str) -> Document | None:
         """The document with this URI, or the notebook with this cell."""
         return self._open.get(uri) or next((found for found in self._open.values() if found.buffer(uri)), None)
+
+    def follow_disk(self, changed: Collection[Path]) -> None:
+        """Set aside the documents whose files have gone, and take back those whose files have returned.
+
+        VS Code may never close a document that was renamed or deleted, and its text would go on standing for the file.
+        """
+        paths = set(changed)
+        for document in (*self._open.values(), *self._gone.values()):
+            if file_path(document.uri) and not paths.isdisjoint((document.path, *document.path.parents)):
+                self.recall(document.uri)
+                if not os.path.exists(document.path):
+                    self._gone[document.uri] = self._open.pop(document.uri)
+
+    def recall(self, uri: str) -> bool:
+        """Take back the document with this URI or this cell, if it was set aside."""
+        document = next((gone for gone in self._gone.values() if gone.uri == uri or gone.buffer(uri)), None)
+        if document:
+            self._open[document.uri] = self._gone.pop(document.uri)
+        return document is not None
 
     def open(self, item: types.TextDocumentItem) -> None:
         buffer = self._buffer(item)

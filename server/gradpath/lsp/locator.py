@@ -5,13 +5,14 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from urllib.parse import quote
 
 from lsprotocol import types
 
 from gradpath.lsp.documents import Buffer, Document
 from gradpath.lsp.text import Text
 from gradpath.results import Span
-from gradpath.workspace import Workspace
+from gradpath.workspace import Workspace, is_notebook
 
 BOM = "\ufeff"
 TOP = types.Range(types.Position(0, 0), types.Position(0, 0))
@@ -64,7 +65,7 @@ class Locator:
     def is_addressable(self, path: Path) -> bool:
         """The cells of a notebook have URIs only while it is open."""
         document = self.document(path)
-        return bool(document.buffers) if document else path.suffix.lower() != ".ipynb"
+        return bool(document.buffers) if document else not is_notebook(path)
 
     def buffers(self, path: Path) -> tuple[Buffer, ...]:
         if document := self.document(path):
@@ -82,3 +83,26 @@ class Locator:
         if not self.is_addressable(span.path):
             return types.Location(span.path.as_uri(), TOP)
         return self.buffer_map(span.path).location(span)
+
+    def closed_cell(self, span: Span) -> int | None:
+        """The number of a span's cell, if no location can say it."""
+        source = None if self.is_addressable(span.path) else self._workspace.source(span.path)
+        return source.locate(span.line)[0].index + 1 if source and source.cells else None
+
+    def placed(self, span: Span, message: str) -> str:
+        cell = self.closed_cell(span)
+        return message if cell is None else f"Cell {cell}: {message}"
+
+    def text_at(self, span: Span) -> str:
+        return " ".join(self._workspace.source(span.path).text_at(span).split())
+
+    def links(self) -> dict[str, str]:
+        """What a link to an open document must say, where that is not the URI of its path."""
+        links = {}
+        for path, document in self._documents.items():
+            if document.is_notebook:
+                for number, cell in enumerate(document.buffers, 1):
+                    links[f"{path.as_uri()}#cell_{number})"] = f"{quote(cell.uri, '%:/#=')})"
+            elif not document.uri.startswith("file:"):
+                links[f"{path.as_uri()}#"] = f"{quote(document.uri, '%:/')}#"
+        return links

@@ -4,10 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum
 
 from gradpath.results import HintKind
 
 SECTION = "gradpath"
+_KEYS = frozenset({"select", "ignore", "environment", "scope", "inlayHints"})
+
+
+class Scope(str, Enum):
+    """The files whose findings are shown."""
+
+    OPEN_FILES = "openFiles"
+    PROJECT = "project"
+    WORKSPACE = "workspace"
 
 
 @dataclass(frozen=True)
@@ -17,6 +27,14 @@ class Options:
     ignore: tuple[str, ...] = ()
     environment: str = ""
     hints: tuple[HintKind, ...] = tuple(HintKind)
+    scope: Scope = Scope.PROJECT
+
+
+def own_section(settings: object) -> object | None:
+    """Our part of what a client sent, or None if that is empty. Lua cannot tell an empty table from an empty list."""
+    if not isinstance(settings, Mapping):
+        return settings or None
+    return settings.get(SECTION) or (None if _KEYS.isdisjoint(settings) else settings)
 
 
 def read_options(settings: object) -> tuple[Options, list[str]]:
@@ -24,10 +42,8 @@ def read_options(settings: object) -> tuple[Options, list[str]]:
 
     Unknown keys are not mistakes, since a client keeps its own settings in the same section.
     """
-    if isinstance(settings, Mapping):
-        settings = settings.get(SECTION, settings)
-    # Lua cannot tell an empty table from an empty list.
-    if not settings:
+    settings = own_section(settings)
+    if settings is None:
         return Options(), []
     if not isinstance(settings, Mapping):
         return Options(), [f"The editor's `{SECTION}` settings must be an object."]
@@ -37,7 +53,16 @@ def read_options(settings: object) -> tuple[Options, list[str]]:
         mistakes.append(f"`{SECTION}.environment` must be a path.")
         environment = ""
     select, ignore = (_rules(key, settings.get(key) or [], mistakes) for key in ("select", "ignore"))
-    return Options(select, ignore, environment, _hints(settings.get("inlayHints", {}), mistakes)), mistakes
+    hints, scope = _hints(settings.get("inlayHints", {}), mistakes), _scope(settings.get("scope"), mistakes)
+    return Options(select, ignore, environment, hints, scope), mistakes
+
+
+def _scope(name: object, mistakes: list[str]) -> Scope:
+    try:
+        return Scope(name or Scope.PROJECT)
+    except ValueError:
+        mistakes.append(f"`{SECTION}.scope` must be `openFiles`, `project` or `workspace`.")
+        return Scope.PROJECT
 
 
 def _rules(key: str, names: object, mistakes: list[str]) -> tuple[str, ...]:

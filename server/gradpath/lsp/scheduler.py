@@ -4,33 +4,36 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from gradpath.lsp.documents import Document, Documents
+from gradpath.lsp.overview import Overview
 from gradpath.lsp.view import View
 from gradpath.lsp.worker import Snapshot, Worker, log
 
 DEBOUNCE = 0.03
 _PREVIEW_AFTER = 0.7
+# Finding the scripts of closed files cannot be cancelled, so it must not begin between two keystrokes.
+_PAUSE_IN_TYPING = 0.25
 
 
 class Scheduler:
-    """Keeps a view of each open document.
+    """Keeps a view of each open document and, once those are fresh, the overview of the other files.
 
     Any change makes every view stale, because the project knows best what an edit left untouched and reuses it.
     """
 
-    def __init__(
-        self, documents: Documents, worker: Worker, on_view: Callable[[View], None], on_idle: Callable[[], None]
-    ) -> None:
+    def __init__(self, documents: Documents, worker: Worker, overview: Overview, on_fresh: Callable[[], None]) -> None:
         self._generation = 0
         self._documents = documents
         self._worker = worker
-        self._on_view = on_view
-        self._on_idle = on_idle
+        self._overview = overview
+        self._on_fresh = on_fresh
+        self._settled = -1
         self._views: dict[str, View] = {}
         self._last_wanted: dict[str, None] = {}
-        self._start_at = 0.0
+        self._start_at = self._rest_at = 0.0
         self._progress = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
@@ -51,8 +54,12 @@ class Scheduler:
             self._want(uri)
         still_open = self._documents.snapshot()
         self._views = {uri: view for uri, view in self._views.items() if uri in still_open}
-        self._last_wanted = {uri: None for uri in self._last_wanted if uri in still_open}
+        self._last_wanted = dict.fromkeys(
+            [*(still_open.keys() - self._last_wanted.keys()), *(uri for uri in self._last_wanted if uri in still_open)]
+        )
         self._start_at = asyncio.get_running_loop().time() + delay
+        self._rest_at = self._start_at + (_PAUSE_IN_TYPING if delay else 0)
+        self._overview.work_begins()
         self._wake_waiters()
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._catch_up())
@@ -66,6 +73,11 @@ class Scheduler:
             await self._progress.wait()
         return None
 
+    async def settled(self) -> None:
+        """Wait until everything in scope is up to date."""
+        while self._settled != self._generation:
+            await self._progress.wait()
+
     def _want(self, uri: str) -> None:
         self._last_wanted.pop(uri, None)
         self._last_wanted[uri] = None
@@ -78,12 +90,31 @@ class Scheduler:
         self._progress = asyncio.Event()
 
     async def _catch_up(self) -> None:
-        while uri := next((uri for uri in reversed(self._last_wanted) if not self._is_fresh(uri)), None):
-            if (wait := self._start_at - asyncio.get_running_loop().time()) > 0:
-                await asyncio.sleep(wait)
-            else:
+        clock, announced = asyncio.get_running_loop().time, -1
+        while self._settled != self._generation:
+            uri = next((uri for uri in reversed(self._last_wanted) if not self._is_fresh(uri)), None)
+            if uri is None and announced != self._generation:
+                announced = self._generation
+                self._on_fresh()
+            is_rest = uri is None and self._overview.has_closed_files(self._views.values())
+            if (wait := (self._rest_at if is_rest else self._start_at) - clock()) > 0:
+                with suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(self._progress.wait(), wait)
+            elif uri is not None:
                 await self._analyse(uri)
-        self._on_idle()
+            else:
+                await self._complete()
+
+    async def _complete(self) -> None:
+        snapshot = self.snapshot()
+        try:
+            is_complete = await self._overview.complete(snapshot, list(self._views.values()), self.outdates(snapshot))
+        except Exception:
+            log.exception("Could not show the files that are not open")
+            is_complete = True
+        if is_complete:
+            self._settled = snapshot.generation
+            self._wake_waiters()
 
     async def _analyse(self, uri: str) -> None:
         snapshot = self.snapshot()
@@ -105,6 +136,6 @@ class Scheduler:
 
     def _publish(self, view: View) -> None:
         try:
-            self._on_view(view)
+            self._overview.show(view)
         except Exception:
             log.exception("Could not publish the diagnostics of %s", view.document.uri)

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
+import inspect
+import json
 import os
 import sys
-from collections.abc import Sequence
-from concurrent.futures import Future
+from collections.abc import Iterable, Sequence
 
-from lsprotocol import types
+from cattrs import BaseValidationError
+from lsprotocol import converters, types
 from pygls.exceptions import FeatureNotificationError, JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
 
 from gradpath import __version__
 from gradpath.lsp import actions, commands, watchdog
-from gradpath.lsp.options import SECTION
+from gradpath.lsp.documents import file_path
+from gradpath.lsp.lifecycle import StrictProtocol
 from gradpath.lsp.scheduler import DEBOUNCE
 from gradpath.lsp.session import Session
 from gradpath.lsp.worker import BUG, log
 from gradpath.results import GradpathError
-from gradpath.workspace import SETTINGS_FILES
 
 _NOTEBOOKS = types.NotebookDocumentSyncOptions(
     [types.NotebookDocumentFilterWithCells(cells=[types.NotebookCellLanguage("python")])], save=True
 )
-_WATCHED = ("*.py", "*.ipynb", "*.pth", ".gitignore", "pyvenv.cfg", *SETTINGS_FILES)
 _ANY_PATH = types.FileOperationRegistrationOptions(
     [types.FileOperationFilter(types.FileOperationPattern("**"), "file")]
 )
@@ -42,13 +43,14 @@ _REPLACED = (
 
 class Server(LanguageServer):
     session: Session
+    protocol: StrictProtocol
 
     def __init__(self) -> None:
-        super().__init__("gradpath", __version__, notebook_document_sync=_NOTEBOOKS)
+        super().__init__("gradpath", __version__, notebook_document_sync=_NOTEBOOKS, protocol_cls=StrictProtocol)
         self.exit_status = 1
         for method in _REPLACED:
             del self.protocol.fm.builtin_features[method]
-        for register in (_lifecycle, _documents, _workspace, _requests):
+        for register in (_lifecycle, _documents, _workspace, _requests, _commands):
             register(self)
 
     def report_server_error(self, error: Exception, source: object) -> None:
@@ -56,6 +58,8 @@ class Server(LanguageServer):
         # pygls itself logs every other kind.
         if source is FeatureNotificationError:
             log.error("A notification failed. %s", BUG, exc_info=sys.exc_info()[1] or error)
+        elif isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
+            self.protocol.refuse_unparsable(error)
 
 
 def _lifecycle(server: Server) -> None:
@@ -67,14 +71,8 @@ def _lifecycle(server: Server) -> None:
 
     @server.feature(types.INITIALIZED)
     def initialized(_: types.InitializedParams) -> None:
-        if server.session.is_watching:
-            watchers = [types.FileSystemWatcher(f"**/{name}") for name in _WATCHED]
-            # A folder that is moved or deleted is reported under its own name alone.
-            watchers.append(types.FileSystemWatcher("**/*", types.WatchKind.Delete))
-            options = types.DidChangeWatchedFilesRegistrationOptions(watchers)
-            registration = types.Registration("gradpath-files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
-            reply = server.client_register_capability(types.RegistrationParams([registration]))
-            reply.add_done_callback(lambda done: setattr(server.session, "is_watching", _succeeded(done)))
+        server.session.watcher.start()
+        server.session.ask_for_folder_settings()
 
     @server.feature(types.SHUTDOWN)
     def shutdown(_: None) -> None:
@@ -83,10 +81,6 @@ def _lifecycle(server: Server) -> None:
     @server.feature(types.EXIT)
     def leave(_: None) -> None:
         os._exit(server.exit_status)
-
-
-def _succeeded(future: Future[None]) -> bool:
-    return not future.cancelled() and future.exception() is None
 
 
 def _documents(server: Server) -> None:
@@ -130,14 +124,12 @@ def _documents(server: Server) -> None:
 
 
 def _workspace(server: Server) -> None:
+    def changed(uris: Iterable[str]) -> None:
+        server.session.disk_changed([path for path in map(file_path, uris) if path])
+
     @server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
     def configured(params: types.DidChangeConfigurationParams) -> None:
-        if params.settings is not None:
-            server.session.configure(params.settings)
-        elif server.session.client_has("workspace.configuration"):
-            # Such a client only says that something changed, and expects to be asked.
-            question = types.ConfigurationParams([types.ConfigurationItem(section=SECTION)])
-            server.workspace_configuration(question, lambda answers: server.session.configure(answers[0]))
+        server.session.configure(params.settings)
 
     @server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
     def folders_changed(_: types.DidChangeWorkspaceFoldersParams) -> None:
@@ -145,19 +137,19 @@ def _workspace(server: Server) -> None:
 
     @server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
     def files_changed(params: types.DidChangeWatchedFilesParams) -> None:
-        server.session.disk_changed(event.uri for event in params.changes)
+        server.session.disk_changed(server.session.watcher.relevant(params.changes))
 
     @server.feature(types.WORKSPACE_DID_CREATE_FILES, _ANY_PATH)
     def files_created(params: types.CreateFilesParams) -> None:
-        server.session.disk_changed(file.uri for file in params.files)
+        changed(file.uri for file in params.files)
 
     @server.feature(types.WORKSPACE_DID_RENAME_FILES, _ANY_PATH)
     def files_renamed(params: types.RenameFilesParams) -> None:
-        server.session.disk_changed(uri for file in params.files for uri in (file.old_uri, file.new_uri))
+        changed(uri for file in params.files for uri in (file.old_uri, file.new_uri))
 
     @server.feature(types.WORKSPACE_DID_DELETE_FILES, _ANY_PATH)
     def files_deleted(params: types.DeleteFilesParams) -> None:
-        server.session.disk_changed(file.uri for file in params.files)
+        changed(file.uri for file in params.files)
 
 
 def _requests(server: Server) -> None:
@@ -170,9 +162,15 @@ def _requests(server: Server) -> None:
         return await server.session.hints(params.text_document.uri, params.range)
 
     @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(code_action_kinds=actions.KINDS))
-    async def code_actions(params: types.CodeActionParams) -> Sequence[types.CodeAction]:
-        return await server.session.code_actions(params)
+    async def code_actions(params: types.CodeActionParams) -> Sequence[types.CodeAction | types.Command]:
+        found = await server.session.code_actions(params)
+        if server.session.client.needs_commands:
+            write = converters.get_converter().unstructure
+            return [types.Command(each.title, commands.APPLY, arguments=[json.dumps(write(each.edit))]) for each in found]
+        return found
 
+
+def _commands(server: Server) -> None:
     @server.command(commands.MAP)
     async def gradient_map(uri: str) -> object:
         return await server.session.gradient_map(uri)
@@ -181,14 +179,27 @@ def _requests(server: Server) -> None:
     async def rule(name: str) -> object:
         return commands.rule_page(name)
 
+    @server.command(commands.PROJECT)
+    async def project() -> object:
+        return await server.session.project_status()
+
+    @server.command(commands.APPLY)
+    async def apply(edit: str) -> None:
+        try:
+            parsed = converters.get_converter().structure(json.loads(edit), types.WorkspaceEdit)
+        except (ValueError, TypeError, BaseValidationError):
+            raise GradpathError(f"`{commands.APPLY}` takes the argument of a code action.") from None
+        await server.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(parsed))
+
     @server.feature(types.WORKSPACE_EXECUTE_COMMAND)
     async def execute(params: types.ExecuteCommandParams) -> object:
         command, arguments = server.protocol.fm.commands.get(params.command), params.arguments or ()
         if command is None:
             raise JsonRpcInvalidParams(f"There is no command `{params.command}`.")
-        if len(arguments) != 1 or not isinstance(arguments[0], str):
-            raise JsonRpcInvalidParams(f"`{params.command}` takes one string.")
+        count = len(inspect.signature(command).parameters)
+        if len(arguments) != count or not all(isinstance(argument, str) for argument in arguments):
+            raise JsonRpcInvalidParams(f"`{params.command}` takes {'one string' if count else 'no argument'}.")
         try:
-            return await command(arguments[0])
+            return await command(*arguments)
         except GradpathError as error:
             raise JsonRpcInvalidParams(str(error)) from None

@@ -2,38 +2,28 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from urllib.parse import quote
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from lsprotocol import types
 
+from gradpath import catalogue
 from gradpath.api import Result
 from gradpath.lsp.documents import Buffer, Document
 from gradpath.lsp.locator import TOP, BufferMap, Locator
+from gradpath.lsp.markers import SOURCE, Marker, call_markers, markers
+from gradpath.lsp.status import FileStatus, Mistake, file_status
 from gradpath.lsp.text import differences, moved
-from gradpath.results import Finding, HintKind, Report, Severity, Span
+from gradpath.results import HintKind, Report
 
-SOURCE = "gradpath"
-
-_SEVERITIES = {
-    Severity.ERROR: types.DiagnosticSeverity.Error,
-    Severity.WARNING: types.DiagnosticSeverity.Warning,
-    Severity.INFO: types.DiagnosticSeverity.Information,
-}
 _MAX_MATCHED_LINES = 200
-_CODE_OR_MARKUP = re.compile(r"(`[^`\n]+`)|([\\`*_\[\]<>&!#|~$])")
 
 
-@dataclass(frozen=True)
-class Marker:
-    """A squiggle: at a finding's cause, or at the line that raises."""
-
-    uri: str
-    diagnostic: types.Diagnostic
-    finding: Finding | None = None
-    span: Span | None = None
+def not_analysed(cause: str) -> types.Diagnostic:
+    """A file that could not be analysed must not look clean."""
+    message = f"This file was not analysed: {cause}"
+    return types.Diagnostic(TOP, message, types.DiagnosticSeverity.Warning, "not-analysed", source=SOURCE)
 
 
 @dataclass(frozen=True)
@@ -42,24 +32,30 @@ class View:
     generation: int
     markers: tuple[Marker, ...] = ()
     coverage: Sequence[dict[str, object]] = ()
+    status: FileStatus = field(default_factory=FileStatus)
+    inputs: frozenset[Path] = frozenset()
+    """The files that run with the document, and those that configure it."""
     result: Result | None = None
     buffer_map: BufferMap | None = None
-    complaint: str | None = None
-    """A mistake in the settings that prevented the analysis."""
+    links: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, document: Document, generation: int, result: Result, locator: Locator) -> View:
-        markers = tuple(_markers(document, result.report.findings, locator))
-        coverage = _coverage(document, result.report, locator)
-        return cls(document, generation, markers, coverage, result, locator.buffer_map(document.path))
+    def of(cls, document: Document, generation: int, result: Result, inputs: frozenset[Path], locator: Locator) -> View:
+        path, report = document.path, result.report
+        found = (
+            *markers(path, report.findings, locator),
+            *call_markers(path, result.findings_everywhere, result.callers, locator),
+        )
+        coverage, status = _coverage(document, report, locator), file_status(path, report, locator)
+        return cls(
+            document, generation, found, coverage, status, inputs, result, locator.buffer_map(path), locator.links()
+        )
 
     @classmethod
-    def failed(cls, document: Document, generation: int, cause: str, *, complaint: str | None = None) -> View:
-        """A document that could not be analysed must not look clean."""
-        message = f"This file was not analysed: {cause}"
-        diagnostic = types.Diagnostic(TOP, message, _SEVERITIES[Severity.WARNING], "not-analysed", source=SOURCE)
-        markers = tuple(Marker(buffer.uri, diagnostic) for buffer in document.buffers[:1])
-        return cls(document, generation, markers, complaint=complaint)
+    def failed(cls, document: Document, generation: int, cause: str, mistake: Mistake | None = None) -> View:
+        found = tuple(Marker(buffer.uri, not_analysed(cause)) for buffer in document.buffers[:1])
+        inputs = frozenset([mistake.settings_file] if mistake and mistake.settings_file else [])
+        return cls(document, generation, found, status=FileStatus(mistake=mistake), inputs=inputs)
 
     def hover(self, current: Buffer, position: types.Position, *, markdown: bool) -> types.Hover | None:
         """Explain a position in `current`, which may have been edited since. Text that is new has no answer yet."""
@@ -71,9 +67,11 @@ class View:
         if offset is None:
             return None
         line, column = self.buffer_map.line_and_column(analysed, offset)
-        marked = [(m.finding, m.span) for m in self.markers if m.finding and m.span and m.span.contains(line, column)]
-        parts = [_described(finding, markdown) for finding, _ in marked]
-        spans = [span for _, span in marked]
+        marked = [(marker.bug[0].rule, marker.span) for marker in self.markers if marker.span]
+        rules = {rule: span for rule, span in marked if span.contains(line, column)}
+        # Editors show the diagnostic's own message beside this.
+        parts = [f"{f'**{rule}**' if markdown else rule}: {catalogue.summary(rule)}" for rule in rules]
+        spans = list(rules.values())
         if hover := self.result.hover(self.document.path, line, column):
             parts.append(self._relinked(hover.markdown) if markdown else hover.text)
             spans.append(hover.span)
@@ -90,9 +88,9 @@ class View:
         )
 
     def _relinked(self, markdown: str) -> str:
-        """The path of an untitled document is made up, so links to it need its URI."""
-        uri, path = self.document.uri, self.document.path
-        return markdown if uri.startswith("file:") else markdown.replace(f"({path.as_uri()}", f"({quote(uri, '%:/')}")
+        for by_path, by_uri in self.links.items():
+            markdown = markdown.replace(f"({by_path}", f"({by_uri}")
+        return markdown
 
     def hints(self, uri: str, within: types.Range, kinds: Collection[HintKind]) -> list[types.InlayHint]:
         if self.result is None or self.buffer_map is None or not kinds:
@@ -105,37 +103,6 @@ class View:
         return found
 
 
-def _markers(document: Document, findings: Iterable[Finding], locator: Locator) -> Iterator[Marker]:
-    for finding in findings:
-        cause, raises_at = finding.location, finding.raises_at
-        story = [(step.span, step.message) for step in finding.related]
-        if cause.path == document.path:
-            yield _marker(finding, cause, finding.message, story, "cause", locator)
-        if (
-            raises_at
-            and raises_at.path == document.path
-            and (raises_at.path, raises_at.line) != (cause.path, cause.line)
-        ):
-            story = [(cause, "The cause is here."), *story]
-            yield _marker(finding, raises_at, f"This line raises. {finding.message}", story, "raises", locator)
-
-
-def _marker(
-    finding: Finding, span: Span, message: str, story: Sequence[tuple[Span, str]], marks: str, locator: Locator
-) -> Marker:
-    location = locator.location(span)
-    diagnostic = types.Diagnostic(
-        range=location.range,
-        message=message,
-        severity=_SEVERITIES[finding.severity],
-        code=finding.rule,
-        source=SOURCE,
-        related_information=[types.DiagnosticRelatedInformation(locator.location(at), text) for at, text in story],
-        data={"marks": marks},
-    )
-    return Marker(location.uri, diagnostic, finding, span)
-
-
 def _coverage(document: Document, report: Report, locator: Locator) -> list[dict[str, object]]:
     """The parameters of `gradpath/coverage` for each buffer."""
     calls = [(locator.location(call.span), call) for call in report.backward_calls if call.span.path == document.path]
@@ -145,11 +112,3 @@ def _coverage(document: Document, report: Report, locator: Locator) -> list[dict
         blocked = [{"range": location.range, "detail": call.detail} for location, call in own if not call.traced]
         notices.append({"uri": buffer.uri, "traced": len(own) - len(blocked), "total": len(own), "blocked": blocked})
     return notices
-
-
-def _described(finding: Finding, markdown: bool) -> str:
-    if not markdown:
-        return f"{finding.rule}: {finding.message}"
-    # A message quotes the user's code, which must stay text.
-    message = _CODE_OR_MARKUP.sub(lambda match: match[1] or f"\\{match[2]}", " ".join(finding.message.split()))
-    return f"**{finding.rule}**: {message}"

@@ -19,8 +19,9 @@ from gradpath.api import Project
 from gradpath.lsp.documents import Document
 from gradpath.lsp.garbage import Collector
 from gradpath.lsp.locator import Locator
+from gradpath.lsp.status import Mistake
 from gradpath.lsp.view import View
-from gradpath.results import Cancelled, GradpathError
+from gradpath.results import Cancelled, GradpathError, Report
 from gradpath.workspace import Workspace
 
 P = ParamSpec("P")
@@ -29,8 +30,14 @@ T = TypeVar("T")
 # The interpreter recurses as deeply as the user's program, and some platforms give a thread only 512 KiB.
 _STACK_SIZE = 200 * 1024 * 1024
 BUG = f"This is a bug in gradpath {__version__} (Python {platform.python_version()}, {sys.platform})."
+FAILED = "gradpath failed. Its log has what a bug report needs."
 
 log = logging.getLogger("gradpath")
+
+
+def log_failures(report: Report) -> None:
+    for failure in report.failures:
+        log.error("Failed on %s (%s). %s\n%s", failure.path, failure.entry, BUG, failure.traceback)
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ class Worker:
         self._applied: dict[Path, Document] = {}
         self._changes: SimpleQueue[Callable[[Workspace], None]] = SimpleQueue()
         self._collector = Collector()
+        self._submitted = 0
         self._executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix="gradpath-worker")
         usual = threading.stack_size(_STACK_SIZE)
         self._executor.submit(lambda: None)
@@ -59,8 +67,14 @@ class Worker:
 
     async def run(self, job: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
         """Run a job after those before it. One that is cancelled before its turn never starts."""
+        self._submitted += 1
         with self._collector.postponed():
             return await asyncio.wrap_future(self._executor.submit(job, *arguments, **keywords))
+
+    async def run_when_free(self, job: Callable[[Callable[[], bool]], T]) -> T:
+        """Run a job that no one waits for. It is given a test of whether another job wants the thread."""
+        own_number = self._submitted + 1
+        return await self.run(job, lambda: self._submitted != own_number)
 
     def catch_up(self, snapshot: Snapshot, document: Document | None) -> Locator:
         """Make the workspace match the editor. Every job starts with this."""
@@ -95,17 +109,29 @@ class Worker:
             result = self.project.check([document.path], explain=True, alone=alone, cancelled=cancelled)
             # The whole analysis follows, and logs the same failures.
             if not alone:
-                for failure in result.report.failures:
-                    log.error("Failed on %s (%s). %s\n%s", failure.path, failure.entry, BUG, failure.traceback)
+                log_failures(result.report)
             # This loads the code that explains, so that the first hover does not have to.
             result.hints(document.path, ())
-            return View.of(document, snapshot.generation, result, locator)
+            inputs = result.files_read | _read_without_a_run(workspace, document.path)
+            return View.of(document, snapshot.generation, result, inputs, locator)
         except Cancelled:
             return None
         except GradpathError as error:
-            return View.failed(document, snapshot.generation, str(error), complaint=str(error))
+            mistake = Mistake(str(error), self.project.workspace.settings_file(document.path))
+            return View.failed(document, snapshot.generation, str(error), mistake)
         except Exception:
             if alone:
                 return None
             log.exception("Failed on %s. %s", document.path, BUG)
-            return View.failed(document, snapshot.generation, "gradpath failed. Its log has what a bug report needs.")
+            return View.failed(document, snapshot.generation, FAILED)
+
+
+def _read_without_a_run(workspace: Workspace, path: Path) -> set[Path]:
+    """A file, its settings and all that it imports. A module that no script uses may have no run of its own."""
+    found, pending = {path}, [path]
+    while pending:
+        new = set(workspace.imports(pending.pop())) - found
+        found |= new
+        pending += new
+    settings_file = workspace.settings_file(path)
+    return found | {settings_file} if settings_file else found

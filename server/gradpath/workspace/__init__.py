@@ -1,5 +1,6 @@
 """Files, unsaved buffers, imports and settings. This is the only package that touches the disk."""
 
+from gradpath.workspace.discovery import is_code
 from gradpath.workspace.disk import is_notebook
 from gradpath.workspace.filtering import apply_settings
 from gradpath.workspace.git import repository_of
@@ -18,6 +19,7 @@ __all__ = [
     "Workspace",
     "apply_settings",
     "ignore_comments",
+    "is_code",
     "is_notebook",
     "repository_of",
     "suggestion",

@@ -47,6 +47,10 @@ class _Ignores:
         return replace(ignores, files=(*ignores.files, IgnoreFile(folder, lines))) if lines else ignores
 
 
+def is_code(path: Path) -> bool:
+    return path.suffix in SUFFIXES
+
+
 def is_environment(listing: Listing) -> bool:
     """By its contents: `env` and `envs` are usually code in an RL project."""
     return "pyvenv.cfg" in listing.files or "conda-meta" in listing.folders

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import glob
 import os
@@ -64,6 +65,16 @@ def read(path: Path) -> Content:
         return Content(unreadable=error.cause)
     except OSError as error:
         return Content(unreadable=f"it cannot be read ({reason(error)})")
+
+
+def encoding(data: bytes) -> str:
+    """By the byte order mark or the coding line, which are all that is decoded."""
+    head = b"".join(data.splitlines(keepends=True)[:2])
+    bom = codecs.BOM_UTF8 if head.startswith(codecs.BOM_UTF8) else b""
+    try:
+        return syntax.decode(bom + head.decode("ascii", "ignore").encode()).encoding
+    except Unreadable:
+        return "utf-8"
 
 
 def content_of(path: Path, document: str) -> Content:

@@ -127,6 +127,13 @@ class Workspace:
         """What `source(path).text` would be, without parsing. Empty if the file cannot be read."""
         return self._content(absolute(path)).text
 
+    def encoding(self, path: Path) -> str:
+        """The encoding in which `text(path)` is stored, or would be if it were saved."""
+        path = absolute(path)
+        return disk.encoding(
+            self.text(path).encode(errors="replace") if path in self._buffers else disk.read_data(path)
+        )
+
     def problems(self, path: Path) -> tuple[Problem, ...]:
         """`source(path).problems`, without parsing a file again after its tree has left the cache."""
         path = absolute(path)

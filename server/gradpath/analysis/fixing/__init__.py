@@ -43,14 +43,22 @@ def checked_fixes(analyser: Analyser, finding: Finding, *, cancelled: _Cancel = 
 
 
 def fix_all(
-    analyser: Analyser, files: Collection[Path], *, unsafe: bool = False, cancelled: _Cancel = None
+    analyser: Analyser,
+    files: Collection[Path],
+    *,
+    unsafe: bool = False,
+    cancelled: _Cancel = None,
+    editable: Collection[Path] | None = None,
 ) -> FixedTexts:
     """Apply fixes to copies of `files` until none is left. A file with a syntax error is never edited."""
     paths = [Path(os.path.abspath(path)) for path in files]
-    return with_deep_stack(lambda: _fix_all(analyser, paths, unsafe, cancelled))
+    allowed = paths if editable is None else [Path(os.path.abspath(path)) for path in editable]
+    return with_deep_stack(lambda: _fix_all(analyser, paths, allowed, unsafe, cancelled))
 
 
-def _fix_all(original: Analyser, files: list[Path], unsafe: bool, cancelled: _Cancel) -> FixedTexts:
+def _fix_all(
+    original: Analyser, files: list[Path], allowed: list[Path], unsafe: bool, cancelled: _Cancel
+) -> FixedTexts:
     analyser = original
     texts: dict[Path, str] = {}
     applied: list[str] = []
@@ -59,7 +67,7 @@ def _fix_all(original: Analyser, files: list[Path], unsafe: bool, cancelled: _Ca
     while len(applied) < _MAX_APPLIED:
         findings = analyser.analyse(files, cancelled=cancelled).report.findings
         if findings and editable is None:
-            editable = {path for path in files if not original.workspace.problems(path)}
+            editable = {path for path in allowed if not original.workspace.problems(path)}
         # One fix can clear the way for another, so those without a fix are tried again, after all the others.
         for finding in sorted(findings, key=lambda each: (_key(each) in refused, _urgency(each))):
             if editable and (fix := next(_search(analyser, finding, cancelled, not unsafe, editable), None)):
