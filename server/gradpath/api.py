@@ -80,8 +80,8 @@ class Result:
 
     @property
     def files_read(self) -> frozenset[Path]:
-        """Every file whose text a run depended on."""
-        return frozenset(path for outcome in self._analysis.outcomes for path in outcome.texts)
+        """Every file, of any kind, that a run read or looked for."""
+        return frozenset(path for outcome in self._analysis.outcomes for path in (*outcome.texts, *outcome.reads.files))
 
     @property
     def findings_everywhere(self) -> Sequence[Finding]:

@@ -71,9 +71,7 @@ class Planner:
 
     def _with_outsiders(self, files: Collection[Path]) -> Collection[Path]:
         """When whole roots are checked, every importer is among the files already."""
-        if len(files) > _MAX_CANDIDATES and all(
-            each in files for each in self._workspace.discover(self._workspace.roots)
-        ):
+        if len(files) > _MAX_CANDIDATES and all(each in files for each in self._workspace.all_files()):
             return ()
         return files
 

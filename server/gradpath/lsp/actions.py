@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
 from lsprotocol import types
@@ -16,7 +17,7 @@ from gradpath.lsp.markers import Bug, Marker
 from gradpath.lsp.text import Text, differences
 from gradpath.lsp.view import View
 from gradpath.lsp.worker import BUG, Snapshot, Worker, log
-from gradpath.results import Applicability, Cancelled, Finding, Fix, GradpathError
+from gradpath.results import Applicability, Cancelled, Finding, Fix
 from gradpath.syntax import apply_edits
 
 QUICK_FIX = "quickfix"
@@ -176,7 +177,8 @@ class Actions:
         if self._project.workspace.source(path).problems:
             return []
         if path not in self._fixed_texts:
-            files = [path, *(other for other in sorted(request.marked_files - {path}) if self._has_settings(other))]
+            others = sorted(request.marked_files - {path})
+            files = [path, *filterfalse(self._project.workspace.settings_mistake, others)]
             self._fixed_texts[path] = self._project.fix_all(files, cancelled=cancelled, editable=[path]).after.get(path)
         after = self._fixed_texts[path]
         edits = {} if after is None else self._edits(path, after, locator)
@@ -185,13 +187,6 @@ class Actions:
         if not edits or (kind == FIX_ALL and document.is_notebook and next(iter(edits)).uri != request.uri):
             return []
         return [types.CodeAction("gradpath: apply all safe fixes", kind, edit=self._workspace_edit(edits))]
-
-    def _has_settings(self, path: Path) -> bool:
-        try:
-            self._project.workspace.settings(path)
-        except GradpathError:
-            return False
-        return True
 
     def _edits(self, path: Path, after: str, locator: Locator) -> Edits:
         """Small edits, so that the cursor, the folds and the marks stay where they are."""

@@ -13,7 +13,7 @@ from gradpath.lsp.markers import markers
 from gradpath.lsp.status import FileStatus, Mistake, file_status
 from gradpath.lsp.view import not_analysed
 from gradpath.lsp.worker import BUG, FAILED, Snapshot, Worker, log, log_failures
-from gradpath.results import Cancelled, Finding, GradpathError
+from gradpath.results import Cancelled, Finding
 from gradpath.workspace import Workspace, is_code
 
 
@@ -71,11 +71,8 @@ def _is_shown(workspace: Workspace, path: Path) -> bool:
 
 
 def _mistake(workspace: Workspace, path: Path) -> Mistake | None:
-    try:
-        workspace.settings(path)
-    except GradpathError as error:
-        return Mistake(str(error), workspace.settings_file(path))
-    return None
+    message = workspace.settings_mistake(path)
+    return Mistake(message, workspace.settings_file(path)) if message else None
 
 
 def _by_file(findings: Iterable[Finding]) -> Mapping[Path, list[Finding]]:

@@ -166,7 +166,9 @@ def _requests(server: Server) -> None:
         found = await server.session.code_actions(params)
         if server.session.client.needs_commands:
             write = converters.get_converter().unstructure
-            return [types.Command(each.title, commands.APPLY, arguments=[json.dumps(write(each.edit))]) for each in found]
+            return [
+                types.Command(each.title, commands.APPLY, arguments=[json.dumps(write(each.edit))]) for each in found
+            ]
         return found
 
 

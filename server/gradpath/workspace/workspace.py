@@ -94,6 +94,13 @@ class Workspace:
         """The settings for a file that was not asked for. A settings file with a mistake counts as empty."""
         return self._layout.settings.lenient(absolute(path).parent)
 
+    def settings_mistake(self, path: Path) -> str | None:
+        try:
+            self.settings(path)
+        except GradpathError as error:
+            return str(error)
+        return None
+
     def settings_file(self, path: Path) -> Path | None:
         """The file that holds the settings for a file, even if it has a mistake."""
         return self._layout.settings.file(absolute(path).parent)

@@ -29,7 +29,7 @@ def _search(
             is_allowed = not safe_only or fix.applicability is Applicability.SAFE
             if is_allowed and (editable is None or finding.location.path in editable):
                 yield fix
-    elif finding.rule in RULES:
+    elif finding.rule in RULES and not analyser.workspace.settings_mistake(finding.location.path):
         # This loads libcst, which a run without findings should not wait for.
         from gradpath.analysis.fixing.search import Search
 
