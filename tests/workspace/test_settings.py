@@ -20,6 +20,7 @@ def test_the_manuals_example_sets_every_key(make, root):
     assert settings.excludes(root / "third_party/a.py")
     assert "freed-graph" in settings.rules_for(root / "a.py") - settings.rules_for(root / "tests/unit/a.py")
     assert (settings.source_roots, settings.entry_points) == ((root / "lib",), (root / "scripts/train_a.py",))
+    assert settings.arguments == {root / "scripts/train_a.py": (("--config", "configs/sac.yaml"),)}
     assert (settings.environment, settings.stubs) == (root / ".venv", (root / "stubs",))
     assert (settings.safe_fixes, settings.no_fixes) == ({"attached-target"}, {"stale-gradients"})
 

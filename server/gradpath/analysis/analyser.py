@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from gradpath.analysis import workers
+from gradpath.analysis import configurations, workers
 from gradpath.analysis.outline import Outline
 from gradpath.analysis.planning import Planner
 from gradpath.analysis.runs import Entry, Outcome, Run, run_entry, text_hash
@@ -71,12 +71,18 @@ class Analyser:
 
     def _analyse(self, files: dict[Path, None], batch: _Batch, alone: bool) -> Analysis:
         planner = Planner(self.workspace, self._outlines, alone)
-        batch.run(planner.scripts(files))
+        batch.run(configurations.as_configured(self.workspace, planner.scripts(files)))
         calls = planner.backward_calls(planner.neighbours(files))
 
         def untraced() -> list[Entry]:
             return [Entry(span.path, name) for span, name in calls if name and not batch.is_settled(span)]
 
+        if not alone:
+            launchers = configurations.launchers(self.workspace, untraced())
+            batch.run(configurations.as_configured(self.workspace, launchers))
+        search = configurations.Search(self.workspace, batch.outcomes.values(), planner.users)
+        for _ in range(0 if alone else configurations.TRIES):
+            batch.run(search.next_round((span, name) for span, name in calls if not batch.is_settled(span)))
         batch.drive(untraced())
         batch.drive(user for entry in dict.fromkeys(untraced()) if entry.path in files for user in planner.users(entry))
         outcomes = list(batch.outcomes.values())

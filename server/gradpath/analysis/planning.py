@@ -20,7 +20,8 @@ _USES_AUTOGRAD = re.compile(r"backward|\bgrad\b|optim|requires_grad|\bnn\b|infer
 
 
 def _builds_graphs(text: str) -> bool:
-    return "torch" in text and bool(_USES_AUTOGRAD.search(text))
+    # Hydra builds what a configuration names, so a script that uses it need import no torch code.
+    return ("torch" in text and bool(_USES_AUTOGRAD.search(text))) or "hydra" in text
 
 
 class Planner:

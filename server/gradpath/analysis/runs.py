@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gradpath import rules
-from gradpath.analysis import configurations, coverage, driver
+from gradpath.analysis import coverage, driver
 from gradpath.analysis.coarsening import Coarsening, CoarserRestart, watch
 from gradpath.analysis.outline import outline
 from gradpath.analysis.runtime import with_deep_stack, without_collecting
@@ -148,7 +148,7 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
             vm.note_exhaustion("the conditions in this entry point are too involved to judge")
         vm.logic.limit = vm.logic.work + MAX_PRODUCTS
         findings = [finding for finding, _ in diagnoses] + _exhaustions(recording)
-        findings = configurations.with_configuration(launch, findings)
+        findings = launch.findings(findings)
         calls = coverage.followed(recording)
         if recording.is_script and recording.is_complete and not vm.budget.defaults_only:
             skipped = skipped_by(vm)

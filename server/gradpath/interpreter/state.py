@@ -31,8 +31,8 @@ class Budget:
     """Called every few steps. It may raise to end the run."""
     defaults_only: bool = False
     """Settings have their defaults, and tests of them go that way only."""
-    is_inlining: bool = False
-    """Bounded inlining: a call of code that involves no library is running, on a small budget."""
+    outer_limits: tuple[int, int] | None = None
+    """During bounded inlining, when code that involves no library runs on a small budget: the limits to go back to."""
     abandoned: set[Function] = field(default_factory=set)
     """The functions for which that budget was too small."""
     cut_off: set[ast.AST] = field(default_factory=set)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -37,6 +38,7 @@ KEYS = (
     "per-file-ignores",
     "source-roots",
     "entry-points",
+    "arguments",
     "environment",
     "stubs",
     "safe-fixes",
@@ -56,6 +58,8 @@ class Settings:
     per_file_ignores: tuple[tuple[Patterns, frozenset[str]], ...] = ()
     source_roots: tuple[Path, ...] = ()
     entry_points: tuple[Path, ...] = ()
+    arguments: Mapping[Path, tuple[tuple[str, ...], ...]] = field(default_factory=dict)
+    """For a script, the command lines to run it with."""
     environment: Path | None = None
     stubs: tuple[Path, ...] = ()
     safe_fixes: frozenset[str] = frozenset()
@@ -119,6 +123,7 @@ class Layer:
             ),
             source_roots=self._paths("source-roots", "folder") + below.source_roots,
             entry_points=self._paths("entry-points", "file") + below.entry_points,
+            arguments={**below.arguments, **self._arguments()},
             environment=self._environment() or below.environment,
             stubs=self._paths("stubs", "folder") + below.stubs,
             safe_fixes=below.safe_fixes | expand(self._rule_list("safe-fixes")),
@@ -155,10 +160,26 @@ class Layer:
         # It may be absent: settings are shared, and not every machine has the environment.
         return self._path(value) if value else None
 
+    def _arguments(self) -> dict[Path, tuple[tuple[str, ...], ...]]:
+        found: dict[Path, tuple[tuple[str, ...], ...]] = {}
+        for script, given in self._mapping("arguments", self._table.get("arguments", {})).items():
+            if isinstance(given, Mapping):
+                self._fail('`arguments` needs a script\'s name in quotes, as in "train.py" = "--seed 1".')
+            lines = self._strings(f"arguments.{script}", [given] if isinstance(given, str) else given)
+            try:
+                split = tuple(tuple(shlex.split(line)) for line in lines)
+            except ValueError as error:
+                self._fail(f"`arguments.{script}` cannot be split as a shell would: {str(error).lower()}.")
+            found.update(dict.fromkeys(self._existing("arguments", "file", [script]), split))
+        return found
+
     def _paths(self, key: str, kind: str) -> tuple[Path, ...]:
+        return self._existing(key, kind, self._strings(key, self._table.get(key, ())))
+
+    def _existing(self, key: str, kind: str, values: Iterable[str]) -> tuple[Path, ...]:
         paths: list[Path] = []
         exists = os.path.isdir if kind == "folder" else os.path.isfile
-        for value in self._strings(key, self._table.get(key, ())):
+        for value in values:
             path = self._path(value)
             found = [path] if exists(path) else [match for match in disk.matching(path) if exists(match)]
             if not found:

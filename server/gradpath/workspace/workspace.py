@@ -141,6 +141,10 @@ class Workspace:
             self.text(path).encode(errors="replace") if path in self._buffers else disk.read_data(path)
         )
 
+    def why_unreadable(self, path: Path) -> str | None:
+        """Why `text` has nothing to give."""
+        return self._content(absolute(path)).unreadable
+
     def problems(self, path: Path) -> tuple[Problem, ...]:
         """`source(path).problems`, without parsing a file again after its tree has left the cache."""
         path = absolute(path)

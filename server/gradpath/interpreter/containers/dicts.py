@@ -23,6 +23,7 @@ from gradpath.domain.values import (
 )
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import lists
+from gradpath.interpreter.evaluation import registries
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.protocol import Native
@@ -49,6 +50,8 @@ def _split(vm: Machine, content: Content) -> tuple[Guard, Value]:
 def find(vm: Machine, mapping: Dict, key: Value) -> tuple[Guard, Value]:
     """Where the key is present, and its value there."""
     hashed = unknowns.key_of(key)
+    if isinstance(key, str) and key not in mapping.slots:
+        registries.complete(vm, mapping, key)
     guard, value = _split(vm, mapping.slots.get(hashed, ABSENT))
     if guard or not (mapping.open or (_is_vague(hashed) and mapping.slots)):
         return guard, value

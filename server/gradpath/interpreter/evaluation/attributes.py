@@ -58,13 +58,13 @@ class Super(Model):
 
 
 class ModuleNames(Model):
-    """The result of `globals()`."""
+    """The result of `globals()`, or the `__dict__` of a module."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module | imports.Library) -> None:
         self._module = module
 
     def item(self, vm: Machine, key: Value) -> Value:
-        return imports.member(vm, self._module, key) if isinstance(key, str) else ABSENT
+        return get(vm, self._module, str(key)) if isinstance(key, str) else ABSENT
 
 
 def bind(vm: Machine, content: Content, receiver: Value, cls: Class, name: str) -> Value:
@@ -139,7 +139,7 @@ def get(vm: Machine, value: Value, name: str) -> Value:
     if type(value) is Choice:
         return vm.each(value, lambda arm: ABSENT if arm is None else get(vm, arm, name))
     if type(value) is Module:
-        return imports.member(vm, value, name)
+        return ModuleNames(value) if name == "__dict__" else imports.member(vm, value, name)
     if type(value) is Class:
         return _of_class(vm, value, name)
     if type(value) is List and value.cls is not None:

@@ -8,6 +8,7 @@ from functools import partial
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, literal
 from gradpath.domain.integers import Number, SymInt
+from gradpath.domain.sites import Module
 from gradpath.domain.values import (
     ABSENT,
     CONSTANTS,
@@ -35,7 +36,7 @@ from gradpath.domain.values import (
 )
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import elements, lists
-from gradpath.interpreter.evaluation import attributes, calls, methods, operators, statements
+from gradpath.interpreter.evaluation import attributes, calls, imports, methods, operators, statements
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.loops.iteration import Stream
 from gradpath.interpreter.machine import Machine
@@ -235,6 +236,8 @@ def _vars(vm: Machine, arguments: Arguments) -> Value:
     value = arguments.get(0)
     if type(value) is Instance:
         return attributes.attribute_dict(vm, value)
+    if isinstance(value, (Module, imports.Library)):
+        return attributes.ModuleNames(value)
     return unknowns.attribute(value, "__dict__") if type(value) is Unknown else Unknown()
 
 
@@ -309,7 +312,7 @@ _WHOLE_FUNCTIONS: dict[str, Builtin] = {
     "isinstance": lambda vm, given: boolean(methods.is_instance(vm, given.get(0), given.get(1))),
     "print": lambda vm, given: None,
     "locals": lambda vm, given: Unknown("it is `locals()`"),
-    **dict.fromkeys(("repr", "format", "hash", "open", "input", "ord", "chr", "hex", "bin", "dir", "complex"), reads),
+    **dict.fromkeys(("repr", "format", "hash", "input", "ord", "chr", "hex", "bin", "dir", "complex"), reads),
 }
 _TYPES: dict[str, Builtin | None] = {
     **{kind: partial(container, kind) for kind in ("list", "tuple", "set")},

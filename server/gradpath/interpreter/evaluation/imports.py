@@ -29,6 +29,8 @@ class Library(Model):
         self.dotted = dotted
 
     def attribute(self, vm: Machine, name: str) -> Value:
+        if name == "__dict__":
+            return attributes.ModuleNames(self)
         dotted = f"{self.dotted}.{name}"
         value = vm.host.library(dotted)
         return unseen(vm, dotted, f"`{dotted}` is not modelled") if value is ABSENT else value
@@ -148,7 +150,7 @@ def starred(vm: Machine, module: Module, name: str, seen: frozenset[Module] = fr
         value: Value = ABSENT
         if type(source) is Module and source is not module and source not in seen:
             value = member(vm, source, name) if name in source.names else starred(vm, source, name, seen | {module})
-        elif type(source) is Library and vm.host.library(f"builtins.{name}") is ABSENT:
+        elif isinstance(source, Library) and vm.host.library(f"builtins.{name}") is ABSENT:
             value = vm.host.library(f"{source.dotted}.{name}", guess=False)
         if value is not ABSENT:
             return value

@@ -45,7 +45,9 @@ _UNSURE = frozenset({Unknown, Choice})
 
 def call(vm: Machine, function: Function, values: Sequence[Value], run: Callable[[], Value]) -> Value:
     """The result of `run`, which calls `function` with `values`, or something that stands for it."""
-    if not vm.budget.is_inlining and _is_bystander(vm, function.closure) and _holds_only_data(vm, values):
+    if not _is_bystander(vm, function.closure):
+        follow_in_full(vm)
+    elif vm.budget.outer_limits is None and _holds_only_data(vm, values):
         return _inline_briefly(vm, function, values, run)
     if _UNSURE.isdisjoint(map(type, values)):
         return run()
@@ -54,6 +56,13 @@ def call(vm: Machine, function: Function, values: Sequence[Value], run: Callable
     if type(result) is Choice and _wraps_unknown(vm, result, started):
         return _standing_for(result, Basis.UNSEEN, function, values)
     return result
+
+
+def follow_in_full(vm: Machine) -> None:
+    """End bounded inlining: by a name or a table, the bystander has reached code that it does not import."""
+    if vm.budget.outer_limits is not None:
+        vm.budget.limit, vm.logic.limit = vm.budget.outer_limits
+        vm.budget.outer_limits = None
 
 
 def _wraps_unknown(vm: Machine, result: Choice, started: int) -> bool:
@@ -203,7 +212,7 @@ def _inline_briefly(vm: Machine, function: Function, values: Sequence[Value], ru
     """Bounded inlining: follow a bystander for a while, and give it up if it turns out to be long."""
     if function not in vm.budget.abandoned:
         state, limits = vm.position(), (vm.budget.limit, vm.logic.limit)
-        vm.budget.is_inlining = True
+        vm.budget.outer_limits = limits
         vm.budget.limit, vm.logic.limit = (
             min(vm.budget.limit, vm.work + _INLINING_WORK),
             vm.logic.work + _INLINING_WORK * 4,
@@ -211,12 +220,12 @@ def _inline_briefly(vm: Machine, function: Function, values: Sequence[Value], ru
         try:
             return run()
         except OutOfBudget:
-            if vm.work > limits[0]:
+            if vm.work > limits[0] or vm.budget.outer_limits is None:
                 raise
             vm.resume(state)
             vm.budget.abandoned.add(function)
         finally:
-            vm.budget.is_inlining = False
+            vm.budget.outer_limits = None
             vm.budget.limit, vm.logic.limit = limits
     for value in values:
         _havoc(vm, value)

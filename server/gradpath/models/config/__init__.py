@@ -1,1 +1,1 @@
-"""Argument parsers and configuration objects."""
+"""Configuration: the command line, the files that a program loads, OmegaConf and Hydra."""

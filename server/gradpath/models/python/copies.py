@@ -24,6 +24,10 @@ def refuse_attached(vm: Machine, tensor: Tensor, by_deepcopy: bool) -> None:
         api.autograd_of(vm).fault(GraphCopied(by_deepcopy), node, vm.logic.and_(node.attached, node.guard))
 
 
+def _is_its_own_dict(instance: Instance) -> bool:
+    return type(instance.payload) is Dict and id(instance.payload.slots) == id(instance.attrs)
+
+
 class _Copier:
     def __init__(self, vm: Machine) -> None:
         self._vm = vm
@@ -78,7 +82,8 @@ class _Copier:
             slots = state.slots if type(state) is Dict else {}
             attrs = {name: content for name, content in slots.items() if isinstance(name, str)}
         copy.attrs = {name: inner(content) for name, content in attrs.items()}
-        copy.payload, copy.structural = inner(original.payload), original.structural
+        copy.payload = api.attribute_dict(vm, copy) if _is_its_own_dict(original) else inner(original.payload)
+        copy.structural = original.structural
         copy.state = original.state and original.state.copied(inner)
         return copy
 
@@ -114,7 +119,10 @@ def _shallow_copy(vm: Machine, arguments: Arguments) -> Value:
         return Unknown("it is a shallow copy of a tensor", sources=value.provenance())
     if type(value) is not Instance:
         return value
+    if value.cls.find("__copy__") is not ABSENT:
+        return api.call_method(vm, value, "__copy__")
     copy = Instance(vm, value.cls)
-    copy.attrs, copy.payload = dict(value.attrs), value.payload
+    copy.attrs = dict(value.attrs)
+    copy.payload = api.attribute_dict(vm, copy) if _is_its_own_dict(value) else value.payload
     copy.state, copy.structural = value.state, value.structural
     return copy

@@ -1,4 +1,4 @@
-"""`os`, `pathlib`, `importlib` and `sys`, as far as they decide which code runs."""
+"""Paths and files, as far as they decide which code runs and which configuration it reads."""
 
 from __future__ import annotations
 
@@ -7,17 +7,22 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from gradpath.domain.guards import Basis
-from gradpath.domain.values import ABSENT, Arguments, List, Unknown, Value, datum
-from gradpath.interpreter.evaluation import builtins, imports
+from gradpath.domain.guards import ALWAYS
+from gradpath.domain.values import Arguments, List, Part, Unknown, Value, datum
 from gradpath.models import api
 from gradpath.models.api import Machine, Model, Native
+from gradpath.models.launch import launch_of
+from gradpath.workspace import reads
 
-_MAX_SEARCH_PATH = 32
+_PARTS: dict[str, Callable[[Path], str]] = {
+    "name": lambda path: path.name,
+    "stem": lambda path: path.stem,
+    "suffix": lambda path: path.suffix,
+}
 
 
 class _PathValue(Model):
-    """A `pathlib.Path`, followed far enough to understand edits of `sys.path`."""
+    type_names = ("pathlib.Path", "os.PathLike")
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -27,23 +32,92 @@ class _PathValue(Model):
             return _PathValue(os.path.dirname(self.text))
         if name == "parents":
             return List(vm, [_PathValue(str(parent)) for parent in Path(self.text).parents])
-        if name in ("resolve", "absolute", "as_posix"):
-            return Native(lambda vm, _: self.text if name == "as_posix" else self)
-        return datum()
+        if name in _PARTS:
+            return _PARTS[name](Path(self.text))
+        methods: dict[str, api.Run] = {
+            **dict.fromkeys(("resolve", "absolute", "expanduser"), lambda vm, _: self),
+            "as_posix": lambda vm, _: self.text,
+            "joinpath": lambda vm, given: _path(vm, given.after(self)),
+            "with_name": lambda vm, given: _path(vm, given.after(os.path.dirname(self.text))),
+            "open": lambda vm, given: _open(vm, given.after(self)),
+            "read_text": lambda vm, _: _content(vm, self),
+            **dict.fromkeys(("exists", "is_file"), lambda vm, _: _if_configuration(True, vm, Arguments([self]))),
+            "is_dir": lambda vm, _: _if_configuration(False, vm, Arguments([self])),
+        }
+        return Native(methods[name]) if name in methods else datum()
 
     def operate(self, vm: Machine, name: str, other: Value, reflected: bool = False, inplace: bool = False) -> Value:
-        return _PathValue(os.path.join(self.text, other)) if name == "truediv" and isinstance(other, str) else datum()
+        return _path(vm, Arguments([other, self] if reflected else [self, other])) if name == "truediv" else datum()
 
     def scalar(self, vm: Machine) -> Value:
         return self.text
 
 
-def _path_text(value: Value) -> str | None:
-    return value.text if type(value) is _PathValue else value if isinstance(value, str) else None
+class _File(Model):
+    """What it holds is data. Only a loader of configuration asks which file it is."""
+
+    def __init__(self, path: Value) -> None:
+        self.path = path
+
+    @property
+    def is_data(self) -> bool:
+        return True
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        return Native(lambda vm, _: _content(vm, self.path)) if name == "read" else datum()
+
+    def parts(self, vm: Machine) -> list[Part]:
+        return [Part(ALWAYS, vm.numbers.symbol(0), lambda _: datum())]
+
+
+@api.per_run
+def _contents(vm: Machine) -> dict[Unknown, Value]:
+    """The path that each text was read from."""
+    return {}
+
+
+@api.per_run
+def written(vm: Machine) -> set[str]:
+    """The paths that the program writes. What the disk holds there now is not what the program will read."""
+    return set()
+
+
+def _content(vm: Machine, path: Value) -> Unknown:
+    text = datum()
+    _contents(vm)[text] = path
+    return text
+
+
+def path_behind(vm: Machine, value: Value) -> Value:
+    """The path of an open file, or of a text that was read from one. Anything else is taken for a path itself."""
+    if type(value) is _File:
+        return value.path
+    return _contents(vm).get(value, value) if type(value) is Unknown else value
+
+
+def path_text(value: Value) -> str | None:
+    return value.text if type(value) is _PathValue else str(value) if isinstance(value, str) else None
+
+
+@api.function("builtins", "open")
+@api.function("io", "open")
+@api.function("codecs", "open")
+def _open(vm: Machine, arguments: Arguments) -> Value:
+    path, mode = arguments.get(0, "file"), arguments.get(1, "mode", "r")
+    if isinstance(mode, str) and "r" not in mode and (text := path_text(path)) is not None:
+        written(vm).add(text)
+    return _File(path)
+
+
+def _if_configuration(answer: bool, vm: Machine, arguments: Arguments) -> Value:
+    """A test of a path. Of all files, only the project's configuration is taken to stay where it is."""
+    text = path_text(arguments.get(0))
+    is_there = text and text.endswith(reads.CONFIGURATION_SUFFIXES) and launch_of(vm).find(text, reads.is_file)
+    return answer if is_there else datum()
 
 
 def _of_one_path(compute: Callable[[str], str | tuple[str, str]], vm: Machine, arguments: Arguments) -> Value:
-    text = _path_text(arguments.get(0))
+    text = path_text(arguments.get(0))
     if text is None or len(arguments.positional) > 1:
         return datum()
     result = compute(text)
@@ -52,51 +126,31 @@ def _of_one_path(compute: Callable[[str], str | tuple[str, str]], vm: Machine, a
 
 @api.function("os.path", "join")
 def _join(vm: Machine, arguments: Arguments) -> Value:
-    texts = [text for value in arguments.positional if (text := _path_text(value)) is not None]
+    texts = [text for value in arguments.positional if (text := path_text(value)) is not None]
     return os.path.join(*texts) if texts and len(texts) == len(arguments.positional) else datum()
 
 
-@api.function("pathlib", "Path")
 def _path(vm: Machine, arguments: Arguments) -> Value:
-    text = _path_text(arguments.get(0))
-    return _PathValue(text) if text and len(arguments.positional) == 1 else datum()
+    if isinstance(text := _join(vm, arguments), str):
+        return _PathValue(text)
+    path = datum()
+    path.parent = arguments.get(0) if len(arguments.positional) == 1 and type(arguments.get(0)) is Unknown else None
+    return path
 
 
-def _script_folder(vm: Machine, arguments: Arguments | None = None) -> str:
+def working_folder(vm: Machine, arguments: Arguments | None = None) -> str:
     """The working directory is not known. The script's own folder is the likeliest."""
-    return str(vm.imports.search[0]) if vm.imports.search else "."
+    return str(launch_of(vm).script.parent)
 
 
-class _SearchPath(Model):
-    def attribute(self, vm: Machine, name: str) -> Value:
-        def add(vm: Machine, arguments: Arguments) -> None:
-            given = arguments.positional[-1] if arguments.positional else None
-            for text in map(_path_text, vm.contents(given) if type(given) is List else [given]):
-                if text is not None and "\0" not in text and len(vm.imports.search) < _MAX_SEARCH_PATH:
-                    folder = Path(os.path.normpath(os.path.join(_script_folder(vm), text)))
-                    if folder not in vm.imports.search:
-                        vm.imports.search.append(folder)
-
-        return Native(add) if name in ("append", "insert", "extend") else ABSENT
-
-    def item(self, vm: Machine, key: Value) -> Value:
-        return _script_folder(vm)
-
-
-@api.function("importlib", "import_module")
-def _import_module(vm: Machine, arguments: Arguments) -> Value:
-    name = arguments.get(0, "name")
-    if not isinstance(name, str) or not all(part.isidentifier() for part in name.split(".")):
-        return Unknown("it is imported by a name that cannot be seen", Basis.UNSEEN)
-    return imports.find(vm, name, vm.frame.source.path)
-
-
+api.define_type("pathlib.Path", _path, cwd=Native(lambda vm, _: _PathValue(working_folder(vm))))
 api.define("os.path", "dirname", partial(_of_one_path, os.path.dirname))
 api.define("os.path", "basename", partial(_of_one_path, os.path.basename))
 api.define("os.path", "normpath", partial(_of_one_path, os.path.normpath))
 api.define("os.path", "split", partial(_of_one_path, os.path.split))
+api.define("os.path", "splitext", partial(_of_one_path, os.path.splitext))
+api.define("os.path", "exists isfile", partial(_if_configuration, True))
+api.define("os.path", "isdir", partial(_if_configuration, False))
 api.define("os.path", "abspath realpath expanduser", api.first)
-api.define("os", "getcwd", _script_folder)
+api.define("os", "getcwd", working_folder)
 api.constant("os.pardir", "..")
-api.constant("sys.path", _SearchPath())
-api.define("sys", "exit", builtins.leave)

@@ -1,0 +1,54 @@
+"""A module's body runs when something from it is first used, but one that registers itself may never be used by name.
+
+So when a table that was made at import time lacks a key, the imported modules that could add it are run.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from gradpath.domain.values import Class, Dict, Function, Instance, Layered
+from gradpath.interpreter.evaluation import imports, summaries
+from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.memo import per_run
+from gradpath.workspace import ModuleLocation
+
+_MAX_MODULES = 400
+_ENTRIES = (Class, Function, Instance, Layered, Dict)
+
+
+def complete(vm: Machine, table: Dict, key: str) -> None:
+    """Called before `key` is found to be missing."""
+    is_registry = table.names and key and all(type(each) in _ENTRIES for each in table.slots.values())
+    if is_registry and not _is_importing(vm):
+        *_, outermost = table.names[0].stack()
+        if outermost.frame.module.is_user_code and outermost.frame.module.name != "__main__":
+            run_modules_that_mention(vm, key)
+
+
+def _is_importing(vm: Machine) -> bool:
+    """While a module registers itself, it is right that the later ones have not."""
+    *_, outermost = vm.site().stack()
+    return outermost.frame.module is not next(iter(vm.imports.modules.values()))
+
+
+def run_modules_that_mention(vm: Machine, word: str) -> None:
+    """A key is a string in its module, or the name of a class there, or that of the file."""
+    word = word.lower()
+    for path, text in _imported(vm, len(vm.imports.modules)).items():
+        if path not in vm.imports.modules and word in text:
+            summaries.follow_in_full(vm)
+            is_package = path.stem == "__init__"
+            name, folders = (path.parent.name, (path.parent,)) if is_package else (path.stem, ())
+            imports.load(vm, name, ModuleLocation(path, folders))
+
+
+@per_run
+def _imported(vm: Machine, loaded: int) -> dict[Path, str]:
+    """The user's files that the modules so far import, directly or not, each with its name and text in lower case."""
+    workspace = vm.imports.workspace
+    paths = [path for path, module in vm.imports.modules.items() if module.is_user_code and module.source is not None]
+    for path in paths:
+        if len(paths) < _MAX_MODULES:
+            paths += [each for each in workspace.imports(path) if each not in paths]
+    return {path: f"{path.name}\n{vm.imports.reads.text(workspace, path)}".lower() for path in paths}

@@ -1,0 +1,115 @@
+"""`importlib` and `sys`: modules that a program finds by name as it runs."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from gradpath.domain.guards import Basis
+from gradpath.domain.sites import Module
+from gradpath.domain.values import ABSENT, Arguments, List, Unknown, Value
+from gradpath.interpreter.evaluation import builtins, imports, summaries
+from gradpath.models import api
+from gradpath.models.api import Machine, Model, Native
+from gradpath.models.launch import launch_of
+from gradpath.models.python.paths import path_text, working_folder
+
+_MAX_SEARCH_PATH = 32
+_MAX_NAME_PARTS = 12
+_UNSEEN_NAME = "it is imported by a name that cannot be seen"
+
+
+class _SearchPath(Model):
+    def attribute(self, vm: Machine, name: str) -> Value:
+        def add(vm: Machine, arguments: Arguments) -> None:
+            given = arguments.positional[-1] if arguments.positional else None
+            for text in map(path_text, vm.contents(given) if type(given) is List else [given]):
+                if text is not None and "\0" not in text and len(vm.imports.search) < _MAX_SEARCH_PATH:
+                    folder = Path(os.path.normpath(os.path.join(working_folder(vm), text)))
+                    if folder not in vm.imports.search:
+                        vm.imports.search.append(folder)
+
+        return Native(add) if name in ("append", "insert", "extend") else ABSENT
+
+    def item(self, vm: Machine, key: Value) -> Value:
+        return working_folder(vm)
+
+
+class _LoadedModules(Model):
+    """`sys.modules`, as a way to a module by its name."""
+
+    def item(self, vm: Machine, key: Value) -> Value:
+        loaded = (module for module in vm.imports.modules.values() if module.name == key)
+        return next(loaded, None) or _import_module(vm, Arguments([key]))
+
+
+def _is_dotted(name: str) -> bool:
+    parts = name.split(".")
+    return len(parts) <= _MAX_NAME_PARTS and all(part.isidentifier() for part in parts)
+
+
+def _found(vm: Machine, name: str, importer: Path, level: int = 0) -> Value:
+    summaries.follow_in_full(vm)
+    return imports.find(vm, str(name), importer, level)
+
+
+def locate(vm: Machine, dotted: str) -> Value:
+    """What a dotted name stands for: the longest module that it starts with, and attributes from there."""
+    if not _is_dotted(dotted):
+        return Unknown(f"`{dotted}` is not a name that can be imported")
+    parts, script = dotted.split("."), launch_of(vm).script
+    if len(parts) == 1 and (builtin := vm.host.library(f"builtins.{dotted}")) is not ABSENT:
+        return builtin
+    length = max(1, len(parts) - 1)
+    while length > 1 and type(_found(vm, ".".join(parts[:length]), script)) is Unknown:
+        length -= 1
+    value = vm.imports.modules[script] if parts[0] == "__main__" else _found(vm, ".".join(parts[:length]), script)
+    for part in parts[length:]:
+        value = api.get_attribute(vm, value, part)
+    return value
+
+
+@api.function("importlib", "import_module")
+def _import_module(vm: Machine, arguments: Arguments) -> Value:
+    name, package = arguments.get(0, "name"), arguments.get(1, "package")
+    if not isinstance(name, str) or not _is_dotted(name.lstrip(".")):
+        return Unknown(_UNSEEN_NAME, Basis.UNSEEN)
+    level = len(name) - len(name.lstrip("."))
+    if not level or not isinstance(package, str):
+        # A package that we cannot see is `__package__`.
+        return _found(vm, name[level:], vm.frame.source.path, level)
+    owner = _LoadedModules().item(vm, package)
+    if type(owner) is not Module or owner.location is None or not owner.location.folders:
+        return Unknown(_UNSEEN_NAME, Basis.UNSEEN)
+    return _found(vm, name[level:], owner.location.folders[0] / "__init__.py", level)
+
+
+@api.function("builtins", "__import__")
+def _import(vm: Machine, arguments: Arguments) -> Value:
+    name = arguments.get(0, "name")
+    is_top = isinstance(name, str) and not api.truth(vm, arguments.get(3, "fromlist"))
+    return _import_module(vm, Arguments([str(name).partition(".")[0] if is_top else name]))
+
+
+class _System(api.Library):
+    """`sys`, whose `argv` belongs to the run."""
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        return _command_line(vm) if name == "argv" else super().attribute(vm, name)
+
+
+@api.per_run
+def _command_line(vm: Machine) -> Value:
+    launch = launch_of(vm)
+    if launch.arguments:
+        return List(vm, [str(launch.script), *launch.arguments])
+    unseen = api.unseen(vm, "sys.argv", "`sys.argv` is not modelled")
+    if type(first := api.get_item(vm, unseen, 1)) is Unknown:
+        launch.open_options[first] = ()
+    return unseen
+
+
+api.constant("sys", _System("sys"))
+api.constant("sys.path", _SearchPath())
+api.constant("sys.modules", _LoadedModules())
+api.define("sys", "exit", builtins.leave)
