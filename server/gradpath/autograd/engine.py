@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Concatenate, ParamSpec, TypeVar
 
-from gradpath.autograd.events import Backward, Clear, Event, GradientWrite, OptimizerStep, Write
+from gradpath.autograd.doubts import Doubts
+from gradpath.autograd.events import Backward, Clear, Escape, Event, GradientWrite, OptimizerStep, Write
 from gradpath.autograd.faults import (
     Cause,
     Fault,
@@ -49,6 +50,9 @@ class Autograd:
         self.nodes: list[Node] = []
         self.events: list[Event] = []
         self.faults: list[Fault[Cause]] = []
+        self.doubts = Doubts(self.leaves, self.faults)
+        self.stepped: set[Value] = set()
+        """The optimizers whose steps we have seen."""
         self.escaped_reach = NO_LEAVES
         """The leaves to which unseen code could send gradient."""
         self.graph_gradients = NO_LEAVES
@@ -108,7 +112,7 @@ class Autograd:
         # The first passes can be on paths that no run takes, so each later path gets a few too.
         most = _MAX_FAULTS_PER_LINE * (4 if self._fault_counts[key, vm.path_condition] <= _MIN_FAULTS_PER_PATH else 1)
         if self._fault_counts[key] <= most:
-            self.faults.append(fault)
+            self.doubts.report(fault)
 
     def node(self, op: str, inputs: Sequence[Edge] = ()) -> Node:
         vm = self.vm
@@ -241,6 +245,7 @@ class Autograd:
                 self.make_leaf(real).node.opaque = opaque
             here = guard if logic.implies(real.born, path) else logic.and_(path, guard)
             real.trainable = logic.select(here, wanted, real.trainable)
+            self.doubts.settle(LeafSet.of([real.node.leaf]))
 
     def save(self, node: Node, tensor: Tensor, guard: Guard) -> None:
         and_ = self.vm.logic.and_
@@ -317,6 +322,7 @@ class Autograd:
         event = self.log(
             OptimizerStep, optimizer=optimizer, leaves=tuple(leaf for _, leaf in leaves), assumption=assumption
         )
+        self.stepped.add(optimizer)
         for guard, leaf in leaves:
             guard = vm.restrict(vm.logic.and_(guard, self.has_gradient(leaf)))
             if guard:
@@ -364,6 +370,18 @@ class Autograd:
         for _, real in tensor.variants():
             real.node.escaped = True
             self.escaped_reach |= real.node.reach
-            for leaf in (real.node.leaf, real.storage.leaf, real.storage.gradient_of):
-                if leaf is not None:
-                    leaf.escaped = True
+            held = [leaf for leaf in (real.node.leaf, real.storage.leaf, real.storage.gradient_of) if leaf]
+            for leaf in held:
+                leaf.escaped = True
+            if (held or real.node.reach) and self.vm.path_condition:
+                event = self._escape_here()
+                event.leaves |= LeafSet.of(held)
+                event.reach |= real.node.reach - event.leaves
+
+    def _escape_here(self) -> Escape:
+        """All that one call gives up is one event."""
+        vm, last = self.vm, self.events[-1] if self.events else None
+        if type(last) is Escape and (last.site.node, last.time, last.guard) == (vm.node, vm.clock, vm.path_condition):
+            return last
+        self.events.append(event := Escape(vm.site(), vm.tick(), vm.path_condition))
+        return event

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain.guards import NEVER, Guard
 from gradpath.domain.sites import Site
-from gradpath.domain.values import Value
+from gradpath.domain.values import Instance, Unknown, Value
+
+if TYPE_CHECKING:
+    from gradpath.autograd.faults import Cause, Fault
 
 
 @dataclass(eq=False, slots=True)
@@ -120,3 +124,21 @@ class UnseenCall(Event):
     """`step`, `zero_grad` or the like was called on an object that we cannot see."""
 
     method: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Escape(Event):
+    """Code that we cannot see ran here. It can act on what it has now, and not again until its next such event."""
+
+    leaves: LeafSet = NO_LEAVES
+    """Those that it has itself, or through a module or an optimizer. It may step, clear, write or freeze them."""
+    reach: LeafSet = NO_LEAVES
+    """Those behind the computed tensors that it has. It may send them gradient."""
+    callee: Unknown | None = None
+    """What was called. None if a model gave the tensors up, as to a hook or another process."""
+    optimizers: tuple[Instance, ...] = ()
+    keeper: Value = None
+    """The unseen object that still has leaves from an earlier call, at `kept_since`."""
+    kept_since: Site | None = None
+    undecided: list[Fault[Cause]] = field(default_factory=list)
+    """The later faults that do not happen if it froze, or thawed, what it had."""

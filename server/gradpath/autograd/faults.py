@@ -98,6 +98,8 @@ class InferenceTensor:
 
 MissingGraph: TypeAlias = NoGraph | PlainInput | UnusedInput
 NumpyUse: TypeAlias = ReadByNumpy | MeetsArray
+NeedsGraph: TypeAlias = NumpyUse | LeafWritten | NonLeafParameter | GraphCopied
+"""The faults that a tensor without a graph does not have."""
 Cause: TypeAlias = (
     FreedGraph | StaleSave | MissingGraph | NumpyUse | LeafWritten | NonLeafParameter | GraphCopied | InferenceTensor
 )

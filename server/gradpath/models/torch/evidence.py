@@ -15,7 +15,7 @@ from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.numpy import arrays
 from gradpath.models.operands import detached, operand, unknown_tensor
 from gradpath.models.tables import Behaviour
-from gradpath.models.torch import gradients, unseen
+from gradpath.models.torch import escapes, gradients, unseen
 from gradpath.models.torch.call import Call
 from gradpath.models.torch.module_methods import MODULE_METHODS
 
@@ -24,6 +24,7 @@ _QUESTIONS = frozenset({"item", "any", "all", "sum"})
 """Until the object changes, each of these gives the same answer again."""
 _RETURNS_ITSELF = frozenset({"to", "cuda", "cpu", "train", "eval", "share_memory", "float", "double", "half"})
 _CHANGES_TRAINING = frozenset({"step", "zero_grad", "minimize", "apply_gradients"})
+_RUNS_TRAINING_CODE = frozenset({"forward", "backward", "zero_grad", "requires_grad_", "load_state_dict"})
 
 
 def _forward(vm: Machine, value: Unknown, arguments: Arguments) -> Tensor:
@@ -100,7 +101,10 @@ def _as_tensor(vm: Machine, receiver: Unknown, name: str, arguments: Arguments) 
 
 def call_unknown(vm: Machine, callee: Unknown, arguments: Arguments) -> Value:
     receiver, name = callee.parent, callee.name
+    if escapes.as_scheduler(vm, callee):
+        return datum()
     if callee.hidden_state is not None:
+        escapes.wake(vm, callee)
         return _forward(vm, callee, arguments)
     if type(receiver) is Instance and name in MODULE_METHODS and is_module(receiver):
         return api.call(vm, Bound(MODULE_METHODS[name], receiver), arguments)
@@ -111,9 +115,12 @@ def call_unknown(vm: Machine, callee: Unknown, arguments: Arguments) -> Value:
         for meaning in (_as_network, _as_tensor):
             result = meaning(vm, receiver, name, arguments)
             if result is not ABSENT:
+                if name in _RUNS_TRAINING_CODE:
+                    escapes.wake(vm, callee)
                 return result
         if name in _CHANGES_TRAINING and not arguments.positional and _as_optimizer(vm, receiver, name):
+            escapes.wake(vm, callee)
             return None
     if isinstance(receiver, Tensor):
         vm.escape(receiver)
-    return api.call_unseen(vm, callee, arguments)
+    return escapes.call(vm, callee, arguments)

@@ -7,6 +7,7 @@ from functools import partial
 from gradpath.autograd.events import NewOptimizer, SchedulerStep
 from gradpath.autograd.faults import NonLeafParameter
 from gradpath.autograd.graph import Leaf, Tensor
+from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import OPTIMIZER
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.domain.values import Arguments, Class, Dict, Entry, Instance, List, Unknown, Value
@@ -39,6 +40,7 @@ def _add_group(vm: Machine, optimizer: Instance, arguments: Arguments) -> None:
                 autograd.make_leaf(tensor)
     leaves = tuple(tensor.node.leaf for _, tensor in found if tensor.node.leaf is not None)
     autograd.log(NewOptimizer, optimizer=optimizer, leaves=leaves, complete=len(leaves) == len(found))
+    autograd.doubts.trains(LeafSet.of(leaves))
     api.dict_put(vm, group, "params", parameters)
     defaults = vm.read(optimizer.attrs["defaults"])
     for key, value in defaults.slots.items() if type(defaults) is Dict else ():

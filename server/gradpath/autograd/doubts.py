@@ -1,0 +1,55 @@
+"""Holds back the faults that depend on whether a network is frozen, once unseen code has had that network."""
+
+from __future__ import annotations
+
+from bisect import insort
+from collections.abc import Sequence
+
+from gradpath.autograd.events import Escape
+from gradpath.autograd.faults import Cause, Fault, MissingGraph, NeedsGraph
+from gradpath.autograd.graph import Leaf
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+
+
+class Doubts:
+    """Unseen code may freeze a network, or thaw one. Those that the program trains are taken not to be frozen."""
+
+    def __init__(self, leaves: Sequence[Leaf], faults: list[Fault[Cause]]) -> None:
+        self._leaves, self._faults = leaves, faults
+        self._first_escapes: list[tuple[LeafSet, Escape]] = []
+        self._handed = self._trained = NO_LEAVES
+
+    def hand_over(self, escape: Escape, leaves: LeafSet) -> None:
+        if not leaves <= self._handed:
+            self._first_escapes.append((leaves, escape))
+            self._handed |= leaves
+
+    def settle(self, leaves: LeafSet) -> None:
+        """The program itself has just said whether these require grad."""
+        self._handed -= leaves
+
+    def trains(self, leaves: LeafSet) -> None:
+        """The program means to train these, so the faults that only their freezing would prevent stand."""
+        if leaves <= self._trained:
+            return
+        self._trained |= leaves
+        for _, escape in self._first_escapes:
+            for fault in [fault for fault in escape.undecided if fault.node.reach & leaves]:
+                escape.undecided.remove(fault)
+                insort(self._faults, fault, key=lambda each: each.time)
+
+    def report(self, fault: Fault[Cause]) -> None:
+        deciding = self._deciding(fault) if self._handed else NO_LEAVES
+        escape = next((escape for leaves, escape in self._first_escapes if leaves & deciding), None)
+        (self._faults if escape is None else escape.undecided).append(fault)
+
+    def _deciding(self, fault: Fault[Cause]) -> LeafSet:
+        """The leaves by freezing or thawing which unseen code could have prevented a fault."""
+        node = fault.node
+        if isinstance(fault.cause, NeedsGraph) and node.reach <= self._handed - self._trained:
+            return node.reach
+        if isinstance(fault.cause, MissingGraph):
+            handed = node.influence & self._handed
+            frozen = LeafSet.of(leaf for leaf in self._leaves if leaf in handed and not leaf.tensor.trainable)
+            return frozen if frozen == node.influence else NO_LEAVES
+        return NO_LEAVES
