@@ -27,6 +27,28 @@ _Arguments = ParamSpec("_Arguments")
 _Evidence = TypeVar("_Evidence", covariant=True)
 
 
+class Name(NamedTuple):
+    """What code would have to mention to get at a value."""
+
+    text: str
+    function: str = ""
+    """The function whose local it is. Otherwise it is a global, an attribute or a function."""
+
+
+class Comparison(NamedTuple):
+    """One entry point, before and after an edit."""
+
+    before: Recording
+    after: Recording
+    is_edited: Callable[[Site], bool]
+    """Whether a site of `after` is on a line that the edit wrote."""
+    ran_wherever: Callable[[Iterable[Name]], bool]
+    """Whether all the code that mentions one of some names has run, in this entry point or another."""
+
+
+Proof: TypeAlias = Callable[[Comparison], bool]
+
+
 @dataclass(frozen=True)
 class Candidate:
     """A fix that has not been checked."""
@@ -36,10 +58,8 @@ class Candidate:
     """Called only if the candidate is tried. It may raise `Unsuitable`."""
     approach: str
     """One fix of each approach is offered: the first that passes."""
-    evident: bool = False
-    """It is the one evident repair, as far as the builder can tell. Only such a fix can turn out safe."""
-    needs_callers: bool = True
-    """It changes a value that other code can see, so it is safe only if all that code is known."""
+    proof: Proof | None = None
+    """Given if this is the one evident repair. The fix is safe only if it holds for every entry point."""
     releases: LeafSet = NO_LEAVES
     """The leaves that a term may lose, provided that it trains others and another term trains these."""
     reorders: bool = False

@@ -130,6 +130,12 @@ def method_call(node: ast.AST | None) -> tuple[ast.expr, str] | None:
     return None
 
 
+def called_name(node: ast.AST | None) -> str:
+    """The last name of what a call calls. Empty for anything else."""
+    function = node.func if isinstance(node, ast.Call) else None
+    return function.attr if isinstance(function, ast.Attribute) else dotted(function)
+
+
 def keyword(call: ast.AST, name: str) -> ast.keyword | None:
     return next(
         (each for each in ast.iter_child_nodes(call) if isinstance(each, ast.keyword) and each.arg == name), None

@@ -30,6 +30,10 @@ class Difference:
         """The old lines that were changed or that something was put before."""
         return {line + 1 for old, _ in self._hunks for line in old or [old.start]}
 
+    def new_lines(self) -> set[int]:
+        """The lines of the new text that were changed or added."""
+        return {line + 1 for _, new in self._hunks for line in new}
+
     def edits(self) -> Iterator[Edit]:
         for old, new in self._hunks:
             was, now = "".join(self._old[old.start : old.stop]), "".join(self._new[new.start : new.stop])

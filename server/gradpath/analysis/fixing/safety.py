@@ -1,71 +1,111 @@
-"""Whether an evident repair may be applied without asking."""
+"""Whether a fix is proved to change nothing but the crash, in every program that reads an edited file."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from gradpath.analysis import Entry
-from gradpath.analysis.fixing.trial import Trial
+from gradpath.analysis.fixing.trial import Step, Trial
 from gradpath.analysis.planning import MAX_IMPORTING_SCRIPTS
-from gradpath.fixes.case import Candidate, Case
-from gradpath.fixes.code import FUNCTIONS, code_of, dotted
+from gradpath.domain.sites import Site
+from gradpath.fixes.case import Comparison, Name
+from gradpath.fixes.code import FUNCTIONS, Code, called_name, code_of
 from gradpath.fixes.learning import learning_of
+from gradpath.fixes.proofs.uses import function_names
 from gradpath.record.recording import Recording
 from gradpath.results import Severity
 from gradpath.rules import RULES
-from gradpath.workspace import Workspace
 
 
-def is_safe(trial: Trial, steps: Sequence[tuple[Case[object], Candidate]], entries: Sequence[Entry]) -> bool:
-    if not all(candidate.evident and case.finding.severity is Severity.ERROR for case, candidate in steps):
+def is_safe(trial: Trial, steps: Sequence[Step], entries: Sequence[Entry]) -> bool:
+    if not all(step.candidate.proof and step.case.finding.severity is Severity.ERROR for step in steps):
         return False
     # At the limit, more scripts may import the file than were followed.
     if sum(not entry.definition for entry in entries) >= MAX_IMPORTING_SCRIPTS:
         return False
-    recordings = []
-    for entry in entries:
-        before, after = trial.recordings(entry) or (None, None)
-        if before is None or after is None or not before.is_complete or before.defaults_only:
-            return False
-        # If a loss lacks its gradient because of the edited line, that line needs more than this repair.
-        lost = [each.location for each, _ in trial.runs(entry)[0].diagnoses if RULES[each.rule].loses_gradient]
-        edited = {(path, line) for path, each in trial.differences.items() for line in each.changed_lines()}
-        is_lost = any((span.path, span.line) in edited for span in lost)
-        if is_lost or not learning_of(before).is_unchanged_in(learning_of(after)):
-            return False
-        recordings.append(before)
-    needs_callers = any(each.needs_callers for _, each in steps)
-    return not needs_callers or (steps[0][0].recording.is_script and _callers_are_known(trial, recordings))
+    return all(_keeps_gradients(trial, entry) for entry in entries) and all(_is_proved(each, entries) for each in steps)
 
 
-def _callers_are_known(trial: Trial, recordings: Sequence[Recording]) -> bool:
-    """Each function that mentions an edited function was followed."""
-    workspace = trial.original.workspace
-    entered = (node for recording in recordings for node in recording.history.activations)
-    followed = {(node.name, node.lineno) for node in entered if isinstance(node, FUNCTIONS)}
-    for path, difference in trial.differences.items():
-        names = set(_functions_at(workspace.source(path).tree, difference.changed_lines()))
-        if not names:
-            continue
-        for user in (path, *workspace.importers(path)):
-            is_read = any(user in recording.modules for recording in recordings)
-            for scope in _scopes_mentioning(workspace, user, names):
-                if not is_read or (isinstance(scope, FUNCTIONS) and (scope.name, scope.lineno) not in followed):
-                    return False
+def _keeps_gradients(trial: Trial, entry: Entry) -> bool:
+    before, after = trial.recordings(entry) or (None, None)
+    if before is None or after is None or not (before.is_complete and after.is_complete) or before.defaults_only:
+        return False
+    # If a loss lacks its gradient because of the edited line, that line needs more than this repair.
+    lost = [each.location for each, _ in trial.runs(entry)[0].diagnoses if RULES[each.rule].loses_gradient]
+    edited = {(path, line) for path, each in trial.differences.items() for line in each.changed_lines()}
+    is_lost = any((span.path, span.line) in edited for span in lost)
+    return not is_lost and learning_of(before).is_unchanged_in(learning_of(after))
+
+
+def _is_proved(step: Step, entries: Sequence[Entry]) -> bool:
+    edit, proof = step.edit, step.candidate.proof
+    pairs = [pair for entry in entries if (pair := edit.recordings(entry))]
+    if proof is None or len(pairs) < len(entries):
+        return False
+    unrun = _UnrunCode(edit, [after for _, after in pairs])
+
+    def is_edited(site: Site) -> bool:
+        span = site.user().span
+        difference = edit.differences.get(span.path)
+        return difference is not None and not difference.new_lines().isdisjoint(range(span.line, span.end_line + 1))
+
+    for before, after in pairs:
+        # A caller that was not followed may pass the edited code anything, and expect anything back.
+        edited = [seen[0].site for seen in (after.history.observed or {}).values() if is_edited(seen[0].site)]
+        stacks = [each.site.stack() for site in edited for each in (after.history.observed or {})[site.node]]
+        callers = {name for stack in stacks for site in stack for name in function_names(site.frame)}
+        if not unrun.mentions_none(callers) or not proof(Comparison(before, after, is_edited, unrun.mentions_none)):
+            return False
     return True
 
 
-def _functions_at(tree: ast.Module, lines: Collection[int]) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, FUNCTIONS) and not node.name.startswith("__"):
-            yield from {node.name for line in lines if node.lineno <= line <= (node.end_lineno or 0)}
+class _UnrunCode:
+    """The names that are mentioned where no run went, in the files that were read and those that import an edit."""
+
+    def __init__(self, edit: Trial, recordings: Sequence[Recording]) -> None:
+        self._edit, self._recordings = edit, recordings
+
+    def mentions_none(self, names: Iterable[Name]) -> bool:
+        return not any(
+            not name.function or name.function in functions
+            for name in names
+            for functions in self._mentions.get(name.text, ())
+        )
+
+    @cached_property
+    def _mentions(self) -> dict[str, list[set[str]]]:
+        """For each name, the functions around each mention."""
+        workspace = self._edit.analyser.workspace
+        paths: set[Path] = {each for path in self._edit.texts for each in workspace.importers(path)}
+        paths |= {path for each in self._recordings for path, module in each.modules.items() if module.is_user_code}
+        evaluated = {node for each in self._recordings for node in each.history.kinds}
+        sources = {path: module.source for each in self._recordings for path, module in each.modules.items()}
+        found = defaultdict(list)
+        for path in paths:
+            if not path.is_dir():
+                code = code_of(sources.get(path) or workspace.source(path))
+                for text, node in _mentions(code):
+                    if node not in evaluated:
+                        found[text].append({each.name for each in code.ancestors(node) if isinstance(each, FUNCTIONS)})
+        return found
 
 
-def _scopes_mentioning(workspace: Workspace, path: Path, names: set[str]) -> Iterator[ast.AST]:
-    if any(name in workspace.text(path) for name in names):
-        code = code_of(workspace.source(path))
-        for node in ast.walk(code.source.tree):
-            if (node.attr if isinstance(node, ast.Attribute) else dotted(node)) in names:
-                yield code.scope(node)
+def _mentions(code: Code) -> Iterator[tuple[str, ast.AST]]:
+    nodes = list(ast.walk(code.source.tree))
+    renamed = {each.asname: each.name for each in nodes if isinstance(each, ast.alias) and each.asname}
+    annotations = [each.annotation for each in nodes if isinstance(each, (ast.arg, ast.AnnAssign))]
+    annotations += [each.returns for each in nodes if isinstance(each, FUNCTIONS)]
+    types = {inner for each in annotations if each for inner in ast.walk(each)}
+    for node in nodes:
+        parent = code.parent(node)
+        is_updated = isinstance(parent, ast.AugAssign)
+        if isinstance(node, (ast.Name, ast.Attribute)) and (isinstance(node.ctx, ast.Load) or is_updated):
+            text = node.attr if isinstance(node, ast.Attribute) else node.id
+            if node not in types:
+                yield from ((each, node) for each in {text, renamed.get(text, text)})
+        elif isinstance(node, ast.Constant) and parent and called_name(parent) == "getattr":
+            yield str(node.value), parent

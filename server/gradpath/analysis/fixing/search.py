@@ -10,7 +10,7 @@ from pathlib import Path
 from gradpath.analysis import Analyser, Entry
 from gradpath.analysis.fixing import retaining, safety
 from gradpath.analysis.fixing.readers import keeps_readers
-from gradpath.analysis.fixing.trial import Trial, is_same
+from gradpath.analysis.fixing.trial import Step, Trial, is_same
 from gradpath.fixes.case import Candidate, Case
 from gradpath.fixes.learning import learning_of
 from gradpath.fixes.statements import Unsuitable
@@ -22,7 +22,8 @@ MAX_TRIALS = 24
 _MAX_PER_APPROACH = 5
 _MAX_STEPS = 5
 """One line can raise for several causes, each hiding the next. A fix mends up to this many together."""
-_Steps = Sequence[tuple[Case[object], Candidate]]
+_Steps = Sequence[Step]
+_Proposal = tuple[Case[object], Candidate]
 logger = logging.getLogger(__name__)
 
 
@@ -86,23 +87,23 @@ class Search:
         return None
 
     def _candidates(self, case: Case[object]) -> Iterator[list[Candidate]]:
-        """The candidates of each builder in turn, the evident ones first."""
+        """The candidates of each builder in turn, those with a proof first."""
         for builder in RULES[case.finding.rule].fixes():
             found: list[Candidate] = []
             try:
                 for candidate in builder(case):
                     alike = sum(each.approach == candidate.approach for each in found)
-                    if alike < _MAX_PER_APPROACH and (candidate.evident or not self._safe_only):
+                    if alike < _MAX_PER_APPROACH and (candidate.proof or not self._safe_only):
                         found.append(candidate)
             except Unsuitable:
                 pass
             except Exception:  # A fault of ours must cost this builder's fixes only.
                 logger.debug("the fix builder %s failed", builder.__name__, exc_info=True)
-            yield sorted(found, key=lambda candidate: not candidate.evident)
+            yield sorted(found, key=lambda candidate: candidate.proof is None)
 
-    def _guarded(self, start: Trial, entry: Entry, step: tuple[Case[object], Candidate], most: int) -> Fix | None:
+    def _guarded(self, start: Trial, entry: Entry, step: _Proposal, most: int) -> Fix | None:
         try:
-            found = self._pursue(start, entry, [step], most)
+            found = self._pursue(start, entry, [], step, most)
             if found is None or found[0] in self._finished:
                 return None
             self._finished.add(found[0])
@@ -113,39 +114,42 @@ class Search:
             logger.debug("the fix %r failed", step[1].title, exc_info=True)
             return None
 
-    def _trial(self, start: Trial, entry: Entry, steps: _Steps) -> Trial | None:
-        """The program after the last step, if it is allowed, parses and still learns."""
+    def _trial(self, start: Trial, entry: Entry, earlier: _Steps, proposal: _Proposal) -> Trial | None:
+        """The program after one more step, if it is allowed, parses and still learns."""
         if self._cancelled is not None and self._cancelled():
             raise Cancelled
-        case, candidate = steps[-1]
+        case, candidate = proposal
         try:
             trial = start.edited(candidate.edits())
         except Unsuitable:
             return None
         key = tuple(sorted(trial.texts.items()))
         if key not in self._tried and len(self._tried) < MAX_TRIALS and self._may_edit(trial):
-            passes = trial.is_readable() and _keeps_learning(trial, entry, steps)
+            step = Step(case, candidate, trial.since(start))
+            passes = trial.is_readable() and _keeps_learning(trial, entry, [*earlier, step])
             if passes and (writes := candidate.keeps_readers_of) and (after := trial.runs(entry)[1].recording):
-                last_edit = Trial(start.analyser, trial.texts, self._cancelled)
-                passes = keeps_readers(last_edit, writes, case.recording, after)
+                passes = keeps_readers(step.edit, writes, case.recording, after)
             self._tried[key] = trial if passes else None
         return self._tried.get(key)
 
-    def _pursue(self, start: Trial, entry: Entry, steps: _Steps, most: int) -> tuple[Trial, _Steps] | None:
-        """Apply the last step and, if that uncovers another cause of the same trouble, mend that too."""
-        trial = self._trial(start, entry, steps)
+    def _pursue(
+        self, start: Trial, entry: Entry, earlier: _Steps, proposal: _Proposal, most: int
+    ) -> tuple[Trial, _Steps] | None:
+        """Take one more step and, if that uncovers another cause of the same trouble, mend that too."""
+        trial = self._trial(start, entry, earlier, proposal)
         if trial is None:
             return None
+        steps = [*earlier, Step(*proposal, trial.since(start))]
         left = trial.unresolved(entry, self._finding)
         if not left:
             return trial, steps
-        if len(steps) >= most or steps[-1][1].is_whole or not all(self._was_hidden(trial, each) for each in left):
+        if len(steps) >= most or steps[-1].candidate.is_whole or not all(self._was_hidden(trial, e) for e in left):
             return None
         case = self._case(trial, entry, left[0])
-        if case is None or self._causes[case] in [self._causes[each] for each, _ in steps]:
+        if case is None or self._causes[case] in [self._causes[each.case] for each in steps]:
             return None
         candidates = (candidate for group in self._candidates(case) for candidate in group[:2])
-        attempts = (self._pursue(trial, entry, [*steps, (case, each)], most) for each in islice(candidates, 3))
+        attempts = (self._pursue(trial, entry, steps, (case, each), most) for each in islice(candidates, 3))
         return next(filter(None, attempts), None)
 
     def _was_hidden(self, trial: Trial, finding: Finding) -> bool:
@@ -157,7 +161,7 @@ class Search:
         return self._editable is None or all(path in self._editable for path in trial.texts)
 
     def _finish(self, entry: Entry, trial: Trial, steps: _Steps) -> Fix | None:
-        title, more = steps[0][1].title, len(steps) - 1
+        title, more = steps[0].candidate.title, len(steps) - 1
         title += f", with {more} more change{'s' * (more > 1)} for the same error" if more else ""
         tidy = trial.edited(retaining.drop_needless(trial, entry))
         options = [(trial, title)]
@@ -178,6 +182,6 @@ def _keeps_learning(trial: Trial, entry: Entry, steps: _Steps) -> bool:
     if (recordings := trial.recordings(entry)) is None:
         return False
     before, after = map(learning_of, recordings)
-    released = frozenset().union(*(case.learning.names(candidate.releases) for case, candidate in steps))
-    reorders = any(candidate.reorders for _, candidate in steps)
+    released = frozenset().union(*(case.learning.names(candidate.releases) for case, candidate, _ in steps))
+    reorders = any(step.candidate.reorders for step in steps)
     return before.survives_in(after, released) and (not reorders or before.gains_nothing_in(after))

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from gradpath import catalogue
 from gradpath.analysis import Analyser, Entry, Run
+from gradpath.fixes.case import Candidate, Case
 from gradpath.fixes.differences import Difference
 from gradpath.record.recording import Recording
 from gradpath.results import Edit, Finding, Span
@@ -28,6 +30,13 @@ class Trial:
             by_path.setdefault(edit.span.path, []).append(edit)
         texts = {path: apply_edits(self.analyser.workspace.text(path), each) for path, each in by_path.items()}
         return Trial(self.original, {**self.texts, **texts}, self._cancelled)
+
+    def since(self, start: Trial) -> Trial:
+        """The same copy, as an edit of an earlier one."""
+        edit = Trial(start.analyser, {}, self._cancelled)
+        edit.texts = {path: text for path, text in self.texts.items() if text != start.texts.get(path)}
+        edit.analyser = self.analyser
+        return edit
 
     @cached_property
     def differences(self) -> dict[Path, Difference]:
@@ -79,6 +88,14 @@ class Trial:
             return True
         was, now = self.original.workspace.source(old.path), self.analyser.workspace.source(old.path)
         return old.line in difference.changed_lines() and was.text_at(old).split() == now.text_at(new).split()
+
+
+class Step(NamedTuple):
+    """One candidate of a fix. `edit` leads from the program that it was built for to the program after it."""
+
+    case: Case[object]
+    candidate: Candidate
+    edit: Trial
 
 
 def is_same(a: Finding, b: Finding) -> bool:

@@ -9,14 +9,14 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.domain.sites import Site
 from gradpath.fixes import expressions, imports, statements
 from gradpath.fixes.case import Candidate, Case, Occurrence, attribute_of, code_at, is_editable, is_read
 from gradpath.fixes.code import Code, dotted, keyword, method_call
+from gradpath.fixes.proofs import changes
 from gradpath.fixes.timeline import user_frames
-from gradpath.record.operations import BOOKKEEPING, flowing
+from gradpath.record.operations import BOOKKEEPING
 from gradpath.record.wording import outside_networks, quote
 from gradpath.results import Edit
 
@@ -44,7 +44,8 @@ class CutPoint(NamedTuple):
 
     def candidate(self, approach: str = "detach", evident: bool = False) -> Candidate:
         where = {Stage.STORED: " where it is stored", Stage.USED: " where it is used"}.get(self.stage, "")
-        return Candidate(f"Detach {quote(self.site)}{where}", partial(detach, self.site), approach, evident)
+        proof = partial(changes.detaches, self.site.node) if evident else None
+        return Candidate(f"Detach {quote(self.site)}{where}", partial(detach, self.site), approach, proof)
 
 
 def places(case: Case[object], node: Node, users: list[Node] | None = None) -> list[CutPoint]:
@@ -131,7 +132,7 @@ def without_gradients(case: Case[object], node: Node, seen_from: Site | None, *,
     is_method_call = isinstance(statement, ast.Expr) and method_call(statement.value)
     if statement and (is_method_call or isinstance(statement, (ast.Assign, ast.AnnAssign, ast.Return))):
         title, edits = f"Compute {quote(site)} under `torch.no_grad()`", partial(under, code, [statement], "no_grad")
-        yield Candidate(title, edits, "no_grad", evident and is_unescaped(case, source))
+        yield Candidate(title, edits, "no_grad", partial(changes.detaches, None) if evident else None)
 
 
 def under(code: Code, body: list[ast.stmt], mode: str) -> list[Edit]:
@@ -146,17 +147,6 @@ def _forward_pass(node: Node) -> Node:
         if not sources or any(source.leaf is not None for source in sources):
             return node
         node = max(sources, key=lambda source: source.time)
-
-
-def is_unescaped(case: Case[object], node: Node) -> bool:
-    """No code that we cannot see was given the value, on any pass, or anything that carries its graph."""
-    carriers = set(case.passes_of(node))
-    # A loss whose backward we saw goes to unseen code to be logged.
-    losses = {each for event in case.events(Backward) for each in case.training.roles.partial_sums(event.roots)}
-    for each in case.recording.nodes:
-        if any(edge.node in carriers for edge in flowing(each)):
-            carriers.add(each)
-    return not any(each.escaped for each in carriers - losses)
 
 
 def where_to_pass(site: Site, name: str) -> tuple[Site, ast.Call, str] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -14,10 +15,13 @@ from gradpath.autograd.faults import (
 )
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import NO_LEAVES
+from gradpath.fixes import expressions
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.builders.attached import operand_of
 from gradpath.fixes.builders.cuts import Stage
-from gradpath.fixes.case import Candidate, Case, code_at, origin
+from gradpath.fixes.case import Candidate, Case, code_at, one_edit, origin
+from gradpath.fixes.code import called_name
+from gradpath.fixes.proofs import changes
 from gradpath.record.crossing import Crossing, Reuse
 from gradpath.record.operations import ancestors, flowing, is_layer, operation
 from gradpath.record.wording import outside_networks, quote
@@ -100,7 +104,7 @@ def old_data(case: Case[Crossing]) -> Iterator[Candidate]:
     for rank, node in enumerate(_cuttable(case, data=True)):
         settled = crossing.is_stored(node) or node.reach <= case.learning.lagged or crossing.is_old_policy(node)
         evident = settled and crossing.reuse is not Reuse.NEVER_CLEARED
-        evident = evident and cuts.is_unescaped(case, node) and not recurs(case, node)
+        evident = evident and not recurs(case, node)
         found += enumerate((point.candidate(evident=evident) for point in _places(case, node)), rank)
         if not rank and crossing.reuse is not Reuse.SHARED:
             found += [(1, each) for each in cuts.without_gradients(case, node, crossing.backward.site, evident=evident)]
@@ -134,10 +138,20 @@ def old_inputs(case: Case[Crossing]) -> Iterator[Candidate]:
 
 
 def copied_graph(case: Case[Fault[GraphCopied]]) -> Iterator[Candidate]:
-    node = case.evidence.node
+    node, site = case.evidence.node, case.evidence.site
+    code = code_at(site)
     trains = any(node.site.node is each.site.node for event in case.events(Backward) for each in event.nodes)
+    is_in_loss = case.evidence.cause.is_deepcopy and changes.onward(case.recording, [site.node]).returns_to_a_loss
     for point in cuts.places(case, node):
         # That no loss uses a kept value is an absence. Only the copy itself certainly needs no graph.
-        direct = code_at(point.site).parent(point.site.node) is case.evidence.site.node
-        if direct or point.stage is Stage.STORED or not trains:
-            yield replace(point.candidate(evident=direct), needs_callers=False)
+        if code.parent(point.site.node) is not site.node:
+            yield from [point.candidate()] * (point.stage is Stage.STORED or not trains)
+            continue
+        is_copy = called_name(site.node) == "deepcopy" and isinstance(site.node, ast.Call) and len(site.node.args) == 1
+        if is_copy and is_in_loss and changes.is_prediction(case.recording, site.node):
+            clone = expressions.operand(code.text(point.site.node)) + ".clone()"
+            title = f"Copy {quote(point.site)} with `clone()`, which keeps its graph"
+            yield Candidate(title, one_edit(expressions.replace, code, site.node, clone), "clone")
+        else:
+            proof = partial(changes.copies_detached, site, point.site.node) if is_copy else None
+            yield replace(point.candidate(), proof=proof)

@@ -20,6 +20,7 @@ from gradpath.fixes import expressions, imports
 from gradpath.fixes.builders import cuts, writes
 from gradpath.fixes.case import Candidate, Case, code_at
 from gradpath.fixes.code import Code, dotted, keyword
+from gradpath.fixes.proofs import changes
 from gradpath.fixes.timeline import summary
 from gradpath.record.operations import ancestors
 from gradpath.record.wording import quote
@@ -117,7 +118,7 @@ def inference_mode(case: Case[Fault[InferenceTensor]]) -> Iterator[Candidate]:
     function = mode.func if isinstance(mode, ast.Call) and not mode.args and not mode.keywords else mode
     if dotted(function).rpartition(".")[2] == "inference_mode":
         title = f"Use `torch.no_grad()` in place of {quote(site)}"
-        yield Candidate(title, partial(_no_grad, site), "no_grad", evident=True, needs_callers=False)
+        yield Candidate(title, partial(_no_grad, site), "no_grad", changes.leaves_inference_mode)
 
 
 def _no_grad(site: Site) -> list[Edit]:

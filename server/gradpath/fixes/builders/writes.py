@@ -16,8 +16,10 @@ from gradpath.domain.sites import Site
 from gradpath.domain.values import Dict, List
 from gradpath.fixes import expressions, statements
 from gradpath.fixes.builders import cuts
-from gradpath.fixes.case import Candidate, Case, attribute_of, code_at, is_read, is_true
+from gradpath.fixes.case import Candidate, Case, Comparison, attribute_of, code_at, is_read, is_true
 from gradpath.fixes.code import Code, dotted, keyword, method_call
+from gradpath.fixes.proofs import changes
+from gradpath.record.operations import operation
 from gradpath.record.wording import code as quoted
 from gradpath.record.wording import quote
 from gradpath.results import Edit
@@ -40,9 +42,20 @@ def out_of_place(case: Case[Fault[StaleSave]]) -> Iterator[Candidate]:
     results = case.nodes_at(write.site)
     if _has_other_readers(case, saved, results, write.time):
         return
-    alone = not any(node.escaped for node in (saved.node, *results))
+    statement = code_at(site).statement(site.node)
+    separates = partial(changes.separates, {"clone", *map(operation, results)})
+
+    def proof(edit: Comparison) -> bool:
+        if isinstance(statement, ast.AugAssign) and _is_expandable(case, statement):
+            return changes.keeps_type(statement, edit) and separates(edit)
+        return separates(edit)
+
     for title, edits in rewrites(case, site, results):
-        yield Candidate(title, edits, "out of place", alone, keeps_readers_of=results)
+        yield Candidate(title, edits, "out of place", proof, keeps_readers_of=results)
+
+
+def _is_expandable(case: Case[object], statement: ast.AugAssign) -> bool:
+    return _is_variable(case, statement.target) and _keeps_type(case, statement)
 
 
 def _has_other_readers(case: Case[object], saved: Saved, results: tuple[Node, ...], time: int) -> bool:
@@ -78,7 +91,7 @@ def rewrites(case: Case[object], site: Site, results: tuple[Node, ...]) -> Itera
         return
     statement = code.statement(node)
     if isinstance(statement, ast.AugAssign) and node in (statement, statement.target):
-        if _is_variable(case, statement.target) and _keeps_type(case, statement):
+        if _is_expandable(case, statement):
             yield f"Replace {quote(Site(statement, site.frame))} with a new tensor", partial(_expanded, code, statement)
             return
         node = statement.target
@@ -176,4 +189,5 @@ def clone_what_is_saved(case: Case[Fault[StaleSave]]) -> Iterator[Candidate]:
     for depth, site in sorted(found, key=lambda pair: pair[0]):
         direct = callers[depth] is node.site.user().node and not node.op.endswith("_") and "inplace" not in site.text
         title = f"Clone the result of {quote(site)}" if is_result else f"Pass a clone of {quote(site)}"
-        yield Candidate(title, partial(cuts.detach, site, ".clone()"), "clone", direct, needs_callers=False)
+        proof = partial(changes.clones, site.node) if direct else None
+        yield Candidate(title, partial(cuts.detach, site, ".clone()"), "clone", proof)

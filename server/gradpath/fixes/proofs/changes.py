@@ -1,0 +1,319 @@
+"""One proof for each kind of change that an edit can make. Each holds, or not, for one entry point."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from gradpath.autograd.events import Backward
+from gradpath.autograd.faults import MeetsArray, StaleSave
+from gradpath.autograd.graph import Node, Tensor
+from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.objects import NumpyArray, is_module
+from gradpath.domain.sites import Site
+from gradpath.domain.values import Instance, List, Unknown, Value
+from gradpath.fixes.case import Comparison, attribute_of, code_at
+from gradpath.fixes.code import called_name
+from gradpath.fixes.proofs.memory import Memory
+from gradpath.fixes.proofs.uses import Index, Relation, Uses, object_names
+from gradpath.record import holdings
+from gradpath.record.operations import ARITHMETIC, BOOKKEEPING, DISTANCES, ancestors, carries_value, is_layer, operation
+from gradpath.record.recording import Recording
+from gradpath.record.training import Training
+
+_ABOUT_THE_GRAPH = frozenset({"requires_grad", "requires_grad_", "grad", "grad_fn", "is_leaf", "retain_grad"})
+_WITHOUT_DERIVATIVE = frozenset({"argmax", "argmin", "argsort", "multinomial", "eq", "ne", "lt", "le", "gt", "ge"})
+_OF_ANY_NUMBERS = frozenset({"array", "asarray", "average", "max", "mean", "median", "min", "std", "var", "plot"})
+"""They make the same of a list of numbers as of a list of tensors that each hold one."""
+_MOVING = frozenset({"to", "cuda", "mps", "xpu", "device", "load", "set_default_device", "set_default_tensor_type"})
+_WITHOUT_DEVICES = frozenset({"torch", "numpy", "gym", "gymnasium", "matplotlib", "tqdm", *sys.stdlib_module_names})
+
+
+def stays_on_cpu(recording: Recording) -> bool:
+    """Nothing in the program, followed or not, could put a tensor anywhere else."""
+    own = [each for each in recording.modules.values() if each.is_user_code and each.source]
+    packages = _WITHOUT_DEVICES.union(
+        *(path.with_suffix("").parts for path, m in recording.modules.items() if m in own)
+    )
+    for node in (node for module in own if module.source for node in ast.walk(module.source.tree)):
+        imported = [each.name for each in node.names] if isinstance(node, ast.Import) else []
+        imported += [node.module] if isinstance(node, ast.ImportFrom) and node.module and not node.level else []
+        word = node.attr if isinstance(node, ast.Attribute) else node.arg if isinstance(node, ast.keyword) else ""
+        if word in _MOVING or any(name.partition(".")[0] not in packages for name in imported):
+            return False
+    return recording.is_script
+
+
+def _descendants(recording: Recording, nodes: Iterable[Node], *, by_value: bool = False) -> set[Node]:
+    found = set(nodes)
+    for node in recording.nodes:
+        if operation(node) not in _WITHOUT_DERIVATIVE and any(
+            edge.node in found and (carries_value(node, edge) or not by_value) for edge in node.inputs
+        ):
+            found.add(node)
+    return found
+
+
+def _losses(recording: Recording) -> list[Node]:
+    return [root for event in recording.view(Training).events(Backward) for root in event.roots]
+
+
+class Onward(NamedTuple):
+    """Where the numbers go that some expressions give."""
+
+    uses: Uses
+    returns_to_a_loss: bool
+
+
+def onward(recording: Recording, expressions: Iterable[ast.AST]) -> Onward:
+    index = recording.view(Index)
+    values = [value for each in expressions for value in index.results(each)]
+    # A value that was joined with another, or stands for many, is known only by the cut that it came from.
+    sites = set(expressions)
+    nodes = {node for node in recording.nodes if node.site.node in sites and not node.attached}
+    while True:
+        uses = Uses(recording, [*values, *index.computed_from(nodes)], Relation.VALUE)
+        found = _descendants(recording, [*nodes, *(each.node for each in uses.tensors)], by_value=True)
+        is_in_loss = not found.isdisjoint(_losses(recording))
+        if is_in_loss or found <= nodes:
+            return Onward(uses, is_in_loss)
+        nodes = found
+
+
+def is_prediction(recording: Recording, expression: ast.AST) -> bool:
+    """Whether a cut value goes on into a prediction, as a skip connection does.
+
+    A target or a weight meets the prediction only in a distance or a product, and is meant to have no graph.
+    """
+    uses = onward(recording, [expression]).uses
+    index = recording.view(Index)
+    cut = {each.node for each in uses.tensors if not each.node.attached}
+    starts = [each for each in index.results(expression) if isinstance(each, Tensor)]
+    cut = _descendants(recording, [each.node for each in starts]) & cut if starts else cut
+    for node in recording.nodes:
+        if node.attached and any(edge.node in cut and not edge.flows for edge in node.inputs):
+            kind, is_input = operation(node), is_layer(node)
+            if is_input or kind in ("add", "cat", "stack") or not (kind in DISTANCES or kind in ARITHMETIC):
+                return True
+    return False
+
+
+def _is_only_data(edit: Comparison, expressions: Collection[ast.AST]) -> bool:
+    """No loss is computed from the results, so none of them can have been meant to keep its graph."""
+    uses, returns_to_a_loss = onward(edit.before, expressions)
+    return not returns_to_a_loss and not uses.is_lost and edit.ran_wherever(uses.names)
+
+
+def _is_always_tensor(recording: Recording, expression: ast.AST) -> bool:
+    return all(issubclass(kind, Tensor) for kind in recording.history.kinds.get(expression, ()))
+
+
+def _always_raised(recording: Recording, expression: ast.AST) -> bool:
+    """It was attached each time, so no caller that works today relies on what the edit changes."""
+    seen = recording.view(Index).at.get(expression, ())
+    return all(isinstance(node, Node) and node.attached and not node.cut for each in seen for node in each.provenance)
+
+
+class Sharing(NamedTuple):
+    """What it means to a run that an array has the memory of the tensor that it was converted from."""
+
+    needs_copy: bool = False
+    is_observable: bool = False
+    """The program computes one thing with a copy and another without, and only its author knows which is meant."""
+
+
+def sharing(recording: Recording, conversion: ast.AST, operand: ast.AST) -> Sharing:
+    index, found = recording.view(Index), Sharing()
+    for use in index.at.get(operand, ()):
+        tensor = Memory(
+            recording, [node for node in use.provenance if isinstance(node, Node)], use.time, but=conversion
+        )
+        array = Memory(recording, (), use.time, index.beside(use, conversion))
+        is_written = array.is_lost or bool(array.write_times)
+        shows = array.shows_writes_to(tensor) or (is_written and (tensor.is_weight or tensor.shows_writes_to(array)))
+        found = Sharing(found.needs_copy or shows or is_written, found.is_observable or shows)
+        if is_written and tensor.is_saved:
+            return Sharing(True, True)
+    return found
+
+
+def converts(conversion: Site, operands: Collection[ast.AST], may_share: bool, edit: Comparison) -> bool:
+    """NumPy is given detached tensors, on the CPU."""
+    before = edit.before
+    index = before.view(Index)
+    tensors = holdings.tensors(value for each in operands for value in index.results(each))
+    if not all(_is_always_tensor(before, each) for each in operands) or any(each.dtype == "half" for each in tensors):
+        return False
+    if may_share and any(sharing(before, conversion.node, each).is_observable for each in operands):
+        return False
+    results = _written_into(conversion)
+    # A NumPy function can give a tensor back, which would be on the CPU where its operand was not.
+    stays_tensor = not stays_on_cpu(before) and called_name(conversion.node) not in ("numpy", "array", "asarray")
+    return _is_only_data(edit, results) and not (stays_tensor and onward(before, results).uses.tensors)
+
+
+def _written_into(conversion: Site) -> list[ast.AST]:
+    node = conversion.node
+    return [node.value if isinstance(node, ast.Subscript) else node]
+
+
+def converts_each(conversion: Site, container: ast.AST, edit: Comparison) -> bool:
+    """NumPy is given a new list, of arrays in place of tensors."""
+    index = edit.before.view(Index)
+    parts = [part for each in index.results(container) for part in holdings.contents(each)]
+    is_list = all(type(each) is List and not each.escaped for each in index.results(container))
+    is_uniform = is_list and all(isinstance(each, Tensor) and each.dtype != "half" for each in parts)
+    return (
+        is_uniform
+        and edit.before.history.kinds.get(container, {List}) == {List}
+        and _is_only_data(edit, _written_into(conversion))
+    )
+
+
+def copies_detached(copying: Site, operand: ast.AST, edit: Comparison) -> bool:
+    before = edit.before
+    is_uniform = _is_always_tensor(before, operand) and _always_raised(before, operand)
+    return is_uniform and _is_only_data(edit, [copying.node])
+
+
+def stores_number(expression: ast.AST, edit: Comparison) -> bool:
+    """A container gets a number in place of a tensor. Only what treats the two alike may take it out."""
+    before, index = edit.before, edit.before.view(Index)
+    tensors = holdings.tensors(index.results(expression))
+    if not _is_always_tensor(before, expression) or any(each.shape != () for each in tensors):
+        return False
+    sites = [store.site for each in tensors for store in each.node.stores if store.holder is not None]
+    stores = (store for each in tensors for store in each.node.stores if store.holder is not None)
+    holders = [each.holder for each in stores if code_at(each.site).encloses(each.site.node, expression)]
+    if not sites or not all(type(each) is List for each in holders):
+        return False
+    uses = Uses(before, holders, Relation.IDENTITY)
+    for use in (use for holder in uses.holders for use in index.seen.get(id(holder), ())):
+        parent = code_at(use.site).parent(use.site.node)
+        takes_one = isinstance(parent, ast.Subscript) and not isinstance(parent.slice, ast.Slice)
+        is_opened = takes_one or isinstance(parent, (ast.For, ast.comprehension, ast.Starred))
+        if type(use.value) is List and (is_opened or attribute_of(use.site) in ("pop", "popleft")):
+            return False
+    readers = [code_at(use.site).parent(use.site.node) for use in uses.reads]
+    is_alike = all(called_name(each) in _OF_ANY_NUMBERS for each in readers)
+    calls = [each for each in readers if each is not None]
+    return is_alike and not uses.is_lost and edit.ran_wherever(uses.names) and _is_only_data(edit, calls)
+
+
+def detaches(expression: ast.AST | None, edit: Comparison) -> bool:
+    """Some values lose their graph. That the losses do not miss it is checked for every fix."""
+    after = edit.after
+    if expression is not None and not _is_always_tensor(edit.before, expression):
+        return False
+    cuts = [
+        node
+        for node in after.nodes
+        if (node.op == "detach" and edit.is_edited(node.site)) or (node.cut and edit.is_edited(node.cut))
+    ]
+    # A loss whose backward we saw goes to unseen code to be logged.
+    losses = set(after.view(Training).roles.partial_sums(tuple(_losses(after))))
+    carriers = set(cuts)
+    for node in after.nodes:
+        is_cut = operation(node) in ("item", "numpy", "tensor", "data", *_WITHOUT_DERIVATIVE) or node.op == "detach"
+        if not is_cut and node.leaf is None and any(edge.node in carriers for edge in node.inputs):
+            carriers.add(node)
+    index = after.view(Index)
+    tensors = holdings.tensors(index.computed_from(carriers - losses))
+    uses = Uses(after, tensors, Relation.IDENTITY)
+    asks = any(attribute_of(use.site) in _ABOUT_THE_GRAPH for use in uses.reads)
+    # A write to a detached alias leaves the history of the original as it was, where it would have changed it.
+    aliases = (Memory(after, [node], node.time) for node in cuts if node.op == "detach")
+    is_written = any(each.write_times and not each.is_weight for each in aliases)
+    is_seen = not uses.is_lost and not any(node.escaped for node in carriers - losses)
+    return is_seen and not asks and not is_written and edit.ran_wherever(uses.names) and _trains_all_it_uses(after)
+
+
+def _trains_all_it_uses(recording: Recording) -> bool:
+    """Whether each weight that an optimizer holds, and that a loss depends on, gets a gradient."""
+    training = recording.view(Training)
+    reached = LeafSet.of(leaf for event in training.events(Backward) for leaf in event.reached)
+    return LeafSet.union(each.influence for each in _losses(recording)) & training.optimized <= reached
+
+
+def leaves_inference_mode(edit: Comparison) -> bool:
+    """`no_grad` computes the same values, unless the code inside turns gradients on again or asks about the mode."""
+    asking = ("enable_grad", "set_grad_enabled", "is_inference", "is_inference_mode_enabled")
+    if any(called_name(node) in asking for node in edit.before.history.kinds):
+        return False
+    return detaches(None, edit)
+
+
+def separates(operations: Collection[str], edit: Comparison) -> bool:
+    """Operations that wrote into their operand, or passed it on, now make a tensor of their own.
+
+    The program computes the same if neither of the two is read after a write to the other.
+    """
+    after = edit.after
+    # A layer that was edited where it is made acts wherever it is called.
+    alike = (node for node in after.nodes if operation(node) in operations and node.op not in BOOKKEEPING)
+    splits = [node for node in alike if edit.is_edited(node.site) or is_module(node.owner)]
+    if not splits and any(isinstance(each.cause, StaleSave) for each in edit.before.faults):
+        return False
+    for node in splits:
+        old = Memory(after, [edge.node for edge in node.inputs if edge.position == 0], node.time)
+        new = Memory(after, [node], node.time)
+        is_written = operation(node) != "clone" or bool(new.write_times) or new.is_lost
+        first = min(new.write_times) if operation(node) == "clone" and new.write_times else node.time
+        if is_written and (old.is_borrowed or old.is_weight or old.is_read_after(first)):
+            return False
+        if new.shows_writes_to(old) or (old.is_borrowed and len(new.nodes) > 1):
+            return False
+        names = old.uses.names | new.uses.names if not is_written else old.uses.names
+        if not edit.ran_wherever(names | (object_names(node.owner) if type(node.owner) is Instance else set())):
+            return False
+    return True
+
+
+def clones(expression: ast.AST, edit: Comparison) -> bool:
+    return _is_always_tensor(edit.before, expression) and separates({"clone"}, edit)
+
+
+def keeps_type(statement: ast.AugAssign, edit: Comparison) -> bool:
+    """`x += y` keeps the data type of `x`, where `x + y` takes the wider of the two."""
+    index, kinds = edit.before.view(Index), edit.before.history.kinds
+    own = {each.dtype for each in holdings.tensors(index.results(statement.target))}
+    if not _is_always_tensor(edit.before, statement.target):
+        return False
+    if any(issubclass(kind, (NumpyArray, Unknown)) for kind in kinds.get(statement.value, ())):
+        return False
+    others = [each for each in holdings.tensors(index.results(statement.value)) if each.shape != ()]
+    # A type that is not known is float32, unless the program has other floating types.
+    floating = {each.dtype for each in index.values.values() if isinstance(each, Tensor)} & {"double", "half"}
+    return all(own == {each.dtype} != {None} or (not floating and "int" not in own) for each in others)
+
+
+def wraps_array(site: Site, array: ast.AST, other: ast.AST, edit: Comparison) -> bool:
+    """An array becomes a tensor, where it met one and raised each time."""
+    before, kinds = edit.before, edit.before.history.kinds.get(array, set())
+    raised = [each for each in before.faults if isinstance(each.cause, MeetsArray) and each.site.node is site.node]
+    is_array = all(issubclass(kind, NumpyArray) for kind in kinds)
+    if not is_array or not _is_always_tensor(before, other) or (kinds and not raised):
+        return False
+    # An array that was read off the network would need its graph back, and not a conversion.
+    sources = [
+        node for each in before.view(Index).results(array) if isinstance(each, NumpyArray) for node in each.sources
+    ]
+    is_cut_off = any(node.op == "numpy" and node.inputs[0].node.attached for node in ancestors(sources, carries_value))
+    # Where the operator works today, it gives the wider of the two types.
+    types = {
+        each.dtype
+        for part in (array, other)
+        for each in before.view(Index).results(part)
+        if isinstance(each, (Tensor, NumpyArray))
+    }
+    is_same_type = len(types) == 1 and None not in types and _is_always_tensor(before, site.node)
+    never_works = _always_raised(before, other) or any(not each.node.attached for each in raised)
+    return (never_works or is_same_type) and not is_cut_off
+
+
+def is_untouched(recording: Recording, arrays: Iterable[Value]) -> bool:
+    """Whether nothing writes to some arrays once they are made."""
+    uses = Uses(recording, arrays, Relation.MEMORY)
+    return not uses.writes and not uses.is_lost

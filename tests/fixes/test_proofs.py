@@ -1,0 +1,125 @@
+"""What can observe an edit. Each program that must be left alone on save stands beside one that is mended."""
+
+from textwrap import indent
+
+import pytest
+
+from tests.fixes.support import PRELUDE, fix_all, offers
+from tests.support import oracle
+
+
+def program(body, before="", after=""):
+    """`body` computes with `out`, which the loss then reads."""
+    return f"""{PRELUDE}\
+net, head = mlp(4, 4), mlp(4, 1)
+opt, kept, extra = sgd(net, head), [], 0
+{before}
+for step in range(3):
+    x = torch.randn(5, 4)
+    out = net(x).tanh()
+{indent(body, "    ")}
+    loss = head(out + extra).pow(2).mean()
+    opt.zero_grad()
+    loss.backward()
+    opt.step()
+{after}
+"""
+
+
+SHOW = "def show(v):\n    return np.linalg.norm(v)\n"
+ENV = "class Env:\n    def step(self, a):\n        {}\n        return float(a.sum())\nenv = Env()"
+PROVED = {
+    "printed": (program("print(out.numpy())"), "out.detach().numpy())"),
+    "kept, and never written": (program("kept.append(out.numpy())", after="print(np.mean(kept))"), "detach().numpy())"),
+    "a weight is printed": (program("print(net[0].weight.numpy())"), "weight.detach().numpy())"),
+    "copied before it is written": (program("a = out.numpy().copy()\na[0] = 0"), "out.detach().numpy().copy()\n"),
+    "written, with the tensor gone": (program("a = net(x).numpy()\na += 1\nprint(a)"), "detach().numpy().copy()"),
+    "an environment reads it": (program("print(env.step(out.numpy()))", ENV.format("pass")), "out.detach().numpy())"),
+    "an index comes back": (program("extra = out[np.argmax(out.numpy()[:, 0])]"), "out.detach().numpy()"),
+    "a ufunc gives a tensor": (program("print(np.abs(out).numpy())"), "np.abs(out.detach()).numpy()"),
+    "a helper of tensors": (program("print(show(out))", SHOW), "norm(v.detach())"),
+    "a device": (program("print(out.to('cpu').numpy())"), ".detach().cpu().numpy()"),
+    "a copy is logged": (program("kept.append(copy.deepcopy(out))"), "deepcopy(out.detach())"),
+    "a kept loss is taken out as a tensor": (
+        program("pass", after="    kept.append(loss)\nprint(np.mean(kept), [each.detach() for each in kept])"),
+        "kept.append(loss)",
+    ),
+    "a write with no alias": (program("out += 1"), "out = out + 1"),
+    "an array that is reused": (
+        program("mask[:] = step\nextra = out * mask", "mask = np.ones((5, 4), np.float32)"),
+        "as_tensor(mask.copy()",
+    ),
+    "a reversed array": (program("back = np.ones((5, 4), np.float32)[::-1]\nextra = out * back"), "back.copy()"),
+}
+UNPROVED = {
+    "the array is written": program("a = out.numpy()\na[a > 0] = 1"),
+    "a view of it is written": program("a = out.numpy().reshape(-1)[:3]\na *= 2"),
+    "a row of it is written": program("for row in out.numpy():\n    row[0] = 0"),
+    "it is an output": program("a = out.numpy()\nnp.clip(a, 0, 1, out=a)"),
+    "it is an output by position": program("a = out.numpy()\nnp.clip(a, 0, 1, a)"),
+    "it is shuffled": program("np.random.shuffle(out.numpy())"),
+    "it is written in a dictionary": program("d = {'a': out.numpy()}\nd['a'][0] = 0"),
+    "it is written through asarray": program("a = np.asarray(out)\na.fill(0)"),
+    "it is written as a tensor": program("torch.from_numpy(out.numpy()).zero_()"),
+    "an environment writes it": program("print(env.step(out.numpy()))", ENV.format("a -= 1")),
+    "it goes to unseen code": program("plugin.use(out.numpy())", "import plugin"),
+    "it is used where no run goes": program("a = out.numpy()\nif False:\n    a[0] = 0"),
+    "a weight is kept": program("kept.append(net[0].weight.numpy())", after="print(kept[0] - kept[-1])"),
+    "a weight is kept from the start": program("pass", "first = net[0].bias.numpy()", "print(first)"),
+    "a weight is written": program("pass", "net[0].bias.numpy()[:] = 0"),
+    "the tensor is written": program("h = net(x) + 1\na = h.numpy()\nh += 1\nprint(a)"),
+    "it returns to the loss": program("extra = torch.from_numpy(np.flip(out.numpy(), 1).copy())"),
+    "it returns as a number": program("extra = float(np.linalg.norm(out))"),
+    "it returns through a list": program("kept.append(out.numpy())\nextra = torch.tensor(np.array(kept)).mean(0)"),
+    "it returns through an array": program("a = np.zeros((5, 4), np.float32)\na[:] = out\nextra = torch.tensor(a)"),
+    "a helper also takes arrays": program("print(show(out), show(np.ones(2)))", SHOW),
+    "a helper has an unfollowed caller": program("print(show(out))", f"{SHOW}def later(a):\n    return show(a)"),
+    "a helper has another script": {
+        "main.py": program("print(show(out))", "from util import show"),
+        "util.py": f"import numpy as np\n{SHOW}",
+        "plot.py": "import numpy as np\nfrom util import show as size\nprint(size(np.ones(3)))\n",
+    },
+    "a copy returns to the loss": program("extra = copy.deepcopy(out)"),
+}
+SAME_OUTPUT = {
+    "a layer is also a statement": (
+        program(
+            "out = head[0](act(torch.sigmoid(out)))[:, :4] * 1\nact(out)\nprint(out)", "act = nn.ReLU(inplace=True)"
+        ),
+        "torch.sigmoid(out)",
+    ),
+    "a second name": (program("out = out.exp()\nsame = out\nout += 1\nprint(same)"), "out.exp()"),
+    "a list holds it": (program("out = out.exp()\nkept.append(out)\nout *= 2", after="print(kept)"), "out.exp()"),
+    "an array shares it": (program("out = out.exp()\na = out.detach().numpy()\nout += 1\nprint(a)"), "out.exp()"),
+    "its data is kept": (program("out = out.exp()\nd = out.data\nout += 1\nprint(d)"), "out.exp()"),
+    "it is an array's memory": (
+        program("s = torch.from_numpy(base)\nextra = net(s)\ns += 1\nprint(base)", "base = np.ones(4, np.float32)"),
+        "net(s",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PROVED)
+def test_a_proved_fix_is_made_on_save(name):
+    text, expected = PROVED[name]
+    fixed = fix_all(text, unsafe=False)[0]
+    assert expected in fixed["main.py"]
+    assert not oracle.run(fixed, fork=False).error
+
+
+@pytest.mark.parametrize("name", UNPROVED)
+def test_a_change_that_something_can_observe_is_not_made_on_save(name):
+    assert offers(UNPROVED[name]), "the bug is not reported"
+    assert fix_all(UNPROVED[name], unsafe=False)[1] == ()
+
+
+@pytest.mark.parametrize("name", SAME_OUTPUT)
+def test_every_safe_fix_of_a_write_keeps_what_its_aliases_show(name):
+    text, saved = SAME_OUTPUT[name]
+    reference = oracle.run(text.replace(saved, f"{saved}.clone()"), fork=False)
+    [(_, fixes)] = offers(text)
+    runs = [oracle.run(fixed, fork=False) for fix, fixed in fixes if fix.applicability.value == "safe"]
+    assert runs
+    for run in runs:
+        assert (run.error, run.output) == ("", reference.output)
+        assert not oracle.differing_weights(run, reference)
