@@ -107,7 +107,7 @@ def test_python_cannot_read_the_code_that_is_not_analysed():
 @pytest.mark.parametrize("rule", RULES)
 def test_gradpath_reports_the_bad_example(rule):
     analysed = analyse(example(rule, "Bad"))
-    is_info = rule in (*INFO_RULES, "not-analysed")
+    is_info = rule in (*INFO_RULES, "not-analysed", "unchecked")
     severity = Severity.ERROR if rule in CRASH_RULES else Severity.INFO if is_info else Severity.WARNING
     findings = [finding for finding in analysed.report.findings if finding.rule == rule or finding in analysed.problems]
     assert [(finding.rule, finding.severity) for finding in findings] == [(rule, severity)]

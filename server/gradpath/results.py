@@ -54,6 +54,44 @@ class Step:
     message: str
 
 
+class BlockerKind(str, Enum):
+    """What kept a training step from being checked, by what would help."""
+
+    MISSING_MODULE = "missing-module"
+    UNMODELLED = "unmodelled"
+    UNKNOWN_VALUE = "unknown-value"
+    NO_CALLER = "no-caller"
+    UNREACHED = "unreached"
+    UNENTERED = "unentered"
+    LIMIT = "limit"
+    UNDECIDED = "undecided"
+
+
+@dataclass(frozen=True)
+class Blocker:
+    kind: BlockerKind
+    span: Span
+    reason: str
+    """What could not be seen, as a sentence."""
+    advice: str
+    """The next thing to do, as a sentence."""
+    subject: str = ""
+    """The name that the advice is about, if any: a module, a dotted name, a parameter or a definition."""
+
+
+@dataclass(frozen=True)
+class TrainingStep:
+    """A backward call, or a `training_step` or `compute_loss` that no run entered."""
+
+    span: Span
+    blocker: Blocker | None = None
+
+    @property
+    def checked(self) -> bool:
+        """Whether the forward, the loss, the backward, the optimizer and what it holds were all seen."""
+        return self.blocker is None
+
+
 @dataclass(frozen=True)
 class Finding:
     rule: str
@@ -64,6 +102,8 @@ class Finding:
     related: tuple[Step, ...] = ()
     """The story in the order it happens. For a crash it ends at `raises_at`."""
     raises_at: Span | None = None
+    blocker: Blocker | None = None
+    """For an `unchecked` note. Its `related` places are then the steps that this blocks."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +148,7 @@ class Report:
     findings: tuple[Finding, ...] = ()
     backward_calls: tuple[BackwardCall, ...] = ()
     failures: tuple[Failure, ...] = ()
+    training_steps: tuple[TrainingStep, ...] = ()
 
 
 @dataclass(frozen=True)

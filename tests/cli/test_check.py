@@ -16,7 +16,11 @@ COMMAND = (sys.executable, "-m", "gradpath")
 
 def test_a_correct_program_is_clean(gradpath, write):
     write("train.py", CORRECT)
-    assert dataclasses.astuple(gradpath("check")) == (0, "No findings in 1 file.\n", "")
+    assert dataclasses.astuple(gradpath("check")) == (
+        0,
+        "No findings in 1 file.\nChecked 1 of 1 training step in full.\n",
+        "",
+    )
     assert dataclasses.astuple(gradpath("check", "--output-format", "json")) == (0, "[]\n", "")
 
 
@@ -38,7 +42,7 @@ def test_json_follows_the_contract(gradpath, write):
 def test_every_format_reports_the_bug(gradpath, write, output_format, expected):
     write("train.py", BUGGY)
     run = gradpath("check", "--output-format", output_format)
-    assert (run.status, run.err) == (1, "")
+    assert (run.status, run.err) == (1, "Checked 1 of 1 training step in full.\n")
     assert expected in run.out
 
 
@@ -74,7 +78,7 @@ def test_a_note_alone_does_not_fail_the_run(gradpath, write):
     write("train.py", SILENT)
     write("gradpath.toml", 'severity = { stale-gradients = "info" }\n')
     run = gradpath("check", "--output-format", "concise")
-    assert (run.status, run.out.splitlines()[-1]) == (0, "Found 1 note in 1 file.")
+    assert (run.status, run.out.splitlines()[-2]) == (0, "Found 1 note in 1 file.")
 
 
 def test_stats_say_what_was_not_traced(gradpath, write):
@@ -82,7 +86,7 @@ def test_stats_say_what_was_not_traced(gradpath, write):
     write("opaque.py", UNTRACED)
     assert "Traced 1 of 2 backward calls (50%).\n  opaque.py:4:1: " in gradpath("check", "--stats").out
     run = gradpath("check", "--stats", "--output-format", "json")
-    assert run.json == []
+    assert [finding["rule"] for finding in run.json] == ["unchecked"]
     assert run.err.startswith("Traced 1 of 2")
 
 

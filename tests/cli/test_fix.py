@@ -11,7 +11,7 @@ def test_fix_mends_the_file_and_a_second_run_changes_nothing(gradpath, write):
     first, mended = gradpath("check", "--fix"), path.read_bytes()
     assert (first.status, first.out.splitlines()[0]) == (0, "Applied 1 fix to 1 file:")
     assert mended != BUGGY.encode()
-    assert gradpath("check", "--fix").out == "No findings in 1 file.\n"
+    assert gradpath("check", "--fix").out == "No findings in 1 file.\nChecked 1 of 1 training step in full.\n"
     assert path.read_bytes() == mended
 
 

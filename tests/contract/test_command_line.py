@@ -72,7 +72,7 @@ def test_json_names_a_cell_and_is_empty_when_clean(gradpath, write):
     ("output_format", "pattern"),
     [
         ("full", rf"error\[freed-graph\]: .*--> train.py:{CAUSE}:{COLUMN}\n.*safe fix: "),
-        ("concise", rf"train.py:{CAUSE}:{COLUMN}: error\[freed-graph\] [^\n]+\nFound 1 error in 1 file.\n$"),
+        ("concise", rf"train.py:{CAUSE}:{COLUMN}: error\[freed-graph\] [^\n]+\nFound 1 error in 1 file.\n"),
         ("github", rf"::error title=gradpath \(freed-graph\),file=train.py,line={CAUSE},[^\n]*col={COLUMN},[^\n]+\n$"),
         ("sarif", r'\{.*"version": "2.1.0".*"ruleId": "freed-graph".*"level": "error"'),
     ],

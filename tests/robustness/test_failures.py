@@ -37,6 +37,7 @@ def test_another_script_is_still_checked():
     analysed = analyse(SCRIPTS)
     assert {(rule, file) for rule, file, _ in rules_by_place(analysed)} == {
         ("not-analysed", "a.py"),
+        ("unchecked", "a.py"),
         ("freed-graph", "b.py"),
     }
     assert {failure.path.name for failure in analysed.report.failures} == {"a.py"}

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from gradpath.analysis import configurations, workers
+from gradpath.analysis import configurations, unchecked, workers
 from gradpath.analysis.outline import Outline
 from gradpath.analysis.planning import Planner
 from gradpath.analysis.runs import Entry, Outcome, Run, run_entry, text_hash
@@ -89,10 +89,11 @@ class Analyser:
         coverage = [
             batch.calls.get(span, BackwardCall(span, False, _UNREACHED)) for span, _ in calls if span.path in files
         ]
-        raw = merged(outcomes)
+        steps, notes = unchecked.verdicts(planner, outcomes, files)
+        raw = [*merged(outcomes), *notes]
         findings = apply_settings(self.workspace, raw, list(files))
         failures = tuple(outcome.failure for outcome in outcomes if outcome.failure)
-        report = Report(tuple(files), tuple(findings), tuple(coverage), failures)
+        report = Report(tuple(files), tuple(findings), tuple(coverage), failures, tuple(steps))
         analysis = Analysis(self.workspace, report, outcomes, batch.runs)
         if batch.runs:
             paths = list({finding.location.path for finding in raw})

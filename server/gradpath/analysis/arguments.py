@@ -6,6 +6,7 @@ import ast
 from contextlib import suppress
 
 from gradpath.autograd.objects import MODULE
+from gradpath.domain import reasons
 from gradpath.domain.guards import ALWAYS, Basis
 from gradpath.domain.sites import Frame
 from gradpath.domain.values import ABSENT, Arguments, Class, Function, Unknown, Value
@@ -13,6 +14,7 @@ from gradpath.interpreter.evaluation import calls, classes, expressions
 from gradpath.interpreter.machine import Machine
 from gradpath.models.config import settings
 from gradpath.models.torch import unseen
+from gradpath.results import BlockerKind
 
 _MAX_DEPTH = 3
 _PLAIN = frozenset({"builtins.int", "builtins.float", "builtins.bool", "builtins.str", "numpy.ndarray", "torch.device"})
@@ -43,7 +45,7 @@ def _options(annotation: ast.expr | None) -> list[ast.expr]:
 
 
 def from_annotation(vm: Machine, name: str, annotation: ast.expr | None, scope: Frame, depth: int) -> Value:
-    value = Unknown(f"no caller in sight gives `{name}`", Basis.UNSEEN)
+    value = Unknown(reasons.reason(f"no caller in sight gives `{name}`", BlockerKind.NO_CALLER, name), Basis.UNSEEN)
     options = _options(annotation)
     plain = bool(options)
     for option in options:

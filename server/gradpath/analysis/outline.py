@@ -5,16 +5,30 @@ from __future__ import annotations
 import ast
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple, dataclass
 from weakref import WeakKeyDictionary
 
 from gradpath.results import Span
 from gradpath.syntax import Source
 
 BACKWARD = re.compile(r"backward\s*\(|\bgrad\s*\(")
+STEP_HOOK = re.compile(r"def (?:training_step|compute_loss)\b")
+HOOK = re.compile(rf"def forward\b|{STEP_HOOK.pattern}")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _INERT = (*_DEFINITIONS, ast.Import, ast.ImportFrom, ast.Pass)
+
+
+@dataclass(frozen=True)
+class Hook:
+    """A method that a framework calls to train."""
+
+    span: Span
+    """Its name in the `def`."""
+    name: str
+    """With its class."""
+    is_step: bool
+    """It computes the loss, where the other kind is a `forward`."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +38,7 @@ class Outline:
     """Each with the top-level definition that it is in, if any."""
     definitions: tuple[tuple[str, int, int], ...]
     """The name, first line and last line of each top-level function and class."""
+    hooks: Mapping[ast.AST, Hook]
 
 
 _OUTLINES: WeakKeyDictionary[Source, Outline] = WeakKeyDictionary()
@@ -84,4 +99,21 @@ def _read(source: Source) -> Outline:
     definitions = [
         (each.name, each.lineno, each.end_lineno or each.lineno) for each in body if isinstance(each, _DEFINITIONS)
     ]
-    return Outline(any(map(_acts, body)), tuple(sorted(calls)), tuple(definitions))
+    return Outline(any(map(_acts, body)), tuple(sorted(calls)), tuple(definitions), dict(_hooks(source)))
+
+
+def _hooks(source: Source) -> Iterator[tuple[ast.AST, Hook]]:
+    for owner in (each for each in source.tree.body if isinstance(each, ast.ClassDef)):
+        for method in (each for each in owner.body if isinstance(each, ast.FunctionDef)):
+            if HOOK.fullmatch(head := f"def {method.name}") and not _is_abstract(method):
+                path, line, column, _, _ = astuple(source.span(method))
+                span = Span(path, line, column + len("def "), line, column + len(head))
+                yield method, Hook(span, f"{owner.name}.{method.name}", method.name != "forward")
+
+
+def _is_abstract(method: ast.FunctionDef) -> bool:
+    def computes(statement: ast.stmt) -> bool:
+        is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+        return not (is_text or isinstance(statement, (ast.Pass, ast.Raise)))
+
+    return not any(map(computes, method.body))

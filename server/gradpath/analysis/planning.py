@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
-from gradpath.analysis.outline import BACKWARD, Outline, outline
+from gradpath.analysis.outline import BACKWARD, HOOK, STEP_HOOK, Hook, Outline, outline
 from gradpath.analysis.runs import Entry
 from gradpath.results import Span
 from gradpath.workspace import Workspace
@@ -16,6 +16,8 @@ _MAX_USERS = 6
 _MAX_CANDIDATES = 40
 # A line of code in the first column that is no import, definition, decorator, comment or closing bracket.
 _TOP_LEVEL_CODE = re.compile(r"(?:^|\r)(?!import\b|from\b|def\b|class\b|async\b|__all__\b)[^\s#@)\]}\"']", re.MULTILINE)
+_FRAMEWORK = re.compile(r"torch|transformers|lightning|\btrl\b")
+_TRAINER = re.compile(r"\boptim\b|Trainer\b|\.(?:fit|learn)\(")
 _USES_AUTOGRAD = re.compile(r"backward|\bgrad\b|optim|requires_grad|\bnn\b|inference_mode")
 
 
@@ -24,12 +26,18 @@ def _builds_graphs(text: str) -> bool:
     return ("torch" in text and bool(_USES_AUTOGRAD.search(text))) or "hydra" in text
 
 
+def _mentions_framework(text: str) -> bool:
+    return bool(_FRAMEWORK.search(text))
+
+
 class Planner:
     def __init__(self, workspace: Workspace, outlines: dict[Path, tuple[str, Outline]], alone: bool = False) -> None:
         """With `alone`, the files that import the checked ones are left out."""
         self._workspace, self._outlines = workspace, outlines
         self._importers: Callable[[Path], list[Path]] = (lambda _: []) if alone else workspace.importers
         self._relevant: dict[Path, bool] = {}
+        self._in_frameworks: dict[Path, bool] = {}
+        self._trains: bool | None = None
 
     def outline(self, path: Path) -> Outline:
         text = self._workspace.text(path)
@@ -79,6 +87,20 @@ class Planner:
     def backward_calls(self, files: Iterable[Path]) -> list[tuple[Span, str]]:
         candidates = (path for path in files if BACKWARD.search(self._workspace.text(path)) and self._uses_torch(path))
         return [call for path in candidates for call in self.outline(path).backward_calls]
+
+    def hooks(self, path: Path) -> Collection[Hook]:
+        is_candidate = HOOK.search(self._workspace.text(path)) and self._workspace.reaches(
+            path, _mentions_framework, self._in_frameworks
+        )
+        return self.outline(path).hooks.values() if is_candidate else ()
+
+    def project_trains(self) -> bool:
+        if self._trains is None:
+            texts = map(self._workspace.text, self._workspace.project_files())
+            self._trains = any(
+                BACKWARD.search(text) or STEP_HOOK.search(text) or _TRAINER.search(text) for text in texts
+            )
+        return self._trains
 
     def neighbours(self, files: Collection[Path]) -> list[Path]:
         """The files, and those nearby whose backward calls may depend on them."""

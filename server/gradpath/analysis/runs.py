@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gradpath import rules
-from gradpath.analysis import coverage, driver
+from gradpath.analysis import coverage, driver, steps
 from gradpath.analysis.coarsening import Coarsening, CoarserRestart, watch
 from gradpath.analysis.outline import outline
 from gradpath.analysis.runtime import with_deep_stack, without_collecting
@@ -19,13 +19,13 @@ from gradpath.autograd.engine import Autograd
 from gradpath.autograd.objects import is_module
 from gradpath.domain.guards import ALWAYS, MAX_PRODUCTS, OutOfBudget
 from gradpath.domain.sites import Module
-from gradpath.interpreter.evaluation import imports
+from gradpath.interpreter.evaluation import imports, unseen_calls
 from gradpath.interpreter.machine import Machine
 from gradpath.models.host import Libraries
 from gradpath.models.launch import Alternative, launch_of
 from gradpath.models.torch import modules
 from gradpath.record.recording import Recording
-from gradpath.results import BackwardCall, Cancelled, Failure, Finding, Severity, Span
+from gradpath.results import BackwardCall, Cancelled, Failure, Finding, Severity, Span, TrainingStep
 from gradpath.rules.declaration import Diagnosis
 from gradpath.workspace import ModuleLocation, Workspace
 from gradpath.workspace.reads import Reads
@@ -62,6 +62,12 @@ class Outcome:
     reads: Reads = field(default_factory=Reads)
     alternatives: tuple[Alternative, ...] = ()
     """The other configurations that the script could be started with."""
+    steps: tuple[TrainingStep, ...] = ()
+    """The verdict on each backward call that ran."""
+    missed_steps: tuple[TrainingStep, ...] = ()
+    """What kept the run from the others."""
+    entered: frozenset[Span] = frozenset()
+    """The hooks that ran, and those that a method which ran overrides."""
 
 
 @dataclass(eq=False)
@@ -130,6 +136,8 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
     findings: list[Finding] = []
     calls: tuple[BackwardCall, ...] = ()
     skipped = Skipped()
+    reached: tuple[TrainingStep, ...] = ()
+    missed: tuple[TrainingStep, ...] = ()
     try:
         try:
             frame = imports.run_module(vm, module)
@@ -150,6 +158,8 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
         findings = [finding for finding, _ in diagnoses] + _exhaustions(recording)
         findings = launch.findings(findings)
         calls = coverage.followed(recording)
+        reached = steps.reached(recording, unseen_calls.callees(vm))
+        missed = steps.missed(recording, {step.span for step in reached})
         if recording.is_script and recording.is_complete and not vm.budget.defaults_only:
             skipped = skipped_by(vm)
     except (Cancelled, CoarserRestart):
@@ -176,7 +186,21 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
         entry, tuple(findings), calls, failure, texts, vm.imports.lookups, bool(vm.imports.left_out), skipped
     )
     outcome = replace(outcome, reads=vm.imports.reads, alternatives=tuple(launch.alternatives))
+    outcome = replace(outcome, steps=reached, missed_steps=missed, entered=_entered_hooks(vm))
     return Run(outcome, recording, diagnoses)
+
+
+def _entered_hooks(vm: Machine) -> frozenset[Span]:
+    sources = (each.source for each in vm.imports.modules.values() if each.is_user_code and each.source is not None)
+    hooks = {node: hook for source in sources for node, hook in outline(source).hooks.items()}
+    entered = {node for node in hooks if node in vm.history.activations}
+    for cls in {instance.cls for instance in vm.history.structures}:
+        methods = [each for base in cls.mro if base.node is not None for each in base.node.body if each in hooks]
+        for is_step in (False, True):
+            overriding = [each for each in methods if hooks[each].is_step == is_step]
+            if overriding and overriding[0] in entered:
+                entered.update(overriding)
+    return frozenset(hooks[node].span for node in entered)
 
 
 def _record(vm: Machine, autograd: Autograd, entry: Entry) -> Recording:

@@ -70,6 +70,7 @@ class _Check:
         if self._options.stats:
             write(self._notes, summary.coverage(report, self._addresses))
         report_failures(report)
+        write(self._notes, summary.steps_checked(report))
         if self._in_trouble or report.failures:
             return Status.TROUBLE
         failing = any(finding.severity is not Severity.INFO for finding in report.findings)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from gradpath.cli.addresses import Address, Addresses
 from gradpath.cli.drawing import SEVERITY_STYLES
 from gradpath.cli.terminal import Terminal, printable
-from gradpath.results import Finding, Fix, Severity
+from gradpath.results import Blocker, Finding, Fix, Severity
 
 _GITHUB_COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "notice"}
 _GITHUB_DATA = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
@@ -33,10 +33,15 @@ def as_json(findings: Iterable[Finding], fixes_of: Callable[[Finding], Iterable[
             "location": _fields(addresses.of(finding.location)),
             "related": [{**_fields(addresses.of(step.span)), "message": step.message} for step in finding.related],
             "fixes": [{"title": fix.title, "applicability": fix.applicability.value} for fix in fixes_of(finding)],
+            **({"blocker": _blocker_fields(finding.blocker)} if finding.blocker else {}),
         }
         for finding in findings
     ]
     return json.dumps(records, indent=2) + "\n"
+
+
+def _blocker_fields(blocker: Blocker) -> dict[str, str]:
+    return {"kind": blocker.kind.value, "subject": blocker.subject, "reason": blocker.reason, "advice": blocker.advice}
 
 
 def _fields(address: Address) -> dict[str, object]:

@@ -18,6 +18,13 @@ def totals(report: Report) -> str:
     return f"Found {found} in {files}.\n" if found else f"No findings in {files}.\n"
 
 
+def steps_checked(report: Report) -> str:
+    steps = report.training_steps
+    if not steps:
+        return "No training steps were found.\n"
+    return f"Checked {sum(step.checked for step in steps)} of {counted(len(steps), 'training step')} in full.\n"
+
+
 def fixable(fixes_by_finding: Iterable[Sequence[Fix]]) -> str:
     kinds = [{fix.applicability for fix in fixes} for fixes in fixes_by_finding if fixes]
     safe = sum(Applicability.SAFE in kind for kind in kinds)

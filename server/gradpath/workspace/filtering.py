@@ -36,6 +36,8 @@ def apply_settings(workspace: Workspace, findings: Iterable[Finding], files: Ite
 
 
 def _places(finding: Finding) -> tuple[Span, ...]:
+    if finding.blocker is not None:
+        return (finding.location, *(step.span for step in finding.related))
     return (finding.location, finding.raises_at) if finding.raises_at else (finding.location,)
 
 
@@ -62,7 +64,7 @@ class _Ignores:
     def suppress(self, finding: Finding) -> bool:
         matches = [
             span
-            for place in _places(finding)
+            for place in (_places(finding) if finding.blocker is None else (finding.location,))
             for comment in self._in(place.path)
             if place.line <= comment.span.line <= place.end_line
             for name, span in comment.names

@@ -319,6 +319,10 @@ class Workspace:
         path = absolute(path)
         return self._layout.graph.importers(path, self._possible_importers(path))
 
+    def project_files(self) -> list[Path]:
+        """The user's files under the roots, and the unsaved ones."""
+        return [*filter(self.is_user_code, tuple(self._buffers)), *self._indexed_files(self._layout)]
+
     def is_imported(self, path: Path) -> bool:
         path = absolute(path)
         return self._layout.graph.is_imported(path, self._possible_importers(path))

@@ -6,6 +6,7 @@ import ast
 from functools import partial
 from weakref import WeakKeyDictionary
 
+from gradpath.domain import reasons
 from gradpath.domain.guards import Basis
 from gradpath.domain.sites import Frame, Site
 from gradpath.domain.values import (
@@ -28,7 +29,7 @@ from gradpath.domain.values import (
 )
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import lists
-from gradpath.interpreter.evaluation import attributes, expressions, statements, summaries
+from gradpath.interpreter.evaluation import attributes, expressions, statements, summaries, unseen_calls
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.protocol import Constructor, Model, Native
@@ -62,7 +63,9 @@ def call(vm: Machine, callee: Value, arguments: Arguments) -> Value:
         result = callee.call(vm, arguments)
         if result is not ABSENT:
             return result
-    return vm.host.call_unknown(callee if type(callee) is Unknown else Unknown(sources=sources_of([callee])), arguments)
+    unknown = callee if type(callee) is Unknown else Unknown(sources=sources_of([callee]))
+    unseen_calls.callees(vm)[vm.node] = unknown
+    return vm.host.call_unknown(unknown, arguments)
 
 
 def call_method(vm: Machine, receiver: Value, name: str, *values: Value) -> Value:
@@ -85,7 +88,9 @@ def call_unseen(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
         and all(type(value) in CONSTANTS for value in values[:1])
     ):
         return unknowns.derive(callee, ("call", *values[:1]))
-    result = Unknown(callee.label, is_plain=plain, sources=sources)
+    is_method = bool(callee.name) and type(callee.parent) is not Instance
+    label = callee.label if plain else reasons.after_call(callee.label, vm.site(), is_method)
+    result = Unknown(label, is_plain=plain, sources=sources)
     if callee.draw is not None:
         result.draw = Draw.WITH_REPLACEMENT
     return result

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from gradpath.domain import reasons
 from gradpath.domain.guards import ALWAYS, NEVER, Basis
 from gradpath.domain.sites import Frame, Module
 from gradpath.domain.values import ABSENT, Class, Content, Deferred, Function, Unknown, Value
@@ -15,6 +16,7 @@ from gradpath.interpreter.evaluation import attributes, scopes, statements
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.protocol import Model, Native
+from gradpath.results import BlockerKind
 from gradpath.workspace import ModuleLocation
 
 _MAX_LIBRARY_MODULES = 150
@@ -50,9 +52,9 @@ def _left_out_so_far(vm: Machine) -> set[Path]:
     return set()
 
 
-def unseen(vm: Machine, dotted: str, reason: str) -> Unknown:
+def unseen(vm: Machine, dotted: str, reason: str, kind: BlockerKind = BlockerKind.UNMODELLED) -> Unknown:
     """The one unknown for a dotted name that cannot be followed."""
-    return _unseen_names(vm).setdefault(dotted, Unknown(reason, Basis.UNSEEN))
+    return _unseen_names(vm).setdefault(dotted, Unknown(reasons.reason(reason, kind, dotted), Basis.UNSEEN))
 
 
 def force(vm: Machine, deferred: Deferred, names: dict[str, Content], name: str) -> Value:
@@ -104,12 +106,12 @@ def load(vm: Machine, name: str, location: ModuleLocation) -> Value:
             if left_out not in (told := _left_out_so_far(vm)):
                 told.add(left_out)
                 vm.note_exhaustion(reason)
-            return unseen(vm, name, reason)
+            return unseen(vm, name, reason, BlockerKind.LIMIT)
         if (
             not is_user_code
             and sum(not other.is_user_code for other in vm.imports.modules.values()) >= _MAX_LIBRARY_MODULES
         ):
-            return unseen(vm, name, f"`{name}` lies too deep in other people's libraries")
+            return unseen(vm, name, f"`{name}` lies too deep in other people's libraries", BlockerKind.LIMIT)
         source = vm.imports.workspace.source(location.file) if location.file else None
         if source is not None and any(problem.whole_file for problem in source.problems):
             vm.imports.modules[key] = Module(name, location, source, is_user_code)
@@ -136,7 +138,7 @@ def find(vm: Machine, name: str, importer: Path, level: int = 0) -> Value:
         return (
             fallback
             if fallback is not ABSENT
-            else unseen(vm, "." * level + name, f"`{'.' * level}{name}` was not found")
+            else unseen(vm, "." * level + name, f"`{'.' * level}{name}` was not found", BlockerKind.MISSING_MODULE)
         )
     return load(vm, name or "package", location)
 

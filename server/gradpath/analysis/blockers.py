@@ -1,0 +1,95 @@
+"""Words what kept a training step from being checked, and the next thing to do about it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from gradpath.domain import reasons
+from gradpath.domain.sites import Site
+from gradpath.domain.solver import Doubt
+from gradpath.record.recording import Recording
+from gradpath.record.wording import code, listing, quote
+from gradpath.results import Blocker, BlockerKind, Span
+from gradpath.syntax import Source
+
+_NAME_A_SCRIPT = "Name a script that does so in the `entry-points` setting"
+_COMPOUND = (ast.If, ast.For, ast.While, ast.With, ast.Try, ast.Match)
+_ADVICE = {
+    BlockerKind.MISSING_MODULE: (
+        "Give `--environment` one that has `{package}`, or describe it in a stub, `gradpath_stubs/{package}.py`."
+    ),
+    BlockerKind.UNMODELLED: "Describe it in a stub, `gradpath_stubs/{package}.py`.",
+    BlockerKind.NO_CALLER: "Annotate `{subject}` with its class, or check a script that makes this call.",
+    BlockerKind.UNKNOWN_VALUE: "Annotate it with its class, or give the script its flags in the `arguments` setting.",
+    BlockerKind.LIMIT: "Name a smaller script that runs this step in the `entry-points` setting.",
+}
+
+
+def _head(source: Source, node: ast.stmt) -> Span:
+    """The first line of a compound statement."""
+    span = source.span(node)
+    return Span(span.path, span.line, span.column, span.line, len(source.lines[span.line - 1].rstrip()) + 1)
+
+
+def _place(site: Site) -> Span:
+    site = site.user()
+    source, node = site.frame.source, site.node
+    if not hasattr(node, "lineno"):
+        return Span(source.path, 1, 1, 1, 1)
+    return _head(source, node) if isinstance(node, ast.stmt) else site.span
+
+
+def unseen(lead: str, label: str, use: Site) -> Blocker:
+    """`lead` ends in a preposition. `use` is where the unknown with this label was met."""
+    why = reasons.of_label(label)
+    advice = _ADVICE[why.kind].format(subject=why.subject, package=why.subject.lstrip(".").partition(".")[0])
+    if why.call is not None:
+        text = f"{lead} {quote(why.call)}, which cannot be followed"
+    else:
+        text = f"{lead} a value that cannot be seen"
+    site = why.call or use
+    return Blocker(why.kind, _place(site), f"{text}: {why}." if why else f"{text}.", advice, why.subject)
+
+
+def partial_optimizer(site: Site) -> Blocker:
+    text = f"Some of the parameters that {quote(site)} is given cannot be seen."
+    return Blocker(BlockerKind.UNKNOWN_VALUE, _place(site), text, "Pass it the networks' `parameters()` directly.")
+
+
+def no_step(recording: Recording, site: Site) -> Blocker:
+    text = f"No caller of `{recording.definition}` is in sight, and it does not apply the gradients of {quote(site)}."
+    return Blocker(BlockerKind.NO_CALLER, _place(site), text, f"{_NAME_A_SCRIPT}.", recording.definition)
+
+
+def limit(recording: Recording, site: Site, wording: str) -> Blocker:
+    text = f"The analysis of `{recording.definition or recording.path.name}` stopped short: {wording}."
+    return Blocker(BlockerKind.LIMIT, _place(site), text, _ADVICE[BlockerKind.LIMIT])
+
+
+def undecided(site: Site, doubt: Doubt) -> Blocker:
+    text = f"{quote(site)} raises on a path that was neither confirmed nor ruled out, because {doubt.value}."
+    return Blocker(BlockerKind.UNDECIDED, _place(site), text, "Run it until this line has run twice.")
+
+
+def not_taken(source: Source, statement: ast.stmt) -> Blocker:
+    """`statement` ran, and the backward call inside it did not."""
+    span = _head(source, statement)
+    if not isinstance(statement, _COMPOUND):
+        text = f"{code(source.lines[span.line - 1].strip())} runs, but no tensor is known to get to its backward call."
+        return Blocker(BlockerKind.UNKNOWN_VALUE, span, text, "Hover over the loss to see where it is lost.")
+    header = source.lines[span.line - 1].strip().removesuffix(":")
+    text = f"No run gets to the backward call inside {code(header)}."
+    advice = "If a flag decides this, give the script its flags in the `arguments` setting."
+    return Blocker(BlockerKind.UNREACHED, span, text, advice)
+
+
+def unreached(span: Span, definition: str) -> Blocker:
+    where = f" in `{definition}`" if definition else ""
+    text = f"No run gets to this backward call{where}."
+    return Blocker(BlockerKind.UNREACHED, span, text, f"{_NAME_A_SCRIPT}.", definition)
+
+
+def unentered(span: Span, names: Sequence[str]) -> Blocker:
+    text = f"No run enters {listing(names)}, so {'it was' if len(names) == 1 else 'they were'} not checked."
+    return Blocker(BlockerKind.UNENTERED, span, text, f"{_NAME_A_SCRIPT}.", names[0])

@@ -1,0 +1,138 @@
+"""Whether a run saw the whole of each training step: the forward, the loss, the backward and the optimizer."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Mapping
+
+from gradpath.analysis import blockers
+from gradpath.analysis.outline import outline
+from gradpath.autograd.events import Backward, NewOptimizer, UnseenCall
+from gradpath.autograd.graph import Node
+from gradpath.autograd.leaves import LeafSet
+from gradpath.domain import reasons
+from gradpath.domain.solver import Doubt
+from gradpath.domain.values import Unknown
+from gradpath.record.crashes import undecided_of
+from gradpath.record.recording import Recording
+from gradpath.record.training import Training, by_place
+from gradpath.results import Blocker, Span, TrainingStep
+from gradpath.syntax import Source
+
+_PASSES_JUDGED = 4
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+def reached(recording: Recording, callees: Mapping[ast.AST, Unknown]) -> tuple[TrainingStep, ...]:
+    """The verdict on each backward call that ran. `callees` has what each call of unseen code called."""
+    judge = _Judge(recording, callees)
+    found: dict[Span, Blocker | None] = {}
+    for passes in by_place(judge.training.events(Backward)):
+        site = passes[0].site.user()
+        if site.frame.module.is_user_code and hasattr(site.node, "lineno"):
+            found[site.span] = found.get(site.span) or judge.blocker(passes)
+    return tuple(TrainingStep(span, blocker) for span, blocker in found.items())
+
+
+def missed(recording: Recording, ran: set[Span]) -> tuple[TrainingStep, ...]:
+    """Why the run did not get to the other backward calls of the files that it read, where it can tell."""
+    found = []
+    for module in recording.modules.values():
+        if module.is_user_code and module.source is not None:
+            for span, _ in outline(module.source).backward_calls:
+                if span not in ran and (blocker := _obstacle(recording, module.source, span)):
+                    found.append(TrainingStep(span, blocker))
+    return tuple(found)
+
+
+def _obstacle(recording: Recording, source: Source, span: Span) -> Blocker | None:
+    history = recording.history
+    around = list(_statements_around(source, source.tree, span))
+    last = next((each for each in reversed(around) if each in history.executed), None)
+    if last is None or isinstance(last, (*_FUNCTIONS, ast.ClassDef)):
+        return _limit(recording) if last in history.activations else None
+    return _limit(recording) or blockers.not_taken(source, last)
+
+
+def _statements_around(source: Source, node: ast.AST, span: Span) -> Iterator[ast.stmt]:
+    """Outermost first."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.match_case):
+            yield from _statements_around(source, child, span)
+        elif isinstance(child, (ast.stmt, ast.excepthandler)) and source.span(child).contains(span.line, span.column):
+            if isinstance(child, ast.stmt):
+                yield child
+            yield from _statements_around(source, child, span)
+
+
+def _limit(recording: Recording) -> Blocker | None:
+    for site, wording in recording.history.exhaustions.values():
+        return blockers.limit(recording, site, wording)
+    return None
+
+
+class _Judge:
+    def __init__(self, recording: Recording, callees: Mapping[ast.AST, Unknown]) -> None:
+        self._recording, self._callees = recording, callees
+        self.training = recording.view(Training)
+
+    def blocker(self, passes: list[Backward]) -> Blocker | None:
+        """What hides a part of these passes through one call. The nearer to the loss, the sooner it is named."""
+        sample = [*passes[: _PASSES_JUDGED - 1], *passes[_PASSES_JUDGED - 1 :][-1:]]
+        return (
+            next(filter(None, map(self._graph, sample)), None)
+            or self._update(passes)
+            or self._escape(passes)
+            or _limit(self._recording)
+            or self._undecided(passes)
+        )
+
+    def _undecided(self, passes: list[Backward]) -> Blocker | None:
+        """A fault that is not in a backward belongs to the step that follows it, or else to the last."""
+        for fault, doubt in undecided_of(self._recording):
+            # Nearly every correct periodic update has a fault that only the skipped passes rule out.
+            if doubt is not Doubt.SKIPPED_PASSES:
+                later = self.training.events(Backward, after=fault.time) or self.training.events(Backward)[-1:]
+                if (fault.backward or later[0]) in passes:
+                    return blockers.undecided(fault.site, doubt)
+        return None
+
+    def _graph(self, event: Backward) -> Blocker | None:
+        unknowns = [node for node in event.nodes if node.op == "unknown" and node.opaque]
+        for node in unknowns:
+            if any(edge.node.reach for edge in node.inputs):
+                return blockers.unseen("The loss passes through", node.opaque, node.site)
+        for leaf in event.reached:
+            if leaf.presumed and type(leaf.owner) is Unknown:
+                name = self._recording.networks.of_leaf[leaf].name
+                return blockers.unseen(f"The network `{name}` comes from", leaf.owner.label, leaf.node.site)
+        for node in filter(_is_output_of_object, unknowns):
+            return blockers.unseen("A part of the network comes from", node.opaque, node.site)
+        for root in event.roots:
+            if root.opaque and not root.reach:
+                return blockers.unseen("The loss comes from", root.opaque, root.site)
+        return None if event.roots else blockers.unseen("The loss comes from", "", event.site)
+
+    def _update(self, passes: list[Backward]) -> Blocker | None:
+        training, first = self.training, passes[0]
+        if first.functional:
+            return None
+        for made in training.events(NewOptimizer):
+            if not made.complete and LeafSet.of(first.reached) - training.optimized:
+                return blockers.partial_optimizer(made.site)
+        if any(map(training.trained_by, passes)) or LeafSet.of(first.reached) <= training.stepped:
+            return None
+        for call in training.events(UnseenCall, after=first.time):
+            if call.method != "zero_grad":
+                callee = self._callees.get(call.site.node)
+                return blockers.unseen("The optimizer comes from", callee.label if callee else "", call.site)
+        is_left_to_caller = not self._recording.is_script and not LeafSet.of(first.reached) & training.read
+        return blockers.no_step(self._recording, first.site) if is_left_to_caller else None
+
+    def _escape(self, passes: list[Backward]) -> Blocker | None:
+        return None
+
+
+def _is_output_of_object(node: Node) -> bool:
+    """An unseen object that is called on a tensor may have weights. A function or a method is taken to give data."""
+    return bool(node.inputs) and reasons.of_label(node.opaque).applied is not None
