@@ -18,8 +18,10 @@ from gradpath.autograd.faults import (
     MeetsArray,
     NonLeafParameter,
 )
-from gradpath.autograd.graph import DType, Edge, Leaf, Node, Presence, Saved, Shape, Storage, Tensor
+from gradpath.autograd.graph import Edge, Leaf, Node, Presence, Saved, Storage, Tensor
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+from gradpath.autograd.refusals import Refusal
+from gradpath.autograd.types import SOME_DEVICE, UNKNOWN_TYPE, TensorType, join_types
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, is_open, negate
 from gradpath.domain.sites import Site, call_string
 from gradpath.domain.values import Class, Instance, List, Value
@@ -98,7 +100,8 @@ class Autograd:
         if not guard:
             return
         time = vm.tick()
-        error = vm.host.library(f"builtins.{_ERRORS.get(type(cause), 'RuntimeError')}")
+        name = cause.error if isinstance(cause, Refusal) else _ERRORS.get(type(cause), "RuntimeError")
+        error = vm.host.library(f"builtins.{name}")
         caught = statements.catching(vm, Instance(vm, error)) if vm.handlers and type(error) is Class else None
         if caught:
             handler, clause = caught
@@ -134,38 +137,43 @@ class Autograd:
         self.nodes.append(node)
         return node
 
-    def tensor(self, node: Node, shape: Shape = None, dtype: DType = None) -> Tensor:
+    def tensor(self, node: Node, typed: TensorType = UNKNOWN_TYPE) -> Tensor:
         """A tensor with memory of its own."""
         storage = Storage(self.mode_site, self.vm.restrict(self.inference)) if self.inference else Storage()
-        return self._tensor_type(node, storage, shape, dtype, node.guard)
+        node.type = typed
+        return self._tensor_type(node, storage, typed, node.guard)
 
-    def view(self, node: Node, of: Tensor, shape: Shape, differentiable: bool = True) -> Tensor:
-        tensor = self._tensor_type(node, of.storage, shape, of.dtype, node.guard)
-        tensor.device, tensor.dense = of.device, of.dense
+    def view(self, node: Node, of: Tensor, typed: TensorType, differentiable: bool = True) -> Tensor:
+        tensor = self._tensor_type(node, of.storage, typed, node.guard)
+        node.type, tensor.dense = typed, of.dense
         if differentiable:
             tensor.base = of.base or of
             tensor.follows = tensor.base.node
         return tensor
 
-    def constant(
-        self, shape: Shape = None, dtype: DType = None, op: str = "constant", sources: Iterable[Node] = ()
-    ) -> Tensor:
+    def constant(self, typed: TensorType = UNKNOWN_TYPE, op: str = "constant", sources: Iterable[Node] = ()) -> Tensor:
         """A tensor with no graph, whose values may come from `sources`."""
-        return self.tensor(self.node(op, [Edge(source, ALWAYS, NEVER, 0) for source in sources]), shape, dtype)
+        return self.tensor(self.node(op, [Edge(source, ALWAYS, NEVER, 0) for source in sources]), typed)
 
     def join(self, arms: Sequence[tuple[Guard, Tensor]]) -> Tensor:
         """One value for a tensor that differs by path."""
         first = arms[0][1]
-        tensor = self._tensor_type(first.node, first.storage, first.shape, first.dtype, first.node.guard)
-        tensor.arms, tensor.device = tuple(arms), first.device
-        for _, other in arms[1:]:
-            if other.shape != tensor.shape:
-                alike = other.shape is not None and tensor.shape is not None and len(other.shape) == len(tensor.shape)
-                pairs = zip(tensor.shape or (), other.shape or (), strict=False)
-                tensor.shape = tuple(a if a == b else None for a, b in pairs) if alike else None
-            tensor.dtype = tensor.dtype if other.dtype == tensor.dtype else None
-            tensor.dense = tensor.dense and other.dense
+        tensor = self._tensor_type(first.node, first.storage, self._common_type(arms), first.node.guard)
+        tensor.arms, tensor.dense = tuple(arms), all(arm.dense for _, arm in arms)
         return tensor
+
+    def _common_type(self, arms: Sequence[tuple[Guard, Tensor]]) -> TensorType:
+        types = [(guard, self.type_of(arm)) for guard, arm in arms]
+        return join_types(self.vm.logic, lambda: self.vm.numbers.symbol(1), types)
+
+    def type_of(self, tensor: Tensor) -> TensorType:
+        """On the current path. Unseen code that holds a weight may have moved it, or cast it."""
+        if tensor.arms:
+            arms = [(guard, arm) for guard, arm in tensor.arms if self.vm.restrict(guard)]
+            is_as_joined = len(arms) == len(tensor.arms) and not any(arm.storage.leaf for _, arm in arms)
+            return tensor.type if is_as_joined or not arms else self._common_type(arms)
+        leaf = tensor.node.leaf
+        return tensor.type._replace(dtype=None, device=SOME_DEVICE) if leaf and leaf.escaped else tensor.type
 
     def variants(self, tensor: Tensor) -> Sequence[tuple[Guard, Tensor]]:
         """The real tensors that a value can be on the current path, brought up to date with their bases."""
@@ -223,7 +231,7 @@ class Autograd:
             return tensor.node.leaf
         old = tensor.node
         node = tensor.node = self.node("leaf", [Edge(old, ALWAYS, NEVER, 0)] if old.inputs else ())
-        node.guard, node.stores = old.guard, old.stores
+        node.guard, node.stores, node.type = old.guard, old.stores, tensor.type
         leaf = node.leaf = Leaf(len(self.leaves), tensor, node)
         node.reach = LeafSet.of([leaf])
         node.influence |= node.reach

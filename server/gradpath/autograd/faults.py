@@ -10,6 +10,7 @@ from gradpath.autograd.events import Backward, Write
 from gradpath.autograd.graph import Node, Saved
 from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import NumpyArray
+from gradpath.autograd.refusals import Refusal
 from gradpath.domain.guards import Guard
 from gradpath.domain.sites import Site
 
@@ -101,7 +102,15 @@ NumpyUse: TypeAlias = ReadByNumpy | MeetsArray
 NeedsGraph: TypeAlias = NumpyUse | LeafWritten | NonLeafParameter | GraphCopied
 """The faults that a tensor without a graph does not have."""
 Cause: TypeAlias = (
-    FreedGraph | StaleSave | MissingGraph | NumpyUse | LeafWritten | NonLeafParameter | GraphCopied | InferenceTensor
+    FreedGraph
+    | StaleSave
+    | MissingGraph
+    | NumpyUse
+    | LeafWritten
+    | NonLeafParameter
+    | GraphCopied
+    | InferenceTensor
+    | Refusal
 )
 _Cause = TypeVar("_Cause", bound=Cause, covariant=True)
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+from gradpath.autograd.types import UNKNOWN_TYPE, Axis, Crossing, Device, DType, TensorType
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.domain.integers import Number
 from gradpath.domain.sites import Site
@@ -14,19 +15,6 @@ from gradpath.domain.values import Content, Foreign, Instance, Unknown, Value
 
 if TYPE_CHECKING:
     from gradpath.autograd.events import Backward, Write
-
-Shape: TypeAlias = "tuple[Number | None, ...] | None"
-"""None for an unknown rank, and None for each unknown size."""
-DType: TypeAlias = Literal["float", "double", "half", "int", "bool"] | None
-"""`float` has 32 bits. None is unknown."""
-Device: TypeAlias = "str | SomeDevice | None"
-"""A name such as `cpu`, or None if nothing is known."""
-
-
-class SomeDevice(NamedTuple):
-    """A device whose name depends on the path or the machine. Two that are equal are the same device."""
-
-    chosen_by: Value | frozenset[Device]
 
 
 class Edge(NamedTuple):
@@ -69,6 +57,12 @@ class Node:
     time: int
     guard: Guard
     inputs: tuple[Edge, ...]
+    type: TensorType = UNKNOWN_TYPE
+    """That of its result, or of the first of several."""
+    along: Axis | None = None
+    """The axis of its operand that it reduced, normalised or gathered along."""
+    crossing: Crossing | None = None
+    """Set if it paired each sample of one operand with each of the other."""
     attached: Guard = NEVER
     """Where the result has a `grad_fn`."""
     opaque: str = ""
@@ -147,8 +141,7 @@ class Storage:
 class Tensor(Foreign):
     node: Node
     storage: Storage
-    shape: Shape
-    dtype: DType
+    type: TensorType
     born: Guard
     """The path that made it."""
     trainable: Guard = NEVER
@@ -161,7 +154,6 @@ class Tensor(Foreign):
     """If it is one of several tensors depending on the path: those."""
     dense: bool = True
     """Known to be contiguous, so that reshaping it gives a view."""
-    device: Device = "cpu"
     attrs: dict[str, Content] | None = None
     """The attributes that the program has set on it."""
     comparison: tuple[str, Value, Value] | None = None
@@ -173,6 +165,18 @@ class Tensor(Foreign):
     retains_grad: bool = False
 
     is_tracked = True
+
+    @property
+    def shape(self) -> tuple[Number, ...] | None:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType | None:
+        return self.type.dtype
+
+    @property
+    def device(self) -> Device:
+        return self.type.device
 
     @property
     def is_data(self) -> bool:

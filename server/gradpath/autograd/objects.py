@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TypeGuard, cast
 
-from gradpath.autograd.graph import DType, Leaf, Node, Shape, Tensor
+from gradpath.autograd.graph import Leaf, Node, Tensor
+from gradpath.autograd.types import DType, TensorType
+from gradpath.domain.integers import Number
 from gradpath.domain.sites import Site
 from gradpath.domain.values import ABSENT, Foreign, Instance, Origin, State, Unknown, Value
 
@@ -29,9 +31,17 @@ class NumpyArray(Foreign):
     type_names = ("numpy.ndarray",)
     is_data = True
 
-    def __init__(self, site: Site, time: int, shape: Shape, dtype: DType, sources: tuple[Node, ...]) -> None:
-        self.site, self.time, self.shape, self.dtype, self.sources = site, time, shape, dtype, sources
+    def __init__(self, site: Site, time: int, typed: TensorType, sources: tuple[Node, ...]) -> None:
+        self.site, self.time, self.type, self.sources = site, time, typed, sources
         self.stores: list[tuple[Site, Value]] = []
+
+    @property
+    def shape(self) -> tuple[Number, ...] | None:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType | None:
+        return self.type.dtype
 
     def provenance(self) -> tuple[Node, ...]:
         return self.sources

@@ -34,6 +34,8 @@ Consumer: TypeAlias = Callable[[Value], None]
 Arm: TypeAlias = tuple[Guard, Value]
 DescriptorKind: TypeAlias = Literal["property", "cached_property", "staticmethod", "classmethod"]
 _Reach = TypeVar("_Reach", bound="Reach")
+ScalarKind: TypeAlias = Literal["bool", "int", "float", "float64", "number"]
+"""`float64` is NumPy's, which keeps its width in a tensor. A `number` may be of any kind."""
 MAX_NAMES = 6
 
 
@@ -130,6 +132,10 @@ class Unknown:
     version = 0
     """When it was last changed in place."""
     draw: Draw | None = None
+    scalar: ScalarKind | None = None
+    """Set if it is certainly one number."""
+    is_setting = False
+    """It was written in a configuration, or computed from what was, so it is no array."""
     is_not_none = False
     is_read_out = False
     """It is the very number that `sources` hold, so a test of it is a test of them."""
@@ -156,6 +162,29 @@ class Unknown:
 def datum(sources: tuple[Origin, ...] = ()) -> Unknown:
     """Some number, string or other ordinary data."""
     return Unknown(is_plain=True, sources=sources)
+
+
+def some(kind: ScalarKind | None, sources: tuple[Origin, ...] = ()) -> Unknown:
+    """A datum that is one number, unless `kind` is None."""
+    value = datum(sources)
+    value.scalar = kind
+    return value
+
+
+def scalar_of(*values: Value) -> ScalarKind | None:
+    """The kind of number that a value is, if it may be any of these."""
+    kinds = {_scalar_kind(value) for value in values}
+    return None if None in kinds or not kinds else kinds.pop() if len(kinds) == 1 else "number"
+
+
+def _scalar_kind(value: Value) -> ScalarKind | None:
+    if type(value) is Unknown:
+        return value.scalar
+    if type(value) is Choice:
+        return scalar_of(*(arm for _, arm in value.arms))
+    if isinstance(value, (bool, Truth)):
+        return "bool"
+    return "int" if isinstance(value, (int, SymInt)) else "float" if isinstance(value, float) else None
 
 
 @final

@@ -8,7 +8,19 @@ from typing import TYPE_CHECKING
 from gradpath.domain.guards import ALWAYS, Basis, Guard, certainly, literal, negate
 from gradpath.domain.integers import SymInt
 from gradpath.domain.objects import List
-from gradpath.domain.values import ABSENT, CONSTANTS, Arm, Choice, Truth, Unknown, Value, boolean, datum, sources_of
+from gradpath.domain.values import (
+    ABSENT,
+    CONSTANTS,
+    Arm,
+    Choice,
+    Truth,
+    Unknown,
+    Value,
+    boolean,
+    scalar_of,
+    some,
+    sources_of,
+)
 from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.protocol import Model
 
@@ -63,6 +75,7 @@ def _pool(vm: Machine, *arms: tuple[Guard, Unknown]) -> Unknown:
     basis = Basis.DATA if all(value.basis is Basis.DATA for value in members) else Basis.UNSEEN
     one = Unknown(members[0].label, basis, is_plain=all(v.is_plain for v in members), sources=sources_of(members))
     one.is_not_none = all(value.is_not_none for value in members)
+    one.scalar, one.is_setting = scalar_of(*members), all(value.is_setting for value in members)
     return one
 
 
@@ -105,7 +118,8 @@ def _join(vm: Machine, arms: list[Arm]) -> Value:
             number = vm.numbers.pick(guard, term, number)
         return number
     if len(arms) > 2 and all(type(v) in NUMBERS or (type(v) is Unknown and v.is_plain) for _, v in arms):
-        return datum(sources_of([value for _, value in arms]))
+        values = [value for _, value in arms]
+        return some(scalar_of(*values), sources_of(values))
     if len(kinds) == 1 and isinstance(first, Model) and (joined := first.join(vm, arms)) is not ABSENT:
         return joined
     if kinds == {List} and (row := _join_tuples(vm, [(g, v) for g, v in arms if type(v) is List])):

@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
+import copy
 from bisect import bisect_left
 from collections.abc import Hashable
 from operator import itemgetter
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.domain.integers import ARITHMETIC, INFINITY, Number, Symbol, SymInt, split
-from gradpath.domain.values import CONSTANTS, Draw, List, Option, Question, Slice, Unknown, Value, sources_of
+from gradpath.domain.values import (
+    CONSTANTS,
+    Draw,
+    List,
+    Option,
+    Question,
+    ScalarKind,
+    Slice,
+    Unknown,
+    Value,
+    scalar_of,
+    some,
+    sources_of,
+)
 from gradpath.interpreter.machine import Machine
 
 _MAX_FORMULA_DEPTH = 8
@@ -35,9 +49,39 @@ def derive(parent: Unknown, question: Question, *others: Value) -> Unknown:
         sources = sources_of([parent, *others]) if others else parent.sources
         answer = Unknown(parent.label, basis, is_plain=is_plain, sources=sources)
         answer.parent = parent
+        answer.is_setting = parent.is_setting and all(map(_is_setting, others))
         answer.draw = part_of_draw(parent.draw, question)
         parent.derived[question] = answer
     return answer
+
+
+def _is_setting(value: Value) -> bool:
+    return value.is_setting if type(value) is Unknown else type(value) in CONSTANTS or isinstance(value, SymInt)
+
+
+def scalar_result(name: str, *operands: Value) -> ScalarKind | None:
+    """The kind of number that an operator gives. A setting that meets a number is one."""
+    kinds = {scalar_of(each) or ("number" if type(each) is Unknown and each.is_setting else None) for each in operands}
+    if None in kinds or not any(map(scalar_of, operands)):
+        return None
+    if kinds == {"bool"}:
+        return "bool" if name in ("and", "or", "xor") else "number"
+    if "number" in kinds or (name == "pow" and kinds <= {"int", "bool"}):
+        return "number"
+    return "float64" if "float64" in kinds else "float" if "float" in kinds or name == "truediv" else "int"
+
+
+def as_scalar(value: Unknown, kind: ScalarKind) -> Unknown:
+    """Plain data as `int` or `float` gives it. A test of the one is a test of the other."""
+    if value.scalar == kind:
+        return value
+    if value.basis is not Basis.DATA:
+        value.scalar = value.scalar or "number"
+        return value
+    if ("as", kind) not in value.derived:
+        converted = value.derived["as", kind] = copy.copy(value)
+        converted.scalar, converted.derived = kind, {}
+    return value.derived["as", kind]
 
 
 def part_of_draw(draw: Draw | None, question: Question) -> Draw | None:
@@ -53,9 +97,9 @@ def attribute(parent: Unknown, name: str) -> Unknown:
     return answer
 
 
-def random_draw(distinct: bool = False) -> Unknown:
+def random_draw(distinct: bool = False, scalar: ScalarKind | None = None) -> Unknown:
     """A number, or numbers, drawn afresh. As an index it can mean any element, also one drawn before."""
-    value = Unknown(is_plain=True)
+    value = some(scalar)
     value.draw = Draw.DISTINCT if distinct else Draw.WITH_REPLACEMENT
     return value
 

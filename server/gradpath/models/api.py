@@ -273,6 +273,7 @@ def call_library(vm: Machine, name: str, *values: Value) -> Value:
 
 key_of = unknowns.key_of
 as_number = unknowns.as_number
+as_scalar = unknowns.as_scalar
 is_counted = unknowns.is_counted
 derive = unknowns.derive
 part_of_draw = unknowns.part_of_draw

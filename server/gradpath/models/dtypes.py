@@ -1,36 +1,112 @@
-"""The data types that torch and NumPy name, as far as autograd tells them apart."""
+"""The values that name a dtype or a device, and the defaults that a program can set."""
 
 from __future__ import annotations
 
-from typing import final
+from dataclasses import dataclass
+from typing import final, get_args
 
-from gradpath.autograd.graph import DType
-from gradpath.domain.values import Class, Unknown, Value
-from gradpath.models.api import Model, Native
+from gradpath.autograd.graph import Tensor
+from gradpath.autograd.types import CPU, SOME_DEVICE, Device, DType, join_devices
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.values import ABSENT, Choice, Class, Consumer, Option, Unknown, Value, boolean
+from gradpath.models import api
+from gradpath.models.api import Machine, Model, Native
 
-DTYPES: dict[str, DType] = {
-    **dict.fromkeys(("float", "float32"), "float"),
-    **dict.fromkeys(("double", "float64"), "double"),
-    **dict.fromkeys(("half", "float16", "bfloat16"), "half"),
-    **dict.fromkeys(("int", "long", "short", "int8", "int16", "int32", "int64", "uint8", "byte"), "int"),
-    "bool": "bool",
-}
+DTYPES: dict[str, DType] = {name: name for name in get_args(DType)}
+DTYPES |= {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "int": "int32"}
+DTYPES |= {"short": "int16", "byte": "uint8"}
+"""By their names in `torch`."""
+_OF_NUMPY: dict[str, DType] = {"float": "float64", "int": "int64", "bool_": "bool"}
+"""These are also what Python's own types mean as a dtype."""
+HAS_GPU = "the machine has a GPU"
 
 
 @final
 class DataType(Model):
     type_names = ("torch.dtype",)
 
-    def __init__(self, name: DType) -> None:
+    def __init__(self, name: DType | None) -> None:
         self.name = name
 
+    def operate(self, vm: Machine, name: str, other: Value, reflected: bool = False, inplace: bool = False) -> Value:
+        is_decided = name in ("eq", "ne") and self.name is not None and dtype_of(other) is not None
+        return (self.name == dtype_of(other)) == (name == "eq") if is_decided else ABSENT
 
-def dtype_of(value: Value, default: DType) -> DType:
-    if value is None:
-        return default
+
+_INTERNED = {name: DataType(name) for name in DTYPES.values()}
+
+
+def dtype_value(dtype: DType | None) -> DataType:
+    return DataType(None) if dtype is None else _INTERNED[dtype]
+
+
+def dtype_of(value: Value) -> DType | None:
     if type(value) is DataType:
         return value.name
-    name = value if isinstance(value, str) else ""
-    if isinstance(value, (Class, Native, Unknown)):
+    name = value if type(value) is str else ""
+    if isinstance(value, Native) or (type(value) is Class and value.node is None):
         name = value.name.rpartition(".")[2]
-    return "double" if name == "float" else DTYPES.get(name.removesuffix("Tensor").lower())
+    if name.endswith("Tensor"):
+        return DTYPES.get(name.removesuffix("Tensor").lower())
+    return _OF_NUMPY.get(name) or DTYPES.get(name)
+
+
+@final
+class TorchDevice(Model):
+    type_names = ("torch.device",)
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        if name == "type" and self.device.on_gpu is not None:
+            return vm.select(self.device.on_gpu, "cuda", "cpu")
+        return Unknown(basis=Basis.UNSEEN, is_plain=True)
+
+    def within(self, vm: Machine, body: Consumer) -> None:
+        current = defaults(vm)
+        outer, current.device = current.device, self.device
+        try:
+            body(self)
+        finally:
+            current.device = outer
+
+
+@api.per_run
+def has_gpu(vm: Machine) -> Guard:
+    return vm.decide(Basis.UNSEEN, HAS_GPU)
+
+
+def is_on_gpu(device: Device) -> Value:
+    return Unknown(basis=Basis.UNSEEN, is_plain=True) if device.on_gpu is None else boolean(device.on_gpu)
+
+
+def device_of(vm: Machine, value: Value) -> Device:
+    if type(value) is Choice:
+        return join_devices(vm.logic, [(guard, device_of(vm, arm)) for guard, arm in value.arms])
+    if isinstance(value, (TorchDevice, Tensor)):
+        return value.device
+    if value is None:
+        return defaults(vm).device
+    if not isinstance(value, str):
+        return Device(value, None)
+    on_gpu = NEVER if value == "cpu" else ALWAYS if value.startswith("cuda") else None
+    is_open = type(value) is Option and value != "cpu"
+    return Device((Option, value) if is_open else str(value), on_gpu)
+
+
+def device_of_class(cls: Value) -> Device:
+    """Where the tensors of a type such as `torch.cuda.FloatTensor` live."""
+    name = cls if isinstance(cls, str) else cls.name if type(cls) is Class else ""
+    return SOME_DEVICE if not name else Device("cuda", ALWAYS) if ".cuda." in name else CPU
+
+
+@dataclass
+class Defaults:
+    dtype: DType | None = "float32"
+    device: Device = CPU
+
+
+@api.per_run
+def defaults(vm: Machine) -> Defaults:
+    return Defaults()

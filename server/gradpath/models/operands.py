@@ -30,7 +30,7 @@ def unknown_tensor(autograd: Autograd, value: Unknown) -> Tensor:
                 autograd.escaped_reach |= source.reach
         node.guard = ALWAYS
         tensor = value.proxy = autograd.tensor(node)
-        tensor.storage.inference, tensor.dense, tensor.device = NEVER, False, None
+        tensor.storage.inference, tensor.dense = NEVER, False
     return tensor
 
 
@@ -89,7 +89,7 @@ def detached(vm: Machine, tensor: Tensor, op: str = "detach") -> Value:
 def cut_off(vm: Machine, real: Tensor, op: str = "detach") -> Tensor:
     """`detached`, for one real tensor."""
     autograd = autograd_of(vm)
-    result = autograd.view(autograd.derived(op, real, False), real, real.shape, differentiable=False)
+    result = autograd.view(autograd.derived(op, real, False), real, autograd.type_of(real), differentiable=False)
     if op == "data":
         result.storage = Storage(real.storage.made, real.storage.inference)
         result.storage.leaf, result.storage.gradient_of = real.storage.leaf, real.storage.gradient_of

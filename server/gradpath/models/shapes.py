@@ -1,198 +1,233 @@
-"""The shapes of results. A size is known only where it is certain, since a wrong one would settle tests wrongly."""
+"""Applies the shape table to the calls of a run, and logs what it refuses."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import ast
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
-from gradpath.autograd.graph import Shape, Tensor
+from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.objects import NumpyArray
-from gradpath.domain.integers import Number, SymInt
-from gradpath.domain.values import Arguments, List, Slice, Truth, Unknown, Value, datum
+from gradpath.autograd.refusals import Problem, Refusal
+from gradpath.autograd.types import CPU, UNKNOWN_TYPE, Axis, AxisKind, Crossing, TensorType, join_types
+from gradpath.domain.guards import ALWAYS, NEVER, Guard, negate
+from gradpath.domain.integers import Number
+from gradpath.domain.sites import call_string
+from gradpath.domain.values import Arguments, Unknown, Value, datum
 from gradpath.models import api
-from gradpath.models.api import Machine
+from gradpath.models.api import Machine, autograd_of
+from gradpath.models.arguments import Names, describe
+from gradpath.models.dtypes import defaults, dtype_of, has_gpu
+from gradpath.models.shape_table import creation, table
+from gradpath.models.shape_table.calls import Argument, Call, DTypeName, Refused
+from gradpath.models.shape_table.sizes import Sizes
+from gradpath.syntax import Source
 
-Sizes = tuple[int | SymInt | None, ...]
+_RESIZING = frozenset({"cat", "concat", "concatenate", "vstack", "hstack", "append"})
 
 
-def _size(value: Value) -> Number | None:
-    return value if isinstance(value, SymInt) or (type(value) is int and value >= 0) else None
+class Typed(NamedTuple):
+    """What the table says of one call."""
 
+    results: Sequence[TensorType]
+    along: Axis | None = None
+    crossing: Crossing | None = None
 
-def given(vm: Machine, values: Sequence[Value], spread: bool = False) -> Shape:
-    """A shape written as `(2, 3)` or as `2, 3`."""
-    if len(values) == 1 and type(values[0]) is List:
-        exact = api.exact(vm, values[0])
-        return None if exact is None else tuple(map(_size, exact))
-    if spread or not values or (len(values) == 1 and not isinstance(values[0], (int, SymInt))):
-        return None
-    return tuple(map(_size, values))
+    def result(self, index: int = 0) -> TensorType:
+        return self.results[min(index, len(self.results) - 1)]
+
+    def noted_on(self, node: Node) -> Typed:
+        node.type, node.along, node.crossing = self.results[0], self.along, self.crossing
+        return self
 
 
 @api.per_run
-def as_value(vm: Machine, array: Tensor | NumpyArray) -> List | Unknown:
+def sizes_of(vm: Machine) -> Sizes:
+    return Sizes(vm.numbers)
+
+
+def make_call(vm: Machine, name: str, arguments: Arguments, extra: Mapping[str, Argument] | None = None) -> Call:
+    positional = [describe(vm, value) for value in arguments.positional]
+    keywords = {key: describe(vm, value) for key, value in arguments.keywords.items()}
+    if type(wanted := arguments.keywords.get("dtype")) is str:
+        keywords["dtype"] = DTypeName(dtype_of(wanted))
+    keywords.update(extra or {})
+    is_numpy, names = name.startswith("numpy."), Names(vm, arguments)
+    return Call(name, positional, keywords, sizes_of(vm), vm.site(), is_numpy, defaults(vm).dtype, names)
+
+
+def infer(vm: Machine, name: str, arguments: Arguments) -> Typed:
+    """The types of a call's results. If the library would refuse it, that is logged and they are unknown."""
+    return apply(vm, make_call(vm, name, arguments), is_seen=not arguments.open and arguments.entries is None)
+
+
+def _undecided(call: Call) -> Typed:
+    device = CPU if call.is_numpy else table.device_of(call, table.operands(call))
+    return Typed([TensorType(None, None, device, call.is_numpy)])
+
+
+def apply(vm: Machine, call: Call, is_seen: bool = True) -> Typed:
+    """Unless `is_seen`, the call has arguments that we cannot see."""
+    row = table.find(call.name)
+    if row is None or not is_seen or Problem.SHAPE in _suspensions(vm):
+        return _undecided(call)
+    is_cast = vm.restrict(autograd_of(vm).autocast) != NEVER and not call.is_numpy
+    try:
+        results = table.infer(row, call)
+    except Refused as refused:
+        if not is_cast or refused.refusal.problem is not Problem.DTYPE:
+            refuse(vm, refused.refusal)
+        return _undecided(call)
+    if not call.is_numpy and not row.mixes_devices and not _on_one_device(vm, table.operands(call)):
+        results = [each._replace(device=UNKNOWN_TYPE.device) for each in results]
+    if is_cast and not row.rearranges:
+        results = [each._replace(dtype=each.dtype if each.dtype in ("bool", "int64") else None) for each in results]
+    if call.name.rpartition(".")[2] in _RESIZING or call.name.endswith("__getitem__"):
+        results = [_widened(vm, call, results[0])]
+    return Typed(results, call.along, call.crossings[0] if call.crossings else None)
+
+
+@api.per_run
+def _suspensions(vm: Machine) -> list[Problem]:
+    return []
+
+
+@contextmanager
+def unchecked(vm: Machine, problem: Problem = Problem.SHAPE) -> Iterator[None]:
+    """For operations that the run applies to other operands than the program does.
+
+    If it is their shapes that differ, the types of the results are unknown.
+    """
+    _suspensions(vm).append(problem)
+    try:
+        yield
+    finally:
+        _suspensions(vm).pop()
+
+
+def refuse(vm: Machine, refusal: Refusal, guard: Guard = ALWAYS) -> None:
+    if vm.restrict(guard) and refusal.problem not in _suspensions(vm):
+        autograd = autograd_of(vm)
+        autograd.fault(refusal, autograd.node("refused"), guard)
+
+
+def refuse_on_gpu(vm: Machine, guard: Guard, error: str, text: str, *operands: TensorType) -> bool:
+    """Log a refusal that needs a GPU, and say whether it can happen."""
+    guard = guard and vm.restrict(vm.logic.and_(guard, has_gpu(vm)))
+    refuse(vm, Refusal(Problem.DEVICE, error, text, operands), guard)
+    return guard != NEVER
+
+
+def _on_one_device(vm: Machine, operands: Sequence[TensorType]) -> bool:
+    """A tensor with no axes may stay on the CPU, and so may one whose rank is unknown."""
+    is_consistent = True
+    for away in operands:
+        if away.device.on_gpu:
+            for home in operands:
+                if home.axes and home.device.on_gpu is not None and not home.is_array:
+                    apart = vm.logic.and_not(away.device.on_gpu, home.device.on_gpu)
+                    text = "Expected all tensors to be on the same device"
+                    is_consistent = is_consistent and not refuse_on_gpu(vm, apart, "RuntimeError", text, home, away)
+    return is_consistent
+
+
+def _widened(vm: Machine, call: Call, result: TensorType) -> TensorType:
+    """A loop may skip passes, so a size that each pass changes, as in `x = cat([x, y])`, cannot be counted."""
+    if not result.axes:
+        return result
+    is_join = not call.name.endswith("__getitem__")
+    own = [each for each in result.axes if each.made is call.site and isinstance(each.size, int)]
+    if not own:
+        return result
+    earlier = (axis.made for operand in table.operands(call) for axis in operand.axes or ())
+    grows = any(site is not None and site.node is vm.node for site in earlier)
+    if is_join and not grows and own[0].kind is not AxisKind.FEATURES:
+        grows = vm.node in _self_assigned(vm, vm.frame.source)
+    if is_join and not grows:
+        grows = _first_sizes(vm).setdefault(call_string(vm.site()), own[0].size) != own[0].size
+    if not grows:
+        return result
+    axes = tuple(each._replace(size=call.sizes.fresh()) if each in own else each for each in result.axes)
+    return result._replace(axes=axes)
+
+
+@api.per_run
+def _first_sizes(vm: Machine) -> dict[tuple[ast.AST, ...], Number]:
+    return {}
+
+
+def _self_assigned(vm: Machine, source: Source) -> set[ast.AST]:
+    """The calls whose result goes, perhaps through others, to a variable that is in the list that they are given."""
+    known = _self_assigned_by_tree(vm)
+    if source.tree not in known:
+        found = known[source.tree] = set()
+        for statement in ast.walk(source.tree):
+            if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
+                for call in ast.walk(statement.value):
+                    if isinstance(call, ast.Call) and call.args and _starts_from(call.args[0], statement.targets[0]):
+                        found.add(call)
+    return known[source.tree]
+
+
+@api.per_run
+def _self_assigned_by_tree(vm: Machine) -> dict[ast.Module, set[ast.AST]]:
+    return {}
+
+
+def _starts_from(argument: ast.expr, target: ast.expr) -> bool:
+    parts = argument.elts if isinstance(argument, (ast.List, ast.Tuple)) else [argument]
+    return any(type(part) is type(target) and ast.unparse(part) == ast.unparse(target) for part in parts)
+
+
+def of_data(vm: Machine, value: Value) -> TensorType:
+    """The type of a tensor, an array, a number, or nested lists of them as NumPy would read them."""
+    call = make_call(vm, "numpy.array", Arguments([value]))
+    return creation.of_data(call, call.get(0))
+
+
+def retype(vm: Machine, real: Tensor, new: TensorType) -> None:
+    """Change a tensor's type in place, on the current path."""
+    if not vm.logic.implies(real.born, vm.path_condition):
+        here = vm.logic.restrict(real.born, vm.path_condition)
+        new = join_types(vm.logic, sizes_of(vm).fresh, [(here, new), (negate(here), real.type)])
+    real.type = new
+
+
+def typical(vm: Machine, types: Sequence[TensorType]) -> TensorType:
+    """What holds of each of several results."""
+    return join_types(vm.logic, sizes_of(vm).fresh, [(ALWAYS, each) for each in types])
+
+
+def forget_axes(tensor: Tensor) -> None:
+    tensor.type = tensor.node.type = tensor.type._replace(axes=None)
+
+
+def _type_of(vm: Machine, array: Tensor | NumpyArray) -> TensorType:
+    return autograd_of(vm).type_of(array) if isinstance(array, Tensor) else array.type
+
+
+@api.per_run
+def _unseen_shape(vm: Machine, array: Tensor | NumpyArray) -> Unknown:
+    return datum()
+
+
+def as_value(vm: Machine, array: Tensor | NumpyArray) -> Value:
     """`array.shape`. What is unknown stays the same at each read."""
-    if array.shape is None:
-        return datum()
-    return api.make_tuple(vm, [vm.numbers.symbol(1) if size is None else size for size in array.shape])
+    shape = _type_of(vm, array).shape
+    return _unseen_shape(vm, array) if shape is None else api.make_tuple(vm, shape)
 
 
-def length(vm: Machine, array: Tensor | NumpyArray) -> Number:
-    shape = as_value(vm, array)
-    if type(shape) is List:
-        return api.as_number(vm, shape.elements[0]) if shape.elements else 1
-    size = api.derive(shape, ("item", 0))
-    if size.number is None:
-        size.number = vm.numbers.symbol(1)
-    return size.number
+def size(vm: Machine, array: Tensor | NumpyArray, dim: int = 0) -> Number:
+    shape = _type_of(vm, array).shape
+    if shape is not None:
+        return shape[dim] if -len(shape) <= dim < len(shape) else 1 if not dim else sizes_of(vm).fresh()
+    unseen = api.derive(_unseen_shape(vm, array), ("item", dim))
+    if unseen.number is None:
+        unseen.number = vm.numbers.symbol(1)
+    return unseen.number
 
 
-def of_data(vm: Machine, value: Value, depth: int = 4) -> Shape:
-    """The shape of a number, an array or nested lists of them."""
-    if isinstance(value, (int, float, SymInt, Truth)):
-        return ()
-    if type(value) is List and depth:
-        inner = [of_data(vm, element, depth - 1) for _, element in api.elements(vm, value)[:3]]
-        known = next((shape for shape in inner if shape is not None), None if inner else ())
-        return None if known is None else (api.length(vm, value), *known)
-    return value.shape if isinstance(value, (Tensor, NumpyArray)) else None
-
-
-def broadcast(shapes: Iterable[Shape]) -> Shape:
-    result: Sizes = ()
-    for shape in shapes:
-        if shape is None:
-            return None
-        if shape != result:
-            rank = max(len(shape), len(result))
-            a, b = ((1,) * (rank - len(sizes)) + sizes for sizes in (result, shape))
-            result = tuple(map(_broadcast_size, a, b))
-    return result
-
-
-def _broadcast_size(a: Number | None, b: Number | None) -> Number | None:
-    if a == 1 or a is b:
-        return b
-    if b == 1 or isinstance(a, int):
-        return a
-    return b if isinstance(b, int) else None
-
-
-def _axes(shape: Sizes, dim: Value) -> set[int] | None:
-    values = dim.entries if type(dim) is List else [dim]
-    axes = [value % len(shape) for value in values if type(value) is int and -len(shape) <= value < len(shape)]
-    return set(axes) if shape and len(axes) == len(values) else None
-
-
-def reduced(shape: Shape, dim: Value, keep: Value) -> Shape:
-    if type(keep) is not bool:
-        return None
-    if dim is None:
-        return () if not keep else shape and (1,) * len(shape)
-    axes = shape and _axes(shape, dim)
-    if not shape or not axes:
-        return None
-    return tuple(1 if axis in axes else size for axis, size in enumerate(shape) if keep or axis not in axes)
-
-
-def indexed(shape: Shape, key: Value) -> Shape:
-    keys = key.entries if type(key) is List and key.kind == "tuple" else [key]
-    if shape is None:
-        return None
-    used = sum(part is not None and part is not ... for part in keys)
-    rest = list(shape)
-    result: list[Number | None] = []
-    for part in keys:
-        if part is None:
-            result.append(1)
-        elif part is ...:
-            result += [rest.pop(0) for _ in range(min(len(rest), len(shape) - used))]
-        elif not rest:
-            return None
-        elif type(part) is Slice:
-            result.append(_sliced(rest.pop(0), part))
-        elif type(part) is int or isinstance(part, SymInt):
-            rest.pop(0)
-        else:
-            if not isinstance(part, (Tensor, NumpyArray)) or part.dtype != "int" or len(keys) > 1 or part.shape is None:
-                return None
-            rest.pop(0)
-            result += part.shape
-    return (*result, *rest)
-
-
-def _sliced(size: Number | None, key: Slice) -> Number | None:
-    if key == Slice():
-        return size
-    bounds = [bound for bound in key if bound is None or type(bound) is int]
-    is_known = key.step != 0 and len(bounds) == len(key)
-    return len(range(size)[slice(*bounds)]) if isinstance(size, int) and is_known else None
-
-
-def _unsqueeze(vm: Machine, shape: Sizes, arguments: Arguments) -> Shape:
-    axes = _axes((*shape, 1), arguments.get(1, "dim", arguments.get(None, "axis")))
-    return (*shape[: min(axes)], 1, *shape[min(axes) :]) if axes and len(axes) == 1 else None
-
-
-def _squeeze(vm: Machine, shape: Sizes, arguments: Arguments) -> Shape:
-    dim = arguments.get(1, "dim", arguments.get(None, "axis"))
-    axes = set(range(len(shape))) if dim is None else _axes(shape, dim)
-    if axes is None or not all(isinstance(shape[axis], int) for axis in axes):
-        return None
-    return tuple(size for axis, size in enumerate(shape) if size != 1 or axis not in axes)
-
-
-def _flatten(vm: Machine, shape: Sizes, arguments: Arguments) -> Shape:
-    start = arguments.get(1, "start_dim", 0)
-    if type(start) is not int or start < 0 or arguments.get(2, "end_dim", -1) != -1:
-        return None
-    return (*shape[:start], shape[-1] if len(shape) == start + 1 else None)
-
-
-def _transpose(vm: Machine, shape: Sizes, arguments: Arguments) -> Shape:
-    return shape[::-1] if len(shape) == 2 and len(arguments.positional) == 1 else (None,) * len(shape)
-
-
-def _same_rank(vm: Machine, shape: Sizes, arguments: Arguments) -> Shape:
-    return (None,) * len(shape)
-
-
-def _along(vm: Machine, shape: Sizes, arguments: Arguments, position: int = 2) -> Shape:
-    axes = _axes(shape, arguments.get(position, "dim", arguments.get(None, "axis", 0)))
-    return tuple(None if axes is None or axis in axes else size for axis, size in enumerate(shape))
-
-
-def _matmul(vm: Machine, shape: Sizes, arguments: Arguments) -> Shape:
-    right = arguments.get(1)
-    other = right.shape if isinstance(right, (Tensor, NumpyArray)) else None
-    return (*shape[:-1], *other[1:]) if shape and other and len(other) <= 2 else None
-
-
-def _stack(vm: Machine, shape: Sizes, arguments: Arguments) -> Shape:
-    axes = _axes(shape, arguments.get(1, "dim", arguments.get(None, "axis", 0)))
-    return (*shape[1 : min(axes) + 1], shape[0], *shape[min(axes) + 1 :]) if axes else None
-
-
-_RULES: dict[str, Callable[[Machine, Sizes, Arguments], Shape]] = {
-    **dict.fromkeys(("unsqueeze", "expand_dims"), _unsqueeze),
-    "squeeze": _squeeze,
-    **dict.fromkeys(("flatten", "ravel"), _flatten),
-    **dict.fromkeys(("t", "T", "transpose"), _transpose),
-    **dict.fromkeys(("permute", "swapaxes", "narrow", "topk", "multinomial", "index_select"), _same_rank),
-    **dict.fromkeys(("chunk", "split", "tensor_split"), _along),
-    **dict.fromkeys(("cat", "concat", "concatenate"), lambda vm, shape, given: _along(vm, shape[1:], given, 1)),
-    **dict.fromkeys(("matmul", "mm", "__matmul__"), _matmul),
-    "stack": _stack,
-    "unbind": lambda vm, shape, given: reduced(shape, given.get(1, "dim", 0), False),
-    "nn.functional.linear": lambda vm, shape, given: (*shape[:-1], None),
-}
-
-
-def of_result(vm: Machine, name: str, arguments: Arguments) -> Shape:
-    """The shape that an operation gives, for those that the table cannot describe."""
-    if name in ("view", "reshape", "expand"):
-        return given(vm, arguments.positional[1:], arguments.open)
-    if name in ("gather", "view_as", "reshape_as", "expand_as"):
-        return of_data(vm, arguments.get(2, "index") if name == "gather" else arguments.get(1, "other"))
-    rule = _RULES.get(name)
-    shape = of_data(vm, arguments.get(0)) if rule else None
-    return rule(vm, shape, arguments) if rule and shape is not None else None
+def count(vm: Machine, array: Tensor | NumpyArray) -> Number:
+    shape = _type_of(vm, array).shape
+    return sizes_of(vm).answer("count", array) if shape is None else sizes_of(vm).product(shape)

@@ -30,7 +30,7 @@ from gradpath.results import Edit
 
 _WITH_VALUE = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return)
 _OWNING = frozenset({"array", "copy", "empty", "full", "ones", "zeros", "stack", "concatenate", "rand", "randn"})
-_DTYPES = {"float": "float32", "double": "float64"}
+_DTYPES = {"float32": "float32", "float64": "float64"}
 
 
 def convert_array(case: Case[Fault[NumpyUse]]) -> Iterator[Candidate]:

@@ -12,6 +12,7 @@ from gradpath.autograd.faults import (
 )
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.objects import Distribution
+from gradpath.autograd.types import is_exact
 from gradpath.domain.sites import Site
 from gradpath.domain.values import Instance, List
 from gradpath.fixes import expressions, imports, statements
@@ -34,7 +35,7 @@ def missing_graph(case: Case[Disconnection]) -> Iterator[Candidate]:
     outputs = fault.backward.roots if fault.backward else ()
     if isinstance(fault.cause, PlainInput) and fault.node in ancestors(outputs, lambda *_: True, _MAX_HISTORY):
         for point in cuts.places(case, fault.node):
-            if point.stage is cuts.Stage.MADE and point.occurrence.tensor.dtype not in ("int", "bool"):
+            if point.stage is cuts.Stage.MADE and not is_exact(point.occurrence.tensor.dtype):
                 edits = partial(cuts.detach, point.site, ".requires_grad_()")
                 yield Candidate(f"Make {quote(point.site)} require grad", edits, "require")
     # Of several cuts, those from a target network are meant to be there.

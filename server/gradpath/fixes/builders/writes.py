@@ -140,7 +140,11 @@ def _keeps_type(case: Case[object], statement: ast.AugAssign) -> bool:
     if not case.kinds(statement.target) | case.kinds(statement.value) <= {Tensor, int, float, bool, SymInt}:
         return False
     own, other = case.dtypes(statement.target), case.dtypes(statement.value)
-    return own == other or not (own | other) & {"double", "half"} or Tensor not in case.kinds(statement.value)
+    return (
+        own == other
+        or not (own | other) & {"float64", "float16", "bfloat16"}
+        or Tensor not in case.kinds(statement.value)
+    )
 
 
 def _expanded(code: Code, statement: ast.AugAssign) -> list[Edit]:

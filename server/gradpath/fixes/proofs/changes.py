@@ -12,6 +12,7 @@ from gradpath.autograd.faults import MeetsArray, StaleSave
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import NumpyArray, is_module
+from gradpath.autograd.types import HALVES, INTEGERS
 from gradpath.domain.sites import Site
 from gradpath.domain.values import Instance, List, Unknown, Value
 from gradpath.fixes.case import Comparison, attribute_of, code_at
@@ -144,7 +145,7 @@ def converts(conversion: Site, operands: Collection[ast.AST], may_share: bool, e
     before = edit.before
     index = before.view(Index)
     tensors = holdings.tensors(value for each in operands for value in index.results(each))
-    if not all(_is_always_tensor(before, each) for each in operands) or any(each.dtype == "half" for each in tensors):
+    if not all(_is_always_tensor(before, each) for each in operands) or any(each.dtype in HALVES for each in tensors):
         return False
     if may_share and any(sharing(before, conversion.node, each).is_observable for each in operands):
         return False
@@ -164,7 +165,7 @@ def converts_each(conversion: Site, container: ast.AST, edit: Comparison) -> boo
     index = edit.before.view(Index)
     parts = [part for each in index.results(container) for part in holdings.contents(each)]
     is_list = all(type(each) is List and not each.escaped for each in index.results(container))
-    is_uniform = is_list and all(isinstance(each, Tensor) and each.dtype != "half" for each in parts)
+    is_uniform = is_list and all(isinstance(each, Tensor) and each.dtype not in HALVES for each in parts)
     return (
         is_uniform
         and edit.before.history.kinds.get(container, {List}) == {List}
@@ -285,8 +286,8 @@ def keeps_type(statement: ast.AugAssign, edit: Comparison) -> bool:
         return False
     others = [each for each in holdings.tensors(index.results(statement.value)) if each.shape != ()]
     # A type that is not known is float32, unless the program has other floating types.
-    floating = {each.dtype for each in index.values.values() if isinstance(each, Tensor)} & {"double", "half"}
-    return all(own == {each.dtype} != {None} or (not floating and "int" not in own) for each in others)
+    floating = {each.dtype for each in index.values.values() if isinstance(each, Tensor)} & {"float64", *HALVES}
+    return all(own == {each.dtype} != {None} or (not floating and own.isdisjoint(INTEGERS)) for each in others)
 
 
 def wraps_array(site: Site, array: ast.AST, other: ast.AST, edit: Comparison) -> bool:

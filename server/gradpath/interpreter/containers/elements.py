@@ -9,7 +9,7 @@ from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.domain.integers import Number, SymInt, difference
 from gradpath.domain.objects import Claims, Guarded, List, Segment
 from gradpath.domain.sites import call_string
-from gradpath.domain.values import CONSTANTS, Arm, Entry, Unknown, Value, datum, is_structural
+from gradpath.domain.values import CONSTANTS, Arm, Entry, Unknown, Value, is_structural, scalar_of, some
 from gradpath.interpreter.containers import lists
 from gradpath.interpreter.containers.lists import added, origins, present, segment_element, summary_element
 from gradpath.interpreter.machine import Machine
@@ -90,7 +90,8 @@ def _uncertain(vm: Machine, items: List, entries: Sequence[Entry], index: Value)
     if not values:
         return summary_element(vm, items.latest[1]) if items.latest else Unknown()
     if all(type(value) in CONSTANTS for _, value in values):
-        return values[0][1] if items.is_exact and len({value for _, value in values}) == 1 else datum()
+        constants = {value for _, value in values}
+        return values[0][1] if items.is_exact and len(constants) == 1 else some(scalar_of(*(v for _, v in values)))
     if type(index) is Unknown and index.draw is not None:
         return _drawn(vm, items, [Guarded(guard, value) for guard, value in values])
     claims = _claims(items)
@@ -151,7 +152,7 @@ def sample(vm: Machine, items: List, size: Number) -> List:
     """`size` elements drawn at random. The oldest and the newest stand for them."""
     values = [Guarded(guard, value) for guard, value in present(added(vm, items)) if value is not None]
     if all(type(entry.value) in CONSTANTS for entry in values):
-        chosen: list[Value] = [datum() if values else Unknown()]
+        chosen: list[Value] = [some(scalar_of(*(entry.value for entry in values))) if values else Unknown()]
     else:
         chosen = [_drawn(vm, items, values) if size == 1 else vm.merge(_walk(vm, values, 0)[0])]
         if size != 1 and len(values) > 1:

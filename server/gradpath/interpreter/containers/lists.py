@@ -20,8 +20,9 @@ from gradpath.domain.values import (
     Truth,
     Unknown,
     Value,
-    datum,
     is_structural,
+    scalar_of,
+    some,
     sources_of,
 )
 from gradpath.interpreter.machine import Machine
@@ -153,9 +154,11 @@ def summary_element(vm: Machine, value: Value, depth: int = _SUMMARY_DEPTH) -> V
     if isinstance(value, Model):
         return value.summary_element(vm)
     if type(value) is Unknown:
-        return Unknown(value.label, value.basis, is_plain=value.is_plain, sources=value.sources)
+        other = Unknown(value.label, value.basis, is_plain=value.is_plain, sources=value.sources)
+        other.scalar, other.is_setting = value.scalar, value.is_setting
+        return other
     if type(value) in _SCALARS:
-        return datum()
+        return some(scalar_of(value))
     if not isinstance(value, (Choice, List, Dict, Instance)) or is_structural(value):
         return value
     if not depth:

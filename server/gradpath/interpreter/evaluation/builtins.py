@@ -25,6 +25,7 @@ from gradpath.domain.values import (
     List,
     ListKind,
     Part,
+    ScalarKind,
     Segment,
     Slice,
     Truth,
@@ -32,6 +33,8 @@ from gradpath.domain.values import (
     Value,
     boolean,
     datum,
+    scalar_of,
+    some,
     sources_of,
 )
 from gradpath.interpreter import unknowns
@@ -77,12 +80,13 @@ def _convert(kind: Callable[..., Constant], vm: Machine, arguments: Arguments) -
         return value
     if kind is int and type(value) is Truth:
         return vm.numbers.pick(value.guard, 1, 0)
+    scalar: ScalarKind | None = "int" if kind is int else "float" if kind is float else None
     if type(value) is not Unknown:
-        return datum()
+        return some(scalar)
     if value.is_plain or (kind is int and value.basis is not Basis.DATA):
-        return value
+        return unknowns.as_scalar(value, scalar) if scalar and value.is_plain else value
     converted = unknowns.derive(value, ("converted",))
-    converted.is_plain, converted.parent = True, None
+    converted.is_plain, converted.parent, converted.scalar = True, None, scalar and "number"
     return converted
 
 
@@ -144,7 +148,9 @@ def fold(vm: Machine, iterable: Value, start: Value, combine: Callable[[Value, V
         if result is not ABSENT:
             total = result if guard == ALWAYS or total is ABSENT else vm.select(guard, result, total)
     skipped = len(entries) > _MAX_PLAIN_TERMS or any(type(entry) is Segment for entry in entries)
-    return datum() if total is ABSENT or (skipped and isinstance(total, (int, float, SymInt))) else total
+    if skipped and isinstance(total, (int, float, SymInt)):
+        return some("number")
+    return datum() if total is ABSENT else total
 
 
 def _sum(vm: Machine, arguments: Arguments) -> Value:
@@ -159,7 +165,7 @@ def _extreme(name: str, vm: Machine, arguments: Arguments) -> Value:
             return vm.numbers.apply(name, a, b)
         if all(type(v) in CONSTANTS or isinstance(v, SymInt) or type(v) is Unknown for v in (a, b)):
             result = Unknown(is_plain=all(v.is_plain for v in (a, b) if type(v) is Unknown), sources=sources_of((a, b)))
-            result.formula = (name, a, b)
+            result.formula, result.scalar = (name, a, b), scalar_of(a, b)
             return result
         return vm.select(vm.decide(Basis.DATA), a, b)
 

@@ -28,6 +28,7 @@ from gradpath.domain.values import (
     datum,
     is_constant,
     is_structural,
+    some,
     sources_of,
 )
 from gradpath.interpreter import unknowns
@@ -142,13 +143,13 @@ def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) ->
         if name == "mod" and isinstance(a, (int, SymInt)):
             return vm.numbers.apply(name, a, unknowns.as_number(vm, b))
         answer = unknowns.derive(known, (name, known is a, unknowns.key_of(other)), other)
-        answer.formula, answer.parent = (name, a, b), None
+        answer.formula, answer.parent, answer.scalar = (name, a, b), None, unknowns.scalar_result(name, a, b)
         return answer
     if type(a) is Class or type(b) is Class:
         return lists.make_tuple(vm, (a, b))
-    return Unknown(
-        basis=Basis.UNSEEN if isinstance(a, SymInt) else Basis.DATA, is_plain=True, sources=sources_of((a, b))
-    )
+    result = some(unknowns.scalar_result(name, a, b), sources_of((a, b)))
+    result.basis = Basis.UNSEEN if isinstance(a, SymInt) else Basis.DATA
+    return result
 
 
 def _overloaded(vm: Machine, name: str, a: Value, b: Value, inplace: bool) -> Value:
@@ -199,7 +200,9 @@ def unary(vm: Machine, name: str, value: Value) -> Value:
     if type(value) is Choice:
         return vm.each(value, lambda arm: unary(vm, name, arm))
     if type(value) is Unknown:
-        return unknowns.derive(value, (name,))
+        answer = unknowns.derive(value, (name,))
+        answer.scalar = unknowns.scalar_result(name, value)
+        return answer
     if type(value) is Instance:
         return calls.call_method(vm, value, f"__{name}__")
     if isinstance(value, SymInt) and name == "neg":

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from gradpath.domain import integers
 from gradpath.domain.integers import INFINITY, Number, SymInt, bounds
-from gradpath.domain.values import Choice, Content, List, Value, datum
+from gradpath.domain.values import Choice, Content, List, Value, some
 from gradpath.interpreter.containers import list_changes, lists
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.state import Growth, NumberSlot, WriteSet
@@ -82,7 +82,7 @@ class Pace:
             if stride == 0 or not isinstance(value, (int, float, SymInt)):
                 continue
             if isinstance(value, float):
-                moved: Value = datum()
+                moved: Value = some("float")
             elif isinstance(stride, int):
                 moved = vm.numbers.add(value, vm.numbers.apply("mul", passes, stride))
             elif stride is _Trend.RISING:

@@ -8,7 +8,9 @@ from gradpath.models.api import Machine
 
 
 def unseen_setting(label: str) -> Unknown:
-    return Unknown(label, Basis.UNSEEN, is_plain=True)
+    value = Unknown(label, Basis.UNSEEN, is_plain=True)
+    value.is_setting = True
+    return value
 
 
 def setting(vm: Machine, name: str, default: Value, is_plain: bool = True) -> Value:
@@ -17,7 +19,7 @@ def setting(vm: Machine, name: str, default: Value, is_plain: bool = True) -> Va
         return Truth(vm.decide(Basis.SETTING, f"{name} is {not default}", default))
     if default is None:
         given = Unknown(f"{name} has no default", Basis.UNSEEN, is_plain=is_plain)
-        given.is_not_none = True
+        given.is_not_none, given.is_setting = True, is_plain
         return vm.select(vm.decide(Basis.SETTING, f"{name} is given"), given, None)
     if type(default) is str:
         option = Option(default)

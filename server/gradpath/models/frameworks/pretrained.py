@@ -8,6 +8,7 @@ from functools import partial
 
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.objects import MODULE
+from gradpath.autograd.types import TensorType
 from gradpath.domain.guards import ALWAYS, Basis
 from gradpath.domain.values import ABSENT, Arguments, Instance, List, Part, Unknown, Value
 from gradpath.models import api
@@ -37,8 +38,8 @@ class _Record(Model):
             # Made now, but the graph is that of the forward pass, whatever the grad mode has become.
             node = autograd.node("output", autograd.edges(self._whole, ALWAYS))
             node.site, node.opaque, node.cut = self._whole.node.site, self._whole.node.opaque, self._whole.node.cut
-            field = self._fields[hashed] = autograd.tensor(node, () if hashed == "loss" else None)
-            field.dense, field.device, field.storage.inference = False, None, self._whole.storage.inference
+            field = self._fields[hashed] = autograd.tensor(node, TensorType(() if hashed == "loss" else None))
+            field.dense, field.storage.inference = False, self._whole.storage.inference
         return self._fields[hashed]
 
     def attribute(self, vm: Machine, name: str) -> Value:

@@ -40,9 +40,7 @@ def _store(vm: Machine, buffer: Instance, arguments: Arguments) -> None:
 
 
 def _tensor(vm: Machine, buffer: Instance, arguments: Arguments) -> Value:
-    tensor = api.autograd_of(vm).constant(None, None, "tensor")
-    tensor.device = None
-    return tensor
+    return api.autograd_of(vm).constant(op="tensor")
 
 
 def _batch(samples: str, keyed: bool, vm: Machine, buffer: Instance, arguments: Arguments) -> Value:

@@ -11,7 +11,7 @@ from gradpath.autograd.objects import MODULE, NumpyArray
 from gradpath.domain.guards import ALWAYS, Basis
 from gradpath.domain.integers import Number
 from gradpath.domain.values import Arguments, Choice, Dict, Instance, List, Unknown, Value, boolean, datum
-from gradpath.models import api
+from gradpath.models import api, shapes
 from gradpath.models.api import Machine
 from gradpath.models.torch import operations
 
@@ -124,7 +124,7 @@ def _of_unknown_shape(value: Value) -> Value:
     arms = value.arms if isinstance(value, (Choice, Tensor)) else ()
     for tensor in [value, *(arm for _, arm in arms)]:
         if isinstance(tensor, Tensor):
-            tensor.shape = None
+            shapes.forget_axes(tensor)
     return value
 
 
@@ -177,7 +177,7 @@ def _write_into(vm: Machine, this: Instance, source: Value, index: Value, depth:
     def write(key: Value, value: Value) -> None:
         present, target = api.dict_find(vm, _slots(vm, this), key)
         if not present:
-            target = _new(vm) if _is_tensordict(value) else api.autograd_of(vm).constant(None, None, "zeros")
+            target = _new(vm) if _is_tensordict(value) else api.autograd_of(vm).constant(op="zeros")
             api.dict_put(vm, _slots(vm, this), key, target)
         if _is_tensordict(target):
             _write_into(vm, target, value, index, depth - 1)

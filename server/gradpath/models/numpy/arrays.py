@@ -5,35 +5,41 @@ Its methods are the functions of `numpy`, so the two are modelled together.
 
 from __future__ import annotations
 
+import ast
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import final
 
 from gradpath.autograd.faults import ReadByNumpy
-from gradpath.autograd.graph import DType, Node, Shape, Tensor
+from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.objects import NumpyArray
-from gradpath.domain.guards import ALWAYS, Guard
+from gradpath.autograd.types import CPU, FLOATS, Axis, AxisKind, DType, TensorType, join_types
+from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.domain.integers import Number, SymInt
 from gradpath.domain.values import (
     ABSENT,
     CONSTANTS,
     Arguments,
+    Arm,
     Class,
     Draw,
     Instance,
     List,
     Part,
     Question,
+    ScalarKind,
     Slice,
     Unknown,
     Value,
     datum,
+    scalar_of,
+    some,
     sources_of,
 )
 from gradpath.models import api, shapes, tables
 from gradpath.models.api import Library, Machine, Model, Native, autograd_of
-from gradpath.models.dtypes import dtype_of
+from gradpath.models.dtypes import dtype_of, dtype_value
 from gradpath.models.operands import nodes_of, operand
 
 
@@ -51,18 +57,24 @@ _AT_LEAST_RANK_ONE = _names("""
     linspace arange eye identity flatten ravel unique outer diag
 """)
 _IN_PLACE = _names("fill put place putmask copyto")
+_SYNONYMS = {"ascontiguousarray": "asarray", "identity": "eye"}
+_SCALARS: dict[DType | None, ScalarKind] = {"bool": "bool", "int64": "int", "float64": "float64"}
 _FILLED = frozenset({"zeros", "ones", "empty", "full"})
 
 
 @final
 class Array(NumpyArray, Model):
-    def __init__(self, vm: Machine, shape: Shape, dtype: DType, sources: tuple[Node, ...]) -> None:
-        super().__init__(vm.site(), vm.clock, shape, dtype, sources)
+    def __init__(self, vm: Machine, typed: TensorType, sources: tuple[Node, ...]) -> None:
+        super().__init__(
+            vm.site(), vm.clock, typed if typed.is_array else typed._replace(device=CPU, is_array=True), sources
+        )
         self._items: dict[Question, Value] = {}
         self.number: Unknown | None = None
         """What `item()` gives, until the array changes."""
         self.counts: Value = None
         """The `range` that it was made to hold."""
+        self.sizes: Sequence[Number] = ()
+        """The whole numbers that it was made from, as in `np.array(space.shape)`."""
         self.version = 0
         self.draw: Draw | None = None
 
@@ -78,36 +90,57 @@ class Array(NumpyArray, Model):
             return shapes.as_value(vm, self)
         if name == "ndim" and self.shape is not None:
             return len(self.shape)
+        if name == "size":
+            return shapes.count(vm, self)
+        if name == "dtype" and self.dtype is not None:
+            return dtype_value(self.dtype)
         if name == "T":
-            return self._derived(vm, self.shape and self.shape[::-1])
-        if name in ("ndim", "size", "dtype", "nbytes", "flags"):
+            return self._derived(vm, shapes.infer(vm, "numpy.T", Arguments([self])).result())
+        if name in ("ndim", "dtype", "nbytes", "flags"):
             return api.unknown_attribute(self.scalar(vm), name)
         if name in ("item", "tolist"):
-            return Native(lambda vm, _: self.scalar(vm))
+            return Native(partial(self._read, name))
         return Native(lambda vm, arguments: _function(name, vm, arguments.after(self)), whole=True)
 
-    def _derived(self, vm: Machine, shape: Shape, certain: bool = True, question: Question = ()) -> Array | Unknown:
-        result = make(vm, shape, self.dtype, self.sources, certain)
+    def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
+        if name in ("shape", "dtype"):
+            self.type = TensorType(None, None, CPU, is_array=True)
+
+    def _read(self, name: str, vm: Machine, arguments: Arguments) -> Value:
+        if name == "tolist":
+            return self.scalar(vm)
+        shapes.infer(vm, "numpy.item", arguments.after(self))
+        return api.as_scalar(self.scalar(vm), "number" if self.dtype not in FLOATS else "float")
+
+    def _derived(
+        self, vm: Machine, typed: TensorType, certain: bool = True, question: Question = ()
+    ) -> Array | Unknown:
+        result = make(vm, typed, self.sources, certain)
         result.draw = api.part_of_draw(self.draw, question)
         return result
 
     def item(self, vm: Machine, key: Value) -> Value:
-        parts = key.entries if type(key) is List and key.kind == "tuple" else [key]
-        keeps_an_axis = any(type(part) in (Slice, Array, List) or part is None for part in parts)
-        shape = shapes.indexed(self.shape, key)
-        if shape is None and self.shape and len(parts) < len(self.shape):
-            keeps_an_axis = True
         question = ("item", api.key_of(key), self.version)
         if question not in self._items:
-            self._items[question] = self._derived(vm, shape, keeps_an_axis, question)
+            parts = key.entries if type(key) is List and key.kind == "tuple" else [key]
+            keeps_an_axis = any(type(part) in (Slice, Array, List) or part is None for part in parts)
+            typed = shapes.infer(vm, "numpy.__getitem__", Arguments([self, key])).result()
+            keeps_an_axis = keeps_an_axis or len(parts) < len(self.shape or ())
+            self._items[question] = self._derived(vm, typed, keeps_an_axis, question)
         return self._items[question]
 
     def set_item(self, vm: Machine, key: Value, value: Value) -> None:
         _note_change(vm, self)
         # One element is stored through `float()`, which an attached tensor allows. Anything larger needs an array.
-        if isinstance(value, Tensor) and (type(key) is Slice or shapes.indexed(self.shape, _as_position(key))):
+        if isinstance(value, Tensor) and (type(key) is Slice or self._selects_several(vm, key)):
             refuse_attached(vm, value, "this assignment into a NumPy array", autograd_of(vm).enabled)
-        self.sources = nodes_of(self, value)
+        filled = shapes.infer(vm, "numpy.__setitem__", Arguments([self, key, value])).result()
+        self.sources, self.type = nodes_of(self, value), self.type._replace(axes=filled.axes or self.type.axes)
+
+    def _selects_several(self, vm: Machine, key: Value) -> bool:
+        """An unknown index selects at least as many axes as a whole number would."""
+        position = some("int") if type(key) is Unknown and key.is_plain else key
+        return bool(shapes.infer(vm, "numpy.__getitem__", Arguments([self, position])).result().axes)
 
     def operate(self, vm: Machine, name: str, other: Value, reflected: bool = False, inplace: bool = False) -> Value:
         if isinstance(other, Tensor) and isinstance(other, Model):
@@ -115,21 +148,24 @@ class Array(NumpyArray, Model):
             return other.operate(vm, name, self, not reflected, inplace)
         if type(other) is Unknown and not other.is_plain and not inplace:
             return ABSENT
+        operands = [self] if other is ABSENT else [other, self] if reflected else [self, other]
+        typed = shapes.infer(vm, f"numpy.__{'i' * inplace}{name}__", Arguments(operands)).result()
         sources = nodes_of(self, other)
         if inplace:
             self.sources, self.version = sources, vm.tick()
             return self
-        if name == "matmul":
-            shape = None if reflected else shapes.of_result(vm, name, Arguments([self, other]))
-            return make(vm, shape, None, sources, certain=False)
-        shape = self.shape if other is ABSENT else shapes.broadcast([self.shape, shapes.of_data(vm, other)])
-        result = make(
-            vm, shape, self.dtype if type(other) is float and self.dtype in ("float", "double") else None, sources
-        )
-        if type(result) is Array:
+        result = make(vm, typed, sources, certain=name != "matmul")
+        if type(result) is Array and name != "matmul":
             result.site, result.stores = self.site, list(self.stores)
         is_test = name in api.MIRRORED and type(other) in CONSTANTS
         return asked(vm, self, (name, reflected, other), lambda: result) if is_test else result
+
+    def join(self, vm: Machine, arms: Sequence[Arm]) -> Value:
+        """Arrays hold no graph, so those of one rank need not be told apart."""
+        arrays = [(guard, each) for guard, each in arms if type(each) is Array]
+        if len({each.shape and len(each.shape) for _, each in arrays}) > 1:
+            return ABSENT
+        return _joined(vm, *arrays)
 
     def scalar(self, vm: Machine) -> Unknown:
         if self.number is None:
@@ -138,7 +174,7 @@ class Array(NumpyArray, Model):
         return self.number
 
     def length(self, vm: Machine) -> Number:
-        return shapes.length(vm, self)
+        return shapes.size(vm, self)
 
     def parts(self, vm: Machine) -> list[Part]:
         if self.counts is not None and not self.version:
@@ -146,14 +182,24 @@ class Array(NumpyArray, Model):
         return [Part(ALWAYS, self.length(vm), partial(self.item, vm))]
 
 
-def _as_position(key: Value) -> Value:
-    """An unknown index selects at least as many axes as a whole number would."""
-    return 0 if type(key) is Unknown and key.is_plain else key
+@api.per_run
+def _joined(vm: Machine, *arms: tuple[Guard, Array]) -> Array:
+    first, types = arms[0][1], [(guard, each.type) for guard, each in arms]
+    joined = Array(vm, join_types(vm.logic, shapes.sizes_of(vm).fresh, types), nodes_of(*(each for _, each in arms)))
+    joined.site, joined.time, joined.stores, joined.draw = first.site, first.time, list(first.stores), first.draw
+    return joined
 
 
-def make(vm: Machine, shape: Shape, dtype: DType, sources: tuple[Node, ...], certain: bool = True) -> Array | Unknown:
+def make(vm: Machine, typed: TensorType, sources: tuple[Node, ...] = (), certain: bool = True) -> Array | Unknown:
     """An array, or plain data if it may have rank 0. `certain` says that an unknown rank is at least 1."""
-    return Array(vm, shape, dtype, sources) if shape or (shape is None and certain) else datum(sources)
+    if typed.axes or (typed.axes is None and certain):
+        return Array(vm, typed, sources)
+    return some(None if typed.axes is None else _SCALARS.get(typed.dtype, "number"), sources)
+
+
+def refuse_on_gpu(vm: Machine, tensor: TensorType) -> None:
+    text = "device type tensor to numpy. Use Tensor.cpu() to copy the tensor to host memory first."
+    shapes.refuse_on_gpu(vm, tensor.device.on_gpu or NEVER, "TypeError", text, tensor)
 
 
 def refuse_attached(vm: Machine, value: Value, how: str, when: Guard = ALWAYS) -> None:
@@ -186,6 +232,13 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
     _check_arguments(vm, name, arguments)
     if isinstance(changed := subject if name in _IN_PLACE else arguments.get(None, "out"), (Array, Unknown)):
         _note_change(vm, changed)
+    if (
+        name == "resize"
+        and type(subject) is Array
+        and isinstance(vm.node, ast.Call)
+        and len(vm.node.args) < len(arguments.positional)
+    ):
+        subject.type = subject.type._replace(axes=None)
     converts = tables.numpy_function(name, "tensor") == "raises-attached"
     if isinstance(subject, Tensor) and not converts and name not in ("shape", "ndim", "size", "isscalar"):
         return Unknown(f"`np.{name}` may give a tensor here", sources=subject.provenance())
@@ -193,42 +246,47 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
     if holds_objects and name not in ("array", "asarray"):
         vm.escape(subject)
         return Unknown("it is an array of objects")
-    sources = nodes_of(*arguments.values())
-    own = shapes.of_data(vm, subject)
-    dtype = dtype_of(wanted, subject.dtype if type(subject) is Array else None)
-    if name in _FILLED:
-        size = arguments.get(0, "shape")
-        return make(
-            vm, shapes.given(vm, [size]), dtype or ("double" if wanted is None and name != "full" else None), ()
-        )
-    if name in ("array", "asarray", "ascontiguousarray") or name.endswith("_like"):
-        if holds_objects:
-            return subject
-        return make(vm, own, dtype, () if name.endswith("_like") else sources, type(subject) in (List, Array))
+    if name in ("array", "asarray") and isinstance(subject, Tensor):
+        refuse_on_gpu(vm, autograd_of(vm).type_of(subject))
+    if holds_objects:
+        return subject
+    if type(wanted) is str and len(arguments.positional) == 2:
+        arguments = arguments.replace([subject, dtype_value(dtype_of(wanted))])
+    sizes = _whole_numbers(vm, subject)
+    if name == "prod" and sizes and len(arguments.values()) == 1:
+        return shapes.sizes_of(vm).product(sizes)
     if name == "arange" and arguments.values() and all(isinstance(each, (int, SymInt)) for each in arguments.values()):
         return _counting(vm, arguments)
+    typed = shapes.infer(vm, f"numpy.{_SYNONYMS.get(name, name)}", arguments).result()
+    sources = () if name in _FILLED or name.endswith("_like") else nodes_of(*arguments.values())
+    if name in _ELEMENTWISE and any(isinstance(value, Tensor) for value in arguments.positional):
+        return Unknown(is_plain=True, sources=sources)
+    result = make(vm, typed, sources, _keeps_an_axis(name, arguments))
+    if type(result) is Array and name in ("array", "asarray"):
+        result.sizes = sizes
+    if type(result) is Unknown and name in ("logical_and", "logical_or"):
+        result.formula = (name.removeprefix("logical_"), subject, arguments.get(1))
+    if name in _REDUCING and len(arguments.values()) == 1 and isinstance(subject, (Array, Unknown)):
+        return asked(vm, subject, name, lambda: result)
+    return result
+
+
+def _keeps_an_axis(name: str, arguments: Arguments) -> bool:
+    """Whether the result is certainly an array, even if its rank is unknown."""
+    if name in ("array", "asarray", "ascontiguousarray") or name.endswith("_like"):
+        return type(arguments.get(0)) in (List, Array)
     if name in _ELEMENTWISE:
-        given = [each for each in arguments.positional if type(each) in (Array, List, Unknown) and each is not wanted]
-        shape = None if name in ("cumsum", "flip") else shapes.broadcast(shapes.of_data(vm, each) for each in given)
-        if any(isinstance(value, Tensor) for value in arguments.positional):
-            return Unknown(is_plain=True, sources=sources)
-        is_array = any(type(value) in (List, Array) for value in given)
-        result = make(vm, shape, dtype if name in ("astype", "copy") else None, sources, is_array)
-        if type(result) is Unknown and name in ("logical_and", "logical_or"):
-            result.formula = (name.removeprefix("logical_"), subject, arguments.get(1))
-        return result
-    if name in _REDUCING:
-        shape = shapes.reduced(own, arguments.get(1, "axis"), arguments.get(None, "keepdims", False))
-        result = make(vm, shape if name != "linalg.norm" else None, None, sources, certain=False)
-        is_repeatable = len(arguments.values()) == 1
-        return (
-            asked(vm, subject, name, lambda: result)
-            if is_repeatable and isinstance(subject, (Array, Unknown))
-            else result
-        )
-    if name in ("split", "array_split"):
-        return datum(sources)
-    return make(vm, shapes.of_result(vm, name, arguments), dtype, sources, certain=name in _AT_LEAST_RANK_ONE)
+        return any(type(value) in (List, Array) for value in arguments.positional)
+    return name in _FILLED or name in _AT_LEAST_RANK_ONE
+
+
+def _whole_numbers(vm: Machine, value: Value) -> Sequence[Number]:
+    """The entries of a shape, of which programs take the product."""
+    if type(value) is Array:
+        return () if value.version else value.sizes
+    entries = (api.exact(vm, value) or ()) if type(value) is List else [value]
+    numbers = [entry for entry in entries if isinstance(entry, SymInt) or type(entry) is int]
+    return numbers if len(numbers) == len(entries) else ()
 
 
 def _note_change(vm: Machine, array: Array | Unknown) -> None:
@@ -254,7 +312,8 @@ def _counting(vm: Machine, arguments: Arguments) -> Array:
     start, stop = arguments.get(0, "start", 0), arguments.get(1, "stop")
     bounds = (0, start) if stop is None else (start, stop)
     numbers = api.call_library(vm, "builtins.range", *bounds, arguments.get(2, "step", 1))
-    result = Array(vm, (api.length(vm, numbers),), "int", ())
+    axis = Axis(api.length(vm, numbers), AxisKind.FEATURES, made=vm.site())
+    result = Array(vm, TensorType((axis,), "int64", CPU, True, axis.made, axis.made), ())
     result.counts = numbers
     return result
 
@@ -266,15 +325,17 @@ def _random(name: str, vm: Machine, arguments: Arguments) -> Value:
     subject = arguments.get(0)
     _check_arguments(vm, f"random.{name}", arguments)
     if name == "permutation":
-        return make(vm, (subject,) if isinstance(subject, (int, SymInt)) else shapes.of_data(vm, subject), "int", ())
+        return make(vm, shapes.infer(vm, "numpy.random.permutation", arguments).result())
     position = {"choice": 1, "random": 0, "random_sample": 0, "standard_normal": 0}.get(name, 2)
     size = arguments.get(position, "size")
     if name == "choice" and type(subject) is List and size is None:
         return api.element(vm, subject, api.random_draw())
     sizes = arguments.positional if name in ("rand", "randn") else [] if size is None else [size]
-    shape = shapes.given(vm, sizes, arguments.open)
+    typed = shapes.infer(vm, f"numpy.random.{name}", arguments).result()
     whole = name in ("randint", "integers", "choice")
-    result = make(vm, shape, "int" if whole else "double", nodes_of(*arguments.values()), certain=bool(sizes))
+    result = make(vm, typed, nodes_of(*arguments.values()), certain=bool(sizes))
+    if type(result) is Unknown and result.scalar == "float64":
+        result.scalar = "float"
     if whole:
         result.draw = Draw.WITH_REPLACEMENT
     if name == "choice" and arguments.get(2, "replace") is False:
@@ -285,6 +346,10 @@ def _random(name: str, vm: Machine, arguments: Arguments) -> Value:
 def shuffle(vm: Machine, arguments: Arguments) -> None:
     if type(subject := arguments.get(0)) is Array:
         subject.counts = None
+        if subject.type.axes and subject.dtype == "int64":
+            subject.type = subject.type._replace(
+                axes=(subject.type.axes[0]._replace(kind=AxisKind.BATCH), *subject.type.axes[1:])
+            )
 
 
 def _numpy_name(name: str, find: api.Find) -> Value:
@@ -296,8 +361,10 @@ def _scalar(name: str, vm: Machine, arguments: Arguments) -> Value:
     if isinstance(subject, Tensor) and not subject.shape:
         _check_arguments(vm, name, arguments)
     if type(subject) in (List, Array) or (isinstance(subject, Tensor) and subject.shape):
-        return _function("array", vm, Arguments([subject]))
-    return subject if isinstance(subject, (int, SymInt)) else datum(sources_of([subject]))
+        return _function("array", vm, Arguments([subject, dtype_value(dtype_of(name))]))
+    if isinstance(subject, (int, SymInt)) and "int" in name:
+        return subject
+    return some(scalar_of(subject) and _SCALARS.get(dtype_of(name), "number"), sources_of([subject]))
 
 
 _KNOWN = _ELEMENTWISE | _REDUCING | _AT_LEAST_RANK_ONE | _FILLED

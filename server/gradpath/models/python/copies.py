@@ -91,8 +91,7 @@ class _Copier:
         autograd = api.autograd_of(self._vm)
         refuse_attached(self._vm, autograd.variants(original)[0][1], by_deepcopy=True)
         source = original.node.leaf
-        copy = autograd.constant(original.shape, original.dtype, "deepcopy", [] if source else [original.node])
-        copy.device = original.device
+        copy = autograd.constant(autograd.type_of(original), "deepcopy", [] if source else [original.node])
         if source is not None:
             leaf = autograd.make_leaf(copy)
             leaf.is_parameter, leaf.name, leaf.presumed = source.is_parameter, source.name, source.presumed

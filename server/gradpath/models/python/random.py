@@ -21,7 +21,8 @@ def _sample(distinct: bool, vm: Machine, arguments: Arguments) -> Value:
     return api.sample(vm, population, api.number(vm, size))
 
 
-api.define("random", "randint randrange random uniform gauss normalvariate getrandbits", lambda *_: api.random_draw())
+api.define("random", "randint randrange getrandbits", lambda *_: api.random_draw(scalar="int"))
+api.define("random", "random uniform gauss normalvariate", lambda *_: api.random_draw(scalar="float"))
 api.define("random", "choice", lambda vm, given: api.get_item(vm, given.get(0), api.random_draw()))
 api.define("random", "sample", partial(_sample, True))
 api.define("random", "choices", partial(_sample, False))

@@ -25,14 +25,14 @@ def _tensor(vm: Machine, arguments: Arguments) -> Value:
     autograd = api.autograd_of(vm)
     operands = [found for value in arguments.positional if (found := operand(autograd, _listed(vm, value)))]
     if not operands:
-        result = autograd.constant(None, None)
+        result = autograd.constant()
     else:
         every = tuple(range(len(operands)))
         saves = arguments.get(None, "saves") is True
         behaviour = Behaviour(attached=(True,), flows=every, saves=every * saves, frees=saves, single_node=False)
         name = vm.frame.function.name if vm.frame.function else "tensor"
-        result = Call(autograd, name, operands, lambda _: behaviour).output(0, None)
-    result.dense, result.device, result.dtype = False, None, None
+        result = Call(autograd, name, operands, lambda _: behaviour).output(0)
+    result.dense = False
     return result
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 from gradpath.autograd.engine import Autograd
-from gradpath.autograd.graph import DType, Edge, Node, Shape, Tensor
+from gradpath.autograd.graph import Edge, Node, Tensor
+from gradpath.autograd.types import UNKNOWN_TYPE, TensorType
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, is_open, literal
-from gradpath.models import tables
 from gradpath.models.operands import Operand
 from gradpath.models.tables import Behaviour
 
@@ -19,7 +19,6 @@ Lookup = Callable[[tuple[bool, ...]], Behaviour]
 _MAX_UNCERTAIN = 3
 _KEEPS_LAYOUT = frozenset({"view", "view_as", "reshape", "flatten", "squeeze", "unsqueeze", "unflatten", "Flatten"})
 _CAST_BY_AUTOCAST = ("linear", "conv", "mm", "matmul", "lstm", "gru", "rnn", "attention", "transformer", "loss")
-_FLOATS: tuple[DType, ...] = ("double", "float", "half")
 
 
 class Call:
@@ -111,7 +110,7 @@ class Call:
             if index in behaviour.saves_outputs:
                 self._autograd.save(self.node, tensor, self._autograd.vm.logic.and_not(guard, self._autograd.autocast))
 
-    def output(self, index: int, shape: Shape) -> Tensor:
+    def output(self, index: int, typed: TensorType = UNKNOWN_TYPE) -> Tensor:
         """The result at `index`, as a new tensor or a view. An in-place operation calls `overwrite` instead."""
         autograd, behaviour = self._autograd, self.behaviour
         node = self.node
@@ -127,27 +126,13 @@ class Call:
         if behaviour.alias != "fresh" and len(first) == 1:
             source = first[0][1]
             if behaviour.alias == "view" or (source.dense and self._name in _KEEPS_LAYOUT):
-                tensor = autograd.view(node, source, shape)
+                tensor = autograd.view(node, source, typed)
                 tensor.dense = source.dense and self._name in _KEEPS_LAYOUT
                 return tensor
-        tensor = autograd.tensor(node, shape)
-        self._inherit(tensor, dtype)
+        tensor = autograd.tensor(node, typed)
+        tensor.dense = behaviour.shape == "other" or all(each.dense for found in self._operands for _, each in found)
         self.save_output(index, tensor)
         return tensor
-
-    def _inherit(self, result: Tensor, promised: tables.ResultType) -> None:
-        dtypes = set()
-        for tensors in self._operands:
-            for _, tensor in tensors:
-                dtypes.add(tensor.dtype)
-                if tensor.device != "cpu" and result.device in ("cpu", None):
-                    result.device = tensor.device
-                if not tensor.dense and self.behaviour.shape != "other":
-                    result.dense = False
-        if promised == "int" or promised == "bool":
-            result.dtype = promised
-        elif not self._autograd.autocast and (None not in dtypes or self._state):
-            result.dtype = next((each for each in _FLOATS if each in dtypes), "float" if promised == "float" else None)
 
     def overwrite(self, target: Tensor) -> Tensor:
         self._autograd.overwrite(target, self.node)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import MODULE
+from gradpath.autograd.refusals import Problem
 from gradpath.domain.guards import NEVER, Basis
 from gradpath.domain.values import Arguments, Dict, Instance, List, Segment, Unknown, Value
-from gradpath.models import api
+from gradpath.models import api, shapes
 from gradpath.models.api import Machine
 
 
@@ -39,10 +39,16 @@ def in_sequence(vm: Machine, layers: Value, start: Value) -> Value:
 
 def _run_sequence(vm: Machine, module: Instance, arguments: Arguments) -> Value:
     layers = module.payload if type(module.payload) is List else List(vm, [])
-    result = in_sequence(vm, layers, arguments.get(0, "input"))
-    if isinstance(result, Tensor) and any(type(entry) is Segment for entry in layers.entries):
-        result.shape = None
-    return result
+    if not any(type(entry) is Segment for entry in layers.entries):
+        return in_sequence(vm, layers, arguments.get(0, "input"))
+    with shapes.unchecked(vm):
+        return in_sequence(vm, layers, arguments.get(0, "input"))
+
+
+def _scattered(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    """A parallel wrapper moves the inputs to the devices of its replicas."""
+    with shapes.unchecked(vm, Problem.DEVICE):
+        return run_wrapped(vm, module, arguments)
 
 
 def _sequence_item(vm: Machine, module: Instance, arguments: Arguments) -> Value:
@@ -71,6 +77,6 @@ for _name in ("torch.nn.Module", "torch.nn.Parameter"):
 api.define_class("torch.nn.Identity", {"forward": api.without_receiver(api.first)}, MODULE)
 for _name in ("torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel"):
     api.define_class(
-        _name, {"__init__": _wrap, "forward": run_wrapped, "no_sync": lambda vm, module, _: Unknown()}, MODULE
+        _name, {"__init__": _wrap, "forward": _scattered, "no_sync": lambda vm, module, _: Unknown()}, MODULE
     )
 api.alias("torch.nn.parallel.DataParallel", "torch.nn.DataParallel")

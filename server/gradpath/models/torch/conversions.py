@@ -4,14 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import final
 
-from gradpath.autograd.graph import Device, DType, SomeDevice, Tensor
-from gradpath.domain.guards import Basis
-from gradpath.domain.values import ABSENT, Absent, Arguments, Choice, Unknown, Value
+from gradpath.autograd.graph import Tensor
+from gradpath.autograd.types import CPU, FLOATS, SOME_DEVICE, Device, DType, TensorType
+from gradpath.domain.guards import ALWAYS, Basis
+from gradpath.domain.values import ABSENT, Absent, Arguments, Choice, Unknown, Value, boolean
 from gradpath.models import api
-from gradpath.models.api import Machine, Model, autograd_of, flag
-from gradpath.models.dtypes import DTYPES, DataType, dtype_of
+from gradpath.models.api import Machine, autograd_of, flag
+from gradpath.models.dtypes import (
+    DTYPES,
+    DataType,
+    TorchDevice,
+    defaults,
+    device_of,
+    device_of_class,
+    dtype_of,
+    dtype_value,
+    has_gpu,
+)
 from gradpath.models.numpy import arrays
 from gradpath.models.operands import each_real, read_out
 from gradpath.models.torch import operations
@@ -19,43 +29,23 @@ from gradpath.models.torch import operations
 _ON_ANOTHER_DEVICE = "the tensor moves to another device, as it does on a machine with a GPU"
 
 
-@final
-class TorchDevice(Model):
-    type_names = ("torch.device",)
-
-    def __init__(self, device: Device) -> None:
-        self.device = device
-
-    def attribute(self, vm: Machine, name: str) -> Value:
-        return "cpu" if self.device == "cpu" and name == "type" else Unknown(basis=Basis.UNSEEN, is_plain=True)
-
-
-def device_of(value: Value) -> Device:
-    if type(value) is Choice:
-        devices = frozenset(device_of(arm) for _, arm in value.arms)
-        return next(iter(devices)) if len(devices) == 1 else SomeDevice(devices)
-    if isinstance(value, (TorchDevice, Tensor)):
-        return value.device
-    if value is None or value == "cpu":
-        return "cpu"
-    return value if type(value) is str else SomeDevice(value)
-
-
-def convert(vm: Machine, tensor: Tensor, dtype: DType | Absent = ABSENT, device: Device | Absent = ABSENT) -> Value:
+def convert(
+    vm: Machine, tensor: Tensor, dtype: DType | Absent | None = ABSENT, device: Device | Absent = ABSENT
+) -> Value:
     """`to`, which gives the tensor itself when nothing has to change."""
     autograd = autograd_of(vm)
 
     def one(real: Tensor) -> Value:
-        same_type = dtype is ABSENT or (dtype == real.dtype and dtype in ("float", "double", "bool"))
-        same_place = device is ABSENT or (device is not None and device == real.device)
+        own = autograd.type_of(real)
+        same_type = dtype is ABSENT or (dtype is not None and dtype == real.dtype)
+        same_place = device is ABSENT or (device.key is not None and device.key == real.device.key)
         if same_type and same_place:
             return real
-        node = autograd.derived("to", real, dtype not in ("int", "bool"))
-        copy = autograd.tensor(node, real.shape, real.dtype if dtype is ABSENT else dtype)
-        copy.device, copy.dense = real.device if device is ABSENT else device, real.dense
-        certain = (isinstance(device, str) and isinstance(real.device, str) and not same_place) or (
-            not same_type and None not in (dtype, real.dtype)
-        )
+        node = autograd.derived("to", real, dtype is ABSENT or dtype is None or dtype in FLOATS)
+        copy = autograd.tensor(node, converted(vm, own, dtype, device))
+        copy.dense = real.dense
+        is_named = device is not ABSENT and isinstance(device.key, str) and isinstance(real.device.key, str)
+        certain = (is_named and not same_place) or (not same_type and None not in (dtype, real.dtype))
         if real.trainable and not certain:
             # Whether a leaf is still a leaf depends on the machine.
             return vm.select(vm.decide(Basis.ASSUMED, _ON_ANOTHER_DEVICE), copy, real) if not same_place else real
@@ -64,16 +54,35 @@ def convert(vm: Machine, tensor: Tensor, dtype: DType | Absent = ABSENT, device:
     return each_real(vm, tensor, one)
 
 
-def to(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
-    dtype: DType | Absent = ABSENT
+def converted(vm: Machine, own: TensorType, dtype: DType | Absent | None, device: Device | Absent) -> TensorType:
+    if device is not ABSENT:
+        own = own._replace(device=device._replace(made=vm.site()))
+    if dtype is ABSENT and device is not ABSENT and _may_be_dtype(device) and own.dtype != "float32":
+        dtype = None
+    return own if dtype is ABSENT or dtype == own.dtype else own._replace(dtype=dtype, cast=vm.site())
+
+
+def _may_be_dtype(device: Device) -> bool:
+    return type(device.key) is Unknown and not device.key.is_plain
+
+
+def destination(vm: Machine, arguments: Arguments) -> tuple[DType | Absent | None, Device | Absent]:
+    """What the arguments of `to` ask for."""
+    dtype: DType | Absent | None = ABSENT
     device: Device | Absent = ABSENT
     for value in (*arguments.positional[:2], arguments.get(None, "device"), arguments.get(None, "dtype")):
-        if type(value) is DataType or value is arguments.get(None, "dtype", ABSENT):
-            dtype = ABSENT if value is None else dtype_of(value, None)
+        arms = [arm for _, arm in value.arms] if type(value) is Choice else [value]
+        if any(type(arm) is DataType or dtype_of(arm) for arm in arms) or value is arguments.get(None, "dtype", ABSENT):
+            dtype = ABSENT if value is None else dtype_of(value)
         elif isinstance(value, Tensor):
             dtype, device = value.dtype, value.device
         elif value is not None and type(value) is not bool:
-            device = device_of(value)
+            device = device_of(vm, value)
+    return dtype, device
+
+
+def to(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
+    dtype, device = destination(vm, arguments)
     if flag(vm, arguments, None, "copy"):
         clone = operations.apply(vm, "clone", Arguments([tensor]))
         tensor = clone if isinstance(clone, Tensor) else tensor
@@ -85,14 +94,24 @@ def _numpy(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
     arrays.refuse_attached(
         vm, tensor, "`.numpy()`", vm.logic.and_not(autograd.enabled, flag(vm, arguments, None, "force"))
     )
-    return arrays.make(vm, tensor.shape, tensor.dtype, read_out(vm, tensor, "numpy"), certain=False)
+    own = autograd.type_of(tensor)
+    if not flag(vm, arguments, None, "force"):
+        arrays.refuse_on_gpu(vm, own)
+    return arrays.make(vm, own, read_out(vm, tensor, "numpy"), certain=False)
 
 
 def _type(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
     wanted = arguments.get(0, "dtype")
     if wanted is None:
         return Unknown(is_plain=True)
-    return convert(vm, tensor, wanted.dtype if isinstance(wanted, Tensor) else dtype_of(wanted, None))
+    return vm.each(wanted, lambda arm: convert(vm, tensor, *_like(vm, arm)))
+
+
+def _like(vm: Machine, model: Value) -> tuple[DType | None, Device | Absent]:
+    """`type_as` and `type`, unless it is given a dtype, also move the tensor."""
+    if isinstance(model, Tensor):
+        return model.dtype, model.device
+    return dtype_of(model), ABSENT if type(model) is DataType else device_of_class(model)
 
 
 def _cast(dtype: DType, vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
@@ -102,7 +121,7 @@ def _cast(dtype: DType, vm: Machine, tensor: Tensor, arguments: Arguments) -> Va
 def _contiguous(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
     if tensor.dense:
         return tensor
-    return autograd_of(vm).tensor(autograd_of(vm).derived("contiguous", tensor, True), tensor.shape, tensor.dtype)
+    return autograd_of(vm).tensor(autograd_of(vm).derived("contiguous", tensor, True), tensor.type)
 
 
 METHODS: dict[str, Callable[[Machine, Tensor, Arguments], Value]] = {
@@ -111,8 +130,8 @@ METHODS: dict[str, Callable[[Machine, Tensor, Arguments], Value]] = {
     "type": _type,
     "type_as": _type,
     "contiguous": _contiguous,
-    "cpu": lambda vm, tensor, _: convert(vm, tensor, device="cpu"),
-    "cuda": lambda vm, tensor, _: convert(vm, tensor, device="cuda"),
+    "cpu": lambda vm, tensor, _: convert(vm, tensor, device=CPU),
+    "cuda": lambda vm, tensor, _: convert(vm, tensor, device=device_of(vm, "cuda")),
     "pin_memory": lambda vm, tensor, _: operations.apply(vm, "clone", Arguments([tensor])),
     **{
         name: partial(_cast, DTYPES[name])
@@ -121,6 +140,25 @@ METHODS: dict[str, Callable[[Machine, Tensor, Arguments], Value]] = {
 }
 
 for _name, _dtype in DTYPES.items():
-    api.constant(f"torch.{_name}", DataType(_dtype))
-api.define_type("torch.device", lambda vm, given: TorchDevice(device_of(given.get(0, "type"))))
+    api.constant(f"torch.{_name}", dtype_value(_dtype))
+api.define_type("torch.device", lambda vm, given: TorchDevice(device_of(vm, given.get(0, "type"))))
 api.define_type("torch.dtype")
+
+
+@api.function("torch", "set_default_dtype set_default_tensor_type", whole=True)
+def _set_default_type(vm: Machine, arguments: Arguments) -> None:
+    wanted, current = api.first(vm, arguments), defaults(vm)
+    is_certain = vm.path_condition == ALWAYS or dtype_of(wanted) == current.dtype
+    current.dtype = dtype_of(wanted) if is_certain else None
+    if type(wanted) is not DataType and device_of_class(wanted) != current.device:
+        current.device = SOME_DEVICE
+
+
+@api.function("torch", "set_default_device", whole=True)
+def _set_default_device(vm: Machine, arguments: Arguments) -> None:
+    is_certain = vm.path_condition == ALWAYS and api.first(vm, arguments) is not None
+    defaults(vm).device = device_of(vm, api.first(vm, arguments)) if is_certain else SOME_DEVICE
+
+
+api.define("torch", "get_default_dtype", lambda vm, _: dtype_value(defaults(vm).dtype))
+api.define("torch.cuda", "is_available", lambda vm, _: boolean(has_gpu(vm)))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from gradpath.autograd.graph import Tensor
+from gradpath.autograd.types import is_exact
 from gradpath.domain.guards import ALWAYS, NEVER, negate
 from gradpath.domain.values import (
     ABSENT,
@@ -90,9 +91,9 @@ def _apply_function(vm: Machine, arguments: Arguments) -> Value:
     outputs: dict[int, Tensor] = {}
 
     def output(tensor: Tensor) -> Tensor:
-        if tensor.dtype in ("int", "bool") or any(tensor is each for each in told.non_differentiable):
+        if is_exact(tensor.dtype) or any(tensor is each for each in told.non_differentiable):
             return tensor
-        return outputs.setdefault(id(tensor), call.output(0, tensor.shape))
+        return outputs.setdefault(id(tensor), call.output(0, tensor.type))
 
     if type(result) is Unknown:
         result = unknown_tensor(autograd, result)
@@ -127,7 +128,7 @@ def _checkpoint(vm: Machine, arguments: Arguments) -> Value:
             node.frees = node.attached
             for guard, source in inputs:
                 autograd.save(node, source, vm.logic.and_(guard, node.attached))
-        return autograd.tensor(node, tensor.shape, tensor.dtype)
+        return autograd.tensor(node, tensor.type)
 
     return _rewrap(vm, result, output)
 

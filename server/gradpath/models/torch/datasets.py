@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from gradpath.autograd.graph import Tensor
+from gradpath.autograd.types import UNKNOWN_TYPE, Axis, AxisKind
+from gradpath.domain.guards import ALWAYS
 from gradpath.domain.integers import Number
-from gradpath.domain.values import ABSENT, Arguments, Dict, Instance, List, State, Unknown, Value
-from gradpath.models import api
+from gradpath.domain.values import ABSENT, Arguments, Dict, Instance, List, Segment, State, Unknown, Value
+from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of
 from gradpath.models.numpy import arrays
 from gradpath.models.operands import nodes_of
@@ -46,12 +48,15 @@ def _batch_count(vm: Machine, loader: Instance, arguments: Arguments) -> Number:
     return vm.numbers.symbol(1) if state is None else state.batches
 
 
-def collate(vm: Machine, sample: Value, depth: int = 3) -> Value:
+def collate(vm: Machine, sample: Value, depth: int = 3, size: Number | None = None) -> Value:
     """A batch of samples like this one."""
+    size = vm.numbers.symbol(1) if size is None else size
+    own = shapes.of_data(vm, sample) if type(sample) is not List else UNKNOWN_TYPE
+    axes = None if own.axes is None else (Axis(size, AxisKind.BATCH, "batch_size", vm.site()), *own.axes)
     if isinstance(sample, Tensor):
         batch = operations.apply(vm, "stack", Arguments([List(vm, [sample])]))
-        return operations.reshaped(batch, None if sample.shape is None else (None, *sample.shape))
-    inner = partial(collate, vm, depth=depth - 1)
+        return operations.reshaped(batch, axes)
+    inner = partial(collate, vm, depth=depth - 1, size=size)
     if type(sample) is List and depth and sample.is_exact:
         return api.list_like(vm, sample, [vm.each(vm.read(each), inner) for each in sample.elements])
     if type(sample) is Dict and depth:
@@ -59,7 +64,7 @@ def collate(vm: Machine, sample: Value, depth: int = 3) -> Value:
         mapping.slots = {key: vm.each(vm.read(value), inner) for key, value in sample.slots.items()}
         return mapping
     if isinstance(sample, (int, float, arrays.Array)):
-        return autograd_of(vm).constant(None, None, "tensor", nodes_of(sample))
+        return autograd_of(vm).constant(own._replace(axes=axes, is_array=False), "tensor", nodes_of(sample))
     return sample if type(sample) is Unknown or sample is ABSENT else Unknown()
 
 
@@ -71,7 +76,7 @@ def _batches(vm: Machine, loader: Instance, arguments: Arguments) -> Value:
     def batch(sample: Value) -> Value:
         vm.node = node
         if custom is not None:
-            return api.call(vm, custom, Arguments([List(vm, [sample])]))
+            return api.call(vm, custom, Arguments([List(vm, [sample, Segment(ALWAYS, vm.numbers.symbol(0))])]))
         return vm.each(sample, partial(collate, vm))
 
     if type(dataset) is Instance and dataset.cls.find("__getitem__") is ABSENT and dataset.payload is None:

@@ -6,15 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from gradpath.autograd.graph import Node, Shape, Tensor
+from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.objects import Distribution, NumpyArray
+from gradpath.autograd.types import UNKNOWN_TYPE, TensorType
 from gradpath.domain.guards import NEVER
 from gradpath.domain.values import ABSENT, Arguments, Instance, List, Unknown, Value
-from gradpath.models import api, shapes, tables
+from gradpath.models import api, tables
 from gradpath.models.api import Library, Machine, Native, autograd_of
 from gradpath.models.operands import detached, operand
 from gradpath.models.tables import Behaviour
-from gradpath.models.torch import operations
+from gradpath.models.torch import distribution_types, operations
 from gradpath.models.torch.call import Call
 
 PACKAGE = "torch.distributions"
@@ -47,8 +48,10 @@ def _initialise(table: tables.Distribution, vm: Machine, this: Instance, argumen
     operands = [operand(autograd, value, depth=0) for value in values]
     call = Call(autograd, table.name, operands, lambda needs: table.constructor(given, _kinds(needs)))
     call.node.owner = this
+    typed = distribution_types.construct(vm, this, table.name, {name: named[name] for name in given}, arguments)
+    typed.noted_on(call.node)
     if call.behaviour.alias != "view":
-        derived = autograd.tensor(call.node, shapes.broadcast(shapes.of_data(vm, value) for value in values), "float")
+        derived = autograd.tensor(call.node, typed.result() if len(given) == 1 else UNKNOWN_TYPE)
         # Some arguments may be kept as they are, but which is not known, so all count as derived.
         values = [derived if found else value for value, found in zip(values, operands, strict=True)]
         call.save_output(0, derived)
@@ -70,7 +73,7 @@ def _member(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Val
     def lookup(needs: tuple[bool, ...]) -> Behaviour:
         kinds = _kinds(needs)
         behaviour = state.table.member(name, state.given, kinds[:count], "".join(kinds[count:])) or Behaviour()
-        is_index = takes_value and isinstance(values[-1], (Tensor, NumpyArray)) and values[-1].dtype == "int"
+        is_index = takes_value and isinstance(values[-1], (Tensor, NumpyArray)) and values[-1].dtype == "int64"
         if "Categorical" in state.table.name and takes_value and not is_index:
             # Any other value is converted to an index first, and that copy is what gets saved.
             return replace(behaviour, saves=tuple(position for position in behaviour.saves if position < count))
@@ -78,18 +81,7 @@ def _member(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Val
 
     call = Call(autograd, f"{state.table.name}.{name}", operands, lookup)
     call.node.owner = this
-    return call.output(0, _shape(vm, name, state, values, arguments))
-
-
-def _shape(vm: Machine, name: str, state: Parameters, values: list[Value], arguments: Arguments) -> Shape:
-    if state.table.name not in ("Normal", "Categorical", "Bernoulli", "Beta", "Uniform") or (
-        arguments.values() and "sample" in name
-    ):
-        return None
-    shape = shapes.broadcast(shapes.of_data(vm, value) for value in values[: len(state.stored)])
-    if shape and state.table.name == "Categorical" and name not in ("probs", "logits"):
-        shape = shape[:-1]
-    return shapes.broadcast([shape, *(shapes.of_data(vm, value) for value in values[len(state.stored) :])])
+    return call.output(0, distribution_types.member(vm, this, name, arguments).noted_on(call.node).result())
 
 
 def _distribution_class(name: str, find: api.Find) -> Value:
@@ -105,6 +97,7 @@ def _distribution_class(name: str, find: api.Find) -> Value:
 def _wrap(vm: Machine, this: Instance, arguments: Arguments) -> None:
     this.attrs["base_dist"] = next(iter(arguments.values()), None)
     this.attrs["transforms"] = arguments.get(1, "transforms")
+    this.attrs["reinterpreted_batch_ndims"] = arguments.get(1, "reinterpreted_batch_ndims")
 
 
 def _of_base(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
@@ -113,23 +106,26 @@ def _of_base(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Va
 
 
 def _summed(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
-    result = operations.apply(vm, "sum", Arguments([_of_base(name, vm, this, arguments), -1]))
-    return operations.reshaped(result, None)
+    inner, count = _of_base(name, vm, this, arguments), api.get_attribute(vm, this, "reinterpreted_batch_ndims")
+    dims = api.make_tuple(vm, range(-count, 0)) if type(count) is int and count > 0 else Unknown(is_plain=True)
+    return operations.apply(vm, "sum", Arguments([inner, dims]))
 
 
-def _mixed(vm: Machine, op: str, values: list[Value]) -> Tensor:
+def _mixed(vm: Machine, op: str, values: list[Value], typed: TensorType = UNKNOWN_TYPE) -> Tensor:
     """Some differentiable function of the values. Which of them it saves is not known, only that it saves."""
     autograd = autograd_of(vm)
     behaviour = Behaviour(
         attached=(True,), flows=tuple(range(len(values))), frees=True, dtype=("float",), single_node=False
     )
     call = Call(autograd, op, [operand(autograd, value) for value in values], lambda _: behaviour)
-    return call.output(0, None)
+    return call.output(0, typed)
 
 
 def _transformed(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
     inner = _of_base(name, vm, this, arguments)
-    result = _mixed(vm, "transform", [inner, *_tensors_in(vm, api.get_attribute(vm, this, "transforms"))])
+    transforms = api.get_attribute(vm, this, "transforms")
+    typed = distribution_types.transformed(vm, inner, transforms)
+    result = _mixed(vm, "transform", [inner, *_tensors_in(vm, transforms)], typed)
     result.node.frees = NEVER
     return detached(vm, result) if name == "sample" else result
 
@@ -142,7 +138,12 @@ def _tensors_in(vm: Machine, value: Value, depth: int = 3) -> list[Value]:
 
 
 def _divergence(vm: Machine, arguments: Arguments) -> Value:
-    return _mixed(vm, "kl_divergence", [List(vm, _tensors_in(vm, value)) for value in arguments.values()])
+    return _mixed(
+        vm,
+        "kl_divergence",
+        [List(vm, _tensors_in(vm, value)) for value in arguments.values()],
+        distribution_types.divergence(vm, arguments),
+    )
 
 
 def _transform(vm: Machine, this: Instance, arguments: Arguments) -> Value:

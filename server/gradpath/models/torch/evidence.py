@@ -38,8 +38,8 @@ def _forward(vm: Machine, value: Unknown, arguments: Arguments) -> Tensor:
     callee = vm.node.func if isinstance(vm.node, ast.Call) else vm.node
     called = vm.frame.source.segment(callee).removesuffix(".forward")
     node.assumption, node.owner = f"`{called}`, which cannot be seen, is a network with weights", value
-    result = call.output(0, None)
-    result.dense, result.device, result.dtype = False, None, None
+    result = call.output(0)
+    result.dense = False
     return result
 
 

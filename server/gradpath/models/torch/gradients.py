@@ -8,9 +8,10 @@ from gradpath.autograd.events import Backward, Clip
 from gradpath.autograd.faults import PlainInput, UnusedInput
 from gradpath.autograd.graph import Edge, Leaf, Tensor
 from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.types import UNKNOWN_TYPE, TensorType
 from gradpath.domain.guards import ALWAYS, Guard
 from gradpath.domain.values import Arguments, Dict, Entry, List, Unknown, Value, boolean
-from gradpath.models import api, shapes
+from gradpath.models import api
 from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.operands import Operand, operand
 
@@ -80,7 +81,7 @@ def _grad(vm: Machine, arguments: Arguments) -> Value:
             certain = derivative(autograd, event, value.node, node.attached)
         output = autograd.node("output", [Edge(each, ALWAYS, node.attached, 0) for each in (node, certain) if each])
         output.opaque = node.opaque
-        return autograd.tensor(output, shapes.of_data(vm, value), value.dtype if isinstance(value, Tensor) else None)
+        return autograd.tensor(output, value.type if isinstance(value, Tensor) else UNKNOWN_TYPE)
 
     if type(wanted) is Unknown:
         return Unknown(wanted.label, sources=(node,))
@@ -114,7 +115,7 @@ def _check_inputs(vm: Machine, event: Backward, inputs: list[Entry], arguments: 
 @api.function("torch.nn.utils", "clip_grad_norm_ clip_grad_norm clip_grad_value_", whole=True)
 def clip(vm: Machine, arguments: Arguments) -> Value:
     autograd = autograd_of(vm)
-    norm = autograd.constant((), "float", "gradient_norm")
+    norm = autograd.constant(TensorType(()), "gradient_norm")
     given, limit = arguments.get(0, "parameters"), arguments.get(1, "max_norm", arguments.get(None, "clip_value"))
     leaves = tuple(leaf for _, leaf in leaves_in(vm, given))
     used_up = autograd.generators.get(given) if type(given) is List and given in autograd.used_up else None

@@ -7,11 +7,11 @@ from functools import partial
 from gradpath.autograd.graph import Tensor
 from gradpath.domain.guards import ALWAYS, Guard
 from gradpath.domain.integers import SymInt
-from gradpath.domain.values import Choice, List, Slice, Unknown, Value
+from gradpath.domain.values import Arguments, Choice, List, Slice, Unknown, Value
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of
 from gradpath.models.numpy import arrays
-from gradpath.models.operands import Operand, in_place, operand
+from gradpath.models.operands import Operand, each_real, in_place, operand
 from gradpath.models.tables import Behaviour
 from gradpath.models.torch import readings
 from gradpath.models.torch.call import Call
@@ -20,19 +20,30 @@ from gradpath.models.torch.call import Call
 def item(vm: Machine, tensor: Tensor, key: Value) -> Value:
     autograd = autograd_of(vm)
     indices, basic = _indices(vm, key)
-    shape = shapes.indexed(tensor.shape, key)
     if not basic:
+        typed = shapes.infer(vm, "__getitem__", Arguments([tensor, key])).result()
+        _check_devices(vm, tensor, indices)
         call = Call(autograd, "__getitem__", [autograd.variants(tensor), indices], partial(_indexing, basic is False))
-        return _passing_on(tensor, call.output(0, shape))
+        return _passing_on(tensor, call.output(0, typed))
 
     def view(real: Tensor) -> Tensor:
-        part = autograd.view(autograd.derived("__getitem__", real, True), real, shape)
+        typed = shapes.infer(vm, "__getitem__", Arguments([real, key])).result()
+        part = autograd.view(autograd.derived("__getitem__", real, True), real, typed)
         part.dense = real.dense and (type(key) is not List and (type(key) is not Slice or key.step is None))
         if not part.node.attached and isinstance(key, (int, SymInt)):
             readings.note_question(part, real, key)
         return _passing_on(tensor, part)
 
-    return vm.merge([(guard, view(real)) for guard, real in autograd.variants(tensor)]) if tensor.arms else view(tensor)
+    return each_real(vm, tensor, view)
+
+
+def _check_devices(vm: Machine, tensor: Tensor, indices: Operand) -> None:
+    own = autograd_of(vm).type_of(tensor)
+    for guard, index in indices:
+        if index.shape and index.device.on_gpu and own.device.on_gpu is not None:
+            apart = vm.logic.and_(guard, vm.logic.and_not(index.device.on_gpu, own.device.on_gpu))
+            text = "indices should be either on cpu or on the same device as the indexed tensor (cpu)"
+            shapes.refuse_on_gpu(vm, apart, "RuntimeError", text, own, index.type)
 
 
 def _passing_on(tensor: Tensor, part: Tensor) -> Tensor:
@@ -49,6 +60,8 @@ def set_item(vm: Machine, tensor: Tensor, key: Value, value: Value) -> None:
     values = operand(autograd, value)
 
     def write(real: Tensor) -> None:
+        filled = shapes.infer(vm, "__setitem__", Arguments([real, key, value])).result()
+        real.type = real.type._replace(axes=filled.axes or real.type.axes)
         operands = [((ALWAYS, real),), indices, values]
         Call(autograd, "setitem", operands, partial(_index_writing, basic is False)).overwrite(real)
 
@@ -72,10 +85,10 @@ def _indices(vm: Machine, key: Value) -> tuple[Operand, bool | None]:
             continue
         if type(part) is Choice and all(type(arm) is int for _, arm in part.arms):
             continue
-        if type(part) is Unknown and api.is_counted(part):
+        if type(part) is Unknown and (api.is_counted(part) or part.scalar == "int"):
             continue
         # A whole number in a tensor of rank 0 selects like an int.
-        if isinstance(part, Tensor) and part.shape == () and part.dtype == "int":
+        if isinstance(part, Tensor) and part.shape == () and part.dtype in ("int32", "int64"):
             continue
         sure = type(part) in (List, arrays.Array) or (isinstance(part, Tensor) and (part.shape or part.dtype == "bool"))
         basic = False if sure or basic is False else None

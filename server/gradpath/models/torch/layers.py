@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from gradpath.autograd.graph import Shape, Tensor
+from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import MODULE
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.values import ABSENT, Arguments, Instance, Unknown, Value
-from gradpath.models import api, shapes, tables
+from gradpath.models import api, tables
 from gradpath.models.api import Machine, autograd_of
 from gradpath.models.operands import in_place, operand
 from gradpath.models.tables import Behaviour, Layer
-from gradpath.models.torch import conversions, modules
+from gradpath.models.torch import layer_types, modules
 from gradpath.models.torch.call import Call
 
 _TENSOR_KEYWORDS = ("input", "target", "hx", "query", "key", "value", "src", "tgt", "memory")
@@ -26,12 +26,13 @@ def _initialise(layer: Layer, vm: Machine, module: Instance, arguments: Argument
         if type(value) is Unknown and layer.parameters:
             api.as_number(vm, value)  # A size, so no submodule of the network that keeps it.
     module.attrs.update((name, value) for name, value in options.items() if name not in ("device", "dtype"))
+    types = layer_types.weight_types(vm, layer, options, arguments)
+    layer_types.note_options(vm, module, arguments)
     for name in (*layer.parameters, *layer.buffers):
         switch = layer.optional.get(name)
         tensor = None
         if switch is None or api.truth(vm, options.get(switch, True)):
-            tensor = autograd.constant(None, "float")
-            tensor.device = conversions.device_of(options.get("device"))
+            tensor = autograd.constant(types[name])
             if name in layer.parameters:
                 leaf = autograd.make_leaf(tensor)
                 leaf.is_parameter, leaf.owner, leaf.name = True, module, name
@@ -40,20 +41,6 @@ def _initialise(layer: Layer, vm: Machine, module: Instance, arguments: Argument
             else:
                 modules.state_of(module).buffers.add(name)
         module.attrs[name] = tensor
-
-
-def _shape(vm: Machine, layer: Layer, module: Instance, behaviour: Behaviour, inputs: list[Value]) -> Shape:
-    shape = shapes.of_data(vm, inputs[0]) if inputs else None
-    if layer.name.endswith("Loss"):
-        return () if module.attrs.get("reduction") in ("mean", "sum") else None
-    if behaviour.shape == "same" or shape is None:
-        return shape
-    if layer.name == "Linear" or layer.name.endswith("Cell"):
-        size = module.attrs.get("out_features", module.attrs.get("hidden_size"))
-        return (*shape[:-1], size if type(size) is int else None)
-    if layer.name == "Embedding":
-        return (*shape, None)
-    return (None,) * len(shape) if layer.name.startswith(("Conv", "LSTM", "GRU", "RNN")) else None
 
 
 def _forward(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) -> Value:
@@ -91,12 +78,13 @@ def _forward(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) 
         return in_place(
             vm, target, lambda real: Call(autograd, layer.name, [((ALWAYS, real),)], lookup).overwrite(real)
         )
+    typed = layer_types.result_types(vm, layer, module, inputs, arguments, training)
     call = Call(autograd, layer.name, [*operands, *own], lookup, state)
     call.node.owner = module
-    shape = _shape(vm, layer, module, call.behaviour, inputs)
+    typed.noted_on(call.node)
     if call.behaviour.outputs == 1:
-        return call.output(0, shape)
-    results = [call.output(index, shape) for index in range(call.behaviour.outputs)]
+        return call.output(0, typed.result())
+    results = [call.output(index, typed.result(index)) for index in range(call.behaviour.outputs)]
     return api.make_tuple(vm, [results[0], api.make_tuple(vm, results[1:])] if layer.name == "LSTM" else results)
 
 

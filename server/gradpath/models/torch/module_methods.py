@@ -7,11 +7,12 @@ from functools import partial
 
 from gradpath.autograd.events import WeightCopy
 from gradpath.autograd.objects import MODULE, is_module
+from gradpath.autograd.types import FLOATS
 from gradpath.domain.guards import NEVER, Guard
 from gradpath.domain.values import ABSENT, Arguments, Class, Dict, Instance, List, Unknown, Value, datum
-from gradpath.models import api
+from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of, flag
-from gradpath.models.dtypes import DataType
+from gradpath.models.dtypes import DTYPES, dtype_value
 from gradpath.models.operands import detached, operand
 from gradpath.models.torch import conversions
 from gradpath.models.torch.modules import ModuleState, leaves, members, named_tensors, state_of, walk
@@ -68,14 +69,18 @@ def _add_hook(is_before: bool, vm: Machine, module: Instance, arguments: Argumen
     return Instance(vm, api.make_class("torch.utils.hooks.RemovableHandle", methods))
 
 
-def _move(vm: Machine, module: Instance, arguments: Arguments, device: Value = ABSENT) -> Instance:
-    target = arguments.get(0, "device") if device is ABSENT else device
-    for _, _, tensor in named_tensors(vm, module, buffers=True):
-        if type(target) is DataType:
-            tensor.dtype = target.name
-        elif target is not None:
-            tensor.device = conversions.device_of(target)
+def _move(vm: Machine, module: Instance, arguments: Arguments, to: Value = ABSENT) -> Instance:
+    dtype, device = conversions.destination(vm, arguments if to is ABSENT else Arguments([to]))
+    for guard, _, tensor in named_tensors(vm, module, buffers=True):
+        own = dtype if tensor.dtype is None or tensor.dtype in FLOATS else ABSENT
+        for _, real in tensor.variants():
+            vm.under(guard, partial(shapes.retype, vm, real, conversions.converted(vm, real.type, own, device)))
     return module
+
+
+def _retype(vm: Machine, module: Instance, arguments: Arguments) -> Instance:
+    """`type`, whose argument may name a device too."""
+    return _move(vm, module, Arguments((), {"dtype": api.first(vm, arguments), "device": Unknown()}))
 
 
 def _set_training(vm: Machine, module: Instance, arguments: Arguments) -> Instance:
@@ -160,9 +165,10 @@ _METHODS: dict[str, api.Method] = {
     "modules": lambda vm, module, _: _listing(vm, walk(vm, module), False),
     "named_modules": lambda vm, module, _: _listing(vm, walk(vm, module), True),
     "to": _move,
-    "cpu": partial(_move, device="cpu"),
-    "cuda": partial(_move, device="cuda"),
-    "double": partial(_move, device=DataType("double")),
+    "cpu": partial(_move, to="cpu"),
+    "cuda": partial(_move, to="cuda"),
+    **{name: partial(_move, to=dtype_value(DTYPES[name])) for name in ("float", "double", "half", "bfloat16")},
+    "type": _retype,
     "train": _set_training,
     "eval": _eval,
     "zero_grad": _zero_grad,
@@ -177,7 +183,7 @@ _METHODS: dict[str, api.Method] = {
     "register_forward_pre_hook": partial(_add_hook, True),
     "apply": _apply,
     "get_submodule get_parameter get_buffer": _member_at,
-    "__init__ float half bfloat16 type share_memory compile": lambda vm, module, _: module,
+    "__init__ share_memory compile": lambda vm, module, _: module,
 }
 MODULE_METHODS = api.members(_METHODS)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from gradpath.domain.guards import Basis
 from gradpath.domain.values import ABSENT, Arguments, Consumer, List, Unknown, Value, sources_of
 from gradpath.models import api, tables
 from gradpath.models.api import Machine, Native
@@ -35,14 +34,8 @@ def _operation(prefix: str, name: str, find: api.Find) -> Value:
     return Native(lambda vm, arguments: operations.apply(vm, found, arguments), whole=True)
 
 
-@api.per_run
-def _has_gpu(vm: Machine) -> Unknown:
-    return Unknown("it depends on the machine", Basis.UNSEEN, is_plain=True)
-
-
 for _prefix in ("", "nn.functional.", "linalg.", "special.", "fft."):
     api.resolve_with(f"torch.{_prefix}".rstrip("."), partial(_operation, _prefix))
-api.define("torch.cuda", "is_available", lambda vm, _: _has_gpu(vm))
 api.constant("torch.pi", math.pi)
 api.constant("torch.inf", math.inf)
 api.define("torch", "compile", api.wrapper, whole=True)
@@ -50,4 +43,4 @@ api.define("torch.jit", "script trace script_method export ignore unused", api.w
 api.define("torch.compiler", "disable allow_in_graph", api.wrapper, whole=True)
 api.define("torch.compiler", "cudagraph_mark_step_begin", api.nothing)
 api.define("torch", "manual_seed use_deterministic_algorithms", api.nothing, whole=True)
-api.define("torch", "set_num_threads set_printoptions set_default_dtype", api.nothing, whole=True)
+api.define("torch", "set_num_threads set_printoptions", api.nothing, whole=True)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from gradpath.autograd.graph import Shape, Tensor
+from gradpath.autograd.graph import Tensor
+from gradpath.autograd.types import Axes
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.integers import Number
 from gradpath.domain.values import (
@@ -32,6 +33,7 @@ _OPTIONS = frozenset({"dim", "axis", "keepdim", "device", "dtype", "reduction", 
 _QUESTIONS = frozenset({"any", "all", "sum", "mean", "max", "min", *(f"__{name}__" for name in api.MIRRORED)})
 _ZEROED_BY_ZERO = frozenset({"mul_", "__imul__", "fill_"})
 _AFTERWARDS = frozenset({"inplace", "out", "requires_grad"})
+_RESHAPING_IN_PLACE = frozenset({"squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "resize_", "resize_as_"})
 _ATTACHED = {"t": "g", "T": "G"}
 
 
@@ -92,17 +94,21 @@ def apply(vm: Machine, name: str, arguments: Arguments) -> Value:
             return apply(vm, "zero_", Arguments([target]))
 
         def write(real: Tensor) -> None:
-            Call(autograd, name, [((ALWAYS, real),), *operands[1:]], lookup).overwrite(real)
-            if name in ("squeeze_", "unsqueeze_", "t_", "transpose_", "resize_"):
-                real.shape = None
+            typed = shapes.infer(vm, name, arguments.replace([real, *arguments.positional[1:]]))
+            call = Call(autograd, name, [((ALWAYS, real),), *operands[1:]], lookup)
+            if name in _RESHAPING_IN_PLACE:
+                shapes.retype(vm, real, real.type._replace(axes=typed.result().axes))
+            call.overwrite(real).node.type = call.node.type = real.type
 
         return in_place(vm, target, write)
     if isinstance(target, Tensor) and len(operands[0]) > 1 and alias == "view":
         rest = arguments.positional[1:]
         return vm.each(Choice(list(operands[0])), lambda real: apply(vm, name, arguments.replace([real, *rest])))
+    if arguments.positional and target is not arguments.positional[0]:
+        arguments = arguments.replace([target, *arguments.positional[1:]])
+    typed = shapes.infer(vm, name, arguments)
     call = Call(autograd, name, operands, lookup)
-    shape = _shape(vm, name, call.behaviour, arguments, values)
-    result = _results(vm, call, shape, partial(_count, vm, name, arguments))
+    result = _results(vm, call, typed.noted_on(call.node), partial(_count, vm, name, arguments))
     if name in _QUESTIONS and CONSTANTS.issuperset(map(type, values[1:])):
         readings.note_question(result, target, (name, keywords, *values[1:]))
     return result
@@ -129,58 +135,42 @@ def require_grad_if_asked(vm: Machine, result: Tensor, arguments: Arguments) -> 
     return bool(wanted)
 
 
-def reshaped(result: Value, shape: Shape) -> Value:
+def reshaped(result: Value, axes: Axes | None) -> Value:
     """The result of an operation, whose shape its caller knows better."""
     if isinstance(result, Tensor):
-        result.shape = shape
+        result.type = result.node.type = result.type._replace(axes=axes)
     return result
-
-
-def _shape(vm: Machine, name: str, behaviour: Behaviour, arguments: Arguments, values: list[Value]) -> Shape:
-    if behaviour.shape == "other":
-        return shapes.of_result(vm, name.removeprefix("Tensor."), arguments)
-    first = shapes.of_data(vm, values[0]) if values else None
-    if behaviour.shape == "same":
-        return first
-    if behaviour.shape == "broadcast":
-        given = (value for value in values if value is not None and type(value) is not str)
-        return shapes.broadcast(shapes.of_data(vm, value) for value in given)
-    if "reduction" in arguments.keywords or "loss" in name or "entropy" in name:
-        is_reduced = arguments.get(None, "reduction", "mean") in ("mean", "sum") and len(arguments.positional) < 3
-        return () if is_reduced else None
-    dim = arguments.get(1, "dim", arguments.get(None, "axis"))
-    return shapes.reduced(first, dim, arguments.get(2, "keepdim", arguments.get(None, "keepdims", False)))
 
 
 def _count(vm: Machine, name: str, arguments: Arguments) -> Number:
     """How many tensors an operation such as `chunk` gives."""
     how = arguments.get(1, "chunks", arguments.get(None, "split_size_or_sections"))
-    if name == "chunk" and isinstance(how, int):
-        return how
     if name.startswith("split") and type(how) is List:
         return api.length(vm, how)
     if name in ("broadcast_tensors", "meshgrid"):
         return len(arguments.positional) if len(arguments.positional) > 1 else vm.numbers.symbol(1)
-    shape, dim = shapes.of_data(vm, arguments.get(0)), arguments.get(1 if name == "unbind" else 2, "dim", 0)
+    shape, dim = shapes.of_data(vm, arguments.get(0)).shape, arguments.get(1 if name == "unbind" else 2, "dim", 0)
     size = shape[dim] if shape and type(dim) is int and -len(shape) <= dim < len(shape) else None
-    if isinstance(size, int) and name == "unbind":
+    if size is not None and name == "unbind":
         return size
+    if name == "chunk" and isinstance(how, int):
+        return -(-size // -(-size // how)) if isinstance(size, int) and size > 0 and how > 0 else how
     if isinstance(size, int) and name == "split" and isinstance(how, int) and how > 0:
         return -(-size // how)
     return vm.numbers.symbol(1)
 
 
-def _results(vm: Machine, call: Call, shape: Shape, count: Callable[[], Number]) -> Value:
+def _results(vm: Machine, call: Call, typed: shapes.Typed, count: Callable[[], Number]) -> Value:
     behaviour = call.behaviour
     if behaviour.outputs == 1:
-        return call.output(0, shape)
+        return call.output(0, typed.result())
     if behaviour.outputs == 0:
         return datum((call.node,))
     size = behaviour.outputs if behaviour.outputs > 0 else count()
     if not isinstance(size, int) or size > 12:
-        return api.Stream([Part(ALWAYS, size, lambda _: call.output(0, shape))], "builtins.tuple")
-    alike = behaviour.outputs < 0 or behaviour.fields
-    entries = [call.output(index, shape if alike or not index else None) for index in range(size)]
+        typical = shapes.typical(vm, typed.results)
+        return api.Stream([Part(ALWAYS, size, lambda _: call.output(0, typical))], "builtins.tuple")
+    entries = [call.output(index, typed.result(index)) for index in range(size)]
     if behaviour.fields:
         return api.make_named_tuple(vm, _result_class(vm, behaviour.fields), Arguments(entries))
     return api.make_tuple(vm, entries)

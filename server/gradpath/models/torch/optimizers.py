@@ -130,7 +130,7 @@ def _scale(vm: Machine, scaler: Instance, arguments: Arguments) -> Value:
     loss = arguments.get(0, "outputs")
     if not isinstance(loss, Tensor):
         return loss
-    return autograd_of(vm).tensor(autograd_of(vm).derived("scale", loss, True), loss.shape, loss.dtype)
+    return autograd_of(vm).tensor(autograd_of(vm).derived("scale", loss, True), loss.type)
 
 
 api.provide(OPTIMIZER, _optimizer_class)

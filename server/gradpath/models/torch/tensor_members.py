@@ -7,12 +7,12 @@ from functools import partial
 
 from gradpath.autograd.events import GradientRead, GradientWrite
 from gradpath.autograd.graph import Edge, Leaf, Tensor
+from gradpath.autograd.types import FLOATS, SOME_DEVICE, UNKNOWN_TYPE
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
-from gradpath.domain.integers import Number
 from gradpath.domain.values import Arguments, Unknown, Value, boolean, datum
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of, flag
-from gradpath.models.dtypes import DataType
+from gradpath.models.dtypes import TorchDevice, dtype_value, is_on_gpu
 from gradpath.models.operands import cut_off, detached, each_real, in_place, operand, read_out
 from gradpath.models.torch import conversions, factories, gradients, readings
 
@@ -36,14 +36,14 @@ def _detach_in_place(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value
 def set_data(vm: Machine, real: Tensor, value: Value) -> None:
     sources = tuple(tensor.node for _, tensor in operand(autograd_of(vm), value))
     autograd_of(vm).bump(cut_off(vm, real, "data"), "data", sources)
-    real.shape = shapes.of_data(vm, value)
+    shapes.retype(vm, real, value.type if isinstance(value, Tensor) and value.shape is not None else UNKNOWN_TYPE)
 
 
 def _gradient(vm: Machine, real: Tensor) -> Value:
     autograd, leaf = autograd_of(vm), real.node.leaf
     if leaf is None:
         retained = real.node.opaque or real.retains_grad
-        return autograd.constant(real.shape, real.dtype, sources=[real.node]) if retained else None
+        return autograd.constant(real.type, sources=[real.node]) if retained else None
     unsure = leaf.escaped or leaf in autograd.escaped_reach
     present = ALWAYS if unsure and not leaf.presumed else autograd.has_gradient(leaf)
     if not present:
@@ -51,7 +51,7 @@ def _gradient(vm: Machine, real: Tensor) -> Value:
     node = autograd.node("grad")
     node.gradient_of = leaf
     node.opaque = "it may be the result of a backward with `create_graph`" if leaf in autograd.graph_gradients else ""
-    tensor = autograd.tensor(node, real.shape, real.dtype)
+    tensor = autograd.tensor(node, real.type)
     tensor.storage.gradient_of, tensor.storage.inference = leaf, NEVER
     autograd.log(GradientRead, leaf=leaf, node=node)
     return vm.select(present, tensor, None)
@@ -86,17 +86,25 @@ def _has_graph(vm: Machine, real: Tensor) -> Guard:
 
 def _size(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
     shape, dim = shapes.as_value(vm, tensor), arguments.get(0, "dim")
-    return shape if dim is None else shapes.length(vm, tensor) if dim == 0 else api.get_item(vm, shape, dim)
+    return shape if dim is None else shapes.size(vm, tensor, dim) if type(dim) is int else api.get_item(vm, shape, dim)
 
 
 def _rank(vm: Machine, tensor: Tensor, arguments: Arguments | None = None) -> Value:
-    shape = shapes.as_value(vm, tensor)
-    return api.length(vm, shape) if tensor.shape is None else len(tensor.shape)
+    return api.length(vm, shapes.as_value(vm, tensor))
 
 
-@api.per_run
-def _count(vm: Machine, tensor: Tensor) -> Number:
-    return vm.numbers.symbol(1)
+def _item(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
+    dtype, number = shapes.infer(vm, "item", Arguments([tensor])).result().dtype, readings.scalar(vm, tensor)
+    if type(number) is Unknown:
+        number.scalar = (
+            "number" if dtype is None else "float" if dtype in FLOATS else "bool" if dtype == "bool" else "int"
+        )
+    return number
+
+
+def _backward(vm: Machine, tensor: Tensor, arguments: Arguments) -> None:
+    shapes.infer(vm, "backward", arguments.after(tensor))
+    gradients.backward(vm, arguments.after(tensor))
 
 
 def _retain_grad(vm: Machine, tensor: Tensor, arguments: Arguments) -> None:
@@ -119,16 +127,16 @@ PROPERTIES: dict[str, Callable[[Machine, Tensor], Value]] = {
     **dict.fromkeys(("grad", "_grad"), lambda vm, tensor: each_real(vm, tensor, partial(_gradient, vm))),
     "shape": shapes.as_value,
     "ndim": _rank,
-    "device": lambda vm, tensor: conversions.TorchDevice(tensor.device),
-    "dtype": lambda vm, tensor: DataType(tensor.dtype),
+    "device": lambda vm, tensor: TorchDevice(autograd_of(vm).type_of(tensor).device),
+    "dtype": lambda vm, tensor: dtype_value(autograd_of(vm).type_of(tensor).dtype),
     "requires_grad": _by_graph(lambda vm, real, has_graph: boolean(vm.logic.or_(has_graph, real.trainable))),
     "is_leaf": _by_graph(lambda vm, real, has_graph: boolean(negate(has_graph))),
-    "grad_fn": _by_graph(lambda vm, real, has_graph: vm.select(has_graph, conversions.TorchDevice(None), None)),
-    "is_cuda": lambda vm, tensor: False if tensor.device == "cpu" else Unknown(basis=Basis.UNSEEN, is_plain=True),
+    "grad_fn": _by_graph(lambda vm, real, has_graph: vm.select(has_graph, TorchDevice(SOME_DEVICE), None)),
+    "is_cuda": lambda vm, tensor: is_on_gpu(autograd_of(vm).type_of(tensor).device),
     "is_sparse": lambda vm, tensor: False,
 }
 METHODS: dict[str, Callable[[Machine, Tensor, Arguments], Value]] = {
-    "backward": lambda vm, tensor, arguments: gradients.backward(vm, arguments.after(tensor)),
+    "backward": _backward,
     "detach": lambda vm, tensor, _: detached(vm, tensor),
     "detach_": _detach_in_place,
     "requires_grad_": _requires_grad_in_place,
@@ -138,11 +146,12 @@ METHODS: dict[str, Callable[[Machine, Tensor, Arguments], Value]] = {
     "size": _size,
     "dim": _rank,
     "ndimension": _rank,
-    "item": lambda vm, tensor, _: readings.scalar(vm, tensor),
+    "item": _item,
     "tolist": lambda vm, tensor, _: (
         readings.scalar(vm, tensor) if tensor.comparison is None else datum(read_out(vm, tensor, "item"))
     ),
-    "numel": lambda vm, tensor, _: _count(vm, tensor),
+    "numel": lambda vm, tensor, _: shapes.count(vm, tensor),
+    "is_floating_point": lambda vm, tensor, _: datum() if tensor.dtype is None else tensor.dtype in FLOATS,
     "share_memory_": lambda vm, tensor, _: tensor,
     **conversions.METHODS,
     **factories.METHODS,

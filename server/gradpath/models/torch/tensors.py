@@ -8,6 +8,7 @@ from functools import partial
 
 from gradpath.autograd.faults import MeetsArray
 from gradpath.autograd.graph import Store, Tensor
+from gradpath.autograd.types import SOME_DEVICE, UNKNOWN_TYPE
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, negate
 from gradpath.domain.integers import Number
 from gradpath.domain.values import ABSENT, Arguments, Arm, Instance, List, Part, Unknown, Value
@@ -88,7 +89,7 @@ class TorchTensor(Tensor, Model):
         return readings.scalar(vm, self)
 
     def length(self, vm: Machine) -> Number:
-        return shapes.length(vm, self)
+        return shapes.size(vm, self)
 
     def parts(self, vm: Machine) -> list[Part]:
         return [Part(ALWAYS, self.length(vm), lambda position: self.item(vm, position))]
@@ -119,15 +120,15 @@ class TorchTensor(Tensor, Model):
             node = autograd.node("pick", autograd.edges(older, ALWAYS))
             node.opaque = next((edge.node.opaque for edge in node.inputs if edge.node.opaque), "")
             anywhere = logic.any_of(guard for guard, _ in older.arms)
-            flat[_MAX_ARMS // 2 :] = [(anywhere, autograd.tensor(node, older.shape, older.dtype))]
+            flat[_MAX_ARMS // 2 :] = [(anywhere, autograd.tensor(node, older.type))]
         return autograd.join(flat)
 
     def summary_element(self, vm: Machine) -> Value:
         autograd = autograd_of(vm)
         node = autograd.node("summary", autograd.edges(self, ALWAYS))
         node.soft, node.opaque, node.site = True, self.node.opaque, self.node.site
-        tensor = autograd.tensor(node, self.shape, self.dtype)
-        tensor.storage.inference, tensor.device = NEVER, self.device
+        tensor = autograd.tensor(node, self.type)
+        tensor.storage.inference = NEVER
         return tensor
 
     def stored(self, vm: Machine, holder: Value) -> None:
@@ -161,8 +162,11 @@ def _meet(vm: Machine, name: str, tensor: Tensor, array: arrays.Array, tensor_le
             autograd.fault(MeetsArray(array, message), node, guard)
         outcomes.add(outcome)
     if outcomes - {""} == {"array"}:
-        return arrays.make(vm, None, None, nodes_of(array, tensor), certain=name != "matmul")
-    converted = autograd.constant(array.shape, array.dtype, "tensor", array.sources)
+        return arrays.make(vm, UNKNOWN_TYPE, nodes_of(array, tensor), certain=name != "matmul")
+    # What may go wrong here is the array's doing, and has been logged as that.
+    converted = autograd.constant(
+        array.type._replace(dtype=None, device=SOME_DEVICE, is_array=False), "tensor", array.sources
+    )
     left, right = (tensor, converted) if tensor_left else (converted, tensor)
     assert isinstance(left, TorchTensor)
     return left.operate(vm, name, right, inplace=inplace and tensor_left)

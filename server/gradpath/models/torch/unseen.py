@@ -23,7 +23,7 @@ def network(vm: Machine, value: Unknown) -> Leaf:
     """The one leaf that stands for all the weights of an unknown network."""
     if value.hidden_state is None:
         autograd = autograd_of(vm)
-        tensor = autograd.constant(None, "float")
+        tensor = autograd.constant()
         tensor.born = tensor.node.guard = tensor.trainable = ALWAYS
         leaf, value.hidden_state = autograd.make_leaf(tensor), tensor
         leaf.presumed, leaf.is_parameter, leaf.owner = True, True, value

@@ -5,8 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from gradpath.autograd.graph import Tensor
+from gradpath.autograd.types import Axis, AxisKind
 from gradpath.domain.values import Arguments, Instance, Value
-from gradpath.models import api
+from gradpath.models import api, shapes
 from gradpath.models.api import Machine, Native, autograd_of
 from gradpath.models.operands import in_place
 from gradpath.models.torch import gradients, modules, operations
@@ -14,14 +15,17 @@ from gradpath.models.torch import gradients, modules, operations
 
 @api.function("torch.nn.utils", "parameters_to_vector", whole=True)
 def _to_vector(vm: Machine, arguments: Arguments) -> Value:
-    vector = operations.apply(vm, "cat", Arguments([api.collect(vm, arguments.get(0, "parameters"))]))
-    return operations.reshaped(vector, (None,))
+    with shapes.unchecked(vm):
+        vector = operations.apply(vm, "cat", Arguments([api.collect(vm, arguments.get(0, "parameters"))]))
+    return operations.reshaped(vector, (Axis(vm.numbers.symbol(1), AxisKind.FEATURES),))
 
 
 @api.function("torch.nn.utils", "vector_to_parameters", whole=True)
 def _from_vector(vm: Machine, arguments: Arguments) -> None:
     for _, leaf in gradients.leaves_in(vm, arguments.get(1, "parameters")):
+        own = leaf.tensor.type
         api.set_attribute(vm, leaf.tensor, "data", arguments.get(0, "vec"))
+        leaf.tensor.type = own
 
 
 def _initialise(name: str, vm: Machine, arguments: Arguments) -> Value:

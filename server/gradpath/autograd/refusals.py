@@ -1,0 +1,28 @@
+"""The calls that PyTorch or NumPy refuses because of the types of their operands."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from gradpath.autograd.types import DType, TensorType
+
+
+class Problem(Enum):
+    SHAPE = auto()
+    DTYPE = auto()
+    DEVICE = auto()
+    UNSUPPORTED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    problem: Problem
+    error: str
+    """The name of the exception's class."""
+    text: str
+    """The library's own message."""
+    operands: tuple[TensorType, ...]
+    """Those involved. The likeliest culprit is first."""
+    wanted: DType | None = None
+    """A dtype that the culprit could have instead."""

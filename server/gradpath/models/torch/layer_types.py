@@ -1,0 +1,58 @@
+"""The types of a layer's weights and of its results."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from gradpath.autograd.types import TensorType
+from gradpath.domain.values import Arguments, Instance, Value
+from gradpath.models import api, shapes
+from gradpath.models.api import Machine
+from gradpath.models.arguments import Names, describe
+from gradpath.models.dtypes import defaults, device_of, dtype_of
+from gradpath.models.shape_table import elementwise, layers, table
+from gradpath.models.tables import Layer
+
+
+def weight_types(vm: Machine, layer: Layer, options: Mapping[str, Value], given: Arguments) -> dict[str, TensorType]:
+    names = (*layer.parameters, *layer.buffers)
+    if not names:
+        return {}
+    call = shapes.make_call(vm, layer.name, Arguments((), dict(options)))
+    # A weight has its outputs first, and a constructor takes them last.
+    call.name_of = Names(vm, given, backwards=layer.name != "Embedding")
+    dtype = defaults(vm).dtype if options.get("dtype") is None else dtype_of(options["dtype"])
+    device = device_of(vm, options.get("device"))._replace(made=call.site)
+    is_seen = not given.open and given.entries is None
+    return {
+        name: TensorType(
+            layers.weight_axes(call, name) if is_seen else None,
+            "int64" if name == "num_batches_tracked" else dtype,
+            device,
+            cast=call.site,
+        )
+        for name in names
+    }
+
+
+def result_types(
+    vm: Machine, layer: Layer, module: Instance, inputs: Sequence[Value], given: Arguments, training: bool
+) -> shapes.Typed:
+    call = shapes.make_call(vm, layer.name, Arguments(inputs))
+    row = table.find(layer.name)
+    if row is not None and row.shape is not elementwise.unchanged:
+        names = dict.fromkeys((*layer.arguments, *layer.parameters, *layer.buffers))
+        own = {name: describe(vm, vm.read(module.attrs[name])) for name in names if name in module.attrs}
+        call.keywords = {**own, **{key: describe(vm, value) for key, value in given.keywords.items()}}
+        call.keywords = {**call.keywords, "training": training}
+    return shapes.apply(vm, call, is_seen=module not in _unseen_options(vm) and not given.open)
+
+
+def note_options(vm: Machine, module: Instance, given: Arguments) -> None:
+    if given.open or given.entries is not None:
+        _unseen_options(vm).add(module)
+
+
+@api.per_run
+def _unseen_options(vm: Machine) -> set[Instance]:
+    return set()
