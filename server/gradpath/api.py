@@ -80,8 +80,9 @@ class Result:
 
     @property
     def files_read(self) -> frozenset[Path]:
-        """Every file, of any kind, that a run read or looked for."""
-        return frozenset(path for outcome in self._analysis.outcomes for path in (*outcome.texts, *outcome.reads.files))
+        """Every file, of any kind, that a run read or looked for, but gradpath's own stubs."""
+        read = {path for outcome in self._analysis.outcomes for path in (*outcome.texts, *outcome.reads.files)}
+        return frozenset(path for path in read if not path.is_relative_to(Path(__file__).parent))
 
     @property
     def findings_everywhere(self) -> Sequence[Finding]:

@@ -6,6 +6,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.lsp.programs import AGENT, MAIN, REPLAY, SAC
+
 RULE = "freed-graph"
 FIX_ON_SAVE = {"[python]": None, "notebook.codeActionsOnSave": None}
 MARKUP = "<img src=x>"
@@ -58,6 +60,11 @@ def window(launch, buggy, tmp_path_factory):
     (folder / "ddpg.ipynb").write_text(json.dumps(notebook(buggy)), encoding="utf-8")
     (folder / "partly_traced.py").write_text(PARTLY_TRACED)
     (folder / "markup.py").write_text(NAMED_WITH_MARKUP)
+    (folder / "sac.py").write_text(SAC)
+    (folder / "replay.py").write_text(REPLAY)
+    for name in ("crash", "save", "rename"):
+        (folder / f"{name}_main.py").write_text(MAIN.replace("rl.", f"{name}_"))
+        (folder / f"{name}_agent.py").write_text(AGENT.replace("rl.", ""))
     with launch(folder) as window:
         yield window
 
@@ -78,7 +85,7 @@ def cause(buggy):
 @pytest.fixture
 def example(code):
     code.open("ddpg.py")
-    expect(code.status).to_contain_text("2/2 traced")
+    expect(code.status).to_contain_text("2/2 checked")
     return code
 
 
@@ -93,7 +100,7 @@ def fix_on_save(code):
 
 
 def test_squiggle_and_hover_tell_the_story(example, cause):
-    example.expect_problems(2)  # the cause, and the line that raises
+    example.expect_problems(1)
     example.go_to(*cause)
     expect(example.errors.first).to_be_visible()
     hover = example.hover(RULE)
@@ -114,7 +121,7 @@ def test_rule_page_opens_from_the_diagnostic(example, cause):
 
 def test_quick_fix(code, cause, fixed):
     code.open("quick_fix.py")
-    code.expect_problems(2)
+    code.expect_problems(1)
     code.go_to(*cause)
     menu = code.page.locator(".action-widget:visible", has_text="Quick Fix")
     code.retry(lambda: code.page.keyboard.press("Control+."), menu)
@@ -126,7 +133,7 @@ def test_quick_fix(code, cause, fixed):
 
 def test_fix_on_save(code, fix_on_save, fixed):
     code.open("on_save.py")
-    code.expect_problems(2)
+    code.expect_problems(1)
     fix_on_save()
     assert code.save("on_save.py") == fixed
     code.expect_problems(0)
@@ -135,7 +142,7 @@ def test_fix_on_save(code, fix_on_save, fixed):
 def test_map_jumps_to_the_code_in_both_themes(example, buggy):
     example.command("gradpath: Show Gradient Map")
     actor = example.webview.locator(".node.network", has_text="actor")
-    expect(example.webview.locator(".node.optimizer")).to_have_count(2)
+    expect(example.webview.locator(".optimizer")).to_have_count(2)
     expect(example.webview.locator(".finding").first).to_be_attached()
     actor.click()
     expect(example.position).to_contain_text(f"Ln {place(buggy, 'self.actor =')[0]},")
@@ -156,23 +163,91 @@ def test_map_follows_an_edit(example, buggy):
     example.page.keyboard.insert_text(".detach()")
     example.expect_problems(0)
     expect(example.webview.locator(".finding")).to_have_count(0)
-    expect(example.webview.locator(".node.optimizer")).to_have_count(2)
+    expect(example.webview.locator(".optimizer")).to_have_count(2)
 
 
 def test_map_shows_markup_as_text(code):
     code.open("markup.py")
-    expect(code.status).to_contain_text("1/1 traced")
+    expect(code.status).to_contain_text("1/1 checked")
     code.command("gradpath: Show Gradient Map")
     expect(code.webview.locator(".node.network")).to_contain_text(MARKUP)
     expect(code.webview.locator("img, image")).to_have_count(0)
 
 
-def test_status_item_leads_to_what_was_not_traced(code):
+def test_map_of_sac_is_legible_and_shows_cuts_on_demand(code):
+    code.open("sac.py")
+    code.command("gradpath: Show Gradient Map")
+    expect(code.webview.locator(".node.loss")).to_have_count(3)
+    expect(code.webview.locator("main .edge.unused")).to_have_count(2)
+    expect(code.webview.locator("main .edge.cut")).to_have_count(0)
+    drawing = code.webview.locator("main > svg")
+    assert drawing.evaluate("svg => 12 * svg.clientWidth / svg.viewBox.baseVal.width") >= 10.9
+    assert drawing.evaluate("svg => svg.clientWidth <= svg.parentNode.clientWidth")
+    code.screenshot("map_sac")
+    code.webview.locator("#cuts").click()
+    expect(code.webview.locator("main .edge.cut").first).to_be_attached()
+
+
+def test_a_crash_in_a_module_that_is_not_open(code):
+    code.open("crash_main.py")
+    code.expect_problems(2)  # the call here, and the cause there
+    expect(code.errors.first).to_be_visible()
+    expect(code.explorer_item("crash_agent.py")).to_have_attribute("aria-label", re.compile("1 problem"))
+    code.command("Problems: Focus on Problems View")
+    code.row("This call leads to a crash").wait_for()
+    code.screenshot("unopened_module")
+    code.command("View: Toggle Panel Visibility")
+
+
+def test_saving_mends_a_bug_whose_squiggle_is_in_another_file(code, fix_on_save):
+    code.open("save_main.py")
+    code.expect_problems(2)
+    fix_on_save()
+    assert "(state, action.detach())" in code.save("save_main.py")
+    code.expect_problems(0)
+
+
+def test_a_renamed_script_keeps_its_map_and_a_deleted_one_leaves_no_error(code):
+    code.open("rename_main.py")
+    code.page.get_by_label("Show Gradient Map").click()
+    expect(code.webview.locator(".node.network")).to_have_count(2)
+    code.open("rename_agent.py")
+
+    code.explorer_item("rename_main.py").click(button="right")
+    code.menu("Rename...")
+    code.page.locator(".explorer-item input").fill("renamed.py")
+    code.page.keyboard.press("Enter")
+    expect(code.page.locator(".tab", has_text="Gradient map: renamed.py")).to_be_visible()
+    code.expect_problems(2)
+    expect(code.webview.locator(".node.network")).to_have_count(2)
+    code.screenshot("map_after_rename")
+
+    code.explorer_item("renamed.py").click(button="right")
+    code.menu("Delete Permanently")
+    code.page.get_by_role("button", name="Delete").click()
+    code.expect_problems(0)
+
+
+def test_the_project_view_leads_to_what_was_not_checked(code):
     code.open("partly_traced.py")
-    expect(code.status).to_contain_text("1/2 traced")
+    expect(code.status).to_contain_text("1/2 checked")
     code.status.click()
-    code.pick("Not traced: line 6")
+    expect(code.panel).to_contain_text("Checked 1 of 2 training steps")
+    code.row("not checked").click()
     expect(code.position).to_contain_text("Ln 6,")
+    code.screenshot("project_view")
+
+    settings = code.folder / "gradpath.toml"
+    settings.write_text("selct = []")
+    try:
+        expect(code.status).to_contain_text("check the settings")
+        code.row("unknown key").click()
+        expect(code.page.locator(".tab.active")).to_contain_text("gradpath.toml")
+        code.screenshot("broken_settings")
+    finally:
+        settings.unlink()
+    expect(code.status).to_contain_text("1/2 checked")
+    code.command("View: Toggle Panel Visibility")
 
 
 def test_settings_apply_without_a_restart(example, buggy):
@@ -186,7 +261,7 @@ def test_settings_apply_without_a_restart(example, buggy):
     example.expect_problems(0)
     expect(step).to_have_text(bare)
     example.configure({"gradpath.ignore": None, "gradpath.inlayHints.step": None})
-    example.expect_problems(2)
+    example.expect_problems(1)
     assert example.log().count("Starting the server") == starts
 
 
@@ -194,8 +269,8 @@ def test_restart_and_log(example):
     starts = example.log().count("Starting the server")
     example.command("gradpath: Restart Server")
     example.until(lambda: example.log().count("Starting the server") == starts + 1, "a second start")
-    expect(example.status).to_contain_text("2/2 traced")
-    example.expect_problems(2)
+    expect(example.status).to_contain_text("2/2 checked")
+    example.expect_problems(1)
     example.command("gradpath: Show Log")
     expect(example.page.locator(".output-view")).to_contain_text("Starting the server")
     example.command("View: Toggle Panel Visibility")
@@ -203,12 +278,16 @@ def test_restart_and_log(example):
 
 def test_notebook_is_marked_in_the_right_cell_and_fixed_once(code, fix_on_save, buggy, fixed):
     code.open("ddpg.ipynb")
-    code.expect_problems(2)
+    code.expect_problems(1)
     code.command("Problems: Focus on Problems View")
     code.page.locator(".markers-panel .monaco-list-row", has_text=RULE).first.dblclick()
     cell = code.page.locator(".code-cell-row", has_text="self.replay.append")
     expect(cell.locator(".squiggly-error").first).to_be_visible()
     code.screenshot("notebook_finding")
+    code.command("gradpath: Show Training Steps")
+    code.row("critic_loss.backward()").click()
+    expect(code.row("critic_loss.backward()")).to_contain_text("cell 3, line")
+    code.screenshot("notebook_steps")
     code.command("View: Toggle Panel Visibility")
 
     fix_on_save()

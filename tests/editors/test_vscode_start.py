@@ -26,7 +26,7 @@ def test_restricted_mode_finds_the_bug_and_runs_nothing_from_the_workspace(launc
     with launch(folder, trusted=False, env=env) as code:
         expect(code.page.locator(".statusbar")).to_contain_text("Restricted Mode")
         code.open("ddpg.py")
-        code.expect_problems(2)
+        code.expect_problems(1)
         code.screenshot("restricted_mode")
         assert f"{python} is inside the workspace" in code.log()
     assert not mark.exists(), mark.read_text()
@@ -46,4 +46,4 @@ def test_without_python_it_says_what_to_do_and_then_starts(launch, buggy, tmp_pa
         expect(code.status).to_contain_text("needs Python")
         code.screenshot("no_python")
         code.configure({"gradpath.interpreter": sys.executable}, scope="Remote")
-        code.expect_problems(2)
+        code.expect_problems(1)

@@ -95,6 +95,7 @@ class Workbench:
         self.palette = page.locator(".quick-input-box input")
         self.errors = page.locator(".squiggly-error")
         self.notifications = page.locator(".notifications-toasts")
+        self.panel = page.locator(".part.panel")
         self.webview = page.frame_locator("iframe.webview").frame_locator("#active-frame")
         page.set_default_timeout(PATIENCE * 1000)
         # Whatever works in these tests works offline.
@@ -118,8 +119,19 @@ class Workbench:
 
         self.until(attempt, outcome)
 
+    def explorer_item(self, name):
+        return self.page.locator(".explorer-item").filter(has=self.page.get_by_text(name, exact=True))
+
+    def row(self, containing):
+        return self.panel.locator(".monaco-list-row", has_text=containing).first
+
+    def menu(self, title):
+        item = self.page.get_by_role("menuitem", name=title)
+        item.hover()
+        self.page.keyboard.press("Enter")
+
     def open(self, name):
-        self.page.locator(".explorer-item").get_by_text(name, exact=True).dblclick()
+        self.explorer_item(name).dblclick()
         expect(self.page.locator(".tab.active", has_text=name)).to_be_visible()
         expect(self.page.locator(".view-line:visible").first).to_be_visible()
 

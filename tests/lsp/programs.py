@@ -1,5 +1,6 @@
-"""A project of three files. The action is stored with its graph, so the second update raises."""
+"""Programs for the tests of the editor."""
 
+# A project of three files. The action is stored with its graph, so the second update raises.
 MAIN = """\
 import torch
 
@@ -53,4 +54,64 @@ class Agent:
         self.actor_optimizer.zero_grad()
         actor_loss.backward()
         self.actor_optimizer.step()
+"""
+
+SAC = """\
+import copy
+import random
+
+import torch
+from torch import nn
+
+
+class Agent:
+    def __init__(self):
+        self.actor = nn.Linear(3, 2)
+        self.critic_1, self.critic_2 = nn.Linear(4, 1), nn.Linear(4, 1)
+        self.target_1, self.target_2 = copy.deepcopy(self.critic_1), copy.deepcopy(self.critic_2)
+        self.log_alpha = nn.Parameter(torch.zeros(1))
+        self.actor_optimizer = torch.optim.Adam(self.actor.parameters())
+        self.critic_optimizer = torch.optim.Adam([*self.critic_1.parameters(), *self.critic_2.parameters()])
+        self.alpha_optimizer = torch.optim.Adam([self.log_alpha])
+        self.replay = []
+
+    def sample(self, states):
+        mean, log_std = self.actor(states).chunk(2, -1)
+        policy = torch.distributions.Normal(mean, log_std.exp())
+        actions = policy.rsample()
+        return actions, policy.log_prob(actions)
+
+    def learn(self):
+        states, actions, rewards, next_states = map(torch.stack, zip(*random.choices(self.replay, k=8)))
+        alpha = self.log_alpha.exp().detach()
+        with torch.no_grad():
+            next_actions, next_log_probs = self.sample(next_states)
+            ahead = torch.cat([next_states, next_actions], 1)
+            goal = rewards + 0.9 * (torch.min(self.target_1(ahead), self.target_2(ahead)) - alpha * next_log_probs)
+        taken = torch.cat([states, actions], 1)
+        critic_loss = ((self.critic_1(taken) - goal) ** 2 + (self.critic_2(taken) - goal) ** 2).mean()
+        descend(self.critic_optimizer, critic_loss)
+
+        actions, log_probs = self.sample(states)
+        chosen = torch.cat([states, actions], 1)
+        actor_loss = (alpha * log_probs - torch.min(self.critic_1(chosen), self.critic_2(chosen))).mean()
+        descend(self.actor_optimizer, actor_loss)
+        alpha_loss = -(self.log_alpha * (log_probs.detach() - 1)).mean()
+        descend(self.alpha_optimizer, alpha_loss)
+
+
+def descend(optimizer, loss):
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+
+
+agent = Agent()
+for step in range(100):
+    state = torch.randn(3)
+    agent.replay.append((state, agent.sample(state)[0].detach(), torch.randn(1), torch.randn(3)))
+    agent.learn()
+    if step % 10 == 0:
+        agent.target_1.load_state_dict(agent.critic_1.state_dict())
+        agent.target_2.load_state_dict(agent.critic_2.state_dict())
 """
