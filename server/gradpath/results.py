@@ -52,6 +52,8 @@ class Step:
 
     span: Span
     message: str
+    is_context: bool = field(default=False, compare=False)
+    """It only names a call on the way to another step, so a short telling leaves it out."""
 
 
 class BlockerKind(str, Enum):

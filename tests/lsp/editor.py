@@ -234,13 +234,19 @@ class Editor:
 
     def causes(self, name):
         """The findings shown in a file, in the terms of the JSON output."""
-        uri, found = self.uri(name), []
-        text = self.texts[uri] if uri in self.texts else (self.root / name).read_bytes().decode()
+        return sorted((line, column, each.code, each.message) for line, column, each in self._causes(name))
+
+    def rules(self, name):
+        """The place and rule of each finding, also of those that are shown as part of another."""
+        return {(line, column, rule) for line, column, each in self._causes(name) for rule in each.data["rules"]}
+
+    def _causes(self, name):
+        uri = self.uri(name)
         for diagnostic in self.client.published[uri].diagnostics if uri in self.client.published else ():
             if diagnostic.data["marks"] == "cause":
+                text = self.texts[uri] if uri in self.texts else (self.root / name).read_bytes().decode()
                 *above, line = _LINE_END.split(text[: self.offset(text, diagnostic.range.start)])
-                found.append((len(above) + 1, len(line) + 1, diagnostic.code, diagnostic.message))
-        return sorted(found)
+                yield len(above) + 1, len(line) + 1, diagnostic
 
 
 async def fresh_check(folder, *names):

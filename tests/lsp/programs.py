@@ -1,5 +1,7 @@
 """Programs for the tests of the editor."""
 
+from tests.cli.programs import CORRECT
+
 # A project of three files. The action is stored with its graph, so the second update raises.
 MAIN = """\
 import torch
@@ -115,3 +117,8 @@ for step in range(100):
         agent.target_1.load_state_dict(agent.critic_1.state_dict())
         agent.target_2.load_state_dict(agent.critic_2.state_dict())
 """
+
+# Its configuration decides whether it clears its gradients.
+CONFIGURED = "import json\n" + CORRECT.replace(
+    "optimizer.zero_grad()", 'getattr(optimizer, json.load(open("conf/run.json"))["first"])()'
+)

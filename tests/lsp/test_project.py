@@ -5,7 +5,7 @@ from lsprotocol import types
 
 from tests.cli.programs import BUGGY, CAUSE, COLLECT, DRIVER, LEARN, MENDED, SILENT, UNTRACED, notebook
 from tests.lsp.editor import FIX_ALL, fresh_check, until
-from tests.lsp.programs import AGENT, MAIN, REPLAY
+from tests.lsp.programs import AGENT, CONFIGURED, MAIN, REPLAY
 
 ERROR, HINT = types.DiagnosticSeverity.Error, types.DiagnosticSeverity.Hint
 
@@ -66,6 +66,7 @@ async def test_one_bug_is_one_error_with_each_fix_once(project):
     found = (await fresh_check(project.root))["rl/agent.py"]
     assert (cause.severity, raises.severity) == (ERROR, HINT)
     assert cause.data["rules"] == [rule for _, _, rule, _ in found]
+    assert not any("`agent.learn()`" in step.message for step in cause.related_information)
     assert cause.message[:40] not in (await project.hover("rl/agent.py", "self.actor(state)")).contents.value
     actions = await project.actions("rl/agent.py", only="quickfix")
     assert len({action.title for action in actions}) == len(actions) > 1
@@ -156,6 +157,8 @@ async def test_a_script_that_is_renamed_and_deleted_without_being_closed(editor)
     assert await editor.shown() == {"rollout.py": ["cause"], "b.py": ["raises"]}
     editor.delete("b.py")
     assert await editor.shown() == {}
+    editor.write("b.py", "print('another file of that name')")
+    assert await editor.shown() == {}
     editor.replace("b.py", "import torch", "import torch ")
     assert await editor.shown() == {"rollout.py": ["cause"], "b.py": ["raises"]}
 
@@ -181,6 +184,14 @@ async def test_a_helper_outside_every_root_is_watched(editor):
     await until(lambda: editor.is_watched("../shared/rollout.py"))
     editor.write("../shared/rollout.py", COLLECT.replace(CAUSE, MENDED))
     assert await editor.shown() == {}
+
+
+async def test_editing_a_configuration_refreshes_the_findings(editor):
+    editor.write("conf/run.json", '{"first": "zero_grad"}')
+    editor.open("train.py", CONFIGURED)
+    assert await editor.shown() == {}
+    editor.write("conf/run.json", '{"first": "state_dict"}')
+    assert await editor.shown() == {"train.py": ["cause"]}
 
 
 async def test_the_files_of_a_training_run_start_no_analysis(editor):

@@ -18,6 +18,7 @@ from lsprotocol import types
 from pygls import uris
 
 from gradpath.lsp.text import Text
+from gradpath.workspace import disk
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +80,10 @@ class Documents:
         paths = set(changed)
         for document in (*self._open.values(), *self._gone.values()):
             if file_path(document.uri) and not paths.isdisjoint((document.path, *document.path.parents)):
-                self.recall(document.uri)
-                if not os.path.exists(document.path):
+                if document.uri in self._open and not os.path.exists(document.path):
                     self._gone[document.uri] = self._open.pop(document.uri)
+                elif document.uri in self._gone and _is_on_disk(document):
+                    self.recall(document.uri)
 
     def recall(self, uri: str) -> bool:
         """Take back the document with this URI or this cell, if it was set aside."""
@@ -143,6 +145,13 @@ class Documents:
         """A document that is no file gets a path beside the project's modules, under a name that none can import."""
         name = re.sub(r"\W+", "-", unquote(uri))[-40:]
         return file_path(uri) or self._home / f"{name}-{zlib.crc32(ascii(uri).encode()):08x}{suffix}"
+
+
+def _is_on_disk(document: Document) -> bool:
+    """Another file may have taken its name."""
+    saved = disk.read(document.path)
+    texts = [cell.text for cell in saved.cells or ()] if document.is_notebook else [saved.text]
+    return saved.unreadable is None and texts == [buffer.text.content for buffer in document.buffers]
 
 
 def _changed(buffer: Buffer, version: int, changes: Iterable[types.TextDocumentContentChangeEvent]) -> Buffer:

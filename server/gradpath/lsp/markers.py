@@ -20,6 +20,7 @@ _SEVERITIES = {
     Severity.WARNING: types.DiagnosticSeverity.Warning,
     Severity.INFO: types.DiagnosticSeverity.Information,
 }
+_SHORT_STORY = 5
 _FIRST_SENTENCE = re.compile(r"(?:`[^`]*`|[^`])*?\.(?= )")
 
 Bug = tuple[Finding, ...]
@@ -60,13 +61,13 @@ def markers(path: Path, findings: Iterable[Finding], locator: Locator) -> Iterat
         if cause.path == path:
             others = {each.rule: each for each in bug if each.rule != lead.rule}.values()
             also = [Step(cause, f"Also {each.rule}: {first_sentence(each.message)}") for each in others]
-            yield _marker(bug, cause, "cause", lead.message, [*also, *lead.related], locator)
+            yield _marker(bug, cause, "cause", lead.message, [*also, *_story(lead)], locator)
         for raises_at, finding in {each.raises_at: each for each in reversed(bug)}.items():
             if raises_at is None or raises_at.path != path or (path, raises_at.line) == (cause.path, cause.line):
                 continue
             verb = "raises" if finding.severity is Severity.ERROR else "can raise"
             message = f"This line {verb}. {first_sentence(finding.message)}"
-            story = [Step(cause, "The cause is here."), *(() if cause.path == path else finding.related)]
+            story = [Step(cause, "The cause is here."), *(() if cause.path == path else _story(finding))]
             yield _marker(bug, raises_at, "raises", message, story, locator, is_echo=cause.path == path)
 
 
@@ -84,6 +85,12 @@ def call_markers(
             message = f"This call {verb} to a crash in {raises_at.path.name}. {first_sentence(bug[0].message)}"
             story = [Step(bug[0].location, "The cause is here."), Step(raises_at, "This line raises.")]
             yield _marker(bug, call, "calls", message, story, locator)
+
+
+def _story(finding: Finding) -> Sequence[Step]:
+    """A hover has room for few lines."""
+    is_long = len(finding.related) > _SHORT_STORY
+    return [step for step in finding.related if not (is_long and step.is_context)]
 
 
 def first_sentence(message: str) -> str:

@@ -50,7 +50,9 @@ class Watcher:
         new = {
             path
             for path in set(files) - self.outside
-            if not any(map(path.is_relative_to, roots)) and LIBRARY_FOLDERS.isdisjoint(path.parts) and os.path.isdir(path.parent)
+            if not any(map(path.is_relative_to, roots))
+            and LIBRARY_FOLDERS.isdisjoint(path.parts)
+            and os.path.isdir(path.parent)
         }
         if not new:
             return

@@ -19,6 +19,7 @@ class Trace:
     def __init__(self) -> None:
         self._steps: list[tuple[int, float, Site, str]] = []
         self._last: tuple[Step, ...] = ()
+        self._context: set[str] = set()
 
     def end(self, site: Site, message: str) -> Trace:
         """With the step that is told last, whatever else is left out."""
@@ -32,14 +33,19 @@ class Trace:
         """A step whose subject is the code of an event or an operation."""
         self.add(happening.time, happening.site, f"{quote(happening.site)} {what}", priority)
 
-    def add_callers(self, time: float, site: Site, seen_from: Site | None = None, most: int = 2) -> None:
+    def add_callers(
+        self, time: float, site: Site, seen_from: Site | None = None, most: int = 2, explains: bool = False
+    ) -> None:
         """The calls that led to `site`, up to the frame that it shares with `seen_from`."""
         shared = set(seen_from.stack()) if seen_from else set()
         callers = [each for each in site.user().stack() if each.frame.module.is_user_code][1:]
         for depth, caller in enumerate(callers[:most], 1):
             if caller in shared or not hasattr(caller.node, "lineno") or isinstance(caller.node, _DEFINITIONS):
                 break
-            self.add(time - depth / 100, caller, f"{quote(caller)} is called", depth + 1)
+            message = f"{quote(caller)} is called"
+            self.add(time - depth / 100, caller, message, depth + 1)
+            if not explains:
+                self._context.add(message)
 
     def add_origin(self, node: Node, message: str, seen_from: Site | None = None, priority: int = 0) -> None:
         outer = outside_networks(node.site, seen_from)
@@ -48,7 +54,7 @@ class Trace:
     def add_stores(self, node: Node, seen_from: Site | None = None, what: str = "it") -> None:
         for store in [store for store in node.stores if store.holder is not None][:3]:
             self.add(store.time + 0.5, store.site, f"{what} is stored in {code(holder_name(store))}", 1)
-            self.add_callers(store.time + 0.5, store.site, seen_from, 1)
+            self.add_callers(store.time + 0.5, store.site, seen_from, 1, explains=True)
 
     def steps(self) -> tuple[Step, ...]:
         """In the order they happen."""
@@ -58,6 +64,6 @@ class Trace:
             line = (site.span.path, site.span.line)
             is_news = priority == 0 or line not in told
             if is_news and site.frame.module.is_user_code and len(chosen) < MAX_TRACE_STEPS - 1:
-                chosen.setdefault((*line, text), (time, Step(site.span, text)))
+                chosen.setdefault((*line, text), (time, Step(site.span, text, text in self._context)))
                 told.add(line)
         return (*(step for _, step in sorted(chosen.values(), key=lambda pair: pair[0])), *self._last)
