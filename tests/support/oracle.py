@@ -38,6 +38,7 @@ RULE_OF_ERROR = {
     "can't optimize a non-leaf Tensor": "non-leaf-parameter",
     "Only Tensors created explicitly by the user (graph leaves) support the deepcopy": "graph-copied",
     "Cowardly refusing to serialize non-leaf tensor": "graph-copied",
+    "stack(): functions with out=... arguments don't support automatic differentiation": "graph-copied",
     "Inference tensors cannot be saved for backward": "inference-tensor",
     "Inplace update to inference tensor outside InferenceMode": "inference-tensor",
 }

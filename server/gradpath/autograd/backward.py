@@ -13,6 +13,7 @@ from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, certainly
 
 _MAX_CULPRITS = 6
+_EXACT_GRADIENT = "the gradient is meant to be that of the loss"
 
 
 def run_backward(
@@ -112,6 +113,8 @@ class _Walk:
                 edges = needed
             if checked and (node.frees or node.saved):
                 sure = logic.and_not(sure, self._execute(node, checked))
+            if node.compiled_into is not None:
+                self.offer(node.compiled_into, sure, possible, node)
             if node.soft:
                 sure = NEVER
             for source, _, flows, _ in edges:
@@ -149,6 +152,9 @@ class _Walk:
         for saved in node.saved:
             for write in saved.storage.writes[saved.version : saved.version + _MAX_CULPRITS]:
                 where = logic.and_not(logic.and_(logic.and_(runs, saved.guard), write.guard), raised)
+                if where and write.unnoticed:
+                    self._raise(StaleSave(saved, write), node, where, _EXACT_GRADIENT)
+                    break
                 if where:
                     raised = logic.or_(raised, where)
                     self._raise(StaleSave(saved, write), node, where, write.assumption or node.assumption)

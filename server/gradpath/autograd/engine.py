@@ -324,7 +324,7 @@ class Autograd:
         root.node = node
 
     def step(
-        self, optimizer: Value, leaves: Sequence[tuple[Guard, Leaf]], versioned: bool = True, assumption: str = ""
+        self, optimizer: Value, leaves: Sequence[tuple[Guard, Leaf]], unnoticed: str = "", assumption: str = ""
     ) -> None:
         vm = self.vm
         event = self.log(
@@ -338,8 +338,8 @@ class Autograd:
                 write = Write(
                     event.site, event.time, vm.logic.and_(vm.path_condition, guard), "step", leaf, (), assumption
                 )
-                if versioned:
-                    leaf.tensor.storage.writes.append(write)
+                write.unnoticed = unnoticed
+                leaf.tensor.storage.writes.append(write)
 
     def clear(self, leaves: Sequence[tuple[Guard, Leaf]], drops: Guard, owner: Value) -> None:
         logic = self.vm.logic

@@ -49,6 +49,8 @@ class Write(Event):
     sources: tuple[Node, ...] = ()
     """What the new values were computed from."""
     assumption: str = ""
+    unnoticed: str = ""
+    """Why PyTorch counts no new version for it, if so. A backward then uses the new values without an error."""
 
 
 @dataclass(eq=False, slots=True)

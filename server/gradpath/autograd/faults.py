@@ -82,6 +82,8 @@ class NonLeafParameter:
 class GraphCopied:
     is_deepcopy: bool
     """Otherwise it is sent to another process."""
+    is_collated: bool = False
+    """A loader's worker stacks it in shared memory."""
 
 
 class InferenceUse(Enum):

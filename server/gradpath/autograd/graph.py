@@ -92,6 +92,8 @@ class Node:
     """The layer, distribution or unseen network that the operation belongs to."""
     gradient_of: Leaf | None = None
     """For a `grad` node: the leaf whose gradient was read."""
+    compiled_into: Node | None = None
+    """For one of several results of compiled code: the node that a backward through any of them runs."""
 
 
 class Presence(NamedTuple):

@@ -190,6 +190,7 @@ call_unseen = calls.call_unseen
 spread = calls.spread
 yields = calls.yields
 get_attribute = attributes.get
+own_attribute = attributes.own
 set_attribute = attributes.assign
 set_own_attribute = attributes.set_own
 get_item = operators.subscript

@@ -70,6 +70,13 @@ def load(location: Path, folders: Folders) -> Environment:
     return Environment(tuple(dict.fromkeys(search)), editable)
 
 
+def release(package: str, beside: Iterable[str]) -> str:
+    """A package's version, from the name of its metadata folder among those beside it. Empty if there is none."""
+    prefix = f"{package}-"
+    found = sorted(name for name in beside if name.startswith(prefix) and name.endswith((".dist-info", ".egg-info")))
+    return found[-1].removeprefix(prefix).rpartition(".")[0].partition("-")[0] if found else ""
+
+
 def _prefix(executable_folder: Path) -> Path:
     return executable_folder.parent if executable_folder.name in ("bin", "Scripts") else executable_folder
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gradpath.workspace import environment
@@ -36,6 +36,8 @@ class ModuleLocation:
     """None for a namespace package."""
     folders: tuple[Path, ...] = ()
     """Where its submodules are. Empty unless it is a package."""
+    version: str = ""
+    """The release that it belongs to, if it is installed under the name of its top-level package."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ class Resolver:
         first, _, rest = name.partition(".")
         for package in self._top_level(first, self._search_path(folder), search):
             if location := self.submodule(package, rest):
-                yield location
+                yield replace(location, version=package.version)
 
     def _top_level(self, name: str, path: _SearchPath, search: tuple[Path, ...]) -> Iterator[ModuleLocation]:
         """Every module that the name may mean, likeliest first."""
@@ -117,7 +119,10 @@ class Resolver:
     def _installed(self, name: str, libraries: Environment) -> ModuleLocation | None:
         if target := libraries.editable.get(name):
             return self._find((target.parent,), target.name)
-        return self._find(libraries.folders, name)
+        location = self._find(libraries.folders, name)
+        if location is None or not location.folders:
+            return location
+        return replace(location, version=environment.release(name, self._folders[location.folders[0].parent].folders))
 
     def _find(self, folders: tuple[Path, ...], name: str) -> ModuleLocation | None:
         key = (folders, name)

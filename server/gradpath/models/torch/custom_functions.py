@@ -31,6 +31,10 @@ from gradpath.models.torch.call import Call
 from gradpath.models.torch.containers import in_sequence
 from gradpath.models.torch.modes import Mode, no_grad, unchecked
 
+_CHECKPOINT_OPTIONS = frozenset(
+    {"use_reentrant", "preserve_rng_state", "context_fn", "determinism_check", "debug", "early_stop"}
+)
+
 
 @dataclass
 class _Context:
@@ -108,9 +112,7 @@ def _apply_function(vm: Machine, arguments: Arguments) -> Value:
 def _checkpoint(vm: Machine, arguments: Arguments) -> Value:
     """The function runs again during backward, so only its inputs are saved."""
     autograd = autograd_of(vm)
-    keywords = {
-        key: value for key, value in arguments.keywords.items() if key not in ("use_reentrant", "preserve_rng_state")
-    }
+    keywords = {key: value for key, value in arguments.keywords.items() if key not in _CHECKPOINT_OPTIONS}
     inputs = [pair for value in arguments.positional[1:] for pair in operand(autograd, value, depth=0)]
     reentrant = arguments.get(None, "use_reentrant")
     # The re-entrant kind is one custom function, which has a graph only if a tensor argument requires grad.
@@ -120,14 +122,18 @@ def _checkpoint(vm: Machine, arguments: Arguments) -> Value:
             connected, ALWAYS if tensor.node.opaque else vm.logic.and_(guard, autograd.requires(tensor))
         )
     run = partial(api.call, vm, arguments.get(0), Arguments(arguments.positional[1:], keywords))
+    first = len(autograd.nodes)
     result = Mode(vm, enabled=vm.logic.and_(autograd.enabled, connected)).run(vm, partial(unchecked, vm, run))
+    has_one_result = reentrant is False and isinstance(result, Tensor)
+    saves_inside = vm.logic.any_of(node.frees for node in autograd.nodes[first:]) if has_one_result else NEVER
 
     def output(tensor: Tensor) -> Tensor:
         node = autograd.derived("checkpoint", tensor, True)
-        if reentrant is not False:
-            node.frees = node.attached
-            for guard, source in inputs:
-                autograd.save(node, source, vm.logic.and_(guard, node.attached))
+        # The other kind reads its inputs back only if some operation inside asks for a saved tensor.
+        needs_inputs = node.attached if reentrant is not False else vm.logic.and_(node.attached, saves_inside)
+        node.frees = node.attached if reentrant is not False else NEVER
+        for guard, source in inputs:
+            autograd.save(node, source, vm.logic.and_(guard, needs_inputs))
         return autograd.tensor(node, tensor.type)
 
     return _rewrap(vm, result, output)
@@ -135,7 +141,20 @@ def _checkpoint(vm: Machine, arguments: Arguments) -> Value:
 
 @api.function("torch.utils.checkpoint", "checkpoint_sequential", whole=True)
 def _checkpoint_sequential(vm: Machine, arguments: Arguments) -> Value:
-    return unchecked(vm, partial(in_sequence, vm, arguments.get(0, "functions"), arguments.get(2, "input")))
+    """Each segment but the last is a checkpoint."""
+    functions, count, value = arguments.get(0, "functions"), arguments.get(1, "segments"), arguments.get(2, "input")
+    layers = api.collect(vm, functions)
+    if not layers.is_exact or type(count) is not int or not 0 < count <= len(layers.entries):
+        return unchecked(vm, partial(in_sequence, vm, layers, value))
+    size, options = len(layers.entries) // count, {"use_reentrant": arguments.get(3, "use_reentrant")}
+    for start in range(0, size * (count - 1), size):
+        segment = Native(partial(_run_segment, List(vm, layers.entries[start : start + size])), whole=True)
+        value = _checkpoint(vm, Arguments([segment, value], options))
+    return in_sequence(vm, List(vm, layers.entries[size * (count - 1) :]), value)
+
+
+def _run_segment(layers: List, vm: Machine, arguments: Arguments) -> Value:
+    return in_sequence(vm, layers, arguments.get(0))
 
 
 api.define_class("torch.autograd.Function", {}, apply=Descriptor("classmethod", Native(_apply_function, whole=True)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 
+from gradpath.autograd.faults import GraphCopied
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.types import UNKNOWN_TYPE, Axis, AxisKind
 from gradpath.domain.guards import ALWAYS
@@ -13,7 +14,7 @@ from gradpath.domain.values import ABSENT, Arguments, Dict, Instance, List, Segm
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of
 from gradpath.models.numpy import arrays
-from gradpath.models.operands import nodes_of
+from gradpath.models.operands import nodes_of, operand
 from gradpath.models.torch import operations
 
 PACKAGE = "torch.utils.data"
@@ -38,7 +39,8 @@ def _hold_loader(vm: Machine, loader: Instance, arguments: Arguments) -> None:
     loader.attrs.update(
         dataset=arguments.get(0, "dataset"),
         batch_size=arguments.get(1, "batch_size", 1),
-        collate_fn=arguments.get(6, "collate_fn"),
+        num_workers=arguments.get(5, "num_workers", 0),
+        collate_fn=arguments.get(7, "collate_fn"),
     )
     loader.state = _Loader(vm.numbers.symbol(1))
 
@@ -68,6 +70,18 @@ def collate(vm: Machine, sample: Value, depth: int = 3, size: Number | None = No
     return sample if type(sample) is Unknown or sample is ABSENT else Unknown()
 
 
+def _hand_back(vm: Machine, loader: Instance, batch: Value, is_collated: bool) -> None:
+    """A worker process can return no tensor that has a graph."""
+    autograd, workers = autograd_of(vm), api.get_attribute(vm, loader, "num_workers")
+    if workers == 0 or type(batch) is Unknown:
+        return
+    for guard, tensor in operand(autograd, List(vm, vm.contents(batch)) if type(batch) is Dict else batch):
+        attached = vm.logic.and_(guard, tensor.node.attached)
+        if attached and not tensor.node.assumption:
+            where = vm.logic.and_(attached, api.truth(vm, workers))
+            autograd.fault(GraphCopied(is_deepcopy=False, is_collated=is_collated), tensor.node, where)
+
+
 def _batches(vm: Machine, loader: Instance, arguments: Arguments) -> Value:
     """Batch number n holds sample number n, so no sample comes twice in one epoch."""
     dataset, custom = api.get_attribute(vm, loader, "dataset"), api.get_attribute(vm, loader, "collate_fn")
@@ -76,8 +90,12 @@ def _batches(vm: Machine, loader: Instance, arguments: Arguments) -> Value:
     def batch(sample: Value) -> Value:
         vm.node = node
         if custom is not None:
-            return api.call(vm, custom, Arguments([List(vm, [sample, Segment(ALWAYS, vm.numbers.symbol(0))])]))
-        return vm.each(sample, partial(collate, vm))
+            result = api.call(vm, custom, Arguments([List(vm, [sample, Segment(ALWAYS, vm.numbers.symbol(0))])]))
+        else:
+            result = vm.each(sample, partial(collate, vm))
+        vm.node = node
+        _hand_back(vm, loader, result, is_collated=custom is None)
+        return result
 
     if type(dataset) is Instance and dataset.cls.find("__getitem__") is ABSENT and dataset.payload is None:
         return api.mapped(vm, dataset, lambda sample, give: give(batch(sample)))

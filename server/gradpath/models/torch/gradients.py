@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from gradpath.autograd.backward import run_backward
 from gradpath.autograd.derivatives import derivative
 from gradpath.autograd.events import Backward, Clip
@@ -9,11 +11,13 @@ from gradpath.autograd.faults import PlainInput, UnusedInput
 from gradpath.autograd.graph import Edge, Leaf, Tensor
 from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.types import UNKNOWN_TYPE, TensorType
-from gradpath.domain.guards import ALWAYS, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.domain.values import Arguments, Dict, Entry, List, Unknown, Value, boolean
 from gradpath.models import api
 from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.operands import Operand, operand
+from gradpath.models.torch.hooks import Hooks
+from gradpath.models.torch.modes import Mode
 
 _MAX_DERIVATIVES = 16
 
@@ -58,7 +62,18 @@ def _differentiate(
 
 @api.function("torch.autograd", "backward", whole=True)
 def backward(vm: Machine, arguments: Arguments) -> None:
-    _differentiate(vm, arguments, arguments.get(0, "tensors"), arguments.get(4, "inputs"), 2, functional=False)
+    roots, wanted = arguments.get(0, "tensors"), arguments.get(4, "inputs")
+    event, creates, _, _ = _differentiate(vm, arguments, roots, wanted, 2, functional=False)
+    for leaf, hooks in list(accumulation_hooks(vm).items()):
+        for hook in hooks:
+            run = partial(Mode(vm, enabled=creates).run, vm, partial(hook.run, vm, leaf.tensor))
+            vm.under(event.reached.get(leaf, NEVER), run)
+
+
+@api.per_run
+def accumulation_hooks(vm: Machine) -> dict[Leaf, Hooks]:
+    """Those that run once a backward has added to a leaf's `.grad`."""
+    return {}
 
 
 @api.function("torch.autograd", "grad", whole=True)

@@ -55,10 +55,9 @@ def _forward(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) 
     operands = [operand(autograd, value, depth=0) for value in inputs]
     while operands and not operands[-1] and inputs[-1] is None:
         del operands[-1], inputs[-1]
-    state = [name for name in (*layer.parameters, *layer.buffers) if module.attrs.get(name) is not None]
-    own = [operand(autograd, vm.read(module.attrs[name]), depth=0) for name in state]
-    if (own_state := module.state_as(modules.ModuleState)) and own_state.computes_weight:
-        state = ["" for _ in state]
+    held = {name: api.own_attribute(vm, module, name) for name in (*layer.parameters, *layer.buffers)}
+    state = [name for name, value in held.items() if value is not None and value is not ABSENT]
+    own = [operand(autograd, held[name], depth=0) for name in state]
     # In doubt, take the mode that saves less.
     training = api.truth(vm, api.get_attribute(vm, module, "training")) == ALWAYS
     inplace = "inplace" in module.attrs and api.truth(vm, vm.read(module.attrs["inplace"])) == ALWAYS

@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from functools import partial
 
 from gradpath.autograd.events import WeightCopy
+from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import MODULE, is_module
 from gradpath.autograd.types import FLOATS
 from gradpath.domain.guards import NEVER, Guard
-from gradpath.domain.values import ABSENT, Arguments, Class, Dict, Instance, List, Unknown, Value, datum
+from gradpath.domain.values import ABSENT, Arguments, Class, Dict, Function, Instance, List, Unknown, Value, boolean, datum
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.dtypes import DTYPES, dtype_value
 from gradpath.models.operands import detached, operand
-from gradpath.models.torch import conversions
+from gradpath.models.torch import conversions, versions
+from gradpath.models.torch.hooks import Hook, replaced
 from gradpath.models.torch.modules import ModuleState, leaves, members, named_tensors, state_of, walk
 
 
@@ -31,7 +33,17 @@ def _tensors(named: bool, buffers: bool, vm: Machine, module: Instance, argument
 
 
 def _children(named: bool, vm: Machine, module: Instance, arguments: Arguments) -> List:
-    return _listing(vm, [row for row in members(vm, module) if is_module(row[2])], named)
+    return _listing(vm, _submodules(vm, module), named)
+
+
+def _submodules(vm: Machine, module: Instance) -> list[tuple[Guard, str, Value]]:
+    """Each once, under its first name."""
+    found: dict[Value, tuple[Guard, str, Value]] = {}
+    for guard, name, child in members(vm, module):
+        if is_module(child):
+            earlier, first, _ = found.get(child, (NEVER, name, child))
+            found[child] = (vm.logic.or_(earlier, guard), first, child)
+    return list(found.values())
 
 
 def _member_at(vm: Machine, module: Instance, arguments: Arguments) -> Value:
@@ -51,22 +63,31 @@ def _member_at(vm: Machine, module: Instance, arguments: Arguments) -> Value:
 def _call(vm: Machine, module: Instance, arguments: Arguments) -> Value:
     state = module.state_as(ModuleState)
     for hook in state.before_forward if state else ():
-        changed = api.call(vm, hook, Arguments([module, api.make_tuple(vm, arguments.positional)]))
-        if changed is not None:
-            arguments = api.spread(vm, changed) if type(changed) is List else arguments.replace([changed])
+        arguments = _before_forward(vm, hook, module, arguments)
     result = api.call(vm, api.get_attribute(vm, module, "forward"), arguments)
     for hook in state.after_forward if state else ():
-        changed = api.call(vm, hook, Arguments([module, api.make_tuple(vm, arguments.positional), result]))
-        result = result if changed is None else changed
+        result = replaced(vm, hook.run(vm, module, *_as_given_to(vm, hook, arguments), result), result)
     return result
 
 
-def _add_hook(is_before: bool, vm: Machine, module: Instance, arguments: Arguments) -> Value:
-    hooks = state_of(module).before_forward if is_before else state_of(module).after_forward
-    hook = arguments.get(0, "hook")
-    hooks.append(hook)
-    methods: dict[str, api.Method] = {"remove": lambda *_: hooks.remove(hook) if hook in hooks else None}
-    return Instance(vm, api.make_class("torch.utils.hooks.RemovableHandle", methods))
+def _as_given_to(vm: Machine, hook: Hook, arguments: Arguments) -> list[Value]:
+    positional = api.make_tuple(vm, arguments.positional)
+    return [positional, Dict(vm, dict(arguments.keywords.items()))] if hook.takes_keywords else [positional]
+
+
+def _before_forward(vm: Machine, hook: Hook, module: Instance, arguments: Arguments) -> Arguments:
+    given = _as_given_to(vm, hook, arguments)
+    changed = hook.run(vm, module, *given)
+    if changed is None:
+        return arguments
+    keywords = arguments.keywords
+    if hook.takes_keywords:
+        pair = replaced(vm, changed, api.make_tuple(vm, given))
+        changed, named = api.get_item(vm, pair, 0), api.get_item(vm, pair, 1)
+        if type(named) is Dict:
+            keywords = {key: value for _, key, value in api.dict_items(vm, named) if isinstance(key, str)}
+    inputs = vm.each(replaced(vm, changed, given[0]), lambda arm: arm if type(arm) is List else api.make_tuple(vm, [arm]))
+    return api.spread(vm, inputs, Arguments((), keywords))
 
 
 def _move(vm: Machine, module: Instance, arguments: Arguments, to: Value = ABSENT) -> Instance:
@@ -85,13 +106,22 @@ def _retype(vm: Machine, module: Instance, arguments: Arguments) -> Instance:
 
 def _set_training(vm: Machine, module: Instance, arguments: Arguments) -> Instance:
     mode = arguments.get(0, "mode", True)
-    for _, _, child in walk(vm, module):
-        vm.write(child.attrs, "training", mode, child.born, True)
+    vm.write(module.attrs, "training", mode, module.born, True)
+    inside = [module]
+    for each in inside:
+        for guard, _, child in members(vm, each):
+            if not is_module(child) or child in inside:
+                continue
+            if type(child.cls.find("train")) is Function:
+                vm.under(guard, partial(api.call_method, vm, child, "train", mode))
+            else:
+                vm.write(child.attrs, "training", mode, child.born, True)
+                inside.append(child)
     return module
 
 
 def _zero_grad(vm: Machine, module: Instance, arguments: Arguments) -> None:
-    autograd_of(vm).clear(leaves(vm, module), flag(vm, arguments, 0, "set_to_none", True), module)
+    autograd_of(vm).clear(leaves(vm, module), flag(vm, arguments, 0, "set_to_none", versions.zero_grad_drops(vm)), module)
 
 
 def _requires_grad(vm: Machine, module: Instance, arguments: Arguments) -> Instance:
@@ -120,24 +150,47 @@ def _load_state_dict(vm: Machine, module: Instance, arguments: Arguments) -> Val
     given = given.payload if type(given) is Instance and given.payload is not None else given
     autograd.log(WeightCopy, target=module, source=_state_dict_owners(vm).get(given))
     strict = arguments.get(1, "strict", True) is True
+    assigns = flag(vm, arguments, 2, "assign")
+    owners = {prefix: each for _, prefix, each in walk(vm, module)} if assigns else {}
     for guard, name, tensor in named_tensors(vm, module, buffers=True):
         present, value = api.dict_find(vm, given, name) if type(given) is Dict and not given.open else (NEVER, given)
         if strict or present or type(given) is not Dict:
             found = operand(autograd, value) if present else ()
-            if not flag(vm, arguments, 2, "assign"):
-                autograd.bump(
-                    tensor, "load_state_dict", tuple(source.node for _, source in found), guard if strict else present
-                )
+            where, attribute = guard if strict else present, name.rpartition(".")[2]
+            sources = tuple(source.node for _, source in found)
+            autograd.bump(tensor, "load_state_dict", sources, vm.logic.and_not(where, assigns))
+            owner = owners.get(name.removesuffix(attribute))
+            if owner is not None and owner.attrs.get(attribute) is not None:
+                vm.under(vm.logic.and_(where, assigns), partial(_replace, vm, owner, attribute, tensor, value))
     return datum()
+
+
+def _replace(vm: Machine, owner: Instance, name: str, old: Tensor, loaded: Value) -> None:
+    """`assign=True` makes a new parameter on the loaded tensor's memory. An optimizer still has the old one."""
+    leaf = old.node.leaf
+    if leaf is not None and leaf.presumed:
+        return
+    new = loaded if isinstance(loaded, Tensor) else autograd_of(vm).constant(old.type)
+    if leaf is not None and (new.node.leaf is None or not new.node.leaf.is_parameter):
+        made = api.call_library(vm, "torch.nn.Parameter", new, boolean(old.trainable))
+        if isinstance(made, Tensor) and made.node.leaf is not None:
+            new, made.node.leaf.owner, made.node.leaf.name = made, owner, name
+    api.set_own_attribute(vm, owner, name, new)
 
 
 def _register(kind: str, vm: Machine, module: Instance, arguments: Arguments) -> None:
     name, value = arguments.get(0, "name"), arguments.get(1, kind)
+    is_listed = type(module.payload) is List and kind == "module"
+    if type(module.payload) is Dict and kind == "module":
+        api.set_item(vm, module.payload, name, value)
+        return
+    if type(module.payload) is List and is_listed:
+        api.append(vm, module.payload, value)
     if not isinstance(name, str):
+        if is_listed:
+            return
         name = f"unnamed{len(module.attrs)}"
         vm.escape(value)
-    if type(module.payload) is List and kind == "module" and module.cls.inherits("torch.nn.Sequential"):
-        api.append(vm, module.payload, value)
     if kind == "tensor":
         state_of(module).buffers.add(name)
     api.set_own_attribute(vm, module, name, value)
@@ -179,8 +232,8 @@ _METHODS: dict[str, api.Method] = {
     "register_parameter": partial(_register, "param"),
     "register_module": partial(_register, "module"),
     "add_module": partial(_register, "module"),
-    "register_forward_hook": partial(_add_hook, False),
-    "register_forward_pre_hook": partial(_add_hook, True),
+    "register_forward_hook": lambda vm, module, given: state_of(module).after_forward.register(vm, given),
+    "register_forward_pre_hook": lambda vm, module, given: state_of(module).before_forward.register(vm, given),
     "apply": _apply,
     "get_submodule get_parameter get_buffer": _member_at,
     "__init__ share_memory compile": lambda vm, module, _: module,

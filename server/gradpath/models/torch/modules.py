@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from gradpath.autograd.graph import Leaf, Tensor
 from gradpath.autograd.objects import is_module
@@ -12,17 +12,20 @@ from gradpath.domain.values import CONSTANTS, Choice, Content, Dict, Instance, L
 from gradpath.models import api
 from gradpath.models.api import Machine, autograd_of
 from gradpath.models.torch import unseen
+from gradpath.models.torch.hooks import Hooks
 
 
 @dataclass
 class ModuleState(State):
     buffers: set[str] = field(default_factory=set)
-    before_forward: list[Value] = field(default_factory=list)
-    after_forward: list[Value] = field(default_factory=list)
-    computes_weight: bool = False
+    before_forward: Hooks = field(default_factory=Hooks)
+    after_forward: Hooks = field(default_factory=Hooks)
+    computed: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The weights that a hook sets before each call, with the names of the parameters that each comes from."""
 
     def copied(self, copy: Callable[[Value], Value]) -> ModuleState:
-        return replace(self, buffers=set(self.buffers))
+        before, after = self.before_forward.copied(copy), self.after_forward.copied(copy)
+        return ModuleState(set(self.buffers), before, after, dict(self.computed))
 
 
 def state_of(module: Instance) -> ModuleState:

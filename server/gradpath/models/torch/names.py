@@ -38,7 +38,6 @@ for _prefix in ("", "nn.functional.", "linalg.", "special.", "fft."):
     api.resolve_with(f"torch.{_prefix}".rstrip("."), partial(_operation, _prefix))
 api.constant("torch.pi", math.pi)
 api.constant("torch.inf", math.inf)
-api.define("torch", "compile", api.wrapper, whole=True)
 api.define("torch.jit", "script trace script_method export ignore unused", api.wrapper, whole=True)
 api.define("torch.compiler", "disable allow_in_graph", api.wrapper, whole=True)
 api.define("torch.compiler", "cudagraph_mark_step_begin", api.nothing)

@@ -10,11 +10,12 @@ from gradpath.autograd.graph import Leaf, Tensor
 from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import OPTIMIZER
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
-from gradpath.domain.values import Arguments, Class, Dict, Entry, Instance, List, Unknown, Value
+from gradpath.domain.values import Arguments, Class, Dict, Entry, Function, Instance, List, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Machine, Native, autograd_of, flag
 from gradpath.models.operands import operand
-from gradpath.models.torch import gradients
+from gradpath.models.torch import gradients, versions
+from gradpath.models.torch.hooks import Hooks
 from gradpath.models.torch.modes import Mode
 
 _CHECKPOINTS: dict[str, api.Method] = {"state_dict": api.plain_data, "load_state_dict": api.nothing}
@@ -91,25 +92,55 @@ def leaves(vm: Machine, optimizer: Instance) -> list[tuple[Guard, Leaf]]:
     return [(guard, leaf) for leaf, guard in found.items()]
 
 
-def _step(vm: Machine, optimizer: Instance, arguments: Arguments) -> Value:
+@api.per_run
+def _step_hooks(vm: Machine, optimizer: Instance | None, is_before: bool) -> Hooks:
+    """Those of one optimizer, or with None those of all."""
+    return Hooks()
+
+
+def _add_hook(is_before: bool, vm: Machine, optimizer: Instance | None, arguments: Arguments) -> Value:
+    if optimizer is not None and type(optimizer.cls.find("step")) is Function:
+        # PyTorch wraps the subclass's own `step`, and we do not.
+        vm.escape(optimizer)
+    return _step_hooks(vm, optimizer, is_before).register(vm, arguments)
+
+
+def _run_hooks(vm: Machine, optimizer: Instance, arguments: Arguments, is_before: bool) -> None:
+    for owner in (None, optimizer) if is_before else (optimizer, None):
+        for hook in _step_hooks(vm, owner, is_before):
+            keywords = Dict(vm, dict(arguments.keywords.items()))
+            hook.run(vm, optimizer, api.make_tuple(vm, [optimizer, *arguments.positional]), keywords)
+
+
+def _why_unnoticed(vm: Machine, optimizer: Instance) -> str:
+    """Why a step of this optimizer counts no new version of the weights, if it does not."""
+    if not versions.step_counts_as_write(vm):
+        return "the installed torch is older than 1.5"
     defaults = vm.read(optimizer.attrs.get("defaults"))
-    # A fused step writes the weights without counting a new version.
-    fused = type(defaults) is Dict and api.truth(vm, vm.read(defaults.slots.get("fused"))) != NEVER
+    is_fused = type(defaults) is Dict and api.truth(vm, vm.read(defaults.slots.get("fused"))) != NEVER
+    return "the optimizer is fused" if is_fused else ""
+
+
+def _step(vm: Machine, optimizer: Instance, arguments: Arguments) -> Value:
     closure, loss = arguments.get(0, "closure"), None
+    _run_hooks(vm, optimizer, arguments, is_before=True)
     # L-BFGS calls its closure again after each change of the weights.
     for _ in range(2 if optimizer.cls.inherits("torch.optim.LBFGS") else 1):
         if closure is not None:
             loss = Mode(vm, enabled=ALWAYS).run(vm, lambda: api.call(vm, closure, Arguments()))
-        autograd_of(vm).step(optimizer, leaves(vm, optimizer), versioned=not fused)
+        autograd_of(vm).step(optimizer, leaves(vm, optimizer), _why_unnoticed(vm, optimizer))
+    _run_hooks(vm, optimizer, arguments, is_before=False)
     return loss
 
 
 def _zero_grad(vm: Machine, optimizer: Instance, arguments: Arguments) -> None:
-    autograd_of(vm).clear(leaves(vm, optimizer), flag(vm, arguments, 0, "set_to_none", True), optimizer)
+    drops = flag(vm, arguments, 0, "set_to_none", versions.zero_grad_drops(vm))
+    autograd_of(vm).clear(leaves(vm, optimizer), drops, optimizer)
 
 
 def _optimizer_class(find: api.Find) -> Class:
     methods: dict[str, api.Method] = {"__init__": _initialise, "zero_grad": _zero_grad, "add_param_group": _add_group}
+    methods.update(register_step_pre_hook=partial(_add_hook, True), register_step_post_hook=partial(_add_hook, False))
     cls = api.make_class(OPTIMIZER, {**methods, **_CHECKPOINTS})
     cls.structural = True
     return cls
@@ -128,6 +159,8 @@ def _scheduler_class(name: str, find: api.Find) -> Class:
 
 def _scale(vm: Machine, scaler: Instance, arguments: Arguments) -> Value:
     loss = arguments.get(0, "outputs")
+    if type(loss) is List:
+        return api.list_like(vm, loss, api.changed_entries(vm, loss, lambda each: _scale(vm, scaler, Arguments([each]))))
     if not isinstance(loss, Tensor):
         return loss
     return autograd_of(vm).tensor(autograd_of(vm).derived("scale", loss, True), loss.type)
@@ -137,6 +170,8 @@ api.provide(OPTIMIZER, _optimizer_class)
 for _name in _NAMES.split():
     api.define_class(f"torch.optim.{_name}", {"__init__": _initialise_standard, "step": _step}, OPTIMIZER)
     api.alias(f"torch.optim.{_name.lower()}", "torch.optim")
+api.define("torch.optim", "register_optimizer_step_pre_hook", lambda vm, given: _add_hook(True, vm, None, given))
+api.define("torch.optim", "register_optimizer_step_post_hook", lambda vm, given: _add_hook(False, vm, None, given))
 api.alias("torch.optim.optimizer", "torch.optim")
 api.resolve_with("torch.optim.lr_scheduler", _scheduler_class)
 api.define_class(
@@ -149,5 +184,8 @@ api.define_class(
         **_CHECKPOINTS,
     },
 )
-for _name in ("torch.GradScaler", "torch.cuda.amp.GradScaler", "torch.cpu.amp.GradScaler"):
-    api.alias(_name, "torch.amp.GradScaler")
+for _name in ("torch", "torch.cuda.amp", "torch.cpu.amp"):
+    api.alias(f"{_name}.GradScaler", "torch.amp.GradScaler")
+for _name in ("torch.amp", "torch.cuda.amp", "torch.cpu.amp"):
+    api.alias(f"{_name}.grad_scaler", _name)
+    api.alias(f"{_name}.autocast_mode", _name)

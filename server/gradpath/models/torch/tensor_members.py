@@ -15,6 +15,7 @@ from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.dtypes import TorchDevice, dtype_value, is_on_gpu
 from gradpath.models.operands import cut_off, detached, each_real, in_place, operand, read_out
 from gradpath.models.torch import conversions, factories, gradients, readings
+from gradpath.models.torch.hooks import Hooks
 
 
 def _detach_in_place(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
@@ -122,6 +123,12 @@ def _hook(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
     return Unknown()
 
 
+def _accumulation_hook(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
+    if tensor.arms or tensor.node.leaf is None:
+        return _hook(vm, tensor, arguments)
+    return gradients.accumulation_hooks(vm).setdefault(tensor.node.leaf, Hooks()).register(vm, arguments)
+
+
 PROPERTIES: dict[str, Callable[[Machine, Tensor], Value]] = {
     "data": lambda vm, tensor: detached(vm, tensor, "data"),
     **dict.fromkeys(("grad", "_grad"), lambda vm, tensor: each_real(vm, tensor, partial(_gradient, vm))),
@@ -142,7 +149,7 @@ METHODS: dict[str, Callable[[Machine, Tensor, Arguments], Value]] = {
     "requires_grad_": _requires_grad_in_place,
     "retain_grad": _retain_grad,
     "register_hook": _hook,
-    "register_post_accumulate_grad_hook": _hook,
+    "register_post_accumulate_grad_hook": _accumulation_hook,
     "size": _size,
     "dim": _rank,
     "ndimension": _rank,

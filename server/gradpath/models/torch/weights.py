@@ -1,4 +1,4 @@
-"""Utilities that set or rearrange weights: `nn.init`, vectors of parameters and reparametrizations."""
+"""Utilities that set or rearrange weights: `nn.init`, and vectors of parameters."""
 
 from __future__ import annotations
 
@@ -37,18 +37,8 @@ def _initialise(name: str, vm: Machine, arguments: Arguments) -> Value:
     return tensor
 
 
-def _reparametrize(vm: Machine, arguments: Arguments) -> Value:
-    """The layer now computes its weight at each call, and saves that instead of the parameter."""
-    module = arguments.get(0, "module")
-    if type(module) is Instance:
-        modules.state_of(module).computes_weight = True
-    return module
-
-
 api.resolve_with(
     "torch.nn.init",
     lambda name, _: Native(api.reads if name.startswith(("calc", "_calc")) else partial(_initialise, name)),
 )
 api.alias("torch.nn.utils.convert_parameters", "torch.nn.utils")
-for _name in ("torch.nn.utils", "torch.nn.utils.parametrizations"):
-    api.define(_name, "weight_norm spectral_norm orthogonal", _reparametrize)

@@ -10,12 +10,13 @@ from gradpath.rules.declaration import Builders, Diagnosis, Rule
 
 _DEEPCOPY = "copies it", "Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol"
 _SENT = "sends it to another process", "Cowardly refusing to serialize non-leaf tensor which requires_grad"
+_COLLATED = "batches it in a worker process", "functions with out=... arguments don't support automatic differentiation"
 
 
 def _explain(recording: Recording, fault: Fault[GraphCopied]) -> Diagnosis[Fault[GraphCopied]]:
     node = fault.node
     here = quote(fault.site)
-    action, error = _DEEPCOPY if fault.cause.is_deepcopy else _SENT
+    action, error = _DEEPCOPY if fault.cause.is_deepcopy else _COLLATED if fault.cause.is_collated else _SENT
     network = networks_in(recording.networks, node.reach)
     message = (
         f"{code(value_name(node))} carries the graph of {network}, and {here} {action}. "

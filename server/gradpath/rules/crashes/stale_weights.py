@@ -34,7 +34,11 @@ def _explain(recording: Recording, fault: Fault[StaleSave]) -> Diagnosis[Crossin
     trace = trace_across(crossing, f"saves the weights of {network} for the backward pass")
     trace.tell(crossing.culprit, "changes those weights in place")
     message = f'{cause} {backward} will raise "modified by an inplace operation".{hopeless} {advice}'
-    trace.end(fault.site, f"{backward} needs the old weights, and raises")
+    outcome = "raises"
+    if reason := fault.cause.write.unnoticed:
+        message = f"{cause} PyTorch does not notice, because {reason}, so {backward} gives a wrong gradient. {advice}"
+        outcome = "gets the new ones"
+    trace.end(fault.site, f"{backward} needs the old weights, and {outcome}")
     return Diagnosis(crossing.site_of(subject), message, trace, crossing)
 
 
