@@ -25,7 +25,7 @@ from gradpath.autograd.types import SOME_DEVICE, UNKNOWN_TYPE, TensorType, join_
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, is_open, negate
 from gradpath.domain.sites import Site, call_string
 from gradpath.domain.values import Class, Instance, List, Value
-from gradpath.interpreter.evaluation import statements
+from gradpath.interpreter.evaluation import methods, statements
 from gradpath.interpreter.machine import Machine
 
 _Event = TypeVar("_Event", bound=Event)
@@ -62,6 +62,9 @@ class Autograd:
         self.generators: dict[List, Site] = {}
         """Where each result of `parameters()` was made. It can be read once."""
         self.used_up: set[List] = set()
+        self.expected_errors: list[Value] = []
+        """What each active `suppress` or `pytest.raises` was given."""
+        self._swallowed: dict[ast.AST, Backward] = {}
         self.activity = 0
         self.writes = 0
         self._fault_counts: Counter[object] = Counter()
@@ -100,15 +103,10 @@ class Autograd:
         if not guard:
             return
         time = vm.tick()
-        name = cause.error if isinstance(cause, Refusal) else _ERRORS.get(type(cause), "RuntimeError")
-        error = vm.host.library(f"builtins.{name}")
-        caught = statements.catching(vm, Instance(vm, error)) if vm.handlers and type(error) is Class else None
-        if caught:
-            handler, clause = caught
-            if not isinstance(handler.node.handlers[clause].body[-1], ast.Raise):
-                if handler.frame.depth >= vm.frame.depth - 1:
-                    return
-                assumption = assumption or "the `except` clause around it is not meant to hide this error"
+        assumed = self._escapes_handlers(cause, backward)
+        if assumed is None:
+            return
+        assumption = assumption or assumed
         fault = Fault(vm.site(), time, guard, vm.path_condition, cause, node, backward, route, assumption)
         key = (type(cause), call_string(fault.site))
         self._fault_counts.update((key, (key, vm.path_condition)))
@@ -116,6 +114,25 @@ class Autograd:
         most = _MAX_FAULTS_PER_LINE * (4 if self._fault_counts[key, vm.path_condition] <= _MIN_FAULTS_PER_PATH else 1)
         if self._fault_counts[key] <= most:
             self.doubts.report(fault)
+
+    def _escapes_handlers(self, cause: Cause, backward: Backward | None) -> str | None:
+        """What it takes for an error raised here to be unwanted, or None if the program expects it."""
+        vm = self.vm
+        name = cause.error if isinstance(cause, Refusal) else _ERRORS.get(type(cause), "RuntimeError")
+        kind = vm.host.library(f"builtins.{name}")
+        if type(kind) is not Class or not (vm.handlers or self.expected_errors):
+            return ""
+        error = Instance(vm, kind)
+        if any(methods.is_instance(vm, error, expected) == ALWAYS for expected in self.expected_errors):
+            return None
+        caught = statements.catching(vm, error)
+        if caught is None or isinstance(caught[0].node.handlers[caught[1]].body[-1], ast.Raise):
+            return ""
+        # A handler beside the call is meant for its error, unless that makes it skip one backward after another.
+        skips_again = backward is not None and self._swallowed.setdefault(vm.node, backward) is not backward
+        if caught[0].frame.depth >= vm.frame.depth - 1 and not skips_again:
+            return None
+        return "the `except` clause around it is not meant to hide this error"
 
     def node(self, op: str, inputs: Sequence[Edge] = ()) -> Node:
         vm = self.vm

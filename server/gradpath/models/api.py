@@ -31,7 +31,7 @@ from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import dicts, list_changes, lists
 from gradpath.interpreter.containers.elements import element as element
 from gradpath.interpreter.containers.elements import sample as sample
-from gradpath.interpreter.evaluation import attributes, builtins, calls, classes, imports, operators
+from gradpath.interpreter.evaluation import attributes, builtins, calls, classes, expressions, imports, operators
 from gradpath.interpreter.evaluation.imports import Library as Library
 from gradpath.interpreter.evaluation.methods import is_instance as is_instance
 from gradpath.interpreter.loops import iteration
@@ -184,6 +184,7 @@ reads = builtins.reads
 
 # What the program itself could do to a value. Each takes the machine first.
 
+evaluate = expressions.evaluate
 call = calls.call
 call_method = calls.call_method
 call_unseen = calls.call_unseen

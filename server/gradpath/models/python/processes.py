@@ -8,7 +8,7 @@ from gradpath.autograd.graph import Tensor
 from gradpath.domain.guards import negate
 from gradpath.domain.history import SoundnessGap
 from gradpath.domain.sites import Site
-from gradpath.domain.values import Arguments, Choice, Dict, Instance, List, Unknown, Value, boolean
+from gradpath.domain.values import Arguments, Choice, Dict, Function, Instance, List, Unknown, Value, boolean
 from gradpath.models import api
 from gradpath.models.api import Library, Machine
 from gradpath.models.python.copies import refuse_attached
@@ -25,6 +25,11 @@ def _workers(vm: Machine) -> list[Site]:
     return []
 
 
+def _pickles_itself(value: Instance) -> str:
+    """The method with which an object says what of it is pickled, if it has one."""
+    return next((name for name in ("__reduce__", "__getstate__") if type(value.cls.find(name)) is Function), "")
+
+
 def _send(vm: Machine, value: Value, depth: int = 4) -> None:
     """Pickle a value for another process, which refuses tensors that have a graph."""
     if isinstance(value, Tensor):
@@ -34,6 +39,8 @@ def _send(vm: Machine, value: Value, depth: int = 4) -> None:
         pairs = value.arms if type(value) is Choice else api.elements(vm, value)
         for guard, inner in pairs:
             vm.under(guard, partial(_send, vm, inner, depth - 1))
+    elif depth and type(value) is Instance and (method := _pickles_itself(value)):
+        _send(vm, api.call_method(vm, value, method), depth - 1)
     elif depth:
         for inner in vm.contents(value):
             _send(vm, inner, depth - 1)

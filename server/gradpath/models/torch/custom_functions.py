@@ -123,7 +123,8 @@ def _checkpoint(vm: Machine, arguments: Arguments) -> Value:
         )
     run = partial(api.call, vm, arguments.get(0), Arguments(arguments.positional[1:], keywords))
     first = len(autograd.nodes)
-    result = Mode(vm, enabled=vm.logic.and_(autograd.enabled, connected)).run(vm, partial(unchecked, vm, run))
+    enabled = vm.logic.and_(autograd.enabled, connected)
+    result = Mode(vm, enabled=None if enabled == autograd.enabled else enabled).run(vm, partial(unchecked, vm, run))
     has_one_result = reentrant is False and isinstance(result, Tensor)
     saves_inside = vm.logic.any_of(node.frees for node in autograd.nodes[first:]) if has_one_result else NEVER
 

@@ -10,17 +10,21 @@ from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.objects import Distribution, NumpyArray
 from gradpath.autograd.types import UNKNOWN_TYPE, TensorType
 from gradpath.domain.guards import NEVER
-from gradpath.domain.values import ABSENT, Arguments, Instance, List, Unknown, Value
+from gradpath.domain.values import ABSENT, Arguments, Descriptor, Instance, List, Unknown, Value
 from gradpath.models import api, tables
 from gradpath.models.api import Library, Machine, Native, autograd_of
 from gradpath.models.operands import detached, operand
 from gradpath.models.tables import Behaviour
 from gradpath.models.torch import distribution_types, operations
 from gradpath.models.torch.call import Call
+from gradpath.models.torch.modes import EnableGrad
 
 PACKAGE = "torch.distributions"
 _BASE = f"{PACKAGE}.Distribution"
 _METHODS = ("log_prob", "entropy", "sample", "rsample", "cdf", "icdf", "perplexity")
+_ALSO_LAZY = frozenset(
+    ("LowRankMultivariateNormal", name) for name in ("variance", "scale_tril", "covariance_matrix", "precision_matrix")
+) | {("VonMises", "variance")}
 
 
 @dataclass
@@ -84,12 +88,21 @@ def _member(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Val
     return call.output(0, distribution_types.member(vm, this, name, arguments).noted_on(call.node).result())
 
 
+def _property(table: tables.Distribution, name: str) -> Descriptor:
+    """The other forms of a parameter are lazy: computed once, and with grad whatever the mode."""
+    if name not in table.arguments and (table.name, name) not in _ALSO_LAZY:
+        return api.getter(partial(_member, name))
+    return api.getter(
+        lambda vm, this, given: EnableGrad(vm).run(vm, partial(_member, name, vm, this, given)), cached=True
+    )
+
+
 def _distribution_class(name: str, find: api.Find) -> Value:
     table = tables.distribution(name)
     if table is None:
         return Library(PACKAGE) if name.islower() else ABSENT
     methods: dict[str, api.Method] = {method: partial(_member, method) for method in _METHODS}
-    getters = {each: api.getter(partial(_member, each), cached=each in table.arguments) for each in table.properties}
+    getters = {each: _property(table, each) for each in table.properties}
     methods["__init__"] = partial(_initialise, table)
     return api.make_class(f"{PACKAGE}.{name}", methods, find(_BASE), **getters, has_rsample=table.has_rsample)
 

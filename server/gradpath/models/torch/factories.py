@@ -71,7 +71,14 @@ def _as_tensor(vm: Machine, arguments: Arguments) -> Value:
 
 
 def _as_operand(vm: Machine, data: Value) -> Value:
-    return unknown_tensor(autograd_of(vm), data) if type(data) is Unknown and not data.is_plain else data
+    """An unknown may as well be a size or a list, so what is made from it is not known to share its memory."""
+    if type(data) is not Unknown or data.is_plain:
+        return data
+    autograd = autograd_of(vm)
+    source = unknown_tensor(autograd, data)
+    made = autograd.tensor(autograd.derived("alias", source, True), source.type)
+    made.dense = False
+    return made
 
 
 def _legacy(name: str, vm: Machine, arguments: Arguments) -> Value:
@@ -88,6 +95,17 @@ def _legacy(name: str, vm: Machine, arguments: Arguments) -> Value:
     if data is None or isinstance(data, (int, SymInt)):
         return _finish(vm, typed, "constant", arguments)
     return _copy(vm, data, typed._replace(computed=call.tensor().computed or call.site), arguments)
+
+
+@api.function("torch", "asarray")
+def _asarray(vm: Machine, arguments: Arguments) -> Value:
+    result = _as_tensor(vm, arguments.replace([arguments.get(0, "obj")]))
+    if flag(vm, arguments, None, "copy"):
+        result = api.call_method(vm, result, "clone")
+    wanted = arguments.get(None, "requires_grad")
+    if wanted is False:
+        return api.call_method(vm, result, "detach")
+    return result if wanted is None else api.call_method(vm, result, "requires_grad_", wanted)
 
 
 def _new_leaf(vm: Machine, data: Value, wanted: Guard, is_parameter: bool) -> Tensor:
@@ -142,7 +160,7 @@ api.define_type(
 )
 api.alias("torch.nn.parameter.Parameter", "torch.nn.Parameter")
 api.alias("torch.autograd.variable", "torch.autograd")
-api.define("torch", "as_tensor asarray", _as_tensor)
+api.define("torch", "as_tensor", _as_tensor)
 api.define("torch", "is_tensor", _is_tensor, whole=True)
 api.define("torch", "is_floating_point", lambda vm, given: api.call_method(vm, given.get(0), "is_floating_point"))
 api.define("torch", "detach", lambda vm, given: api.call_method(vm, given.get(0), "detach"))

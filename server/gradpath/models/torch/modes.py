@@ -109,10 +109,10 @@ def no_grad(vm: Machine) -> Mode:
 
 @api.function("torch", "enable_grad")
 def _enable_grad(vm: Machine, arguments: Arguments) -> Value:
-    return _EnableGrad(vm).call(vm, arguments) if arguments.positional else _EnableGrad(vm)
+    return EnableGrad(vm).call(vm, arguments) if arguments.positional else EnableGrad(vm)
 
 
-class _EnableGrad(Mode):
+class EnableGrad(Mode):
     """Inference mode records no graph, whatever the grad mode."""
 
     def __init__(self, vm: Machine, wanted: Guard = ALWAYS) -> None:
@@ -141,7 +141,7 @@ def unchecked(vm: Machine, action: Callable[[], _Result]) -> _Result:
 
 @api.function("torch", "set_grad_enabled", whole=True)
 def _set_grad_enabled(vm: Machine, arguments: Arguments) -> Value:
-    mode = _EnableGrad(vm, flag(vm, arguments, 0, "mode"))
+    mode = EnableGrad(vm, flag(vm, arguments, 0, "mode"))
     mode.enter(vm)
     return mode
 

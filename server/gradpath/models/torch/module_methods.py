@@ -10,7 +10,19 @@ from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import MODULE, is_module
 from gradpath.autograd.types import FLOATS
 from gradpath.domain.guards import NEVER, Guard
-from gradpath.domain.values import ABSENT, Arguments, Class, Dict, Function, Instance, List, Unknown, Value, boolean, datum
+from gradpath.domain.values import (
+    ABSENT,
+    Arguments,
+    Class,
+    Dict,
+    Function,
+    Instance,
+    List,
+    Unknown,
+    Value,
+    boolean,
+    datum,
+)
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.dtypes import DTYPES, dtype_value
@@ -86,7 +98,9 @@ def _before_forward(vm: Machine, hook: Hook, module: Instance, arguments: Argume
         changed, named = api.get_item(vm, pair, 0), api.get_item(vm, pair, 1)
         if type(named) is Dict:
             keywords = {key: value for _, key, value in api.dict_items(vm, named) if isinstance(key, str)}
-    inputs = vm.each(replaced(vm, changed, given[0]), lambda arm: arm if type(arm) is List else api.make_tuple(vm, [arm]))
+    inputs = vm.each(
+        replaced(vm, changed, given[0]), lambda arm: arm if type(arm) is List else api.make_tuple(vm, [arm])
+    )
     return api.spread(vm, inputs, Arguments((), keywords))
 
 
@@ -121,7 +135,9 @@ def _set_training(vm: Machine, module: Instance, arguments: Arguments) -> Instan
 
 
 def _zero_grad(vm: Machine, module: Instance, arguments: Arguments) -> None:
-    autograd_of(vm).clear(leaves(vm, module), flag(vm, arguments, 0, "set_to_none", versions.zero_grad_drops(vm)), module)
+    autograd_of(vm).clear(
+        leaves(vm, module), flag(vm, arguments, 0, "set_to_none", versions.zero_grad_drops(vm)), module
+    )
 
 
 def _requires_grad(vm: Machine, module: Instance, arguments: Arguments) -> Instance:

@@ -160,7 +160,9 @@ def _scheduler_class(name: str, find: api.Find) -> Class:
 def _scale(vm: Machine, scaler: Instance, arguments: Arguments) -> Value:
     loss = arguments.get(0, "outputs")
     if type(loss) is List:
-        return api.list_like(vm, loss, api.changed_entries(vm, loss, lambda each: _scale(vm, scaler, Arguments([each]))))
+        return api.list_like(
+            vm, loss, api.changed_entries(vm, loss, lambda each: _scale(vm, scaler, Arguments([each])))
+        )
     if not isinstance(loss, Tensor):
         return loss
     return autograd_of(vm).tensor(autograd_of(vm).derived("scale", loss, True), loss.type)

@@ -1,6 +1,6 @@
 """Weights that a module computes from its real parameters.
 
-`nn.utils.spectral_norm`, `weight_norm` and `prune` set the attribute before each call, so it keeps the last call's graph.
+`spectral_norm`, `weight_norm` and `prune` set the attribute before each call, so it keeps the last call's graph.
 Those of `nn.utils.parametrize` make it a property, which computes it at each read.
 """
 
@@ -11,6 +11,7 @@ from functools import partial
 
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import MODULE, is_module
+from gradpath.autograd.types import UNKNOWN_TYPE
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.values import ABSENT, Arguments, Class, Descriptor, Dict, Instance, List, Unknown, Value, boolean
 from gradpath.models import api
@@ -33,14 +34,14 @@ def _computed(vm: Machine, op: str, sources: Sequence[Value]) -> Tensor:
     behaviour = Behaviour(attached=(True,), saves_state=("source",) if op in _SAVES_SOURCES else (), frees=True)
     operands = [operand(autograd, source, depth=0) for source in sources]
     call = Call(autograd, op, operands, lambda _: behaviour, ["source"] * len(sources))
-    return call.output(0, sources[-1].shape if isinstance(sources[-1], Tensor) else None)
+    return call.output(0, sources[-1].type if isinstance(sources[-1], Tensor) else UNKNOWN_TYPE)
 
 
 def _magnitude(vm: Machine, owner: Instance, name: str, weight: Tensor) -> Value:
     """The second parameter that weight norm splits off."""
-    parameter = api.call_library(vm, "torch.nn.Parameter", autograd_of(vm).constant(None, weight.dtype))
+    parameter = api.call_library(vm, "torch.nn.Parameter", autograd_of(vm).constant(weight.type._replace(axes=None)))
     if isinstance(parameter, Tensor) and parameter.node.leaf is not None:
-        parameter.node.leaf.owner, parameter.node.leaf.name, parameter.device = owner, name, weight.device
+        parameter.node.leaf.owner, parameter.node.leaf.name = owner, name
     return parameter
 
 

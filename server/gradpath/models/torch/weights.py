@@ -6,11 +6,11 @@ from functools import partial
 
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.types import Axis, AxisKind
-from gradpath.domain.values import Arguments, Instance, Value
+from gradpath.domain.values import Arguments, Value
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine, Native, autograd_of
 from gradpath.models.operands import in_place
-from gradpath.models.torch import gradients, modules, operations
+from gradpath.models.torch import gradients, operations
 
 
 @api.function("torch.nn.utils", "parameters_to_vector", whole=True)

@@ -177,6 +177,10 @@ def _starving(training: Training, backward: Backward, unreached: LeafSet) -> Ite
 
 
 def _is_meant(training: Training, role: Role, cut: _Cut) -> bool:
+    switch = cut.way[0].cut
+    if switch is not None and any(node.op == "checkpoint" and node.site.node is switch.node for node in cut.way):
+        # It is a re-entrant checkpoint of plain data that turned gradients off, and not the program.
+        return False
     steps = [operation(node) for node in cut.way]
     is_action_for_environment = steps[0] == "sample" and not {"detach", "numpy", "item"}.isdisjoint(steps)
     if is_action_for_environment or role not in (Role.WEIGHT, Role.DATA):
