@@ -42,7 +42,7 @@ def test_json_follows_the_contract(gradpath, write):
 def test_every_format_reports_the_bug(gradpath, write, output_format, expected):
     write("train.py", BUGGY)
     run = gradpath("check", "--output-format", output_format)
-    assert (run.status, run.err) == (1, "Checked 1 of 1 training step in full.\n")
+    assert (run.status, run.err) == (1, "")
     assert expected in run.out
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from gradpath.analysis import configurations, unchecked, workers
+from gradpath.analysis.call_sites import CallSites
 from gradpath.analysis.outline import Outline
 from gradpath.analysis.planning import Planner
 from gradpath.analysis.runs import Entry, Outcome, Run, run_entry, text_hash
@@ -22,6 +23,7 @@ from gradpath.workspace import Workspace, apply_settings
 _Kept = TypeVar("_Kept")
 _MAX_OUTCOMES = 2_000
 _MAX_KEPT_RUNS = 12
+_MAX_OTHERS_EXPLAINED = 8
 _RANK = {Severity.ERROR: 0, Severity.WARNING: 1, Severity.INFO: 2}
 _UNREACHED = "no entry point reaches it"
 
@@ -66,7 +68,7 @@ class Analyser:
     ) -> Analysis:
         paths = dict.fromkeys(Path(os.path.abspath(path)) for path in files)
         with workers.Pool(self.workspace, 1 if explain else jobs) as pool, without_collecting():
-            batch = _Batch(self, pool, explain, cancelled, progress)
+            batch = _Batch(self, pool, paths if explain else None, cancelled, progress)
             return with_deep_stack(partial(self._analyse, paths, batch, alone))
 
     def _analyse(self, files: dict[Path, None], batch: _Batch, alone: bool) -> Analysis:
@@ -84,7 +86,7 @@ class Analyser:
         for _ in range(0 if alone else configurations.TRIES):
             batch.run(search.next_round((span, name) for span, name in calls if not batch.is_settled(span)))
         batch.drive(untraced())
-        batch.drive(user for entry in dict.fromkeys(untraced()) if entry.path in files for user in planner.users(entry))
+        batch.drive(user for entry in dict.fromkeys(untraced()) for user in planner.users(entry))
         outcomes = list(batch.outcomes.values())
         coverage = [
             batch.calls.get(span, BackwardCall(span, False, _UNREACHED)) for span, _ in calls if span.path in files
@@ -140,11 +142,12 @@ class _Batch:
         self,
         analyser: Analyser,
         pool: workers.Pool,
-        explain: bool,
+        explained: Collection[Path] | None,
         cancelled: Callable[[], bool] | None,
         progress: Callable[[int, int], None] | None,
     ) -> None:
-        self._analyser, self._pool, self._explain = analyser, pool, explain
+        self._analyser, self._pool, self._explained = analyser, pool, explained
+        self._call_sites = CallSites(analyser.workspace)
         self._cancelled, self._progress = cancelled, progress
         self.outcomes: dict[Entry, Outcome] = {}
         self.runs: list[Run] = []
@@ -159,7 +162,12 @@ class _Batch:
         return self.traced(span) or (span in self.calls and own is not None and own.is_coarsened)
 
     def drive(self, definitions: Iterable[Entry]) -> None:
-        self.run([replace(each, assumption=self._doubt(each)) for each in dict.fromkeys(definitions)])
+        self.run(
+            [
+                replace(each, assumption=self._doubt(each), usage=self._call_sites.usage(each.path, each.definition))
+                for each in dict.fromkeys(definitions)
+            ]
+        )
 
     def _doubt(self, entry: Entry) -> str:
         """That a definition is called at all is an assumption if a script has the call on a dead branch."""
@@ -172,18 +180,24 @@ class _Batch:
                 return doubt
         return ""
 
+    def _to_explain(self, entries: list[Entry]) -> set[Entry]:
+        """A whole run is large, so of the entry points in other files only the first few are kept."""
+        if self._explained is None:
+            return set()
+        others = [entry for entry in entries if entry.path not in self._explained]
+        return set(entries).difference(others[_MAX_OTHERS_EXPLAINED:])
+
     def run(self, wanted: Iterable[Entry]) -> None:
         analyser = self._analyser
         entries = [entry for entry in dict.fromkeys(wanted) if entry not in self.outcomes]
         total = len(self.outcomes) + len(entries)
-        known = {entry: None if self._explain else analyser.known_outcome(entry) for entry in entries}
-        computed = self._pool.outcomes(
-            [] if self._explain else [e for e in entries if known[e] is None], self._cancelled
-        )
+        whole = self._to_explain(entries)
+        known = {entry: analyser.known_outcome(entry) for entry in entries if entry not in whole}
+        computed = self._pool.outcomes([entry for entry in known if known[entry] is None], self._cancelled)
         for entry in entries:
-            if self._explain:
+            if entry in whole:
                 self.runs.append(analyser.run(entry, self._cancelled))
-            outcome = self.outcomes[entry] = self.runs[-1].outcome if self._explain else known[entry] or next(computed)
+            outcome = self.outcomes[entry] = self.runs[-1].outcome if entry in whole else known[entry] or next(computed)
             analyser.remember(outcome)
             for call in outcome.backward_calls:
                 if not self.traced(call.span):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from pathlib import Path
 
 from gradpath.domain import reasons
 from gradpath.domain.sites import Site
@@ -52,6 +53,12 @@ def unseen(lead: str, label: str, use: Site) -> Blocker:
     return Blocker(why.kind, _place(site), f"{text}: {why}." if why else f"{text}.", advice, why.subject)
 
 
+def handed_over(networks: str, label: str, site: Site) -> Blocker:
+    why = reasons.after_call(label, site, is_method=True)
+    why.call = site
+    return unseen(f"The weights of {networks} are given to", why, site)
+
+
 def partial_optimizer(site: Site) -> Blocker:
     text = f"Some of the parameters that {quote(site)} is given cannot be seen."
     return Blocker(BlockerKind.UNKNOWN_VALUE, _place(site), text, "Pass it the networks' `parameters()` directly.")
@@ -65,6 +72,11 @@ def no_step(recording: Recording, site: Site) -> Blocker:
 def limit(recording: Recording, site: Site, wording: str) -> Blocker:
     text = f"The analysis of `{recording.definition or recording.path.name}` stopped short: {wording}."
     return Blocker(BlockerKind.LIMIT, _place(site), text, _ADVICE[BlockerKind.LIMIT])
+
+
+def crowded(path: Path, most: int) -> Blocker:
+    text = f"More than {most} scripts import this file, and only that many were followed."
+    return Blocker(BlockerKind.LIMIT, Span(path, 1, 1, 1, 1), text, "Check the whole project.")
 
 
 def undecided(site: Site, doubt: Doubt) -> Blocker:

@@ -9,6 +9,7 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from gradpath.analysis.arguments import build, invent_arguments
+from gradpath.analysis.call_sites import Usage
 from gradpath.analysis.outline import is_backward_call
 from gradpath.autograd.events import OptimizerStep
 from gradpath.autograd.host import autograd_of
@@ -30,12 +31,12 @@ _READ_METHODS: WeakKeyDictionary[_Method, tuple[set[str], set[str], bool]] = Wea
 """Many classes share a base."""
 
 
-def drive(vm: Machine, frame: Frame, name: str) -> None:
+def drive(vm: Machine, frame: Frame, name: str, usage: Usage) -> None:
     definitions = (each for each in reversed(frame.source.tree.body) if getattr(each, "name", "") == name)
     vm.frame, vm.node = frame, next(definitions, frame.source.tree)
     value, node = scopes.load(vm, name), vm.node
     if type(value) is Class:
-        _drive_class(vm, value)
+        _drive_class(vm, value, usage)
     elif isinstance(node, _Method):
         if autograd_of(vm).has_run_backward:
             vm.path_condition = vm.decide(Basis.ASSUMED, f"`{name}` is called once the rest of the file has run")
@@ -63,13 +64,15 @@ def launch(vm: Machine, frame: Frame) -> None:
     ]
     if len(waiting) == 1:
         vm.path_condition = ALWAYS
-        drive(vm, frame, waiting[0].name)
+        drive(vm, frame, waiting[0].name, Usage())
 
 
-def _call(vm: Machine, callee: Value, arguments: Arguments) -> None:
+def _call(vm: Machine, callee: Value, arguments: Arguments, has_grad: bool = True) -> None:
     frame, node = vm.frame, vm.node
 
     def run() -> None:
+        if not has_grad:
+            autograd_of(vm).enabled = NEVER
         result = calls.call(vm, callee, arguments)
         if type(result) is iteration.Generator:
             iteration.collect(vm, result)
@@ -149,7 +152,30 @@ def _plan(methods: dict[str, list[_Uses]]) -> list[str]:
     return order
 
 
-def _drive_class(vm: Machine, cls: Class) -> None:
+def _as_the_project_calls(plan: list[str], usage: Usage) -> list[str]:
+    """The methods whose order a caller shows trade places among themselves."""
+    shown = (name for name in usage.order if name in plan)
+    return [next(shown) if name in usage.order else name for name in plan]
+
+
+def _orphans(methods: dict[str, list[_Uses]], cls: Class) -> set[str]:
+    """The inherited methods whose callers are all overridden, so that nothing calls them on this class."""
+    called = {other for name, each in methods.items() for uses in each for other in uses.reads if other != name}
+    own = cls.node.body if cls.node is not None else []
+    live = {name for name, each in methods.items() if name not in called or each[0].node in own}
+    pending = list(live)
+    while pending:
+        name = pending.pop()
+        for uses in methods[name]:
+            pending += (uses.reads & methods.keys()) - live
+            live |= uses.reads
+            # Only a definition that names itself, as through `super()`, runs the one that it overrides.
+            if name not in uses.reads:
+                break
+    return methods.keys() - live
+
+
+def _drive_class(vm: Machine, cls: Class, usage: Usage) -> None:
     instance = build(vm, cls)
     if type(instance) is not Instance:
         return
@@ -161,10 +187,12 @@ def _drive_class(vm: Machine, cls: Class) -> None:
         static = getattr(cls.find(name), "kind", "") == "staticmethod"
         vm.history.soundness_gaps.append(SoundnessGap(vm.tick(), _GUESSED_ORDER))
         before = vm.host.operations, vm.counts.effects
-        _call(vm, attributes.get(vm, instance, name), invent_arguments(vm, uses.node, uses.frame, skip=not static))
+        arguments = invent_arguments(vm, uses.node, uses.frame, skip=not static)
+        has_grad = name not in usage.without_grad or any(each.differentiates for each in _closure(methods, name))
+        _call(vm, attributes.get(vm, instance, name), arguments, has_grad)
         return before != (vm.host.operations, vm.counts.effects)
 
-    order = _plan(methods)
+    order, orphans = _as_the_project_calls(_plan(methods), usage), _orphans(methods, cls)
     for _ in range(_ROUNDS):
         repeat = []
         for name in order:
@@ -174,6 +202,7 @@ def _drive_class(vm: Machine, cls: Class) -> None:
         for name, (uses, *_) in methods.items():
             if (
                 uses.differentiates
+                and name not in orphans
                 and uses.node not in vm.history.activations
                 and _within_share(vm, partial(call, name))
             ):

@@ -11,7 +11,7 @@ from gradpath.analysis.runs import Entry
 from gradpath.results import Span
 from gradpath.workspace import Workspace
 
-MAX_IMPORTING_SCRIPTS = 8
+MAX_IMPORTING_SCRIPTS = 100
 _MAX_USERS = 6
 _MAX_CANDIDATES = 40
 # A line of code in the first column that is no import, definition, decorator, comment or closing bracket.
@@ -38,6 +38,8 @@ class Planner:
         self._relevant: dict[Path, bool] = {}
         self._in_frameworks: dict[Path, bool] = {}
         self._trains: bool | None = None
+        self.crowded: list[Path] = []
+        """The files that more scripts import than were run."""
 
     def outline(self, path: Path) -> Outline:
         text = self._workspace.text(path)
@@ -70,17 +72,19 @@ class Planner:
         found = {path for path in files if self._is_script(path)}
         for path in files:
             found.update(each for each in self._workspace.settings(path).entry_points if self._workspace.text(each))
-        outside = {
-            path: [each for each in self._importers(path) if each not in files] for path in self._with_outsiders(files)
-        }
-        for importers in outside.values():
-            scripts = (each for each in importers[: _MAX_CANDIDATES * 10] if self._runs_a_program(each))
-            found.update(each for each, _ in zip(scripts, range(MAX_IMPORTING_SCRIPTS), strict=False))
-        return [Entry(path) for path in sorted(found)]
+        for path in self._with_outsiders(files):
+            scripts = [each for each in self._importers(path) if each not in files and self._is_script(each)]
+            scripts.sort(key=lambda each: not self._runs_a_program(each))
+            found.update(scripts[:MAX_IMPORTING_SCRIPTS])
+            if any(map(self._runs_a_program, scripts[MAX_IMPORTING_SCRIPTS:][:1])):
+                self.crowded.append(path)
+        # Those that train come first, since only the first few are kept for hovers.
+        ordered = sorted(found, key=lambda path: (not BACKWARD.search(self._workspace.text(path)), path))
+        return [Entry(path) for path in ordered]
 
     def _with_outsiders(self, files: Collection[Path]) -> Collection[Path]:
         """When whole roots are checked, every importer is among the files already."""
-        if len(files) > _MAX_CANDIDATES and all(each in files for each in self._workspace.all_files()):
+        if len(files) > _MAX_CANDIDATES and all(each in files for each in self._workspace.project_files()):
             return ()
         return files
 
@@ -103,8 +107,8 @@ class Planner:
         return self._trains
 
     def neighbours(self, files: Collection[Path]) -> list[Path]:
-        """The files, and those nearby whose backward calls may depend on them."""
-        nearby = [each for path in self._with_outsiders(files) for each in self._importers(path)[:_MAX_USERS]]
+        """The files, and those whose backward calls may depend on them."""
+        nearby = [each for path in self._with_outsiders(files) for each in self._importers(path)]
         return list(dict.fromkeys((*files, *nearby)))
 
     def users(self, entry: Entry) -> list[Entry]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from gradpath import rules
 from gradpath.analysis import coverage, driver, steps
+from gradpath.analysis.call_sites import Usage
 from gradpath.analysis.coarsening import Coarsening, CoarserRestart, watch
 from gradpath.analysis.outline import outline
 from gradpath.analysis.runtime import with_deep_stack, without_collecting
@@ -42,6 +43,8 @@ class Entry:
     """What all its crashes rest on, which makes them warnings."""
     arguments: tuple[str, ...] = ()
     """The script's command line."""
+    usage: Usage = field(default_factory=Usage)
+    """How the project calls the methods of the definition."""
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,7 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
         try:
             frame = imports.run_module(vm, module)
             if entry.definition and frame is not None:
-                driver.drive(vm, frame, entry.definition)
+                driver.drive(vm, frame, entry.definition, entry.usage)
             elif frame is not None:
                 driver.launch(vm, frame)
         except (OutOfBudget, RecursionError):

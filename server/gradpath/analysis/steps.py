@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from gradpath.analysis import blockers
 from gradpath.analysis.outline import outline
-from gradpath.autograd.events import Backward, NewOptimizer, UnseenCall
+from gradpath.autograd.events import Backward, Escape, NewOptimizer, UnseenCall
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain import reasons
@@ -130,6 +130,15 @@ class _Judge:
         return blockers.no_step(self._recording, first.site) if is_left_to_caller else None
 
     def _escape(self, passes: list[Backward]) -> Blocker | None:
+        """Unseen code that has the weights can step, clear or freeze them, so the rules hold their claims back."""
+        training, first = self.training, passes[0]
+        weights = LeafSet.of(leaf for event in passes for leaf in event.reached)
+        for escape in reversed(training.events(Escape)):
+            held = escape.leaves & (weights if escape.time > first.time else weights & training.hidden)
+            if held or escape.undecided:
+                label = escape.callee.label if escape.callee else ""
+                names = training.names(held or escape.leaves)
+                return blockers.handed_over(names, label, escape.kept_since or escape.site)
         return None
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gradpath.analysis import blockers
 from gradpath.analysis.outline import Hook
-from gradpath.analysis.planning import Planner
+from gradpath.analysis.planning import MAX_IMPORTING_SCRIPTS, Planner
 from gradpath.analysis.runs import Outcome
 from gradpath.results import Blocker, BlockerKind, Finding, Severity, Span, Step, TrainingStep
 
@@ -26,7 +26,7 @@ def verdicts(
     for span, definition in planner.backward_calls(files):
         if span not in known:
             steps.append(TrainingStep(span, obstacles.get(span) or blockers.unreached(span, definition)))
-    notes = []
+    notes = [_note(blockers.crowded(path, MAX_IMPORTING_SCRIPTS)) for path in planner.crowded]
     entered = frozenset().union(*(outcome.entered for outcome in outcomes))
     for path in files:
         hooks = [hook for hook in planner.hooks(path) if hook.span not in entered]

@@ -37,6 +37,16 @@ _SLICING = frozenset({"__getitem__", "select", "narrow"})
 """These always make a view. Others, such as `flatten`, may give the tensor itself."""
 
 
+def _gives_up_training(statement: ast.Try, clause: int) -> bool:
+    """Whether the body runs a backward that the clause does not try again. Other bodies probe what a value allows."""
+
+    def differentiates(block: list[ast.stmt]) -> bool:
+        nodes = (node for each in block for node in ast.walk(each))
+        return any(isinstance(node, ast.Attribute) and node.attr == "backward" for node in nodes)
+
+    return differentiates(statement.body) and not differentiates(statement.handlers[clause].body)
+
+
 class Autograd:
     def __init__(self, vm: Machine, tensor_type: type[Tensor]) -> None:
         self.vm = vm
@@ -130,9 +140,11 @@ class Autograd:
             return ""
         # A handler beside the call is meant for its error, unless that makes it skip one backward after another.
         skips_again = backward is not None and self._swallowed.setdefault(vm.node, backward) is not backward
-        if caught[0].frame.depth >= vm.frame.depth - 1 and not skips_again:
+        handler, clause = caught
+        skips_batches = vm.passes.write_set is not None and _gives_up_training(handler.node, clause)
+        if handler.frame.depth >= vm.frame.depth - 1 and not (skips_again or skips_batches):
             return None
-        return "the `except` clause around it is not meant to hide this error"
+        return f"the `except` on line {handler.node.handlers[clause].lineno} is not meant to hide this error"
 
     def node(self, op: str, inputs: Sequence[Edge] = ()) -> Node:
         vm = self.vm

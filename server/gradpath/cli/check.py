@@ -70,7 +70,10 @@ class _Check:
         if self._options.stats:
             write(self._notes, summary.coverage(report, self._addresses))
         report_failures(report)
-        write(self._notes, summary.steps_checked(report))
+        # A program that reads the findings may take anything on standard error for trouble.
+        is_all_checked = all(step.checked for step in report.training_steps)
+        if self._options.output_format in _FOR_PEOPLE or self._options.stats or not is_all_checked:
+            write(self._notes, summary.steps_checked(report))
         if self._in_trouble or report.failures:
             return Status.TROUBLE
         failing = any(finding.severity is not Severity.INFO for finding in report.findings)

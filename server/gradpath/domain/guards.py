@@ -76,6 +76,8 @@ class Decision:
     """What it means, if its basis is COUNTER."""
     about: tuple[Origin, ...] = ()
     """The provenance of the number whose size it tests."""
+    outcomes: tuple[str, str] | None = None
+    """In words, what it is to be false and to be true, where that is known. They are more exact than `note`."""
 
 
 class OutOfBudget(Exception):

@@ -84,7 +84,11 @@ def _assume_little(
         if can_hold(narrower := logic.cofactor(guard, {index: outcome})):
             guard = narrower
         else:
-            assumed.append(logic.decisions[index])
+            decision = logic.decisions[index]
+            possible = [outcome for outcome in (False, True) if logic.cofactor(guard, {index: outcome})]
+            if decision.outcomes and len(possible) == 1:
+                decision = replace(decision, note=decision.outcomes[possible[0]])
+            assumed.append(decision)
     return guard, assumed
 
 

@@ -92,14 +92,21 @@ class Machine:
         amount.finished_at = self.clock
         return amount
 
-    def decide(self, basis: Basis, note: str = "", default: bool = False, about: tuple[Origin, ...] = ()) -> Guard:
+    def decide(
+        self,
+        basis: Basis,
+        note: str = "",
+        default: bool = False,
+        about: tuple[Origin, ...] = (),
+        outcomes: tuple[str, str] | None = None,
+    ) -> Guard:
         if basis is Basis.SETTING:
             self.history.settings.append(self.site())
             if self.budget.defaults_only:
                 return certainly(default)
         if basis is Basis.UNSEEN and not note:
-            note = f"`{self.site().text}` goes the way that leads here"
-        return self.logic.decide(Decision(basis, self.node, note, default, about=about))
+            note = f"the test of `{self.site().text}`, whose value cannot be seen, allows it"
+        return self.logic.decide(Decision(basis, self.node, note, default, about=about, outcomes=outcomes))
 
     def restrict(self, guard: Guard) -> Guard:
         return guard if guard <= ALWAYS else self.logic.restrict(self.path_condition, guard)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Sequence
+from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from gradpath.domain.guards import ALWAYS, Basis, Guard, certainly, literal, negate
@@ -88,19 +90,27 @@ def _opaque_guards(vm: Machine) -> dict[Guard, Guard]:
     return {}
 
 
-def opaque(vm: Machine, guard: Guard, note: str = "") -> Guard:
+def opaque(vm: Machine, guard: Guard) -> Guard:
     """An unseen decision in the place of an unwieldy guard. A guard and its negation share one."""
     known, regular = _opaque_guards(vm), min(guard, negate(guard))
     if regular not in known:
-        known[regular] = vm.decide(Basis.UNSEEN, note)
+        known[regular] = vm.decide(Basis.UNSEEN, _tests_behind(vm, guard))
     return literal(known[regular], guard == regular)
+
+
+def _tests_behind(vm: Machine, guard: Guard) -> str:
+    """The latest two tests that an unwieldy guard is made of, as an assumption."""
+    places = dict.fromkeys(vm.logic.decisions[index].place for index in sorted(vm.logic.support(guard), reverse=True))
+    tests = [place for place in places if isinstance(place, ast.expr)][:2]
+    quoted = ", ".join(f"`{shorten(ast.unparse(test), 60, placeholder='...')}`" for test in tests)
+    return f"{quoted} and the other tests that decide `{vm.site().text}` allow it" if tests else ""
 
 
 def _blur(vm: Machine, arms: list[Arm]) -> list[Arm]:
     """The same values, chosen between by decisions that we cannot see into."""
     blurred, rest = [], ALWAYS
     for guard, value in arms[:-1]:
-        here = vm.logic.and_(rest, opaque(vm, guard, "the value is the one that leads here"))
+        here = vm.logic.and_(rest, opaque(vm, guard))
         blurred.append((here, value))
         rest = vm.logic.and_not(rest, here)
     return [*blurred, (rest, arms[-1][1])]

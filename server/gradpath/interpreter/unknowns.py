@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import copy
 from bisect import bisect_left
 from collections.abc import Hashable
@@ -26,6 +27,11 @@ from gradpath.domain.values import (
 from gradpath.interpreter.machine import Machine
 
 _MAX_FORMULA_DEPTH = 8
+_ASKED_BY: dict[Hashable, tuple[type, type]] = {
+    "is": (ast.Is, ast.IsNot),
+    "equals": (ast.Eq, ast.NotEq),
+    "contains": (ast.In, ast.NotIn),
+}
 
 
 def key_of(value: Value, depth: int = 3) -> Hashable:
@@ -106,8 +112,23 @@ def random_draw(distinct: bool = False, scalar: ScalarKind | None = None) -> Unk
 
 def fact(vm: Machine, value: Unknown, question: Question, basis: Basis | None = None) -> Guard:
     if question not in value.tests:
-        value.tests[question] = vm.decide(basis or value.basis, about=value.sources if value.is_read_out else ())
+        basis, about = basis or value.basis, value.sources if value.is_read_out else ()
+        outcomes = _outcomes(vm, question[0]) if basis is Basis.UNSEEN else None
+        value.tests[question] = vm.decide(basis, about=about, outcomes=outcomes)
     return value.tests[question]
+
+
+def _outcomes(vm: Machine, question: Hashable) -> tuple[str, str] | None:
+    """The words for a fact's two answers, if the expression being evaluated asks just that question."""
+    match question, vm.node:
+        case ("truth", ast.Name() | ast.Attribute() | ast.Subscript()) | ("has", ast.Call(ast.Name("hasattr"))):
+            is_negated = False
+        case ("is" | "equals" | "contains", ast.Compare(ops=[operator])) if type(operator) in _ASKED_BY[question]:
+            is_negated = isinstance(operator, (ast.IsNot, ast.NotEq, ast.NotIn))
+        case _:
+            return None
+    text = vm.site().text
+    return f"`{text}` is {str(is_negated).lower()}", f"`{text}` is {str(not is_negated).lower()}"
 
 
 def as_number(vm: Machine, value: Value, depth: int = _MAX_FORMULA_DEPTH) -> Number:
@@ -187,7 +208,7 @@ def equals(vm: Machine, value: Unknown | Option, other: Value) -> Guard:
             note = f"{value.name} is not {other!r}" if default else f"{value.name} is {other!r}"
             guard = vm.decide(Basis.SETTING, note, default)
         else:
-            guard = vm.decide(value.basis)
+            guard = vm.decide(value.basis, outcomes=_outcomes(vm, "equals") if value.basis is Basis.UNSEEN else None)
         for earlier in tests.values():
             guard = vm.logic.and_not(guard, earlier)
         tests[other] = guard

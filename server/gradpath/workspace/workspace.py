@@ -320,8 +320,8 @@ class Workspace:
         return self._layout.graph.importers(path, self._possible_importers(path))
 
     def project_files(self) -> list[Path]:
-        """The user's files under the roots, and the unsaved ones."""
-        return [*filter(self.is_user_code, tuple(self._buffers)), *self._indexed_files(self._layout)]
+        """The user's files in the projects that hold the roots, and the unsaved ones."""
+        return [*filter(self.is_user_code, tuple(self._buffers)), *self._project_files(self._layout)]
 
     def is_imported(self, path: Path) -> bool:
         path = absolute(path)
@@ -329,7 +329,7 @@ class Workspace:
 
     def _possible_importers(self, path: Path) -> list[tuple[Path, Imports]]:
         layout = self._layout
-        files = self._indexed_files(layout)
+        files = self._project_files(layout)
         if not any(path.is_relative_to(root) for root in self.roots) and self.is_user_code(path):
             if project := layout.resolver.project_folder(path.parent):
                 files += layout.files_under(project)
@@ -341,8 +341,14 @@ class Workspace:
     def index_importers(self) -> None:
         """Do the slow part of `importers` in advance. Any thread may call this at any time."""
         layout = self._layout
-        for path in self._indexed_files(layout):
+        for path in self._project_files(layout):
             layout.graph.imports(path, self._scanned(path))
+
+    def _project_files(self, layout: _Layout) -> list[Path]:
+        """A root may be a subfolder of its project. A home folder under version control is no project."""
+        around = (layout.resolver.project_folder(root) for root in self.roots)
+        projects = [each for each in around if each and each not in self.roots and each != Path.home()]
+        return [*self._indexed_files(layout), *chain.from_iterable(map(layout.files_under, projects))]
 
     def _indexed_files(self, layout: _Layout) -> list[Path]:
         return list(chain.from_iterable(map(layout.files_under, self.roots)))

@@ -164,7 +164,28 @@ def yields(function: Function) -> bool:
     return known
 
 
+def _refusal(call: ast.AST, function: Function, arguments: Arguments) -> str:
+    """Why Python raises a `TypeError` for arguments that the call spells out. Empty if it does not."""
+    if not isinstance(call, ast.Call) or arguments.open:
+        return ""
+    signature = function.node.args
+    if len(arguments.positional) >= len(call.args) > len(signature.posonlyargs) + len(signature.args):
+        is_spelt_out = not any(isinstance(each, ast.Starred) for each in call.args)
+        if is_spelt_out and not signature.vararg:
+            return "is given too many arguments"
+    for name in (keyword.arg for keyword in call.keywords if keyword.arg in arguments.keywords):
+        names = [parameter.arg for parameter in signature.args]
+        if name in names[: max(0, len(arguments.positional) - len(signature.posonlyargs))]:
+            return f"is given `{name}` twice"
+        if not signature.kwarg and name not in names and all(each.arg != name for each in signature.kwonlyargs):
+            return f"has no parameter `{name}`"
+    return ""
+
+
 def _call_function(vm: Machine, function: Function, arguments: Arguments) -> Value:
+    if refusal := _refusal(vm.node, function, arguments):
+        # The caller goes on, since a notebook does and our own view of the callee may be wrong.
+        return Unknown(f"`{function.name}` {refusal}, which is a `TypeError`", sources=sources_of(arguments.values()))
     if yields(function):
         site = vm.site()
         return iteration.Generator(partial(_run, vm, function, arguments, site))

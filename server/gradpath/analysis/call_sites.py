@@ -1,0 +1,108 @@
+"""How the project's own text calls the methods of a class that we have to drive ourselves."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from gradpath.workspace import Workspace
+
+_SWITCHES_OFF = re.compile(r"\bno_grad\b|\binference_mode\b(?!\(False)|\bset_grad_enabled\(False")
+_METHOD = re.compile(r"^[ \t]+def (\w+)\(", re.MULTILINE)
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_MAX_CALLERS_UP = 3
+_MAX_FILES_FOR_ORDER = 6
+
+
+@dataclass(frozen=True, order=True)
+class Usage:
+    """What the call sites allow. Calls are matched by name, so a namesake can only allow more."""
+
+    without_grad: tuple[str, ...] = ()
+    """The methods that are called, and only with gradients off."""
+    order: tuple[str, ...] = ()
+    """The methods that one function calls on one object, in the order of its text."""
+
+
+class _Call(NamedTuple):
+    name: str
+    receiver: str
+    scope: str
+    """The function that it is in. Empty at the top level."""
+    has_grad: bool
+
+
+def _calls_in(node: ast.AST, scope: str = "", has_grad: bool = True) -> Iterator[_Call]:
+    switches: list[ast.expr] = []
+    if isinstance(node, _FUNCTIONS):
+        scope, has_grad, switches = node.name, True, node.decorator_list
+    elif isinstance(node, ast.With):
+        switches = [item.context_expr for item in node.items]
+    has_grad = has_grad and not any(_SWITCHES_OFF.search(ast.unparse(each)) for each in switches)
+    for child in ast.iter_child_nodes(node):
+        yield from _calls_in(child, scope, has_grad)
+    match node:
+        case ast.Call(ast.Attribute(ast.Name(receiver) | ast.Attribute(_, receiver), name)):
+            yield _Call(name, receiver, scope, has_grad)
+        case ast.Call(ast.Attribute(_, name) | ast.Name(name)):
+            yield _Call(name, "", scope, has_grad)
+
+
+class CallSites:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._calls: dict[Path, list[_Call]] = {}
+        self._callers: dict[str, list[Path]] = {}
+
+    def usage(self, path: Path, definition: str) -> Usage:
+        """A class may inherit from those that its file imports."""
+        workspace = self._workspace
+        classes = (each for each in workspace.source(path).tree.body if isinstance(each, ast.ClassDef))
+        cls = next((each for each in classes if each.name == definition), None)
+        if cls is None:
+            return Usage()
+        near = [path, *workspace.imports(path)] if cls.bases else [path]
+        names = {name for each in near for name in _METHOD.findall(workspace.text(each)) if not name.startswith("_")}
+        without_grad = (name for name in sorted(names) if self._is_without_grad(name, _MAX_CALLERS_UP))
+        return Usage(tuple(without_grad), self._order(path, definition, names))
+
+    @cached_property
+    def _texts(self) -> dict[Path, str]:
+        return {path: self._workspace.text(path) for path in self._workspace.project_files()}
+
+    def _in(self, path: Path) -> list[_Call]:
+        if path not in self._calls:
+            self._calls[path] = list(_calls_in(self._workspace.source(path).tree))
+        return self._calls[path]
+
+    def _files_calling(self, name: str) -> list[Path]:
+        if name not in self._callers:
+            call, head = f"{name}(", f"def {name}("
+            word = re.compile(rf"(?<!def )\b{name}\(")
+            mentions = ((path, text) for path, text in self._texts.items() if text.count(call) > text.count(head))
+            self._callers[name] = [path for path, text in mentions if word.search(text)]
+        return self._callers[name]
+
+    def _is_without_grad(self, name: str, depth: int) -> bool:
+        is_called = False
+        for path in self._files_calling(name):
+            for call in (each for each in self._in(path) if each.name == name and each.scope != name):
+                if call.has_grad and not (call.scope and depth and self._is_without_grad(call.scope, depth - 1)):
+                    return False
+                is_called = True
+        return is_called
+
+    def _order(self, path: Path, definition: str, names: set[str]) -> tuple[str, ...]:
+        """From the function that builds or names the class, and calls the most of its methods."""
+        users = [each for each in (path, *self._workspace.importers(path)) if definition in self._workspace.text(each)]
+        sequences: dict[tuple[Path, str, str], dict[str, None]] = {}
+        for user in users[:_MAX_FILES_FOR_ORDER]:
+            for call in self._in(user):
+                if call.name in names and call.receiver not in ("", "self"):
+                    sequences.setdefault((user, call.scope, call.receiver), {})[call.name] = None
+        return max(map(tuple, sequences.values()), key=len) if sequences else ()

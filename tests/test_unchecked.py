@@ -1,0 +1,140 @@
+"""Which training steps count as checked, and what the notes on the others say."""
+
+import pytest
+
+from gradpath.api import Project
+from gradpath.results import BlockerKind, Severity
+from gradpath.workspace import Workspace
+from tests.support.analyse import analyse
+from tests.support.programs import on_disk
+
+NETWORK = "nn.Linear(4, 4)"
+OPTIMIZER = "torch.optim.SGD(model.parameters(), lr=0.1)"
+HEAD = """\
+from torch import nn
+
+class Head(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(4, 4)
+
+    def forward(self, x):
+        y = self.layer(x).tanh()
+        y += 1
+        return y
+"""
+
+
+def loop(network=NETWORK, optimizer=OPTIMIZER, output="model(x)", before="", after="pass"):
+    return f"""\
+import absent
+import torch
+from torch import nn
+{before}
+model = {network}
+optimizer = {optimizer}
+for _ in range(100):
+    x = torch.randn(2, 4)
+    optimizer.zero_grad()
+    {output}.pow(2).mean().backward()
+    optimizer.step()
+    {after}
+"""
+
+
+def notes(report):
+    return [finding for finding in report.findings if finding.rule == "unchecked"]
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        loop(),
+        loop(output="model(torch.as_tensor(absent.Loader().batch()))"),
+        loop(output="model(absent.augment(x))"),
+        loop(after="absent.log(x)"),
+        loop(before="class Base(nn.Module):\n    def forward(self, x):\n        raise NotImplementedError"),
+    ],
+)
+def test_unseen_data_hides_no_part_of_a_step(program):
+    report = analyse(program).report
+    assert ([step.checked for step in report.training_steps], notes(report)) == ([True], [])
+
+
+@pytest.mark.parametrize(
+    ("program", "words"),
+    [
+        (loop(optimizer="absent.Adam(model.parameters())"), "The optimizer comes from `absent.Adam("),
+        (loop(network="absent.build()"), "`absent.build()`"),
+        (loop(output="absent.rearrange(model(x))"), "The loss passes through `absent.rearrange("),
+        (loop(before="trunk = absent.build()", output="model(trunk(x))"), "network comes from `absent.build()`"),
+        (loop(after="absent.average(model)"), "The weights of `model` are given to `absent.average(model)`"),
+    ],
+)
+def test_a_note_names_the_unseen_call(program, words):
+    report = analyse(program).report
+    (step,), (note,) = report.training_steps, notes(report)
+    assert words in note.message
+    assert (step.blocker.kind, step.blocker.subject) == (BlockerKind.MISSING_MODULE, "absent")
+    assert (note.severity, note.blocker, note.related[0].span) == (Severity.INFO, step.blocker, step.span)
+
+
+def test_one_blocker_is_one_note():
+    report = analyse(loop(network="absent.build()", after="model(x).sum().backward()")).report
+    (note,) = notes(report)
+    assert [step.span for step in note.related] == [step.span for step in report.training_steps]
+    assert len(note.related) == 2
+
+
+def test_a_branch_that_is_never_taken_is_named():
+    (note,) = notes(analyse("import torch\nTRAIN = False\nif TRAIN:\n    torch.ones(1).backward()\n").report)
+    assert (note.blocker.kind, note.location.line) == (BlockerKind.UNREACHED, 3)
+    assert "`if TRAIN`" in note.message
+
+
+def test_a_forward_that_no_run_enters_matters_only_in_a_project_that_trains():
+    assert notes(analyse({"head.py": HEAD}).report) == []
+    (note,) = notes(analyse({"head.py": HEAD, "main.py": loop()}).report)
+    assert (note.blocker.kind, note.blocker.subject) == (BlockerKind.UNENTERED, "Head.forward")
+
+
+def test_a_loss_that_an_unseen_trainer_computes_is_an_unchecked_step():
+    program = (
+        "import torch, absent\nclass Mine(absent.Trainer):\n    def compute_loss(self, net):\n        return net()\n"
+    )
+    (step,) = analyse(program).report.training_steps
+    assert step.blocker.kind is BlockerKind.UNENTERED
+
+
+def test_the_severity_can_be_raised():
+    program = {"main.py": loop(network="absent.build()"), "gradpath.toml": '[severity]\nunchecked = "error"\n'}
+    assert [finding.rule for finding in analyse(program).errors] == ["unchecked"]
+
+
+@pytest.mark.parametrize("explain", [False, True])
+@pytest.mark.parametrize("folder", [".", "models"])
+def test_a_file_has_the_same_findings_wherever_the_check_starts(folder, explain):
+    program = {f"eval{index}.py": "from models.head import Head\nprint(Head())\n" for index in range(12)}
+    program |= {"models/head.py": HEAD, "pyproject.toml": ""}
+    program["train.py"] = loop(before="from models.head import Head", network="Head()")
+    with on_disk(program) as root:
+        whole = Project(Workspace([root])).check(sorted(root.rglob("*.py"))).report
+        alone = Project(Workspace([root / folder])).check([root / "models/head.py"], explain=explain).report
+    assert [finding.rule for finding in whole.findings] == ["saved-tensor-mutated"]
+    assert alone.findings == whole.findings
+
+
+@pytest.mark.parametrize(
+    ("test", "words"),
+    [
+        ("absent.FLAG", "`absent.FLAG` is true"),
+        ("not absent.FLAG", "`absent.FLAG` is false"),
+        ("absent.MODE != 'safe'", "`absent.MODE != 'safe'` is true"),
+        ("absent.LIMIT is None", "`absent.LIMIT is None` is true"),
+    ],
+)
+def test_an_assumption_names_the_test_and_its_outcome(test, words):
+    program = "import absent, torch\ny = torch.ones(2, requires_grad=True).exp()\n"
+    program += f"if {test}:\n    y += 1\ny.sum().backward()\n"
+    (problem,) = analyse(program).problems
+    assert words in problem.message
