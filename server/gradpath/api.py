@@ -48,6 +48,15 @@ class Project:
 
         return fixing.checked_fixes(self._analyser, finding, cancelled=cancelled)
 
+    def why(self, log: str, *, cancelled: Callable[[], bool] | None = None) -> Sequence[Finding]:
+        """The causes of the error in a traceback or a whole log, the likeliest first.
+
+        Raises `GradpathError` if the text holds no traceback, or none that passes through the workspace.
+        """
+        from gradpath.analysis import why
+
+        return why.causes(self._analyser, log, cancelled)
+
     def ignore(self, finding: Finding) -> Fix | None:
         """The edit that adds an ignore comment for a finding."""
         from gradpath.analysis import fixing

@@ -49,6 +49,10 @@ def _run(options: argparse.Namespace) -> Status:
         from gradpath.cli.check import check
 
         return check(options)
+    if options.command == "why":
+        from gradpath.cli.why import why
+
+        return why(options.file, options.output_format, options.environment)
     from gradpath.cli import queries
 
     if options.command == "explain":

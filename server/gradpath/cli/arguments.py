@@ -28,7 +28,13 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     draw.add_argument("file", metavar="FILE")
     draw.add_argument("--format", choices=("mermaid", "dot"), default="mermaid", help="default: mermaid")
 
-    for command in (check, explain, draw):
+    why = commands.add_parser("why", help="find the cause of a traceback in the project in the working directory")
+    why.add_argument(
+        "file", nargs="?", default="-", metavar="FILE", help="a traceback or a log (default: -, for stdin)"
+    )
+    why.add_argument("--output-format", choices=("full", "json"), default="full", help="default: full")
+
+    for command in (check, explain, draw, why):
         command.add_argument(
             "--environment",
             metavar="PATH",
@@ -36,7 +42,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         )
 
     rule = commands.add_parser("rule", help="list the rules, or print one rule's page")
-    rule.add_argument("name", nargs="?", metavar="NAME")
+    rule.add_argument("name", nargs="?", metavar="NAME", help="a rule's name, or the text of an error of PyTorch's")
 
     server = commands.add_parser("server", help="speak the Language Server Protocol on standard input and output")
     # Many clients add this flag to any server's command.

@@ -22,6 +22,8 @@ def show_rule(name: str | None) -> Status:
         write(sys.stdout, _listing())
     elif name in catalogue.RULES:
         write(sys.stdout, catalogue.page(name))
+    elif found := catalogue.rules_for(name):
+        write(sys.stdout, "\n".join(map(catalogue.page, found)))
     else:
         raise GradpathError(f"there is no rule `{name}`. {suggestion(name, catalogue.RULES)}")
     return Status.CLEAN

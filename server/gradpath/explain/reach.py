@@ -75,7 +75,7 @@ def certain(index: Index, start: Node) -> LeafSet:
 
 
 def is_firm(node: Node) -> bool:
-    """A summary element proves no crash, but it stands for a value of the same kind, which leads to the same weights."""
+    """A summary element proves no crash, but stands for a value of the same kind, with the same weights."""
     return not node.soft or node.op == "summary"
 
 

@@ -50,8 +50,8 @@ class Recording:
     """The leaves to which unseen code could send gradient."""
     members: Mapping[Instance, Sequence[tuple[str, Value]]]
     """What each `nn.Module` holds directly, under the names that `named_parameters` would use."""
-    _reachable: dict[Guard, Verdict] = field(default_factory=dict)
-    _views: dict[object, object] = field(default_factory=dict)
+    _reachable: dict[Guard, Verdict] = field(default_factory=dict, init=False)
+    _views: dict[object, object] = field(default_factory=dict, init=False)
 
     @property
     def is_script(self) -> bool:

@@ -144,7 +144,7 @@ def _is_never_data(vm: Machine, cls: Class) -> bool:
 
 
 def _may_belong_to_unseen_class(value: Value) -> bool:
-    """We know every class of built-in values, of modelled values with names, and of objects whose bases are all the user's."""
+    """We know every class of built-in values, of named foreign ones, and of objects with only the user's bases."""
     if type(value) is Instance:
         return value.cls.opaque or value.cls.node is None
     return isinstance(value, Model) and not value.type_names
