@@ -140,10 +140,10 @@ def test_a_notebooks_traceback(shell, printed, causes):
     assert causes(log)[0] == BASELINE
 
 
-def test_an_unseen_call_that_receives_the_saved_tensor_is_the_first_suspect(crash, causes, gradpath):
+def test_an_unseen_call_that_receives_the_saved_tensor_is_suspected(crash, causes, gradpath):
     log = crash({"main.py": ROLLOUT}, {"private_simulator.py": SIMULATOR})
     assert gradpath("check").status == 0
-    assert causes(log) == [("saved-tensor-mutated", "main.py", 10), ("saved-tensor-mutated", "main.py", 9)]
+    assert causes(log) == [("saved-tensor-mutated", "main.py", 10)]
 
 
 def test_the_sizes_in_the_error_choose_between_suspects(crash, causes):

@@ -122,7 +122,8 @@ def _suspects(recordings: Sequence[Recording], line: Line, expected: Sequence[st
     found.sort(key=lambda pair: -pair[0].fit)
     findings = [
         Finding(rule, Severity.WARNING, message, site.user().span, trace.steps(), event.site.user().span)
-        for (rule, site, message, trace, _), event in found
+        for (rule, site, message, trace, fit), event in found
+        if fit >= min(0, found[0][0].fit)  # One that the error speaks against is listed only if all are.
     ]
     return _distinct(findings)[:_MAX_SUSPECTS]
 

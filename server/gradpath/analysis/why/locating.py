@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 import difflib
-from itertools import takewhile
-from operator import eq
 import re
 from collections.abc import Sequence
+from itertools import takewhile
+from operator import eq
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
