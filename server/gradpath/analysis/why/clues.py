@@ -26,7 +26,7 @@ class Clues:
     """Where anomaly detection says that the failing operation was built."""
 
     def fit(self, saver: Node, saved: Saved) -> int:
-        """The clues that agree, less those that disagree. What either side does not know counts for nothing."""
+        """Many tensors agree with a clue by chance, so one that disagrees counts double. Unknowns do not count."""
         verdicts: list[bool] = []
         made, is_weight = saved.node, saved.storage.leaf is not None
         maker = _MAKER.search(self.message)
@@ -47,4 +47,4 @@ class Clues:
             verdicts.append(int(version[1]) > 0)
         if self.forward_line is not None:
             verdicts += [self.forward_line.is_in(saver.site.user().span)] * 2
-        return sum(1 if verdict else -1 for verdict in verdicts)
+        return sum(1 if verdict else -2 for verdict in verdicts)
