@@ -17,7 +17,7 @@ from gradpath.analysis.planning import Planner
 from gradpath.analysis.runs import Entry, Outcome, Run, run_entry, text_hash
 from gradpath.analysis.runtime import with_deep_stack, without_collecting
 from gradpath.record.recording import Recording
-from gradpath.results import BackwardCall, Finding, Report, Severity, Span
+from gradpath.results import BackwardCall, BlockerKind, Finding, Report, Severity, Span
 from gradpath.workspace import Workspace, apply_settings
 
 _Kept = TypeVar("_Kept")
@@ -152,14 +152,15 @@ class _Batch:
         self.outcomes: dict[Entry, Outcome] = {}
         self.runs: list[Run] = []
         self.calls: dict[Span, BackwardCall] = {}
+        self._within_limits: set[Span] = set()
 
     def traced(self, span: Span) -> bool:
         return span in self.calls and self.calls[span].traced
 
     def is_settled(self, span: Span) -> bool:
-        """Whether a call is traced, or its own script had to leave out a package, as driving it would have to."""
+        """Whether a call is traced within the limits, or its own script left out a package, as driving it would."""
         own = self.outcomes.get(Entry(span.path))
-        return self.traced(span) or (span in self.calls and own is not None and own.is_coarsened)
+        return (self.traced(span) and span in self._within_limits) or (span in self.calls and own is not None and own.is_coarsened)
 
     def drive(self, definitions: Iterable[Entry]) -> None:
         self.run(
@@ -202,6 +203,9 @@ class _Batch:
             for call in outcome.backward_calls:
                 if not self.traced(call.span):
                     self.calls[call.span] = call
+            self._within_limits.update(
+                step.span for step in outcome.steps if step.blocker is None or step.blocker.kind is not BlockerKind.LIMIT
+            )
             if self._progress is not None:
                 self._progress(len(self.outcomes), total)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -44,13 +45,17 @@ def _place(site: Site) -> Span:
 def unseen(lead: str, label: str, use: Site) -> Blocker:
     """`lead` ends in a preposition. `use` is where the unknown with this label was met."""
     why = reasons.of_label(label)
-    advice = _ADVICE[why.kind].format(subject=why.subject, package=why.subject.lstrip(".").partition(".")[0])
+    package = why.subject.lstrip(".").partition(".")[0]
+    is_standard = why.kind is BlockerKind.UNMODELLED and package in sys.stdlib_module_names
+    kind = BlockerKind.UNKNOWN_VALUE if is_standard else why.kind
+    advice = _ADVICE[kind].format(subject=why.subject, package=package)
     if why.call is not None:
         text = f"{lead} {quote(why.call)}, which cannot be followed"
     else:
-        text = f"{lead} a value that cannot be seen"
+        text = f"{lead} a value that is unknown at {quote(use)}"
     site = why.call or use
-    return Blocker(why.kind, _place(site), f"{text}: {why}." if why else f"{text}.", advice, why.subject)
+    says_more = why and not why.startswith("it comes from code")
+    return Blocker(kind, _place(site), f"{text}: {why}." if says_more else f"{text}.", advice, why.subject)
 
 
 def handed_over(networks: str, label: str, site: Site) -> Blocker:
@@ -70,7 +75,7 @@ def no_step(recording: Recording, site: Site) -> Blocker:
 
 
 def limit(recording: Recording, site: Site, wording: str) -> Blocker:
-    text = f"The analysis of `{recording.definition or recording.path.name}` stopped short: {wording}."
+    text = f"`{recording.definition or recording.path.name}` was not followed in full: {wording}."
     return Blocker(BlockerKind.LIMIT, _place(site), text, _ADVICE[BlockerKind.LIMIT])
 
 
@@ -104,4 +109,5 @@ def unreached(span: Span, definition: str) -> Blocker:
 
 def unentered(span: Span, names: Sequence[str]) -> Blocker:
     text = f"No run enters {listing(names)}, so {'it was' if len(names) == 1 else 'they were'} not checked."
-    return Blocker(BlockerKind.UNENTERED, span, text, f"{_NAME_A_SCRIPT}.", names[0])
+    advice = "If a flag or a configuration chooses the class, give the script its flags in the `arguments` setting."
+    return Blocker(BlockerKind.UNENTERED, span, text, advice, names[0])

@@ -11,6 +11,7 @@ from gradpath.autograd.events import Backward, Escape, NewOptimizer, UnseenCall
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain import reasons
+from gradpath.domain.guards import Basis, Guard
 from gradpath.domain.solver import Doubt
 from gradpath.domain.values import Unknown
 from gradpath.record.crashes import undecided_of
@@ -97,13 +98,22 @@ class _Judge:
                     return blockers.undecided(fault.site, doubt)
         return None
 
+    def _is_usual(self, guard: Guard, step: Backward) -> bool:
+        """False for what needs a setting changed that the step does not, such as the loading of a checkpoint."""
+        return self._holds_by_default(guard) or not self._holds_by_default(step.guard)
+
+    def _holds_by_default(self, guard: Guard) -> bool:
+        logic = self._recording.logic
+        settings = (index for index in logic.support(guard) if logic.decisions[index].basis is Basis.SETTING)
+        return bool(logic.cofactor(guard, {index: logic.decisions[index].default for index in settings}))
+
     def _graph(self, event: Backward) -> Blocker | None:
         unknowns = [node for node in event.nodes if node.op == "unknown" and node.opaque]
         for node in unknowns:
             if any(edge.node.reach for edge in node.inputs):
                 return blockers.unseen("The loss passes through", node.opaque, node.site)
         for leaf in event.reached:
-            if leaf.presumed and type(leaf.owner) is Unknown:
+            if leaf.presumed and type(leaf.owner) is Unknown and self._is_usual(event.reached[leaf], event):
                 name = self._recording.networks.of_leaf[leaf].name
                 return blockers.unseen(f"The network `{name}` comes from", leaf.owner.label, leaf.node.site)
         for node in filter(_is_output_of_object, unknowns):
@@ -135,7 +145,7 @@ class _Judge:
         weights = LeafSet.of(leaf for event in passes for leaf in event.reached)
         for escape in reversed(training.events(Escape)):
             held = escape.leaves & (weights if escape.time > first.time else weights & training.hidden)
-            if held or escape.undecided:
+            if (held and self._is_usual(escape.guard, first)) or escape.undecided:
                 label = escape.callee.label if escape.callee else ""
                 names = training.names(held or escape.leaves)
                 return blockers.handed_over(names, label, escape.kept_since or escape.site)
