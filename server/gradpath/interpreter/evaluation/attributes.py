@@ -164,6 +164,8 @@ def _of_class(vm: Machine, cls: Class, name: str) -> Value:
         return bind(vm, member, cls, cls, name)
     if name in ("__name__", "__qualname__"):
         return cls.name.rpartition(".")[2]
+    if name == "__module__" and cls.node is None and "." in cls.name:
+        return cls.name.rpartition(".")[0]
     if name == "_fields":
         return lists.make_tuple(vm, cls.fields)
     if name == "_make" and cls.fields:

@@ -8,6 +8,15 @@ from gradpath.domain.guards import Basis
 from gradpath.domain.values import Arguments, Instance, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Library, Machine, Model, Native
+from gradpath.models.numpy import arrays
+
+_USES_NUMPY = "the environment computes with NumPy, as those of Gymnasium do"
+
+
+def _step(vm: Machine, arguments: Arguments) -> Value:
+    action = arguments.get(0, "action")
+    arrays.refuse_attached(vm, action, "the environment", api.autograd_of(vm).enabled, _USES_NUMPY)
+    return api.reads(vm, arguments)
 
 
 class Environment(Model):
@@ -19,7 +28,9 @@ class Environment(Model):
         self._description = Unknown("it belongs to the environment", Basis.UNSEEN, is_plain=True)
 
     def attribute(self, vm: Machine, name: str) -> Value:
-        if name in ("step", "reset", "render", "close", "seed", "send", "recv"):
+        if name == "step":
+            return Native(_step, whole=True)
+        if name in ("reset", "render", "close", "seed", "send", "recv"):
             return Native(api.reads, whole=True)
         return self if name in ("unwrapped", "env") else api.unknown_attribute(self._description, name)
 

@@ -202,13 +202,15 @@ def refuse_on_gpu(vm: Machine, tensor: TensorType) -> None:
     shapes.refuse_on_gpu(vm, tensor.device.on_gpu or NEVER, "TypeError", text, tensor)
 
 
-def refuse_attached(vm: Machine, value: Value, how: str, when: Guard = ALWAYS) -> None:
+def refuse_attached(vm: Machine, value: Value, how: str, when: Guard = ALWAYS, assumption: str = "") -> None:
     """Raise for each attached tensor in `value`, which NumPy is about to read."""
     autograd = autograd_of(vm)
     for guard, tensor in operand(autograd, value, depth=3) if type(value) is not Unknown else ():
         attached = vm.logic.and_(vm.logic.and_(guard, when), autograd.requires(tensor))
         if attached and not tensor.node.assumption:
-            autograd.fault(ReadByNumpy(how), tensor.node, vm.logic.and_(attached, tensor.node.guard))
+            autograd.fault(
+                ReadByNumpy(how), tensor.node, vm.logic.and_(attached, tensor.node.guard), assumption=assumption
+            )
 
 
 def _check_arguments(vm: Machine, name: str, arguments: Arguments) -> None:

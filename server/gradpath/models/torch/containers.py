@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from gradpath.autograd.objects import MODULE
+from gradpath.autograd.objects import MODULE, is_module
 from gradpath.autograd.refusals import Problem
 from gradpath.domain.guards import NEVER, Basis
 from gradpath.domain.values import Arguments, Dict, Instance, List, Segment, Unknown, Value
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine
+from gradpath.models.torch import registries
 
 
 def _hold_list(vm: Machine, module: Instance, arguments: Arguments) -> None:
@@ -60,6 +61,17 @@ def _sequence_item(vm: Machine, module: Instance, arguments: Arguments) -> Value
     return part
 
 
+def _set_member(vm: Machine, module: Instance, arguments: Arguments) -> None:
+    """A module that is set on a `Sequential` is one of its steps."""
+    name, value = arguments.get(0), arguments.get(1)
+    if is_module(value):
+        registries.register("module", vm, module, name, value)
+    elif isinstance(name, str):
+        api.set_own_attribute(vm, module, name, value)
+    else:
+        vm.escape(value)
+
+
 def _wrap(vm: Machine, module: Instance, arguments: Arguments) -> None:
     module.attrs["module"] = arguments.get(0, "module")
 
@@ -69,7 +81,9 @@ def run_wrapped(vm: Machine, module: Instance, arguments: Arguments) -> Value:
 
 
 api.define_class(
-    "torch.nn.Sequential", {"__init__": _sequential, "forward": _run_sequence, "__getitem__": _sequence_item}, MODULE
+    "torch.nn.Sequential",
+    {"__init__": _sequential, "forward": _run_sequence, "__getitem__": _sequence_item, "__setattr__": _set_member},
+    MODULE,
 )
 for _name in ("torch.nn.Module", "torch.nn.Parameter"):
     api.define_class(f"{_name}List", {"__init__": _hold_list}, MODULE)

@@ -17,7 +17,8 @@ from gradpath.models.operands import detached, operand
 from gradpath.models.tables import Behaviour
 from gradpath.models.torch import distribution_types, operations
 from gradpath.models.torch.call import Call
-from gradpath.models.torch.modes import EnableGrad
+from gradpath.models.torch.containers import in_sequence
+from gradpath.models.torch.modes import EnableGrad, no_grad
 
 PACKAGE = "torch.distributions"
 _BASE = f"{PACKAGE}.Distribution"
@@ -136,6 +137,12 @@ def _mixed(vm: Machine, op: str, values: list[Value], typed: TensorType = UNKNOW
 
 def _transformed(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
     inner = _of_base(name, vm, this, arguments)
+    given = api.get_attribute(vm, this, "transforms")
+    steps = vm.contents(given) if type(given) is List else [given]
+    seen = [each for each in steps if type(each) is Instance and not each.cls.opaque]
+    if name != "log_prob" and len(seen) == len(steps) and any(each.cls.node for each in seen):
+        chain = partial(in_sequence, vm, List(vm, steps), inner)
+        return no_grad(vm).run(vm, chain) if name == "sample" else chain()
     transforms = api.get_attribute(vm, this, "transforms")
     typed = distribution_types.transformed(vm, inner, transforms)
     result = _mixed(vm, "transform", [inner, *_tensors_in(vm, transforms)], typed)
@@ -182,6 +189,10 @@ api.define_class(
     f"{PACKAGE}.TransformedDistribution",
     {"__init__": _wrap, **{name: partial(_transformed, name) for name in ("sample", "rsample", "log_prob")}},
     _BASE,
+)
+api.define_class(
+    f"{PACKAGE}.Transform",
+    {"__init__": api.nothing, "__call__": lambda vm, this, given: api.call_method(vm, this, "_call", given.get(0))},
 )
 for _name in ("Tanh", "Affine", "Exp", "Sigmoid", "Compose", "Softplus"):
     api.define_class(f"{PACKAGE}.{_name}Transform", {"__init__": _hold, "__call__": _transform})

@@ -87,6 +87,11 @@ def _forward(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) 
     return api.make_tuple(vm, [results[0], api.make_tuple(vm, results[1:])] if layer.name == "LSTM" else results)
 
 
+def _reset(vm: Machine, module: Instance, arguments: Arguments) -> None:
+    for guard, leaf in modules.leaves(vm, module):
+        autograd_of(vm).bump(leaf.tensor, "init", guard=guard)
+
+
 def _part_of_state(vm: Machine, index: int, state: Value) -> Value:
     return None if state is None else api.get_item(vm, state, index)
 
@@ -98,7 +103,8 @@ def _layer_class(name: str, find: api.Find) -> Value:
     methods: dict[str, api.Method] = {
         "__init__": partial(_initialise, layer),
         "forward": partial(_forward, layer),
-        "reset_parameters flatten_parameters": api.nothing,
+        "reset_parameters": _reset,
+        "flatten_parameters": api.nothing,
     }
     return api.make_class(f"torch.nn.{name}", methods, find(MODULE))
 

@@ -30,6 +30,7 @@ from gradpath.models.operands import detached, operand
 from gradpath.models.torch import conversions, versions
 from gradpath.models.torch.hooks import Hook, replaced
 from gradpath.models.torch.modules import ModuleState, leaves, members, named_tensors, state_of, walk
+from gradpath.models.torch.registries import Kind, Registry, register, submodules
 
 
 def _listing(vm: Machine, rows: Sequence[tuple[Guard, str, Value]], named: bool) -> List:
@@ -45,17 +46,7 @@ def _tensors(named: bool, buffers: bool, vm: Machine, module: Instance, argument
 
 
 def _children(named: bool, vm: Machine, module: Instance, arguments: Arguments) -> List:
-    return _listing(vm, _submodules(vm, module), named)
-
-
-def _submodules(vm: Machine, module: Instance) -> list[tuple[Guard, str, Value]]:
-    """Each once, under its first name."""
-    found: dict[Value, tuple[Guard, str, Value]] = {}
-    for guard, name, child in members(vm, module):
-        if is_module(child):
-            earlier, first, _ = found.get(child, (NEVER, name, child))
-            found[child] = (vm.logic.or_(earlier, guard), first, child)
-    return list(found.values())
+    return _listing(vm, submodules(vm, module), named)
 
 
 def _member_at(vm: Machine, module: Instance, arguments: Arguments) -> Value:
@@ -194,22 +185,12 @@ def _replace(vm: Machine, owner: Instance, name: str, old: Tensor, loaded: Value
     api.set_own_attribute(vm, owner, name, new)
 
 
-def _register(kind: str, vm: Machine, module: Instance, arguments: Arguments) -> None:
-    name, value = arguments.get(0, "name"), arguments.get(1, kind)
-    is_listed = type(module.payload) is List and kind == "module"
-    if type(module.payload) is Dict and kind == "module":
-        api.set_item(vm, module.payload, name, value)
-        return
-    if type(module.payload) is List and is_listed:
-        api.append(vm, module.payload, value)
-    if not isinstance(name, str):
-        if is_listed:
-            return
-        name = f"unnamed{len(module.attrs)}"
-        vm.escape(value)
-    if kind == "tensor":
-        state_of(module).buffers.add(name)
-    api.set_own_attribute(vm, module, name, value)
+def _register(kind: Kind, vm: Machine, module: Instance, arguments: Arguments) -> None:
+    register(kind, vm, module, arguments.get(0, "name"), arguments.get(1, kind))
+
+
+def _registry(kind: Kind, vm: Machine, module: Instance, arguments: Arguments) -> Registry:
+    return Registry(kind, module)
 
 
 def _apply(vm: Machine, module: Instance, arguments: Arguments) -> Instance:
@@ -259,6 +240,8 @@ MODULE_METHODS = api.members(_METHODS)
 
 def _module_class(find: api.Find) -> Class:
     cls = Class(MODULE, attrs={**MODULE_METHODS, "training": True})
+    kinds: dict[str, Kind] = {"_modules": "module", "_parameters": "param", "_buffers": "tensor"}
+    cls.attrs.update((name, api.getter(partial(_registry, kind))) for name, kind in kinds.items())
     cls.structural = True
     return cls
 

@@ -116,8 +116,8 @@ def _why_unnoticed(vm: Machine, optimizer: Instance) -> str:
     """Why a step of this optimizer counts no new version of the weights, if it does not."""
     if not versions.step_counts_as_write(vm):
         return "the installed torch is older than 1.5"
-    defaults = vm.read(optimizer.attrs.get("defaults"))
-    is_fused = type(defaults) is Dict and api.truth(vm, vm.read(defaults.slots.get("fused"))) != NEVER
+    groups = (each for each in vm.contents(vm.read(optimizer.attrs.get("param_groups"))) if type(each) is Dict)
+    is_fused = any(api.truth(vm, vm.read(group.slots.get("fused"))) for group in groups)
     return "the optimizer is fused" if is_fused else ""
 
 
