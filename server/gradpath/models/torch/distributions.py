@@ -137,13 +137,12 @@ def _mixed(vm: Machine, op: str, values: list[Value], typed: TensorType = UNKNOW
 
 def _transformed(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
     inner = _of_base(name, vm, this, arguments)
-    given = api.get_attribute(vm, this, "transforms")
-    steps = vm.contents(given) if type(given) is List else [given]
+    transforms = api.get_attribute(vm, this, "transforms")
+    steps = vm.contents(transforms) if type(transforms) is List else [transforms]
     seen = [each for each in steps if type(each) is Instance and not each.cls.opaque]
     if name != "log_prob" and len(seen) == len(steps) and any(each.cls.node for each in seen):
         chain = partial(in_sequence, vm, List(vm, steps), inner)
         return no_grad(vm).run(vm, chain) if name == "sample" else chain()
-    transforms = api.get_attribute(vm, this, "transforms")
     typed = distribution_types.transformed(vm, inner, transforms)
     result = _mixed(vm, "transform", [inner, *_tensors_in(vm, transforms)], typed)
     result.node.frees = NEVER
