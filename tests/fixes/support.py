@@ -46,6 +46,8 @@ class FixCase:
     title: str
     never: tuple[str, ...]
     """Words that are in the title of no offered fix."""
+    prints_alike: bool
+    """The case says `same output`."""
 
 
 def _side(blocks, left_out):
@@ -65,7 +67,9 @@ def load_cases() -> list[FixCase]:
             blocks, claims = _FENCE.findall(section), _EXPECTED.findall(section)
             name = f"{path.stem}/{section.splitlines()[0]}"
             never = tuple(words for kind, words in claims if kind == "never")
-            cases.append(FixCase(name, _side(blocks, "+"), _side(blocks, "-"), *claims[0], never))
+            cases.append(
+                FixCase(name, _side(blocks, "+"), _side(blocks, "-"), *claims[0], never, "\nsame output\n" in section)
+            )
     return cases
 
 

@@ -27,6 +27,7 @@ def test_case(case):
     assert (run.error, reference.error) == ("", "")
     assert reference.weights
     assert not oracle.differing_weights(run, reference), "".join(fixed.values())
+    assert run.output == reference.output or not case.prints_alike
 
     on_save = fix_all(case.buggy, unsafe=False)[0]
     assert on_save == (fixed if case.expected == "safe" else case.buggy)

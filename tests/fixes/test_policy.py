@@ -214,3 +214,23 @@ def test_an_unused_ignore_is_removed_but_not_on_save(line, expected):
     text = WRITTEN_LEAF.replace("w -= 1", line)
     assert fix_all(text, unsafe=True)[0]["main.py"] == WRITTEN_LEAF.replace("w -= 1", expected)
     assert fix_all(text, unsafe=False)[1] == ()
+
+
+@pytest.mark.parametrize(("optimizer", "merges"), [("sgd(head)", True), ("plugin.optimizer(head)", False)])
+def test_no_statement_moves_past_code_that_cannot_be_seen(optimizer, merges):
+    text = f"""{PRELUDE}\
+import plugin
+body, head = mlp(4, 4), mlp()
+first, second = sgd(body), {optimizer}
+for _ in range(2):
+    hidden = body(torch.randn(4))
+    own, other = hidden.pow(2).sum(), head(hidden).sum()
+    first.zero_grad()
+    own.backward()
+    second.zero_grad()
+    other.backward()
+    first.step()
+    second.step()
+"""
+    titles = [fix.title for _, fixes in offers(text) for fix, _ in fixes]
+    assert any("backward once" in title for title in titles) == merges

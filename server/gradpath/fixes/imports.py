@@ -30,6 +30,15 @@ def spell(code: Code, name: str, at: ast.AST) -> tuple[str, list[Edit]]:
     return f"{alias}.{rest}", [_import(code, package, alias, at)]
 
 
+def meaning(code: Code, name: str, at: ast.AST) -> str:
+    """The full name behind a dotted name that starts with something imported. Otherwise empty."""
+    head, dot, rest = name.partition(".")
+    scopes = [each for each in code.ancestors(at) if isinstance(each, _Scope) and each is not at]
+    return next(
+        (target + dot + rest for each in scopes for alias, target in _imported(code, each, at) if alias == head), ""
+    )
+
+
 def _imported(code: Code, scope: _Scope, at: ast.AST) -> Iterator[tuple[str, str]]:
     """Each name that the scope's own block has bound by an import when `at` runs, and what it stands for."""
     runs_later = code.scope(code.statement(at)) is not scope

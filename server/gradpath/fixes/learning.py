@@ -36,6 +36,14 @@ class _Flow:
     reaches: LeafSet = NO_LEAVES
     joins: LeafSet = NO_LEAVES
     """The parameters whose step takes its gradient along with a later loss's."""
+    later: _Flow | None = None
+    """The same, without the first pass through its backward. A weight that only that one trains hardly learns."""
+
+    def add(self, reach: LeafSet, meant: LeafSet, fate: _Fate, used: LeafSet) -> None:
+        self.trains |= meant & fate.trained
+        self.feeds |= reach & fate.fed
+        self.reaches |= reach
+        self.joins |= meant & fate.fed & used
 
 
 class _Fate(NamedTuple):
@@ -93,18 +101,27 @@ class Learning:
 
     @cached_property
     def flows(self) -> list[_Flow]:
+        return self._flows(by_loss=False)
+
+    @cached_property
+    def _flows_by_loss(self) -> list[_Flow]:
+        """A term that two losses share counts once for each, as it must if an edit computes it again for the second."""
+        return self._flows(by_loss=True)
+
+    def _flows(self, *, by_loss: bool) -> list[_Flow]:
         flows: dict[object, _Flow] = {}
-        first_use: dict[Node, object] = {}
+        first_use: dict[tuple[Node, object], object] = {}
+        first_passes = {passes[0] for passes in by_place(self._training.events(Backward))}
         for event in self._training.events(Backward):
-            trained, fed = self._fates[event]
             for node in self.roles.terms(event.roots):
                 # A term that an earlier loss has used, and that is still in this one, is not a second term.
-                place = first_use.setdefault(node, (call_string(event.site), call_string(node.site)))
+                loss = call_string(event.site)
+                place = first_use.setdefault((node, by_loss and loss), (loss, call_string(node.site)))
                 flow, meant = flows.setdefault(place, _Flow()), self.roles.trains(node)
-                flow.trains |= meant & trained
-                flow.feeds |= node.reach & fed
-                flow.reaches |= node.reach
-                flow.joins |= meant & fed & self.used
+                flow.add(node.reach, meant, self._fates[event], self.used)
+                if event not in first_passes:
+                    flow.later = flow.later or _Flow()
+                    flow.later.add(node.reach, meant, self._fates[event], self.used)
         return list(flows.values())
 
     @cached_property
@@ -122,11 +139,19 @@ class Learning:
         return frozenset(name for leaf, name in self._names.items() if leaf in leaves)
 
     def survives_in(self, after: Learning, releases: frozenset[Name] = frozenset()) -> bool:
-        """Whether every term has a term of its own in the edited program that reaches what it trained."""
-        supplies = [after.names(flow.feeds) for flow in after.flows]
+        """Whether every term has one of its own in the edited program that reaches what it trained, on every pass."""
         released = releases & after.names(LeafSet.union(flow.trains for flow in after.flows))
-        demands = [self.names(flow.trains or flow.joins) for flow in self.flows]
-        return _all_matched([demand - released or demand for demand in demands], supplies)
+
+        def are_matched(own: list[_Flow], others: list[_Flow]) -> bool:
+            demands = [self.names(flow.trains or flow.joins) for flow in own]
+            supplies = [after.names(flow.feeds) for flow in others]
+            return _all_matched([demand - released or demand for demand in demands], supplies)
+
+        return any(
+            are_matched(own, others)
+            and are_matched([each.later for each in own if each.later], [each.later or each for each in others])
+            for own, others in ((self.flows, after.flows), (self._flows_by_loss, after._flows_by_loss))
+        )
 
     def gains_nothing_in(self, after: Learning) -> bool:
         """Whether no term of the edited program feeds a step that it did not."""

@@ -63,6 +63,15 @@ def after(code: Code, statement: ast.stmt, lines: Iterable[str]) -> Edit:
     return Edit(replace(end, column=end.end_column), code.newline + text)
 
 
+def below(code: Code, statement: ast.stmt, lines: Iterable[str]) -> Edit:
+    """Like `after`, for a statement whose own last line another edit removes."""
+    line = last_line(statement) + 1
+    if line not in code.cell_lines(line - 1):
+        raise Unsuitable
+    text = _written(code, Block.parse(lines), indentation(code, statement))
+    return Edit(Span(code.source.path, line, 1, line, 1), text + code.newline)
+
+
 def within(code: Code, statements: Sequence[ast.stmt], header: str) -> Edit:
     """A run of statements under a new header, such as `with torch.no_grad():`."""
     wrapped = Block.parse([header, " pass"]).with_body(_block(code, statements), indent_step(code, statements[0]))

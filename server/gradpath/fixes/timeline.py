@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
-from gradpath.autograd.events import Backward, Clear, Clip, Event, OptimizerStep
+from gradpath.autograd.events import Backward, Clear, Clip, Event, OptimizerStep, UnseenCall
+from gradpath.autograd.objects import presumed_weights, tensor_behind
 from gradpath.domain.sites import Site
+from gradpath.domain.values import Unknown
 from gradpath.fixes.case import Case, code_at, is_editable
 from gradpath.fixes.code import LOOPS, Code, binds, leaves_block, method_call, reads
 from gradpath.record.wording import code as quoted
@@ -18,6 +21,7 @@ _TITLE_WIDTH = 48
 
 class Timeline:
     def __init__(self, case: Case[object]) -> None:
+        self._case = case
         self._events: dict[ast.AST, list[Event]] = {}
         nesting: dict[ast.AST, list[ast.stmt]] = {}
         for event in case.recording.events:
@@ -38,6 +42,27 @@ class Timeline:
         return self.does(statement, kinds) and all(
             isinstance(event, kinds) for event in self.events(statement) if isinstance(event, UPDATING)
         )
+
+    def is_unseen(self, statement: ast.stmt) -> bool:
+        """Whether it runs code that we cannot see, which may clear, step or read anything."""
+        return statement in self._unseen or self.does(statement, UnseenCall)
+
+    @cached_property
+    def _unseen(self) -> set[ast.stmt]:
+        found: set[ast.stmt] = set()
+        for site, value in self._case.sites():
+            if type(value) is Unknown and not value.is_plain and not presumed_weights(value) and not value.proxy:
+                call = code_at(site).parent(site.node)
+                is_method = type(value.parent) is Unknown and tensor_behind(value.parent) is not None
+                if isinstance(call, ast.Call) and call.func is site.node and not is_method:
+                    found.update(each for place in user_frames(site) for each in code_at(place).nesting(place.node))
+        return found
+
+    def can_pass(self, moving: Sequence[ast.stmt], passed: Sequence[ast.stmt]) -> bool:
+        """Whether some statements can change places with others, as far as names, jumps and unseen code go."""
+        if any(leaves_block(each) or self.is_unseen(each) for each in (*moving, *passed)):
+            return False
+        return not any(binds(a) & (reads(b) | binds(b)) or binds(b) & reads(a) for a in moving for b in passed)
 
     def update_around(self, code: Code, statement: ast.stmt) -> list[ast.stmt]:
         """A statement with a backward, the clears just before it, and the clips and steps just after."""
@@ -84,13 +109,6 @@ def end_of_update(timeline: Timeline, site: Site, names: Iterable[str], collecti
 def _empties(statement: ast.stmt) -> bool:
     call = method_call(statement.value) if isinstance(statement, ast.Expr) else None
     return isinstance(statement, ast.Delete) or (call is not None and call[1] == "clear")
-
-
-def can_pass(moving: Sequence[ast.stmt], passed: Sequence[ast.stmt]) -> bool:
-    """Whether some statements can change places with others, as far as names and jumps go."""
-    if any(leaves_block(each) for each in (*moving, *passed)):
-        return False
-    return not any(binds(a) & (reads(b) | binds(b)) or binds(b) & reads(a) for a in moving for b in passed)
 
 
 def summary(code: Code, statement: ast.stmt) -> str:

@@ -20,6 +20,7 @@ from gradpath.domain.values import List, Value
 from gradpath.fixes import expressions, imports
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.builders.cuts import Stage
+from gradpath.fixes.builders.translating import is_in_forward_pass, torch_operations
 from gradpath.fixes.case import Candidate, Case, attribute_of, code_at, is_read
 from gradpath.fixes.code import Code, called_name, dotted, method_call
 from gradpath.fixes.proofs import changes
@@ -129,6 +130,10 @@ def detach_for_numpy(case: Case[Fault[NumpyUse]]) -> Iterator[Candidate]:
     code = code_at(site)
     if isinstance(case.evidence.cause, MeetsArray) or code.parent(site.node) is None:
         return
+    if is_in_forward_pass(case):
+        # Detaching would stop the layers behind the value from learning.
+        yield from torch_operations(case)
+        return
     call = method_call(site.node)
     given = [inner for each in _given(code, site.node) for inner in _elements(each)]
     if call and call[1] == "numpy":
@@ -146,7 +151,7 @@ def detach_for_numpy(case: Case[Fault[NumpyUse]]) -> Iterator[Candidate]:
         return
     found = cuts.places(case, node)
     for stage, occurrence in found:
-        if stage is Stage.STORED:
+        if stage is Stage.STORED and node.leaf is None:
             number = cuts.is_number(case, occurrence)
             title = f"Store {quote(occurrence.site)} " + ("as a number, with `.item()`" if number else "detached")
             # That no loss will use the stored values is an absence, unless they are losses that have been used.

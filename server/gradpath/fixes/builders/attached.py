@@ -9,11 +9,11 @@ from functools import partial
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
 from gradpath.domain.sites import Site
-from gradpath.fixes import expressions
+from gradpath.fixes import expressions, imports
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.builders.cuts import Stage
 from gradpath.fixes.builders.reconnecting import reconnect, resampled
-from gradpath.fixes.case import Candidate, Case, code_at
+from gradpath.fixes.case import Candidate, Case, code_at, is_editable
 from gradpath.fixes.code import method_call
 from gradpath.record.evidence import (
     AttachedOldPolicy,
@@ -24,7 +24,7 @@ from gradpath.record.evidence import (
     NeedlessGraph,
     OwnSample,
 )
-from gradpath.record.operations import BOOKKEEPING, ancestors, flowing, is_layer, operand, producers
+from gradpath.record.operations import BOOKKEEPING, SUMS, ancestors, flowing, is_layer, operand, operation, producers
 from gradpath.record.wording import outside_networks, quote
 from gradpath.results import Edit
 
@@ -62,11 +62,14 @@ def target(case: Case[AttachedTarget]) -> Iterator[Candidate]:
     regression, whole, estimates = case.evidence
     found, parts, estimate = ancestors([regression]), [whole] if whole else estimates, estimates[0]
     sites = [operand_of(case, user, part) for part in parts if (user := _user_of(found, part))]
+    carries = _carries(case, regression)
     if sites and all(sites):
         unique = list({site.node: site for site in sites if site}.values())
         title = f"Detach the target {quote(unique[0])}" if whole else f"Detach {quote(unique[0])} in the target"
-        yield Candidate(title, partial(_detached, unique), "detach", releases=parts[0].reach)
-    else:
+        title += ", and what the recursion carries" * bool(carries)
+        edits = partial(_target_detached, case, unique, carries)
+        yield Candidate(title, edits, "detach", releases=parts[0].reach)
+    elif not carries:
         # The target may be a plain number on some paths, so the estimate itself takes the cut.
         elsewhere = {node.site.node for node in found if node is not estimate}
         for point in cuts.places(case, estimate):
@@ -76,8 +79,40 @@ def target(case: Case[AttachedTarget]) -> Iterator[Candidate]:
     # A call that also gives the prediction cannot go under `no_grad`, and the check on learning could miss that.
     calls = {outside_networks(each.site).node for each in producers(estimate)}
     others = filter(is_layer, ancestors([regression], lambda _, edge: edge.flows and edge.node not in parts))
-    if not any(outside_networks(each.site).node in calls or cuts.shares_statement(each, estimate) for each in others):
+    is_shared = any(outside_networks(e.site).node in calls or cuts.shares_statement(e, estimate) for e in others)
+    if not is_shared and not carries:
         yield from cuts.without_gradients(case, estimate, regression.site, evident=False)
+
+
+def _carries(case: Case[object], error: Node) -> list[Site]:
+    """The operands by which a recursion, such as that of GAE, takes in the next step's error. They are target too."""
+    errors = set(case.passes_of(error))
+    linear, found = set(errors), {}
+    for node in case.recording.nodes:
+        kind, written = operation(node), node.site.node
+        sources = [edge for edge in flowing(node) if edge.node in linear]
+        is_scaled = kind == "mul" and len(flowing(node)) == 1
+        if sources and (kind in SUMS or is_scaled or node.op in BOOKKEEPING):
+            linear.add(node)
+        if kind in SUMS and len(sources) == 2 and isinstance(written, ast.BinOp) and is_editable(node.site):
+            newest = max(errors & ancestors([node], lambda _, edge: edge.node in linear).keys(), key=lambda e: e.time)
+            for edge in sources:
+                if newest not in ancestors([edge.node], lambda _, each: each.node in linear):
+                    side = written.right if edge.position else written.left
+                    found[side] = Site(side, node.site.frame)
+    return list(found.values())
+
+
+def _target_detached(case: Case[object], parts: list[Site], carries: list[Site]) -> list[Edit]:
+    edits = _detached(parts)
+    for site in carries:
+        code = code_at(site)
+        if case.is_tensor(site.node):
+            edits += cuts.detach(site)
+        else:  # The recursion starts from a plain number.
+            name, added = imports.spell(code, "torch.as_tensor", site.node)
+            edits += [*added, expressions.replace(code, site.node, f"{name}({code.text(site.node)}).detach()")]
+    return edits
 
 
 def _user_of(found: dict[Node, Node | None], node: Node) -> Node | None:

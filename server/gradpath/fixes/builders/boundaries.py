@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.faults import (
@@ -14,6 +15,7 @@ from gradpath.autograd.graph import Node, Tensor
 from gradpath.domain.sites import Site
 from gradpath.domain.values import List, Value
 from gradpath.fixes import statements
+from gradpath.fixes.builders import restarting
 from gradpath.fixes.builders.detaching import recurs
 from gradpath.fixes.case import Candidate, Case, activation, attribute_of, code_at, is_read, meeting, one_edit, origin
 from gradpath.fixes.code import binds, dotted, reads
@@ -116,13 +118,19 @@ def reset_total(case: Case[Crossing]) -> Iterator[Candidate]:
 
 
 def detach_state(case: Case[Crossing]) -> Iterator[Candidate]:
-    """Truncated backpropagation: the state keeps its values, and loses its graph, once for each update."""
+    """Once for each update, the state loses its graph, as in truncated backpropagation, or else starts again."""
     crossing = case.evidence
     backward, boundary = crossing.backward, crossing.culprit.time
     if crossing.fresh and recurs(case, crossing.old[0]):
         inputs = (edge.node for node in backward.nodes if node.time > boundary for edge in flowing(node))
         carried = [node for node in inputs if node.leaf is None and node.time < boundary and recurs(case, node)]
-        yield from _cut_between_updates(case, carried, backward.site)
+        is_replayed = restarting.replays(case)
+        if not is_replayed:
+            yield from _cut_between_updates(case, carried, backward.site)
+        if is_replayed or restarting.starts_from_weights(case):
+            for site in _frames_of(Timeline(case), backward.site, carried):
+                if variables := _state_variables(case, site, {origin(node) for node in carried}):
+                    yield from restarting.restart(case, site, {name: each.site for name, each in variables.items()})
 
 
 def renew_storage(case: Case[Crossing]) -> Iterator[Candidate]:
@@ -158,13 +166,19 @@ def _cut_between_updates(case: Case[object], carried: list[Node], update: Site) 
             for later in block[block.index(anchor) + 1 :]:
                 if binds(later) & variables.keys() and not holds(code, later, [node.site for node in carried]):
                     anchor = later
-            lines = [f"{name} = {detached}" for name, detached in variables.items()]
+            lines = [f"{name} = {each.detached}" for name, each in variables.items()]
             title = f"Detach {listing(variables)} between updates"
             yield Candidate(title, one_edit(statements.after, code, anchor, lines), "truncate")
 
 
-def _state_variables(case: Case[object], update: Site, origins: set[tuple[object, ...]]) -> dict[str, str]:
-    """Each variable that hands the state on, as it is called at `update`, with the expression that detaches it."""
+class _Variable(NamedTuple):
+    site: Site
+    """An assignment to it."""
+    detached: str
+
+
+def _state_variables(case: Case[object], update: Site, origins: set[tuple[object, ...]]) -> dict[str, _Variable]:
+    """Each variable that hands the state on, as it is called at `update`."""
     found = {}
     for site, value in case.sites():
         target = site.node
@@ -181,7 +195,8 @@ def _state_variables(case: Case[object], update: Site, origins: set[tuple[object
             kind = value.kind if type(value) is List else ""
             each = f"{part}.detach() for {part} in {name}"
             detached = f"{name}.detach()" if not kind else f"tuple({each})" if kind == "tuple" else f"[{each}]"
-            found[name] = f"None if {name} is None else {detached}" if _is_reset(site, name) else detached
+            guard = f"None if {name} is None else " if _is_reset(site, name) else ""
+            found[name] = _Variable(site, guard + detached)
     return found
 
 

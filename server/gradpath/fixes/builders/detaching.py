@@ -21,7 +21,7 @@ from gradpath.fixes.builders.attached import operand_of
 from gradpath.fixes.builders.cuts import Stage
 from gradpath.fixes.case import Candidate, Case, code_at, one_edit, origin
 from gradpath.fixes.code import called_name
-from gradpath.fixes.proofs import changes
+from gradpath.fixes.proofs import changes, onward
 from gradpath.record.crossing import Crossing, Reuse
 from gradpath.record.operations import ancestors, flowing, is_layer, operation
 from gradpath.record.wording import outside_networks, quote
@@ -141,14 +141,13 @@ def copied_graph(case: Case[Fault[GraphCopied]]) -> Iterator[Candidate]:
     node, site = case.evidence.node, case.evidence.site
     code = code_at(site)
     trains = any(node.site.node is each.site.node for event in case.events(Backward) for each in event.nodes)
-    is_in_loss = case.evidence.cause.is_deepcopy and changes.onward(case.recording, [site.node]).returns_to_a_loss
     for point in cuts.places(case, node):
         # That no loss uses a kept value is an absence. Only the copy itself certainly needs no graph.
         if code.parent(point.site.node) is not site.node:
             yield from [point.candidate()] * (point.stage is Stage.STORED or not trains)
             continue
         is_copy = called_name(site.node) == "deepcopy" and isinstance(site.node, ast.Call) and len(site.node.args) == 1
-        if is_copy and is_in_loss and changes.is_prediction(case.recording, site.node):
+        if is_copy and onward.is_prediction(case.recording, site.node, node):
             clone = expressions.operand(code.text(point.site.node)) + ".clone()"
             title = f"Copy {quote(point.site)} with `clone()`, which keeps its graph"
             yield Candidate(title, one_edit(expressions.replace, code, site.node, clone), "clone")

@@ -14,7 +14,7 @@ from gradpath.fixes.builders.reordering import in_order
 from gradpath.fixes.case import Candidate, Case, code_at, meeting, one_edit
 from gradpath.fixes.code import Code, dotted, keyword, method_call, reads
 from gradpath.fixes.naming import name_at, weights_at
-from gradpath.fixes.timeline import Timeline, can_pass, summary, user_frames
+from gradpath.fixes.timeline import Timeline, summary, user_frames
 from gradpath.record.evidence import ClipMistake, CrossedGradients, DiscardedGradients, IneffectiveClip, StaleGradients
 from gradpath.record.wording import quote
 from gradpath.results import Edit
@@ -91,7 +91,7 @@ def _move(case: Case[object], event: Event, anchor: Event, *, behind: bool) -> I
     passed = [
         each for each in ast.walk(code.scope(moving)) if isinstance(each, ast.stmt) and low <= each.lineno <= high
     ]
-    if not can_pass(
+    if not timeline.can_pass(
         [moving], [each for each in passed if not hasattr(each, "body") and not code.encloses(moving, each)]
     ):
         return

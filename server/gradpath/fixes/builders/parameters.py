@@ -6,14 +6,14 @@ import ast
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from gradpath.autograd.events import Clear, NewOptimizer
+from gradpath.autograd.events import Clear, Clip, NewOptimizer, Write
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import is_module
 from gradpath.domain.sites import Site
 from gradpath.domain.values import Dict, List, Value
 from gradpath.fixes import expressions, imports, statements
-from gradpath.fixes.case import Candidate, Case, code_at, is_read, one_edit
+from gradpath.fixes.case import Candidate, Case, code_at, is_editable, is_read, one_edit
 from gradpath.fixes.code import dotted, keyword
 from gradpath.fixes.naming import name_at, weights_at
 from gradpath.fixes.timeline import Timeline, user_frames
@@ -133,6 +133,9 @@ def missing_parameters(case: Case[UntrainedParameters]) -> Iterator[Candidate]:
         return
     untrained, site = LeafSet.of(leaves), made.site.user()
     code, given = code_at(site), _parameters_given(site.node)
+    # A clip of all that the optimizer holds is meant to cover what it is given now.
+    whole = (each.site.user() for each in case.events(Clip) if set(each.leaves) == set(made.leaves))
+    clips = list({each.node: each for each in whole}.values())
     if given and all(leaf.node.time < made.time for leaf in leaves):
         weights = weights_at(case, site, untrained)
         if weights and not any(map(_has_groups, case.values(given))):
@@ -140,21 +143,57 @@ def missing_parameters(case: Case[UntrainedParameters]) -> Iterator[Candidate]:
             # An optimizer that has only another one's weights was given the wrong network.
             parts = weights if elsewhere.issuperset(made.leaves) else [*_unpacked(code.text, given), *weights]
             text = parts[0][1:] if len(parts) == 1 and parts[0].startswith("*") else f"[{', '.join(parts)}]"
-            edits = one_edit(expressions.replace, code, given, text)
-            yield Candidate(f"Give {quoted(weights[0].lstrip('*'))} to the optimizer", edits, "optimize")
+            title = f"Give {quoted(weights[0].lstrip('*'))} to the optimizer" + " and to the clip" * bool(clips)
+            edits = partial(_with_clips, case, expressions.replace(code, given, text), clips, untrained)
+            if (
+                clips
+                and (shared := _shared_list(case, given, clips))
+                and (named := weights_at(case, shared, untrained))
+            ):
+                yield Candidate(title, one_edit(_extended, shared, named), "optimize")
+            yield Candidate(title, edits, "optimize")
     newest = max((leaf.node for leaf in leaves), key=lambda node: node.time)
     for place in user_frames(newest.site if newest.time > made.time else made.site):
         optimizer, weights = name_at(case, place, made.optimizer), weights_at(case, place, untrained)
         if optimizer and weights:
             line = f'{optimizer}.add_param_group({{"params": [{", ".join(weights)}]}})'
-            added = one_edit(statements.after, code_at(place), code_at(place).statement(place.node), [line])
-            yield Candidate(f"Add {quoted(weights[0].lstrip('*'))} to `{optimizer}`", added, "optimize")
+            added = statements.after(code_at(place), code_at(place).statement(place.node), [line])
+            title = f"Add {quoted(weights[0].lstrip('*'))} to `{optimizer}`" + " and to the clip" * bool(clips)
+            yield Candidate(title, partial(_with_clips, case, added, clips, untrained), "optimize")
+
+
+def _with_clips(case: Case[object], edit: Edit, clips: list[Site], leaves: LeafSet) -> list[Edit]:
+    edits = [edit]
+    for clip in clips:
+        given, weights = _parameters_given(clip.node), weights_at(case, clip, leaves)
+        if given is None or not weights:
+            raise statements.Unsuitable
+        edits.append(_extended(Site(given, clip.frame), weights))
+    return edits
+
+
+def _shared_list(case: Case[object], given: ast.expr, clips: list[Site]) -> Site | None:
+    """The expression that makes the one list which both the optimizer and the clips are given."""
+    arguments = [given, *(_parameters_given(clip.node) or clip.node for clip in clips)]
+    values = [value for each in arguments for value in case.values(each) or [None]]
+    first = values[0]
+    is_shared = type(first) is List and all(each is first for each in values)
+    return _assigned(first.names[0]) if is_shared and type(first) is List and first.names else None
+
+
+def _extended(site: Site, weights: list[str]) -> Edit:
+    code, node = code_at(site), site.node
+    assert isinstance(node, ast.expr)
+    if isinstance(node, ast.BinOp):
+        lists = [f"list({each[1:]})" if each.startswith("*") else f"[{each}]" for each in weights]
+        return expressions.replace(code, node, " + ".join((code.text(node), *lists)))
+    return expressions.replace(code, node, f"[{', '.join((*_unpacked(code.text, node), *weights))}]")
 
 
 def _parameters_given(call: ast.AST) -> ast.expr | None:
     if isinstance(call, ast.Call) and call.args:
         return call.args[0]
-    named = keyword(call, "params")
+    named = keyword(call, "params") or keyword(call, "parameters")
     return named.value if named else None
 
 
@@ -170,6 +209,35 @@ def _unpacked(text: Callable[[ast.AST], str], node: ast.expr) -> list[str]:
 
 def own_weights(case: Case[AliasedTarget]) -> Iterator[Candidate]:
     alias, snapshot = case.evidence
-    site = snapshot.site.user() if snapshot else _assigned(alias) if alias else None
-    if site is not None:
+    if snapshot is not None:
+        site = snapshot.site.user()
         yield Candidate(f"Use a `copy.deepcopy` of {quote(site)}", partial(_wrapped, site, "copy.deepcopy"), "copy")
+        return
+    for target in [alias] if alias else _overwritten_names(case):
+        statement = code_at(target).statement(target.node)
+        if value := _assigned(target):
+            yield Candidate(
+                f"Use a `copy.deepcopy` of {quote(value)}", partial(_wrapped, value, "copy.deepcopy"), "copy"
+            )
+        elif isinstance(statement, ast.Assign) and any(each is target.node for each in statement.targets):
+            title = f"Give {quote(target)} a `copy.deepcopy` of its own"
+            yield Candidate(title, partial(_unchained, target, statement), "copy")
+
+
+def _overwritten_names(case: Case[AliasedTarget]) -> list[Site]:
+    """Where the network becomes an attribute of an object whose method then copies it onto itself."""
+    writes = [each for each in case.events(Write) if each.site.user().span == case.finding.location and each.leaf]
+    owners = [site.frame.receiver for write in writes[:1] for site in write.site.stack()]
+    written = LeafSet.of(each.leaf for each in writes)
+    modules = [each for each in case.recording.members if LeafSet.of(case.recording.parameters_of(each)) == written]
+    names = (site for module in modules for site in module.names if isinstance(site.node, ast.Attribute))
+    return [site for site in names if is_editable(site) and any(site.frame.receiver is each for each in owners)]
+
+
+def _unchained(target: Site, statement: ast.Assign) -> list[Edit]:
+    """`online = target = value` as two statements."""
+    code = code_at(target)
+    others = [code.text(each) for each in statement.targets if each is not target.node]
+    name, added = imports.spell(code, "copy.deepcopy", statement)
+    kept = expressions.replace(code, statement, " = ".join((*others, code.text(statement.value))))
+    return [*added, kept, statements.after(code, statement, [f"{code.text(target.node)} = {name}({others[0]})"])]

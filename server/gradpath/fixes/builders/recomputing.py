@@ -9,8 +9,9 @@ from gradpath.autograd.events import Backward, OptimizerStep, Write
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
+from gradpath.fixes import statements
 from gradpath.fixes.builders.detaching import recurs
-from gradpath.fixes.case import Candidate, Case, activation, code_at, meeting
+from gradpath.fixes.case import Candidate, Case, activation, code_at, is_read, meeting
 from gradpath.fixes.code import LOOPS, binds, reads
 from gradpath.fixes.slicing import Slice
 from gradpath.fixes.timeline import Timeline, holds
@@ -18,6 +19,7 @@ from gradpath.record.crossing import Crossing
 from gradpath.record.operations import flowing
 from gradpath.record.wording import code as quoted
 from gradpath.record.wording import value_name
+from gradpath.results import Edit
 
 
 def recompute(case: Case[Crossing]) -> Iterator[Candidate]:
@@ -28,6 +30,7 @@ def recompute(case: Case[Crossing]) -> Iterator[Candidate]:
         return
     if not crossing.old[0].reach & case.learning.trained_at(backward):
         return
+    yield from _into_closure(case)
     sites = meeting(crossing.node.site, crossing.fresh[-1].site if crossing.fresh else backward.site)
     if sites is None:
         return
@@ -45,6 +48,39 @@ def recompute(case: Case[Crossing]) -> Iterator[Candidate]:
         title = f"Compute {quoted(value_name(crossing.carrier))} "
         title += "inside the loop" if in_loop else "again where it is needed"
         yield Candidate(title, lambda: Slice(case, code, chosen, anchor).edits(), "recompute")
+
+
+def _into_closure(case: Case[Crossing]) -> Iterator[Candidate]:
+    """An optimizer that calls its closure again needs the whole forward pass inside it."""
+    crossing = case.evidence
+    site = crossing.backward.site.user()
+    code, outer = code_at(site), site.frame.parent
+    closure = code.scope(site.node)
+    callers = {each.node for each in site.stack()}
+    is_stepping = any(step.site.node in callers for step in case.events(OptimizerStep))
+    if not isinstance(closure, ast.FunctionDef) or outer is None or not is_stepping:
+        return
+    places = (each for node in _outdated(case, crossing.backward, crossing) for each in node.site.stack())
+    own = {code.statement(each.node) for each in places if each.frame.source is outer.source and code.parent(each.node)}
+    chosen = sorted((each for each in own if code.scope(each) is code.scope(closure)), key=lambda each: each.lineno)
+    results: set[str] = set()
+    everything = set().union(*map(binds, chosen))
+    for each in chosen:
+        # Inside the closure the results are locals, so none can be read before it is assigned there.
+        if not isinstance(each, ast.Assign) or reads(each) & everything - results or each not in code.block(closure):
+            return
+        results |= binds(each)
+    anchor = next((each for each in closure.body if reads(each) & results), None)
+    if anchor is None:
+        return
+    others = [each for each in ast.walk(code.scope(closure)) if isinstance(each, ast.Name) and is_read(each)]
+    is_needed = any(e.id in results and not any(code.encloses(s, e) for s in (closure, *chosen)) for e in others)
+    lines = [line for each in chosen for line in statements.lines_of(code, [each])]
+
+    def edits() -> list[Edit]:
+        return [statements.before(code, anchor, lines), *statements.removed(code, [] if is_needed else chosen)]
+
+    yield Candidate(f"Compute {quoted(value_name(crossing.carrier))} inside `{closure.name}`", edits, "recompute")
 
 
 def _outdated(case: Case[object], backward: Backward, crossing: Crossing) -> list[Node]:

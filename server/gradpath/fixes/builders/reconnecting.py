@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TypeGuard
 
+from gradpath.autograd.events import Backward
 from gradpath.autograd.faults import (
     PlainInput,
 )
 from gradpath.autograd.graph import Node, Tensor
+from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import Distribution
 from gradpath.autograd.types import is_exact
 from gradpath.domain.sites import Site
@@ -19,11 +21,12 @@ from gradpath.fixes import expressions, imports, statements
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.case import Candidate, Case, code_at, meeting, one_edit
 from gradpath.fixes.code import FUNCTIONS, Code, dotted, keyword, method_call
+from gradpath.fixes.naming import name_at
 from gradpath.fixes.timeline import holds, user_frames
 from gradpath.record import holdings
 from gradpath.record.cuts import Disconnection
-from gradpath.record.operations import ancestors
-from gradpath.record.wording import quote
+from gradpath.record.operations import ancestors, is_layer, weights
+from gradpath.record.wording import listing, quote
 from gradpath.results import Edit, Span
 
 _CONSTRUCTORS = frozenset({"tensor", "Tensor", "FloatTensor", "as_tensor", "Variable"})
@@ -38,9 +41,30 @@ def missing_graph(case: Case[Disconnection]) -> Iterator[Candidate]:
             if point.stage is cuts.Stage.MADE and not is_exact(point.occurrence.tensor.dtype):
                 edits = partial(cuts.detach, point.site, ".requires_grad_()")
                 yield Candidate(f"Make {quote(point.site)} require grad", edits, "require")
+    yield from _thawed(case, fault.node, fault.site, case.evidence.wanted)
     # Of several cuts, those from a target network are meant to be there.
     for cut in sorted(case.evidence.cuts, key=lambda node: (not node.influence & case.learning.used, node.time)):
         yield from reconnect(case, cut, fault.node, fault.site)
+
+
+def _thawed(case: Case[object], root: Node, backward: Site, wanted: LeafSet) -> Iterator[Candidate]:
+    """A network that this loss once trained was frozen for another, and left so."""
+    earlier = [each for each in case.events(Backward) if each.site.node is backward.node and each.time < root.time]
+    lost = LeafSet.of(leaf for each in earlier for leaf in each.reached) & wanted & case.learning.optimized - root.reach
+    since = earlier[-1].time if earlier else root.time
+    behind = ancestors([root], lambda _, edge: edge.node.time > since, _MAX_HISTORY)
+    layers = [node for node in behind if is_layer(node) and weights(node) & lost and node.cut is None]
+    networks = case.recording.networks.among(lost)
+    sites = meeting(min(layers, key=lambda node: node.time).site, backward) if layers else None
+    if sites is None or not all(each.leaf_set <= lost for each in networks):
+        return
+    names = [name_at(case, sites[0], each.module or each.leaves[0].tensor) for each in networks]
+    code = code_at(sites[0])
+    pair = code.siblings(sites[0].node, sites[1].node)
+    if all(names) and pair:
+        lines = [f"{name}.requires_grad_(True)" for name in names]
+        edits = one_edit(statements.before, code, pair[0], lines, above_comments=True)
+        yield Candidate(f"Unfreeze {listing(names)} before its own update", edits, "thaw")
 
 
 def reconnect(case: Case[object], cut: Node, root: Node, backward: Site) -> Iterator[Candidate]:
@@ -53,6 +77,8 @@ def reconnect(case: Case[object], cut: Node, root: Node, backward: Site) -> Iter
         state = cut.owner.state if isinstance(cut.owner, Instance) else None
         if not isinstance(state, Distribution) or state.has_rsample:
             yield from resampled(site, "sample", "rsample")
+    elif is_layer(cut):
+        yield from _thawed(case, root, backward, weights(cut) | cut.influence)
     else:
         yield from _drop_cut(case, site)
         for each in _conversions(case, cut):

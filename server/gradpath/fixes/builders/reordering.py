@@ -13,7 +13,7 @@ from gradpath.fixes import expressions, statements
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.case import Candidate, Case, code_at, meeting, one_edit
 from gradpath.fixes.code import Code, binds, keyword, method_call, reads
-from gradpath.fixes.timeline import Timeline, can_pass, summary
+from gradpath.fixes.timeline import Timeline, holds, summary
 from gradpath.record.crossing import Crossing, Reuse
 from gradpath.record.wording import code as quoted
 from gradpath.record.wording import quote
@@ -57,8 +57,10 @@ def merge_backwards(case: Case[Crossing]) -> Iterator[Candidate]:
     timeline, middle = Timeline(case), between(code, early, late)
     if any(timeline.does(each, Backward) or binds(each) & reads(losses[0]) for each in middle):
         return
+    if any(map(timeline.is_unseen, middle)):
+        return  # The first backward would move past it.
     delayed = _delayed(timeline, middle)
-    if not can_pass(delayed, [each for each in middle if each not in delayed]):
+    if not timeline.can_pass(delayed, [each for each in middle if each not in delayed]):
         return
     same = first.roots == second.roots
     total = " + ".join(expressions.operand(code.text(each)) for each in losses if each)
@@ -109,13 +111,14 @@ def swap_updates(case: Case[Crossing]) -> Iterator[Candidate]:
         return  # The two steps would then follow each other, and the second would use the same gradients again.
     if start is changing and _touched(timeline, moving, Clear) & _touched(timeline, [changing], OptimizerStep):
         return  # The clear would take away what the step is there to apply.
-    if start.lineno < moving[0].lineno and can_pass(moving, [start, *between(code, start, moving[0])]):
+    if start.lineno < moving[0].lineno and timeline.can_pass(moving, [start, *between(code, start, moving[0])]):
         title = f"Move {summary(code, failing)} before {summary(code, changing)}"
         yield Candidate(title, partial(statements.moved, code, moving, start, behind=False), "reorder", reorders=True)
 
 
 def delay_change(case: Case[Crossing]) -> Iterator[Candidate]:
     """Put the step, or whatever else changes a saved tensor, after the backward that needs it."""
+    yield from _step_once(case)
     found = in_order(case.evidence.culprit.site, case.evidence.backward.site)
     if found is None:
         return
@@ -128,7 +131,7 @@ def delay_change(case: Case[Crossing]) -> Iterator[Candidate]:
     passed = [each for each in (*middle, failing) if each not in delayed]
     # A clear that the step now follows would take away what the step is there to apply.
     is_cleared = _touched(timeline, passed, Clear) & _touched(timeline, [changing], OptimizerStep)
-    if can_pass(delayed, passed) and not is_cleared:
+    if timeline.can_pass(delayed, passed) and not is_cleared:
         title = f"Move {summary(code, changing)} after {summary(code, failing)}"
         yield Candidate(title, partial(statements.moved, code, delayed, failing, behind=True), "reorder", reorders=True)
 
@@ -146,11 +149,41 @@ def step_first(case: Case[Crossing]) -> Iterator[Candidate]:
     middle = block[last + 1 : block.index(stepping) + 1]
     moving = [each for each in middle if timeline.only(each, (Clip, OptimizerStep, Clear))]
     passed = [each for each in middle if each not in moving]
-    if forward in passed and stepping in moving and can_pass(moving, passed):
+    if forward in passed and stepping in moving and timeline.can_pass(moving, passed):
         title = f"Move {summary(code, stepping)} before {summary(code, forward)}"
         early = [each for each in moving if each.lineno > passed[0].lineno]
         edits = partial(statements.moved, code, early, passed[0], behind=False)
         yield Candidate(title, edits, "reorder", reorders=True)
+
+
+def _step_once(case: Case[Crossing]) -> Iterator[Candidate]:
+    """Each pass of a loop differentiates one stored step of an episode. Sum their gradients, and step after it."""
+    crossing = case.evidence
+    previous, backward = crossing.previous, crossing.backward
+    if previous is None or previous.site.node is not backward.site.node or crossing.node in previous.nodes:
+        return
+    sites = meeting(backward.site, crossing.culprit.site)
+    if sites is None or crossing.is_held_fixed(crossing.node) or crossing.node.time > previous.time:
+        return
+    code, timeline = code_at(sites[0]), Timeline(case)
+    loop = code.parent(code.statement(sites[0].node))
+    if not isinstance(loop, ast.For) or loop.orelse or holds(code, loop, [crossing.node.site]):
+        return
+    at = loop.body.index(code.statement(sites[0].node))
+    early = [each for each in loop.body[:at] if timeline.only(each, Clear)]
+    late = [each for each in loop.body[at + 1 :] if timeline.only(each, (Clip, OptimizerStep, Clear))]
+    rest = [each for each in loop.body if each not in (*early, *late)]
+    is_per_pass = any(reads(each) & binds(loop.target) for each in (*early, *late))
+    if not any(holds(code, each, [crossing.culprit.site]) for each in late) or is_per_pass:
+        return
+
+    def edits() -> list[Edit]:
+        before, after = ([line for each in run for line in statements.lines_of(code, [each])] for run in (early, late))
+        placed = [statements.before(code, loop, before, above_comments=True)] if before else []
+        return [*placed, *statements.removed(code, [*early, *late]), statements.below(code, loop, after)]
+
+    if timeline.can_pass([*early, *late], rest):
+        yield Candidate(f"Call {quote(sites[1])} once, after the loop", edits, "step once", is_whole=True)
 
 
 def retain(case: Case[Crossing]) -> Iterator[Candidate]:

@@ -18,14 +18,14 @@ from gradpath.domain.values import Instance, List, Unknown, Value
 from gradpath.fixes.case import Comparison, attribute_of, code_at
 from gradpath.fixes.code import called_name
 from gradpath.fixes.proofs.memory import Memory
+from gradpath.fixes.proofs.onward import WITHOUT_DERIVATIVE, losses_of, onward
 from gradpath.fixes.proofs.uses import Index, Relation, Uses, object_names
 from gradpath.record import holdings
-from gradpath.record.operations import ARITHMETIC, BOOKKEEPING, DISTANCES, ancestors, carries_value, is_layer, operation
+from gradpath.record.operations import BOOKKEEPING, ancestors, carries_value, operation
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
 
 _ABOUT_THE_GRAPH = frozenset({"requires_grad", "requires_grad_", "grad", "grad_fn", "is_leaf", "retain_grad"})
-_WITHOUT_DERIVATIVE = frozenset({"argmax", "argmin", "argsort", "multinomial", "eq", "ne", "lt", "le", "gt", "ge"})
 _OF_ANY_NUMBERS = frozenset({"array", "asarray", "average", "max", "mean", "median", "min", "std", "var", "plot"})
 """They make the same of a list of numbers as of a list of tensors that each hold one."""
 _MOVING = frozenset({"to", "cuda", "mps", "xpu", "device", "load", "set_default_device", "set_default_tensor_type"})
@@ -47,63 +47,9 @@ def stays_on_cpu(recording: Recording) -> bool:
     return recording.is_script
 
 
-def _descendants(recording: Recording, nodes: Iterable[Node], *, by_value: bool = False) -> set[Node]:
-    found = set(nodes)
-    for node in recording.nodes:
-        if operation(node) not in _WITHOUT_DERIVATIVE and any(
-            edge.node in found and (carries_value(node, edge) or not by_value) for edge in node.inputs
-        ):
-            found.add(node)
-    return found
-
-
-def _losses(recording: Recording) -> list[Node]:
-    return [root for event in recording.view(Training).events(Backward) for root in event.roots]
-
-
-class Onward(NamedTuple):
-    """Where the numbers go that some expressions give."""
-
-    uses: Uses
-    returns_to_a_loss: bool
-
-
-def onward(recording: Recording, expressions: Iterable[ast.AST]) -> Onward:
-    index = recording.view(Index)
-    values = [value for each in expressions for value in index.results(each)]
-    # A value that was joined with another, or stands for many, is known only by the cut that it came from.
-    sites = set(expressions)
-    nodes = {node for node in recording.nodes if node.site.node in sites and not node.attached}
-    while True:
-        uses = Uses(recording, [*values, *index.computed_from(nodes)], Relation.VALUE)
-        found = _descendants(recording, [*nodes, *(each.node for each in uses.tensors)], by_value=True)
-        is_in_loss = not found.isdisjoint(_losses(recording))
-        if is_in_loss or found <= nodes:
-            return Onward(uses, is_in_loss)
-        nodes = found
-
-
-def is_prediction(recording: Recording, expression: ast.AST) -> bool:
-    """Whether a cut value goes on into a prediction, as a skip connection does.
-
-    A target or a weight meets the prediction only in a distance or a product, and is meant to have no graph.
-    """
-    uses = onward(recording, [expression]).uses
-    index = recording.view(Index)
-    cut = {each.node for each in uses.tensors if not each.node.attached}
-    starts = [each for each in index.results(expression) if isinstance(each, Tensor)]
-    cut = _descendants(recording, [each.node for each in starts]) & cut if starts else cut
-    for node in recording.nodes:
-        if node.attached and any(edge.node in cut and not edge.flows for edge in node.inputs):
-            kind, is_input = operation(node), is_layer(node)
-            if is_input or kind in ("add", "cat", "stack") or not (kind in DISTANCES or kind in ARITHMETIC):
-                return True
-    return False
-
-
 def _is_only_data(edit: Comparison, expressions: Collection[ast.AST]) -> bool:
     """No loss is computed from the results, so none of them can have been meant to keep its graph."""
-    uses, returns_to_a_loss = onward(edit.before, expressions)
+    uses, _, returns_to_a_loss = onward(edit.before, expressions)
     return not returns_to_a_loss and not uses.is_lost and edit.ran_wherever(uses.names)
 
 
@@ -214,10 +160,10 @@ def detaches(expression: ast.AST | None, edit: Comparison) -> bool:
         if (node.op == "detach" and edit.is_edited(node.site)) or (node.cut and edit.is_edited(node.cut))
     ]
     # A loss whose backward we saw goes to unseen code to be logged.
-    losses = set(after.view(Training).roles.partial_sums(tuple(_losses(after))))
+    losses = set(after.view(Training).roles.partial_sums(tuple(losses_of(after))))
     carriers = set(cuts)
     for node in after.nodes:
-        is_cut = operation(node) in ("item", "numpy", "tensor", "data", *_WITHOUT_DERIVATIVE) or node.op == "detach"
+        is_cut = operation(node) in ("item", "numpy", "tensor", "data", *WITHOUT_DERIVATIVE) or node.op == "detach"
         if not is_cut and node.leaf is None and any(edge.node in carriers for edge in node.inputs):
             carriers.add(node)
     index = after.view(Index)
@@ -235,7 +181,7 @@ def _trains_all_it_uses(recording: Recording) -> bool:
     """Whether each weight that an optimizer holds, and that a loss depends on, gets a gradient."""
     training = recording.view(Training)
     reached = LeafSet.of(leaf for event in training.events(Backward) for leaf in event.reached)
-    return LeafSet.union(each.influence for each in _losses(recording)) & training.optimized <= reached
+    return LeafSet.union(each.influence for each in losses_of(recording)) & training.optimized <= reached
 
 
 def leaves_inference_mode(edit: Comparison) -> bool:

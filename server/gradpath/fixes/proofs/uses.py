@@ -9,7 +9,7 @@ from enum import Enum, auto
 from itertools import chain
 
 from gradpath.autograd.graph import Node, Tensor
-from gradpath.autograd.objects import NumpyArray, is_module
+from gradpath.autograd.objects import NumpyArray, is_module, tensor_behind
 from gradpath.domain.history import Observation
 from gradpath.domain.sites import Frame
 from gradpath.domain.values import Bound, Dict, Function, Holder, Instance, List, Unknown, Value, is_constant
@@ -128,7 +128,7 @@ class Uses:
 
     @property
     def tensors(self) -> list[Tensor]:
-        return holdings.tensors(self.values.values())
+        return holdings.tensors(tensor_behind(each) or each for each in self.values.values())
 
     @property
     def holders(self) -> list[Value]:
