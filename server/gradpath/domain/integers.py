@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from typing import Literal, NamedTuple, TypeAlias
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, certainly
@@ -27,12 +28,14 @@ _MAX_DISTRIBUTED_DEPTH = 4
 class SymInt:
     """`operator(left, right)`, or for `pick`, `left` where `guard` holds and `right` elsewhere."""
 
-    __slots__ = ("depth", "guard", "high", "left", "low", "operator", "right")
+    __slots__ = ("depth", "guard", "high", "left", "low", "operator", "right", "terms")
     depth: int
 
     def __init__(self, name: str, left: Number, right: Number, low: float, high: float, guard: Guard = ALWAYS) -> None:
         self.operator, self.left, self.right, self.low, self.high, self.guard = name, left, right, low, high, guard
         self.depth = 1 + max(0 if isinstance(left, int) else left.depth, 0 if isinstance(right, int) else right.depth)
+        self.terms: dict[SymInt, int] | None = None
+        """For a sum or a multiple: the coefficient of each term that is neither."""
 
 
 class Symbol(SymInt):
@@ -71,6 +74,15 @@ def split(number: Number) -> tuple[SymInt | None, int]:
     if number.operator == "add" and isinstance(number.left, SymInt) and isinstance(number.right, int):
         return number.left, number.right
     return number, 0
+
+
+def _terms(base: SymInt) -> dict[SymInt, int]:
+    return base.terms or {base: 1}
+
+
+def coefficient(number: Number, atom: SymInt) -> int:
+    base, _ = split(number)
+    return 0 if base is None else _terms(base).get(atom, 0)
 
 
 def symbols_in(numbers: Iterable[object]) -> Iterator[Symbol]:
@@ -154,23 +166,49 @@ class Arithmetic:
         return term
 
     def add(self, a: Number, b: Number) -> Number:
-        (base_a, offset_a), (base_b, offset_b) = split(a), split(b)
-        offset = offset_a + offset_b
-        base: Number | None = base_a or base_b
-        if base_a and base_b:
-            base = self._term("add", base_a, base_b, *_range("add", base_a, base_b))
-        if not isinstance(base, SymInt):
-            return (base or 0) + offset
-        return self._term("add", base, offset, base.low + offset, base.high + offset) if offset else base
+        return self._sum("add", a, b)
 
     def subtract(self, a: Number, b: Number) -> Number:
-        (base_a, offset_a), (base_b, offset_b) = split(a), split(b)
-        if base_b is None:
-            return self.add(a, -offset_b)
-        if base_a is base_b:
-            return offset_a - offset_b
-        left = base_a or 0
-        return self.add(self._term("sub", left, base_b, *_range("sub", left, base_b)), offset_a - offset_b)
+        return self._sum("sub", a, b)
+
+    def _sum(self, name: Literal["add", "sub"], a: Number, b: Number) -> Number:
+        """Terms cancel, so a counter is a plain number again once a loop's skipped and remaining passes are added."""
+        (base_a, offset_a), (base_b, offset_b), sign = split(a), split(b), 1 if name == "add" else -1
+        base: Number = base_a or 0
+        if base_b is not None:
+            terms = dict(_terms(base_a)) if base_a else {}
+            for atom, factor in _terms(base_b).items():
+                terms[atom] = terms.get(atom, 0) + sign * factor
+            if not all(terms.values()):
+                base = reduce(self.add, (self._multiple(atom, factor) for atom, factor in terms.items() if factor), 0)
+            else:
+                base = base_b if name == "add" and not base_a else self._linear(name, base, base_b, terms)
+        offset = offset_a + sign * offset_b
+        if not isinstance(base, SymInt):
+            return base + offset
+        return self._term("add", base, offset, base.low + offset, base.high + offset) if offset else base
+
+    def _multiple(self, number: Number, factor: int) -> Number:
+        base, offset = split(number)
+        if base is None or factor in (0, 1):
+            return number if factor == 1 else offset * factor
+        terms = {atom: each * factor for atom, each in _terms(base).items()}
+        return self.add(self._linear("mul", base, factor, terms), offset * factor)
+
+    def _linear(self, name: str, a: Number, b: Number, terms: dict[SymInt, int]) -> Number:
+        term = self._term(name, a, b, *_range(name, a, b))
+        if isinstance(term, SymInt) and term.operator == name:
+            term.terms = terms
+        return term
+
+    def known_natural(self, number: Number) -> Number:
+        """The same number, which the caller knows not to be negative wherever it is used."""
+        base, offset = split(number)
+        if base is None or base.terms is None:
+            return self.apply("max", number, 0)
+        base.low = max(base.low, -offset)
+        self._terms.pop(("add", base, offset, ALWAYS), None)
+        return self.add(base, offset)
 
     def apply(self, name: str, a: Number, b: Number) -> Number:
         if name == "add":
@@ -181,10 +219,10 @@ class Arithmetic:
             return self.symbol()
         if not isinstance(a, SymInt) and not isinstance(b, SymInt):
             return int(ARITHMETIC[name](a, b))
-        if (name in ("mul", "floordiv") and b == 1) or (name in ("min", "max") and a is b):
+        if name == "mul" and (factors := [each for each in (a, b) if isinstance(each, int)]):
+            return self._multiple(a if isinstance(b, int) else b, factors[0])
+        if (name == "floordiv" and b == 1) or (name in ("min", "max") and a is b):
             return a
-        if name == "mul" and a == 1:
-            return b
         if name in ("min", "max"):
             for small, large in ((a, b), (b, a)):
                 if bounds(small)[1] <= bounds(large)[0]:

@@ -72,6 +72,7 @@ class Claims:
     """The ids of the elements that some index has meant."""
     members: dict[Hashable, Guard] = field(default_factory=dict)
     """Where `in` has found each key."""
+    is_varied: bool | None = None
 
 
 @final
@@ -96,7 +97,7 @@ class List(Holder):
         self.latest: tuple[Value, Value] | None = None
         """The last write at an uncertain index."""
         self.lasting: dict[int, Guard] | None = None
-        """By the id of an entry: where skipped passes have not yet written over it."""
+        """By the id of an element: where skipped passes and uncertain writes have not replaced it."""
 
     @property
     def elements(self) -> Sequence[Value]:

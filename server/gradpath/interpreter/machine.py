@@ -14,7 +14,7 @@ from gradpath.domain.sites import Frame, Site
 from gradpath.domain.values import ABSENT, Absent, Arm, Choice, Origin, Unknown, Value
 from gradpath.interpreter import heap, merging
 from gradpath.interpreter.protocol import Host
-from gradpath.interpreter.state import Budget, Counts, Handler, Imports, Passes, Position
+from gradpath.interpreter.state import Budget, Counts, Handler, Imports, Passes, Position, Test
 from gradpath.results import Cancelled
 from gradpath.workspace import Workspace
 
@@ -143,7 +143,7 @@ class Machine:
     def select(self, guard: Guard, then: Value, otherwise: Value) -> Value:
         return self.merge([(guard, then), (negate(guard), otherwise)])
 
-    def note_test(self, *operands: Value) -> None:
-        """Tell the enclosing loops that this test was settled by these numbers or, given none, was not settled."""
+    def note_test(self, *operands: Value, outcome: Guard = ALWAYS) -> None:
+        """Tell the enclosing loops that these numbers decide what happens here."""
         if self.passes.write_set is not None:
-            self.passes.write_set.tests[self.node] = operands or None
+            self.passes.write_set.tests[self.node] = Test(operands, outcome)

@@ -105,6 +105,13 @@ class Growth:
         self.is_replaced |= other.is_replaced
 
 
+class Test(NamedTuple):
+    """A point at which numbers decide what happens: a comparison, an index or a rounding."""
+
+    operands: tuple[Value, ...]
+    outcome: Guard
+
+
 @dataclass(slots=True)
 class WriteSet:
     """What one pass of a loop did to numbers and lists, and which tests of numbers it made."""
@@ -112,14 +119,23 @@ class WriteSet:
     numbers: dict[tuple[int, Hashable], NumberSlot] = field(default_factory=dict)
     """By the id of the table of slots, and the key."""
     growth: defaultdict[List, Growth] = field(default_factory=lambda: defaultdict(Growth))
-    overwritten: dict[List, list[Value]] = field(default_factory=dict)
+    overwritten: dict[List, list[tuple[Value, Value]]] = field(default_factory=dict)
+    """The index and the value of each write."""
     emptied: list[List] = field(default_factory=list)
     taken: dict[List, int] = field(default_factory=dict)
     """How many more elements it took out of each list than it put in."""
-    tests: dict[ast.AST, tuple[Value, ...] | None] = field(default_factory=dict)
-    """The operands of each test that was settled, or None if it went both ways."""
+    tests: dict[ast.AST, Test] = field(default_factory=dict)
     lookups: dict[ast.AST, Value] = field(default_factory=dict)
     """The part of the program's structure that each subscript gave."""
+
+    def include(self, inner: WriteSet) -> None:
+        """Add the changes of numbers and lengths that a pass of an inner loop made."""
+        for key, change in inner.numbers.items():
+            self.numbers.setdefault(key, change)
+        for items, count in inner.taken.items():
+            self.taken[items] = self.taken.get(items, 0) + count
+        for items, growth in inner.growth.items():
+            self.growth[items].extend(growth)
 
 
 @dataclass(eq=False)

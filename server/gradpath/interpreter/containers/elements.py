@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import ast
+from collections import Counter
 from collections.abc import Hashable, Sequence
+from itertools import groupby
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
-from gradpath.domain.integers import Number, SymInt, difference
+from gradpath.domain.integers import INFINITY, Number, SymInt, bounds, difference, symbols_in
 from gradpath.domain.objects import Claims, Guarded, List, Segment
 from gradpath.domain.sites import call_string
-from gradpath.domain.values import CONSTANTS, Arm, Entry, Unknown, Value, is_structural, scalar_of, some
+from gradpath.domain.values import CONSTANTS, Arm, Entry, Unknown, Value, is_structural, scalar_of, some, sources_of
 from gradpath.interpreter.containers import lists
 from gradpath.interpreter.containers.lists import added, origins, present, segment_element, summary_element
 from gradpath.interpreter.machine import Machine
@@ -69,7 +70,7 @@ def element(vm: Machine, items: List, index: Value) -> Value:
     for _, value in arms:
         _handed_out(items, value)
     if in_segment:
-        arms.append((in_segment, _uncertain(vm, items, entries[:position], index)))
+        arms.append((in_segment, _uncertain(vm, items, entries if is_varied(vm, items) else entries[:position], index)))
     return vm.merge(arms)
 
 
@@ -85,7 +86,6 @@ def _claims(items: List) -> Claims:
 
 
 def _uncertain(vm: Machine, items: List, entries: Sequence[Entry], index: Value) -> Value:
-    """Different indices must mean different elements, so each claims one of the newest. The rest get summaries."""
     values = [(guard, value) for guard, value in present(entries) if value is not None]
     if not values:
         return summary_element(vm, items.latest[1]) if items.latest else Unknown()
@@ -96,34 +96,73 @@ def _uncertain(vm: Machine, items: List, entries: Sequence[Entry], index: Value)
         return _drawn(vm, items, [Guarded(guard, value) for guard, value in values])
     claims = _claims(items)
     if index not in claims.by_index:
-        if not _looks_ahead(vm.node) and _ends_in_outlier(vm, values):
-            values.pop()
-        free = [(guard, value) for guard, value in values[-_MAX_CLAIMS:] if id(value) not in claims.handed_out]
-        if free and is_structural(free[-1][1]) and len(values) > 1:
-            vm.escape(items)
-        if free:
-            guard, value = free[-1]
-            _handed_out(items, value)
-            claims.by_index[index] = value if guard == ALWAYS else vm.select(guard, value, summary_element(vm, value))
-        else:
-            claims.by_index[index] = segment_element(vm, entries, len(entries))
+        claims.by_index[index] = _join(vm, items, entries, index)
     return vm.read(claims.by_index[index])
 
 
-def _ends_in_outlier(vm: Machine, values: Sequence[Arm]) -> bool:
-    """Whether the last element is attached to other state than the one before it.
-
-    That is the mark of a list of n + 1 elements whose last was added after the loop. It does not stand for the
-    others, and an index that runs over the n gets there only as `x[i + 1]`.
-    """
-    if len(values) < 2:
-        return False
-    last, previous = ({origin.reach for origin in origins(vm, values[at][1])} for at in (-1, -2))
-    return last != previous
+def _kind(vm: Machine, entry: Entry) -> Hashable:
+    """Equal for elements that lead to the same state."""
+    return frozenset(origin.reach for origin in origins(vm, entry) if origin.reach)
 
 
-def _looks_ahead(node: ast.AST) -> bool:
-    return isinstance(node, ast.Subscript) and isinstance(node.slice, ast.BinOp) and isinstance(node.slice.op, ast.Add)
+def is_varied(vm: Machine, items: List) -> bool:
+    """Whether it can matter which element an index means."""
+    if items.is_exact and len(items.entries) <= _MAX_KINDS:
+        return True
+    claims = _claims(items)
+    if claims.is_varied is None:
+        claims.is_varied = len({_kind(vm, value) for value in items.elements if value is not None}) > 1
+    return claims.is_varied
+
+
+def _join(vm: Machine, items: List, entries: Sequence[Entry], index: Value) -> Value:
+    """The entries in an index's interval, each stretch of one kind under the test that the index falls in it."""
+    kinds = [None if type(entry) is Segment or entry is None else _kind(vm, entry) for entry in entries]
+    commonest = Counter(kind for kind in kinds if kind is not None).most_common(2)
+    if len(commonest) == 1:
+        return _claim(vm, items, entries)
+    size = lists.count(vm, entries)
+    sources = sources_of(value for _, value in reversed(present(entries)))
+    either = Unknown("it is one of several kinds of element of a list", sources=sources)
+    if not isinstance(index, (int, SymInt)) or not _is_tied(index, size):
+        (kind, most), (_, fewer) = commonest
+        bulk = [entry for entry, its in zip(entries, kinds, strict=True) if its == kind]
+        return _claim(vm, items, bulk) if most > fewer else either
+    position = vm.numbers.add(index, size) if bounds(index)[1] < 0 else index
+    arms: list[Arm] = []
+    rest, stop = ALWAYS, 0
+    for kind, stretch in groupby(kinds):
+        start, stop = stop, stop + len(list(stretch))
+        here = vm.restrict(vm.logic.and_(rest, vm.numbers.less(position, lists.count(vm, entries[:stop]))))
+        if here:
+            value = either if kind is None else _claim(vm, items, entries[start:stop])
+            arms.append((here, value))
+            rest = vm.logic.and_not(rest, here)
+        if not rest or len(arms) == _MAX_KINDS:
+            break
+    return vm.merge([*arms, (rest, either)] if rest else arms)
+
+
+def _is_tied(index: Number, size: Number) -> bool:
+    """Whether every unseen quantity that an index is computed from or bounded by also goes into a list's size."""
+    own = set(symbols_in([size]))
+    return all(
+        symbol in own or symbol.high < INFINITY or (symbol.limit is not None and _is_tied(symbol.limit, size))
+        for symbol in symbols_in([index])
+    )
+
+
+def _claim(vm: Machine, items: List, entries: Sequence[Entry]) -> Value:
+    """Different indices must mean different elements, so each claims one of the newest. The rest get summaries."""
+    values = [(guard, value) for guard, value in present(entries) if value is not None]
+    free = [(guard, value) for guard, value in values[-_MAX_CLAIMS:] if id(value) not in _claims(items).handed_out]
+    if not free:
+        return segment_element(vm, entries, len(entries))
+    guard, value = free[-1]
+    if is_structural(value) and len(values) > 1:
+        vm.escape(items)
+    _handed_out(items, value)
+    return value if guard == ALWAYS else vm.select(guard, value, summary_element(vm, value))
 
 
 def may_contain(vm: Machine, items: List, key: Hashable) -> Guard:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
-from gradpath.domain.integers import Number, bounds
+from gradpath.domain.integers import INFINITY, Number, SymInt, bounds
 from gradpath.domain.objects import UNCERTAIN, Guarded, List, Segment
 from gradpath.domain.values import ABSENT, Choice, Entry, Reach, Slice, Value, sources_of
 from gradpath.interpreter import heap
@@ -119,6 +118,8 @@ def _evict(vm: Machine, items: List, limit: int, direction: int) -> None:
 
 def set_element(vm: Machine, items: List, index: Value, value: Value) -> None:
     vm.note_store(value, items)
+    if vm.passes.write_set is not None:
+        vm.passes.write_set.overwritten.setdefault(items, []).append((index, value))
     if isinstance(index, int):
         entries, start, stop = cut(vm, items, Slice(index, index + 1 or None))
         if start is not None and stop == start + 1:
@@ -132,16 +133,23 @@ def set_element(vm: Machine, items: List, index: Value, value: Value) -> None:
                 kept = [restrict(vm, entry, negate(guard)) for entry in items.entries]
                 changed = [restrict(vm, entry, guard) for entry in (*entries[:start], value, *entries[stop:])]
                 _set_entries(items, [*kept, *changed])
-            if vm.passes.write_set is not None and not _has_literal_index(vm.node):
-                vm.passes.write_set.overwritten.setdefault(items, []).append(value)
             return
     items.latest = (index, value)
+    _weaken(vm, items, index)
 
 
-def _has_literal_index(node: ast.AST) -> bool:
-    """If so, every pass writes the same field of a record, and the other fields stay."""
-    index = node.slice if isinstance(node, ast.Subscript) else None
-    return isinstance(index.operand if isinstance(index, ast.UnaryOp) else index, ast.Constant)
+def _weaken(vm: Machine, items: List, index: Value) -> None:
+    """A write at an uncertain index may have replaced any entry in its interval, unless a loop knows better."""
+    low, high = bounds(index) if isinstance(index, (int, SymInt)) else (-INFINITY, INFINITY)
+    lasting = items.lasting or {}
+    least = most = 0.0
+    for entry in items.entries:
+        if type(entry) is not Segment and (low < 0 or (low <= most and least <= high)) and lists.origins(vm, entry):
+            lasting.setdefault(id(present([entry])[0][1]), NEVER)
+        shortest, longest = _size_range(entry)
+        least, most = least + shortest, most + longest
+    if lasting:
+        items.lasting, items.claims, items.is_exact = lasting, None, False
 
 
 def _overlay(vm: Machine, guard: Guard, value: Value, older: Value) -> list[tuple[Guard, Value]]:

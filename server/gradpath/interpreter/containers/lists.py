@@ -69,7 +69,10 @@ def live(vm: Machine, items: List) -> list[Entry]:
                 stays = vm.numbers.less(count(vm, entries[position + 1 :]), items.limit)
                 entries[position] = _lasting(vm, entry, stays)
     if items.lasting:
-        return [_lasting(vm, entry, items.lasting.get(id(entry), ALWAYS)) for entry in entries]
+        return [
+            _lasting(vm, entry, items.lasting.get(id(entry.value if type(entry) is Guarded else entry), ALWAYS))
+            for entry in entries
+        ]
     return entries
 
 

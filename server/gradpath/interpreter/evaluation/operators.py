@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import ast
 import operator
 from contextlib import suppress
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, certainly, is_open, literal, negate
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, certainly, literal, negate
 from gradpath.domain.integers import ARITHMETIC, Number, SymInt
 from gradpath.domain.values import (
     ABSENT,
@@ -41,7 +40,6 @@ from gradpath.interpreter.protocol import Model
 MAX_TEXT = 4_096
 MAX_BITS = 128
 MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
-_SMALL_COLLECTION = 4
 TRUTH = ("truth",)
 
 
@@ -116,6 +114,8 @@ def _is_explosive(name: str, a: Constant, b: Constant) -> bool:
 
 def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) -> Value:
     if is_constant(a) and is_constant(b):
+        if name == "floordiv":
+            vm.note_test(a, b)  # A quotient can stand still for many passes while its dividend moves.
         return _fold(name, a, b)
     if type(a) is Choice:
         return vm.each(a, lambda arm: binary(vm, name, arm, vm.read(b), inplace))
@@ -246,7 +246,7 @@ def _order_numbers(vm: Machine, name: str, a: Number | float, b: Number | float)
         guard = vm.numbers.less(a, b) if name == "lt" else vm.numbers.equal(a, b)
     else:
         guard = certainly(a < b if name == "lt" else a == b)
-    vm.note_test(*((a, b) if not is_open(guard) else ()))
+    vm.note_test(a, b, outcome=guard)
     return vm.restrict(guard)
 
 
@@ -380,19 +380,15 @@ def _index(vm: Machine, key: Value) -> Value:
     return key
 
 
-def _has_literal_index(node: ast.AST) -> bool:
-    return isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant)
-
-
 def _from_list(vm: Machine, items: List, key: Value) -> Value:
     key = _index(vm, key)
     if type(key) is Slice:
         return lists.section(vm, items, key)
     value = elements.element(vm, items, key)
-    if vm.passes.write_set is not None and not _has_literal_index(vm.node):
+    if vm.passes.write_set is not None:
         if is_structural(value):
             vm.passes.write_set.lookups[vm.node] = value
-        elif items.is_exact and len(items.entries) <= _SMALL_COLLECTION and isinstance(key, int):
+        elif isinstance(key, int) and elements.is_varied(vm, items):
             vm.note_test(key)
     return value
 

@@ -159,7 +159,7 @@ def _while(vm: Machine, node: ast.While) -> None:
 
     vm.node = node.test
     before, returns = vm.path_condition, len(vm.frame.returns)
-    unrolling.while_true(vm, node.test, one_pass)
+    unrolling.while_true(vm, one_pass)
     running = _still_running(vm, node.test)
     if running not in (before, NEVER):
         # A real run leaves the loop by its test or by one of its exits, and not because we stop following it.

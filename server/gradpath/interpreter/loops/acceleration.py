@@ -1,9 +1,11 @@
-"""Moving numbers and lists on, as if more passes of a loop had run."""
+"""The weak update of what a loop wrote: numbers and lists are moved on, as if more passes had run."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from enum import Enum, auto
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from gradpath.domain import integers
@@ -37,12 +39,65 @@ def _stride(before: Number, after: Number, earlier: _Stride) -> _Stride:
     return step
 
 
-def integer_pair(operands: tuple[Value, ...] | None) -> tuple[int, int] | None:
-    left, right = operands if operands and len(operands) == 2 else (None, None)
-    return (left, right) if type(left) is int and type(right) is int else None
+class Effects:
+    """What one run of a loop has written."""
+
+    def __init__(self, vm: Machine, outer: WriteSet | None) -> None:
+        self._vm, self._outer, self._started = vm, outer, vm.clock
+        self._pace, self._overwrites = _Pace(vm), _Overwrites()
+        self._passed: Number = 0
+        """How many passes have run or been skipped."""
+        self._drained: list[List] = []
+        """The lists from before the loop that its last pass made shorter."""
+        self._emptied_first: list[List] = []
+        self._cycling: list[List] = []
+        """The lists that an exact pass emptied for certain, and the first did not."""
+
+    def note(self, write_set: WriteSet, started: int) -> None:
+        vm = self._vm
+        if vm.path_condition:
+            self._pace.measure(write_set, started)
+        for items, writes in write_set.overwritten.items():
+            if items.time <= self._started:
+                self._overwrites.note(items, writes, self._passed)
+        self._drained = [items for items, count in write_set.taken.items() if count > 0 and items.time <= self._started]
+        if self._passed == 0:
+            self._emptied_first = write_set.emptied
+        elif isinstance(self._passed, int):
+            emptied = (items for items in write_set.emptied if items not in (*self._emptied_first, *self._cycling))
+            self._cycling += [items for items in emptied if lists.exact(vm, items) is not None]
+        self._passed = vm.numbers.add(self._passed, 1)
+        if self._outer is not None:
+            self._outer.include(write_set)
+
+    def is_draining(self) -> bool:
+        """Whether the passes take the known entries of a list out one by one."""
+        return any(items.is_exact and items.entries for items in self._drained)
+
+    def skip(self, passes: Number) -> None:
+        """Accelerate over some passes, before another is run."""
+        self._accelerate(passes)
+        self._overwrites.turn(self._vm, self._passed)
+
+    def finish(self, passes: Number) -> None:
+        """Accelerate over the last passes."""
+        if self._accelerate(passes):
+            for items in self._cycling:
+                list_changes.doubt_leftovers(self._vm, items)
+
+    def _accelerate(self, passes: Number) -> bool:
+        vm = self._vm
+        if not vm.path_condition or passes == 0:
+            return False
+        self._pace.accelerate(passes, self._outer)
+        for items in self._drained:
+            list_changes.take_some(vm, items)
+        self._overwrites.accelerate(vm)
+        self._passed = vm.numbers.add(self._passed, passes)
+        return True
 
 
-class Pace:
+class _Pace:
     """What the last pass of a loop did to each number and to the length of each list."""
 
     def __init__(self, vm: Machine) -> None:
@@ -68,12 +123,11 @@ class Pace:
     def _number(self, content: Content) -> Value:
         """A slot's value, with a choice between two integers as one term."""
         value = self._vm.read(content)
-        if type(value) is Choice and (pair := integer_pair(tuple(arm for _, arm in value.arms))):
-            return self._vm.numbers.pick(value.arms[0][0], *pair)
+        if type(value) is Choice and len(value.arms) == 2:
+            (guard, then), (_, otherwise) = value.arms
+            if type(then) is int and type(otherwise) is int:
+                return self._vm.numbers.pick(guard, then, otherwise)
         return None if type(value) is bool else value
-
-    def steps(self) -> set[int]:
-        return {abs(stride) for _, stride in self._strides.values() if isinstance(stride, int)}
 
     def accelerate(self, passes: Number, outer: WriteSet | None) -> None:
         vm = self._vm
@@ -98,37 +152,47 @@ class Pace:
 
 
 class _Write(NamedTuple):
+    index: Value
     value: Value
     position: Number
     epoch: int
     """How many accelerations came before it."""
 
 
-class Overwrites:
+class _Overwrites:
     """What one run of a loop has written by index. In a ring, an entry lasts until the index comes round."""
 
     def __init__(self) -> None:
         self._writes: dict[List, list[_Write]] = {}
         self._epoch = 0
 
-    def note(self, items: List, values: list[Value], position: Number) -> None:
-        """The pass at `position` wrote these values."""
-        self._writes.setdefault(items, []).extend(_Write(value, position, self._epoch) for value in values)
+    def note(self, items: List, writes: list[tuple[Value, Value]], position: Number) -> None:
+        """The pass at `position` wrote these values at these indices."""
+        self._writes.setdefault(items, []).extend(_Write(*write, position, self._epoch) for write in writes)
+
+    def _moving(self) -> dict[List, list[_Write]]:
+        """Without the lists of which every pass writes the same fields, so that the other fields stay."""
+        moving = {}
+        for items, writes in self._writes.items():
+            by_pass = [{write.index for write in same} for _, same in groupby(writes, attrgetter("position"))]
+            if len(by_pass) == 1 or any(indices != by_pass[0] for indices in by_pass):
+                moving[items] = [write for write in writes if isinstance(write.index, int)]
+        return moving
 
     def accelerate(self, vm: Machine) -> None:
-        for items, writes in self._writes.items():
+        for items, writes in self._moving().items():
             if recent := [write.value for write in writes if write.epoch == self._epoch]:
                 list_changes.forget_others(vm, items, recent)
         self._epoch += 1
 
     def turn(self, vm: Machine, position: Number) -> None:
         """The pass at `position` is next. An entry lasts if less than a whole round has gone by since its write."""
-        for items, writes in self._writes.items():
+        for items, writes in self._moving().items():
             size = lists.length(vm, items)
             if isinstance(size, int) and size <= _MAX_LENGTH:
                 items.claims = None
-                items.lasting = {
-                    id(value): vm.numbers.less(vm.numbers.subtract(position, since), size)
-                    for value, since, _ in writes
-                    if lists.is_attached(vm, value)
+                items.lasting = (items.lasting or {}) | {
+                    id(write.value): vm.numbers.less(vm.numbers.subtract(position, write.position), size)
+                    for write in writes
+                    if lists.is_attached(vm, write.value)
                 }

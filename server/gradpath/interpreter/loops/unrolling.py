@@ -1,282 +1,185 @@
-"""How many passes a loop runs, and how it is accelerated over the rest.
+"""How a loop is run. `for` and `while` differ only in whether the number of passes is known beforehand.
 
-A loop runs two exact passes, or all of them if they are cheap or walk the program's structure. It runs a third if
-the first was a special case. If a test in it was settled only because a counter was still small, it skips
-an unknown number of passes and runs another, twice. Last, its counters and lists are moved on to where the whole loop
-would leave them.
+1. Passes run exactly until one repeats the earlier ones in kind, or for as long as the end is cheap to reach.
+2. If a test in the loop has gone only one way while its operands moved, the loop skips an unknown number of passes
+   and runs another, twice. The solver later chooses those numbers.
+3. What the loop wrote is updated for the passes that are left (`acceleration.py`), and a pass that is known to end
+   the loop is run.
 
-So that nested loops do not multiply, a costly loop that has run that way twice, and shows nothing new, runs half of
-those passes from then on.
+Each budget is the loop's own, under one call string. So that nested loops do not multiply, a loop that has had two
+full runs, and whose first pass shows nothing new, runs one pass in each of the first two stages.
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from gradpath.domain.guards import NEVER, Guard
-from gradpath.domain.history import SoundnessGap
 from gradpath.domain.integers import INFINITY, Number, Symbol, bounds
 from gradpath.domain.sites import call_string
-from gradpath.domain.values import Consumer, List, Part, Value, is_structural
+from gradpath.domain.values import Consumer, Part, is_structural
 from gradpath.interpreter import unknowns
-from gradpath.interpreter.containers import list_changes, lists
-from gradpath.interpreter.loops.acceleration import Overwrites, Pace, integer_pair
+from gradpath.interpreter.loops import thresholds
+from gradpath.interpreter.loops.acceleration import Effects
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.state import MAX_WORK, AcceleratedPass, WriteSet
 
-_CHEAP_RANGE = 8
-_CHEAP_RANGE_WORK = 400
+_MAX_PASSES = 8
+_MAX_NOVEL_PASSES = 16
+_ROUTINE_WORK = 600
+"""For passes that only repeat each other."""
 _LISTED_STEPS = 1_200
-_STRUCTURE_PASSES = 16
-_STRUCTURE_STEPS = 6_000
-_FULL_RUNS = 2
-_SMALL_WINDOW = 16
-_SMALL_THRESHOLD = 5
-_COSTLY_PASS = 50
-_SHORTEN_AT = 1_500
-_STOP_WIDENING_AT = MAX_WORK * 3 // 10
-_STOP_REPEATING_AT = MAX_WORK // 2
-_FEWER_PASSES = "the work limit is near, so from here on loops run fewer passes"
+"""For passes that each take a value of their own."""
+_NOVEL_STEPS = 24_000
+"""For passes that each do something new, as those over networks, layers or parameters do."""
+_LOOP_WORK = MAX_WORK * 3 // 10
+"""For all the runs of one loop."""
 
 
 @dataclass(slots=True)
-class _History:
-    """What the earlier runs of one loop, under one stack of calls, have shown."""
-
+class _EarlierRuns:
+    work: int = 0
     full_runs: int = 0
-    tests: set[object] = field(default_factory=set)
-    """The places of the tests that counters settled."""
-    widened: bool = False
+    tests: set[ast.AST] = field(default_factory=set)
+    has_accelerated: bool = False
 
 
 @per_run
-def _history_of(vm: Machine, calls: tuple[ast.AST, ...]) -> _History:
-    return _History()
-
-
-def _differs(earlier: Mapping[ast.AST, object], last: Mapping[ast.AST, object]) -> bool:
-    return any(seen is not None and earlier.get(place) != seen for place, seen in last.items())
+def _earlier_runs(vm: Machine, calls: tuple[ast.AST, ...]) -> _EarlierRuns:
+    return _EarlierRuns()
 
 
 class Loop:
     """One run of a loop. A pass leaves in `vm.path_condition` the paths that go on to the next."""
 
     def __init__(self, vm: Machine) -> None:
-        self._vm = vm
+        self._vm, self._node = vm, vm.node
+        self._earlier = _earlier_runs(vm, call_string(vm.site()))
         self._outer = vm.passes.write_set
-        self._node = vm.node
-        self._write_sets: list[WriteSet] = []
+        self._effects = Effects(vm, self._outer)
+        self._tests = thresholds.Tests(vm, self._outer)
         self._starts: list[int] = []
-        self._pace = Pace(vm)
-        self._started, self._built = vm.budget.steps, vm.counts.built
-        self._overwrites = Overwrites()
-        self._passed: Number = 0
-        """How many passes have run or been skipped."""
-        self._skipped: list[Symbol] = []
-        """How many passes each acceleration left out before a later pass."""
-        self._cycling: list[List] = []
-        """The lists that an exact pass emptied for certain, and the first did not."""
-        self._first_tests: dict[ast.AST, tuple[Value, ...]] = {}
-        self._work, self._faults = vm.work, vm.host.faults
-        self._history = _history_of(vm, call_string(vm.site()))
-        self.is_short = False
-        """Its first pass showed nothing that earlier runs had not."""
+        self._steps, self._work = vm.budget.steps, 0
+        self._structure: set[tuple[ast.AST, int]] = set()
+        """The parts of the program's structure that its subscripts have given."""
+        self._met_structure = self._has_reached_back = self._is_abridged = False
 
     @property
     def has_run(self) -> bool:
-        return bool(self._write_sets)
+        return bool(self._starts)
 
     def run_pass(self, action: Callable[[], None]) -> None:
-        vm = self._vm
-        if vm.path_condition:
-            vm.step()
-            started = vm.tick()
-            self._starts.append(started)
-            write_set = vm.passes.write_set = WriteSet()
-            action()
-            vm.passes.write_set = self._outer
-            self._write_sets.append(write_set)
-            if vm.path_condition:
-                self._pace.measure(write_set, started)
-            self._pass_up(write_set)
-            self._compare(write_set)
-            for items in write_set.emptied:
-                is_new = items not in self._write_sets[0].emptied and items not in self._cycling
-                if is_new and not self._skipped and lists.exact(vm, items) is not None:
-                    self._cycling.append(items)
-            self._passed = vm.numbers.add(self._passed, 1)
-
-    def _compare(self, write_set: WriteSet) -> None:
-        vm, history = self._vm, self._history
-        if len(self._write_sets) == 1:
-            self.is_short = (
-                history.full_runs >= _FULL_RUNS
-                and self._work >= _SHORTEN_AT
-                and vm.work - self._work >= _COSTLY_PASS
-                and (vm.counts.built, vm.host.faults) == (self._built, self._faults)
-                and not write_set.lookups
-                and not any(type(items.limit) is int and items.limit <= _SMALL_WINDOW for items in write_set.growth)
-                and history.tests.issuperset(write_set.tests)
-            )
-        elif len(self._write_sets) == 2 and not self.is_short:
-            history.full_runs += 1
-            history.widened = history.widened or self._tests_vary()
-        if not self.is_short and len(self._write_sets) > 1:
-            history.tests.update(write_set.tests, self._write_sets[0].tests)
-
-    def _pass_up(self, write_set: WriteSet) -> None:
-        for items, values in write_set.overwritten.items():
-            if items.time < self._starts[0]:
-                self._overwrites.note(items, values, self._passed)
-        outer = self._outer
-        if outer is not None:
-            for key, change in write_set.numbers.items():
-                outer.numbers.setdefault(key, change)
-            for items, count in write_set.taken.items():
-                outer.taken[items] = outer.taken.get(items, 0) + count
-            for items, growth in write_set.growth.items():
-                outer.growth[items].extend(growth)
-            # The operands of later passes hold this run's own symbols, which would look new to the outer loop.
-            for place, operands in write_set.tests.items():
-                outer.tests[place] = operands and self._first_tests.setdefault(place, operands)
-            outer.lookups.update(write_set.lookups)
-
-    def _tests_vary(self) -> bool:
-        """Whether the last pass settled a test with other operands than the pass before."""
-        passes = self._write_sets
-        return bool(passes) and _differs(passes[-2].tests if len(passes) > 1 else {}, passes[-1].tests)
-
-    def passes_left(self, test: ast.expr) -> int | None:
-        """For a test such as `i < 10`, whose sides have come closer in a pass: how many more passes it allows."""
-        if not isinstance(test, ast.Compare) or len(test.ops) > 1 or len(self._write_sets) != 2:
-            return None
-        pairs = [integer_pair(write_set.tests.get(test)) for write_set in self._write_sets]
-        distances = [abs(pair[0] - pair[1]) for pair in pairs if pair]
-        if len(distances) < 2 or (pace := distances[0] - distances[1]) not in self._pace.steps() or not pace:
-            return None
-        inclusive = isinstance(test.ops[0], (ast.LtE, ast.GtE))
-        return max(0, (distances[1] + inclusive - 1) // pace)
-
-    def wants_widening(self) -> bool:
-        if not (self._history.widened if self.is_short else self._tests_vary()):
-            return False
-        if self._vm.work > _STOP_WIDENING_AT:
-            self._cut_short()
-            return False
-        return True
-
-    def may_repeat(self) -> bool:
-        if self._vm.work > _STOP_REPEATING_AT and self._write_sets:
-            self._cut_short()
-            return False
-        return True
-
-    def _cut_short(self) -> None:
-        vm = self._vm
-        if any(reason == _FEWER_PASSES for _, reason in vm.history.exhaustions.values()):
-            vm.history.soundness_gaps.append(SoundnessGap(vm.tick(), ""))
-        else:
-            vm.node = self._node
-            vm.note_exhaustion(_FEWER_PASSES)
-
-    def runs_on(self, part: Part, done: int, element: Value) -> bool:
-        """Whether the next pass should be an exact one too."""
-        if part.listed or (isinstance(part.size, int) and part.size <= 3):
-            self.is_short = False
-        if len(self._write_sets) < 2:
-            return not self.is_short and self.may_repeat()
-        spent = self._vm.budget.steps - self._started
-        if part.listed and (spent < _LISTED_STEPS or (is_structural(element) and spent < _STRUCTURE_STEPS * 4)):
-            return True
-        if self._has_more_to_show():
-            return True
-        if not isinstance(part.size, int):
-            return False
-        if self._vm.counts.built > self._built or _differs(*(each.lookups for each in self._write_sets[-2:])):
-            return part.size <= _STRUCTURE_PASSES and spent < _STRUCTURE_STEPS
-        if part.size - done <= 2 and self.wants_widening():
-            return True
-        return self._is_cheap(part.size)
-
-    def runs_on_while(self, left: int | None) -> bool:
-        """Likewise for a loop that ends itself, with `left` more passes if that is known."""
-        done = len(self._write_sets)
-        is_cheap = left is not None and self._is_cheap(done + left)
-        return done >= 2 and (is_cheap or self._has_more_to_show())
-
-    def _has_more_to_show(self) -> bool:
-        is_draining = any(items.is_exact and items.entries for items in self._drained())
-        if is_draining and self._vm.budget.steps - self._started < _LISTED_STEPS:
-            return True
-        return self._is_near_threshold() or self._first_pass_differs()
-
-    def _drained(self) -> list[List]:
-        """The lists from before the loop that its last pass made shorter."""
-        taken = self._write_sets[-1].taken
-        return [items for items, count in taken.items() if count > 0 and items.time < self._starts[0]]
-
-    def _first_pass_differs(self) -> bool:
-        """Whether the first pass was a special case, so that only a third shows what one pass does to the next.
-
-        It may have begun from an unattached value, and so have kept less, or from None, and so have done less.
-        """
-        vm = self._vm
-        if len(self._starts) != 2 or vm.host.faults != self._faults or vm.work > _STOP_WIDENING_AT:
-            return False
-        is_cheap = vm.work - self._work <= _CHEAP_RANGE_WORK
-        return vm.host.reached_back(*self._starts) or (is_cheap and vm.host.did_more(*self._starts))
-
-    def _is_cheap(self, size: int) -> bool:
-        work = self._vm.work - self._work
-        return size <= _CHEAP_RANGE and work * size <= _CHEAP_RANGE_WORK * max(len(self._write_sets), 1)
-
-    def _is_near_threshold(self) -> bool:
-        """Whether a counter is being compared to a small constant, as in `len(steps) == 3`, and is not yet past it.
-
-        While work is cheap, we run exactly up to such a threshold and one pass beyond.
-        """
-        if self._vm.work > _SHORTEN_AT:
-            return False
-        first, second = self._write_sets[0].tests, self._write_sets[1].tests
-        moving = [integer_pair(operands) for place, operands in second.items() if operands != first.get(place)]
-        thresholds = [max(pair) for pair in moving if pair]
-        return any(2 <= each <= _SMALL_THRESHOLD and len(self._write_sets) <= each + 1 for each in thresholds)
-
-    def accelerate(self, passes: Number) -> None:
-        """Move counters and lists on, as if more passes like the last had run."""
-        vm = self._vm
-        if not self._write_sets or not vm.path_condition or passes == 0:
+        vm, earlier = self._vm, self._earlier
+        if not vm.path_condition:
             return
-        self._pace.accelerate(passes, self._outer)
-        for items in self._drained():
-            list_changes.take_some(vm, items)
-        self._overwrites.accelerate(vm)
-        self._passed = vm.numbers.add(self._passed, passes)
+        work, built, faults = vm.work, vm.counts.built, vm.host.faults
+        vm.step()
+        self._starts.append(vm.tick())
+        write_set = vm.passes.write_set = WriteSet()
+        action()
+        vm.passes.write_set = self._outer
+        self._effects.note(write_set, self._starts[-1])
+        self._tests.note(write_set)
+        structure = {(place, id(value)) for place, value in write_set.lookups.items()}
+        self._met_structure = vm.counts.built > built or not structure <= self._structure
+        self._structure |= structure
+        if self._outer is not None:
+            self._outer.lookups.update(write_set.lookups)
+        if len(self._starts) == 1:
+            is_familiar = (
+                not self._met_structure and vm.host.faults == faults and earlier.tests >= write_set.tests.keys()
+            )
+            is_spent = earlier.full_runs >= 2 and earlier.work > _ROUTINE_WORK
+            self._is_abridged = is_spent and is_familiar and not write_set.overwritten
+        earlier.full_runs += len(self._starts) == 2 and not self._is_abridged
+        earlier.tests.update(write_set.tests)
+        earlier.work += vm.work - work
+        self._work += vm.work - work
 
-    def finish(self, left: Number) -> None:
-        """Accelerate over the passes that are left."""
-        now = self._vm.tick() if self._skipped else 0
-        for skipped in self._skipped:
-            skipped.finished_at, skipped.trailing = now, left if skipped is self._skipped[-1] else None
-        self.accelerate(self._vm.numbers.apply("max", left, 0))
-        if self._vm.path_condition and left != 0:
-            for items in self._cycling:
-                list_changes.doubt_leftovers(self._vm, items)
+    def runs_on(self, left: Number | None, *, is_listed: bool = False, is_structure: bool = False) -> bool:
+        """Whether the next pass is an exact one, when `left` are still to come."""
+        done, steps = len(self._starts), self._vm.budget.steps - self._steps
+        if is_listed or (isinstance(left, int) and done + left <= 3):
+            self._is_abridged = False
+        if done < 2:
+            return not done or (not self._is_abridged and self._is_within_budget())
+        if (is_listed and is_structure and steps < _NOVEL_STEPS) or (
+            (is_listed or self._effects.is_draining()) and steps < _LISTED_STEPS
+        ):
+            return True
+        if any(self._is_cheap(each) for each in (left, self._tests.passes_to_threshold()) if isinstance(each, int)):
+            return True
+        if steps < _NOVEL_STEPS and done < _MAX_NOVEL_PASSES and self._is_novel(left):
+            return True
+        # The two passes after an acceleration would cost as much.
+        return isinstance(left, int) and left <= 2 and self._wants_later_passes()
 
-    def run_later_pass(self, limit: Number | None, action: Callable[[Symbol], None]) -> Symbol:
-        """Skip up to `limit` passes and run the next. Returns how many were skipped, which `action` is given too."""
+    def _is_cheap(self, more: int) -> bool:
+        done = len(self._starts)
+        return done + more <= _MAX_PASSES and self._work * (done + more) <= _ROUTINE_WORK * done
+
+    def _is_novel(self, left: Number | None) -> bool:
+        """Whether the last pass was of a new kind, so that only another shows what it does to the next."""
+        host, starts = self._vm.host, self._starts
+        if self._met_structure and isinstance(left, int) and len(starts) + left <= _MAX_NOVEL_PASSES:
+            return True
+        if not self._has_reached_back and host.reached_back(starts[-2], starts[-1]):
+            self._has_reached_back = True
+            return True
+        return self._work <= _ROUTINE_WORK and host.did_more(starts[0], starts[-1])
+
+    def _is_within_budget(self) -> bool:
+        if self._earlier.work > _LOOP_WORK:
+            self._vm.node = self._node
+            self._vm.note_exhaustion("the loop has used up its share of the work, so it runs fewer passes")
+        return self._earlier.work <= _LOOP_WORK
+
+    def _wants_later_passes(self) -> bool:
+        is_wanted = self._earlier.has_accelerated if self._is_abridged else self._tests.may_turn()
+        self._earlier.has_accelerated |= is_wanted
+        return is_wanted and self._is_within_budget()
+
+    def run_rest(self, position: Number, left: Number | None, visit: Callable[[Number], None]) -> None:
+        """Accelerate over the `left` passes from `position` on, or over any number of them."""
+        vm, numbers = self._vm, self._vm.numbers
+        skips: list[Symbol] = []
+        ends_itself = False
+        if (left is None or bounds(left)[1] >= 2) and self._wants_later_passes():
+            for reserved in (1,) if self._is_abridged else (2, 1):
+                if not vm.path_condition or (left is not None and bounds(left)[1] < reserved):
+                    continue
+                known = len(vm.logic.decisions)
+                skipped = self._run_later_pass(position, None if left is None else numbers.add(left, -reserved), visit)
+                skips.append(skipped)
+                complete = None if ends_itself else thresholds.passes_before_exit(vm, skipped, known)
+                if complete is not None and (left is None or bounds(numbers.subtract(left, complete))[0] > 0):
+                    left, ends_itself = complete, True
+                    skipped.limit = numbers.add(left, -int(min(reserved, bounds(left)[1])))
+                passed = numbers.add(skipped, 1)
+                position, left = numbers.add(position, passed), None if left is None else numbers.subtract(left, passed)
+        if left is None:
+            left = vm.havoc()
+        # The limit of the last skip says that there are enough passes.
+        left = numbers.known_natural(left) if skips else numbers.apply("max", left, 0)
+        for skipped in skips:
+            skipped.finished_at, skipped.trailing = vm.clock + 1, left if skipped is skips[-1] else None
+        vm.tick()
+        self._effects.finish(left)
+        if ends_itself:
+            self.run_pass(partial(visit, numbers.add(position, left)))
+
+    def _run_later_pass(self, position: Number, limit: Number | None, visit: Callable[[Number], None]) -> Symbol:
+        """Skip up to `limit` passes and run the next. Returns how many were skipped."""
         vm = self._vm
         skipped = vm.numbers.symbol(0, INFINITY if limit is None else max(bounds(limit)[1], 0))
         skipped.counts_passes, skipped.limit = True, limit
-        self._skipped.append(skipped)
-        self.accelerate(skipped)
-        self._overwrites.turn(vm, self._passed)
+        self._effects.skip(skipped)
         vm.passes.accelerated.append(AcceleratedPass(skipped, vm.clock, vm.path_condition))
-        self.run_pass(partial(action, skipped))
+        self.run_pass(partial(visit, vm.numbers.add(position, skipped)))
         vm.passes.accelerated.pop()
         return skipped
 
@@ -295,64 +198,33 @@ def over_parts(vm: Machine, parts: Sequence[Part], body: Consumer) -> None:
 
 def _over_part(vm: Machine, loop: Loop, part: Part, body: Consumer) -> Guard:
     """Run one part, and return the paths on which it turned out to be shorter."""
-    numbers = vm.numbers
+
+    def visit(position: Number) -> None:
+        body(part.at(position))
+
     repeats = unknowns.assume_repeats(part.size)
-    ended = NEVER
-    done = 0
-    element: Value = None
-    while vm.path_condition and done < bounds(part.size)[1] and not (part.is_summary and loop.has_run):
-        if part.listed:
-            element = part.at(done)
-        if not loop.runs_on(part, done, element):
+    ended, done = NEVER, 0
+    while vm.path_condition and done < bounds(part.size)[1]:
+        left = vm.numbers.subtract(part.size, done)
+        is_structure = part.listed and is_structural(part.at(done))
+        if (part.is_summary and loop.has_run) or not loop.runs_on(
+            left, is_listed=part.listed, is_structure=is_structure
+        ):
+            loop.run_rest(done, None if part.endless else left, visit)
             break
         if not repeats:
-            more = numbers.less(done, part.size)
+            more = vm.numbers.less(done, part.size)
             ended = vm.logic.or_(ended, vm.logic.and_not(vm.path_condition, more))
             vm.path_condition = vm.logic.and_(vm.path_condition, more)
-        loop.run_pass(partial(_visit, body, part, done))
+        loop.run_pass(partial(visit, done))
         done += 1
-    left = numbers.subtract(part.size, done)
-    if not vm.path_condition or bounds(left)[1] <= 0:
-        return ended
-    if bounds(left)[1] >= 2 and loop.wants_widening():
-        position: Number = done
-        for reserved in (1,) if loop.is_short else (2, 1):
-            limit = numbers.subtract(numbers.subtract(part.size, position), reserved)
-            skipped = loop.run_later_pass(limit, partial(_visit_after, vm, body, part, position))
-            position = numbers.add(numbers.add(position, skipped), 1)
-        left = numbers.subtract(part.size, position)
-    loop.finish(left)
     return ended
 
 
-def _visit(body: Consumer, part: Part, position: Number) -> None:
-    body(part.at(position))
-
-
-def _visit_after(vm: Machine, body: Consumer, part: Part, position: Number, skipped: Symbol) -> None:
-    _visit(body, part, vm.numbers.add(position, skipped))
-
-
-def while_true(vm: Machine, test: ast.expr, one_pass: Callable[[], None]) -> None:
-    """Run a loop whose passes end it themselves. Each starts with `test`."""
+def while_true(vm: Machine, one_pass: Callable[[], None]) -> None:
+    """Run a loop whose passes end it themselves."""
     loop = Loop(vm)
-    for _ in range(2):
-        if not loop.is_short and loop.may_repeat():
-            loop.run_pass(one_pass)
-    exact = loop.passes_left(test)
-    while vm.path_condition and exact != 0 and loop.runs_on_while(exact):
+    while vm.path_condition and loop.runs_on(None):
         loop.run_pass(one_pass)
-        exact = None if exact is None else exact - 1
-    left: Number | None = exact
-    if isinstance(left, int) and left <= 2:
-        for _ in range(left + 1):
-            loop.run_pass(one_pass)
-        left = None
-    if vm.path_condition and loop.wants_widening():
-        for reserved in (1,) if loop.is_short else (2, 1):
-            skipped = loop.run_later_pass(
-                None if left is None else vm.numbers.subtract(left, reserved), lambda _: one_pass()
-            )
-            left = None if left is None else vm.numbers.subtract(vm.numbers.subtract(left, skipped), 1)
     if vm.path_condition:
-        loop.finish(vm.havoc() if left is None else left)
+        loop.run_rest(0, None, lambda _: one_pass())

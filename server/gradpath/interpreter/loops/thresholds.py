@@ -1,0 +1,87 @@
+"""What the tests of numbers in a loop say about its later passes. Only their operands count, not their spelling."""
+
+from __future__ import annotations
+
+import ast
+
+from gradpath.domain.guards import NEVER, Guard, is_open, negate
+from gradpath.domain.integers import Number, Symbol, SymInt, bounds, coefficient, difference, symbols_in
+from gradpath.domain.search import Found, Search
+from gradpath.domain.values import Value
+from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.memo import per_run
+from gradpath.interpreter.state import Test, WriteSet
+
+
+class Tests:
+    """The tests that one run of a loop has made."""
+
+    def __init__(self, vm: Machine, outer: WriteSet | None) -> None:
+        self._vm, self._outer = vm, outer
+        self._passes: list[dict[ast.AST, Test]] = []
+        self._first: dict[ast.AST, tuple[Value, ...]] = {}
+        self._moving: dict[ast.AST, Guard] = {}
+        """The latest outcome of each test that is not the same in every pass."""
+
+    def note(self, write_set: WriteSet) -> None:
+        for place, test in write_set.tests.items():
+            if place in self._moving or (self._passes and self._first.get(place) != test.operands):
+                self._moving[place] = test.outcome
+            first = self._first.setdefault(place, test.operands)
+            if self._outer is not None:
+                # The operands of later passes hold this run's own symbols, which would look new to the outer loop.
+                self._outer.tests[place] = Test(first, test.outcome)
+        self._passes.append(write_set.tests)
+
+    def may_turn(self) -> bool:
+        """Whether a later pass may take a way that no pass so far is proved to take."""
+        outcomes = sorted(self._moving.values())
+        return not all(is_open(outcome) and _goes_both_ways(self._vm, outcome) for outcome in outcomes)
+
+    def passes_to_threshold(self) -> int | None:
+        """In how many passes, at the pace of the last, the operands of some test will have crossed."""
+        before, last = self._passes[-2:]
+        found = []
+        for place in self._moving.keys() & before.keys() & last.keys():
+            was, gap = _gap(before[place]), _gap(last[place])
+            if was is not None and gap is not None and was != gap and gap * (was - gap) >= 0:
+                found.append(gap // (was - gap) + 1)
+        return min(found, default=None)
+
+
+def _gap(test: Test) -> int | None:
+    left, right = test.operands if len(test.operands) == 2 else (None, None)
+    return difference(right, left) if isinstance(left, (int, SymInt)) and isinstance(right, (int, SymInt)) else None
+
+
+@per_run
+def _goes_both_ways(vm: Machine, outcome: Guard) -> bool:
+    return all(Search(vm.logic, vm.clock, ()).run(way) is Found.WITNESS for way in (outcome, negate(outcome)))
+
+
+def passes_before_exit(vm: Machine, skipped: Symbol, since: int) -> Number | None:
+    """How many passes can be skipped before one that no path gets through, if a counter decides that.
+
+    The pass after `skipped` has just run, and has made the decisions from index `since` on.
+    """
+    numbers, path = vm.numbers, vm.path_condition
+    fewest: Number | None = None
+    for index in vm.logic.support(path):
+        test = vm.logic.decisions[index].test
+        if index < since or test is None:
+            continue
+        gap = numbers.subtract(test.right, test.left)
+        pace = coefficient(gap, skipped)
+        start = numbers.subtract(gap, numbers.apply("mul", skipped, pace))
+        is_linear = pace != 0 and all(symbol.order < skipped.order for symbol in symbols_in([start]))
+        final_outcome = test.operator == "eq" or pace > 0
+        if not is_linear or vm.logic.cofactor(path, {index: final_outcome}) != NEVER:
+            continue
+        distance = start if pace < 0 else numbers.subtract(int(test.operator == "lt"), start)
+        if abs(pace) > 1:
+            if not isinstance(distance, int) or (test.operator == "eq" and distance % pace):
+                continue
+            distance = -(-distance // abs(pace))
+        if bounds(distance)[1] > 0:
+            fewest = distance if fewest is None else numbers.apply("min", fewest, distance)
+    return fewest
