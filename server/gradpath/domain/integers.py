@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
 from typing import Literal, NamedTuple, TypeAlias
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, certainly
@@ -180,7 +179,9 @@ class Arithmetic:
             for atom, factor in _terms(base_b).items():
                 terms[atom] = terms.get(atom, 0) + sign * factor
             if not all(terms.values()):
-                base = reduce(self.add, (self._multiple(atom, factor) for atom, factor in terms.items() if factor), 0)
+                base = 0
+                for atom, factor in terms.items():
+                    base = self.add(base, self._multiple(atom, factor))
             else:
                 base = base_b if name == "add" and not base_a else self._linear(name, base, base_b, terms)
         offset = offset_a + sign * offset_b

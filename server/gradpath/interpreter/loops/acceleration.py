@@ -152,7 +152,7 @@ class _Pace:
 
 
 class _Write(NamedTuple):
-    index: Value
+    at: Value
     value: Value
     position: Number
     epoch: int
@@ -174,9 +174,9 @@ class _Overwrites:
         """Without the lists of which every pass writes the same fields, so that the other fields stay."""
         moving = {}
         for items, writes in self._writes.items():
-            by_pass = [{write.index for write in same} for _, same in groupby(writes, attrgetter("position"))]
+            by_pass = [{write.at for write in same} for _, same in groupby(writes, attrgetter("position"))]
             if len(by_pass) == 1 or any(indices != by_pass[0] for indices in by_pass):
-                moving[items] = [write for write in writes if isinstance(write.index, int)]
+                moving[items] = [write for write in writes if isinstance(write.at, int)]
         return moving
 
     def accelerate(self, vm: Machine) -> None:
