@@ -104,14 +104,13 @@ def test_a_notebook_under_another_name_is_not_clean(name):
     assert "ends in `.ipynb`" in problem.message
 
 
-def test_a_cell_that_is_written_to_a_module_is_named_and_stops_no_fix(tmp_path):
+def test_a_mistake_in_a_written_module_is_reported_and_stops_no_fix(tmp_path):
     training = "import torch\nw = torch.ones(2, requires_grad=True)\nw.sum().backward()\nw -= w.grad"
     path = tmp_path / "n.ipynb"
-    path.write_text(json.dumps(notebook("%%writefile a.txt\na", "%%writefile -a src/train.py\na = 1", training)))
+    path.write_text(json.dumps(notebook("%%writefile a.txt\na", "%%writefile -a src/train.py\nb = 1\na = (", training)))
     project = open_project(tmp_path)
     unread, crash = project.check([path]).report.findings
-    assert (unread.rule, unread.location.line, crash.rule) == ("not-analysed", 3, "leaf-mutated")
-    assert "`src/train.py`" in unread.message
+    assert (unread.rule, unread.location.line, crash.rule) == ("not-analysed", 5, "leaf-mutated")
     assert "no_grad" in project.fix_all([path], unsafe=True).after[path]
 
 

@@ -17,7 +17,9 @@ from gradpath.models.torch import unseen
 from gradpath.results import BlockerKind
 
 _MAX_DEPTH = 3
-_PLAIN = frozenset({"builtins.int", "builtins.float", "builtins.bool", "builtins.str", "numpy.ndarray", "torch.device"})
+PLAIN_CLASSES = frozenset(
+    {"builtins.int", "builtins.float", "builtins.bool", "builtins.str", "numpy.ndarray", "torch.device"}
+)
 
 
 def _evaluate(vm: Machine, node: ast.expr, scope: Frame) -> Value:
@@ -54,7 +56,7 @@ def from_annotation(vm: Machine, name: str, annotation: ast.expr | None, scope: 
         cls = (
             _evaluate(vm, inner[0].value if isinstance(inner[0], ast.Subscript) else inner[0], scope) if inner else None
         )
-        plain = plain and type(cls) is Class and cls.name in _PLAIN
+        plain = plain and type(cls) is Class and cls.name in PLAIN_CLASSES
         if type(cls) is Class and cls.node is not None and not cls.inherits("enum.Enum"):
             if wants_class:
                 return cls

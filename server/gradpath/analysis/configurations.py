@@ -104,7 +104,7 @@ def _ranked(workspace: Workspace, sought: _Sought, script: Outcome) -> Iterator[
 
 def _started(script: Entry, alternative: Alternative) -> Entry:
     shown = shlex.join([script.path.name, *alternative.arguments])
-    return Entry(script.path, assumption=f"it is started as `{shown}`", arguments=alternative.arguments)
+    return replace(script, assumption=f"it is started as `{shown}`", arguments=alternative.arguments)
 
 
 class Search:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
 from gradpath.analysis.outline import BACKWARD, HOOK, STEP_HOOK, Hook, Outline, outline
 from gradpath.analysis.runs import Entry
 from gradpath.results import Span
-from gradpath.workspace import Workspace
+from gradpath.syntax import Source
+from gradpath.workspace import Workspace, is_notebook
 
 MAX_IMPORTING_SCRIPTS = 100
 _MAX_USERS = 6
@@ -22,8 +23,8 @@ _USES_AUTOGRAD = re.compile(r"backward|\bgrad\b|optim|requires_grad|\bnn\b|infer
 
 
 def _builds_graphs(text: str) -> bool:
-    # Hydra builds what a configuration names, so a script that uses it need import no torch code.
-    return ("torch" in text and bool(_USES_AUTOGRAD.search(text))) or "hydra" in text
+    # Hydra and `%run` bring in code by name, so a script that uses them need import no torch code.
+    return ("torch" in text and bool(_USES_AUTOGRAD.search(text))) or "hydra" in text or "%run" in text
 
 
 def _mentions_framework(text: str) -> bool:
@@ -80,7 +81,18 @@ class Planner:
                 self.crowded.append(path)
         # Those that train come first, since only the first few are kept for hovers.
         ordered = sorted(found, key=lambda path: (not BACKWARD.search(self._workspace.text(path)), path))
-        return [Entry(path) for path in ordered]
+        written = (
+            Entry(path, written=name)
+            for path in files
+            for name, source in self._written(path).items()
+            if outline(source).is_script
+        )
+        return [*map(Entry, ordered), *written]
+
+    def _written(self, path: Path) -> Mapping[str, Source]:
+        """The modules that a notebook's cells write."""
+        is_candidate = is_notebook(path) and "%%" in self._workspace.text(path) and self._uses_torch(path)
+        return self._workspace.source(path).written if is_candidate else {}
 
     def _with_outsiders(self, files: Collection[Path]) -> Collection[Path]:
         """When whole roots are checked, every importer is among the files already."""
@@ -90,7 +102,11 @@ class Planner:
 
     def backward_calls(self, files: Iterable[Path]) -> list[tuple[Span, str]]:
         candidates = (path for path in files if BACKWARD.search(self._workspace.text(path)) and self._uses_torch(path))
-        return [call for path in candidates for call in self.outline(path).backward_calls]
+        return [call for path in candidates for call in (*self.outline(path).backward_calls, *self._in_written(path))]
+
+    def _in_written(self, path: Path) -> list[tuple[Span, str]]:
+        """These have no definition that the notebook could call."""
+        return [(span, "") for source in self._written(path).values() for span, _ in outline(source).backward_calls]
 
     def hooks(self, path: Path) -> Collection[Hook]:
         is_candidate = HOOK.search(self._workspace.text(path)) and self._workspace.reaches(

@@ -13,6 +13,7 @@ from gradpath import rules
 from gradpath.analysis import coverage, driver, steps
 from gradpath.analysis.call_sites import Usage
 from gradpath.analysis.coarsening import Coarsening, CoarserRestart, watch
+from gradpath.analysis.declarations import DeclaringHost
 from gradpath.analysis.outline import outline
 from gradpath.analysis.runtime import with_deep_stack, without_collecting
 from gradpath.analysis.skipped import Skipped, skipped_by
@@ -22,7 +23,6 @@ from gradpath.domain.guards import ALWAYS, MAX_PRODUCTS, OutOfBudget
 from gradpath.domain.sites import Module
 from gradpath.interpreter.evaluation import imports, unseen_calls
 from gradpath.interpreter.machine import Machine
-from gradpath.models.host import Libraries
 from gradpath.models.launch import Alternative, launch_of
 from gradpath.models.torch import modules
 from gradpath.record.recording import Recording
@@ -45,6 +45,8 @@ class Entry:
     """The script's command line."""
     usage: Usage = field(default_factory=Usage)
     """How the project calls the methods of the definition."""
+    written: str = ""
+    """In a notebook, the file that a cell writes, to run in the notebook's place."""
 
 
 @dataclass(frozen=True)
@@ -126,10 +128,11 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
     workspace = vm.imports.workspace
     launch = launch_of(vm)
     launch.script, launch.arguments = entry.path, entry.arguments
-    libraries = vm.host = Libraries(vm)
+    libraries = vm.host = DeclaringHost(vm)
     vm.history.observed = {} if observe else None
     vm.imports.search.append(entry.path.parent)
     source = workspace.source(entry.path)
+    source = source.written.get(entry.written, source)
     location = ModuleLocation(entry.path, (entry.path.parent,) if entry.path.stem == "__init__" else ())
     module = vm.imports.modules[entry.path] = Module(
         entry.path.stem if entry.definition else "__main__", location, source, True
@@ -152,7 +155,7 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
             vm.note_exhaustion("the work limit for one entry point was reached here, and the rest was not followed")
         vm.budget.checkpoint = None
         vm.path_condition, vm.logic.limit = ALWAYS, vm.logic.work + MAX_PRODUCTS
-        recording = _record(vm, libraries.autograd, entry)
+        recording = _record(vm, libraries.autograd, replace(entry, assumption=entry.assumption or libraries.assumption))
         try:
             diagnoses.extend(rules.diagnose(recording))
         except OutOfBudget:
@@ -184,7 +187,7 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
                 where if where.path == entry.path else Span(entry.path, 1, 1, 1, 1),
             )
         ]
-    texts = {path: text_hash(each.source.text) for path, each in vm.imports.modules.items() if each.source is not None}
+    texts = {each.source.path: text_hash(each.source.text) for each in vm.imports.modules.values() if each.source}
     outcome = Outcome(
         entry, tuple(findings), calls, failure, texts, vm.imports.lookups, bool(vm.imports.left_out), skipped
     )

@@ -42,8 +42,9 @@ def _reached(outcomes: Sequence[Outcome]) -> list[TrainingStep]:
     """A script is a real use, so what blocks it stands. Of the calls that we made ourselves, the best counts."""
     by_span: dict[Span, list[tuple[bool, TrainingStep]]] = defaultdict(list)
     for outcome in outcomes:
+        lacks_configuration = not outcome.entry.arguments and any(each.is_needed for each in outcome.alternatives)
         for step in outcome.steps:
-            by_span[step.span].append((not outcome.entry.definition, step))
+            by_span[step.span].append((not outcome.entry.definition and not lacks_configuration, step))
     found = []
     for tries in by_span.values():
         scripted = [step for is_script, step in tries if is_script]

@@ -101,6 +101,9 @@ class Host(Protocol):
     def isolated(self, action: Callable[[], None]) -> None:
         """Run an action with the libraries' modes as they are when a program starts."""
 
+    def declared(self, value: Unknown, cls: Value, is_signature: bool) -> Value:
+        """What stands for an unknown that the program says is of a class."""
+
     def call_unknown(self, callee: Unknown, arguments: Arguments) -> Value: ...
 
     def reached_back(self, start: int, end: int) -> bool:

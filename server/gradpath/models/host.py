@@ -43,6 +43,9 @@ class Libraries(AutogradHost):
         modelled = self._registry.find(dotted, guess=False)
         return Library(dotted) if modelled is ABSENT else modelled
 
+    def declared(self, value: Unknown, cls: Value, is_signature: bool) -> Value:
+        return value
+
     def call_unknown(self, callee: Unknown, arguments: Arguments) -> Value:
         return evidence.call_unknown(self.autograd.vm, callee, arguments)
 

@@ -41,6 +41,8 @@ class Launch:
     """`sys.argv[1:]`."""
     open_options: dict[Unknown, tuple[str, ...]] = field(default_factory=dict)
     """The value of each option that has no default, and the flag that gives it, if it has one."""
+    open_flags: dict[tuple[str, ...], None] = field(default_factory=dict)
+    """The flags of those options."""
     text_options: dict[tuple[str, ...], str] = field(default_factory=dict)
     """By its flag, the default of each option that is a string."""
     alternatives: dict[Alternative, None] = field(default_factory=dict)

@@ -4,7 +4,7 @@ from gradpath.syntax.decoding import Decoded, Unreadable, decode
 from gradpath.syntax.edits import apply_edits
 from gradpath.syntax.limits import MAX_DEPTH, MAX_NOTEBOOK_BYTES, MAX_SOURCE_SIZE, too_large
 from gradpath.syntax.notebook import Cell, join_cells, read_notebook, split_cells, update_notebook
-from gradpath.syntax.parsing import parse, parse_cells, unreadable, written_modules
+from gradpath.syntax.parsing import parse, parse_cells, unreadable
 from gradpath.syntax.source import Problem, Source
 from gradpath.syntax.text import split_lines, with_lf
 from gradpath.syntax.unread import UNREAD_NAME
@@ -31,5 +31,4 @@ __all__ = [
     "unreadable",
     "update_notebook",
     "with_lf",
-    "written_modules",
 ]

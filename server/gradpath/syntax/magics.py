@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from typing import NamedTuple
 
 from gradpath.syntax.text import blank
 from gradpath.syntax.unread import UNREAD_NAME
@@ -11,7 +12,8 @@ from gradpath.syntax.unread import UNREAD_NAME
 _CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]*(%%(\w+).*)")
 # These run the rest of their cell as Python in the notebook's own process.
 _PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "memit", "snakeviz", "wandb"})
-_WRITES_MODULE = re.compile(r"""%%(?:writefile|file)\s+(?:-\S+\s+)*["']?(.+\.py)\b""")
+_WRITES_MODULE = re.compile(r"""%%(?:writefile|file)\s+((?:-\S+\s+)*)["']?(?:\./)?(.+\.py)\b""")
+_RUNS_FILE = re.compile(r"%?run[ \t]+([^\s=(].*)")
 _TARGETS = r"[\w.,()\[\] \t]+=[ \t]*"
 _PYTHON_LINE_MAGICS = ("time", "prun", "memit")
 _RUNS_CODE = re.compile(rf"({_TARGETS})?%(?:{'|'.join(_PYTHON_LINE_MAGICS)})[ \t]+(?=[^-\s])")
@@ -32,11 +34,20 @@ def cell_code(text: str) -> str:
     return text
 
 
-def written_module(text: str) -> str | None:
+class WrittenModule(NamedTuple):
+    name: str
+    code: str
+    """The cell without its `%%` line."""
+    appends: bool
+
+
+def written_module(text: str) -> WrittenModule | None:
     """The Python file that a cell is written to instead of being run."""
     magic = _CELL_MAGIC.match(text)
     written = _WRITES_MODULE.match(magic[1]) if magic else None
-    return written[1] if written else None
+    if magic is None or written is None:
+        return None
+    return WrittenModule(written[2], text[: magic.start(1)] + text[magic.end(1) :], appends="-a" in written[1])
 
 
 def exported_code(statement: ast.stmt) -> str | None:
@@ -56,4 +67,6 @@ def as_python(line: str) -> str | None:
     padding = "\n" * line.count("\n")
     if captured := _CAPTURED.match(line):
         return captured[1] + UNREAD_NAME + padding
+    if running := _RUNS_FILE.match(line):
+        return f"get_ipython().run_line_magic('run', {running[1]!r})" + padding
     return "pass" + padding if _COMMAND.match(line) else None

@@ -41,14 +41,27 @@ def parse(path: Path, text: str) -> Source:
 def parse_cells(path: Path, cells: Iterable[tuple[int, str]]) -> Source:
     """A notebook, from the index and text of each code cell. Each is read alone, as the kernel does."""
     text, placed = join_cells(cells)
-    tree, omissions = ast.Module([], []), []
     try:
         _check_size(text)
     except Unreadable as error:
         return replace(unreadable(path, error, text), cells=placed)
-    lost = 0
+    own: list[tuple[Cell, str]] = []
+    written: dict[str, list[tuple[Cell, str]]] = {}
     for cell in placed:
-        code = magics.cell_code(with_lf(cell.text))
+        if module := magics.written_module(with_lf(cell.text)):
+            earlier = written.get(module.name, []) if module.appends else []
+            written[module.name] = [*earlier, (cell, module.code)]
+        else:
+            own.append((cell, magics.cell_code(with_lf(cell.text))))
+    empty = Source(path, text, ast.Module([], []), cells=placed)
+    return replace(_of_cells(empty, own), written={name: _of_cells(empty, each) for name, each in written.items()})
+
+
+def _of_cells(notebook: Source, cells: Iterable[tuple[Cell, str]]) -> Source:
+    """The notebook with the tree of some of its cells, each of which comes with its code."""
+    tree, omissions = ast.Module([], []), []
+    lost = 0
+    for cell, code in cells:
         try:
             statements, cell_omissions = _read_cell(code, cell.first_line)
         except Unreadable as error:
@@ -58,18 +71,10 @@ def parse_cells(path: Path, cells: Iterable[tuple[int, str]]) -> Source:
             lost += 1
         tree.body += statements
         omissions += cell_omissions
-    source = _with_omissions(Source(path, text, tree, cells=placed), omissions)
+    source = _with_omissions(replace(notebook, tree=tree), omissions)
     if lost and lost == len(tree.body):
         return replace(source, tree=ast.Module([], []), problems=(replace(source.problems[0], whole_file=True),))
     return source
-
-
-def written_modules(path: Path, cells: Iterable[Cell]) -> Iterator[Problem]:
-    """The cells that hold another file's code. The notebook does not run them, so its own tree is whole."""
-    for cell in cells:
-        if name := magics.written_module(with_lf(cell.text)):
-            span = Span(path, cell.first_line, 1, cell.first_line, len(split_lines(cell.text)[0]) + 1)
-            yield Problem(span, f"This cell was not analysed: it is written to `{name}`. Run it, and check that file.")
 
 
 def unreadable(path: Path, error: Unreadable, text: str = "") -> Source:

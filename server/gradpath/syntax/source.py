@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_right
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -39,6 +40,8 @@ class Source:
     tree: ast.Module
     problems: tuple[Problem, ...] = ()
     cells: tuple[Cell, ...] = ()
+    written: Mapping[str, Source] = field(default_factory=dict)
+    """By name, the modules that a notebook's cells write. Each has the notebook's text, and a tree of its own."""
 
     def __repr__(self) -> str:
         return f"Source({str(self.path)!r})"

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from gradpath.results import GradpathError
-from gradpath.syntax import Problem, Source, written_modules
+from gradpath.syntax import Problem, Source
 from gradpath.workspace import discovery, disk, importers
 from gradpath.workspace.disk import Content, absolute
 from gradpath.workspace.files import Folders, SourceCache
@@ -152,9 +153,13 @@ class Workspace:
         return self.source(path).problems if known is None else known
 
     def unread(self, path: Path) -> tuple[Problem, ...]:
-        """Its `problems`, and the cells of a notebook that hold another file's code."""
+        """Its `problems`, and those of the modules that a notebook's cells write."""
         path = absolute(path)
-        return (*self.problems(path), *written_modules(path, self._content(path).cells or ()))
+        written = self.source(path).written if disk.is_notebook(path) and "%%" in self.text(path) else {}
+        return (
+            *self.problems(path),
+            *(replace(each, whole_file=False) for s in written.values() for each in s.problems),
+        )
 
     def _content(self, path: Path) -> Content:
         saved = self._saved

@@ -29,7 +29,7 @@ from gradpath.domain.values import (
 )
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import lists
-from gradpath.interpreter.evaluation import attributes, expressions, statements, summaries, unseen_calls
+from gradpath.interpreter.evaluation import attributes, declarations, expressions, statements, summaries, unseen_calls
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.protocol import Constructor, Model, Native
@@ -218,6 +218,7 @@ def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, cons
     if isinstance(function.node, ast.Lambda):
         frame.returns.append((vm.path_condition, expressions.evaluate(vm, function.node.body)))
     else:
+        declarations.heed_parameters(vm, function)
         if vm.history.observed is not None:
             for parameter in (*function.node.args.args, *function.node.args.kwonlyargs):
                 vm.observe(parameter, bound[parameter.arg])

@@ -121,8 +121,19 @@ def load(vm: Machine, name: str, location: ModuleLocation) -> Value:
     return module
 
 
+def _written_by_cell(vm: Machine, name: str, notebook: Path) -> Module | None:
+    file = f"{name.replace('.', '/')}.py"
+    source, path = vm.imports.workspace.source(notebook).written.get(file), notebook.parent / file
+    if source is not None and path not in vm.imports.modules:
+        vm.imports.modules[path] = Module(name, None, source, is_user_code=True)
+        run_module(vm, vm.imports.modules[path])
+    return None if source is None else vm.imports.modules[path]
+
+
 def find(vm: Machine, name: str, importer: Path, level: int = 0) -> Value:
     """The module of that name: the user's own, else a model of it, else the installed library's source."""
+    if importer.suffix == ".ipynb" and (written := _written_by_cell(vm, name, importer)):
+        return written
     location = vm.imports.workspace.resolve(name, importer, level, vm.imports.search)
     vm.imports.lookups[name, importer, level, tuple(vm.imports.search)] = location
     own = location is not None and vm.imports.workspace.is_user_code(location.file or location.folders[0])
@@ -132,6 +143,8 @@ def find(vm: Machine, name: str, importer: Path, level: int = 0) -> Value:
             return value
         if name.partition(".")[0] in sys.stdlib_module_names:
             return unseen(vm, name, f"`{name}` is not modelled")
+    if location is None and name == importer.stem and vm.imports.search[:1] == [importer.parent] and not level:
+        location = ModuleLocation(importer)  # A script can import itself.
     if location is None:
         # Some libraries are better read than modelled, so their models serve only when the source is missing.
         fallback = ABSENT if level else vm.host.library(f"fallback.{name}")

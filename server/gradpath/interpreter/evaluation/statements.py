@@ -15,6 +15,7 @@ from gradpath.interpreter.evaluation import (
     attributes,
     calls,
     classes,
+    declarations,
     expressions,
     imports,
     methods,
@@ -62,7 +63,8 @@ def _assign(vm: Machine, node: ast.Assign) -> None:
 
 def _annotated(vm: Machine, node: ast.AnnAssign) -> None:
     if node.value is not None:
-        scopes.assign(vm, node.target, expressions.evaluate(vm, node.value))
+        value = expressions.evaluate(vm, node.value)
+        scopes.assign(vm, node.target, declarations.annotated(vm, value, node.annotation, vm.frame, is_signature=False))
 
 
 def _augmented(vm: Machine, node: ast.AugAssign) -> None:
@@ -191,7 +193,9 @@ def _leave_pass(vm: Machine, node: ast.Break | ast.Continue) -> None:
 
 
 def _return(vm: Machine, node: ast.Return) -> None:
-    value = expressions.optional(vm, node.value)
+    value, function = expressions.optional(vm, node.value), vm.frame.function
+    if type(value) is Unknown and function is not None and not isinstance(function.node, ast.Lambda):
+        value = declarations.annotated(vm, value, function.node.returns, function.closure, is_signature=True)
     if vm.path_condition:
         vm.frame.returns.append((vm.path_condition, value))
     vm.path_condition = NEVER
@@ -276,6 +280,7 @@ def _raise(vm: Machine, node: ast.Raise) -> None:
 
 
 def _assert(vm: Machine, node: ast.Assert) -> None:
+    declarations.asserted(vm, node.test)
     failing = vm.logic.and_not(vm.path_condition, expressions.test(vm, node.test))
     if failing and failing != vm.frame.born and not vm.handlers:
         vm.history.aborted.append(failing)

@@ -80,6 +80,8 @@ def _converted(vm: Machine, option: _Option, given: _Given) -> Value:
 def _announce(vm: Machine, option: _Option, value: Value) -> None:
     """Say how the program could be started with another value."""
     launch = launch_of(vm)
+    if value is None or type(value) in (Choice, Unknown):
+        launch.open_flags[option.flag] = None
     for each in vm.contents(value) if type(value) is Choice else [value]:
         if type(each) is Unknown:
             launch.open_options[each] = option.flag

@@ -114,6 +114,7 @@ class Composition:
         self._loaded = 0
         self.selections: dict[str, Selection] = {}
         """By the key that overrides it."""
+        self.not_found: list[str] = []
         for each in overrides:
             if isinstance(each.value, dict) or not repository.has_group(each.key.partition("@")[0]):
                 self._changes.append(each)
@@ -178,6 +179,12 @@ class Composition:
             default = replace(default, options=self._chosen.get(default.key, default.options))
         options = [_CHOICE.sub(self._selected, option) for option in default.options]
         if default.is_choice:
+            absent = (each for each in options if self._repository.load(posixpath.join(default.group, each)) is None)
+            is_open = not default.is_optional and self._repository.has_group(default.group)
+            if is_open and (option := next(absent, None)) is not None:
+                # The program cannot start until the user chooses one of the group's real options.
+                self.not_found += [posixpath.join(default.group, option)] * (MISSING not in option)
+                options = [MISSING]
             self.selections[default.key] = Selection(default.group, options[0] if options else None)
         chosen = (option for option in options if MISSING not in option)
         return [layer for option in chosen for layer in self._layers(default, option, within, [])]

@@ -19,6 +19,7 @@ from gradpath.models.python import paths
 from gradpath.models.python.dataclasses import namespace
 from gradpath.workspace import Workspace, reads
 
+_NAMES_CONFIGURATION = re.compile("conf|cfg|ya?ml|json|toml|param|setting")
 _MAX_LISTED = 64
 """A longer list is data, and no setting."""
 
@@ -60,12 +61,13 @@ def _candidates(vm: Machine, kind: Format) -> Iterator[Path]:
 
 
 def _offer_any_file(vm: Machine, path: Value, kind: Format) -> None:
-    """The path is an option that has no default, or is computed from one alone."""
+    """The path may be an option that has no default. If we have lost track of which, the flag's name is a clue."""
     launch = launch_of(vm)
     while type(path) is Unknown and path not in launch.open_options:
         path = path.parent
-    if type(path) is Unknown:
-        flag = launch.open_options[path]
+    likely = (flag for flag in launch.open_flags if _NAMES_CONFIGURATION.search("".join(flag)))
+    flag = launch.open_options[path] if type(path) is Unknown else next(likely, None)
+    if flag is not None:
         for file in _candidates(vm, kind):
             launch.offer(Alternative((*flag, launch.shown(file)), file, is_needed=True))
 

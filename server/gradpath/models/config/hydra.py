@@ -95,6 +95,8 @@ def _composed(vm: Machine, search: _SearchPath, name: str, overrides: Sequence[s
     except Unusable as error:
         launch.note(f"The Hydra configuration `{name}` was not read: {error}.")
         return unseen_setting(f"the Hydra configuration `{name}` could not be read")
+    for path in composer.not_found:
+        launch.note(f"The Hydra configuration `{name}` was not read: `{path}` was not found.")
     if mode:
         _offer_options(vm, search, name, composer)
         _offer_flags(vm, tree)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 from functools import partial
 
 from gradpath.domain.guards import Basis
 from gradpath.domain.values import Arguments, Class, Instance, Unknown, Value
+from gradpath.interpreter.evaluation import declarations
 from gradpath.interpreter.evaluation.methods import ABSTRACT_TYPES
 from gradpath.models import api
 from gradpath.models.api import Constructor, Machine
@@ -29,6 +31,17 @@ def _enumeration(find: api.Find) -> Class:
     return cls
 
 
+@api.function("typing", "cast", whole=True)
+def _cast(vm: Machine, arguments: Arguments) -> Value:
+    value = arguments.get(1, "val")
+    if type(value) is not Unknown or not vm.frame.module.is_user_code:
+        return value
+    cls = arguments.get(0, "typ")
+    if isinstance(cls, str) and isinstance(vm.node, ast.Call) and vm.node.args:
+        return declarations.annotated(vm, value, vm.node.args[0], vm.frame, is_signature=False)
+    return vm.host.declared(value, cls, is_signature=False)
+
+
 api.provide("enum.Enum", _enumeration)
 for _name in ("IntEnum", "StrEnum", "Flag"):
     api.alias(f"enum.{_name}", "enum.Enum")
@@ -44,6 +57,5 @@ for _name in ("abc.ABC", "abc.ABCMeta", "typing.Generic", "typing.Protocol"):
 api.alias("typing_extensions", "typing")
 api.alias("typing.TypedDict", "builtins.dict")
 api.constant("typing.TYPE_CHECKING", False)
-api.define("typing", "cast", lambda vm, given: given.get(1, "val"), whole=True)
 api.define("typing", "overload final override no_type_check", api.first, whole=True)
 api.define("abc", "abstractmethod", api.first, whole=True)

@@ -10,7 +10,7 @@ from functools import reduce
 from gradpath.autograd.graph import Node, Store
 from gradpath.domain.guards import NEVER, Guard
 from gradpath.domain.sites import call_string
-from gradpath.domain.values import Dict, List, Value
+from gradpath.domain.values import Content, Dict, List, Value
 from gradpath.record import holdings
 from gradpath.record.evidence import GraphLeak
 from gradpath.record.operations import BOOKKEEPING, ancestors, flowing, is_layer, route
@@ -85,9 +85,13 @@ def _still_holds(holder: List | Dict, node: Node) -> bool:
         level = [inner for value in level for inner in holdings.contents(value)]
         held = [tensor.node for tensor in holdings.tensors(level)]
         if node in held:
-            has_several = sum(each.site.node is node.site.node for each in held) > 1
-            return isinstance(holder, List) or (has_several and len(holder.slots) > 1)
+            return isinstance(holder, List) or sum(_is_from(slot, node) for slot in holder.slots.values()) > 1
     return False
+
+
+def _is_from(slot: Content, node: Node) -> bool:
+    """A slot that is written again and again holds one value, however many it may be."""
+    return any(each.site.node is node.site.node for each in holdings.nodes_within(holdings.alternatives(slot)))
 
 
 def _explain_store(training: Training, node: Node, store: Store) -> Diagnosis[GraphLeak]:
