@@ -98,6 +98,13 @@ class Result:
         """The findings of its runs in any file, checked or not. This needs `explain=True`."""
         return self._analysis.everywhere
 
+    def script_running(self, path: Path) -> Path | None:
+        """A script among the entry points that runs a file: the file itself, if it is one."""
+        scripts = [
+            each.entry.path for each in self._analysis.outcomes if not each.entry.definition and path in each.texts
+        ]
+        return path if path in scripts else next(iter(scripts), None)
+
     def callers(self, finding: Finding) -> Sequence[Span]:
         """The user's calls that are under way when a crash raises, innermost first. This needs `explain=True`."""
         return callers(self._analysis.runs, finding)

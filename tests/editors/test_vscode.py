@@ -237,6 +237,11 @@ def test_the_project_view_leads_to_what_was_not_checked(code):
     expect(code.position).to_contain_text("Ln 6,")
     code.screenshot("project_view")
 
+    code.row("Create a stub").click()
+    expect(code.page.locator(".tab.active")).to_contain_text("unavailable.py")
+    expect(code.page.locator(".view-line", has_text="gradpath.intrinsics")).to_be_visible()
+    code.screenshot("new_stub")
+
     settings = code.folder / "gradpath.toml"
     settings.write_text("selct = []")
     try:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+from asyncio.subprocess import PIPE
 from pathlib import Path
 
 import pytest_lsp
@@ -252,10 +253,10 @@ class Editor:
 async def fresh_check(folder, *names):
     """The findings of a new `gradpath check`, by file."""
     process = await asyncio.create_subprocess_exec(
-        *SERVER[:-1], "check", *names, "--output-format=json", "--jobs=1", cwd=folder, stdout=asyncio.subprocess.PIPE
+        *SERVER[:-1], "check", *names, "--output-format=json", "--jobs=1", cwd=folder, stdout=PIPE, stderr=PIPE
     )
-    output, _ = await process.communicate()
-    assert process.returncode in (0, 1)
+    output, errors = await process.communicate()
+    assert process.returncode in (0, 1), errors
     found = {}
     for finding in json.loads(output):
         place = finding["location"]

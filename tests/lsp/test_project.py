@@ -1,8 +1,14 @@
 """What is shown of the files that are not open."""
 
+from pathlib import Path
+
 import pytest
 from lsprotocol import types
+from pygls.uris import to_fs_path
 
+from gradpath.lsp.remedies import remedies
+from gradpath.results import Blocker, BlockerKind, Span
+from gradpath.workspace import Workspace
 from tests.cli.programs import BUGGY, CAUSE, COLLECT, DRIVER, LEARN, MENDED, SILENT, UNTRACED, notebook
 from tests.lsp.editor import FIX_ALL, fresh_check, until
 from tests.lsp.programs import AGENT, CONFIGURED, MAIN, REPLAY
@@ -107,6 +113,56 @@ async def test_the_status_lists_each_step(project):
     assert (steps["n.ipynb"]["cell"], status["files"], status["mistakes"]) == (3, 6, [])
     assert project.client.published[project.uri("n.ipynb")].diagnostics[0].message.startswith("Cell 2: ")
     assert (project.client.statuses[-1].isBusy, len(project.client.statuses[-1].steps)) == (False, len(status["steps"]))
+
+
+def follow(editor, remedy):
+    name = editor.name(remedy["uri"])
+    lines = (editor.root / name).read_text().splitlines(True) if (editor.root / name).exists() else []
+    lines.insert(remedy["line"], remedy["text"])
+    editor.write(name, "".join(lines))
+    return name, "".join(lines)
+
+
+async def only_step(editor):
+    status = await editor.command("gradpath.project")
+    assert status["mistakes"] == []
+    (step,) = status["steps"]
+    return step
+
+
+async def test_the_stub_that_is_offered_claims_nothing_until_it_is_filled_in(editor):
+    editor.open("train.py", UNTRACED)
+    environment, stub = (await only_step(editor))["remedies"]
+    name, text = follow(editor, stub)
+    assert (environment["kind"], name) == ("environment", "gradpath_stubs/unseen_library.py")
+    assert not (await only_step(editor))["isChecked"]
+    loss = "def make_loss(x):\n    return torch.nn.Linear(3, 1)(x).sum()\n"
+    editor.write(name, f"{text}\n{loss}")
+    assert (await only_step(editor))["isChecked"]
+
+
+@pytest.mark.parametrize(
+    ("name", "before"),
+    [
+        ("README", ""),
+        ("gradpath.toml", '[severity]\ngraph-leak = "error"'),
+        ("pyproject.toml", '[project]\nname = "a"\n[tool.gradpath]\nignore = []\n[tool.other]\n'),
+        ("pyproject.toml", '[tool.gradpath.severity]\ngraph-leak = "error"'),
+    ],
+)
+def test_the_setting_that_is_offered_is_valid_and_added_once(tmp_path, name, before):
+    script = tmp_path / "scripts" / "train 1.py"
+    script.parent.mkdir()
+    script.touch()
+    (tmp_path / name).write_text(before)
+    for kind in (BlockerKind.UNREACHED, BlockerKind.UNENTERED):
+        blocker = Blocker(kind, Span(script, 1, 1, 1, 1), "", "")
+        (remedy,) = remedies(Workspace([tmp_path]), blocker, script)
+        file = Path(to_fs_path(remedy["uri"]))
+        lines = file.read_text().splitlines(True) if file.exists() else []
+        file.write_text("".join([*lines[: remedy["line"]], remedy["text"], *lines[remedy["line"] :]]))
+        assert Workspace([tmp_path]).settings(script).file == file
+        assert [again["text"] for again in remedies(Workspace([tmp_path]), blocker, script)] == [""]
 
 
 async def test_the_status_has_a_mistake_in_the_settings_until_it_is_mended(project):

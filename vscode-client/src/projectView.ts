@@ -49,7 +49,7 @@ function rows({ mistakes, steps }: ProjectStatus): Row[] {
 
 function stepRow({ label, location, cell, isChecked, blocker, advice, remedies }: TrainingStep): Row {
   const help = [
-    ...(blocker ? [new Row(blocker.message, "circle-slash").revealing(blocker.location ?? location)] : []),
+    ...(blocker ? [new Row(blocker.message, "circle-slash").revealing(blocker.location)] : []),
     ...(advice ? [new Row(advice, "info")] : []),
     ...remedies.map((remedy) => new Row(remedy.title, "lightbulb").running("gradpath.remedy", remedy, location.uri)),
   ];

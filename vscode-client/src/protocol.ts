@@ -21,7 +21,7 @@ export interface Settings {
 
 export type ServerState = "starting" | "running" | "stopped" | "no-python";
 
-export type Remedy = { title: string } & ({ kind: "environment" } | { kind: "file"; uri: string; text: string });
+export type Remedy = { title: string } & ({ kind: "environment" } | { kind: "file"; uri: string; line: number; text: string });
 
 export interface TrainingStep {
   label: string;
@@ -29,7 +29,7 @@ export interface TrainingStep {
   /** Counted from 1, in a notebook that is not open. */
   cell: number | null;
   isChecked: boolean;
-  blocker: { message: string; location: Location | null } | null;
+  blocker: { message: string; location: Location } | null;
   advice: string;
   remedies: Remedy[];
 }

@@ -8,7 +8,7 @@ export async function applyRemedy(remedy: Remedy, stepUri: string): Promise<void
   if (remedy.kind === "environment") {
     await chooseEnvironment(vscode.workspace.getWorkspaceFolder(containerOf(stepUri)));
   } else {
-    await addToFile(vscode.Uri.parse(remedy.uri), remedy.text);
+    await addToFile(vscode.Uri.parse(remedy.uri), remedy.line, remedy.text);
   }
 }
 
@@ -31,18 +31,17 @@ async function chooseEnvironment(folder?: vscode.WorkspaceFolder): Promise<void>
   await vscode.workspace.getConfiguration("gradpath", folder).update("environment", value, target);
 }
 
-/** Open a file, new if need be, with a text at its end for the user to complete and save. */
-async function addToFile(uri: vscode.Uri, text: string): Promise<void> {
+/** Open a file, new if need be, and insert a text for the user to complete and save. */
+async function addToFile(uri: vscode.Uri, line: number, text: string): Promise<void> {
   const creation = new vscode.WorkspaceEdit();
   creation.createFile(uri, { ignoreIfExists: true });
   await vscode.workspace.applyEdit(creation);
-  const editor = await vscode.window.showTextDocument(uri);
-  const present = editor.document.getText();
-  if (!present.replaceAll("\r\n", "\n").includes(text)) {
-    const end = editor.document.positionAt(present.length);
+  const place = new vscode.Position(line, 0);
+  const editor = await vscode.window.showTextDocument(uri, { selection: new vscode.Range(place, place) });
+  // An earlier click may have inserted it, and the server knows only the saved file.
+  if (!editor.document.getText().replaceAll("\r\n", "\n").includes(text)) {
     await editor.edit((edit) => {
-      edit.insert(end, present ? `\n${text}` : text);
+      edit.insert(place, text);
     });
-    editor.revealRange(new vscode.Range(end, end));
   }
 }

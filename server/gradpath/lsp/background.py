@@ -50,7 +50,7 @@ def check(
         diagnostics = {
             path: [marker.diagnostic for marker in markers(path, touching.get(path, ()), locator)] for path in files
         }
-        statuses |= {path: file_status(path, result.report, locator) for path in files}
+        statuses |= {path: file_status(path, result, locator) for path in files}
     except Cancelled:
         raise
     except Exception:

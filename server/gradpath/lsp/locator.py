@@ -54,7 +54,7 @@ class Locator:
     """Finds a span in any file, open or not. It reads the workspace, so only the worker may use it."""
 
     def __init__(self, workspace: Workspace, documents: Mapping[Path, Document], encoding: str) -> None:
-        self._workspace = workspace
+        self.workspace = workspace
         self._documents = documents
         self._encoding = encoding
         self._buffer_maps: dict[Path, BufferMap] = {}
@@ -70,12 +70,12 @@ class Locator:
     def buffers(self, path: Path) -> tuple[Buffer, ...]:
         if document := self.document(path):
             return document.buffers
-        return (Buffer(path.as_uri(), None, Text(self._workspace.text(path), self._encoding)),)
+        return (Buffer(path.as_uri(), None, Text(self.workspace.text(path), self._encoding)),)
 
     def buffer_map(self, path: Path) -> BufferMap:
         if path not in self._buffer_maps:
             document = self.document(path)
-            cells = self._workspace.source(path).cells if document and document.is_notebook else ()
+            cells = self.workspace.source(path).cells if document and document.is_notebook else ()
             self._buffer_maps[path] = BufferMap(self.buffers(path), [cell.first_line for cell in cells] or [1])
         return self._buffer_maps[path]
 
@@ -86,7 +86,7 @@ class Locator:
 
     def closed_cell(self, span: Span) -> int | None:
         """The number of a span's cell, if no location can say it."""
-        source = None if self.is_addressable(span.path) else self._workspace.source(span.path)
+        source = None if self.is_addressable(span.path) else self.workspace.source(span.path)
         return source.locate(span.line)[0].index + 1 if source and source.cells else None
 
     def placed(self, span: Span, message: str) -> str:
@@ -94,7 +94,7 @@ class Locator:
         return message if cell is None else f"Cell {cell}: {message}"
 
     def text_at(self, span: Span) -> str:
-        return " ".join(self._workspace.source(span.path).text_at(span).split())
+        return " ".join(self.workspace.source(span.path).text_at(span).split())
 
     def links(self) -> dict[str, str]:
         """What a link to an open document must say, where that is not the URI of its path."""

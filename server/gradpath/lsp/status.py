@@ -6,8 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gradpath.api import Result
 from gradpath.lsp.locator import Locator
-from gradpath.results import Report
+from gradpath.lsp.remedies import remedies
+from gradpath.results import TrainingStep
 
 Json = dict[str, object]
 
@@ -26,21 +28,21 @@ class FileStatus:
     mistake: Mistake | None = None
 
 
-def file_status(path: Path, report: Report, locator: Locator) -> FileStatus:
-    steps: list[Json] = [
-        {
-            "label": locator.text_at(call.span),
-            "location": locator.location(call.span),
-            "cell": locator.closed_cell(call.span),
-            "isChecked": call.traced,
-            "blocker": None if call.traced else {"message": call.detail, "location": None},
-            "advice": "",
-            "remedies": [],
-        }
-        for call in report.backward_calls
-        if call.span.path == path
-    ]
-    return FileStatus(steps)
+def file_status(path: Path, result: Result, locator: Locator) -> FileStatus:
+    return FileStatus([_step(step, result, locator) for step in result.report.training_steps if step.span.path == path])
+
+
+def _step(step: TrainingStep, result: Result, locator: Locator) -> Json:
+    span, blocker = step.span, step.blocker
+    return {
+        "label": locator.text_at(span),
+        "location": locator.location(span),
+        "cell": locator.closed_cell(span),
+        "isChecked": step.checked,
+        "blocker": blocker and {"message": blocker.reason, "location": locator.location(blocker.span)},
+        "advice": blocker.advice if blocker else "",
+        "remedies": list(remedies(locator.workspace, blocker, result.script_running(span.path))) if blocker else [],
+    }
 
 
 def project_status(files: Sequence[FileStatus], mistakes: Iterable[Mistake], *, is_busy: bool) -> Json:

@@ -46,7 +46,7 @@ class View:
             *markers(path, report.findings, locator),
             *call_markers(path, result.findings_everywhere, result.callers, locator),
         )
-        coverage, status = _coverage(document, report, locator), file_status(path, report, locator)
+        coverage, status = _coverage(document, report, locator), file_status(path, result, locator)
         return cls(
             document, generation, found, coverage, status, inputs, result, locator.buffer_map(path), locator.links()
         )
