@@ -50,7 +50,9 @@ def launch(browser, pytestconfig, tmp_path_factory):
         home = tmp_path_factory.mktemp("vscode")
         with (
             code_server(home, pytestconfig.getoption("vsix"), **options) as address,
-            browser.new_context(viewport={"width": 1440, "height": 860}) as context,
+            browser.new_context(
+                viewport={"width": 1440, "height": 860}, permissions=["clipboard-read", "clipboard-write"]
+            ) as context,
         ):
             yield Workbench(context.new_page(), address, folder, home, pytestconfig.getoption("screenshots"))
 

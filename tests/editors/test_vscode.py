@@ -6,11 +6,12 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.lsp.programs import AGENT, MAIN, REPLAY, SAC
+from tests.lsp.programs import AGENT, MAIN, REPLAY, SAC, TRACEBACK
 
 RULE = "freed-graph"
 FIX_ON_SAVE = {"[python]": None, "notebook.codeActionsOnSave": None}
 MARKUP = "<img src=x>"
+LOG = TRACEBACK.replace("rl/", "").replace("/job/", "/job/crash_")
 PARTLY_TRACED = """\
 import torch
 import unavailable
@@ -51,6 +52,21 @@ def notebook(program):
     return {"cells": cells, "metadata": {"language_info": {"name": "python"}}, "nbformat": 4, "nbformat_minor": 4}
 
 
+def failed_notebook():
+    """One cell that has run `MAIN`, with its error as IPython stores it."""
+    frames = [
+        "\x1b[31mRuntimeError\x1b[39m                              Traceback (most recent call last)",
+        "Cell \x1b[32mIn[1], line 10\x1b[39m\n---> 10     agent.learn()\n",
+        "File /content/cell_agent.py:22, in Agent.learn(self)\n---> 22 critic_loss.backward()\n",
+        TRACEBACK.splitlines()[-1],
+    ]
+    name, _, message = frames[-1].partition(": ")
+    error = {"output_type": "error", "ename": name, "evalue": message, "traceback": frames}
+    cell = {"cell_type": "code", "metadata": {}, "execution_count": 1, "outputs": [error]}
+    cells = [cell | {"source": MAIN.replace("rl.", "cell_")}]
+    return {"cells": cells, "metadata": {"language_info": {"name": "python"}}, "nbformat": 4, "nbformat_minor": 4}
+
+
 @pytest.fixture(scope="module")
 def window(launch, buggy, tmp_path_factory):
     folder = tmp_path_factory.mktemp("workspace") / "project"
@@ -60,10 +76,13 @@ def window(launch, buggy, tmp_path_factory):
     (folder / "ddpg.ipynb").write_text(json.dumps(notebook(buggy)), encoding="utf-8")
     (folder / "partly_traced.py").write_text(PARTLY_TRACED)
     (folder / "markup.py").write_text(NAMED_WITH_MARKUP)
+    (folder / "run.log").write_text(LOG)
+    (folder / "failed.ipynb").write_text(json.dumps(failed_notebook()))
     (folder / "sac.py").write_text(SAC)
     (folder / "replay.py").write_text(REPLAY)
     for name in ("crash", "save", "rename"):
         (folder / f"{name}_main.py").write_text(MAIN.replace("rl.", f"{name}_"))
+    for name in ("crash", "save", "rename", "cell"):
         (folder / f"{name}_agent.py").write_text(AGENT.replace("rl.", ""))
     with launch(folder) as window:
         yield window
@@ -252,6 +271,51 @@ def test_the_project_view_leads_to_what_was_not_checked(code):
     finally:
         settings.unlink()
     expect(code.status).to_contain_text("1/2 checked")
+    code.command("View: Toggle Panel Visibility")
+
+
+def expect_the_cause(code, file):
+    expect(code.page.locator(".tab.active", has_text=file)).to_be_visible()
+    expect(code.position).to_contain_text(f"Ln {place(AGENT, 'return self.actor(state)')[0]},")
+    expect(code.row(RULE)).to_contain_text(file)
+
+
+def test_a_traceback_from_the_clipboard_the_selection_and_the_terminal(code):
+    code.page.evaluate("text => navigator.clipboard.writeText(text)", LOG)
+    code.command("gradpath: Explain This Traceback")
+    expect_the_cause(code, "crash_agent.py")
+    code.screenshot("traceback")
+
+    code.page.evaluate("navigator.clipboard.writeText('kept')")
+    code.command("gradpath: Explain This Traceback")
+    expect(code.notifications).to_contain_text("no Python traceback")
+    code.open("run.log")
+    code.command("Select All")
+    code.command("gradpath: Explain This Traceback")
+    expect_the_cause(code, "crash_agent.py")
+
+    code.open("run.log")
+    code.command("Terminal: Create New Terminal")
+    expect(code.panel.locator(".xterm-rows")).to_contain_text("project")
+    code.page.keyboard.type("cat run.log\n")
+    error = code.panel.locator(".xterm-rows > div", has_text="RuntimeError")
+    box = error.bounding_box()
+    code.page.mouse.move(box["x"] + 150, box["y"] + box["height"] / 2, steps=2)
+    expect(code.page.locator(".monaco-hover:visible", has_text="Explain This Traceback")).to_be_visible()
+    code.screenshot("terminal_link")
+    error.click(modifiers=["Control"], position={"x": 150, "y": box["height"] / 2}, force=True)
+    expect_the_cause(code, "crash_agent.py")
+    assert code.page.evaluate("navigator.clipboard.readText()") == "kept"
+    code.command("View: Toggle Panel Visibility")
+
+
+def test_a_failed_cell_offers_to_explain_its_traceback(code):
+    code.open("failed.ipynb")
+    button = code.page.locator(".cell-status-item", has_text="Explain This Traceback")
+    expect(button).to_be_visible()
+    code.screenshot("failed_cell")
+    button.click()
+    expect_the_cause(code, "cell_agent.py")
     code.command("View: Toggle Panel Visibility")
 
 

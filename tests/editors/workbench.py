@@ -27,6 +27,8 @@ SETTINGS = {
     "files.autoSave": "off",
     "security.workspace.trust.startupPrompt": "never",
     "telemetry.telemetryLevel": "off",
+    # The terminal's text is then in the page.
+    "terminal.integrated.gpuAcceleration": "off",
     "workbench.colorTheme": "Dark Modern",
     "workbench.editor.useModal": "off",
     "workbench.enableExperiments": False,

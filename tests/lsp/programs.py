@@ -122,3 +122,16 @@ for step in range(100):
 CONFIGURED = "import json\n" + CORRECT.replace(
     "optimizer.zero_grad()", 'getattr(optimizer, json.load(open("conf/run.json"))["first"])()'
 )
+
+# What PyTorch 2.13 prints for `MAIN` on another machine, with its long lines cut short.
+TRACEBACK = """\
+step 1
+Traceback (most recent call last):
+  File "/cluster/job/main.py", line 10, in <module>
+    agent.learn()
+  File "/cluster/job/rl/agent.py", line 22, in learn
+    critic_loss.backward()
+  File "/opt/lib/python3.11/site-packages/torch/_tensor.py", line 623, in backward
+    torch.autograd.backward(
+RuntimeError: Trying to backward through the graph a second time
+"""

@@ -4,14 +4,15 @@ from pathlib import Path
 
 import pytest
 from lsprotocol import types
+from pygls.exceptions import JsonRpcInvalidParams
 from pygls.uris import to_fs_path
 
 from gradpath.lsp.remedies import remedies
 from gradpath.results import Blocker, BlockerKind, Span
 from gradpath.workspace import Workspace
-from tests.cli.programs import BUGGY, CAUSE, COLLECT, DRIVER, LEARN, MENDED, SILENT, UNTRACED, notebook
+from tests.cli.programs import BUGGY, CAUSE, COLLECT, DRIVER, LEARN, MENDED, SILENT, UNTRACED, line_of, notebook
 from tests.lsp.editor import FIX_ALL, fresh_check, until
-from tests.lsp.programs import AGENT, CONFIGURED, MAIN, REPLAY
+from tests.lsp.programs import AGENT, CONFIGURED, MAIN, REPLAY, TRACEBACK
 
 ERROR, HINT = types.DiagnosticSeverity.Error, types.DiagnosticSeverity.Hint
 
@@ -176,6 +177,16 @@ async def test_the_status_has_a_mistake_in_the_settings_until_it_is_mended(proje
     status = await project.command("gradpath.project")
     assert [each["uri"] for each in status["mistakes"]] == [project.uri("rl/gradpath.toml")]
     assert await project.shown() == {"main.py": ["calls"]}
+
+
+async def test_a_traceback_leads_to_its_cause_in_the_unsaved_text(project):
+    project.open("rl/agent.py", f"# moved\n{AGENT}")
+    (cause,) = await project.command("gradpath.why", TRACEBACK)
+    assert (cause["rule"], cause["location"]["uri"]) == ("freed-graph", project.uri("rl/agent.py"))
+    assert cause["location"]["range"]["start"]["line"] == line_of(AGENT, "return self.actor(state)")
+    assert "raises" in cause["related"][-1]["message"]
+    with pytest.raises(JsonRpcInvalidParams, match="no Python traceback"):
+        await project.command("gradpath.why", "step 1")
 
 
 async def test_the_map_of_a_script_has_the_networks_of_its_modules(project):

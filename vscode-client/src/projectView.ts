@@ -32,7 +32,9 @@ export class ProjectView implements vscode.Disposable {
 function rows({ mistakes, steps }: ProjectStatus): Row[] {
   const broken = mistakes.map(({ message, uri }) => {
     const row = new Row(message, "error");
-    return uri ? row.running("vscode.open", vscode.Uri.parse(uri)) : row.running("workbench.action.openSettings", "gradpath");
+    return uri
+      ? row.running("vscode.open", vscode.Uri.parse(uri))
+      : row.running("workbench.action.openSettings", "gradpath");
   });
   const byFile = new Map<string, TrainingStep[]>();
   for (const step of steps) {

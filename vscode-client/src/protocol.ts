@@ -21,7 +21,9 @@ export interface Settings {
 
 export type ServerState = "starting" | "running" | "stopped" | "no-python";
 
-export type Remedy = { title: string } & ({ kind: "environment" } | { kind: "file"; uri: string; line: number; text: string });
+export type Remedy = { title: string } & (
+  { kind: "environment" } | { kind: "file"; uri: string; line: number; text: string }
+);
 
 export interface TrainingStep {
   label: string;

@@ -11,9 +11,13 @@ const VIEW = "gradpath.traceback";
 const ERROR_OUTPUT = "application/vnd.code.notebook.error";
 const TITLE = "Explain This Traceback";
 
-interface ErrorLink extends vscode.TerminalLink {
-  line: string;
-  terminal: vscode.Terminal;
+class ErrorLink extends vscode.TerminalLink {
+  constructor(
+    place: { startIndex: number; length: number },
+    readonly context: vscode.TerminalLinkContext,
+  ) {
+    super(place.startIndex, place.length, `gradpath: ${TITLE}`);
+  }
 }
 
 export class TracebackView implements vscode.Disposable {
@@ -22,11 +26,11 @@ export class TracebackView implements vscode.Disposable {
 
   constructor(private readonly server: Server) {
     const links: vscode.TerminalLinkProvider<ErrorLink> = {
-      provideTerminalLinks: ({ line, terminal }) => {
-        const place = errorIn(line);
-        return place ? [{ ...place, tooltip: `gradpath: ${TITLE}`, line, terminal }] : [];
+      provideTerminalLinks: (context) => {
+        const place = errorIn(context.line);
+        return place ? [new ErrorLink(place, context)] : [];
       },
-      handleTerminalLink: async ({ line, terminal }) => this.explainText(upTo(await textOf(terminal), line)),
+      handleTerminalLink: async ({ context }) => this.explainText(upTo(await textOf(context.terminal), context.line)),
     };
     this.subscriptions = vscode.Disposable.from(
       this.tree,
@@ -47,13 +51,13 @@ export class TracebackView implements vscode.Disposable {
     const notebook = vscode.window.activeNotebookEditor;
     const activeCell = notebook?.notebook.getCells(notebook.selection)[0];
     const selection = editor?.document.getText(editor.selection) ?? "";
-    const text =
-      (isCell(target) && failureOf(target)) ||
-      // A selected word is left over from editing, or from the last answer.
-      (/Error\b|Traceback/.test(selection) && selection) ||
-      (activeCell && failureOf(activeCell)) ||
-      (await vscode.env.clipboard.readText());
-    await this.explainText(text);
+    const texts = [
+      isCell(target) ? failureOf(target) : "",
+      // Any other selection is left over from editing, or from the last answer.
+      /Error\b|Traceback/.test(selection) ? selection : "",
+      activeCell ? failureOf(activeCell) : "",
+    ];
+    await this.explainText(texts.find(Boolean) ?? (await vscode.env.clipboard.readText()));
   }
 
   async explainTerminalSelection(): Promise<void> {

@@ -61,14 +61,14 @@ def markers(path: Path, findings: Iterable[Finding], locator: Locator) -> Iterat
         if cause.path == path:
             others = {each.rule: each for each in bug if each.rule != lead.rule}.values()
             also = [Step(cause, f"Also {each.rule}: {first_sentence(each.message)}") for each in others]
-            yield _marker(bug, cause, "cause", lead.message, [*also, *_story(lead)], locator)
+            yield _marker(bug, cause, "cause", lead.message, [*also, *story(lead)], locator)
         for raises_at, finding in {each.raises_at: each for each in reversed(bug)}.items():
             if raises_at is None or raises_at.path != path or (path, raises_at.line) == (cause.path, cause.line):
                 continue
             verb = "raises" if finding.severity is Severity.ERROR else "can raise"
             message = f"This line {verb}. {first_sentence(finding.message)}"
-            story = [Step(cause, "The cause is here."), *(() if cause.path == path else _story(finding))]
-            yield _marker(bug, raises_at, "raises", message, story, locator, is_echo=cause.path == path)
+            steps = [Step(cause, "The cause is here."), *(() if cause.path == path else story(finding))]
+            yield _marker(bug, raises_at, "raises", message, steps, locator, is_echo=cause.path == path)
 
 
 def call_markers(
@@ -83,11 +83,11 @@ def call_markers(
         if call and raises_at:
             verb = "leads" if bug[0].severity is Severity.ERROR else "can lead"
             message = f"This call {verb} to a crash in {raises_at.path.name}. {first_sentence(bug[0].message)}"
-            story = [Step(bug[0].location, "The cause is here."), Step(raises_at, "This line raises.")]
-            yield _marker(bug, call, "calls", message, story, locator)
+            steps = [Step(bug[0].location, "The cause is here."), Step(raises_at, "This line raises.")]
+            yield _marker(bug, call, "calls", message, steps, locator)
 
 
-def _story(finding: Finding) -> Sequence[Step]:
+def story(finding: Finding) -> Sequence[Step]:
     """A hover has room for few lines."""
     is_long = len(finding.related) > _SHORT_STORY
     return [step for step in finding.related if not (is_long and step.is_context)]
@@ -103,7 +103,7 @@ def _marker(
     span: Span,
     marks: Literal["cause", "raises", "calls"],
     message: str,
-    story: Sequence[Step],
+    steps: Sequence[Step],
     locator: Locator,
     *,
     is_echo: bool = False,
@@ -118,7 +118,7 @@ def _marker(
         source=SOURCE,
         related_information=[
             types.DiagnosticRelatedInformation(locator.location(step.span), locator.placed(step.span, step.message))
-            for step in story
+            for step in steps
         ],
         data={"marks": marks, "rules": list(dict.fromkeys(each.rule for each in bug))},
     )

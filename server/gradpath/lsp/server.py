@@ -181,6 +181,10 @@ def _commands(server: Server) -> None:
     async def rule(name: str) -> object:
         return commands.rule_page(name)
 
+    @server.command(commands.WHY)
+    async def why(text: str) -> object:
+        return await server.session.why(text)
+
     @server.command(commands.PROJECT)
     async def project() -> object:
         return await server.session.project_status()

@@ -234,6 +234,9 @@ class Session:
             raise GradpathError(f"{uri} is neither an open document nor a file.")
         return await self._on_latest_text(partial(commands.gradient_map, self._worker.project, path))
 
+    async def why(self, log: str) -> Sequence[Json]:
+        return await self._on_latest_text(partial(commands.causes, self._worker.project, log))
+
     async def _on_latest_text(self, job: Callable[[Locator, Callable[[], bool]], T]) -> T:
         """Run a job on the worker, and again if an edit cancels it."""
 
