@@ -138,3 +138,25 @@ def test_an_assumption_names_the_test_and_its_outcome(test, words):
     program += f"if {test}:\n    y += 1\ny.sum().backward()\n"
     (problem,) = analyse(program).problems
     assert words in problem.message
+
+
+def test_a_marimo_notebook_runs_in_the_order_of_its_dependencies():
+    program = """\
+import marimo
+app = marimo.App()
+
+@app.cell(hide_code=True)
+def _(loss):
+    loss.backward()
+    loss.backward()
+    return
+
+@app.cell
+def _():
+    import torch
+    loss = torch.nn.Linear(4, 1)(torch.ones(4)).exp().sum()
+    return (loss,)
+
+app.run()
+"""
+    assert [(finding.rule, finding.raises_at.line) for finding in analyse(program).errors] == [("freed-graph", 7)]

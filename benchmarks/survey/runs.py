@@ -59,6 +59,8 @@ class Run:
     untraced: list[str]
     failures: list[str]
     cpu: float
+    steps_checked: int = 0
+    steps: int = 0
 
     def alarms(self) -> list[Finding]:
         return [each for each in self.findings if each["severity"] in ("error", "warning")]
@@ -86,7 +88,11 @@ def check(command: Sequence[str], folder: Path, commit: str) -> Run:
     stats = re.search(r"(?m)^Traced (\d+) of (\d+) .*\n((?:  .*\n)*)", notes)
     traced, backwards, untraced = stats.groups() if stats else ("0", "0", "")
     reasons = [line.strip() for line in untraced.splitlines()]
-    return Run(commit, findings, int(traced), int(backwards), reasons, failures, round(cpu, 3))
+    last = re.search(r"(?m)^Checked (\d+) of (\d+) training", notes)
+    checked, steps = last.groups() if last else ("0", "0")
+    return Run(
+        commit, findings, int(traced), int(backwards), reasons, failures, round(cpu, 3), int(checked), int(steps)
+    )
 
 
 def _execute(command: Sequence[str], folder: Path) -> tuple[int, str, str, float]:

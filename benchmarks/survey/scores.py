@@ -31,7 +31,8 @@ class Score:
 
     def lines(self) -> Iterator[str]:
         run = self.run
-        yield f"{self.repository.name}: traced {run.traced} of {run.backwards}, {run.cpu:.1f} s"
+        steps = f"{run.steps_checked} of {run.steps} steps checked"
+        yield f"{self.repository.name}: traced {run.traced} of {run.backwards}, {steps}, {run.cpu:.1f} s"
         for label in self.unreported:
             change = "LOST" if label.verdict == "true" else f"{label.verdict}, gone"
             yield f"  {change}: {label.place} {label.rule}: {label.why}"
@@ -82,14 +83,15 @@ def totals(scores: Sequence[Score]) -> Iterator[str]:
 
 
 def _coverage(scores: Sequence[Score]) -> Iterator[str]:
-    yield _row("group", "checked", "traced", "share", "failures", "CPU s")
+    yield _row("group", "checked", "traced", "share", "full steps", "failures", "CPU s")
     groups: dict[str, list[Run]] = defaultdict(list)
     for each in scores:
         groups[each.repository.group].append(each.run)
     for name, runs in [*sorted(groups.items()), ("all", [each.run for each in scores])]:
         traced, backwards = sum(run.traced for run in runs), sum(run.backwards for run in runs)
         failures, cpu = sum(len(run.failures) for run in runs), sum(run.cpu for run in runs)
-        yield _row(name, len(runs), f"{traced}/{backwards}", _share(traced, backwards), failures, f"{cpu:.1f}")
+        steps = f"{sum(run.steps_checked for run in runs)}/{sum(run.steps for run in runs)}"
+        yield _row(name, len(runs), f"{traced}/{backwards}", _share(traced, backwards), steps, failures, f"{cpu:.1f}")
 
 
 def _precision(scores: Sequence[Score]) -> Iterator[str]:

@@ -160,7 +160,9 @@ class _Batch:
     def is_settled(self, span: Span) -> bool:
         """Whether a call is traced within the limits, or its own script left out a package, as driving it would."""
         own = self.outcomes.get(Entry(span.path))
-        return (self.traced(span) and span in self._within_limits) or (span in self.calls and own is not None and own.is_coarsened)
+        return (self.traced(span) and span in self._within_limits) or (
+            span in self.calls and own is not None and own.is_coarsened
+        )
 
     def drive(self, definitions: Iterable[Entry]) -> None:
         self.run(
@@ -204,7 +206,9 @@ class _Batch:
                 if not self.traced(call.span):
                     self.calls[call.span] = call
             self._within_limits.update(
-                step.span for step in outcome.steps if step.blocker is None or step.blocker.kind is not BlockerKind.LIMIT
+                step.span
+                for step in outcome.steps
+                if step.blocker is None or step.blocker.kind is not BlockerKind.LIMIT
             )
             if self._progress is not None:
                 self._progress(len(self.outcomes), total)

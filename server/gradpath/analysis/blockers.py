@@ -15,7 +15,6 @@ from gradpath.record.wording import code, listing, quote
 from gradpath.results import Blocker, BlockerKind, Span
 from gradpath.syntax import Source
 
-_NAME_A_SCRIPT = "Name a script that does so in the `entry-points` setting"
 _COMPOUND = (ast.If, ast.For, ast.While, ast.With, ast.Try, ast.Match)
 _ADVICE = {
     BlockerKind.MISSING_MODULE: (
@@ -71,7 +70,13 @@ def partial_optimizer(site: Site) -> Blocker:
 
 def no_step(recording: Recording, site: Site) -> Blocker:
     text = f"No caller of `{recording.definition}` is in sight, and it does not apply the gradients of {quote(site)}."
-    return Blocker(BlockerKind.NO_CALLER, _place(site), text, f"{_NAME_A_SCRIPT}.", recording.definition)
+    return Blocker(
+        BlockerKind.NO_CALLER,
+        _place(site),
+        text,
+        "Name its script in the `entry-points` setting.",
+        recording.definition,
+    )
 
 
 def limit(recording: Recording, site: Site, wording: str) -> Blocker:
@@ -82,6 +87,11 @@ def limit(recording: Recording, site: Site, wording: str) -> Blocker:
 def crowded(path: Path, most: int) -> Blocker:
     text = f"More than {most} scripts import this file, and only that many were followed."
     return Blocker(BlockerKind.LIMIT, Span(path, 1, 1, 1, 1), text, "Check the whole project.")
+
+
+def parted(site: Site) -> Blocker:
+    text = f"Other threads or processes run between two passes of {quote(site)}, so each pass was checked alone."
+    return Blocker(BlockerKind.UNDECIDED, _place(site), text, "Check by hand what one pass leaves for the next.")
 
 
 def undecided(site: Site, doubt: Doubt) -> Blocker:
@@ -104,10 +114,11 @@ def not_taken(source: Source, statement: ast.stmt) -> Blocker:
 def unreached(span: Span, definition: str) -> Blocker:
     where = f" in `{definition}`" if definition else ""
     text = f"No run gets to this backward call{where}."
-    return Blocker(BlockerKind.UNREACHED, span, text, f"{_NAME_A_SCRIPT}.", definition)
+    advice = "Name the script that trains in the `entry-points` setting, and give it its flags in `arguments`."
+    return Blocker(BlockerKind.UNREACHED, span, text, advice, definition)
 
 
 def unentered(span: Span, names: Sequence[str]) -> Blocker:
     text = f"No run enters {listing(names)}, so {'it was' if len(names) == 1 else 'they were'} not checked."
-    advice = "If a flag or a configuration chooses the class, give the script its flags in the `arguments` setting."
+    advice = "If the class is in use, give the flags that choose it in the `arguments` setting."
     return Blocker(BlockerKind.UNENTERED, span, text, advice, names[0])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 
 from gradpath.analysis import blockers
 from gradpath.analysis.outline import outline
@@ -86,7 +87,14 @@ class _Judge:
             or self._escape(passes)
             or _limit(self._recording)
             or self._undecided(passes)
+            or self._gap(passes)
         )
+
+    def _gap(self, passes: list[Backward]) -> Blocker | None:
+        """Nothing is concluded across a gap, so with one after every pass no pass was compared with the next."""
+        gaps = [gap.time for gap in self._recording.history.soundness_gaps if not gap.assumption]
+        is_parted = [any(one.time < gap < other.time for gap in gaps) for one, other in pairwise(passes)]
+        return blockers.parted(passes[0].site) if is_parted and all(is_parted) else None
 
     def _undecided(self, passes: list[Backward]) -> Blocker | None:
         """A fault that is not in a backward belongs to the step that follows it, or else to the last."""
