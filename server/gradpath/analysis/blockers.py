@@ -69,7 +69,7 @@ def partial_optimizer(site: Site) -> Blocker:
 
 
 def no_step(recording: Recording, site: Site) -> Blocker:
-    text = f"No caller of `{recording.definition}` is in sight, and it does not apply the gradients of {quote(site)}."
+    text = f"No caller of `{recording.definition}` is in sight, and it does not apply its gradients itself."
     return Blocker(
         BlockerKind.NO_CALLER,
         _place(site),
@@ -112,8 +112,7 @@ def not_taken(source: Source, statement: ast.stmt) -> Blocker:
 
 
 def unreached(span: Span, definition: str) -> Blocker:
-    where = f" in `{definition}`" if definition else ""
-    text = f"No run gets to this backward call{where}."
+    text = f"No run gets to a backward call in `{definition or span.path.name}`."
     advice = "Name the script that trains in the `entry-points` setting, and give it its flags in `arguments`."
     return Blocker(BlockerKind.UNREACHED, span, text, advice, definition)
 

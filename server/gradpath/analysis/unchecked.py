@@ -61,10 +61,15 @@ def _doubt(step: TrainingStep) -> int:
 
 
 def _notes(steps: Sequence[TrainingStep]) -> Iterator[Finding]:
-    blocked: dict[Span, tuple[Blocker, set[Span]]] = {}
+    """Blockers at one place are one, and so are those of one file that have the same reason."""
+    at_place: dict[Span, tuple[Blocker, set[Span]]] = {}
     for step in steps:
         if step.blocker is not None:
-            blocked.setdefault(step.blocker.span, (step.blocker, set()))[1].add(step.span)
+            at_place.setdefault(step.blocker.span, (step.blocker, set()))[1].add(step.span)
+    blocked: dict[tuple[Path, str], tuple[Blocker, set[Span]]] = {}
+    for place in sorted(at_place):
+        blocker, spans = at_place[place]
+        blocked.setdefault((place.path, blocker.reason), (blocker, set()))[1].update(spans)
     for blocker, spans in blocked.values():
         related = (Step(span, "this training step is not checked in full") for span in sorted(spans))
         yield replace(_note(blocker), related=tuple(related)[:_MAX_STEPS_SHOWN])
