@@ -3,6 +3,7 @@
 import pytest
 
 from gradpath.api import Project
+from gradpath.domain.guards import OutOfBudget
 from gradpath.results import BlockerKind, Severity
 from gradpath.workspace import Workspace
 from tests.support.analyse import analyse
@@ -160,3 +161,12 @@ def _():
 app.run()
 """
     assert [(finding.rule, finding.raises_at.line) for finding in analyse(program).errors] == [("freed-graph", 7)]
+
+
+def test_running_out_of_budget_while_judging_a_step_is_a_limit_and_no_failure(monkeypatch):
+    def give_up(*_):
+        raise OutOfBudget
+
+    monkeypatch.setattr("gradpath.analysis.steps.undecided_of", give_up)
+    report = analyse(loop()).report
+    assert ([step.blocker.kind for step in report.training_steps], report.failures) == ([BlockerKind.LIMIT], ())

@@ -55,11 +55,11 @@ async def test_changes_on_disk_refresh_open_files(editor):
     editor.write("rollout.py", COLLECT)
     assert await marks(editor, "train.py") == ["raises"]
     editor.rename("rollout.py", "other.py")
-    assert await marks(editor, "train.py") == []
+    assert [each.code for each in await editor.diagnostics("train.py")] == ["unchecked"]
     editor.rename("other.py", "rollout.py")
     assert await marks(editor, "train.py") == ["raises"]
     editor.delete("rollout.py")
-    assert await marks(editor, "train.py") == []
+    assert [each.code for each in await editor.diagnostics("train.py")] == ["unchecked"]
     (registration,) = editor.client.registrations
     assert registration.register_options["watchers"] == [{"globPattern": "**/*"}]
 

@@ -12,7 +12,7 @@ from gradpath.autograd.events import Backward, Escape, NewOptimizer, UnseenCall
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain import reasons
-from gradpath.domain.guards import Basis, Guard
+from gradpath.domain.guards import Basis, Guard, OutOfBudget
 from gradpath.domain.solver import Doubt
 from gradpath.domain.values import Unknown
 from gradpath.record.crashes import undecided_of
@@ -32,7 +32,11 @@ def reached(recording: Recording, callees: Mapping[ast.AST, Unknown]) -> tuple[T
     for passes in by_place(judge.training.events(Backward)):
         site = passes[0].site.user()
         if site.frame.module.is_user_code and hasattr(site.node, "lineno"):
-            found[site.span] = found.get(site.span) or judge.blocker(passes)
+            try:
+                found[site.span] = found.get(site.span) or judge.blocker(passes)
+            except OutOfBudget:
+                wording = "its conditions are too involved to judge"
+                found[site.span] = _limit(recording) or blockers.limit(recording, site, wording)
     return tuple(TrainingStep(span, blocker) for span, blocker in found.items())
 
 
