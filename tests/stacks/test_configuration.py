@@ -263,3 +263,40 @@ def test_a_flag_is_flipped_only_to_reach_a_training_step(tmp_path, keep, extra, 
     folder = Folder(tmp_path, {"main.py": FLAGGED, "config.yaml": f"keep: {keep}\nextra: {{'on': {extra}}}"})
     assert folder.problems() == [f"main.py: {each} freed-graph" for each in expected]
     assert all(("`main.py extra.on=true`" in each) == (extra == "false") for each in folder.messages("freed-graph"))
+
+
+PLUGINS = {
+    "agents.py": AGENTS,
+    "plugins/__init__.py": """
+        import importlib, pkgutil
+        KINDS = {}
+        for each in pkgutil.iter_modules(__path__):
+            importlib.import_module(f"plugins.{each.name}")
+    """,
+    "plugins/second.py": "import agents, plugins\nplugins.KINDS['again'] = agents.Twice",
+    "a.yaml": "name: Twice",
+}
+
+
+@pytest.mark.parametrize(
+    "choosing",
+    [
+        "cls = plugins.KINDS['again']",
+        "cls = vars(agents)['Twice']",
+        "cls = sys.modules['agents'].__dict__['Twice']",
+        "cls = importlib.import_module('.second', 'plugins').agents.Twice",
+        "cls = __import__('agents').Twice",
+        "cls = pydoc.locate('agents.Twice')",
+        "try:\n    cls = vars(agents)['Other']\nexcept KeyError:\n    cls = agents.Twice",
+        "cls = getattr(agents, YAML().load(pathlib.Path(sys.argv[0]).parent / 'a.yaml')['name'])",
+        "cls = getattr(agents, YAML().load(open(f'{pathlib.Path.cwd()}/a.yaml'))['name'])",
+        "cls = dataclasses.make_dataclass('Options', ['a', ('cls', type, agents.Twice)])(1).cls",
+        "from main import agents as same\ncls = same.Twice",
+        "flags.DEFINE_string('name', 'Twice', '')\ncls = getattr(agents, flags.FLAGS.name)",
+    ],
+)
+def test_ways_from_a_name_to_a_class(tmp_path, choosing):
+    imports = "import agents, dataclasses, importlib, pathlib, plugins, pydoc, sys, torch\n"
+    imports += "from absl import flags\nfrom ruamel.yaml import YAML\n"
+    main = f"{imports}{choosing}\ncls(torch.nn.Linear(2, 1)).update()"
+    assert Folder(tmp_path, {**PLUGINS, "main.py": main}).problems() == ERROR

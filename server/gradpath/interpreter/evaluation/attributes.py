@@ -29,7 +29,7 @@ from gradpath.domain.values import (
 )
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import dicts, elements, lists
-from gradpath.interpreter.evaluation import calls, imports, methods
+from gradpath.interpreter.evaluation import calls, imports, methods, statements
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.protocol import Model, Native
@@ -64,7 +64,15 @@ class ModuleNames(Model):
         self._module = module
 
     def item(self, vm: Machine, key: Value) -> Value:
-        return get(vm, self._module, str(key)) if isinstance(key, str) else ABSENT
+        if not isinstance(key, str):
+            return ABSENT
+        module = self._module
+        value = get(vm, module, str(key))
+        if type(module) is Module and type(value) is Unknown and key not in module.names and not module.stars:
+            error = calls.call(vm, vm.host.library("builtins.KeyError"), Arguments())
+            if statements.catching(vm, error):
+                statements.throw(vm, error)
+        return value
 
 
 def bind(vm: Machine, content: Content, receiver: Value, cls: Class, name: str) -> Value:

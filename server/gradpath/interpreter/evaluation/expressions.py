@@ -28,6 +28,7 @@ from gradpath.interpreter.containers import dicts
 from gradpath.interpreter.evaluation import attributes, calls, classes, operators, scopes
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model
 
 OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -281,6 +282,8 @@ def _text(vm: Machine, node: ast.JoinedStr) -> Value:
     pieces = []
     for part in node.values:
         value = evaluate(vm, part.value if isinstance(part, ast.FormattedValue) else part)
+        if isinstance(value, Model) and "os.PathLike" in value.type_names:
+            value = value.scalar(vm)
         is_formatted = isinstance(part, ast.FormattedValue) and (part.format_spec or part.conversion >= 0)
         pieces.append(str(value) if not is_formatted and isinstance(value, (str, int)) else None)
     text = "".join(piece or "" for piece in pieces)

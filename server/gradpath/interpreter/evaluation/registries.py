@@ -5,15 +5,17 @@ So when a table that was made at import time lacks a key, the imported modules t
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from gradpath.domain.values import Class, Dict, Function, Instance, Layered
 from gradpath.interpreter.evaluation import imports, summaries
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
-from gradpath.workspace import ModuleLocation
+from gradpath.workspace import ModuleLocation, reads
 
 _MAX_MODULES = 400
+_IMPORTS_A_FOLDER = re.compile(r"(?s)\A(?=.*\bimport_module\().*\b(iter_modules|walk_packages|listdir|scandir|r?glob)\(")
 _ENTRIES = (Class, Function, Instance, Layered, Dict)
 
 
@@ -50,5 +52,8 @@ def _imported(vm: Machine, loaded: int) -> dict[Path, str]:
     paths = [path for path, module in vm.imports.modules.items() if module.is_user_code and module.source is not None]
     for path in paths:
         if len(paths) < _MAX_MODULES:
-            paths += [each for each in workspace.imports(path) if each not in paths]
+            imported = workspace.imports(path)
+            if _IMPORTS_A_FOLDER.search(workspace.text(path)):
+                imported += vm.imports.reads.ask(workspace, reads.modules_under, path.parent)
+            paths += [each for each in dict.fromkeys(imported) if each not in paths]
     return {path: f"{path.name}\n{vm.imports.reads.text(workspace, path)}".lower() for path in paths}

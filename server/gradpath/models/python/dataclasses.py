@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Mapping
 
 from gradpath.domain.values import ABSENT, Arguments, Class, Dict, Instance, Unknown, Value
@@ -31,6 +32,19 @@ def _dataclass(vm: Machine, arguments: Arguments) -> Value:
 def _field(vm: Machine, arguments: Arguments) -> Value:
     get = arguments.keywords.get
     return Field(get("default", ABSENT), get("default_factory", ABSENT), get("init", True) is not False)
+
+
+@api.function("dataclasses", "make_dataclass")
+def _make_dataclass(vm: Machine, arguments: Arguments) -> Value:
+    name, rows = arguments.get(0, "cls_name"), api.exact(vm, api.collect(vm, arguments.get(1, "fields")))
+    cls = Class(name if isinstance(name, str) else "dataclass")
+    for row in rows or [None]:
+        field, *rest = vm.contents(row) or [row]
+        if not isinstance(field, str) or "bases" in arguments.keywords or "namespace" in arguments.keywords:
+            return Unknown("its fields cannot be seen")
+        cls.annotations[field] = ast.Constant(None)
+        cls.attrs.update((field, default) for default in rest[1:])
+    return make_dataclass(vm, cls)
 
 
 def _field_values(vm: Machine, instance: Value) -> dict[str, Value]:

@@ -6,8 +6,9 @@ import os
 from pathlib import Path
 
 from gradpath.domain.guards import Basis
+from gradpath.domain.integers import Number
 from gradpath.domain.sites import Module
-from gradpath.domain.values import ABSENT, Arguments, List, Unknown, Value
+from gradpath.domain.values import ABSENT, Arguments, List, Part, Unknown, Value
 from gradpath.interpreter.evaluation import builtins, imports, summaries
 from gradpath.models import api
 from gradpath.models.api import Machine, Model, Native
@@ -95,18 +96,30 @@ class _System(api.Library):
     """`sys`, whose `argv` belongs to the run."""
 
     def attribute(self, vm: Machine, name: str) -> Value:
-        return _command_line(vm) if name == "argv" else super().attribute(vm, name)
+        return _command_line(vm, launch_of(vm).arguments) if name == "argv" else super().attribute(vm, name)
+
+
+class _UnseenArguments(Model):
+    """`sys.argv`, of which only the script's name is known."""
+
+    def __init__(self, vm: Machine) -> None:
+        self._unseen = api.unseen(vm, "sys.argv", "the command line cannot be seen")
+        if type(first := api.get_item(vm, self._unseen, 1)) is Unknown:
+            launch_of(vm).open_options[first] = ()
+
+    def item(self, vm: Machine, key: Value) -> Value:
+        return str(launch_of(vm).script) if key == 0 else api.get_item(vm, self._unseen, key)
+
+    def length(self, vm: Machine) -> Number:
+        return api.length(vm, self._unseen)
+
+    def parts(self, vm: Machine) -> list[Part]:
+        return api.parts(vm, self._unseen)
 
 
 @api.per_run
-def _command_line(vm: Machine) -> Value:
-    launch = launch_of(vm)
-    if launch.arguments:
-        return List(vm, [str(launch.script), *launch.arguments])
-    unseen = api.unseen(vm, "sys.argv", "`sys.argv` is not modelled")
-    if type(first := api.get_item(vm, unseen, 1)) is Unknown:
-        launch.open_options[first] = ()
-    return unseen
+def _command_line(vm: Machine, arguments: tuple[str, ...]) -> Value:
+    return List(vm, [str(launch_of(vm).script), *arguments]) if arguments else _UnseenArguments(vm)
 
 
 api.constant("sys", _System("sys"))

@@ -6,7 +6,7 @@ from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import MODULE, is_module
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.values import Arguments, Dict, Instance, List, Unknown, Value
-from gradpath.models import api
+from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of
 from gradpath.models.torch import containers, modules
 
@@ -54,6 +54,16 @@ def _functional_call(vm: Machine, arguments: Arguments) -> Value:
             attrs[attribute] = own
 
 
+def _vectorised(vm: Machine, options: Arguments) -> Value:
+    """`vmap`. The function is followed once, on tensors that have one more axis than those it really gets."""
+
+    def run(vm: Machine, arguments: Arguments) -> Value:
+        with shapes.unchecked(vm):
+            return api.call(vm, options.get(0, "func"), arguments)
+
+    return api.Native(run, whole=True)
+
+
 def _average(vm: Machine, average: Instance, arguments: Arguments) -> None:
     average.attrs["module"] = api.call_library(vm, "copy.deepcopy", arguments.get(0, "model"))
 
@@ -67,6 +77,8 @@ def _update_average(vm: Machine, average: Instance, arguments: Arguments) -> Non
 
 for _name in ("torch.func", "torch.nn.utils.stateless"):
     api.define(_name, "functional_call", _functional_call)
+for _name in ("torch", "torch.func", "functorch"):
+    api.define(_name, "vmap", _vectorised, whole=True)
 api.define_class(
     "torch.optim.swa_utils.AveragedModel",
     {"__init__": _average, "forward": containers.run_wrapped, "update_parameters": _update_average},

@@ -1,0 +1,7 @@
+"""Abseil's entry point."""
+
+import sys
+
+
+def run(main, *args, **kwargs):
+    main(sys.argv)
