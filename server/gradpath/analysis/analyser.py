@@ -84,7 +84,8 @@ class Analyser:
             batch.run(configurations.as_configured(self.workspace, launchers))
         search = configurations.Search(self.workspace, batch.outcomes.values(), planner.users)
         for _ in range(0 if alone else configurations.TRIES):
-            batch.run(search.next_round((span, name) for span, name in calls if not batch.is_settled(span)))
+            waiting = [(span, name) for span, name in calls if not batch.is_settled(span)]
+            batch.run(search.next_round(waiting, batch.calls))
         batch.drive(untraced())
         batch.drive(user for entry in dict.fromkeys(untraced()) for user in planner.users(entry))
         outcomes = list(batch.outcomes.values())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -20,6 +20,8 @@ MAX_ALTERNATIVES = 32
 """For one check."""
 TRIES = 2
 """For one backward call."""
+_NAMES_IT = 1 << 5
+"""The weight of the strongest clue."""
 _MAX_SEARCHED = 2_000
 _BUILDS_BY_NAME = re.compile(r"\b(?:instantiate|get_class|get_method|import_module)\(")
 
@@ -114,13 +116,17 @@ class Search:
         self._workspace, self._users = workspace, cache(users)
         self._scripts = [each for each in scripts if each.alternatives and not each.entry.arguments]
         self._tried: set[Entry] = set()
+        self._named: set[Span] = set()
+        """The calls for which a configuration that names their definition was tried."""
 
-    def next_round(self, calls: Iterable[tuple[Span, str]]) -> list[Entry]:
+    def next_round(self, calls: Iterable[tuple[Span, str]], reached: Container[Span]) -> list[Entry]:
         """`calls` has each call with the name of its definition."""
         chosen: list[Entry] = []
         if not self._scripts:
             return chosen
         for call, name in calls:
+            if call in self._named and call in reached:
+                continue  # Something other than the configuration blocks it.
             sought = _sought(self._workspace, call, name, self._users(Entry(call.path, name)) if name else [])
             options = [
                 (likelihood, entry in chosen, shared, entry)
@@ -128,8 +134,12 @@ class Search:
                 for likelihood, shared, each in _ranked(self._workspace, sought, script)
                 if (entry := _started(script.entry, each)) not in self._tried
             ]
-            if options and (best := max(options, key=lambda option: option[:3])[3]) not in chosen:
-                chosen.append(best)
+            if options:
+                likelihood, is_chosen, _, best = max(options, key=lambda option: option[:3])
+                if not is_chosen:
+                    chosen.append(best)
+                if likelihood >= _NAMES_IT:
+                    self._named.add(call)
         chosen = chosen[: MAX_ALTERNATIVES - len(self._tried)]
         self._tried.update(chosen)
         return chosen

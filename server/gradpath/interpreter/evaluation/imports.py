@@ -136,7 +136,9 @@ def find(vm: Machine, name: str, importer: Path, level: int = 0) -> Value:
         return written
     location = vm.imports.workspace.resolve(name, importer, level, vm.imports.search)
     vm.imports.lookups[name, importer, level, tuple(vm.imports.search)] = location
+    # Only the user's code can mean a file in place of a model: what lies beside a stub is no library.
     own = location is not None and vm.imports.workspace.is_user_code(location.file or location.folders[0])
+    own = own and vm.frame.module.is_user_code
     if not level and not (own and location is not None and location.file is not None):
         value = vm.host.module(name)
         if value is not ABSENT:

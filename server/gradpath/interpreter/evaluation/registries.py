@@ -15,7 +15,9 @@ from gradpath.interpreter.memo import per_run
 from gradpath.workspace import ModuleLocation, reads
 
 _MAX_MODULES = 400
-_IMPORTS_A_FOLDER = re.compile(r"(?s)\A(?=.*\bimport_module\().*\b(iter_modules|walk_packages|listdir|scandir|r?glob)\(")
+_IMPORTS_A_FOLDER = re.compile(
+    r"(?s)\A(?=.*\bimport_module\().*\b(iter_modules|walk_packages|listdir|scandir|r?glob)\("
+)
 _ENTRIES = (Class, Function, Instance, Layered, Dict)
 
 
