@@ -144,7 +144,7 @@ def copied_graph(case: Case[Fault[GraphCopied]]) -> Iterator[Candidate]:
     for point in cuts.places(case, node):
         # That no loss uses a kept value is an absence. Only the copy itself certainly needs no graph.
         if code.parent(point.site.node) is not site.node:
-            yield from [point.candidate()] * (point.stage is Stage.STORED or not trains)
+            yield from [point.candidate()] * (point.stage in (Stage.STORED, Stage.PASSED) or not trains)
             continue
         is_copy = called_name(site.node) == "deepcopy" and isinstance(site.node, ast.Call) and len(site.node.args) == 1
         if is_copy and onward.is_prediction(case.recording, site.node, node):

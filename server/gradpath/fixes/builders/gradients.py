@@ -6,16 +6,17 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from gradpath.autograd.events import Backward, Clip, Event, OptimizerStep
+from gradpath.autograd.events import Backward, Clear, Clip, Event, OptimizerStep
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
 from gradpath.fixes import expressions, statements
 from gradpath.fixes.builders.reordering import in_order
-from gradpath.fixes.case import Candidate, Case, code_at, meeting, one_edit
+from gradpath.fixes.case import Candidate, Case, code_at, is_editable, meeting, one_edit
 from gradpath.fixes.code import Code, dotted, keyword, method_call, reads
 from gradpath.fixes.naming import name_at, weights_at
 from gradpath.fixes.timeline import Timeline, summary, user_frames
 from gradpath.record.evidence import ClipMistake, CrossedGradients, DiscardedGradients, IneffectiveClip, StaleGradients
+from gradpath.record.handovers import shared_buffer
 from gradpath.record.wording import quote
 from gradpath.results import Edit
 
@@ -104,6 +105,22 @@ def _move(case: Case[object], event: Event, anchor: Event, *, behind: bool) -> I
         yield Candidate(f"Remove {summary(code, moving)}", partial(statements.removed, code, [moving]), "move")
     title = f"Move {summary(code, moving)} {'after' if behind else 'before'} {summary(code, beside)}"
     yield Candidate(title, partial(statements.moved, code, [moving], beside, behind=behind), "move")
+
+
+def keep_buffer(case: Case[DiscardedGradients]) -> Iterator[Candidate]:
+    """A buffer that was handed over once stays shared only if every clear of it fills it with zeros."""
+    backward, clear = case.evidence.backward, case.evidence.clear
+    if shared_buffer(case.training, backward, clear):
+        dropping = (each.site for each in case.events(Clear) if each.drops and set(each.leaves) & set(backward.reached))
+        calls = {site.node: site for site in dropping if is_editable(site) and not _arguments(site)}
+
+        def edits() -> list[Edit]:
+            plain = ((site, node) for node, site in calls.items() if isinstance(node, ast.Call))
+            return [expressions.with_keywords(code_at(site), node, set_to_none="False") for site, node in plain]
+
+        yield Candidate(
+            f"Pass `set_to_none=False` in {quote(clear.site)}, which keeps the shared buffer", edits, "keep"
+        )
 
 
 def early_clear(case: Case[DiscardedGradients]) -> Iterator[Candidate]:

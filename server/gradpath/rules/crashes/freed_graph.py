@@ -31,11 +31,12 @@ def _explain(recording: Recording, fault: Fault[FreedGraph]) -> Diagnosis[Crossi
         ),
         Reuse.BUFFER: (
             f"{name} enters {holder} with {graph}. {first} frees that graph, and a later batch uses it again.",
-            "Compute it under `torch.no_grad()`, or detach what you store.",
+            "If it is only data, detach what you store. If the loss trains through it, compute it again for each batch.",
         ),
         Reuse.CARRIED_OVER: (
             f"{name} is carried into the next update with {graph}, which {first} has freed by then.",
-            "Detach it, or start it afresh, between updates.",
+            "If the next update continues the sequence, detach it in between. If it replays the sequence, or the state "
+            "starts from a parameter, start it afresh.",
         ),
         Reuse.KEPT: (
             f"An earlier pass's {name} is still part of the loss, with {graph}, which {first} has freed by then.",

@@ -20,7 +20,8 @@ def _explain(recording: Recording, fault: Fault[GraphCopied]) -> Diagnosis[Fault
     network = networks_in(recording.networks, node.reach)
     message = (
         f"{code(value_name(node))} carries the graph of {network}, and {here} {action}. "
-        f'That will raise "{error}". Keep a detached value instead.'
+        f'That will raise "{error}". If the value is only a record, detach it once its backward is done. '
+        "If a loss trains through the copy, use `clone()`, which keeps the graph."
     )
     return Diagnosis(node.site, message, history(fault).end(fault.site, f"{here} {action}, and raises"), fault)
 

@@ -18,7 +18,8 @@ def _explain(recording: Recording, fault: Fault[NumpyUse]) -> Diagnosis[Fault[Nu
         message = (
             f"{name} carries the graph of {network}, and {cause.reader} needs plain values. "
             f'{here} will raise "Can\'t call numpy() on Tensor that requires grad". '
-            "Use `.detach()` first, or `.item()` for a single number."
+            "If the result goes on into a prediction, compute it with torch, since detaching would stop the learning. "
+            "If it is only data, convert a detached tensor, and copy the array if either is written later."
         )
         return Diagnosis(fault.site, message, trace.end(fault.site, f"{here} converts it to NumPy, and raises"), fault)
     array = cause.array

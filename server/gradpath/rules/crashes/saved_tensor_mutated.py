@@ -24,8 +24,8 @@ def _explain(recording: Recording, fault: Fault[StaleSave]) -> Diagnosis[Fault[S
     trace.tell(write, "changes it in place")
     message = (
         f"{quote(node.site)} saves {subject} for the backward pass, and {change} then changes that tensor in place. "
-        f'{backward} will raise "modified by an inplace operation". Make a new tensor instead, or change a `clone()`: '
-        "`detach()` does not help, as it shares the memory."
+        f'{backward} will raise "modified by an inplace operation". If nothing else must see the change, make a new '
+        "tensor. Otherwise `clone()` what is saved. `detach()` does not help, as it shares the memory."
     )
     return Diagnosis(write.site, message, trace.end(fault.site, f"{backward} needs the old values, and raises"), fault)
 

@@ -57,7 +57,8 @@ def _judge(training: Training, backward: Backward, regression: Regression) -> Di
     message = (
         f"{code(value_name(subject))} is {'' if target else 'part of '}a bootstrapped target, and keeps the graph of "
         f"{network}. {quote(use.update.site)} therefore pulls the target towards the prediction, as well as the "
-        "prediction towards the target. Compute the target under `torch.no_grad()`, or detach it."
+        "prediction towards the target. Detach the whole target, with any later errors that a recursion adds to it, "
+        "and leave the prediction attached."
     )
     site = outside_networks(subject.site, regression.node.site)
     claim = Claim(values=frozenset(node.site.node for node in estimates))

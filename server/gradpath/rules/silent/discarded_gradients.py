@@ -11,6 +11,7 @@ from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import NEVER, Basis, Guard
 from gradpath.domain.sites import call_string
 from gradpath.record.evidence import DiscardedGradients
+from gradpath.record.handovers import shared_buffer
 from gradpath.record.ledger import Update
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
@@ -89,6 +90,12 @@ def _explain(training: Training, found: DiscardedGradients) -> Diagnosis[Discard
         if accumulates
         else "That loss trains nothing. Clear the gradients before the backward, or after the step."
     )
+    if handover := shared_buffer(training, backward, clear):
+        trace.tell(handover, "hands the gradient buffer to the weights that are stepped")
+        effect = (
+            f"{quote(handover.site)} handed over a buffer that this call drops, so the step goes on using the old one. "
+            "Hand the gradients over after every backward, or clear with `set_to_none=False`."
+        )
     message = (
         f"{quote(clear.site)} clears the gradients that {quote(backward.site)} gave {network} before a step has used "
         f"them. {effect}"
@@ -99,7 +106,7 @@ def _explain(training: Training, found: DiscardedGradients) -> Diagnosis[Discard
 def _fixes() -> Builders[DiscardedGradients]:
     from gradpath.fixes.builders import gradients
 
-    return (gradients.early_clear,)
+    return (gradients.keep_buffer, gradients.early_clear)
 
 
 RULE = Rule("discarded-gradients", _check, _fixes, supersedes=("ineffective-clip",))

@@ -176,7 +176,8 @@ def _explain_chain(training: Training, chain: list[Node]) -> Diagnosis[GraphLeak
     for each in chain:
         trace.add_stores(each, node.site, "the result")
         trace.tell(each, "carries the chain on", 2)
-    advice = "Add `.item()` or `.detach()` of each value instead." if added else "Detach it, or use `torch.no_grad()`."
+    cut = "add `.item()` or `.detach()` of each value instead" if added else "detach it, or use `torch.no_grad()`"
+    advice = f"Unless a loss is meant to train through it, {cut}."
     message = (
         f"{quote(site)} builds on its own earlier result, with the graph of {network}, and no backward uses it. The "
         f"chain keeps every earlier graph alive, so memory grows for as long as training runs. {advice}"
