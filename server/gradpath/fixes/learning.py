@@ -155,8 +155,10 @@ class Learning:
 
     def gains_nothing_in(self, after: Learning) -> bool:
         """Whether no term of the edited program feeds a step that it did not."""
-        known = [self.names(flow.feeds) for flow in self.flows]
-        return all(any(after.names(flow.feeds) <= fed for fed in known) for flow in after.flows if flow.feeds)
+        return any(
+            _all_matched([after.names(flow.feeds) for flow in others], [self.names(flow.feeds) for flow in own])
+            for own, others in ((self.flows, after.flows), (self._flows_by_loss, after._flows_by_loss))
+        )
 
     def is_unchanged_in(self, after: Learning) -> bool:
         """Whether no term loses any leaf but those that certainly ignore its gradient."""

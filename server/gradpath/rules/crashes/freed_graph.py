@@ -31,7 +31,7 @@ def _explain(recording: Recording, fault: Fault[FreedGraph]) -> Diagnosis[Crossi
         ),
         Reuse.BUFFER: (
             f"{name} enters {holder} with {graph}. {first} frees that graph, and a later batch uses it again.",
-            "If it is only data, detach what you store. If the loss trains through it, compute it again for each batch.",
+            "If it is only data, detach what you store. If a loss trains through it, compute it again each time.",
         ),
         Reuse.CARRIED_OVER: (
             f"{name} is carried into the next update with {graph}, which {first} has freed by then.",
