@@ -118,29 +118,37 @@ def is_varied(vm: Machine, items: List) -> bool:
 def _join(vm: Machine, items: List, entries: Sequence[Entry], index: Value) -> Value:
     """The entries in an index's interval, each stretch of one kind under the test that the index falls in it."""
     kinds = [None if type(entry) is Segment or entry is None else _kind(vm, entry) for entry in entries]
-    commonest = Counter(kind for kind in kinds if kind is not None).most_common(2)
-    if len(commonest) == 1:
-        return _claim(vm, items, entries)
-    size = lists.count(vm, entries)
-    sources = sources_of(value for _, value in reversed(present(entries)))
-    either = Unknown("it is one of several kinds of element of a list", sources=sources)
-    if not isinstance(index, (int, SymInt)) or not _is_tied(index, size):
-        (kind, most), (_, fewer) = commonest
-        bulk = [entry for entry, its in zip(entries, kinds, strict=True) if its == kind]
-        return _claim(vm, items, bulk) if most > fewer else either
+    counts = Counter(kind for kind in kinds if kind is not None)
+    size = lists.count(vm, entries) if len(counts) > 1 else None
+    if size is None or not isinstance(index, (int, SymInt)) or not _is_tied(index, size):
+        # An index that we cannot bound is taken to fall among the commonest kind.
+        ((commonest, _),) = counts.most_common(1)
+        return _claim(vm, items, [entry for entry, kind in zip(entries, kinds, strict=True) if kind == commonest])
     position = vm.numbers.add(index, size) if bounds(index)[1] < 0 else index
     arms: list[Arm] = []
     rest, stop = ALWAYS, 0
     for kind, stretch in groupby(kinds):
         start, stop = stop, stop + len(list(stretch))
-        here = vm.restrict(vm.logic.and_(rest, vm.numbers.less(position, lists.count(vm, entries[:stop]))))
-        if here:
-            value = either if kind is None else _claim(vm, items, entries[start:stop])
-            arms.append((here, value))
+        is_crowded = len(arms) == _MAX_KINDS
+        is_last = is_crowded or stop == len(entries)
+        inside = ALWAYS if is_last else vm.numbers.less(position, lists.count(vm, entries[:stop]))
+        if here := vm.restrict(vm.logic.and_(rest, inside)):
+            is_unmade = kind is None or is_crowded
+            arms.append((here, _unmade(vm, entries, start) if is_unmade else _claim(vm, items, entries[start:stop])))
             rest = vm.logic.and_not(rest, here)
-        if not rest or len(arms) == _MAX_KINDS:
+        if is_last or not rest:
             break
-    return vm.merge([*arms, (rest, either)] if rest else arms)
+    return vm.merge(arms)
+
+
+def _unmade(vm: Machine, entries: Sequence[Entry], position: int) -> Value:
+    """An element that skipped passes made. It is like its neighbour, unless the passes that ran disagree."""
+    end = max((at for at, entry in enumerate(entries) if type(entry) is Segment), default=len(entries))
+    # A list often starts with a value from before its loop.
+    made = [value for _, value in present(entries[1:end])]
+    if len({lists.is_attached(vm, value) for value in made}) <= 1:
+        return segment_element(vm, entries, position)
+    return Unknown("it is one of several kinds of element of a list", sources=sources_of(made))
 
 
 def _is_tied(index: Number, size: Number) -> bool:

@@ -9,7 +9,7 @@ from operator import or_
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.integers import INFINITY, Number, SymInt, bounds
 from gradpath.domain.objects import UNCERTAIN, Guarded, List, Segment
-from gradpath.domain.values import ABSENT, Choice, Entry, Reach, Slice, Value, sources_of
+from gradpath.domain.values import ABSENT, Choice, Entry, Reach, Slice, Value, is_structural, sources_of
 from gradpath.interpreter import heap
 from gradpath.interpreter.containers import lists
 from gradpath.interpreter.containers.elements import element
@@ -228,3 +228,14 @@ def forget_others(vm: Machine, items: List, written: list[Value]) -> None:
         else:
             entries.append(entry)
     _set_entries(items, entries)
+
+
+def hand_to_unseen_code(vm: Machine, items: List) -> None:
+    """It may have emptied the list or replaced its elements, so each stays only on an assumption."""
+    attached = [value for value in items.elements if lists.is_attached(vm, value) and not is_structural(value)]
+    if attached and items.kind != "tuple":
+        stays = vm.decide(Basis.ASSUMED, f"`{vm.site().text}` leaves the list as it is")
+        stays = vm.logic.or_(stays, negate(_condition(vm, items)))
+        earlier = items.lasting or {}
+        lasting = {id(value): vm.logic.and_(earlier.get(id(value), ALWAYS), stays) for value in attached}
+        items.lasting, items.claims, items.is_exact = earlier | lasting, None, False

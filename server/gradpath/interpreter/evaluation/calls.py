@@ -28,7 +28,7 @@ from gradpath.domain.values import (
     sources_of,
 )
 from gradpath.interpreter import unknowns
-from gradpath.interpreter.containers import lists
+from gradpath.interpreter.containers import list_changes, lists
 from gradpath.interpreter.evaluation import attributes, declarations, expressions, statements, summaries, unseen_calls
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
@@ -77,6 +77,8 @@ def call_unseen(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
     values = arguments.values()
     for value in values:
         vm.escape(value)
+        if type(value) is List and not callee.is_plain:
+            list_changes.hand_to_unseen_code(vm, value)
     if type(callee.parent) is Instance and callee.parent.cls.opaque:
         vm.escape(callee.parent)
     sources = sources_of([callee, *values])

@@ -34,8 +34,10 @@ _ROUTINE_WORK = 600
 """For passes that only repeat each other."""
 _LISTED_STEPS = 1_200
 """For passes that each take a value of their own."""
-_NOVEL_STEPS = 24_000
-"""For passes that each do something new, as those over networks, layers or parameters do."""
+_NOVEL_STEPS = 6_000
+"""For passes that each do something new."""
+_STRUCTURE_STEPS = 24_000
+"""For passes over known networks, layers or parameters."""
 _LOOP_WORK = MAX_WORK * 3 // 10
 """For all the runs of one loop."""
 
@@ -63,7 +65,7 @@ class Loop:
         self._effects = Effects(vm, self._outer)
         self._tests = thresholds.Tests(vm, self._outer)
         self._starts: list[int] = []
-        self._steps, self._work = vm.budget.steps, 0
+        self._steps, self._work, self._faults = vm.budget.steps, 0, vm.host.faults
         self._structure: set[tuple[ast.AST, int]] = set()
         """The parts of the program's structure that its subscripts have given."""
         self._met_structure = self._has_reached_back = self._is_abridged = False
@@ -76,7 +78,7 @@ class Loop:
         vm, earlier = self._vm, self._earlier
         if not vm.path_condition:
             return
-        work, built, faults = vm.work, vm.counts.built, vm.host.faults
+        work, built = vm.work, vm.counts.built
         vm.step()
         self._starts.append(vm.tick())
         write_set = vm.passes.write_set = WriteSet()
@@ -91,9 +93,9 @@ class Loop:
             self._outer.lookups.update(write_set.lookups)
         if len(self._starts) == 1:
             is_familiar = (
-                not self._met_structure and vm.host.faults == faults and earlier.tests >= write_set.tests.keys()
+                not self._met_structure and vm.host.faults == self._faults and earlier.tests >= write_set.tests.keys()
             )
-            is_spent = earlier.full_runs >= 2 and earlier.work > _ROUTINE_WORK
+            is_spent = earlier.work > (_ROUTINE_WORK if earlier.full_runs >= 2 else _NOVEL_STEPS)
             self._is_abridged = is_spent and is_familiar and not write_set.overwritten
         earlier.full_runs += len(self._starts) == 2 and not self._is_abridged
         earlier.tests.update(write_set.tests)
@@ -107,7 +109,7 @@ class Loop:
             self._is_abridged = False
         if done < 2:
             return not done or (not self._is_abridged and self._is_within_budget())
-        if (is_listed and is_structure and steps < _NOVEL_STEPS) or (
+        if (is_listed and is_structure and steps < _STRUCTURE_STEPS) or (
             (is_listed or self._effects.is_draining()) and steps < _LISTED_STEPS
         ):
             return True
@@ -127,6 +129,8 @@ class Loop:
         host, starts = self._vm.host, self._starts
         if self._met_structure and isinstance(left, int) and len(starts) + left <= _MAX_NOVEL_PASSES:
             return True
+        if host.faults != self._faults:
+            return False
         if not self._has_reached_back and host.reached_back(starts[-2], starts[-1]):
             self._has_reached_back = True
             return True
