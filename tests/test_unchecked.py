@@ -170,3 +170,9 @@ def test_running_out_of_budget_while_judging_a_step_is_a_limit_and_no_failure(mo
     monkeypatch.setattr("gradpath.analysis.steps.undecided_of", give_up)
     report = analyse(loop()).report
     assert ([step.blocker.kind for step in report.training_steps], report.failures) == ([BlockerKind.LIMIT], ())
+
+
+def test_a_step_that_only_an_unseen_loop_repeats_is_unchecked():
+    step = "def train(x):\n    model(x).sum().backward()\n    optimizer.step()\nabsent.Engine(train).run()\n"
+    (step,) = analyse(loop().partition("for _")[0] + step).report.training_steps
+    assert (step.blocker.kind, step.blocker.subject) == (BlockerKind.NO_CALLER, "train")

@@ -79,6 +79,12 @@ def no_step(recording: Recording, site: Site) -> Blocker:
     )
 
 
+def no_loop(recording: Recording, site: Site) -> Blocker:
+    text = f"No caller of `{recording.definition}` is in sight, so what one step leaves for the next was not checked."
+    advice = "Name a script that calls it in the `entry-points` setting."
+    return Blocker(BlockerKind.NO_CALLER, _place(site), text, advice, recording.definition)
+
+
 def limit(recording: Recording, site: Site, wording: str) -> Blocker:
     text = f"`{recording.definition or recording.path.name}` was not followed in full: {wording}."
     return Blocker(BlockerKind.LIMIT, _place(site), text, _ADVICE[BlockerKind.LIMIT])

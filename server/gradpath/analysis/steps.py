@@ -92,7 +92,15 @@ class _Judge:
             or _limit(self._recording)
             or self._undecided(passes)
             or self._gap(passes)
+            or self._single_pass(passes)
         )
+
+    def _single_pass(self, passes: list[Backward]) -> Blocker | None:
+        """The loop around a step that we called ourselves, and that ran once, is in a caller that we did not see."""
+        first, recording = passes[0], self._recording
+        ran = sum(event.site.node is first.site.node for event in self.training.events(Backward))
+        is_alone = ran == 1 and not recording.is_script and self.training.trained_by(first)
+        return blockers.no_loop(recording, first.site) if is_alone else None
 
     def _gap(self, passes: list[Backward]) -> Blocker | None:
         """Nothing is concluded across a gap, so with one after every pass no pass was compared with the next."""
