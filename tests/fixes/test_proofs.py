@@ -74,6 +74,9 @@ UNPROVED = {
     "it returns through an array": program("a = np.zeros((5, 4), np.float32)\na[:] = out\nextra = torch.tensor(a)"),
     "a helper also takes arrays": program("print(show(out), show(np.ones(2)))", SHOW),
     "a helper has an unfollowed caller": program("print(show(out))", f"{SHOW}def later(a):\n    return show(a)"),
+    "a helper goes to unseen code": program("print(show(out))", f"{SHOW}import plugin\nplugin.register(show)"),
+    "it is the output of another array": program("a = out.numpy()\nnp.tanh(np.ones((5, 4), np.float32), a)"),
+    "the tensor is NumPy's output": program("np.clip(x.numpy(), 0, 1, out=np.asarray(out))"),
     "a helper has another script": {
         "main.py": program("print(show(out))", "from util import show"),
         "util.py": f"import numpy as np\n{SHOW}",
@@ -87,6 +90,14 @@ SAME_OUTPUT = {
             "out = head[0](act(torch.sigmoid(out)))[:, :4] * 1\nact(out)\nprint(out)", "act = nn.ReLU(inplace=True)"
         ),
         "torch.sigmoid(out)",
+    ),
+    "a function writes to a global": (
+        program("out = out.exp()\nlimit()\nprint(out)", "def limit():\n    out.clamp_(max=1.1)"),
+        "out.exp()",
+    ),
+    "a tuple's field is written": (
+        program("pair = namedtuple('Pair', 'a b')(out.exp(), 1)\npair.a.mul_(2)\nextra = pair.a"),
+        "out.exp()",
     ),
     "a second name": (program("out = out.exp()\nsame = out\nout += 1\nprint(same)"), "out.exp()"),
     "a list holds it": (program("out = out.exp()\nkept.append(out)\nout *= 2", after="print(kept)"), "out.exp()"),

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from gradpath.analysis import Entry
 from gradpath.analysis.fixing.trial import Step, Trial
 from gradpath.analysis.planning import MAX_IMPORTING_SCRIPTS
-from gradpath.domain.sites import Site
+from gradpath.domain.sites import Site, call_string
+from gradpath.domain.values import Bound, Function, Instance, Unknown
 from gradpath.fixes.case import Comparison, Name
 from gradpath.fixes.code import FUNCTIONS, Code, called_name, code_of
 from gradpath.fixes.learning import learning_of
@@ -54,10 +55,17 @@ def _is_proved(step: Step, entries: Sequence[Entry]) -> bool:
         return difference is not None and not difference.new_lines().isdisjoint(range(span.line, span.end_line + 1))
 
     for before, after in pairs:
+        observed = (seen for seen in (after.history.observed or {}).values() if is_edited(seen[0].site))
+        sites = [each.site for seen in observed for each in seen]
+        # The record keeps a sample of each expression's values. It must have one from every caller.
+        sampled = {call_string(site)[1:] for site in sites}
+        if any(is_edited(node.site) and call_string(node.site.user())[1:] not in sampled for node in after.nodes):
+            return False
         # A caller that was not followed may pass the edited code anything, and expect anything back.
-        edited = [seen[0].site for seen in (after.history.observed or {}).values() if is_edited(seen[0].site)]
-        stacks = [each.site.stack() for site in edited for each in (after.history.observed or {})[site.node]]
-        callers = {name for stack in stacks for site in stack for name in function_names(site.frame)}
+        frames = {each.frame for site in sites for each in site.stack()}
+        if any(type(frame.receiver) is Instance and frame.receiver.escaped for frame in frames):
+            return False
+        callers = {name for frame in frames for name in function_names(frame)}
         if not unrun.mentions_none(callers) or not proof(Comparison(before, after, is_edited, unrun.mentions_none)):
             return False
     return True
@@ -82,16 +90,25 @@ class _UnrunCode:
         workspace = self._edit.analyser.workspace
         paths: set[Path] = {each for path in self._edit.texts for each in workspace.importers(path)}
         paths |= {path for each in self._recordings for path, module in each.modules.items() if module.is_user_code}
-        evaluated = {node for each in self._recordings for node in each.history.kinds}
+        kinds: defaultdict[ast.AST, set[type]] = defaultdict(set)
+        for node, seen in (pair for each in self._recordings for pair in each.history.kinds.items()):
+            kinds[node] |= seen
         sources = {path: module.source for each in self._recordings for path, module in each.modules.items()}
         found = defaultdict(list)
         for path in paths:
             if not path.is_dir():
                 code = code_of(sources.get(path) or workspace.source(path))
                 for text, node in _mentions(code):
-                    if node not in evaluated:
+                    if node not in kinds or _is_given_away(code, node, kinds):
                         found[text].append({each.name for each in code.ancestors(node) if isinstance(each, FUNCTIONS)})
         return found
+
+
+def _is_given_away(code: Code, node: ast.AST, kinds: Mapping[ast.AST, set[type]]) -> bool:
+    """Whether it is a function that is passed to code which we cannot see."""
+    calls = (each for each in code.ancestors(node) if isinstance(each, ast.Call))
+    call = next(calls, None) if kinds[node] & {Function, Bound} else None
+    return call is not None and call.func is not node and Unknown in kinds.get(call.func, ())
 
 
 def _mentions(code: Code) -> Iterator[tuple[str, ast.AST]]:

@@ -142,7 +142,7 @@ def detach_for_numpy(case: Case[Fault[NumpyUse]]) -> Iterator[Candidate]:
     direct = [Site(each, site.frame) for each in given if case.is_tensor(each) and _is_attached(case, each)]
     if direct:
         operands = [each.node for each in direct]
-        may_share = not isinstance(site.node, ast.Subscript) and not shares_nothing(called_name(site.node))
+        may_share = not isinstance(site.node, ast.Subscript) and not shares_nothing(site.node)
         copied = [e for e in operands if may_share and changes.sharing(case.recording, site.node, e).needs_copy]
         suffixes = [(each, _off_graph(case) + ".clone()" * (each.node in copied)) for each in direct]
         title = f"Detach {quote(direct[0])} before NumPy reads it"

@@ -52,6 +52,10 @@ def missing_clear(case: Case[StaleGradients]) -> Iterator[Candidate]:
     if sites and found and (lines := _clearing(case, sites[1], update, leaves)):
         code, first, stepping = found
         wrong = [each for each in timeline.update_around(code, first) if each.lineno < first.lineno]
+        # A clear of weights that are stepped is needed, even if it is not enough.
+        stepped = set(update.leaves) if isinstance(update, OptimizerStep) else set()
+        clears = {each: [e for e in timeline.events(each) if isinstance(e, Clear)] for each in wrong}
+        wrong = [each for each in wrong if not any(stepped.intersection(e.leaves) for e in clears[each])]
         if len(lines) == 1:
             for statement in wrong:
                 title = f"Call `{lines[0]}` in place of {summary(code, statement)}"

@@ -25,7 +25,7 @@ from gradpath.fixes.naming import name_at
 from gradpath.fixes.timeline import holds, user_frames
 from gradpath.record import holdings
 from gradpath.record.cuts import Disconnection
-from gradpath.record.operations import ancestors, is_layer, weights
+from gradpath.record.operations import REDUCTIONS, RESHAPES, SUMS, ancestors, is_layer, operation, weights
 from gradpath.record.wording import listing, quote
 from gradpath.results import Edit, Span
 
@@ -75,7 +75,7 @@ def reconnect(case: Case[object], cut: Node, root: Node, backward: Site) -> Iter
         yield from _create_graph(cut.site)
     elif cut.op.endswith(".sample"):
         state = cut.owner.state if isinstance(cut.owner, Instance) else None
-        if not isinstance(state, Distribution) or state.has_rsample:
+        if (not isinstance(state, Distribution) or state.has_rsample) and not _is_scored(case, cut):
             yield from resampled(site, "sample", "rsample")
     elif is_layer(cut):
         yield from _thawed(case, root, backward, weights(cut) | cut.influence)
@@ -83,6 +83,21 @@ def reconnect(case: Case[object], cut: Node, root: Node, backward: Site) -> Iter
         yield from _drop_cut(case, site)
         for each in _conversions(case, cut):
             yield from _drop_cut(case, each)
+
+
+def _is_scored(case: Case[object], sample: Node) -> bool:
+    """Whether its log-probability is weighted by a network's estimate. That gradient needs a sample with no graph."""
+    scores: set[Node] = set()
+    for node in case.recording.nodes:
+        kind, sources = operation(node), [edge.node for edge in node.inputs]
+        is_linear = kind in SUMS | REDUCTIONS | RESHAPES and not scores.isdisjoint(sources)
+        if is_linear or (kind == "log_prob" and sample in sources):
+            scores.add(node)
+        elif kind == "mul" and not scores.isdisjoint(sources):
+            factors = [edge.node for edge in node.inputs if not edge.flows]
+            if any(map(is_layer, ancestors(factors, lambda _, edge: edge.node.leaf is None))):
+                return True
+    return False
 
 
 def _conversions(case: Case[object], cut: Node) -> Iterator[Site]:

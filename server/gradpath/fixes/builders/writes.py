@@ -13,7 +13,7 @@ from gradpath.autograd.faults import (
 from gradpath.autograd.graph import Node, Saved, Tensor
 from gradpath.domain.integers import SymInt
 from gradpath.domain.sites import Site
-from gradpath.domain.values import Dict, List
+from gradpath.domain.values import Dict, Instance, List
 from gradpath.fixes import expressions, statements
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.case import Candidate, Case, Comparison, attribute_of, code_at, is_read, is_true
@@ -108,7 +108,7 @@ def rewrites(case: Case[object], site: Site, results: tuple[Node, ...]) -> Itera
     if call and isinstance(node, ast.Call) and call[1].endswith("_"):
         plain = call[1][:-1]
         is_statement = isinstance(statement, ast.Expr) and statement.value is node
-        if plain in _PLAIN_METHODS and (dotted(call[0]) or not is_statement):
+        if plain in _PLAIN_METHODS and (not is_statement or _can_rebind(case, site, call[0])):
             rebound = dotted(call[0]) if is_statement else ""
             yield f"Use `{plain}` in place of `{call[1]}`", partial(_plain_method, code, node, plain, rebound)
             return
@@ -120,9 +120,22 @@ def rewrites(case: Case[object], site: Site, results: tuple[Node, ...]) -> Itera
     while isinstance(target, ast.Subscript) and (case.is_tensor(target.value) or not case.kinds(target.value)):
         target = target.value
     name = dotted(target)
-    if name and case.kinds(target) <= {Tensor}:
+    if case.kinds(target) <= {Tensor} and _can_rebind(case, site, target):
         clone = [f"{name} = {name}.clone()"]
         yield f"Clone `{name}` before it is changed", lambda: [statements.before(code, statement, clone)]
+
+
+def _can_rebind(case: Case[object], site: Site, target: ast.AST) -> bool:
+    """Whether assigning to it would work. It would make a global a local, and a property or a frozen field refuses."""
+    if isinstance(target, ast.Attribute) and dotted(target):
+        owners = case.values(target.value)
+        classes = [cls.node for each in owners if type(each) is Instance for cls in each.cls.mro if cls.node]
+        is_frozen = any(keyword(each, "frozen") for node in classes for each in node.decorator_list)
+        is_field = all(type(each) is Instance and target.attr in each.attrs for each in owners)
+        return bool(owners) and is_field and not is_frozen
+    frame = site.frame
+    is_local = dotted(target) in frame.names or dotted(target) in (frame.declared or ())
+    return isinstance(target, ast.Name) and (frame.function is None or is_local)
 
 
 def _is_variable(case: Case[object], target: ast.expr) -> bool:

@@ -16,7 +16,7 @@ from gradpath.autograd.types import HALVES, INTEGERS
 from gradpath.domain.sites import Site
 from gradpath.domain.values import Instance, List, Unknown, Value
 from gradpath.fixes.case import Comparison, attribute_of, code_at
-from gradpath.fixes.code import called_name
+from gradpath.fixes.code import called_name, keyword
 from gradpath.fixes.proofs.memory import Memory
 from gradpath.fixes.proofs.onward import WITHOUT_DERIVATIVE, losses_of, onward
 from gradpath.fixes.proofs.uses import Index, Relation, Uses, object_names
@@ -95,10 +95,19 @@ def converts(conversion: Site, operands: Collection[ast.AST], may_share: bool, e
         return False
     if may_share and any(sharing(before, conversion.node, each).is_observable for each in operands):
         return False
+    if _is_written(conversion):
+        return False
     results = _written_into(conversion)
     # A NumPy function can give a tensor back, which would be on the CPU where its operand was not.
     stays_tensor = not stays_on_cpu(before) and called_name(conversion.node) not in ("numpy", "array", "asarray")
     return _is_only_data(edit, results) and not (stays_tensor and onward(before, results).uses.tensors)
+
+
+def _is_written(conversion: Site) -> bool:
+    """NumPy is asked to write its result somewhere, which may be a tensor that it was given."""
+    is_dropped = isinstance(code_at(conversion).parent(conversion.node), ast.Expr)
+    reads_only = called_name(conversion.node).startswith(("numpy", "save", "plot", "imshow", "hist", "scatter"))
+    return keyword(conversion.node, "out") is not None or (is_dropped and not reads_only)
 
 
 def _written_into(conversion: Site) -> list[ast.AST]:
@@ -209,6 +218,8 @@ def separates(operations: Collection[str], edit: Comparison) -> bool:
         is_written = operation(node) != "clone" or bool(new.write_times) or new.is_lost
         first = min(new.write_times) if operation(node) == "clone" and new.write_times else node.time
         if is_written and (old.is_borrowed or old.is_weight or old.is_read_after(first)):
+            return False
+        if any(each.retains_grad for each in old.uses.tensors):
             return False
         if new.shows_writes_to(old) or (old.is_borrowed and len(new.nodes) > 1):
             return False

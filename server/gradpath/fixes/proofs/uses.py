@@ -14,7 +14,8 @@ from gradpath.domain.history import Observation
 from gradpath.domain.sites import Frame
 from gradpath.domain.values import Bound, Dict, Function, Holder, Instance, List, Unknown, Value, is_constant
 from gradpath.fixes.case import Name, code_at, is_read
-from gradpath.fixes.code import COMPREHENSIONS, FUNCTIONS, called_name, keyword
+from gradpath.fixes.code import COMPREHENSIONS, FUNCTIONS, called_name, dotted, keyword
+from gradpath.fixes.imports import meaning
 from gradpath.record import holdings
 from gradpath.record.recording import Recording
 
@@ -35,6 +36,8 @@ _WRITING = _words(
     "setfield setitem shuffle sort iadd isub imul itruediv __setitem__ __iadd__ __isub__ __imul__ __itruediv__"
 )
 """NumPy's ways to write into an array that it is given, besides `out=`."""
+_UFUNCS = _words("abs clip exp log round sqrt tanh")
+"""Those of `_FRESH` that take an output by position."""
 _KEEPING = _words("add append appendleft extend extendleft insert put put_nowait setdefault update")
 
 
@@ -242,14 +245,14 @@ class Uses:
 
     def _attribute(self, use: Observation, value: Value, attribute: ast.Attribute) -> None:
         call = code_at(use.site).parent(attribute)
-        is_method = isinstance(call, ast.Call) and call.func is attribute
+        call = call if isinstance(call, ast.Call) and call.func is attribute else None
         if id(value) in self._holders:
             return
         self._read(use)
-        if not is_read(attribute) or (is_method and attribute.attr in _WRITING):
+        if not is_read(attribute) or (call and (attribute.attr in _WRITING or _is_for_effect(use, call))):
             self._write(use, value)
         if not self._ends_at(attribute.attr):
-            self._derive(value, self._index.beside(use, call if is_method and call else attribute))
+            self._derive(value, self._index.beside(use, call or attribute))
 
     def _ends_at(self, name: str) -> bool:
         return name in (_DISCRETE if self._relation is Relation.VALUE else _FRESH) or name in ("dtype", "device")
@@ -277,10 +280,11 @@ class Uses:
             self._follow(results, as_holders=True)
             return
         self._read(use)
-        is_output = argument is keyword(call, "out") or (len(call.args) > 1 and _returns(call, argument, use))
+        is_output = argument is keyword(call, "out") or _is_for_effect(use, call)
         if not is_holder and (name in _WRITING or is_output):
             self._write(use, value)
-        if not self._ends_at(name) or keyword(call, "copy"):
+        is_shallow = name == "copy" and isinstance(value, Tensor)
+        if not self._ends_at(name) or keyword(call, "copy") or is_shallow:
             self._derive(value, results)
 
     def _derive(self, value: Value, results: Iterable[Value]) -> None:
@@ -292,9 +296,9 @@ class Uses:
                 self._follow([result])
 
 
-def shares_nothing(function: str) -> bool:
-    """Whether a NumPy function certainly gives new memory."""
-    return function in _FRESH
+def shares_nothing(call: ast.AST) -> bool:
+    """Whether a NumPy call certainly gives new memory."""
+    return called_name(call) in _FRESH and not keyword(call, "copy") and not keyword(call, "out")
 
 
 def _is_test(parent: ast.AST | None, node: ast.AST) -> bool:
@@ -306,15 +310,15 @@ def _sets_data(use: Observation, owner: ast.expr) -> bool:
     return isinstance(code_at(use.site).parent(owner), ast.Attribute)
 
 
-def _returns(call: ast.Call, argument: ast.AST, use: Observation) -> bool:
-    """A NumPy function takes its output last, as in `np.clip(x, 0, 1, x)`. Only then is its result of no use."""
-    is_statement = isinstance(code_at(use.site).parent(call), ast.Expr)
-    is_repeated = any(ast.dump(each) == ast.dump(argument) for each in call.args[:-1])
-    return argument is call.args[-1] and (is_repeated or (is_statement and _is_numpy(call)))
-
-
-def _is_numpy(call: ast.Call) -> bool:
-    return called_name(call) in _words("add subtract multiply divide power clip maximum minimum exp log sqrt abs dot")
+def _is_for_effect(use: Observation, call: ast.Call) -> bool:
+    """A NumPy call whose result is dropped is there to write, as is one such as `np.clip(x, 0, 1, x)`."""
+    code = code_at(use.site)
+    is_method = isinstance(call.func, ast.Attribute) and call.func.value is use.site.node
+    if not is_method and not meaning(code, dotted(call.func), call).startswith("numpy."):
+        return False
+    is_repeated = len({ast.dump(each) for each in call.args}) < len(call.args) and call.args[-1] is use.site.node
+    is_dropped = isinstance(code.parent(call), ast.Expr) and called_name(call) not in _FRESH - _UFUNCS
+    return is_repeated or (is_dropped and not called_name(call).startswith(("save", "assert", "tofile", "dump")))
 
 
 def _owner(frame: Frame, name: str) -> str:
