@@ -1,7 +1,8 @@
-"""A verdict depends on what a program does, not on its names or on how it is split into functions and files."""
+"""A verdict depends on what a program does, not on its names, its spelling or its split into functions and files."""
 
 import argparse
 import collections
+import os
 import queue
 import random
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support import oracle, transformations
+from tests.support import oracle, spellings, transformations
 from tests.support.analyse import analyse
 from tests.support.cases import CASES
 from tests.support.labels import refuted
@@ -41,6 +42,9 @@ TRANSFORMATIONS = {
     "in-helpers": transformations.expressions_into_helpers,
     "everything": everything,
 }
+SPELLINGS = {"constants-named": spellings.constants_named, "variables-extracted": spellings.variables_extracted}
+SPELLING_SHARE = 1.0 if os.environ.get("GRADPATH_ALL_SPELLINGS") else 0.15
+"""Of the cases, a seeded sample is respelt, unless that variable asks for all."""
 TOPICS = sorted({case.topic for case in CASES if MAIN in case.files})
 
 
@@ -55,11 +59,15 @@ def variants(topic, transformation):
     if transformation in ("in-a-function", "everything"):
         # These hide the script's names from an epilogue. A definition that only it calls could then never raise.
         scripts = [replace(case, epilogue="") for case in scripts if not raises_in_epilogue(case)]
-    pairs = [(case, replace(case, files=TRANSFORMATIONS[transformation](case.files))) for case in scripts]
+    if transformation in SPELLINGS:
+        scripts = [case for case in scripts if random.Random(case.name + transformation).random() < SPELLING_SHARE]
+    transform = (TRANSFORMATIONS | SPELLINGS)[transformation]
+    pairs = [(case, replace(case, files=transform(case.files))) for case in scripts]
     return [(before, after) for before, after in pairs if before.files != after.files]
 
 
-GROUPS = [(topic, name) for topic in TOPICS for name in TRANSFORMATIONS if variants(topic, name)]
+CONFIRMED = ("in-modules", "everything", "variables-extracted")
+GROUPS = [(topic, name) for topic in TOPICS for name in TRANSFORMATIONS | SPELLINGS if variants(topic, name)]
 
 
 def verdict(case):
@@ -71,7 +79,7 @@ def verdict(case):
     return found, len(analysed.report.failures)
 
 
-@pytest.mark.parametrize(("topic", "transformation"), [g for g in GROUPS if g[1] in ("in-modules", "everything")])
+@pytest.mark.parametrize(("topic", "transformation"), [g for g in GROUPS if g[1] in CONFIRMED])
 def test_pytorch_gives_the_transformed_cases_the_same_labels(topic, transformation):
     faults = [
         f"{after.name}: {fault}\n{after.listing()}"

@@ -86,6 +86,8 @@ class Node:
     """Gradient may flow on through it, but nothing can be proved about the graph behind it."""
     assumption: str = ""
     """What we took for granted in making it."""
+    has_constant: bool = False
+    """One of its operands is a known number, however the program spells it."""
     stores: tuple[Store, ...] = ()
     escaped: bool = False
     owner: Instance | Unknown | None = None

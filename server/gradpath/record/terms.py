@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -41,7 +40,10 @@ class Sum:
 
     terms: list[Term] = field(default_factory=list)
     offsets: list[Term] = field(default_factory=list)
-    """Each is an input that is added and does not count or, for a number that is no literal, the addition itself."""
+    """Each is an input that is added and does not count or, for a number, the addition itself.
+
+    A known number is an offset only beside a product, as a fixed reward is beside a discounted value.
+    """
     spine: set[Node] = field(default_factory=set)
     """Every node from the value down to its terms."""
 
@@ -103,7 +105,7 @@ def as_sum(
                 pending.append(part)
             elif not (adds and any(other.position == edge.position and counts(node, other) for other in edges)):
                 result.offsets.append(part)
-        if adds and not operand(node, 1) and not has_literal(node):
+        if adds and not operand(node, 1) and (not node.has_constant or any(map(_is_product, edges))):
             result.offsets.append(Term(node, term.sign * _sign(node, 1), *context))
     return result
 
@@ -117,15 +119,5 @@ def _sign(node: Node, position: int) -> int:
     return -1 if kind == "neg" or (kind == "sub" and position == subtrahend_position(node)) else 1
 
 
-def has_literal(node: Node) -> bool:
-    """Whether the source writes one operand of this operator as a number."""
-    match node.site.node:
-        case ast.BinOp(left=left, right=right):
-            sides = [left, right]
-        case ast.AugAssign(value=value):
-            sides = [value]
-        case ast.Call(args=arguments):
-            sides = arguments
-        case _:
-            return False
-    return any(isinstance(side.operand if isinstance(side, ast.UnaryOp) else side, ast.Constant) for side in sides)
+def _is_product(edge: Edge) -> bool:
+    return operation(edge.node) == "mul"

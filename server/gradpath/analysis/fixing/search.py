@@ -19,6 +19,9 @@ from gradpath.rules import RULES
 
 MAX_TRIALS = 24
 """Edited copies that are analysed for one finding."""
+_MIN_TRIALS = 4
+_TRIAL_STEPS = 100_000
+"""Each trial repeats the run, so a long run gets fewer: this many steps of the interpreter in all."""
 _MAX_PER_APPROACH = 5
 _MAX_STEPS = 5
 """One line can raise for several causes, each hiding the next. A fix mends up to this many together."""
@@ -124,7 +127,8 @@ class Search:
         except Unsuitable:
             return None
         key = tuple(sorted(trial.texts.items()))
-        if key not in self._tried and len(self._tried) < MAX_TRIALS and self._may_edit(trial):
+        allowed = min(MAX_TRIALS, max(_MIN_TRIALS, _TRIAL_STEPS // (case.recording.steps + 1)))
+        if key not in self._tried and len(self._tried) < allowed and self._may_edit(trial):
             step = Step(case, candidate, trial.since(start))
             passes = trial.is_readable() and _keeps_learning(trial, entry, [*earlier, step])
             if passes and (writes := candidate.keeps_readers_of) and (after := trial.runs(entry)[1].recording):

@@ -84,6 +84,7 @@ def apply(vm: Machine, name: str, arguments: Arguments) -> Value:
         return operation.behaviour(tuple(letters), keywords)
 
     target = values[0] if values else None
+    has_constant = any(type(value) in (int, float) for value in values)
     alias = operation.behaviour(tuple(kinds), keywords).alias
     if alias == "self":
         if not isinstance(target, Tensor):
@@ -96,6 +97,7 @@ def apply(vm: Machine, name: str, arguments: Arguments) -> Value:
         def write(real: Tensor) -> None:
             typed = shapes.infer(vm, name, arguments.replace([real, *arguments.positional[1:]]))
             call = Call(autograd, name, [((ALWAYS, real),), *operands[1:]], lookup)
+            call.node.has_constant = has_constant
             if name in _RESHAPING_IN_PLACE:
                 shapes.retype(vm, real, real.type._replace(axes=typed.result().axes))
             call.overwrite(real).node.type = call.node.type = real.type
@@ -108,6 +110,7 @@ def apply(vm: Machine, name: str, arguments: Arguments) -> Value:
         arguments = arguments.replace([target, *arguments.positional[1:]])
     typed = shapes.infer(vm, name, arguments)
     call = Call(autograd, name, operands, lookup)
+    call.node.has_constant = has_constant
     result = _results(vm, call, typed.noted_on(call.node), partial(_count, vm, name, arguments))
     if name in _QUESTIONS and CONSTANTS.issuperset(map(type, values[1:])):
         readings.note_question(result, target, (name, keywords, *values[1:]))

@@ -28,6 +28,8 @@ def scalar(vm: Machine, tensor: Tensor) -> Value:
     """What `item()` and a truth test see."""
     if tensor.comparison is not None and not tensor.storage.writes:
         return api.compare(vm, *tensor.comparison)
+    if tensor.arms and not any(real.node.attached for _, real in tensor.arms):
+        return vm.merge([(guard, scalar(vm, real)) for guard, real in tensor.arms])
     return _number(vm, tensor, len(tensor.storage.writes))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 
 from gradpath.autograd.events import WeightCopy, Write
@@ -47,7 +47,7 @@ def _copies_itself(training: Training, write: Write) -> bool:
         names_differ = _receiver(write.site) != _receiver(states[0].site)
         return len(found) == 2 and (names_differ or _is_snapshot(training, write, states[0]))
     computed = min((node.time for node in found if node.leaf is None), default=write.time)
-    has_two_names = len({node.site.text for node in states}) > 1 or _names_a_leaf_twice(write.site)
+    has_two_names = len({node.site.text for node in states}) > 1 or _names_a_leaf_twice(write.site, found)
     return has_two_names and not training.updates_between(computed, write.time)
 
 
@@ -60,10 +60,11 @@ def _receiver(call: Site) -> str:
     return ast.dump(node.func.value if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) else node)
 
 
-def _names_a_leaf_twice(site: Site) -> bool:
-    """Whether two variables in the text hold one and the same parameter."""
+def _names_a_leaf_twice(site: Site, computed: Iterable[Node]) -> bool:
+    """Whether two variables in a write, or in what its function computed for it, hold one and the same parameter."""
     names: dict[Tensor, set[str]] = defaultdict(set)
-    for name in {node.id for node in ast.walk(site.node) if isinstance(node, ast.Name)}:
+    parts = [site.node, *(node.site.node for node in computed if node.leaf is None and node.site.frame is site.frame)]
+    for name in {node.id for part in parts for node in ast.walk(part) if isinstance(node, ast.Name)}:
         for tensor in holdings.tensors(holdings.alternatives(site.frame.names.get(name))):
             names[tensor].add(name)
     return any(tensor.node.leaf and len(each) > 1 for tensor, each in names.items())

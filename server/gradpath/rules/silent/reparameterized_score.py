@@ -12,7 +12,6 @@ from gradpath.record.objectives import Weighting
 from gradpath.record.operations import CLAMPS, RESHAPES, ancestors, flowing, is_layer, operation
 from gradpath.record.recording import Recording
 from gradpath.record.scores import action_of
-from gradpath.record.terms import has_literal
 from gradpath.record.training import Training
 from gradpath.record.wording import quote
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
@@ -51,7 +50,7 @@ def _is_return(training: Training, weighting: Weighting) -> bool:
     product, factors = weighting.product, weighting.factors
     lone = LeafSet.union(network.leaf_set for network in training.networks.all if network.module is None)
     is_attached = any(edge.node in factors for edge in flowing(product))
-    is_coefficient = has_literal(product) or any(factor.influence and factor.influence <= lone for factor in factors)
+    is_coefficient = product.has_constant or any(factor.influence and factor.influence <= lone for factor in factors)
     return not (is_attached or is_coefficient or operation(weighting.scored) == "mean")
 
 
