@@ -300,3 +300,44 @@ def test_ways_from_a_name_to_a_class(tmp_path, choosing):
     imports += "from absl import flags\nfrom ruamel.yaml import YAML\n"
     main = f"{imports}{choosing}\ncls(torch.nn.Linear(2, 1)).update()"
     assert Folder(tmp_path, {**PLUGINS, "main.py": main}).problems() == ERROR
+
+
+def test_a_training_hook_that_no_run_entered_is_sought(tmp_path):
+    module = """
+        import lightning, torch
+        class Quiet(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.net = torch.nn.Linear(2, 1)
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters(), lr=0.1)
+            def training_step(self, batch, index):
+                return self.net(batch).mean()
+        class Loud(Quiet):
+            def training_step(self, batch, index):
+                return self.net(batch).numpy()
+    """
+    main = HYDRA["main.py"].replace("agent.update()", "hydra.utils.instantiate(cfg.trainer).fit(agent)")
+    files = {
+        "agents.py": module,
+        "main.py": main,
+        "conf/config.yaml": "defaults: [{agent: first}]\nsteps: 1\ntrainer: {_target_: lightning.Trainer}",
+        "conf/agent/first.yaml": "_target_: agents.Quiet",
+        "conf/agent/second.yaml": "_target_: agents.Loud",
+    }
+    (message,) = Folder(tmp_path, files).messages("numpy-on-graph")
+    assert "`main.py agent=second`" in message
+
+
+def test_keys_that_are_no_names_do_no_harm(tmp_path):
+    odd = "\n  optimizer: Adam\nodd: {1: a, ~: b, 2.5: [c], true: {keys: 1}, '': '${}', '__class__': 2}"
+    main = HYDRA["main.py"].replace(
+        "agent.update()", "agent.update()\n                agent.cfg = __import__('copy').deepcopy(cfg)"
+    )
+    folder = Folder(tmp_path, {**HYDRA, "main.py": main, "conf/config.yaml": HYDRA["conf/config.yaml"] + odd})
+    script = tmp_path / "main.py"
+    result = folder.project.check([script, tmp_path / "agents.py"], explain=True)
+    assert not result.report.failures
+    assert all(call.traced for call in result.report.backward_calls)
+    assert result.gradient_map(script).nodes
+    assert result.hover(tmp_path / "agents.py", 11) is not None

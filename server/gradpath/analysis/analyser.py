@@ -80,12 +80,7 @@ class Analyser:
             return [Entry(span.path, name) for span, name in calls if name and not batch.is_settled(span)]
 
         if not alone:
-            launchers = configurations.launchers(self.workspace, untraced())
-            batch.run(configurations.as_configured(self.workspace, launchers))
-        search = configurations.Search(self.workspace, batch.outcomes.values(), planner.users)
-        for _ in range(0 if alone else configurations.TRIES):
-            waiting = [(span, name) for span, name in calls if not batch.is_settled(span)]
-            batch.run(search.next_round(waiting, batch.calls))
+            self._try_configurations(planner, batch, calls, files)
         batch.drive(untraced())
         batch.drive(user for entry in dict.fromkeys(untraced()) for user in planner.users(entry))
         outcomes = list(batch.outcomes.values())
@@ -102,6 +97,25 @@ class Analyser:
             paths = list({finding.location.path for finding in raw})
             analysis.everywhere = tuple(apply_settings(self.workspace, raw, paths))
         return analysis
+
+    def _try_configurations(
+        self, planner: Planner, batch: _Batch, calls: list[tuple[Span, str]], files: Iterable[Path]
+    ) -> None:
+        """Look for the training steps that no script has reached under the configurations that may name them."""
+        hooks = [hook for path in files for hook in planner.hooks(path) if hook.is_step]
+
+        def waiting() -> list[tuple[Span, str]]:
+            entered = {span for outcome in batch.outcomes.values() for span in outcome.entered}
+            return [
+                *((span, name) for span, name in calls if not batch.is_settled(span)),
+                *((hook.span, hook.name.partition(".")[0]) for hook in hooks if hook.span not in entered),
+            ]
+
+        launchers = configurations.launchers(self.workspace, [Entry(at.path, name) for at, name in waiting() if name])
+        batch.run(configurations.as_configured(self.workspace, launchers))
+        search = configurations.Search(self.workspace, batch.outcomes.values(), planner.users)
+        for _ in range(configurations.TRIES):
+            batch.run(search.next_round(waiting(), batch.calls))
 
     def is_current(self, outcome: Outcome) -> bool:
         workspace = self.workspace

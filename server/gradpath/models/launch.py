@@ -18,6 +18,7 @@ from gradpath.results import Finding, Severity
 from gradpath.syntax import Source
 from gradpath.workspace import reads
 
+_MAX_NOTES = 10
 _Answer = TypeVar("_Answer", bound=Hashable)
 
 
@@ -97,7 +98,8 @@ class Launch:
         ]
 
     def note(self, message: str) -> None:
-        self.notes.setdefault(message, self.vm.site().user())
+        if len(self.notes) < _MAX_NOTES:
+            self.notes.setdefault(message, self.vm.site().user())
 
 
 @api.per_run

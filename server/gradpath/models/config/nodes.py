@@ -64,7 +64,7 @@ class _Builder:
     """Makes values of trees. Tables come first, so that an interpolation can refer to what follows it."""
 
     def __init__(self, vm: Machine) -> None:
-        self._vm = vm
+        self._vm, self._walk = vm, Walk()
         self._waiting: dict[Place, None] = {}
         self._resolving: list[Place] = []
 
@@ -74,6 +74,7 @@ class _Builder:
         return value
 
     def value(self, tree: Tree, name: str, scope: Scope) -> Value:
+        self._walk.visit(len(scope))
         if isinstance(tree, dict):
             return self._table(tree, name, scope)
         if isinstance(tree, list):

@@ -12,7 +12,7 @@ _WORDS = {"null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9](_?\d){0,30})")
 _FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)(e[-+]?\d+)?|\d+e[-+]?\d+|inf|nan)", re.IGNORECASE)
 _OVERRIDE = re.compile(r"(\+\+|\+|~)?([\w$./@\-\[\]]+)(?:=(.*))?", re.DOTALL)
-_OPENING = re.compile(r"(\\*)\$\{")
+_OPENING = re.compile(r"(?<!\\)(\\*)\$\{")
 _CALL = re.compile(r"\s*([\w.\-]+)\s*:(.*)", re.DOTALL)
 
 

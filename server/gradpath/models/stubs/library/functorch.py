@@ -3,6 +3,7 @@
 import copy
 
 import torch
+
 from gradpath.intrinsics import tensor
 
 
