@@ -77,6 +77,22 @@ UNPROVED = {
     "a helper goes to unseen code": program("print(show(out))", f"{SHOW}import plugin\nplugin.register(show)"),
     "it is the output of another array": program("a = out.numpy()\nnp.tanh(np.ones((5, 4), np.float32), a)"),
     "the tensor is NumPy's output": program("np.clip(x.numpy(), 0, 1, out=np.asarray(out))"),
+    "a weight is written through flat": program("pass", "w = net[0].bias.numpy()\nw.flat[0] = 0"),
+    "a weight is scratch space": program("print(np.median(net[0].bias.numpy(), overwrite_input=True))"),
+    "a copy is asked about its graph": program("print(copy.deepcopy(out).requires_grad)"),
+    "a copy has an attribute": program("out.tag = 1\nprint(copy.deepcopy(out).tag)"),
+    "a sum is used as an array": program("print((np.ones((5, 4), np.float32) + out).std())"),
+    "its pieces are written": program("for piece in np.array_split(net[0].bias.numpy(), 2):\n    piece -= 1"),
+    "a lookup rescales it": program(
+        "pass", "table = nn.Embedding(3, 4, max_norm=0.1)\nw = table.weight.numpy()", "table(torch.arange(3))\nprint(w)"
+    ),
+    "its rows are kept": program("kept.append(list(net[0].weight.numpy()))", after="print(kept)"),
+    "the other half of a contrast": program(
+        "pass",
+        after="neg = net(-x).log_softmax(-1)\nfor _ in range(3):\n    opt.zero_grad()\n"
+        "    (net(x).log_softmax(-1) - neg).exp().mean().backward()\n    opt.step()",
+    ),
+    "names are read by reflection": program("a = out.numpy()\nglobals()['a'][0] = 0"),
     "a helper has another script": {
         "main.py": program("print(show(out))", "from util import show"),
         "util.py": f"import numpy as np\n{SHOW}",
@@ -99,6 +115,20 @@ SAME_OUTPUT = {
         program("pair = namedtuple('Pair', 'a b')(out.exp(), 1)\npair.a.mul_(2)\nextra = pair.a"),
         "out.exp()",
     ),
+    "it has an attribute": (program("out = out.exp()\nout.tag = 1\nout *= 2\nprint(out.tag)"), "out.exp()"),
+    "it retains its gradient": (
+        program("out = out.exp()\nout.retain_grad()\nout *= 2", after="print(out.grad)"),
+        "out.exp()",
+    ),
+    "the operand has 64 bits": (
+        program("out = out.exp()\nout *= torch.tensor([np.sqrt(2), 1.0, 1.0, 1.0])"),
+        "out.exp()",
+    ),
+    "einsum gives a view": (
+        program("out = out.exp()\nv = torch.einsum('ij->ji', out)\nout *= 2\nprint(v)"),
+        "out.exp()",
+    ),
+    "it is a key": (program("out = out.exp()\nnames = {out: 1}\nout *= 2\nprint(names[out])"), "out.exp()"),
     "a second name": (program("out = out.exp()\nsame = out\nout += 1\nprint(same)"), "out.exp()"),
     "a list holds it": (program("out = out.exp()\nkept.append(out)\nout *= 2", after="print(kept)"), "out.exp()"),
     "an array shares it": (program("out = out.exp()\na = out.detach().numpy()\nout += 1\nprint(a)"), "out.exp()"),

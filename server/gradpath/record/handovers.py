@@ -8,5 +8,5 @@ from gradpath.record.training import Training
 
 def shared_buffer(training: Training, backward: Backward, clear: Clear) -> GradientWrite | None:
     """The assignment that gave other weights the very buffer of a leaf of `backward`, if `clear` drops such buffers."""
-    earlier = training.events(GradientWrite, before=backward.time)
-    return next((each for each in earlier if clear.drops and each.shares and each.shares in backward.reached), None)
+    writes = training.events(GradientWrite)
+    return next((each for each in writes if clear.drops and each.shares and each.shares in backward.reached), None)

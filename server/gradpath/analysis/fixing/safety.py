@@ -14,12 +14,14 @@ from gradpath.analysis.planning import MAX_IMPORTING_SCRIPTS
 from gradpath.domain.sites import Site, call_string
 from gradpath.domain.values import Bound, Function, Instance, Unknown
 from gradpath.fixes.case import Comparison, Name
-from gradpath.fixes.code import FUNCTIONS, Code, called_name, code_of
+from gradpath.fixes.code import FUNCTIONS, Code, called_name, code_of, dotted
 from gradpath.fixes.learning import learning_of
 from gradpath.fixes.proofs.uses import function_names
 from gradpath.record.recording import Recording
 from gradpath.results import Severity
 from gradpath.rules import RULES
+
+_ANY_NAME = "*"
 
 
 def is_safe(trial: Trial, steps: Sequence[Step], entries: Sequence[Entry]) -> bool:
@@ -78,7 +80,7 @@ class _UnrunCode:
         self._edit, self._recordings = edit, recordings
 
     def mentions_none(self, names: Iterable[Name]) -> bool:
-        return not any(
+        return _ANY_NAME not in self._mentions and not any(
             not name.function or name.function in functions
             for name in names
             for functions in self._mentions.get(name.text, ())
@@ -99,7 +101,7 @@ class _UnrunCode:
             if not path.is_dir():
                 code = code_of(sources.get(path) or workspace.source(path))
                 for text, node in _mentions(code):
-                    if node not in kinds or _is_given_away(code, node, kinds):
+                    if text == _ANY_NAME or node not in kinds or _is_given_away(code, node, kinds):
                         found[text].append({each.name for each in code.ancestors(node) if isinstance(each, FUNCTIONS)})
         return found
 
@@ -109,6 +111,11 @@ def _is_given_away(code: Code, node: ast.AST, kinds: Mapping[ast.AST, set[type]]
     calls = (each for each in code.ancestors(node) if isinstance(each, ast.Call))
     call = next(calls, None) if kinds[node] & {Function, Bound} else None
     return call is not None and call.func is not node and Unknown in kinds.get(call.func, ())
+
+
+def _reads_any_name(call: ast.Call) -> bool:
+    name = dotted(call.func)
+    return name in ("globals", "locals", "eval", "exec") or (name == "vars" and not call.args)
 
 
 def _mentions(code: Code) -> Iterator[tuple[str, ast.AST]]:
@@ -124,5 +131,7 @@ def _mentions(code: Code) -> Iterator[tuple[str, ast.AST]]:
             text = node.attr if isinstance(node, ast.Attribute) else node.id
             if node not in types:
                 yield from ((each, node) for each in {text, renamed.get(text, text)})
+        elif isinstance(node, ast.Call) and _reads_any_name(node):
+            yield _ANY_NAME, node
         elif isinstance(node, ast.Constant) and parent and called_name(parent) == "getattr":
             yield str(node.value), parent

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from math import inf
@@ -23,7 +23,7 @@ from gradpath.fixes.case import Candidate, Case, code_at, one_edit, origin
 from gradpath.fixes.code import called_name
 from gradpath.fixes.proofs import changes, onward
 from gradpath.record.crossing import Crossing, Reuse
-from gradpath.record.operations import ancestors, flowing, is_layer, operation
+from gradpath.record.operations import ancestors, flowing, is_layer, operation, originals
 from gradpath.record.wording import outside_networks, quote
 
 _MAX_VALUES = 6
@@ -97,12 +97,23 @@ def bootstrap_value(case: Case[Crossing]) -> Iterator[Candidate]:
         yield from (point.candidate("detach input") for point in points if point.stage is Stage.MADE)
 
 
+def _scores_same_input(crossing: Crossing, old: Node) -> bool:
+    """Whether it is an old policy for the states that the loss scores anew, and not the other half of a contrast."""
+
+    def inputs(nodes: Iterable[Node]) -> set[Node]:
+        edges = (edge for node in nodes if is_layer(node) for edge in node.inputs if edge.position >= 0)
+        return originals(edge.node for edge in edges if not edge.flows)
+
+    newer = (node for node in crossing.backward.nodes if node.time > crossing.culprit.time)
+    return crossing.is_old_policy(old) and inputs(ancestors([old])) <= inputs(newer)
+
+
 def old_data(case: Case[Crossing]) -> Iterator[Candidate]:
     """Detach an older value that the failing loss does not train through."""
     crossing = case.evidence
     found: list[tuple[int, Candidate]] = []
     for rank, node in enumerate(_cuttable(case, data=True)):
-        settled = crossing.is_stored(node) or node.reach <= case.learning.lagged or crossing.is_old_policy(node)
+        settled = crossing.is_stored(node) or node.reach <= case.learning.lagged or _scores_same_input(crossing, node)
         evident = settled and crossing.reuse is not Reuse.NEVER_CLEARED
         evident = evident and not recurs(case, node)
         found += enumerate((point.candidate(evident=evident) for point in _places(case, node)), rank)

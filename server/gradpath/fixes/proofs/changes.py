@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Collection, Iterable
+from math import inf
 from typing import NamedTuple
 
 from gradpath.autograd.events import Backward
@@ -13,20 +14,21 @@ from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import NumpyArray, is_module
 from gradpath.autograd.types import HALVES, INTEGERS
+from gradpath.domain.history import Observation
 from gradpath.domain.sites import Site
-from gradpath.domain.values import Instance, List, Unknown, Value
+from gradpath.domain.values import Dict, Instance, List, Unknown, Value
 from gradpath.fixes.case import Comparison, attribute_of, code_at
 from gradpath.fixes.code import called_name, keyword
 from gradpath.fixes.proofs.memory import Memory
 from gradpath.fixes.proofs.onward import WITHOUT_DERIVATIVE, losses_of, onward
 from gradpath.fixes.proofs.uses import Index, Relation, Uses, object_names
 from gradpath.record import holdings
-from gradpath.record.operations import BOOKKEEPING, ancestors, carries_value, operation
+from gradpath.record.operations import BOOKKEEPING, ancestors, carries_value, is_layer, operation
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
 
 _ABOUT_THE_GRAPH = frozenset({"requires_grad", "requires_grad_", "grad", "grad_fn", "is_leaf", "retain_grad"})
-_OF_ANY_NUMBERS = frozenset({"array", "asarray", "average", "max", "mean", "median", "min", "std", "var", "plot"})
+_OF_ANY_NUMBERS = frozenset({"average", "convolve", "cumsum", "max", "mean", "median", "min", "std", "var", "plot"})
 """They make the same of a list of numbers as of a list of tensors that each hold one."""
 _MOVING = frozenset({"to", "cuda", "mps", "xpu", "device", "load", "set_default_device", "set_default_tensor_type"})
 _WITHOUT_DEVICES = frozenset({"torch", "numpy", "gym", "gymnasium", "matplotlib", "tqdm", *sys.stdlib_module_names})
@@ -80,7 +82,9 @@ def sharing(recording: Recording, conversion: ast.AST, operand: ast.AST) -> Shar
         array = Memory(recording, (), use.time, index.beside(use, conversion))
         is_written = array.is_lost or bool(array.write_times)
         shows = array.shows_writes_to(tensor) or (is_written and (tensor.is_weight or tensor.shows_writes_to(array)))
-        found = Sharing(found.needs_copy or shows or is_written, found.is_observable or shows)
+        # Much can write to a weight, so an array of one that outlives its statement is always a copy.
+        is_kept = tensor.is_weight and bool(array.uses.names)
+        found = Sharing(found.needs_copy or shows or is_written or is_kept, found.is_observable or shows)
         if is_written and tensor.is_saved:
             return Sharing(True, True)
     return found
@@ -131,7 +135,13 @@ def converts_each(conversion: Site, container: ast.AST, edit: Comparison) -> boo
 def copies_detached(copying: Site, operand: ast.AST, edit: Comparison) -> bool:
     before = edit.before
     is_uniform = _is_always_tensor(before, operand) and _always_raised(before, operand)
-    return is_uniform and _is_only_data(edit, [copying.node])
+    asks = any(attribute_of(use.site) in _ABOUT_THE_GRAPH for use in onward(before, [copying.node]).uses.reads)
+    return is_uniform and not asks and not _has_attributes(before, operand) and _is_only_data(edit, [copying.node])
+
+
+def _has_attributes(recording: Recording, expression: ast.AST) -> bool:
+    """A detached tensor is a new object, without what the program has set on the old."""
+    return any(each.attrs for each in holdings.tensors(recording.view(Index).results(expression)))
 
 
 def stores_number(expression: ast.AST, edit: Comparison) -> bool:
@@ -161,7 +171,7 @@ def stores_number(expression: ast.AST, edit: Comparison) -> bool:
 def detaches(expression: ast.AST | None, edit: Comparison) -> bool:
     """Some values lose their graph. That the losses do not miss it is checked for every fix."""
     after = edit.after
-    if expression is not None and not _is_always_tensor(edit.before, expression):
+    if expression and (not _is_always_tensor(edit.before, expression) or _has_attributes(edit.before, expression)):
         return False
     cuts = [
         node
@@ -219,7 +229,13 @@ def separates(operations: Collection[str], edit: Comparison) -> bool:
         first = min(new.write_times) if operation(node) == "clone" and new.write_times else node.time
         if is_written and (old.is_borrowed or old.is_weight or old.is_read_after(first)):
             return False
-        if any(each.retains_grad for each in old.uses.tensors):
+        if any(each.retains_grad or each.attrs for each in old.uses.tensors):
+            return False
+        if (
+            is_written
+            and old.uses.names
+            and any(_asks_identity(after, use) for use in (*old.uses.reads, *new.uses.reads))
+        ):
             return False
         if new.shows_writes_to(old) or (old.is_borrowed and len(new.nodes) > 1):
             return False
@@ -227,6 +243,17 @@ def separates(operations: Collection[str], edit: Comparison) -> bool:
         if not edit.ran_wherever(names | (object_names(node.owner) if type(node.owner) is Instance else set())):
             return False
     return True
+
+
+def _asks_identity(recording: Recording, use: Observation) -> bool:
+    """A tensor is hashed by its identity, so a new one is another key."""
+    parent = code_at(use.site).parent(use.site.node)
+    if isinstance(parent, ast.Compare):
+        is_none = any(isinstance(each, ast.Constant) for each in parent.comparators)
+        return not is_none and any(isinstance(each, (ast.Is, ast.IsNot, ast.In, ast.NotIn)) for each in parent.ops)
+    owner = parent.func if isinstance(parent, ast.Call) else parent
+    containers = recording.view(Index).results(owner.value) if isinstance(owner, (ast.Subscript, ast.Attribute)) else []
+    return called_name(parent) in ("id", "hash") or any(type(each) is Dict for each in containers)
 
 
 def clones(expression: ast.AST, edit: Comparison) -> bool:
@@ -241,10 +268,24 @@ def keeps_type(statement: ast.AugAssign, edit: Comparison) -> bool:
         return False
     if any(issubclass(kind, (NumpyArray, Unknown)) for kind in kinds.get(statement.value, ())):
         return False
-    others = [each for each in holdings.tensors(index.results(statement.value)) if each.shape != ()]
+    # A tensor with no axes does not widen one that has some.
+    has_axes = all(each.shape for each in holdings.tensors(index.results(statement.target)))
+    others = [each for each in holdings.tensors(index.results(statement.value)) if each.shape != () or not has_axes]
+    behind = ancestors((each.node for each in others), lambda node, _: not is_layer(node))
+    if any(map(_has_type_of_data, behind)):
+        return False
     # A type that is not known is float32, unless the program has other floating types.
     floating = {each.dtype for each in index.values.values() if isinstance(each, Tensor)} & {"float64", *HALVES}
     return all(own == {each.dtype} != {None} or (not floating and own.isdisjoint(INTEGERS)) for each in others)
+
+
+def _has_type_of_data(node: Node) -> bool:
+    """A tensor that is made from data takes its type, and NumPy's numbers have 64 bits."""
+    call = node.site.node
+    if node.op != "tensor" or not isinstance(call, ast.Call):
+        return node.op in ("tensor", "unknown")
+    is_literal = not any(isinstance(each, ast.Name) for given in call.args for each in ast.walk(given))
+    return not (is_literal or keyword(call, "dtype") or called_name(call).endswith("Tensor"))
 
 
 def wraps_array(site: Site, array: ast.AST, other: ast.AST, edit: Comparison) -> bool:
@@ -268,7 +309,11 @@ def wraps_array(site: Site, array: ast.AST, other: ast.AST, edit: Comparison) ->
     }
     is_same_type = len(types) == 1 and None not in types and _is_always_tensor(before, site.node)
     never_works = _always_raised(before, other) or any(not each.node.attached for each in raised)
-    return (never_works or is_same_type) and not is_cut_off
+    # Only a result that goes on into a loss is certainly meant to be a tensor, and not an array.
+    results = {node for node in before.nodes if node.site.node is site.node and node.op != "tensor"}
+    in_torch = ancestors(losses_of(before), lambda node, _: node.op not in ("tensor", "unknown", "numpy", "item"), inf)
+    is_in_loss = not results or not results.isdisjoint(in_torch)
+    return (never_works or is_same_type) and is_in_loss and not is_cut_off
 
 
 def is_untouched(recording: Recording, arrays: Iterable[Value]) -> bool:

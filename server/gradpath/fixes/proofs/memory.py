@@ -8,23 +8,48 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from gradpath.autograd.events import Backward, OptimizerStep, Write
-from gradpath.autograd.graph import Node, Storage, Tensor
+from gradpath.autograd.graph import Edge, Node, Storage, Tensor
 from gradpath.domain.values import Value
 from gradpath.fixes.code import called_name
+from gradpath.fixes.proofs.onward import WITHOUT_DERIVATIVE
 from gradpath.fixes.proofs.uses import Index, Relation, Uses
-from gradpath.record.operations import BOOKKEEPING, operation
+from gradpath.record.operations import (
+    ARITHMETIC,
+    CHOICES,
+    CLAMPS,
+    DISTANCES,
+    JOINS,
+    REDUCTIONS,
+    SELECTIONS,
+    is_layer,
+    operation,
+)
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
 
-_MAY_ALIAS = frozenset(
+_FRESH = (ARITHMETIC | REDUCTIONS | CHOICES | CLAMPS | DISTANCES | WITHOUT_DERIVATIVE | JOINS) | frozenset(
     {
-        *("alias", "contiguous", "data", "detach", "leaf", "numpy", "to", "unknown", "checkpoint", "forward"),
-        *("dropout", "identity", "flatten", "ravel", "reshape", "reshape_as", "unflatten", "view", "view_as"),
-        *("broadcast_to", "expand", "expand_as", "movedim", "permute", "squeeze", "swapaxes", "t", "mt", "transpose"),
-        *("unsqueeze", "chunk", "diagonal", "getitem", "narrow", "select", "split", "unbind", "unfold", "real", "pos"),
+        *(
+            "abs",
+            "addcdiv",
+            "addcmul",
+            "clone",
+            "cos",
+            "cumsum",
+            "deepcopy",
+            "elu",
+            "exp",
+            "floordiv",
+            "gather",
+            "gelu",
+        ),
+        *("index_add", "index_fill", "index_select", "item", "leaky_relu", "leakyrelu", "lerp", "linear", "log", "mod"),
+        *("log_softmax", "logsoftmax", "norm", "one_hot", "pow", "relu", "repeat", "scatter", "scatter_add", "sigmoid"),
+        *("silu", "sin", "softmax", "softplus", "sqrt", "square", "std", "tanh", "tensor", "var", "flip", "roll"),
+        *("entropy", "log_prob", "rsample", "sample", "cross_entropy", "nll_loss", "binary_cross_entropy"),
     }
 )
-"""Their result may be their first operand's memory, on some device or for some layout."""
+"""Their result is certainly new memory. Any other may be an operand's, on some device or for some layout."""
 _COPYING = frozenset({"tensor", "new_tensor", "scalar_tensor"})
 
 
@@ -40,8 +65,7 @@ class _Graph:
             is_in_place = (node.site.node, node.op) in written or (node.op.endswith("_") and node.op[-2:] != "__")
             for edge in node.inputs:
                 self.users[edge.node].append(node)
-                is_first = edge.position == 0 and (is_in_place or operation(node) in _MAY_ALIAS)
-                if is_first or (node.op in BOOKKEEPING and node.op != "output") or _is_view_output(node):
+                if edge.position == 0 if is_in_place else _may_alias(node, edge):
                     self._link(node, edge.node)
             for saved in node.saved:
                 self._link(saved.node, saved.storage)
@@ -53,8 +77,10 @@ class _Graph:
         self.links[second].append(first)
 
 
-def _is_view_output(node: Node) -> bool:
-    return node.op == "output" and operation(node.inputs[0].node) in _MAY_ALIAS
+def _may_alias(node: Node, edge: Edge) -> bool:
+    kind = operation(node)
+    is_index = kind in SELECTIONS and edge.position != 0
+    return not (kind in _FRESH or is_layer(node) or is_index or kind.endswith(("loss", "_like")))
 
 
 class Memory:
@@ -111,6 +137,9 @@ class Memory:
         leaves = {each.leaf for each in self._storages} | {each.leaf for each in self.nodes}
         times = [write.time for each in self._storages for write in each.writes]
         times += [use.time for use in self.uses.writes]
+        # With `max_norm`, a lookup rescales the rows that it reads.
+        users = (user for node in self.nodes for user in self._graph.users.get(node, ()))
+        times += [user.time for user in users if operation(user).startswith("embedding")]
         for event in self._recording.events:
             changed = event.leaves if isinstance(event, OptimizerStep) else ()
             if (isinstance(event, Write) and event.leaf in leaves) or not leaves.isdisjoint(changed):

@@ -13,7 +13,7 @@ from gradpath.autograd.objects import NumpyArray, is_module, tensor_behind
 from gradpath.domain.history import Observation
 from gradpath.domain.sites import Frame
 from gradpath.domain.values import Bound, Dict, Function, Holder, Instance, List, Unknown, Value, is_constant
-from gradpath.fixes.case import Name, code_at, is_read
+from gradpath.fixes.case import Name, code_at, is_read, is_true
 from gradpath.fixes.code import COMPREHENSIONS, FUNCTIONS, called_name, dotted, keyword
 from gradpath.fixes.imports import meaning
 from gradpath.record import holdings
@@ -38,6 +38,9 @@ _WRITING = _words(
 """NumPy's ways to write into an array that it is given, besides `out=`."""
 _UFUNCS = _words("abs clip exp log round sqrt tanh")
 """Those of `_FRESH` that take an output by position."""
+_READING = _words("print step log add_scalar add_histogram plot scatter imshow hist save savetxt isinstance write")
+"""Library calls that read an array and keep no view of it."""
+_UNPACKING = _words("list tuple set sorted reversed zip enumerate iter map filter dict nditer")
 _KEEPING = _words("add append appendleft extend extendleft insert put put_nowait setdefault update")
 
 
@@ -241,7 +244,9 @@ class Uses:
         if id(value) not in self._holders:
             self._read(use)
             parts = ast.walk(into) if isinstance(into, (ast.Tuple, ast.List)) else [into]
-            self._derive(value, chain(*(self._index.beside(use, part) for part in parts)))
+            is_loop = isinstance(code_at(use.site).parent(into), (ast.For, ast.comprehension))
+            taken = (self._index.results(part) if is_loop else self._index.beside(use, part) for part in parts)
+            self._derive(value, chain(*taken))
 
     def _attribute(self, use: Observation, value: Value, attribute: ast.Attribute) -> None:
         call = code_at(use.site).parent(attribute)
@@ -252,7 +257,12 @@ class Uses:
         if not is_read(attribute) or (call and (attribute.attr in _WRITING or _is_for_effect(use, call))):
             self._write(use, value)
         if not self._ends_at(attribute.attr):
-            self._derive(value, self._index.beside(use, call or attribute))
+            # A handle that we do not model, such as `flat`, may be written through.
+            if call is None and not isinstance(value, Tensor) and not self._index.beside(use, attribute):
+                self._write(use, value)
+                self.is_lost |= self._relation is Relation.VALUE
+            self._derive(value, results := self._index.beside(use, call or attribute))
+            self._lose_parts(value, results, attribute.attr)
 
     def _ends_at(self, name: str) -> bool:
         return name in (_DISCRETE if self._relation is Relation.VALUE else _FRESH) or name in ("dtype", "device")
@@ -281,11 +291,23 @@ class Uses:
             return
         self._read(use)
         is_output = argument is keyword(call, "out") or _is_for_effect(use, call)
+        # A switch that is given by position may be `inplace`, which the graph would not show.
+        if isinstance(value, Tensor) and any(map(is_true, call.args)) and use.time >= self._since:
+            self.writes.append(use)
         if not is_holder and (name in _WRITING or is_output):
             self._write(use, value)
         is_shallow = name == "copy" and isinstance(value, Tensor)
         if not self._ends_at(name) or keyword(call, "copy") or is_shallow:
-            self._derive(value, results)
+            is_split = meaning(code_at(use.site), dotted(call.func), call).startswith("numpy.")
+            self._derive(value, holdings.within(results) if is_split else results)
+            self._lose_parts(value, results, name)
+
+    def _lose_parts(self, value: Value, results: list[Value], name: str) -> None:
+        """Only a result that is one array or tensor can be followed. Anything else may hold views that we never see."""
+        is_one = bool(results) and all(isinstance(each, (Tensor, NumpyArray, Unknown)) for each in results)
+        is_array = not isinstance(value, Tensor) and id(value) not in self._holders
+        if self._relation is Relation.MEMORY and is_array and name not in _READING:
+            self.is_lost |= not is_one or "split" in name or name in _UNPACKING
 
     def _derive(self, value: Value, results: Iterable[Value]) -> None:
         for result in results:
@@ -318,7 +340,13 @@ def _is_for_effect(use: Observation, call: ast.Call) -> bool:
         return False
     is_repeated = len({ast.dump(each) for each in call.args}) < len(call.args) and call.args[-1] is use.site.node
     is_dropped = isinstance(code.parent(call), ast.Expr) and called_name(call) not in _FRESH - _UFUNCS
-    return is_repeated or (is_dropped and not called_name(call).startswith(("save", "assert", "tofile", "dump")))
+    # An option such as `overwrite_input` lets a function that only reads use its operand as scratch space.
+    has_switch = any(is_true(each.value) and each.arg != "keepdims" for each in call.keywords)
+    return (
+        is_repeated
+        or has_switch
+        or (is_dropped and not called_name(call).startswith(("save", "assert", "tofile", "dump")))
+    )
 
 
 def _owner(frame: Frame, name: str) -> str:

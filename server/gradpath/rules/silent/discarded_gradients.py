@@ -96,6 +96,11 @@ def _explain(training: Training, found: DiscardedGradients) -> Diagnosis[Discard
             f"{quote(handover.site)} handed over a buffer that this call drops, so the step goes on using the old one. "
             "Hand the gradients over after every backward, or clear with `set_to_none=False`."
         )
+    elif isinstance(update, Write) and update.op == "load_state_dict":
+        effect = (
+            f"No optimizer steps these weights, and {quote(update.site)} only loads them. If their gradients are for "
+            "a shared network, hand them over after every backward: `zero_grad()` drops a buffer that was shared once."
+        )
     message = (
         f"{quote(clear.site)} clears the gradients that {quote(backward.site)} gave {network} before a step has used "
         f"them. {effect}"
