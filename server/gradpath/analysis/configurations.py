@@ -20,8 +20,8 @@ MAX_ALTERNATIVES = 32
 """For one check."""
 TRIES = 2
 """For one backward call."""
-_NAMES_IT = 1 << 5
-"""The weight of the strongest clue."""
+_NAMES_IT = 1 << 4
+"""The weight of the clue that a configuration names the definition. Only a flag around the call weighs more."""
 _MAX_SEARCHED = 2_000
 _BUILDS_BY_NAME = re.compile(r"\b(?:instantiate|get_class|get_method|import_module)\(")
 
@@ -96,9 +96,9 @@ def _ranked(workspace: Workspace, sought: _Sought, script: Outcome) -> Iterator[
             is_in_sight and each.is_needed,
             not sought.labels.isdisjoint(_words(text.lower())),
             not sought.labels.isdisjoint(_words(chosen.lower())),
-            is_in_sight and each.flag in sought.conditions,
             not sought.relatives.isdisjoint(words),
             sought.name in words,
+            is_in_sight and each.flag in sought.conditions,
         )
         if any(clues):
             yield sum(clue << position for position, clue in enumerate(clues)), len(words & vocabulary), each
