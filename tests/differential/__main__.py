@@ -17,6 +17,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.differential", description="Compare gradpath with PyTorch.")
     parser.add_argument("--programs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--extended", action="store_true", help="add long runs and calls of an unseen library")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--compare", nargs="*", choices=COMPARISONS, default=list(COMPARISONS), help="default: all")
     parser.add_argument("--out", type=Path, help="an empty folder for the mismatches (default: a new temporary one)")
@@ -55,7 +56,7 @@ def save(mismatches, options):
 def main():
     options = parse_arguments()
     started = time.perf_counter()
-    programs = generate(options.programs, options.seed)
+    programs = generate(options.programs, options.seed, extended=options.extended)
     tally = conduct(programs, options.compare, options.jobs)
     rate = len(programs) / (time.perf_counter() - started)
     print(f"{len(programs)} programs from seed {options.seed}, {rate:.0f} a second; {tally.crash_share:.0%} crash")

@@ -31,6 +31,8 @@ def _judge_crash(trial, story):
     errors = [finding for finding in findings if finding in trial.analysed.errors]
     if any(error.rule == trial.run.rule for error in errors):
         return Verdict("predicted")
+    if not errors and trial.program.has_unseen_calls:
+        return Verdict("not-predicted-with-unseen-calls")
     return Verdict("predicted-under-another-rule" if errors else "only-warned" if findings else "missed", story)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 
@@ -35,9 +36,11 @@ class Scope:
     counters: list[tuple[str, int]] = field(default_factory=list)
     """Each enclosing loop's variable and length."""
     grad_mode: bool = True
+    must_reach_end: bool = False
+    """An enclosing loop is left only by a test at the end of its body."""
 
     def copy(self) -> "Scope":
-        return Scope(dict(self.tensors), list(self.losses), list(self.flags), list(self.counters), self.grad_mode)
+        return deepcopy(self)
 
 
 class Draft:
@@ -53,6 +56,8 @@ class Draft:
         """How often the current line may run, to keep nested loops short."""
         self.kinds: dict = {}
         """The kinds of statement that this program uses, with their weights."""
+        self.nesting: tuple = ()
+        """Those that hold other statements."""
         self.networks: list[str] = []
         self.optimizers: list[str] = []
         self.state: dict[str, str] = {}

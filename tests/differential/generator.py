@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from textwrap import indent
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
-from tests.differential import statements
+from tests.differential import long_runs, statements, unseen
 from tests.differential.draft import Draft, Tape
 from tests.differential.parts import PARTS
 from tests.support.programs import MAIN
@@ -22,6 +23,7 @@ IMPORTS = {
     "torch.": "import torch",
     "F.": "import torch.nn.functional as F",
     "nn.": "from torch import nn",
+    f"{unseen.NAME}.": f"import {unseen.NAME}",
 }
 NETWORKS = (
     "nn.Linear(4, 4)",
@@ -59,14 +61,23 @@ class Generated:
         return any("<<" in text or "random.choice" in text for text in self.marked.values())
 
     @property
+    def has_unseen_calls(self) -> bool:
+        return any(f"{unseen.NAME}." in text for text in self.marked.values())
+
+    @property
     def size(self) -> int:
         return sum(len(text) for text in self.marked.values())
 
 
-def write_program(data: bytes) -> Generated:
+def write_program(data: bytes, *, extended: bool = False) -> Generated:
     draft = Draft(tape := Tape(data))
     # Each program uses only some kinds of statement, so that rare kinds meet each other.
     draft.kinds = statements.ALWAYS | {kind: w for kind, w in statements.SOMETIMES.items() if tape.chance(0.4)}
+    if extended:
+        draft.kinds |= {kind: w for kind, w in long_runs.KINDS.items() if tape.chance(0.3)}
+        if tape.chance(0.15):
+            draft.kinds[unseen.unseen_call] = 4
+    draft.nesting = (*statements.NESTING, *long_runs.NESTING)
     _declare_networks(draft)
     statements.body(draft, tape.pick([0, 0, 1, 2]))
     start = len(draft.lines)
@@ -142,8 +153,8 @@ def _module(blocks):
     return "\n".join([*imports, "", text, ""])
 
 
-def generate(count: int, seed_value: int) -> list[Generated]:
-    """Up to `count` different programs, the same ones for the same seed."""
+def generate(count: int, seed_value: int, *, extended: bool = False) -> list[Generated]:
+    """Up to `count` different programs, the same ones for the same seed. `extended` adds long runs and unseen calls."""
     programs = {}
 
     @seed(seed_value)
@@ -154,7 +165,7 @@ def generate(count: int, seed_value: int) -> list[Generated]:
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    @given(st.binary(min_size=TAPE_BYTES, max_size=TAPE_BYTES).map(write_program))
+    @given(st.binary(min_size=TAPE_BYTES, max_size=TAPE_BYTES).map(partial(write_program, extended=extended)))
     def collect(program):
         programs.setdefault(repr(program), program)
 

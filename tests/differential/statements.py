@@ -255,7 +255,7 @@ def branch(draft):
     with draft.block(f"if {write.condition(draft)}:"):
         body(draft, draft.tape.pick([1, 1, 2]))
         if draft.scope.counters and draft.tape.chance(0.12):
-            draft.emit(draft.tape.pick(["continue", "break"]))
+            draft.emit(draft.tape.pick(["break"] if draft.scope.must_reach_end else ["continue", "break"]))
     if draft.tape.chance(0.35):
         with draft.block("else:"):
             body(draft, 1)
@@ -265,7 +265,7 @@ def branch(draft):
 
 def loop(draft, lengths=(1, 2, 2, 3, 4), size=None):
     tape, counter = draft.tape, draft.name("i")
-    length = tape.pick([length for length in lengths if draft.passes * length <= MAX_PASSES])
+    length = tape.pick([length for length in lengths if draft.passes * length <= MAX_PASSES] or [1])
     draft.retire_graphs()
     form, item = tape.weighted({"range": 7, "while": 1, "outputs": 0 if size else 2}), None
     header = f"for {counter} in range({length}):"
@@ -334,6 +334,8 @@ NESTING = (flag, branch, loop)
 
 
 def body(draft: Draft, size: int) -> None:
-    kinds = {kind: weight for kind, weight in draft.kinds.items() if draft.depth < MAX_DEPTH or kind not in NESTING}
+    kinds = {
+        kind: weight for kind, weight in draft.kinds.items() if draft.depth < MAX_DEPTH or kind not in draft.nesting
+    }
     for _ in range(size):
         draft.tape.weighted(kinds)(draft)

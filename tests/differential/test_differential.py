@@ -74,3 +74,11 @@ def test_gradpath_agrees_with_pytorch(programs, comparison):
         f"{v.figure}: {v.mismatch}\n" + "\n".join(program.files.values()) for program, v in tally.mismatches[:2]
     ]
     assert tally.shortfalls([comparison]) == [], "\n\n".join([str(tally.figures), *smallest])
+
+
+def test_long_runs_and_unseen_calls_give_no_false_error():
+    programs = generate(60, SEED, extended=True)
+    tally = conduct(programs, ["crashes"])
+    assert any(program.has_unseen_calls for program in programs)
+    assert tally.figures["predicted"] >= 10
+    assert (tally.figures["false-error"], tally.figures["gradpath-failed"]) == (0, 0)

@@ -2,11 +2,13 @@
 
 import builtins
 import random
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from unittest import mock
 
+from tests.differential import unseen
 from tests.differential.generator import CHOOSER, Generated
 from tests.support import oracle
 from tests.support.analyse import Analysed, analyse
@@ -33,6 +35,7 @@ def run_steered(files: Mapping[str, str], choice: int, *, detailed: bool = False
             leanings[test] = dice.choice([0.0, 0.15, 0.5, 0.5, 0.85, 1.0]) if choice else 0.5
         return dice.random() < leanings[test]
 
+    sys.modules[unseen.NAME] = unseen.LIBRARY
     with mock.patch.object(builtins, CHOOSER, choose, create=True):
         return oracle.run(files, seed=choice, detailed=detailed, fork=False)
 

@@ -6,7 +6,7 @@ from math import inf, nan
 import pytest
 
 from gradpath.domain.guards import is_open
-from gradpath.domain.integers import bounds, difference, grows
+from gradpath.domain.integers import bounds, difference, gain
 from tests.domain.worlds import OPERATORS, Worlds
 
 RANGES = {
@@ -82,10 +82,11 @@ def test_a_constant_difference_is_true(pairs):
         assert {i - j for i, j in zip(a.values, b.values, strict=True)} == {step}, (a.text, b.text)
 
 
-def test_what_is_said_to_grow_does(pairs):
-    growing = [(a, b) for a, b in pairs if grows(a.abstract, b.abstract)]
-    assert len(growing) >= 100
-    assert [(a.text, b.text) for a, b in growing if any(map(int.__lt__, a.values, b.values))] == []
+def test_the_bounds_of_a_gain_hold(pairs):
+    gains = [(a, b, *gain(a.abstract, b.abstract)) for a, b in pairs]
+    assert sum(low >= 0 for _, _, low, _ in gains) >= 100
+    for a, b, low, high in gains:
+        assert all(low <= i - j <= high for i, j in zip(a.values, b.values, strict=True)), (a.text, b.text)
 
 
 @pytest.mark.parametrize("name", ["lt", "eq"])

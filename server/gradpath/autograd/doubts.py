@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from bisect import insort
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gradpath.autograd.events import Escape
 from gradpath.autograd.faults import Cause, Fault, MissingGraph, NeedsGraph
 from gradpath.autograd.graph import Leaf
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+from gradpath.domain.guards import ALWAYS
 
 
 class Doubts:
@@ -36,20 +38,29 @@ class Doubts:
         for _, escape in self._first_escapes:
             for fault in [fault for fault in escape.undecided if fault.node.reach & leaves]:
                 escape.undecided.remove(fault)
-                insort(self._faults, fault, key=lambda each: each.time)
+                insort(self._faults, _assuming(fault, escape), key=lambda each: each.time)
 
     def report(self, fault: Fault[Cause]) -> None:
         deciding = self._deciding(fault) if self._handed else NO_LEAVES
         escape = next((escape for leaves, escape in self._first_escapes if leaves & deciding), None)
-        (self._faults if escape is None else escape.undecided).append(fault)
+        if escape is None:
+            self._faults.append(fault)
+        elif isinstance(fault.cause, NeedsGraph) and deciding & self._trained:
+            self._faults.append(_assuming(fault, escape))
+        else:
+            escape.undecided.append(fault)
 
     def _deciding(self, fault: Fault[Cause]) -> LeafSet:
         """The leaves by freezing or thawing which unseen code could have prevented a fault."""
         node = fault.node
-        if isinstance(fault.cause, NeedsGraph) and node.reach <= self._handed - self._trained:
+        if isinstance(fault.cause, NeedsGraph) and node.reach <= self._handed:
             return node.reach
         if isinstance(fault.cause, MissingGraph):
             handed = node.influence & self._handed
-            frozen = LeafSet.of(leaf for leaf in self._leaves if leaf in handed and not leaf.tensor.trainable)
+            frozen = LeafSet.of(leaf for leaf in self._leaves if leaf in handed and leaf.tensor.trainable != ALWAYS)
             return frozen if frozen == node.influence else NO_LEAVES
         return NO_LEAVES
+
+
+def _assuming(fault: Fault[Cause], escape: Escape) -> Fault[Cause]:
+    return replace(fault, assumption=fault.assumption or f"`{escape.site.user().text}` freezes no weights")

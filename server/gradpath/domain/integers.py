@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, certainly
@@ -101,23 +102,45 @@ def difference(a: Number, b: Number) -> int | None:
     return offset_a - offset_b if base_a is base_b else None
 
 
-def grows(after: Number, before: Number, depth: int = 12) -> bool:
-    """Whether the way `after` was computed shows that it is at least `before`."""
-    return _least_gain(after, before, depth) >= 0
+def gain(after: Number, before: Number) -> tuple[float, float]:
+    """Bounds on `after - before`, from the way that `after` was computed."""
+    origin, start = split(before)
+    since = _terms(origin) if origin else {}
+
+    @cache
+    def above_origin(number: Number) -> tuple[float, float]:
+        base, offset = split(number)
+        terms = dict(_terms(base)) if base else {}
+        branch = next(
+            (atom for atom in terms if atom.operator == "pick" and terms[atom] == 1 and atom not in since), None
+        )
+        if branch is None:
+            for atom, factor in since.items():
+                terms[atom] = terms.get(atom, 0) - factor
+            return _sum_bounds(terms, offset)
+        del terms[branch]
+        lows, highs = zip(above_origin(branch.left), above_origin(branch.right), strict=True)
+        low, high = _sum_bounds(terms, offset)
+        return low + min(lows), high + max(highs)
+
+    (least, most), (low, high) = above_origin(after), _range("sub", after, before)
+    return max(low, least - start), min(high, most - start)
 
 
-def _least_gain(after: Number, before: Number, depth: int) -> float:
-    step = difference(after, before)
-    if step is not None:
-        return step
-    gain = bounds(after)[0] - bounds(before)[1]
-    if not isinstance(after, SymInt) or not depth:
-        return gain
-    if after.operator == "pick":
-        return max(gain, min(_least_gain(arm, before, depth // 2) for arm in (after.left, after.right)))
-    if after.operator == "add":
-        return max(gain, _least_gain(after.left, before, depth - 1) + bounds(after.right)[0])
-    return gain
+def _sum_bounds(terms: dict[SymInt, int], offset: int) -> tuple[float, float]:
+    """The upper bound uses limits: the passes that one loop skips at several points add up to no more than it has."""
+    low = offset + sum(factor * (atom.low if factor > 0 else atom.high) for atom, factor in terms.items() if factor)
+    while limited := [
+        atom for atom, factor in terms.items() if factor > 0 and isinstance(atom, Symbol) and atom.limit is not None
+    ]:
+        newest = max(limited, key=lambda symbol: symbol.order)
+        factor, (base, constant) = terms.pop(newest), split(newest.limit or 0)
+        offset += factor * constant
+        for atom, each in (_terms(base) if base else {}).items():
+            terms[atom] = terms.get(atom, 0) + factor * each
+    return low, offset + sum(
+        factor * (atom.high if factor > 0 else atom.low) for atom, factor in terms.items() if factor
+    )
 
 
 def _range(name: str, a: Number, b: Number) -> tuple[float, float]:

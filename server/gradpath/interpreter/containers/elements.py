@@ -62,6 +62,8 @@ def element(vm: Machine, items: List, index: Value) -> Value:
         if not -len(entries) <= index < len(entries):
             return Unknown()
         return _handed_out(items, vm.read(items.elements[index]))
+    if index < -1 and any(type(entry) is Segment for entry in entries[index:]) and is_varied(vm, items):
+        return _uncertain(vm, items, entries, index)
     if index < 0:
         # The newest real entry stands for the newest one, although skipped passes came after it.
         arms, _, _ = _walk(vm, [entry for entry in reversed(entries) if type(entry) is not Segment], ~index)

@@ -161,7 +161,7 @@ def _while(vm: Machine, node: ast.While) -> None:
 
     vm.node = node.test
     before, returns = vm.path_condition, len(vm.frame.returns)
-    unrolling.while_true(vm, one_pass)
+    unrolling.while_true(vm, one_pass, lambda: _still_running(vm, node.test))
     running = _still_running(vm, node.test)
     if running not in (before, NEVER):
         # A real run leaves the loop by its test or by one of its exits, and not because we stop following it.

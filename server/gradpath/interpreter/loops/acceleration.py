@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from enum import Enum, auto
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple, TypeAlias
@@ -19,23 +18,23 @@ _MAX_LENGTH = 4_096
 """The entries of a longer list outlive so many passes that we take them to last."""
 
 
-class _Trend(Enum):
-    RISING = auto()
-    UNKNOWN = auto()
+class _Rising(NamedTuple):
+    most: float
 
 
-_Stride: TypeAlias = int | _Trend
-"""How far one pass moves a number."""
+_Stride: TypeAlias = int | _Rising | None
+"""How far one pass moves a number: by a fixed step, upwards, or in some unknown way."""
 
 
 def _stride(before: Number, after: Number, earlier: _Stride) -> _Stride:
     step = integers.difference(after, before)
     if step is None:
+        least, most = integers.gain(after, before)
         # A reset on some paths only, as in `if n == 4: n = 0`, leaves the stride of earlier passes in force.
-        return _Trend.RISING if integers.grows(after, before) else earlier if type(after) is not int else _Trend.UNKNOWN
-    is_uneven = step != 0 and earlier not in (0, step, _Trend.UNKNOWN)
+        return _Rising(most) if least >= 0 else earlier if type(after) is not int else None
+    is_uneven = step != 0 and earlier not in (0, step, None)
     if is_uneven and isinstance(after, int):
-        return _Trend.RISING if step > 0 else _Trend.UNKNOWN
+        return _Rising(INFINITY) if step > 0 else None
     return step
 
 
@@ -110,9 +109,9 @@ class _Pace:
         for key, slot in write_set.numbers.items():
             before, after = self._number(slot.before), self._number(slot.content())
             if isinstance(before, (int, SymInt)) and isinstance(after, (int, SymInt)):
-                self._strides[key] = slot, _stride(before, after, earlier[key][1] if key in earlier else _Trend.UNKNOWN)
+                self._strides[key] = slot, _stride(before, after, earlier[key][1] if key in earlier else None)
             elif type(after) is float and before != after:
-                self._strides[key] = slot, _Trend.UNKNOWN
+                self._strides[key] = slot, None
         # A pass that took entries out shows no pace, so that of the pass before stays in force.
         self._growth = {
             items: self._growth.get(items, growth) if growth.is_replaced else growth
@@ -139,8 +138,12 @@ class _Pace:
                 moved: Value = some("float")
             elif isinstance(stride, int):
                 moved = vm.numbers.add(value, vm.numbers.apply("mul", passes, stride))
-            elif stride is _Trend.RISING:
-                moved = vm.numbers.add(value, vm.havoc())
+            elif stride is not None:
+                is_bounded = 0 < stride.most < INFINITY
+                most = vm.numbers.apply("mul", passes, int(stride.most)) if is_bounded else None
+                amount = vm.havoc(0, INFINITY if most is None else bounds(most)[1])
+                amount.limit = most
+                moved = vm.numbers.add(value, amount)
             else:
                 moved = vm.havoc(0 if bounds(value)[0] >= 0 else -INFINITY)
             slot.write(moved)

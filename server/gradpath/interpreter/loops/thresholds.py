@@ -59,12 +59,12 @@ def _goes_both_ways(vm: Machine, outcome: Guard) -> bool:
     return all(Search(vm.logic, vm.clock, ()).run(way) is Found.WITNESS for way in (outcome, negate(outcome)))
 
 
-def passes_before_exit(vm: Machine, skipped: Symbol, since: int) -> Number | None:
+def passes_before_exit(vm: Machine, path: Guard, skipped: Symbol, since: int) -> Number | None:
     """How many passes can be skipped before one that no path gets through, if a counter decides that.
 
-    The pass after `skipped` has just run, and has made the decisions from index `since` on.
+    The pass after `skipped` has just run, and has made the decisions from index `since` on. `path` gets through it.
     """
-    numbers, path = vm.numbers, vm.path_condition
+    numbers = vm.numbers
     fewest: Number | None = None
     for index in vm.logic.support(path):
         test = vm.logic.decisions[index].test

@@ -58,8 +58,9 @@ def _earlier_runs(vm: Machine, calls: tuple[ast.AST, ...]) -> _EarlierRuns:
 class Loop:
     """One run of a loop. A pass leaves in `vm.path_condition` the paths that go on to the next."""
 
-    def __init__(self, vm: Machine) -> None:
-        self._vm, self._node = vm, vm.node
+    def __init__(self, vm: Machine, goes_on: Callable[[], Guard] | None = None) -> None:
+        """`goes_on` gives the paths that would pass the test at the head of the next pass."""
+        self._vm, self._node, self._goes_on = vm, vm.node, goes_on
         self._earlier = _earlier_runs(vm, call_string(vm.site()))
         self._outer = vm.passes.write_set
         self._effects = Effects(vm, self._outer)
@@ -159,7 +160,7 @@ class Loop:
                 known = len(vm.logic.decisions)
                 skipped = self._run_later_pass(position, None if left is None else numbers.add(left, -reserved), visit)
                 skips.append(skipped)
-                complete = None if ends_itself else thresholds.passes_before_exit(vm, skipped, known)
+                complete = None if ends_itself else self._passes_before_exit(skipped, known)
                 if complete is not None and (left is None or bounds(numbers.subtract(left, complete))[0] > 0):
                     left, ends_itself = complete, True
                     skipped.limit = numbers.add(left, -int(min(reserved, bounds(left)[1])))
@@ -175,6 +176,14 @@ class Loop:
         self._effects.finish(left)
         if ends_itself:
             self.run_pass(partial(visit, numbers.add(position, left)))
+
+    def _passes_before_exit(self, skipped: Symbol, since: int) -> Number | None:
+        """A pass ends the loop by leaving it, or by setting what the next one tests."""
+        vm = self._vm
+        complete = thresholds.passes_before_exit(vm, vm.path_condition, skipped, since)
+        if complete is None and self._goes_on is not None:
+            return thresholds.passes_before_exit(vm, self._goes_on(), skipped, since)
+        return complete
 
     def _run_later_pass(self, position: Number, limit: Number | None, visit: Callable[[Number], None]) -> Symbol:
         """Skip up to `limit` passes and run the next. Returns how many were skipped."""
@@ -225,9 +234,9 @@ def _over_part(vm: Machine, loop: Loop, part: Part, body: Consumer) -> Guard:
     return ended
 
 
-def while_true(vm: Machine, one_pass: Callable[[], None]) -> None:
+def while_true(vm: Machine, one_pass: Callable[[], None], goes_on: Callable[[], Guard]) -> None:
     """Run a loop whose passes end it themselves."""
-    loop = Loop(vm)
+    loop = Loop(vm, goes_on)
     while vm.path_condition and loop.runs_on(None):
         loop.run_pass(one_pass)
     if vm.path_condition:
