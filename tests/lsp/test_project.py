@@ -230,6 +230,16 @@ async def test_a_script_that_is_renamed_and_deleted_without_being_closed(editor)
     assert await editor.shown() == {"rollout.py": ["cause"], "b.py": ["raises"]}
 
 
+async def test_a_document_counts_only_while_it_has_a_tab(project):
+    project.open("main.py")
+    before = await project.shown()
+    project.client.protocol.notify("gradpath/tab", {"uri": project.uri("main.py"), "hasTab": False})
+    project.write("main.py", MAIN)
+    assert await project.shown() == {}
+    project.client.protocol.notify("gradpath/tab", {"uri": project.uri("main.py"), "hasTab": True})
+    assert await project.shown() == before != {}
+
+
 async def test_a_folder_that_is_reported_by_its_name_alone(editor):
     editor.open("main.py", MAIN)
     assert await editor.shown() == {}

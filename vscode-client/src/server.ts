@@ -12,6 +12,7 @@ import type { Cause, GradientMap, ProjectStatus, ServerState } from "./protocol"
 import { findPython, isolated } from "./python";
 import { linkToRulePage } from "./rulePages";
 import { interpreterSetting, SelectedPython, serverSettings } from "./settings";
+import { followTabs } from "./tabs";
 
 export const PYTHON_DOCUMENTS = ["file", "untitled", "vscode-notebook-cell"].map((scheme) => ({
   language: "python",
@@ -39,6 +40,11 @@ export class Server {
     context.subscriptions.push(
       this.selectedPython,
       this.statusChanged,
+      followTabs((uri, hasTab) => {
+        if (this.client?.isRunning()) {
+          void this.client.sendNotification("gradpath/tab", { uri, hasTab });
+        }
+      }),
       this.selectedPython.onDidChange(update),
       vscode.workspace.onDidGrantWorkspaceTrust(update),
       vscode.workspace.onDidChangeConfiguration(async (change) => {

@@ -63,7 +63,8 @@ class Documents:
         self._home = home
         self._open: dict[str, Document] = {}
         self._notebooks: dict[str, _Notebook] = {}
-        self._gone: dict[str, Document] = {}
+        self._aside: dict[str, Document] = {}
+        self._without_tab: set[str] = set()
 
     def snapshot(self) -> Mapping[str, Document]:
         return dict(self._open)
@@ -78,18 +79,28 @@ class Documents:
         VS Code may never close a document that was renamed or deleted, and its text would go on standing for the file.
         """
         paths = set(changed)
-        for document in (*self._open.values(), *self._gone.values()):
+        for document in (*self._open.values(), *self._aside.values()):
             if file_path(document.uri) and not paths.isdisjoint((document.path, *document.path.parents)):
                 if document.uri in self._open and not os.path.exists(document.path):
-                    self._gone[document.uri] = self._open.pop(document.uri)
-                elif document.uri in self._gone and _is_on_disk(document):
+                    self._aside[document.uri] = self._open.pop(document.uri)
+                elif document.uri in self._aside.keys() - self._without_tab and _is_on_disk(document):
                     self.recall(document.uri)
+
+    def lose_tab(self, uri: str) -> bool:
+        """Set aside a document that the editor no longer shows. False if it did not count anyway."""
+        document = self._open.pop(uri, None)
+        if document:
+            self._aside[uri] = document
+        if uri in self._aside:
+            self._without_tab.add(uri)
+        return document is not None
 
     def recall(self, uri: str) -> bool:
         """Take back the document with this URI or this cell, if it was set aside."""
-        document = next((gone for gone in self._gone.values() if gone.uri == uri or gone.buffer(uri)), None)
+        document = next((each for each in self._aside.values() if each.uri == uri or each.buffer(uri)), None)
         if document:
-            self._open[document.uri] = self._gone.pop(document.uri)
+            self._open[document.uri] = self._aside.pop(document.uri)
+            self._without_tab.discard(document.uri)
         return document is not None
 
     def open(self, item: types.TextDocumentItem) -> None:

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 from cattrs import BaseValidationError
 from lsprotocol import converters, types
@@ -83,7 +84,16 @@ def _lifecycle(server: Server) -> None:
         os._exit(server.exit_status)
 
 
+class _TabParams(Protocol):
+    uri: str
+    hasTab: bool
+
+
 def _documents(server: Server) -> None:
+    @server.feature("gradpath/tab")
+    def tab_changed(params: _TabParams) -> None:
+        server.session.tab_changed(params.uri, has_tab=params.hasTab)
+
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:
         with server.session.editing(params.text_document.uri) as documents:

@@ -90,6 +90,13 @@ class Session:
         if self._documents.recall(uri):
             self._scheduler.invalidate()
 
+    def tab_changed(self, uri: str, *, has_tab: bool) -> None:
+        if has_tab:
+            self._in_use(uri)
+        elif self._documents.lose_tab(uri):
+            self._clear_closed()
+            self._scheduler.invalidate()
+
     def _clear_closed(self) -> None:
         def may_stay(path: Path) -> bool:
             return self._configuration.options(path).scope is not Scope.OPEN_FILES and os.path.isfile(path)
