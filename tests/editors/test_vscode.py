@@ -267,6 +267,7 @@ def test_the_project_view_leads_to_what_was_not_checked(code):
         expect(code.status).to_contain_text("check the settings")
         code.row("unknown key").click()
         expect(code.page.locator(".tab.active")).to_contain_text("gradpath.toml")
+        expect(code.status).to_contain_text("check the settings")
         code.screenshot("broken_settings")
     finally:
         settings.unlink()

@@ -50,9 +50,11 @@ function rows({ mistakes, steps }: ProjectStatus): Row[] {
 }
 
 function stepRow({ label, location, cell, isChecked, blocker, advice, remedies }: TrainingStep): Row {
+  // The advice about an environment names a flag of the command line.
+  const isAdviceApt = advice && remedies.every(({ kind }) => kind !== "environment");
   const help = [
     ...(blocker ? [new Row(blocker.message, "circle-slash").revealing(blocker.location)] : []),
-    ...(advice ? [new Row(advice, "info")] : []),
+    ...(isAdviceApt ? [new Row(advice, "info")] : []),
     ...remedies.map((remedy) => new Row(remedy.title, "lightbulb").running("gradpath.remedy", remedy, location.uri)),
   ];
   const row = new Row(label, isChecked ? "pass" : "warning", help).revealing(location);

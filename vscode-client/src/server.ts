@@ -12,7 +12,7 @@ import type { Cause, GradientMap, ProjectStatus, ServerState } from "./protocol"
 import { findPython, isolated } from "./python";
 import { linkToRulePage } from "./rulePages";
 import { interpreterSetting, SelectedPython, serverSettings } from "./settings";
-import { followTabs } from "./tabs";
+import { followTabs, withoutTabs } from "./tabs";
 
 export const PYTHON_DOCUMENTS = ["file", "untitled", "vscode-notebook-cell"].map((scheme) => ({
   language: "python",
@@ -158,6 +158,9 @@ export class Server {
     });
     this.client = client;
     await client.start();
+    for (const uri of withoutTabs()) {
+      await client.sendNotification("gradpath/tab", { uri, hasTab: false });
+    }
   }
 
   private async choosePython(launcher: string, selected: string): Promise<string | undefined> {

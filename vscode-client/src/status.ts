@@ -30,7 +30,8 @@ export class Status implements vscode.Disposable {
     void vscode.commands.executeCommand("setContext", "gradpath.trains", trains);
 
     const document = vscode.window.activeTextEditor?.document;
-    if (!trains && !(document && vscode.languages.match(PYTHON_DOCUMENTS, document))) {
+    const isPython = document && vscode.languages.match(PYTHON_DOCUMENTS, document) > 0;
+    if (!isPython && !trains && !project?.mistakes.length) {
       this.item.hide();
       return;
     }
