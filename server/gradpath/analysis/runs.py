@@ -161,10 +161,12 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
         except OutOfBudget:
             vm.note_exhaustion("the conditions in this entry point are too involved to judge")
         vm.logic.limit = vm.logic.work + MAX_PRODUCTS
+        provisos = [each.unless for _, each in diagnoses if each.unless]
+        diagnoses = [pair for pair in diagnoses if not pair[1].unless]
         findings = [finding for finding, _ in diagnoses] + _exhaustions(recording)
         findings = launch.findings(findings)
         calls = coverage.followed(recording)
-        reached = steps.reached(recording, unseen_calls.callees(vm))
+        reached = steps.reached(recording, unseen_calls.callees(vm), provisos)
         missed = steps.missed(recording, {step.span for step in reached})
         if recording.is_script and recording.is_complete and not vm.budget.defaults_only:
             skipped = skipped_by(vm)
@@ -225,7 +227,6 @@ def _record(vm: Machine, autograd: Autograd, entry: Entry) -> Recording:
         events=autograd.events,
         faults=autograd.faults,
         leaves=autograd.leaves,
-        escaped_reach=autograd.escaped_reach,
         members={each: [(name, value) for _, name, value in modules.members(vm, each)] for each in networks},
     )
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from gradpath.analysis import blockers
 from gradpath.analysis.outline import outline
 from gradpath.autograd.events import Backward, Escape, NewOptimizer, UnseenCall
 from gradpath.autograd.graph import Node
-from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain import reasons
 from gradpath.domain.guards import Basis, Guard, OutOfBudget
 from gradpath.domain.solver import Doubt
@@ -18,6 +18,7 @@ from gradpath.domain.values import Unknown
 from gradpath.record.crashes import undecided_of
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training, by_place
+from gradpath.record.unseen import Proviso
 from gradpath.results import Blocker, Span, TrainingStep
 from gradpath.syntax import Source
 
@@ -25,9 +26,11 @@ _PASSES_JUDGED = 4
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-def reached(recording: Recording, callees: Mapping[ast.AST, Unknown]) -> tuple[TrainingStep, ...]:
+def reached(
+    recording: Recording, callees: Mapping[ast.AST, Unknown], provisos: Sequence[Proviso]
+) -> tuple[TrainingStep, ...]:
     """The verdict on each backward call that ran. `callees` has what each call of unseen code called."""
-    judge = _Judge(recording, callees)
+    judge = _Judge(recording, callees, provisos)
     found: dict[Span, Blocker | None] = {}
     for passes in by_place(judge.training.events(Backward)):
         site = passes[0].site.user()
@@ -78,8 +81,8 @@ def _limit(recording: Recording) -> Blocker | None:
 
 
 class _Judge:
-    def __init__(self, recording: Recording, callees: Mapping[ast.AST, Unknown]) -> None:
-        self._recording, self._callees = recording, callees
+    def __init__(self, recording: Recording, callees: Mapping[ast.AST, Unknown], provisos: Sequence[Proviso]) -> None:
+        self._recording, self._callees, self._provisos = recording, callees, provisos
         self.training = recording.view(Training)
 
     def blocker(self, passes: list[Backward]) -> Blocker | None:
@@ -161,10 +164,14 @@ class _Judge:
 
     def _escape(self, passes: list[Backward]) -> Blocker | None:
         """Unseen code that has the weights can step, clear or freeze them, so the rules hold their claims back."""
+        for escape, backward, question in self._provisos:
+            if backward in passes:
+                label = escape.callee.label if escape.callee else ""
+                return blockers.unseen(f"Whether {question} depends on", label, escape.site)
         training, first = self.training, passes[0]
         weights = LeafSet.of(leaf for event in passes for leaf in event.reached)
         for escape in reversed(training.events(Escape)):
-            held = escape.leaves & (weights if escape.time > first.time else weights & training.hidden)
+            held = escape.leaves & weights if escape.time > first.time or escape.callee is None else NO_LEAVES
             if (held and self._is_usual(escape.guard, first)) or escape.undecided:
                 label = escape.callee.label if escape.callee else ""
                 names = training.names(held or escape.leaves)

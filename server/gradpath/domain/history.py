@@ -32,6 +32,14 @@ class Kill(NamedTuple):
     value: Value
 
 
+class Acceleration(NamedTuple):
+    """One run of a loop that had more passes than we followed."""
+
+    start: int
+    end: int
+    most_passes: float
+
+
 class Observation(NamedTuple):
     """One evaluation of an expression or assignment target of the user's."""
 
@@ -50,6 +58,7 @@ class History:
     exhaustions: dict[ast.AST, tuple[Site, str]] = field(default_factory=dict)
     """Where a budget ran out, and which."""
     kills: list[Kill] = field(default_factory=list)
+    accelerations: list[Acceleration] = field(default_factory=list)
     emptyings: list[tuple[int, Site]] = field(default_factory=list)
     """When and where a list was emptied in place."""
     settings: list[Site] = field(default_factory=list)

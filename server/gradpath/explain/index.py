@@ -20,6 +20,7 @@ from gradpath.explain.losses import Loss
 from gradpath.explain.naming import Names
 from gradpath.record.ledger import Ledger
 from gradpath.record.recording import Recording
+from gradpath.record.training import Training
 
 _Event = TypeVar("_Event", bound=Event)
 MAX_OBSERVATIONS = 12
@@ -155,7 +156,7 @@ class Index:
     @cached_property
     def escaped(self) -> LeafSet:
         """The leaves that unseen code may differentiate, step or change."""
-        return self.recording.escaped_reach | LeafSet.of(leaf for leaf in self.recording.leaves if leaf.escaped)
+        return self.recording.view(Training).unseen.reach
 
     @property
     def is_whole(self) -> bool:

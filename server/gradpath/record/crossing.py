@@ -46,6 +46,10 @@ class Crossing:
         self.carrier = next((node for node in self.old if node.stores), self.old[0])
         """The older value that the newer operations use."""
         stores = [(node, store) for node in self.old for store in reversed(node.stores) if _keeps(store, node)]
+        if any(node.site.node is self.carrier.site.node for node in self.fresh):
+            # The next pass takes the value in directly, so a container that it has replaced plays no part.
+            later = [store for node in self.fresh for store in node.stores]
+            stores = [(node, store) for node, store in stores if not _is_replaced(store, later)]
         self.kept = stores[0][0] if stores else None
         """The value that a container keeps, if there is one on the way."""
         self.store = stores[0][1] if stores else None
@@ -109,6 +113,11 @@ class Crossing:
         again = (each for each in later if each.site.node is carrier.site.node and each.time < self.backward.time)
         is_made_again = any(call_string(each.site) == call_string(carrier.site) for each in again)
         return Reuse.KEPT if is_made_again else Reuse.OUTSIDE_LOOP
+
+
+def _is_replaced(store: Store, later: list[Store]) -> bool:
+    holders = [each.holder for each in later if each.site.node is store.site.node]
+    return bool(holders) and all(holder is not store.holder for holder in holders)
 
 
 def _keeps(store: Store, node: Node) -> bool:

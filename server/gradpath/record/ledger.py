@@ -13,6 +13,7 @@ from gradpath.autograd.events import (
     Backward,
     Clear,
     Clip,
+    Escape,
     Event,
     GradientRead,
     GradientWrite,
@@ -314,9 +315,11 @@ def _groups(recording: Recording) -> dict[Leaf, LeafSet]:
             moves = any(giver is not event.leaf for giver in givers)
             for leaf in (event.leaf, *givers):
                 histories[leaf].append(leaf if moves else event.site.node)
+    handed = {event.leaves for event in recording.events if isinstance(event, Escape)}
     first: dict[tuple[object, ...], Leaf] = {}
     groups: dict[Leaf, list[Leaf]] = defaultdict(list)
     for leaf, history in histories.items():
         if history:
-            groups[first.setdefault((recording.networks.of_leaf[leaf], leaf.escaped, *history), leaf)].append(leaf)
+            key = (recording.networks.of_leaf[leaf], *(leaf in each for each in handed), *history)
+            groups[first.setdefault(key, leaf)].append(leaf)
     return {leaf: LeafSet.of(group) for leaf, group in groups.items()}

@@ -18,7 +18,7 @@ from gradpath.record.operations import (
     operand,
     operation,
 )
-from gradpath.record.regressions import Regression, regressions
+from gradpath.record.regressions import Projection, Regression, projections, regressions
 from gradpath.record.scores import Kind, Score, Scores
 from gradpath.record.terms import Sum, as_sum
 
@@ -58,6 +58,18 @@ class Objective:
     @cached_property
     def regressions(self) -> list[Regression]:
         return list(regressions(self._backward.nodes))
+
+    @cached_property
+    def projections(self) -> list[Projection]:
+        return list(projections(self._backward.nodes, self._scores))
+
+    @cached_property
+    def clipped_ratios(self) -> list[Node]:
+        """The divisions and subtractions that compare an attached probability with an old one, and are then clamped."""
+        clamps = (node for node in self._backward.nodes if operation(node) in CLAMPS)
+        clamped = (node for clamp in clamps for node in attached_operand(clamp, 0))
+        behind = ancestors(clamped, lambda node, _: operation(node) in _KEEPS_LOG_RATIO | {"exp"})
+        return [node for node, kind in self._comparisons() if node in behind and self._half(node, 0, kind)]
 
     @cached_property
     def weightings(self) -> list[Weighting]:

@@ -11,6 +11,7 @@ from gradpath.autograd.leaves import LeafSet
 
 MAX_VISITS = 600
 _MAX_ORIGIN_VISITS = 64
+_MAX_FORMULA_DEPTH = 4
 
 
 def _words(text: str) -> frozenset[str]:
@@ -138,10 +139,31 @@ def producers(node: Node) -> list[Node]:
     return [each for each in ancestors([node], follows, 80) if is_layer(each) or each.leaf is not None]
 
 
+def last_layers(nodes: Iterable[Node]) -> list[Node]:
+    """The layer calls that some values come from with no other layer between, attached or not, nearest first."""
+
+    def follows(node: Node, edge: Edge) -> bool:
+        return bool(edge.node.influence) and not is_layer(node) and carries_value(node, edge)
+
+    return list(filter(weights, ancestors(nodes, follows, 200)))
+
+
 def originals(nodes: Iterable[Node]) -> set[Node]:
     """What some values are copies of, attached or not."""
     found = ancestors(nodes, lambda node, edge: operation(node) in _COPIES and carries_value(node, edge))
     return {node for node in found if operation(node) not in _COPIES or not node.inputs}
+
+
+def same_values(node: Node, among: Iterable[Node]) -> set[Node]:
+    """The node, and those that compute it again from the same values, as when a formula is written twice."""
+
+    def are_equal(a: Node, b: Node, depth: int) -> bool:
+        # A plain number is no input, so only operations on two tensors are known to agree.
+        is_alike = a.op == b.op and operation(a) in ARITHMETIC and len(a.inputs) == len(b.inputs) == 2
+        pairs = zip(a.inputs, b.inputs, strict=False)
+        return a is b or (is_alike and depth > 0 and all(are_equal(x.node, y.node, depth - 1) for x, y in pairs))
+
+    return {node, *(each for each in among if are_equal(node, each, _MAX_FORMULA_DEPTH))}
 
 
 def origins(nodes: Iterable[Node]) -> list[Node]:

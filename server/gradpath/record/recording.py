@@ -11,7 +11,6 @@ from typing import TypeVar, cast
 from gradpath.autograd.events import Event
 from gradpath.autograd.faults import Cause, Fault
 from gradpath.autograd.graph import Leaf, Node
-from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import is_module, presumed_weights
 from gradpath.domain import solver
 from gradpath.domain.guards import Guard, Logic
@@ -46,8 +45,6 @@ class Recording:
     events: Sequence[Event]
     faults: Sequence[Fault[Cause]]
     leaves: Sequence[Leaf]
-    escaped_reach: LeafSet
-    """The leaves to which unseen code could send gradient."""
     members: Mapping[Instance, Sequence[tuple[str, Value]]]
     """What each `nn.Module` holds directly, under the names that `named_parameters` would use."""
     _reachable: dict[Guard, Verdict] = field(default_factory=dict, init=False)

@@ -17,17 +17,24 @@ from gradpath.record.operations import (
     RESHAPES,
     SELECTIONS,
     ancestors,
+    attached_operand,
     carries_value,
     is_layer,
     operand,
     operation,
+    originals,
     producers,
     route,
     weights,
 )
+from gradpath.record.scores import Scores
 from gradpath.record.terms import Term, as_sum, subtrahend_position
+from gradpath.record.wording import outside_networks
 
 _MAGNITUDES = frozenset({"pow", "square", "abs", "norm", "vector_norm"})
+_CROSS_ENTROPIES = frozenset({"cross_entropy", "crossentropyloss", "kl_div", "kldivloss"})
+_NORMALISERS = frozenset({"softmax", "log_softmax", "logsoftmax"})
+_MOVES_MASS = frozenset({"index_add", "scatter_add", "index_put", "put", "setitem"})
 _KEEPS_ESTIMATE = RESHAPES | SELECTIONS | CUTS | CHOICES | CLAMPS | REDUCTIONS | ARITHMETIC
 
 
@@ -83,7 +90,8 @@ def attached_bootstrap(regression: Regression) -> Bootstrap | None:
     for sign in sorted({sign for sign, line in offsets if (-sign, line) not in offsets}):
         estimates = [term for term in outputs if term.sign == sign]
         predictions = [term for term in outputs if term.sign != sign]
-        if _looks_ahead(estimates, predictions, is_two_sided):
+        rewards = [term.node for term in residual.offsets if term.sign == sign]
+        if _looks_ahead(estimates, predictions, is_two_sided) and _is_of_another_state(estimates, predictions, rewards):
             target = _whole_target(left, right, estimates, predictions) if is_two_sided else None
             return Bootstrap([term.node for term in estimates], target)
     return None
@@ -103,12 +111,87 @@ def _looks_ahead(estimates: list[Term], predictions: list[Term], is_two_sided: b
     return (is_discounted or is_written_as_target) and (estimated != predicted or are_slices)
 
 
+def _is_of_another_state(estimates: list[Term], predictions: list[Term], rewards: list[Node]) -> bool:
+    """Whether some estimate is of another input than the prediction is, and is added to more than its own input.
+
+    A second output for the same input, such as the policy's own action, and a reconstruction of the data are not.
+    """
+    fitted = [layer for term in predictions for layer in producers(term.node)]
+    added = originals(rewards)
+
+    def is_ahead(layer: Node) -> bool:
+        is_reconstruction = bool(added) and added <= _data_behind(layer)
+        # One forward over a whole trajectory gives both, at different steps.
+        return not is_reconstruction and (layer in fitted or not is_layer(layer) or looks_elsewhere(layer, fitted))
+
+    return any(is_ahead(layer) for term in estimates for layer in producers(term.node))
+
+
+def _data_behind(layer: Node) -> set[Node]:
+    """The data that go straight into a layer, or into those before it."""
+    layers = filter(is_layer, ancestors([layer], limit=100))
+    return originals(node for each in layers for node in operand(each, 0) if not node.attached)
+
+
 def _whole_target(left: list[Node], right: list[Node], estimates: list[Term], predictions: list[Term]) -> Node | None:
     for side, other in ((left, right), (right, left)):
         inside, outside = as_sum(side).spine, as_sum(other).spine
         if all(term.node in inside for term in estimates) and any(term.node in outside for term in predictions):
             return side[0]
     return None
+
+
+class Projection(NamedTuple):
+    """A cross-entropy whose target is a network's distribution, with its mass moved to other bins."""
+
+    loss: Node
+    prediction: Node
+    target: Node
+    layer: Node
+    """The call that gives the distribution."""
+    move: Node
+
+
+def projections(nodes: Iterable[Node], scores: Scores) -> Iterator[Projection]:
+    for node in nodes:
+        kind = operation(node)
+        if kind != "mul" and kind not in _CROSS_ENTROPIES:
+            continue
+        for position in (0, 1) if kind == "mul" else (0,):
+            predicted, targets = attached_operand(node, position), operand(node, 1 - position)
+            score = scores.of(predicted[0]) if predicted else None
+            if not predicted or not targets or (kind == "mul" and not (score and score.is_logarithm)):
+                continue
+            found = ancestors(targets, _keeps_mass, 200)
+            for layer in filter(weights, found):
+                way = route(found, layer)
+                move = next((each for each in way if operation(each) in _MOVES_MASS), None)
+                if move and any(operation(each) in _NORMALISERS for each in way):
+                    yield Projection(node, predicted[0], way[-1], layer, move)
+                    break
+
+
+def _keeps_mass(node: Node, edge: Edge) -> bool:
+    kind = operation(node)
+    keeps = kind in _KEEPS_ESTIMATE or kind in _MOVES_MASS or kind in _NORMALISERS or kind == "exp"
+    return keeps and not is_layer(node) and bool(edge.node.influence) and carries_value(node, edge)
+
+
+def looks_elsewhere(layer: Node, fitted: Iterable[Node]) -> bool:
+    """Whether a network was called on other data than those whose outputs are fitted, as a bootstrap's is."""
+    inputs = network_inputs(layer)
+    return not inputs or all(inputs != network_inputs(each) for each in fitted)
+
+
+def network_inputs(layer: Node) -> set[Node]:
+    """The data that the network of a layer was called on."""
+    call = outside_networks(layer.site).node
+
+    def is_inside(node: Node) -> bool:
+        return outside_networks(node.site).node is call
+
+    found = ancestors([layer], lambda node, edge: edge.position >= 0 and is_inside(node), 100)
+    return originals(node for node in found if not is_inside(node))
 
 
 def estimating_layers(target: list[Node]) -> Iterator[tuple[Node, Node]]:

@@ -10,11 +10,22 @@ from functools import cached_property
 from math import inf
 from typing import TypeVar
 
-from gradpath.autograd.events import Backward, Event, GradientRead, NewOptimizer, OptimizerStep, UnseenCall, Write
+from gradpath.autograd.events import (
+    Backward,
+    Escape,
+    Event,
+    GradientRead,
+    NewOptimizer,
+    OptimizerStep,
+    UnseenCall,
+    Write,
+)
 from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import LeafSet
-from gradpath.domain.guards import ALWAYS, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Guard, negate
 from gradpath.domain.sites import call_string
+from gradpath.domain.values import Instance, Value
+from gradpath.record import holdings
 from gradpath.record.crashes import Crash, crashes_of
 from gradpath.record.ledger import Ledger, Update, Use
 from gradpath.record.objectives import Objective
@@ -22,6 +33,7 @@ from gradpath.record.operations import origins
 from gradpath.record.recording import Recording
 from gradpath.record.roles import Roles
 from gradpath.record.scores import Scores
+from gradpath.record.unseen import Unseen
 from gradpath.record.wording import networks_in
 
 _Event = TypeVar("_Event", bound=Event)
@@ -61,6 +73,9 @@ class Training:
             self._events[type(event)].append(event)
         self.backwards = [event for event in self.events(Backward) if not event.functional]
         """Those that store their gradients."""
+        self.start = min((event.time for event in self.events(Backward)), default=0)
+        """When training begins."""
+        self.unseen = Unseen(self.events(Escape))
         self.scores = Scores()
         self.roles = Roles(self.events(Backward))
         self._objectives: dict[Backward, Objective] = {}
@@ -133,6 +148,11 @@ class Training:
     def next_step(self, backward: Backward) -> OptimizerStep | None:
         return next(iter(self.events(OptimizerStep, after=backward.time)), None)
 
+    def steps_after(self, backward: Backward) -> list[OptimizerStep]:
+        """Those before the next backward."""
+        following = self.backwards[bisect_right(self.backwards, backward.time, key=_time) :][:1]
+        return self.events(OptimizerStep, backward.time, following[0].time if following else inf)
+
     @cached_property
     def last_walked(self) -> dict[Node, int]:
         """When a backward last went through each node."""
@@ -155,9 +175,14 @@ class Training:
     # Leaves
 
     @cached_property
+    def presumed(self) -> LeafSet:
+        """Those that stand for networks which we cannot see. Nothing can be said never to happen to them."""
+        return LeafSet.of(leaf for leaf in self.recording.leaves if leaf.presumed)
+
+    @cached_property
     def hidden(self) -> LeafSet:
-        """Those about which nothing can be said never to happen."""
-        return LeafSet.of(leaf for leaf in self.recording.leaves if leaf.escaped or leaf.presumed)
+        """Those that unseen code has at some time."""
+        return self.presumed | self.unseen.leaves
 
     @cached_property
     def optimized(self) -> LeafSet:
@@ -182,8 +207,30 @@ class Training:
     @cached_property
     def rewritten(self) -> LeafSet:
         """Those that something other than an optimizer changes once training has begun."""
-        start = min((event.time for event in self.events(Backward)), default=0)
-        return LeafSet.of(event.leaf for event in self.events(Write, after=start))
+        return LeafSet.of(event.leaf for event in self.events(Write, after=self.start))
+
+    @cached_property
+    def variables(self) -> LeafSet:
+        """The plain leaves that `autograd.grad` differentiates by. They require grad for that, and not to learn."""
+        derivatives = (event for event in self.events(Backward) if event.functional)
+        return LeafSet.of(leaf for event in derivatives for leaf in event.reached if not leaf.is_parameter)
+
+    def held_fixed(self, backward: Backward, leaves: LeafSet) -> LeafSet:
+        """Those of the leaves that are copies of others, in evaluation mode, or loaded whenever the backward runs."""
+
+        def is_in_eval_mode(owner: Value) -> bool:
+            return type(owner) is Instance and set(holdings.alternatives(owner.attrs.get("training"))) == {False}
+
+        loaded: dict[Leaf | None, Guard] = defaultdict(lambda: NEVER)
+        for write in self.events(Write):
+            if write.leaf in leaves and (write.op == "load_state_dict" or copied_from(write)):
+                loaded[write.leaf] = self.logic.or_(loaded[write.leaf], write.guard)
+        # Weights that an ordinary run does not load, as when it resumes nothing, start at random.
+        optional = {guard for guard in set(loaded.values()) if self.occurs(backward, negate(guard))}
+        own = (leaf for leaf in self.recording.leaves if leaf in leaves)
+        return LeafSet.of(leaf for leaf, guard in loaded.items() if guard not in optional) | LeafSet.of(
+            leaf for leaf in own if leaf.copy_of or is_in_eval_mode(leaf.owner)
+        )
 
     @cached_property
     def trained(self) -> LeafSet:

@@ -11,6 +11,7 @@ from gradpath.autograd.faults import Cause, Fault
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain.sites import Site
 from gradpath.record.recording import Recording
+from gradpath.record.unseen import Proviso
 from gradpath.results import Severity
 from gradpath.rules.trace import Trace
 
@@ -49,6 +50,8 @@ class Diagnosis(Generic[_Evidence]):
     severity: Severity = Severity.WARNING
     fault: Fault[Cause] | None = None
     """What raises, for a crash."""
+    unless: Proviso | None = None
+    """Unseen code may make it false. It is then no finding, and leaves its training step unchecked."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from gradpath.domain.guards import NEVER, Guard
+from gradpath.domain.history import Acceleration
 from gradpath.domain.integers import INFINITY, Number, Symbol, bounds
 from gradpath.domain.sites import call_string
 from gradpath.domain.values import Consumer, Part, is_structural
@@ -151,6 +152,7 @@ class Loop:
     def run_rest(self, position: Number, left: Number | None, visit: Callable[[Number], None]) -> None:
         """Accelerate over the `left` passes from `position` on, or over any number of them."""
         vm, numbers = self._vm, self._vm.numbers
+        most = INFINITY if left is None else len(self._starts) + bounds(left)[1]
         skips: list[Symbol] = []
         ends_itself = False
         if (left is None or bounds(left)[1] >= 2) and self._wants_later_passes():
@@ -174,6 +176,7 @@ class Loop:
             skipped.finished_at, skipped.trailing = vm.clock + 1, left if skipped is skips[-1] else None
         vm.tick()
         self._effects.finish(left)
+        vm.history.accelerations.append(Acceleration(min(self._starts, default=vm.clock), vm.clock, most))
         if ends_itself:
             self.run_pass(partial(visit, numbers.add(position, left)))
 

@@ -11,6 +11,7 @@ from gradpath.autograd.events import WeightCopy, Write
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
+from gradpath.domain.values import Instance
 from gradpath.record import holdings
 from gradpath.record.evidence import AliasedTarget
 from gradpath.record.networks import Network
@@ -76,8 +77,11 @@ def _is_shared_part(recording: Recording, part: LeafSet) -> bool:
     return any(a - b and b - a for a, b in combinations((whole for whole in wholes if part <= whole), 2))
 
 
-def _second_name(recording: Recording, network: Network) -> Site | None:
-    """The assignment that binds the network, or a shallow copy, to another name in the scope of an earlier one."""
+def _second_name(recording: Recording, network: Network, write: Write) -> Site | None:
+    """The assignment that binds the network, or a shallow copy, to another name.
+
+    It is in the scope of an earlier name, or else keeps the network in the object that does the copying.
+    """
     modules = (each for each in recording.history.structures if network.module and each.cls is network.module.cls)
     same = (each for each in modules if LeafSet.of(recording.parameters_of(each)) == network.leaf_set)
     names = [site for each in same for site in each.names if site.frame.module.is_user_code]
@@ -86,11 +90,13 @@ def _second_name(recording: Recording, network: Network) -> Site | None:
         for position, site in enumerate(alike):
             if any(other.frame is site.frame and other.text != site.text for other in alike[:position]):
                 return site
-    return None
+    copiers = [each.frame.receiver for each in write.site.stack() if type(each.frame.receiver) is Instance]
+    kept = (site for site in names[1:] if isinstance(site.node, ast.Attribute) and site.frame.receiver in copiers[:1])
+    return next(kept, None)
 
 
 def _explain(training: Training, write: Write, network: Network) -> Diagnosis[AliasedTarget]:
-    alias, born = _second_name(training.recording, network), network.leaves[0].node.time
+    alias, born = _second_name(training.recording, network, write), network.leaves[0].node.time
     state = next((node for node in write.sources if node.op == "state_dict"), None)
     snapshot = state if state and _is_snapshot(training, write, state) else None
     trace = Trace()
@@ -107,10 +113,10 @@ def _explain(training: Training, write: Write, network: Network) -> Diagnosis[Al
         if alias is not None:
             trace.add(born + 0.5, alias, f"{quote(alias)} is a second name for it, not a copy")
         trace.add_callers(write.time, write.site)
+        original = "the trained network" if alias and alias.text == network.name else code(network.name)
         message = (
-            f"{quote(alias) if alias else 'The target'} is the same object as {code(network.name)}, so it changes with "
-            f"every step and {quote(write.site)} copies the weights onto themselves. Make the target with "
-            "`copy.deepcopy`."
+            f"{quote(alias) if alias else 'The target'} is the same object as {original}. It changes with every step, "
+            f"and {quote(write.site)} copies the weights onto themselves. Make the target with `copy.deepcopy`."
         )
     trace.tell(write, "copies its weights onto themselves")
     for copy in training.events(WeightCopy):

@@ -39,7 +39,7 @@ _LINEAR = SELECTIONS | CLAMPS | REDUCTIONS
 def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[list[AttachedWeight]]]:
     training = recording.view(Training)
     told: set[ast.AST] = set()
-    for backward in filter(training.trained_by, training.losses()):
+    for backward in filter(training.trained_by, training.losses(but=claimed.backwards)):
         by_line: dict[ast.AST, AttachedWeight] = {}
         for source in (_estimates_as_weights(training, backward, claimed), _expectations(training, backward)):
             for weight in source:

@@ -14,6 +14,7 @@ from gradpath.record.evidence import CrossedGradients
 from gradpath.record.operations import weights
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
+from gradpath.record.unseen import proviso
 from gradpath.record.wording import quote
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
 from gradpath.rules.trace import Trace
@@ -25,7 +26,7 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[CrossedGr
     training, told = recording.view(Training), set()
     judged: Counter[tuple[tuple[ast.AST, ...], Leaf, bool]] = Counter()
     for (step, leaf), uses in training.ledger.uses.items():
-        if len(uses) < 2 or not isinstance(step, OptimizerStep) or leaf in claimed.leaves | training.hidden:
+        if len(uses) < 2 or not isinstance(step, OptimizerStep) or leaf in claimed.leaves | training.presumed:
             continue
         for first, second in permutations(uses, 2):
             stray, own = first.backward, second.backward
@@ -84,7 +85,10 @@ def _explain(
         f"before {quote(step.site)}, so {network} is also changed to lower that loss. Clear its gradients after that "
         "backward and before its own, or freeze it for that loss."
     )
-    return Diagnosis(stray.site, message, trace, CrossedGradients(stray, meant, crossed, own, step, clear))
+    escape = training.unseen.changing(crossed, training.start)
+    unless = proviso(escape, stray, f"the loss of {other} also changes {network}")
+    evidence = CrossedGradients(stray, meant, crossed, own, step, clear)
+    return Diagnosis(stray.site, message, trace, evidence, unless=unless)
 
 
 def _fixes() -> Builders[CrossedGradients]:

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import inf
 from typing import NamedTuple
 
 from gradpath.autograd.events import Backward, OptimizerStep
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.record.evidence import CutGradient
+from gradpath.record.misdirection import misdirections
 from gradpath.record.operations import (
     BOOKKEEPING,
+    CHOICES,
     CUTS,
     PRODUCTS,
     REDUCTIONS,
+    SELECTIONS,
     SUMS,
     ancestors,
     carries_value,
+    flowing,
     is_layer,
     operand,
     operation,
+    producers,
     route,
     weights,
 )
@@ -28,8 +32,9 @@ from gradpath.record.recording import Recording
 from gradpath.record.regressions import regressions
 from gradpath.record.roles import Role, role_of_constant
 from gradpath.record.scores import Kind
-from gradpath.record.terms import Sum, Term
+from gradpath.record.terms import Sum, Term, as_sum
 from gradpath.record.training import Training
+from gradpath.record.unseen import proviso
 from gradpath.record.wording import code, outside_networks, quote, value_name
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
 from gradpath.rules.trace import Trace
@@ -40,6 +45,7 @@ _ADVICE = {
     "tensor": "Keep the values as tensors, and join them with `torch.stack`.",
     "argmax": "Use a differentiable choice, such as `gumbel_softmax`, or train through `log_prob`.",
 }
+_POOLS = REDUCTIONS | SELECTIONS | CHOICES - {"where", "masked_fill"}
 _KEEPS_VALUE = CUTS | SUMS | {"neg"}
 
 
@@ -53,8 +59,15 @@ class _Cut(NamedTuple):
 
 def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[CutGradient]]:
     training = recording.view(Training)
-    losses, unreached = list(training.losses()), _unreached(training)
-    cuts = [(backward, cut, False) for backward in losses for cut in _dead_terms(training, backward)]
+    # A loss whose step goes to the wrong network is rightly cut off from that network.
+    misdirected = {each.backward.site.node for each in recording.view(misdirections)}
+    losses, unreached = list(training.losses(but=misdirected)), _unreached(training)
+    cuts = [
+        (backward, cut, False)
+        for backward in losses
+        for find in (_dead_terms, _dead_twins)
+        for cut in find(training, backward)
+    ]
     if unreached:
         # Of the losses that are cut off from starved parameters, their own is to blame before any other.
         losses.sort(key=lambda backward: not _next_steps(training, backward) & unreached)
@@ -74,15 +87,13 @@ def _unreached(training: Training) -> LeafSet:
         return NO_LEAVES
     recording = training.recording
     starved = LeafSet.of(leaf for leaf in recording.leaves if leaf.tensor.trainable and leaf.gradient is None)
-    return starved & training.stepped - (
-        training.reached | training.hidden | training.rewritten | recording.escaped_reach
-    )
+    return starved & training.stepped - (training.reached | training.presumed | training.rewritten)
 
 
 def _next_steps(training: Training, backward: Backward) -> LeafSet:
     """The leaves that are stepped before the next backward."""
-    until = next((event.time for event in training.backwards if event.time > backward.time), inf)
-    return _stepped(training, backward.time, until) - (training.hidden | training.rewritten)
+    stepped = LeafSet.of(leaf for step in training.steps_after(backward) for leaf in step.leaves)
+    return stepped - (training.presumed | training.rewritten)
 
 
 def _stepped(training: Training, since: float, until: float) -> LeafSet:
@@ -129,6 +140,24 @@ def _dead_terms(training: Training, backward: Backward) -> Iterator[_Cut]:
             yield cut
 
 
+def _dead_twins(training: Training, backward: Backward) -> Iterator[_Cut]:
+    """Cuts behind one of several networks that score the same attached value, and whose scores are pooled."""
+    intended = training.trained_by(backward)
+    total = as_sum(backward.roots, through=_POOLS)
+    parts = [term for term in (*total.terms, *total.offsets) if term.node.influence & intended]
+    live = [term for term in parts if term.node.reach & intended and is_layer(term.node)]
+    for term in parts:
+        twins = [each.node for each in live if each.sign == term.sign]
+        cut = _find_cut(training, term.node, intended) if twins and not term.node.reach & intended else None
+        if cut is None or cut.before is None or term.node.opaque:
+            continue
+        scorers = [node for node in (term.node, *producers(cut.before)) if is_layer(node)][:1]
+        twins = [twin for twin in twins if scorers and not (weights(twin) | weights(scorers[0])) & intended]
+        scored = {node for node in ancestors([cut.before]) if node.leaf is None and node.reach & intended}
+        if not scored.isdisjoint(ancestors(twins)) and training.occurs(backward, cut.way[0].guard):
+            yield cut
+
+
 def _is_boundary_value(backward: Backward, term: Node, intended: LeafSet) -> bool:
     """Whether its line gives a live term on other passes, as all but the bootstrap at a rollout's end do."""
     alike = (node for node in backward.nodes if node.site.node is term.site.node and operation(node) == operation(term))
@@ -168,11 +197,16 @@ def _starving(training: Training, backward: Backward, unreached: LeafSet) -> Ite
     if not any(root.influence & unreached for root in backward.roots):
         return
     compared = {node for each in training.objective(backward).regressions for node in (*each.left, *each.right)}
+    layers = [node for node in backward.nodes if is_layer(node)]
+    features = ancestors([edge.node for layer in layers for edge in flowing(layer)], limit=len(backward.nodes))
     for node in backward.nodes:
         for edge in node.inputs:
             is_constant = edge.position >= 0 and not edge.node.attached and edge.node not in compared
             cut = _find_cut(training, edge.node, unreached) if is_constant and edge.node.influence & unreached else None
-            if cut is not None and not _is_meant(training, role_of_constant(node, edge), cut):
+            role = role_of_constant(node, edge)
+            # Weights and baselines belong to a loss. What goes on into a layer is a feature.
+            is_feature = node in features and role in (Role.WEIGHT, Role.OFFSET)
+            if cut is not None and not _is_meant(training, Role.DATA if is_feature else role, cut):
                 yield cut._replace(way=[*cut.way, node])
 
 
@@ -183,6 +217,8 @@ def _is_meant(training: Training, role: Role, cut: _Cut) -> bool:
         return False
     steps = [operation(node) for node in cut.way]
     is_action_for_environment = steps[0] == "sample" and not {"detach", "numpy", "item"}.isdisjoint(steps)
+    if _is_own_parameter(training, cut):
+        return False
     if is_action_for_environment or role not in (Role.WEIGHT, Role.DATA):
         return True
     if role is Role.WEIGHT:
@@ -192,15 +228,22 @@ def _is_meant(training: Training, role: Role, cut: _Cut) -> bool:
     return cut.before is None and any(held & cut.leaves and held & training.reached for held in optimizers)
 
 
+def _is_own_parameter(training: Training, cut: _Cut) -> bool:
+    """Whether it is a parameter itself that is cut off, in a network whose other parameters learn."""
+    leaf = cut.before.leaf if cut.before else None
+    is_used_as_it_is = not any(operation(node) in REDUCTIONS or operation(node) == "norm" for node in cut.way)
+    return leaf is not None and is_used_as_it_is and bool(training.networks.of_leaf[leaf].leaf_set & training.trained)
+
+
 def _explain(training: Training, backward: Backward, cut: _Cut) -> Diagnosis[CutGradient]:
     way = [node for node in cut.way if node.op not in BOOKKEEPING] or cut.way
     node, term, network = cut.way[0], way[-1], training.names(cut.leaves)
     trace = Trace()
-    if cut.before is not None:
+    if cut.before is not None and cut.before.leaf is None:
         trace.add_origin(cut.before, f"is computed with the graph of {network}", node.site)
     advice = _ADVICE.get(operation(node), "Keep it a tensor with its graph all the way to the loss.")
     if node.cut is not None:
-        site, how = outside_networks(node.site, backward.site), "runs with gradients off"
+        site, how = outside_networks(node.site, node.cut), "runs with gradients off"
         advice = f"Compute it outside {quote(node.cut)}."
         trace.add(node.time - 0.5, node.cut, f"{quote(node.cut)} turns gradients off")
     elif node.op == "unknown":
@@ -214,7 +257,10 @@ def _explain(training: Training, backward: Backward, cut: _Cut) -> Diagnosis[Cut
     part = "the loss" if term is node else f"{code(value_name(term))}, a part of the loss,"
     message = f"{quote(site)} {how}. So {part} is computed from {network} but sends no gradient back that way. {advice}"
     claim = Claim(backwards=frozenset({backward.site.node}), leaves=cut.leaves)
-    return Diagnosis(site, message, trace, CutGradient(backward, node), claim)
+    is_starved = not cut.leaves & training.reached
+    escape = training.unseen.reaching(cut.leaves, training.start) if is_starved else None
+    unless = proviso(escape, backward, f"{network} gets any gradient")
+    return Diagnosis(site, message, trace, CutGradient(backward, node), claim, unless=unless)
 
 
 def _fixes() -> Builders[CutGradient]:

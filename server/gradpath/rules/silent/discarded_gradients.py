@@ -15,6 +15,7 @@ from gradpath.record.handovers import shared_buffer
 from gradpath.record.ledger import Update
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
+from gradpath.record.unseen import proviso
 from gradpath.record.wording import quote
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
 from gradpath.rules.trace import Trace
@@ -43,7 +44,7 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[Discarded
 def _discarding(training: Training, backward: Backward) -> tuple[Clear | None, Guard]:
     """The clear that leaves nothing of a backward, and where it does so whatever the data are."""
     logic, guard, clear = training.logic, backward.guard, None
-    if LeafSet.of(backward.reached) & training.hidden or any(root.opaque for root in backward.roots):
+    if LeafSet.of(backward.reached) & training.presumed or any(root.opaque for root in backward.roots):
         return None, NEVER
     for contribution in training.ledger.contributions[backward]:
         if clear is None and contribution.leaves & (training.stepped | training.rewritten):
@@ -105,7 +106,9 @@ def _explain(training: Training, found: DiscardedGradients) -> Diagnosis[Discard
         f"{quote(clear.site)} clears the gradients that {quote(backward.site)} gave {network} before a step has used "
         f"them. {effect}"
     )
-    return Diagnosis(clear.site, message, trace, found, Claim(leaves=reached))
+    escape = training.unseen.changing(reached, backward.time, clear.time)
+    unless = proviso(escape, backward, f"the gradients of {network} are used")
+    return Diagnosis(clear.site, message, trace, found, Claim(leaves=reached), unless=unless)
 
 
 def _fixes() -> Builders[DiscardedGradients]:

@@ -1,9 +1,10 @@
-"""`frozen-target`: a lagged copy of a trained network supplies bootstrapped targets and is never refreshed."""
+"""`frozen-target`: a lagged copy of a trained network supplies targets or old probabilities, and is never refreshed."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from gradpath.autograd.events import Backward, Write
 from gradpath.autograd.graph import Leaf, Node
@@ -11,11 +12,12 @@ from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import ALWAYS
 from gradpath.record.ledger import Use
 from gradpath.record.networks import Network
-from gradpath.record.operations import ancestors, is_layer, operation, originals, producers, weights
+from gradpath.record.operations import ancestors, is_layer, last_layers, operand, operation, producers, weights
 from gradpath.record.recording import Recording
-from gradpath.record.regressions import estimating_layers
+from gradpath.record.regressions import estimating_layers, looks_elsewhere
 from gradpath.record.training import Training, copied_from
-from gradpath.record.wording import code, outside_networks, quote
+from gradpath.record.unseen import proviso
+from gradpath.record.wording import code, quote
 from gradpath.rules.declaration import Claim, Diagnosis, Rule
 from gradpath.rules.trace import Trace
 
@@ -29,17 +31,17 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[None]]:
     for backward, *later_passes in training.passes():
         if not later_passes or not any(root.influence & frozen for root in backward.roots):
             continue
-        for call, addition in _calls_in_targets(training, backward, frozen):
-            if leaf := next((leaf for leaf in twins if leaf in frozen & weights(call)), None):
+        for reliance in _reliances(training, backward, frozen):
+            if leaf := next((leaf for leaf in twins if leaf in frozen & weights(reliance.call)), None):
                 frozen -= network_of[leaf].leaf_set
                 if use := training.use_of(backward):
-                    yield _explain(training, use, call, addition, network_of[leaf], network_of[twins[leaf]])
+                    yield _explain(training, use, reliance, network_of[leaf], network_of[twins[leaf]])
 
 
 def _unrefreshed(training: Training) -> dict[Leaf, Leaf]:
     """Each parameter that never changes, with the trained one that it was copied from or built like."""
     refreshed = LeafSet.union(network.leaf_set for network in training.networks.among(training.rewritten))
-    changing = training.trained | refreshed | training.hidden
+    changing = training.trained | refreshed | training.presumed
     twins = _built_alike(training)
     for write in training.events(Write):
         if write.leaf is not None and write.leaf not in changing:
@@ -71,31 +73,35 @@ def _built_alike(training: Training) -> dict[Leaf, Leaf]:
     }
 
 
-def _calls_in_targets(training: Training, backward: Backward, frozen: LeafSet) -> Iterator[tuple[Node, Node]]:
-    """The calls that estimate the next state's value or choose its action, each with the addition of the reward."""
-    for regression in training.objective(backward).regressions:
+class _Reliance(NamedTuple):
+    call: Node
+    """A layer of the copy."""
+    use: Node
+    """Where its output becomes a target, or the old half of a ratio."""
+    is_old_policy: bool = False
+
+
+def _reliances(training: Training, backward: Backward, frozen: LeafSet) -> Iterator[_Reliance]:
+    objective = training.objective(backward)
+    for regression in objective.regressions:
         for prediction, target in regression.both_ways():
             fitted = [layer for node in prediction if node.attached for layer in producers(node)]
-            if not fitted or not any(node.influence & frozen for node in target):
-                continue
-            for layer, addition in estimating_layers(target):
-                inputs = _inputs(layer)
-                if not inputs or all(inputs != _inputs(each) for each in fitted):
-                    found = ancestors(
-                        [layer], lambda node, edge: edge.position >= 0 and operation(node) not in _STORED_DATA, 100
-                    )
-                    yield from ((call, addition) for call in found if is_layer(call))
+            if fitted and any(node.influence & frozen for node in target):
+                for layer, addition in estimating_layers(target):
+                    if looks_elsewhere(layer, fitted):
+                        yield from (_Reliance(call, addition) for call in _calls_behind([layer]))
+    for projection in objective.projections:
+        if looks_elsewhere(projection.layer, last_layers([projection.prediction])):
+            yield _Reliance(projection.layer, projection.move)
+    # A reference policy is meant to stay as it is, and its ratio is a penalty that nothing clips.
+    for ratio in objective.clipped_ratios:
+        yield from (_Reliance(call, ratio, is_old_policy=True) for call in last_layers(operand(ratio, 1)))
 
 
-def _inputs(layer: Node) -> set[Node]:
-    """The data that a network was called on."""
-    call = outside_networks(layer.site).node
-
-    def is_inside(node: Node) -> bool:
-        return outside_networks(node.site).node is call
-
-    found = ancestors([layer], lambda node, edge: edge.position >= 0 and is_inside(node), 100)
-    return originals(node for node in found if not is_inside(node))
+def _calls_behind(layers: list[Node]) -> Iterator[Node]:
+    """The calls that estimate the next state's value or choose its action."""
+    found = ancestors(layers, lambda node, edge: edge.position >= 0 and operation(node) not in _STORED_DATA, 100)
+    return filter(is_layer, found)
 
 
 def _tell_failed_refresh(training: Training, trace: Trace, target: Network, online: Network) -> None:
@@ -112,23 +118,24 @@ def _tell_failed_refresh(training: Training, trace: Trace, target: Network, onli
             return
 
 
-def _explain(
-    training: Training, use: Use, call: Node, addition: Node, target: Network, online: Network
-) -> Diagnosis[None]:
+def _explain(training: Training, use: Use, reliance: _Reliance, target: Network, online: Network) -> Diagnosis[None]:
     trace = Trace()
     trace.add(target.leaves[0].node.time, target.site, f"{quote(target.site)} makes the target network")
     if copies := [write for write in training.events(Write) if write.leaf in target.leaf_set and write.sources]:
         trace.tell(copies[-1], "gives it its weights, before training starts")
     _tell_failed_refresh(training, trace, target, online)
-    trace.add_origin(call, "gives an estimate from those first weights", use.backward.site)
-    trace.tell(addition, "makes the target from it", 1)
-    trace.tell(use.update, f"changes the trained network, and nothing copies that to {code(target.name)}")
-    message = (
-        f"{code(target.name)} supplies the bootstrapped targets, but nothing copies weights into it once training has "
-        f"begun. Every target comes from its starting weights, so {code(online.name)} cannot learn long-term value. "
-        "Copy or blend the trained weights into it regularly."
+    trace.add_origin(reliance.call, "gives an estimate from those first weights", use.backward.site)
+    trace.tell(reliance.use, "compares the policy with it" if reliance.is_old_policy else "makes the target from it", 1)
+    name, trained = code(target.name), code(online.name)
+    trace.tell(use.update, f"changes the trained network, and nothing copies that to {name}")
+    harm = (
+        f"It is the old policy of a clipped ratio, so {trained} cannot move far from its starting weights"
+        if reliance.is_old_policy
+        else f"Every bootstrapped target comes from its starting weights, so {trained} cannot learn long-term value"
     )
-    return Diagnosis(target.site, message, trace, None)
+    message = f"{name} is never refreshed. {harm}. Copy or blend the trained weights into it regularly."
+    unless = proviso(training.unseen.changing(target.leaf_set, training.start), use.backward, f"{name} is refreshed")
+    return Diagnosis(target.site, message, trace, None, unless=unless)
 
 
 RULE = Rule("frozen-target", _check)

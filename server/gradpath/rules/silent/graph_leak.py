@@ -6,7 +6,9 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import reduce
+from math import inf
 
+from gradpath.autograd.events import Event
 from gradpath.autograd.graph import Node, Store
 from gradpath.domain.guards import NEVER, Guard
 from gradpath.domain.sites import call_string
@@ -16,6 +18,7 @@ from gradpath.record.evidence import GraphLeak
 from gradpath.record.operations import BOOKKEEPING, ancestors, flowing, is_layer, route
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
+from gradpath.record.unseen import Proviso, proviso
 from gradpath.record.wording import code, holder_name, outside_networks, quote, value_name
 from gradpath.results import Span
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
@@ -24,11 +27,12 @@ from gradpath.rules.trace import Trace
 _SHORT_HISTORY = 100
 _MAX_LINKS = 48
 _MAX_NESTING = 4
+_MAX_PERIODS = 8
 
 
 def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[GraphLeak]]:
     training = recording.view(Training)
-    if not recording.is_script or not training.sees_every_backward or not training.updates or training.crashes:
+    if not training.sees_every_backward or not (training.updates and training.backwards) or training.crashes:
         return
     chains = list(_chains(training))
     chained = {node.site.node for chain in chains for node in chain}
@@ -38,6 +42,14 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[GraphLeak]]:
     for each in found:
         by_span.setdefault(each.site.user().span, each)
     yield from by_span.values()
+
+
+def _periods(recording: Recording) -> list[tuple[float, float]]:
+    """The times over which a pile gets large: a whole script, and each run of a long loop that trains."""
+    training = recording.view(Training)
+    loops = [(each.start, each.end) for each in recording.history.accelerations if each.most_passes >= _SHORT_HISTORY]
+    whole = [(-inf, inf)] if recording.is_script else []
+    return [*whole, *[loop for loop in loops if len(training.updates_between(*loop)) > 1][:_MAX_PERIODS]]
 
 
 def _leaking_stores(training: Training) -> Iterator[tuple[Node, Store]]:
@@ -54,29 +66,37 @@ def _leaking_stores(training: Training) -> Iterator[tuple[Node, Store]]:
         first, holder, node = stores[0]
         last = next(store for store, other, _ in reversed(stores) if other is holder)
         updates = training.updates_between(first.time, last.time)
-        is_renewed = any(other.time > first.time for _, other, _ in stores)
-        if is_renewed or not updates or not _grows(holder, first) or _is_needed(training, node, updates[-1].time):
+        renewal = min((other.time for _, other, _ in stores if other.time > first.time), default=inf)
+        lasts = any(start < first.time < end <= renewal for start, end in training.recording.view(_periods))
+        if (
+            not lasts
+            or not updates
+            or not _grows(training, holder, first, last)
+            or _is_needed(training, node, updates[-1].time)
+        ):
             continue
-        kept = training.logic.and_(training.logic.and_(first.guard, node.attached), last.guard)
-        if _still_holds(holder, node) and training.happens(kept, updates[0], updates[0]):
+        kept, again = training.logic.and_(first.guard, node.attached), Event(last.site, last.time, last.guard)
+        if _still_holds(holder, node) and training.occurs(updates[0], kept) and training.occurs(again, kept):
             yield node, first
 
 
 def _is_needed(training: Training, node: Node, last_update: int) -> bool:
     """Whether a backward may go through it after the last update, or on both sides of any."""
-    if node.escaped or training.last_walked.get(node, 0) > last_update:
+    if training.last_walked.get(node, 0) > last_update:
         return True
     times = [event.time for event in training.backwards if event.time > node.time and node in event.nodes]
     return bool(times and training.updates_between(times[0], times[-1]))
 
 
-def _grows(holder: List | Dict, store: Store) -> bool:
+def _grows(training: Training, holder: List | Dict, store: Store, last: Store) -> bool:
     is_bounded = isinstance(holder, List) and (
         holder.emptied
         or (type(holder.limit) is int and holder.limit <= _SHORT_HISTORY)
         or isinstance(store.site.node, ast.Subscript)
     )
-    return not holder.escaped and not is_bounded
+    # Unseen code that has the container may empty it, but not before it gets it.
+    handed = training.unseen.reaching(training.reached, store.time) if holder.escaped else None
+    return not is_bounded and (not holder.escaped or (handed is not None and handed.time > last.time))
 
 
 def _still_holds(holder: List | Dict, node: Node) -> bool:
@@ -94,6 +114,14 @@ def _is_from(slot: Content, node: Node) -> bool:
     return any(each.site.node is node.site.node for each in holdings.nodes_within(holdings.alternatives(slot)))
 
 
+def _unless_differentiated(training: Training, nodes: list[Node]) -> Proviso | None:
+    """Unseen code that is given a graph which no backward has used may be the one that needs it."""
+    for node in (node for node in nodes if node.escaped and node not in training.last_walked):
+        escape = training.unseen.reaching(node.reach, node.time)
+        return proviso(escape, training.backwards[-1], f"the graph of {code(value_name(node))} is ever used")
+    return None
+
+
 def _explain_store(training: Training, node: Node, store: Store) -> Diagnosis[GraphLeak]:
     network, holder = training.names(node.reach), code(holder_name(store))
     trace = Trace()
@@ -102,11 +130,11 @@ def _explain_store(training: Training, node: Node, store: Store) -> Diagnosis[Gr
     trace.add(store.time + 0.5, store.site, f"it is stored in {holder}, with that graph")
     trace.tell(training.updates_between(store.time)[0], f"ends an update, and {holder} keeps it")
     message = (
-        f"{code(value_name(node))} enters {holder} with the graph of {network}, and {holder} is never emptied. Each "
-        "entry keeps its whole graph alive, so memory grows for as long as training runs. Store `.item()` or "
+        f"{code(value_name(node))} enters {holder} with the graph of {network}. Each entry keeps its whole graph "
+        f"alive, so memory grows with every update for as long as {holder} is kept. Store `.item()` or "
         "`.detach()` of it."
     )
-    return Diagnosis(store.site, message, trace, GraphLeak(node))
+    return Diagnosis(store.site, message, trace, GraphLeak(node), unless=_unless_differentiated(training, [node]))
 
 
 def _chains(training: Training) -> Iterator[list[Node]]:
@@ -117,7 +145,8 @@ def _chains(training: Training) -> Iterator[list[Node]]:
         if link[0] in covered:
             continue
         nodes = [n for n in idle if n.site.node is link[0] and n.op not in BOOKKEEPING and call_string(n.site) == link]
-        if chain := _unbroken(training, idle, nodes):
+        during = ([n for n in nodes if start < n.time < end] for start, end in training.recording.view(_periods))
+        if chain := next(filter(None, (_unbroken(training, idle, each) for each in during if each)), None):
             covered.update(node.site.node for node in chain)
             yield chain
 
@@ -139,18 +168,22 @@ def _links(training: Training, idle: list[Node]) -> list[tuple[ast.AST, ...]]:
 
 
 def _unbroken(training: Training, idle: list[Node], nodes: list[Node]) -> list[Node]:
-    """The way from one value to the next, if every later one leads back to the first on every path."""
+    """The way from one value to the next, if every later one leads back to the first pass on every path.
+
+    One line may keep several chains, as under a variable key.
+    """
     logic = training.logic
     first, last = nodes[0], nodes[-1]
-    linked: dict[Node, Guard] = {first: logic.and_(first.guard, first.attached)}
+    later = [node for node in nodes if training.updates_between(first.time, node.time)]
+    starts = nodes[: len(nodes) - len(later)]
+    linked: dict[Node, Guard] = {node: logic.and_(node.guard, node.attached) for node in starts}
     for node in idle:
-        if first.time < node.time <= last.time:
+        if first.time < node.time <= last.time and node not in linked:
             ways = (logic.and_(edge.flows, linked[edge.node]) for edge in node.inputs if edge.node in linked)
             if guard := reduce(logic.or_, ways, NEVER):
                 linked[node] = guard
-    later = [node for node in nodes if training.updates_between(first.time, node.time)]
     second = next((node for node in later if node in linked), None)
-    if second is None or any(node.escaped for node in linked):
+    if second is None:
         return []
     if not all(logic.implies(logic.and_(linked[first], node.guard), linked.get(node, NEVER)) for node in later):
         return []
@@ -179,10 +212,12 @@ def _explain_chain(training: Training, chain: list[Node]) -> Diagnosis[GraphLeak
     cut = "add `.item()` or `.detach()` of each value instead" if added else "detach it, or use `torch.no_grad()`"
     advice = f"Unless a loss is meant to train through it, {cut}."
     message = (
-        f"{quote(site)} builds on its own earlier result, with the graph of {network}, and no backward uses it. The "
-        f"chain keeps every earlier graph alive, so memory grows for as long as training runs. {advice}"
+        f"{quote(site)} chains the graphs of {network} together. It builds on its own earlier result, and no backward "
+        f"uses it, so memory grows with every update for as long as the chain goes on. {advice}"
     )
-    return Diagnosis(site, message, trace, GraphLeak(node, is_chain=True, added=added))
+    handed = [each for each in training.recording.nodes if each.escaped and each.site.node in lines]
+    unless = _unless_differentiated(training, handed)
+    return Diagnosis(site, message, trace, GraphLeak(node, is_chain=True, added=added), unless=unless)
 
 
 def _fixes() -> Builders[GraphLeak]:

@@ -11,6 +11,7 @@ from gradpath.domain.sites import Site
 from gradpath.record.evidence import ClipMistake, IneffectiveClip
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training, by_place
+from gradpath.record.unseen import proviso
 from gradpath.record.wording import quote
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
 from gradpath.rules.trace import Trace
@@ -26,11 +27,11 @@ _CAUSES = {
 
 def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[IneffectiveClip]]:
     training = recording.view(Training)
-    if not training.sees_every_backward or training.has_unseen_step or not training.updates:
+    if not training.sees_every_backward or training.has_unseen_step or not (training.updates and training.backwards):
         return
     effective = training.ledger.effective_clips
     effective_lines = {clip.site.node for clip in effective}
-    unaccountable = training.hidden | recording.escaped_reach | claimed.leaves
+    unaccountable = training.presumed | claimed.leaves
     for clips in by_place(training.ledger.clips):
         clip, clipped = clips[0], LeafSet.of(leaf for each in clips for leaf in each.leaves)
         if not clipped or clipped & unaccountable or effective.intersection(clips) or _only_measures(training, clips):
@@ -89,7 +90,9 @@ def _explain(training: Training, clip: Clip, clipped: LeafSet) -> Diagnosis[Inef
         trace.tell(clip, f"clips the gradients of {network}, which no step goes on to use")
         advice = "Clip the weights that are about to step, between their `backward()` and their `step()`."
     message = f"{quote(clip.site)} {_CAUSES[mistake].format(network)}, so the update is not clipped. {advice}"
-    return Diagnosis(clip.site, message, trace, IneffectiveClip(clip, mistake, backward, update))
+    escape = training.unseen.reaching(clipped, training.start)
+    unless = proviso(escape, backward or training.backwards[0], f"the clip of {network} has any effect")
+    return Diagnosis(clip.site, message, trace, IneffectiveClip(clip, mistake, backward, update), unless=unless)
 
 
 def _fixes() -> Builders[IneffectiveClip]:

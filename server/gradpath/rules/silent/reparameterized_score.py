@@ -9,7 +9,7 @@ from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.record.evidence import OwnSample
 from gradpath.record.objectives import Weighting
-from gradpath.record.operations import CLAMPS, RESHAPES, ancestors, flowing, is_layer, operation
+from gradpath.record.operations import CLAMPS, RESHAPES, ancestors, flowing, is_layer, operation, same_values
 from gradpath.record.recording import Recording
 from gradpath.record.scores import action_of
 from gradpath.record.training import Training
@@ -59,15 +59,17 @@ def _is_pathwise(training: Training, backward: Backward, action: Node) -> bool:
 
     def corrects_for_squashing(node: Node) -> bool:
         return operation(node) == "log" and not any(
-            map(is_layer, ancestors([node], lambda each, edge: edge.flows and each is not action, 20))
+            map(is_layer, ancestors([node], lambda each, edge: edge.flows and each not in copies, 20))
         )
 
     def follows(node: Node, edge: Edge) -> bool:
-        leads_there = bool(edge.flows) and edge.node.time >= action.time
-        return leads_there and _own_sample(node) is not action and not corrects_for_squashing(node)
+        leads_there = bool(edge.flows) and edge.node.time >= since
+        return leads_there and _own_sample(node) not in copies and not corrects_for_squashing(node)
 
     later = [event for event in training.backwards if event.time > action.time and action in event.nodes]
-    return any(action in ancestors(event.roots, follows, len(event.nodes)) for event in later or [backward])
+    copies = same_values(action, backward.nodes)
+    since = min(node.time for node in copies)
+    return any(not copies.isdisjoint(ancestors(each.roots, follows, len(each.nodes))) for each in later or [backward])
 
 
 def _judge(training: Training, backward: Backward, product: Node, scored: OwnSample) -> Diagnosis[OwnSample] | None:

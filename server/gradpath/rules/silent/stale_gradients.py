@@ -9,22 +9,23 @@ from itertools import combinations
 
 from gradpath.autograd.events import Backward, Clear, UnseenCall, Write
 from gradpath.autograd.graph import Leaf
-from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+from gradpath.autograd.leaves import LeafSet
 from gradpath.record.evidence import StaleGradients
 from gradpath.record.ledger import Contribution, Use
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
+from gradpath.record.unseen import proviso
 from gradpath.record.wording import quote
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
 from gradpath.rules.trace import Trace
 
 
-def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[StaleGradients]]:
-    training, stale = recording.view(Training), NO_LEAVES
+def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[StaleGradients]]:
+    training, stale = recording.view(Training), claimed.leaves
     by_line: dict[ast.AST, list[tuple[Contribution, Use, Use]]] = defaultdict(list)
     for backward in training.losses():
         for contribution in training.ledger.contributions[backward]:
-            is_open = not contribution.leaves & (stale | training.hidden | backward.doubtful)
+            is_open = not contribution.leaves & (stale | training.presumed | backward.doubtful)
             if is_open and (pair := _repeated_use(training, contribution)):
                 stale |= contribution.leaves
                 by_line[pair[1].update.site.user().node].append((contribution, *pair))
@@ -80,7 +81,9 @@ def _explain(
         f"what an earlier {quote(backward.site)} left there. {advice}"
     )
     evidence = StaleGradients(backward, first.update, leaves)
-    return Diagnosis(second.update.site, message, trace, evidence, Claim(leaves=leaves))
+    escape = training.unseen.changing(leaves, backward.time, second.update.time)
+    unless = proviso(escape, backward, f"the gradients of {network} are cleared between steps")
+    return Diagnosis(second.update.site, message, trace, evidence, Claim(leaves=leaves), unless=unless)
 
 
 def _fixes() -> Builders[StaleGradients]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from math import inf
 
-from gradpath.autograd.events import Backward, NewOptimizer, OptimizerStep, Write
+from gradpath.autograd.events import Backward, NewOptimizer, OptimizerStep
 from gradpath.autograd.graph import Leaf, Tensor
 from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import is_module
@@ -14,10 +15,12 @@ from gradpath.domain.sites import Frame, Site
 from gradpath.domain.values import Dict, Instance, List, Value
 from gradpath.record import holdings
 from gradpath.record.evidence import UntrainedParameters
+from gradpath.record.misdirection import Misdirection, Mixup, misdirections
 from gradpath.record.networks import name_of
 from gradpath.record.operations import is_layer, operand
 from gradpath.record.recording import Recording
-from gradpath.record.training import Training, copied_from
+from gradpath.record.training import Training
+from gradpath.record.unseen import proviso
 from gradpath.record.wording import code, quote
 from gradpath.results import Span
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
@@ -29,7 +32,11 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[Untrained
     sees_the_steps = recording.is_script or (training.events(OptimizerStep) and not training.has_unseen_step)
     if not recording.is_complete or not training.events(NewOptimizer) or not sees_the_steps:
         return
-    idle = training.reached - (training.stepped | training.rewritten | training.hidden | training.read)
+    used = training.stepped | training.rewritten | training.read | training.variables
+    idle = training.reached - (used | training.presumed)
+    for misdirection in recording.view(misdirections):
+        idle -= misdirection.meant
+        yield _explain_misdirection(training, misdirection)
     found: dict[Span, Diagnosis[UntrainedParameters]] = {}
     for passes in training.passes(but=claimed.backwards):
         certain = [event for event in passes if not event.doubtful & idle]
@@ -51,11 +58,12 @@ def _meant_to_learn(training: Training, passes: list[Backward], suspects: LeafSe
     if is_one_off:
         return []
     if LeafSet.of(backward.reached) & training.stepped:
-        teachers = _held_fixed(training, suspects) | _in_targets(training, backward)
+        teachers = training.held_fixed(backward, suspects) | _in_targets(training, backward)
         suspects -= teachers - _fitted(training, backward)
     elif training.trained:
         # A loss that steps nothing and reaches a deep copy was given the copy in place of the original.
-        suspects -= _held_fixed(training, suspects) - LeafSet.of(leaf for leaf in recording.leaves if leaf.copy_of)
+        copies = LeafSet.of(leaf for leaf in recording.leaves if leaf.copy_of)
+        suspects -= training.held_fixed(backward, suspects) - copies
     # Outside a script, only the call that made the optimizers shows what they were given.
     callers = {_outermost_call(event.site) for event in training.events(NewOptimizer)}
     return [
@@ -69,18 +77,6 @@ def _meant_to_learn(training: Training, passes: list[Backward], suspects: LeafSe
 
 def _outermost_call(site: Site) -> Frame:
     return next((each.frame for each in reversed(list(site.stack())) if each.frame.depth), site.frame)
-
-
-def _held_fixed(training: Training, suspects: LeafSet) -> LeafSet:
-    """Copies of other networks, and networks that are loaded or put in evaluation mode."""
-
-    def is_in_eval_mode(owner: Value) -> bool:
-        return type(owner) is Instance and set(holdings.alternatives(owner.attrs.get("training"))) == {False}
-
-    writes = (write for write in training.events(Write) if write.leaf in suspects)
-    loaded = LeafSet.of(write.leaf for write in writes if write.op == "load_state_dict" or copied_from(write))
-    leaves = (leaf for leaf in training.recording.leaves if leaf in suspects)
-    return loaded | LeafSet.of(leaf for leaf in leaves if leaf.copy_of or is_in_eval_mode(leaf.owner))
 
 
 def _in_targets(training: Training, backward: Backward) -> LeafSet:
@@ -140,23 +136,24 @@ def _plain_containers(recording: Recording) -> dict[Leaf | None, List | Dict]:
     return found
 
 
-def _by_cause(training: Training, backward: Backward, leaves: list[Leaf]) -> list[UntrainedParameters]:
-    def making(optimizer: Value) -> NewOptimizer | None:
-        return next((event for event in training.events(NewOptimizer) if event.optimizer is optimizer), None)
+def _making(training: Training, optimizer: Value) -> NewOptimizer | None:
+    return next((event for event in training.events(NewOptimizer) if event.optimizer is optimizer), None)
 
+
+def _by_cause(training: Training, backward: Backward, leaves: list[Leaf]) -> list[UntrainedParameters]:
     containers, step = training.recording.view(_plain_containers), training.next_step(backward)
     groups: dict[NewOptimizer | List | Dict | None, list[Leaf]] = defaultdict(list)
     for leaf in leaves:
         optimizers = training.networks.optimizers[leaf]
-        groups[making(optimizers[0]) if optimizers else containers.get(leaf)].append(leaf)
-    stepping = making(step.optimizer) if step else None
+        groups[_making(training, optimizers[0]) if optimizers else containers.get(leaf)].append(leaf)
+    stepping = _making(training, step.optimizer) if step else None
     return [UntrainedParameters(backward, group, cause, stepping) for cause, group in groups.items()]
 
 
 def _explain(training: Training, found: UntrainedParameters) -> Diagnosis[UntrainedParameters]:
     backward, cause, leaves = found.backward, found.cause, LeafSet.of(found.leaves)
     networks = training.networks.among(leaves)
-    site, computes = networks[0].site, f"{quote(backward.site)} computes gradients for {training.names(leaves)}"
+    site, names = networks[0].site, training.names(leaves)
     trace = Trace()
     for network in networks[:3]:
         trace.add(network.leaves[0].node.time, network.site, f"{quote(network.site)} makes the weights")
@@ -164,8 +161,8 @@ def _explain(training: Training, found: UntrainedParameters) -> Diagnosis[Untrai
         site, optimizer = cause.site, code(name_of(cause.optimizer, "the optimizer"))
         trace.tell(cause, "is given them, and never steps")
         message = (
-            f"{computes}, but `step()` is never called on {optimizer}, so the weights keep their starting values. "
-            "Step it after the backward."
+            f"`step()` is never called on {optimizer}. {quote(backward.site)} computes gradients for {names}, but the "
+            "weights keep their starting values. Step it after the backward."
         )
     elif cause is not None:
         site, plain = cause.names[0] if cause.names else site, "dict" if type(cause) is Dict else "list"
@@ -178,15 +175,53 @@ def _explain(training: Training, found: UntrainedParameters) -> Diagnosis[Untrai
         )
     else:
         message = (
-            f"{computes}, but no optimizer was given these very weights, so they keep their starting values. "
-            "Give them to an optimizer once they are made, or freeze them."
+            f"No optimizer is given the weights of {names}. {quote(backward.site)} computes their gradients, but they "
+            "keep their starting values. Give them to an optimizer once they are made, or freeze them."
         )
     if found.stepping and not isinstance(cause, NewOptimizer):
         trace.tell(found.stepping, "is not given them")
     trace.tell(backward, "computes their gradients")
     if step := training.next_step(backward):
         trace.tell(step, "updates other weights only")
-    return Diagnosis(site, message, trace, found, Claim(leaves=leaves))
+    # Weights that no optimizer has may have been frozen at any time.
+    escape = training.unseen.changing(leaves, training.start if isinstance(cause, NewOptimizer) else -inf)
+    unless = proviso(escape, backward, f"{names} is trained or frozen")
+    return Diagnosis(site, message, trace, found, Claim(leaves=leaves), unless=unless)
+
+
+def _explain_misdirection(training: Training, found: Misdirection) -> Diagnosis[UntrainedParameters]:
+    backward, step, mixup, meant = found
+    held, leaves = LeafSet.of(step.leaves), [leaf for leaf in backward.reached if leaf in meant]
+    right, wrong = training.names(meant), training.names(held)
+    made, optimizer = _making(training, step.optimizer), code(name_of(step.optimizer, "the optimizer"))
+    is_given_wrong = made is not None and mixup in (Mixup.DUPLICATE, Mixup.LAGGED_COPY)
+    own = None if is_given_wrong else _making(training, next(iter(training.networks.optimizers[leaves[0]]), None))
+    trace = Trace()
+    for network in training.networks.among(meant)[:1]:
+        trace.add(network.leaves[0].node.time, network.site, f"{quote(network.site)} makes the weights", 1)
+    for event in filter(None, (made, own)):
+        trace.tell(event, f"is given {training.names(LeafSet.of(event.leaves))}")
+    if mixup is Mixup.SWAPPED and isinstance(step.optimizer, Instance):
+        for name in (name for name in step.optimizer.names if name.frame is step.site.frame):
+            trace.add(backward.time - 0.5, name, f"{quote(name)} is the optimizer of {wrong}", 1)
+    trace.tell(backward, f"computes gradients for {right}")
+    trace.tell(step, f"updates {wrong}")
+    because = {
+        Mixup.DUPLICATE: f"Another optimizer has those weights already, and none has {right}",
+        Mixup.LAGGED_COPY: f"That is only a copy of {right}, which no optimizer has",
+        Mixup.STEPS_TWICE: f"That has a step of its own, and the optimizer of {right} never steps",
+        Mixup.SWAPPED: f"The loss of {wrong} is followed by the optimizer of {right} in turn",
+    }[mixup]
+    if made and is_given_wrong:
+        site, lead, advice = made.site, f"{optimizer} is given {wrong} in place of {right}", f"Give it {right}"
+    else:
+        site, lead = step.site, f"{quote(step.site)} steps {wrong} in place of {right}"
+        advice = f"Step the optimizer of {right} here"
+    message = f"{lead}. {because}, so {quote(backward.site)} does not train {right}. {advice}."
+    escape = training.unseen.changing(meant, training.start)
+    claim = Claim(backwards=frozenset({backward.site.node}), leaves=meant | held)
+    evidence = UntrainedParameters(backward, leaves, None, made if is_given_wrong else None)
+    return Diagnosis(site, message, trace, evidence, claim, unless=proviso(escape, backward, f"{right} is trained"))
 
 
 def _fixes() -> Builders[UntrainedParameters]:
@@ -195,4 +230,17 @@ def _fixes() -> Builders[UntrainedParameters]:
     return (parameters.plain_container, parameters.missing_step, parameters.rebound_leaf, parameters.missing_parameters)
 
 
-RULE = Rule("untrained-parameters", _check, _fixes, supersedes=("ineffective-clip", "needless-graph"))
+RULE = Rule(
+    "untrained-parameters",
+    _check,
+    _fixes,
+    supersedes=(
+        "ineffective-clip",
+        "needless-graph",
+        "attached-target",
+        "attached-advantage",
+        "stale-gradients",
+        "crossed-gradients",
+        "discarded-gradients",
+    ),
+)
