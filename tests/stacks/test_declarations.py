@@ -51,7 +51,7 @@ def test_the_declared_class_is_followed(tmp_path, declaration):
 
 
 def test_known_miss_a_forgotten_zero_grad(tmp_path):
-    """This should be `stale-gradients`. The rule leaves alone the weights that unseen code has had."""
+    """This should be `stale-gradients`. The code that made the network may have kept it, so it is only a note."""
     assert folder(tmp_path, DECLARATIONS["variable"], clear="").problems() == []
 
 

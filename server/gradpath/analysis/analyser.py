@@ -18,6 +18,7 @@ from gradpath.analysis.runs import Entry, Outcome, Run, run_entry, text_hash
 from gradpath.analysis.runtime import with_deep_stack, without_collecting
 from gradpath.record.recording import Recording
 from gradpath.results import BackwardCall, BlockerKind, Finding, Report, Severity, Span
+from gradpath.rules import without_echoes
 from gradpath.workspace import Workspace, apply_settings
 
 _Kept = TypeVar("_Kept")
@@ -89,7 +90,7 @@ class Analyser:
         ]
         steps, notes = unchecked.verdicts(planner, outcomes, files)
         raw = [*merged(outcomes), *notes]
-        findings = apply_settings(self.workspace, raw, list(files))
+        findings = without_echoes(apply_settings(self.workspace, raw, list(files)))
         failures = tuple(outcome.failure for outcome in outcomes if outcome.failure)
         report = Report(tuple(files), tuple(findings), tuple(coverage), failures, tuple(steps))
         analysis = Analysis(self.workspace, report, outcomes, batch.runs)

@@ -33,7 +33,7 @@ class Misdirection(NamedTuple):
 def misdirections(recording: Recording) -> list[Misdirection]:
     """At most one for each backward call. Use it through `recording.view`."""
     training = recording.view(Training)
-    if not recording.is_complete or training.has_unseen_step:
+    if not recording.is_complete:
         return []
     found: list[Misdirection] = []
     for backward, *_ in training.passes():
@@ -58,16 +58,21 @@ def _judge(training: Training, backward: Backward, step: OptimizerStep) -> Misdi
     # An optimizer that is made in the other arm of a branch does not exist for this step.
     made = [each for each in training.events(NewOptimizer) if training.logic.and_(each.guard, step.guard)]
     optimized = LeafSet.of(leaf for each in made for leaf in each.leaves)
-    if not all(each.complete for each in made):
-        return None
-    orphans = passed_over - optimized - training.read - training.presumed - backward.doubtful
+    sees_every_optimizer = all(each.complete for each in made) and not training.has_unseen_step
+    unaccountable = training.read | training.presumed | backward.doubtful
+    orphans = passed_over - optimized - unaccountable if sees_every_optimizer else NO_LEAVES
     orphans -= training.held_fixed(backward, orphans) if orphans else NO_LEAVES
     if orphans and (followed := _followed(training, step, orphans)):
         return Misdirection(backward, step, Mixup.LAGGED_COPY, followed)
     if orphans and _alternates_with_duplicate(training, step) and (meant := orphans & _predicted(training, backward)):
         return Misdirection(backward, step, Mixup.DUPLICATE, meant)
     idle = passed_over & optimized - training.stepped
-    if idle and _steps_again(training, step) and (meant := idle & _predicted(training, backward)):
+    if (
+        idle
+        and sees_every_optimizer
+        and _steps_again(training, step)
+        and (meant := idle & _predicted(training, backward))
+    ):
         return Misdirection(backward, step, Mixup.STEPS_TWICE, meant)
     if not held & training.trained and _is_swapped(training, backward, held):
         return Misdirection(backward, step, Mixup.SWAPPED, passed_over & optimized)

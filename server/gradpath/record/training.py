@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from math import inf
 from typing import TypeVar
@@ -116,9 +116,9 @@ class Training:
         """The passes through each `backward()`, but for some calls and those that crash."""
         return [events for events in self._passes if events[0].site.node not in but]
 
-    def losses(self, but: Collection[ast.AST] = ()) -> Iterator[Backward]:
+    def losses(self, but: Collection[ast.AST] = (), where: Callable[[Backward], bool] = bool) -> Iterator[Backward]:
         """A sample of those passes."""
-        return (event for events in self.passes(but) for event in _sample(events))
+        return (event for events in self.passes(but) for event in _sample([*filter(where, events)]))
 
     @cached_property
     def _passes(self) -> list[list[Backward]]:

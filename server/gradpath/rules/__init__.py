@@ -45,3 +45,14 @@ def diagnose(recording: Recording) -> Iterator[tuple[Finding, Diagnosis[object]]
     yield from run(_CRASHES)
     if recording.events:
         yield from run(_SILENT)
+
+
+def without_echoes(findings: Sequence[Finding]) -> list[Finding]:
+    """One bug once. Give it what the settings have left, so that an echo still stands in for a rule that is off."""
+    told = {(each.rule, each.severity, each.location, each.raises_at) for each in findings}
+
+    def is_echo(finding: Finding) -> bool:
+        others = RULES[finding.rule].echoes if finding.rule in RULES else ()
+        return any((rule, finding.severity, finding.location, finding.raises_at) in told for rule in others)
+
+    return [finding for finding in findings if not is_echo(finding)]

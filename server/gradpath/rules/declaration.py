@@ -65,6 +65,8 @@ class Rule(Generic[_Evidence]):
     """The builders, in order of preference. It imports them when called, since they load libcst."""
     supersedes: tuple[str, ...] = ()
     """The rules that would report consequences of what this one reports."""
+    echoes: tuple[str, ...] = ()
+    """The rules that tell of the same bug if they blame the same code for the same failing line."""
     uncovers: tuple[str, ...] = ()
     """The rules whose findings a right fix can bring about. The fix goes on to mend those too."""
     hides: tuple[str, ...] = ()

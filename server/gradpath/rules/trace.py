@@ -11,6 +11,9 @@ from gradpath.record.wording import code, holder_name, outside_networks, quote
 from gradpath.results import MAX_TRACE_STEPS, Step
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_SHORT_TRACE = 6
+_EXPLAINS = 2
+"""Steps of a later priority only show the way, and are told while the trace is short."""
 
 
 class Trace:
@@ -62,7 +65,8 @@ class Trace:
         told = set()
         for priority, time, site, text in sorted(self._steps, key=lambda step: step[0]):
             line = (site.span.path, site.span.line)
-            is_news = priority == 0 or line not in told
+            is_detail = text in self._context or priority > _EXPLAINS
+            is_news = priority == 0 or (line not in told and not (is_detail and len(chosen) >= _SHORT_TRACE))
             if is_news and site.frame.module.is_user_code and len(chosen) < MAX_TRACE_STEPS - 1:
                 chosen.setdefault((*line, text), (time, Step(site.span, text, text in self._context)))
                 told.add(line)

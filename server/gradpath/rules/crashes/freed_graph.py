@@ -26,7 +26,7 @@ def _explain(recording: Recording, fault: Fault[FreedGraph]) -> Diagnosis[Crossi
             "Compute the loss again for each backward, or call backward once.",
         ),
         Reuse.NEVER_CLEARED: (
-            f"{name} is stored in {holder} with {graph}, and is still there after {first} has freed that graph.",
+            f"{name} is stored in {holder} with {graph}. It is still there after {first} has freed that graph.",
             f"Empty {holder} after each update.",
         ),
         Reuse.BUFFER: (
@@ -34,20 +34,20 @@ def _explain(recording: Recording, fault: Fault[FreedGraph]) -> Diagnosis[Crossi
             "If it is only data, detach what you store. If a loss trains through it, compute it again each time.",
         ),
         Reuse.CARRIED_OVER: (
-            f"{name} is carried into the next update with {graph}, which {first} has freed by then.",
+            f"{name} is carried into the next update with {graph}. {first} has freed that by then.",
             "If the next update continues the sequence, detach it in between. If it replays the sequence, or the state "
             "starts from a parameter, start it afresh.",
         ),
         Reuse.KEPT: (
-            f"An earlier pass's {name} is still part of the loss, with {graph}, which {first} has freed by then.",
+            f"An earlier pass's {name} is still part of the loss. It has {graph}, which {first} has freed by then.",
             "Drop the old values after each update, or detach them if they are only data.",
         ),
         Reuse.OUTSIDE_LOOP: (
-            f"{name} is computed once, with {graph}, but every pass of the loop differentiates through it.",
+            f"{name} is computed once, with {graph}. Every pass of the loop differentiates through it.",
             "Compute it inside the loop, or detach it if it is only data.",
         ),
         Reuse.SHARED: (
-            f"Two losses share {name} and {graph}, and {first} frees it before the second is differentiated.",
+            f"Two losses share {name} and {graph}. {first} frees it before the second is differentiated.",
             "Detach it for the loss that should not train through it, or add the losses and call backward once.",
         ),
     }[reuse]

@@ -19,7 +19,7 @@ def _explain(recording: Recording, fault: Fault[LeafWritten]) -> Diagnosis[Fault
     trace.tell(node, "makes a leaf that requires grad")
     view = "a view of " if fault.cause.through_view else ""
     message = (
-        f"{here} changes {view}{subject} in place while gradients are on, and will raise "
+        f"{here} changes {view}{subject} in place while gradients are on. That will raise "
         f'"{view}a leaf Variable that requires grad is being used in an in-place operation". '
         "To update it by hand, use `with torch.no_grad():`. To compute with it, make a new tensor."
     )

@@ -13,7 +13,7 @@ def _explain(recording: Recording, fault: Fault[NonLeafParameter]) -> Diagnosis[
     node = fault.node
     here = quote(fault.site)
     message = (
-        f"{code(value_name(node))} is computed from another tensor that requires grad, so it is not a leaf and "
+        f"{code(value_name(node))} is not a leaf. It is computed from another tensor that requires grad, so it "
         f'gets no gradient of its own. {here} will raise "can\'t optimize a non-leaf Tensor". Make it require grad '
         "last, after all arithmetic and `.to(...)`."
     )

@@ -29,8 +29,8 @@ def _explain(recording: Recording, fault: Fault[NumpyUse]) -> Diagnosis[Fault[Nu
             trace.add(array.time + 0.5, site, f"{quote(site)} stores the array", 1)
     error = f' "{cause.error}"' if cause.error else " an error"
     message = (
-        f"{here} combines a NumPy array, made by {quote(array.site)}, with the tensor {name}, and will raise{error}. "
-        "Convert the array with `torch.as_tensor`. Detaching the tensor would stop its gradient."
+        f"{here} combines a NumPy array with the tensor {name}. {quote(array.site)} makes the array, and this will "
+        f"raise{error}. Convert the array with `torch.as_tensor`. Detaching the tensor would stop its gradient."
     )
     trace.end(fault.site, f"{here} combines the array with a tensor, and raises")
     return Diagnosis(fault.site, message, trace, fault)

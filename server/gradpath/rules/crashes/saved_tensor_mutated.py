@@ -23,7 +23,7 @@ def _explain(recording: Recording, fault: Fault[StaleSave]) -> Diagnosis[Fault[S
     trace.add_callers(write.time, write.site, node.site, 3)
     trace.tell(write, "changes it in place")
     message = (
-        f"{quote(node.site)} saves {subject} for the backward pass, and {change} then changes that tensor in place. "
+        f"{change} changes a saved tensor in place. {quote(node.site)} saves {subject} for the backward pass. "
         f'{backward} will raise "modified by an inplace operation". If nothing else must see the change, make a new '
         "tensor. Otherwise `clone()` what is saved. `detach()` does not help, as it shares the memory."
     )

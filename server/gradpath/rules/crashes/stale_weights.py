@@ -19,15 +19,15 @@ def _explain(recording: Recording, fault: Fault[StaleSave]) -> Diagnosis[Crossin
     if crossing.fresh:
         subject = crossing.carrier
         cause = (
-            f"{code(value_name(subject))} keeps the graph of {network}, "
-            f"and {change} changes those weights before it is used again."
+            f"{code(value_name(subject))} keeps the graph of {network}. "
+            f"{change} changes those weights before it is used again."
         )
         advice = "Detach it if it is only data, or compute it again after the change."
     else:
         subject = crossing.node
         cause = (
-            f"{quote(crossing.site_of(subject))} saves the weights of {network}, "
-            f"and {change} changes them before the backward that needs them."
+            f"{change} changes the weights of {network} too early. "
+            f"{quote(crossing.site_of(subject))} saves them for a backward that is still to come."
         )
         advice = "Call backward before the change, or run the forward pass again after it."
     hopeless = " `retain_graph=True` cannot prevent this." if crossing.backward.retains else ""
@@ -61,5 +61,9 @@ def _fixes() -> Builders[Crossing]:
 
 
 RULE = Rule(
-    "stale-weights", check_for(StaleSave, _explain, lambda cause: cause.is_of_weights), _fixes, is_fixed_last=True
+    "stale-weights",
+    check_for(StaleSave, _explain, lambda cause: cause.is_of_weights),
+    _fixes,
+    is_fixed_last=True,
+    echoes=("freed-graph",),
 )

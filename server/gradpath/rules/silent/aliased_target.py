@@ -91,7 +91,7 @@ def _second_name(recording: Recording, network: Network, write: Write) -> Site |
             if any(other.frame is site.frame and other.text != site.text for other in alike[:position]):
                 return site
     copiers = [each.frame.receiver for each in write.site.stack() if type(each.frame.receiver) is Instance]
-    kept = (site for site in names[1:] if isinstance(site.node, ast.Attribute) and site.frame.receiver in copiers[:1])
+    kept = (site for site in names[1:] if isinstance(site.node, ast.Attribute) and site.frame.receiver in copiers)
     return next(kept, None)
 
 

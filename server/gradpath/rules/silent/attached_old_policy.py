@@ -42,8 +42,8 @@ def _judge(training: Training, backward: Backward, ratio: Ratio) -> Diagnosis[At
     trace.tell(node, "compares them")
     trace.tell(backward, "sends equal and opposite gradients through the two")
     message = (
-        f"{code(value_name(old))} is the old half of a probability ratio, and is attached to {network} as the new half "
-        f"is. The two gradients cancel, so {quote(use.update.site)} does not improve the policy. Detach the old one, "
+        f"{code(value_name(old))} is an old probability that is still attached to {network}. In the ratio its gradient "
+        f"cancels the new one's, so {quote(use.update.site)} does not improve the policy. Detach the old one, "
         "or compute it under `torch.no_grad()`."
     )
     # One line may give both halves, and then only the ratio tells them apart.

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from gradpath.autograd.events import Backward, Clear, OptimizerStep, UnseenCall, Write
 from gradpath.autograd.leaves import LeafSet
-from gradpath.domain.guards import NEVER, Basis, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.domain.sites import call_string
 from gradpath.record.evidence import DiscardedGradients
 from gradpath.record.handovers import shared_buffer
@@ -28,9 +28,11 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[Discarded
     for passes in training.passes(but=claimed.backwards):
         used = next((index for index, event in enumerate(passes) if training.trained_by(event)), None)
         accumulates = used is not None
+        was_used = ALWAYS if used is None else _where_used(training, passes[used])
         # A warm-up may well throw gradients away, so look only at passes after one that was used.
         for backward in passes[0 if used is None else used + 1 :][:_MAX_PASSES]:
             clear, guard = _discarding(training, backward)
+            guard = training.logic.and_(guard, was_used)
             if clear is None or not guard or clear.site.node in told:
                 continue
             update = _next_update(training, backward)
@@ -39,6 +41,11 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[Discarded
                 told.add(clear.site.node)
                 yield _explain(training, DiscardedGradients(backward, clear, update, accumulates))
                 break
+
+
+def _where_used(training: Training, backward: Backward) -> Guard:
+    uses = (use for contribution in training.ledger.contributions[backward] for use in contribution.uses)
+    return reduce(training.logic.or_, (use.guard for use in uses), NEVER)
 
 
 def _discarding(training: Training, backward: Backward) -> tuple[Clear | None, Guard]:
@@ -103,8 +110,8 @@ def _explain(training: Training, found: DiscardedGradients) -> Diagnosis[Discard
             "a shared network, hand them over after every backward: `zero_grad()` drops a buffer that was shared once."
         )
     message = (
-        f"{quote(clear.site)} clears the gradients that {quote(backward.site)} gave {network} before a step has used "
-        f"them. {effect}"
+        f"{quote(clear.site)} clears the gradients of {network} too early. They come from {quote(backward.site)}, and "
+        f"no step has used them. {effect}"
     )
     escape = training.unseen.changing(reached, backward.time, clear.time)
     unless = proviso(escape, backward, f"the gradients of {network} are used")

@@ -64,7 +64,8 @@ def _leaking_stores(training: Training) -> Iterator[tuple[Node, Store]]:
     for stores in stored.values():
         stores.sort(key=lambda each: each[0].time)
         first, holder, node = stores[0]
-        last = next(store for store, other, _ in reversed(stores) if other is holder)
+        later = (store for store, other, _ in reversed(stores) if other is holder)
+        last = next((store for store in later if training.logic.and_(first.guard, store.guard)), first)
         updates = training.updates_between(first.time, last.time)
         renewal = min((other.time for _, other, _ in stores if other.time > first.time), default=inf)
         lasts = any(start < first.time < end <= renewal for start, end in training.recording.view(_periods))

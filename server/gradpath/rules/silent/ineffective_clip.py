@@ -89,7 +89,7 @@ def _explain(training: Training, clip: Clip, clipped: LeafSet) -> Diagnosis[Inef
     else:
         trace.tell(clip, f"clips the gradients of {network}, which no step goes on to use")
         advice = "Clip the weights that are about to step, between their `backward()` and their `step()`."
-    message = f"{quote(clip.site)} {_CAUSES[mistake].format(network)}, so the update is not clipped. {advice}"
+    message = f"{quote(clip.site)} does not clip the update. It {_CAUSES[mistake].format(network)}. {advice}"
     escape = training.unseen.reaching(clipped, training.start)
     unless = proviso(escape, backward or training.backwards[0], f"the clip of {network} has any effect")
     return Diagnosis(clip.site, message, trace, IneffectiveClip(clip, mistake, backward, update), unless=unless)

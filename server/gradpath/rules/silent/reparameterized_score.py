@@ -85,7 +85,7 @@ def _judge(training: Training, backward: Backward, product: Node, scored: OwnSam
     trace.tell(product, "weights that by a constant")
     trace.tell(backward, "finds that the two effects on the mean cancel")
     message = (
-        f"{quote(action.site)} gives an action with a graph, and {quote(pick.site)} scores it under the same "
+        f"{quote(action.site)} gives an action with a graph. {quote(pick.site)} scores it under the same "
         f"distribution. The gradients through the action and through the mean cancel, so {network} does not learn "
         "which actions are better. Use `sample()`, or detach the action before `log_prob`."
     )

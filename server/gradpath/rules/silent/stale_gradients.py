@@ -23,7 +23,7 @@ from gradpath.rules.trace import Trace
 def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[StaleGradients]]:
     training, stale = recording.view(Training), claimed.leaves
     by_line: dict[ast.AST, list[tuple[Contribution, Use, Use]]] = defaultdict(list)
-    for backward in training.losses():
+    for backward in training.losses(where=lambda each: _is_used_twice(training, each)):
         for contribution in training.ledger.contributions[backward]:
             is_open = not contribution.leaves & (stale | training.presumed | backward.doubtful)
             if is_open and (pair := _repeated_use(training, contribution)):
@@ -31,6 +31,10 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[StaleGrad
                 by_line[pair[1].update.site.user().node].append((contribution, *pair))
     for found in by_line.values():
         yield _explain(training, *found[0], LeafSet.union(contribution.leaves for contribution, *_ in found))
+
+
+def _is_used_twice(training: Training, backward: Backward) -> bool:
+    return any(len(contribution.uses) > 1 for contribution in training.ledger.contributions[backward])
 
 
 def _repeated_use(training: Training, contribution: Contribution) -> tuple[Use, Use] | None:
@@ -77,7 +81,7 @@ def _explain(
         trace.tell(own, "clears them, but not between every two steps", 1)
     trace.tell(second.update, "applies them again")
     message = (
-        f"The gradients of {network} are not cleared between two steps, so {quote(second.update.site)} applies again "
+        f"The gradients of {network} are not cleared between two steps. {quote(second.update.site)} applies again "
         f"what an earlier {quote(backward.site)} left there. {advice}"
     )
     evidence = StaleGradients(backward, first.update, leaves)

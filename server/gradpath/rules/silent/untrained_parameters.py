@@ -29,14 +29,13 @@ from gradpath.rules.trace import Trace
 
 def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[UntrainedParameters]]:
     training = recording.view(Training)
+    yield from (_explain_misdirection(training, each) for each in recording.view(misdirections))
     sees_the_steps = recording.is_script or (training.events(OptimizerStep) and not training.has_unseen_step)
     if not recording.is_complete or not training.events(NewOptimizer) or not sees_the_steps:
         return
     used = training.stepped | training.rewritten | training.read | training.variables
     idle = training.reached - (used | training.presumed)
-    for misdirection in recording.view(misdirections):
-        idle -= misdirection.meant
-        yield _explain_misdirection(training, misdirection)
+    idle -= LeafSet.union(each.meant for each in recording.view(misdirections))
     found: dict[Span, Diagnosis[UntrainedParameters]] = {}
     for passes in training.passes(but=claimed.backwards):
         certain = [event for event in passes if not event.doubtful & idle]
