@@ -52,7 +52,9 @@ def test_the_declared_class_is_followed(tmp_path, declaration):
 
 def test_known_miss_a_forgotten_zero_grad(tmp_path):
     """This should be `stale-gradients`. The code that made the network may have kept it, so it is only a note."""
-    assert folder(tmp_path, DECLARATIONS["variable"], clear="").problems() == []
+    unzeroed = folder(tmp_path, DECLARATIONS["variable"], clear="")
+    assert unzeroed.problems() == []
+    assert "are cleared between steps" in unzeroed.messages("unchecked")[0]
 
 
 @pytest.mark.parametrize(

@@ -146,10 +146,14 @@ def _chains(training: Training) -> Iterator[list[Node]]:
         if link[0] in covered:
             continue
         nodes = [n for n in idle if n.site.node is link[0] and n.op not in BOOKKEEPING and call_string(n.site) == link]
-        during = ([n for n in nodes if start < n.time < end] for start, end in training.recording.view(_periods))
-        if chain := next(filter(None, (_unbroken(training, idle, each) for each in during if each)), None):
-            covered.update(node.site.node for node in chain)
-            yield chain
+        for start, end in training.recording.view(_periods):
+            during = [node for node in nodes if start < node.time < end]
+            chain = _unbroken(training, idle, during) if during else []
+            # A recurrent state that starts afresh with each episode is no longer than the episode.
+            if chain and (end == inf or not any(map(is_layer, chain))):
+                covered.update(node.site.node for node in chain)
+                yield chain
+                break
 
 
 def _links(training: Training, idle: list[Node]) -> list[tuple[ast.AST, ...]]:

@@ -17,7 +17,7 @@ from gradpath.record import holdings
 from gradpath.record.evidence import UntrainedParameters
 from gradpath.record.misdirection import Misdirection, Mixup, misdirections
 from gradpath.record.networks import name_of
-from gradpath.record.operations import is_layer, operand
+from gradpath.record.operations import RESHAPES, ancestors, is_layer, operand, operation
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
 from gradpath.record.unseen import proviso
@@ -104,7 +104,8 @@ def _is_kept(training: Training, passes: list[Backward], leaf: Leaf) -> bool:
     times = [event.time for event in passes if leaf in event.reached]
     if len(times) < 2 or (training.updates and not training.updates_between(times[0], times[-1])):
         return False
-    is_input = any(is_layer(node) and leaf.node in operand(node, 0) for node in passes[0].nodes)
+    given = [each for node in passes[0].nodes if is_layer(node) for each in operand(node, 0)]
+    is_input = leaf.node in ancestors(given, lambda node, _: operation(node) in RESHAPES, inf)
     return leaf.owner is not None or not is_input
 
 
