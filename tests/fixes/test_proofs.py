@@ -93,6 +93,15 @@ UNPROVED = {
         "    (net(x).log_softmax(-1) - neg).exp().mean().backward()\n    opt.step()",
     ),
     "names are read by reflection": program("a = out.numpy()\nglobals()['a'][0] = 0"),
+    "the array needs a cast": program("extra = (1.7e9 + np.arange(4.0)) + out"),
+    "a kept weight is read later": program("kept.append(net[0].bias)", after="print(np.array(kept))"),
+    "autocast chooses the type": program("with torch.autocast('cpu'):\n    print(net(x).numpy())"),
+    "a rejected action is scored": program(
+        "pass",
+        after="good, bad = torch.zeros(5).long(), torch.ones(5).long()\nlb = Categorical(logits=net(x)).log_prob(bad)\n"
+        "for _ in range(3):\n    opt.zero_grad()\n"
+        "    (Categorical(logits=net(x)).log_prob(good) - lb).exp().mean().backward()\n    opt.step()",
+    ),
     "a helper has another script": {
         "main.py": program("print(show(out))", "from util import show"),
         "util.py": f"import numpy as np\n{SHOW}",

@@ -97,15 +97,22 @@ def bootstrap_value(case: Case[Crossing]) -> Iterator[Candidate]:
         yield from (point.candidate("detach input") for point in points if point.stage is Stage.MADE)
 
 
-def _scores_same_input(crossing: Crossing, old: Node) -> bool:
-    """Whether it is an old policy for the states that the loss scores anew, and not the other half of a contrast."""
-
-    def inputs(nodes: Iterable[Node]) -> set[Node]:
-        edges = (edge for node in nodes if is_layer(node) for edge in node.inputs if edge.position >= 0)
-        return originals(edge.node for edge in edges if not edge.flows)
-
+def _is_behaviour_policy(crossing: Crossing, old: Node) -> bool:
+    """Whether it scores an action that it drew itself, as the other half of a contrast or a prior does not."""
+    behind = ancestors([old])
+    data = originals(edge.node for node in behind for edge in node.inputs if not edge.flows)
+    draws = [node for node in data if operation(node) in ("sample", "multinomial")]
+    is_own = any(
+        not behind.keys().isdisjoint(edge.node for edge in node.inputs) or _same_owner(node, behind) for node in draws
+    )
+    if not is_own or crossing.is_stored(old):
+        return is_own
     newer = (node for node in crossing.backward.nodes if node.time > crossing.culprit.time)
-    return crossing.is_old_policy(old) and inputs(ancestors([old])) <= inputs(newer)
+    return data <= originals(edge.node for node in newer for edge in node.inputs if not edge.flows)
+
+
+def _same_owner(draw: Node, scores: Iterable[Node]) -> bool:
+    return draw.owner is not None and any(node.owner is draw.owner for node in scores)
 
 
 def old_data(case: Case[Crossing]) -> Iterator[Candidate]:
@@ -113,7 +120,10 @@ def old_data(case: Case[Crossing]) -> Iterator[Candidate]:
     crossing = case.evidence
     found: list[tuple[int, Candidate]] = []
     for rank, node in enumerate(_cuttable(case, data=True)):
-        settled = crossing.is_stored(node) or node.reach <= case.learning.lagged or _scores_same_input(crossing, node)
+        if crossing.is_old_policy(node) and node.reach & case.learning.trained_at(crossing.backward):
+            settled = _is_behaviour_policy(crossing, node)
+        else:
+            settled = crossing.is_stored(node) or node.reach <= case.learning.lagged
         evident = settled and crossing.reuse is not Reuse.NEVER_CLEARED
         evident = evident and not recurs(case, node)
         found += enumerate((point.candidate(evident=evident) for point in _places(case, node)), rank)

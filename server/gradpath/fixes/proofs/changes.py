@@ -18,7 +18,7 @@ from gradpath.domain.history import Observation
 from gradpath.domain.sites import Site
 from gradpath.domain.values import Dict, Instance, List, Unknown, Value
 from gradpath.fixes.case import Comparison, attribute_of, code_at
-from gradpath.fixes.code import called_name, keyword
+from gradpath.fixes.code import called_name, dotted, keyword
 from gradpath.fixes.proofs.memory import Memory
 from gradpath.fixes.proofs.onward import WITHOUT_DERIVATIVE, losses_of, onward
 from gradpath.fixes.proofs.uses import Index, Relation, Uses, object_names
@@ -99,12 +99,18 @@ def converts(conversion: Site, operands: Collection[ast.AST], may_share: bool, e
         return False
     if may_share and any(sharing(before, conversion.node, each).is_observable for each in operands):
         return False
-    if _is_written(conversion):
+    if _is_written(conversion) or _may_have_half_precision(before):
         return False
     results = _written_into(conversion)
     # A NumPy function can give a tensor back, which would be on the CPU where its operand was not.
     stays_tensor = not stays_on_cpu(before) and called_name(conversion.node) not in ("numpy", "array", "asarray")
     return _is_only_data(edit, results) and not (stays_tensor and onward(before, results).uses.tensors)
+
+
+def _may_have_half_precision(recording: Recording) -> bool:
+    """NumPy has no bfloat16, and autocast gives it to results whatever their operands were."""
+    names = (node.attr if isinstance(node, ast.Attribute) else dotted(node) for node in recording.history.kinds)
+    return any(name in ("autocast", "bfloat16") for name in names)
 
 
 def _is_written(conversion: Site) -> bool:
@@ -124,6 +130,10 @@ def converts_each(conversion: Site, container: ast.AST, edit: Comparison) -> boo
     index = edit.before.view(Index)
     parts = [part for each in index.results(container) for part in holdings.contents(each)]
     is_list = all(type(each) is List and not each.escaped for each in index.results(container))
+    # A kept tensor that is written later no longer has the values that it was kept for.
+    memories = (Memory(edit.before, [each.node], 0) for each in holdings.tensors(parts))
+    if _may_have_half_precision(edit.before) or any(each.is_weight or each.write_times for each in memories):
+        return False
     is_uniform = is_list and all(isinstance(each, Tensor) and each.dtype not in HALVES for each in parts)
     return (
         is_uniform
@@ -300,20 +310,16 @@ def wraps_array(site: Site, array: ast.AST, other: ast.AST, edit: Comparison) ->
         node for each in before.view(Index).results(array) if isinstance(each, NumpyArray) for node in each.sources
     ]
     is_cut_off = any(node.op == "numpy" and node.inputs[0].node.attached for node in ancestors(sources, carries_value))
-    # Where the operator works today, it gives the wider of the two types.
-    types = {
-        each.dtype
-        for part in (array, other)
-        for each in before.view(Index).results(part)
-        if isinstance(each, (Tensor, NumpyArray))
-    }
-    is_same_type = len(types) == 1 and None not in types and _is_always_tensor(before, site.node)
+    # A cast may lose digits, and without one the wider type spreads through the loss.
+    values = (each for part in (array, other) for each in before.view(Index).results(part))
+    types = {each.dtype for each in values if isinstance(each, (Tensor, NumpyArray))}
+    is_same_type = len(types) <= 1 and None not in types
     never_works = _always_raised(before, other) or any(not each.node.attached for each in raised)
     # Only a result that goes on into a loss is certainly meant to be a tensor, and not an array.
     results = {node for node in before.nodes if node.site.node is site.node and node.op != "tensor"}
     in_torch = ancestors(losses_of(before), lambda node, _: node.op not in ("tensor", "unknown", "numpy", "item"), inf)
     is_in_loss = not results or not results.isdisjoint(in_torch)
-    return (never_works or is_same_type) and is_in_loss and not is_cut_off
+    return is_same_type and (never_works or _is_always_tensor(before, site.node)) and is_in_loss and not is_cut_off
 
 
 def is_untouched(recording: Recording, arrays: Iterable[Value]) -> bool:

@@ -40,7 +40,7 @@ from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
 from gradpath.rules.trace import Trace
 
 _ADVICE = {
-    "sample": "Use `rsample()`, which keeps the graph.",
+    "sample": "Use `rsample()` for this term. Keep `sample()` where a log-probability is weighted by a return.",
     "grad": "Pass `create_graph=True`.",
     "tensor": "Keep the values as tensors, and join them with `torch.stack`.",
     "argmax": "Use a differentiable choice, such as `gumbel_softmax`, or train through `log_prob`.",
