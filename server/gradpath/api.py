@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gradpath.analysis import Analyser, Analysis
 from gradpath.analysis.callers import callers
-from gradpath.results import Finding, Fix, FixedTexts, GradientMap, Hint, HintKind, Hover, Report, Span
+from gradpath.results import DEFAULT_HINTS, Finding, Fix, FixedTexts, GradientMap, Hint, HintKind, Hover, Report, Span
 from gradpath.workspace import Workspace
 
 
@@ -115,7 +115,7 @@ class Result:
 
         return explain.hover(self._analysis.recordings, self.report.backward_calls, path, line, column)
 
-    def hints(self, path: Path, kinds: Collection[HintKind] = tuple(HintKind)) -> Sequence[Hint]:
+    def hints(self, path: Path, kinds: Collection[HintKind] = DEFAULT_HINTS) -> Sequence[Hint]:
         from gradpath import explain
 
         return explain.hints(self._analysis.recordings, path, kinds)

@@ -176,6 +176,11 @@ class HintKind(str, Enum):
     BACKWARD = "backward"
     STEP = "step"
     BUFFER = "buffer"
+    SHAPE = "shape"
+
+
+DEFAULT_HINTS = (HintKind.BACKWARD, HintKind.STEP, HintKind.BUFFER)
+"""Shapes would stand on nearly every line, so they are shown only when asked for."""
 
 
 @dataclass(frozen=True)

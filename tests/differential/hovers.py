@@ -103,7 +103,7 @@ def _judge_detaching(trial, hover):
         for file, text in files.items()
         for number, line in enumerate(text.split("\n"), 1)
         if (match := _ASSIGNMENT.fullmatch(line))
-        and (said := hover(file, number)).startswith(f"`{match[1].split()[0]}`: tensor")
+        and re.match(rf"`{re.escape(match[1].split()[0])}`: (`[^`]*` )?tensor", said := hover(file, number))
         and "Detaching it here loses nothing" in said
         and "may differ" not in said
     ]

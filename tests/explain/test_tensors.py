@@ -8,7 +8,7 @@ from tests.support import oracle
 
 def test_an_attached_tensor_is_explained_both_ways(explained):
     assert explained(ACTOR_CRITIC).says("move = actor") == [
-        "`move`: tensor",
+        "`move`: `float32 [5, 1]` tensor",
         "Attached to `actor`.",
         "Carries the gradient of `actor_loss`.",
         "`actor_opt` trains `actor` through it.",

@@ -41,6 +41,23 @@ RULE_OF_ERROR = {
     "stack(): functions with out=... arguments don't support automatic differentiation": "graph-copied",
     "Inference tensors cannot be saved for backward": "inference-tensor",
     "Inplace update to inference tensor outside InferenceMode": "inference-tensor",
+    "Index tensor must have the same number of dimensions": "shape-mismatch",
+    "shapes cannot be multiplied": "shape-mismatch",
+    "The size of tensor a": "shape-mismatch",
+    "Sizes of tensors must match": "shape-mismatch",
+    "Dimension out of range": "shape-mismatch",
+    "grad can be implicitly created only for scalar outputs": "shape-mismatch",
+    "could not broadcast input array": "shape-mismatch",
+    "is invalid for input of size": "shape-mismatch",
+    "Expected hidden": "shape-mismatch",
+    "must match event_shape": "shape-mismatch",
+    "must have the same dtype": "dtype-mismatch",
+    "the `-` operator, with a bool tensor": "dtype-mismatch",
+    "Expected dtype int32/int64 for index": "dtype-mismatch",
+    "Found dtype": "dtype-mismatch",
+    "Expected all tensors to be on the same device": "device-mismatch",
+    "device type tensor to numpy": "device-mismatch",
+    "step must be greater than zero": "unsupported-operation",
 }
 
 
@@ -145,6 +162,7 @@ def _describe(error, observer):
         rule = "stale-weights" if observer.overwrote_weights(str(error)) else "saved-tensor-mutated"
     else:
         rule = next((rule for text, rule in RULE_OF_ERROR.items() if text in message), None)
+        rule = "unsupported-operation" if type(error) is NotImplementedError and not str(error) else rule
     frames = traceback.walk_tb(error.__traceback__)
     if rule == "freed-graph" or OVERWRITTEN in message:
         frames = itertools.takewhile(lambda entry: entry[0].f_globals is not vars(observer_module), frames)

@@ -16,7 +16,7 @@ export interface Settings {
   ignore: string[];
   environment: string;
   scope: string;
-  inlayHints: { backward: boolean; step: boolean; buffer: boolean };
+  inlayHints: { backward: boolean; step: boolean; buffer: boolean; shape: boolean };
 }
 
 export type ServerState = "starting" | "running" | "stopped" | "no-python";

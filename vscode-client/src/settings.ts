@@ -63,6 +63,7 @@ export function serverSettings(selectedPython: string, folder?: vscode.Uri): Set
       backward: section.get("inlayHints.backward", true),
       step: section.get("inlayHints.step", true),
       buffer: section.get("inlayHints.buffer", true),
+      shape: section.get("inlayHints.shape", false),
     },
   };
 }

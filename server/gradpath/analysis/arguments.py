@@ -8,10 +8,11 @@ from contextlib import suppress
 from gradpath.autograd.objects import MODULE
 from gradpath.domain import reasons
 from gradpath.domain.guards import ALWAYS, Basis
-from gradpath.domain.sites import Frame
+from gradpath.domain.sites import Frame, Site
 from gradpath.domain.values import ABSENT, Arguments, Class, Function, Unknown, Value
 from gradpath.interpreter.evaluation import calls, classes, expressions
 from gradpath.interpreter.machine import Machine
+from gradpath.models.annotations import annotated_tensor
 from gradpath.models.config import settings
 from gradpath.models.torch import unseen
 from gradpath.results import BlockerKind
@@ -48,6 +49,11 @@ def _options(annotation: ast.expr | None) -> list[ast.expr]:
 
 def from_annotation(vm: Machine, name: str, annotation: ast.expr | None, scope: Frame, depth: int) -> Value:
     value = Unknown(reasons.reason(f"no caller in sight gives `{name}`", BlockerKind.NO_CALLER, name), Basis.UNSEEN)
+    match annotation:
+        case ast.Subscript(ast.Name() | ast.Attribute() as category, ast.Tuple([array, sizes])):
+            if _evaluate(vm, array, scope) is vm.host.library("torch.Tensor"):
+                site = Site(annotation, scope)
+                return annotated_tensor(vm, value, _evaluate(vm, category, scope), sizes, site)
     options = _options(annotation)
     plain = bool(options)
     for option in options:

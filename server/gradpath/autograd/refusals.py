@@ -7,6 +7,9 @@ from enum import Enum, auto
 
 from gradpath.autograd.types import DType, TensorType
 
+HAS_GPU = "the machine has a GPU"
+"""The note of the decision that `torch.cuda.is_available()` makes."""
+
 
 class Problem(Enum):
     SHAPE = auto()
@@ -26,3 +29,6 @@ class Refusal:
     """Those involved. The likeliest culprit is first."""
     wanted: DType | None = None
     """A dtype that the culprit could have instead."""
+    operation: str = ""
+    advice: str = ""
+    """For an unsupported operation: what to do instead."""

@@ -69,10 +69,12 @@ class Truth:
     """A boolean that is true where its guard holds."""
 
     guard: Guard
+    may_be_mask: bool = False
+    """It compares something unseen, which may be an array or a tensor."""
 
 
-def boolean(guard: Guard) -> Value:
-    return bool(guard) if guard <= ALWAYS else Truth(guard)
+def boolean(guard: Guard, may_be_mask: bool = False) -> Value:
+    return bool(guard) if guard <= ALWAYS else Truth(guard, may_be_mask)
 
 
 @final
@@ -183,7 +185,7 @@ def _scalar_kind(value: Value) -> ScalarKind | None:
     if type(value) is Choice:
         return scalar_of(*(arm for _, arm in value.arms))
     if isinstance(value, (bool, Truth)):
-        return "bool"
+        return None if type(value) is Truth and value.may_be_mask else "bool"
     return "int" if isinstance(value, (int, SymInt)) else "float" if isinstance(value, float) else None
 
 

@@ -14,7 +14,7 @@ from gradpath.domain.guards import ALWAYS
 from gradpath.domain.history import Observation
 from gradpath.domain.sites import Frame, Module, Site
 from gradpath.domain.values import Instance
-from gradpath.explain import objects, positions, tensors, training
+from gradpath.explain import objects, positions, tensors, training, types
 from gradpath.explain.index import Index, indexes
 from gradpath.explain.positions import Ancestry
 from gradpath.explain.wording import Code, Line, as_markdown, as_text, called, prose, say
@@ -29,6 +29,7 @@ _MAX_RUNS = 3
 class _Answer(NamedTuple):
     kind: str
     lines: list[Line]
+    type: str = ""
 
 
 _Question = Callable[[Index, Ancestry], "_Answer | None"]
@@ -44,7 +45,7 @@ def hover(
     for question, ancestry in _questions(source, line, column):
         node = ancestry[-1]
         answer = _ask(runs, question, ancestry)
-        title = say(_heading(source, node, question is _event), f": {answer.kind}" if answer else "")
+        title = say(_heading(source, node, question is _event), *(_kind(answer) if answer else ()))
         if question is _event and isinstance(node, ast.Call):
             span = source.span(node)
             call = next((call for call in calls if call.span == span), None)
@@ -55,6 +56,10 @@ def hover(
             lines = [title, *answer.lines]
             return Hover(positions.name_span(source, node), as_markdown(lines), as_text(lines, path.parent))
     return None
+
+
+def _kind(answer: _Answer) -> Line:
+    return say(": ", Code(answer.type), f" {answer.kind}") if answer.type else say(f": {answer.kind}")
 
 
 def _heading(source: Source, node: ast.AST, is_event: bool) -> Code:
@@ -93,7 +98,7 @@ def _ask(runs: Sequence[Index], question: _Question, ancestry: Ancestry) -> _Ans
     if not unasked and all(other == answer for _, other in answers):
         return answer
     entry = Code(run.definition or run.path.name)
-    return _Answer(answer.kind, [*answer.lines, say("This is as run from ", entry, ". Other callers may differ.")])
+    return answer._replace(lines=[*answer.lines, say("This is as run from ", entry, ". Other callers may differ.")])
 
 
 def _answer(kind: str, lines: list[Line]) -> _Answer | None:
@@ -115,7 +120,11 @@ def _event(index: Index, ancestry: Ancestry) -> _Answer | None:
 
 
 def _result(index: Index, ancestry: Ancestry) -> _Answer | None:
-    return _answer("tensor", tensors.describe(index, ancestry))
+    found, lines = types.types_of(index, ancestry[-1]), tensors.describe(index, ancestry)
+    text = types.describe(found)
+    if not lines:
+        return _Answer("array", [], text) if text and all(each.is_array for each in found) else None
+    return _Answer("tensor", lines, text)
 
 
 def _is_self(observation: Observation) -> bool:

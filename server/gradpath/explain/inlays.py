@@ -1,4 +1,4 @@
-"""Inlay hints: what each backward reaches, what each step updates, and where a graph enters a buffer."""
+"""Inlay hints: what each backward reaches, what each step updates, where a graph enters a buffer, and shapes."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from typing import TypeVar
 from gradpath.autograd.events import Backward, Event, OptimizerStep
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain.sites import Site
-from gradpath.explain import positions, reach, training
+from gradpath.explain import positions, reach, training, types
 from gradpath.explain.index import Index, indexes
 from gradpath.explain.reach import Reach
 from gradpath.explain.wording import as_label
 from gradpath.record.recording import Recording
-from gradpath.results import Hint, HintKind, Span
+from gradpath.results import DEFAULT_HINTS, Hint, HintKind, Span
 
 _Event = TypeVar("_Event", bound=Event)
 _MAX_NAMES = 3
@@ -24,11 +24,11 @@ _Names = dict[str, bool]
 """Whether each holds on every path."""
 
 
-def hints(recordings: Sequence[Recording], path: Path, kinds: Collection[HintKind] = tuple(HintKind)) -> list[Hint]:
+def hints(recordings: Sequence[Recording], path: Path, kinds: Collection[HintKind] = DEFAULT_HINTS) -> list[Hint]:
     found: dict[tuple[Span, HintKind], tuple[_Names, bool]] = {}
     from_scripts = set()
     for index in indexes(recordings, path):
-        for kind in kinds:
+        for kind in (each for each in kinds if each in _FINDERS):
             for span, reached in _FINDERS[kind](index, path):
                 key, names = (span, kind), _names(index, reached)
                 if index.recording.is_script:
@@ -39,6 +39,10 @@ def hints(recordings: Sequence[Recording], path: Path, kinds: Collection[HintKin
                 joint = {name: earlier.get(name, False) and names.get(name, False) for name in earlier | names}
                 found[key] = joint, unseen or bool(reached.unseen)
     labelled = [Hint(span, kind, _label(kind, *facts)) for (span, kind), facts in found.items() if facts[0]]
+    if HintKind.SHAPE in kinds:
+        labelled += [
+            Hint(span, HintKind.SHAPE, label) for span, label in types.assigned(indexes(recordings, path), path)
+        ]
     return sorted(labelled, key=lambda hint: hint.span)
 
 

@@ -60,6 +60,10 @@ class Model(Foreign):
         """Another value of the same kind, about which nothing can be proved."""
         return self
 
+    def among(self, vm: Machine, peers: Sequence[Value]) -> Value:
+        """This summary element, with only what holds of the other elements of its list too."""
+        return self
+
     def stored(self, vm: Machine, holder: Value) -> None:
         """It was bound to a name (`holder` is None), or put in an object or container."""
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 
-from gradpath.results import HintKind
+from gradpath.results import DEFAULT_HINTS, HintKind
 
 SECTION = "gradpath"
 _KEYS = frozenset({"select", "ignore", "environment", "scope", "inlayHints"})
@@ -26,7 +26,7 @@ class Options:
     """Empty, like `ignore`, leaves the choice to the project's settings file."""
     ignore: tuple[str, ...] = ()
     environment: str = ""
-    hints: tuple[HintKind, ...] = tuple(HintKind)
+    hints: tuple[HintKind, ...] = DEFAULT_HINTS
     scope: Scope = Scope.PROJECT
 
 
@@ -74,8 +74,8 @@ def _rules(key: str, names: object, mistakes: list[str]) -> tuple[str, ...]:
 
 def _hints(switches: object, mistakes: list[str]) -> tuple[HintKind, ...]:
     if switches is None or switches == []:
-        return tuple(HintKind)
+        return DEFAULT_HINTS
     if not isinstance(switches, Mapping) or not all(isinstance(value, bool) for value in switches.values()):
-        mistakes.append(f"`{SECTION}.inlayHints` must set `backward`, `step` and `buffer` to true or false.")
-        return tuple(HintKind)
-    return tuple(kind for kind in HintKind if switches.get(kind.value, True))
+        mistakes.append(f"`{SECTION}.inlayHints` must set `backward`, `step`, `buffer` and `shape` to true or false.")
+        return DEFAULT_HINTS
+    return tuple(kind for kind in HintKind if switches.get(kind.value, kind in DEFAULT_HINTS))

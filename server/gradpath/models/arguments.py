@@ -119,5 +119,5 @@ def _named(nodes: Sequence[ast.expr], values: Sequence[Value]) -> Iterator[tuple
 def _name(node: ast.expr) -> str:
     match node:
         case ast.Name(name) | ast.Attribute(_, name) | ast.Subscript(_, ast.Constant(str(name))):
-            return name
+            return "" if name == "n" and isinstance(node, ast.Attribute) else name
     return ""

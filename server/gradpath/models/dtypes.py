@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import final, get_args
 
 from gradpath.autograd.graph import Tensor
+from gradpath.autograd.refusals import HAS_GPU
 from gradpath.autograd.types import CPU, SOME_DEVICE, Device, DType, join_devices
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.domain.values import ABSENT, Choice, Class, Consumer, Option, Unknown, Value, boolean
@@ -18,7 +19,6 @@ DTYPES |= {"short": "int16", "byte": "uint8"}
 """By their names in `torch`."""
 _OF_NUMPY: dict[str, DType] = {"float": "float64", "int": "int64", "bool_": "bool"}
 """These are also what Python's own types mean as a dtype."""
-HAS_GPU = "the machine has a GPU"
 
 
 @final

@@ -114,7 +114,7 @@ def refuse(vm: Machine, refusal: Refusal, guard: Guard = ALWAYS) -> None:
 
 def refuse_on_gpu(vm: Machine, guard: Guard, error: str, text: str, *operands: TensorType) -> bool:
     """Log a refusal that needs a GPU, and say whether it can happen."""
-    guard = guard and vm.restrict(vm.logic.and_(guard, has_gpu(vm)))
+    guard = vm.restrict(guard if guard <= ALWAYS else vm.logic.and_(guard, has_gpu(vm)))
     refuse(vm, Refusal(Problem.DEVICE, error, text, operands), guard)
     return guard != NEVER
 
@@ -196,7 +196,9 @@ def retype(vm: Machine, real: Tensor, new: TensorType) -> None:
 
 def typical(vm: Machine, types: Sequence[TensorType]) -> TensorType:
     """What holds of each of several results."""
-    return join_types(vm.logic, sizes_of(vm).fresh, [(ALWAYS, each) for each in types])
+    joined = join_types(vm.logic, sizes_of(vm).fresh, [(ALWAYS, each) for each in types])
+    is_placed = all(each.device.on_gpu == types[0].device.on_gpu for each in types)
+    return joined if is_placed else joined._replace(device=joined.device._replace(on_gpu=None))
 
 
 def forget_axes(tensor: Tensor) -> None:

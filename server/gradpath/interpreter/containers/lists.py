@@ -197,7 +197,10 @@ def segment_element(vm: Machine, entries: Sequence[Entry], position: int, _offse
     candidates = [value for _, value in (*reversed(before), *after) if value is not None]
     if candidates and is_structural(candidates[0]):
         return Unknown("it is one of several that were made in a long loop")
-    return summary_element(vm, candidates[0]) if candidates else Unknown()
+    summary = summary_element(vm, candidates[0]) if candidates else Unknown()
+    if type(summary) is Unknown and summary.scalar:
+        summary.scalar = scalar_of(*candidates[:_MAX_FIELDS])
+    return summary.among(vm, candidates[:_MAX_FIELDS]) if isinstance(summary, Model) else summary
 
 
 def parts(vm: Machine, items: List) -> list[Part]:

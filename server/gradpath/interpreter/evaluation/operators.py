@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from contextlib import suppress
 
+from gradpath.domain.values import scalar_of
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, certainly, literal, negate
 from gradpath.domain.integers import ARITHMETIC, Number, SymInt
 from gradpath.domain.values import (
@@ -134,7 +135,8 @@ def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) ->
         x, y = truth(vm, a), truth(vm, b)
         logic = vm.logic
         return boolean(
-            logic.and_(x, y) if name == "and" else logic.or_(x, y) if name == "or" else logic.select(x, negate(y), y)
+            logic.and_(x, y) if name == "and" else logic.or_(x, y) if name == "or" else logic.select(x, negate(y), y),
+            may_be_mask=scalar_of(a, b) is None,
         )
     if isinstance(a, (int, SymInt)) and isinstance(b, (int, SymInt)) and name in ARITHMETIC:
         return vm.numbers.apply(name, a, b)
@@ -221,7 +223,8 @@ def compare(vm: Machine, name: str, a: Value, b: Value) -> Value:
     if name in ("in", "not in"):
         return boolean(literal(contains(vm, b, a), name == "in"))
     result = _overloaded(vm, name, a, b, False) if a is not None and b is not None else ABSENT
-    return boolean(_order(vm, name, a, b)) if result is ABSENT else result
+    may_be_mask = any(type(each) is Unknown and not each.scalar and not each.is_setting for each in (a, b))
+    return boolean(_order(vm, name, a, b), may_be_mask) if result is ABSENT else result
 
 
 def _order(vm: Machine, name: str, a: Value, b: Value) -> Guard:

@@ -14,7 +14,7 @@ from typing import final
 from gradpath.autograd.faults import ReadByNumpy
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.objects import NumpyArray
-from gradpath.autograd.types import CPU, FLOATS, Axis, AxisKind, DType, TensorType, join_types
+from gradpath.autograd.types import CPU, FLOATS, Axis, AxisKind, DType, TensorType, join_types, sizes_differ
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.domain.integers import Number, SymInt
 from gradpath.domain.values import (
@@ -161,11 +161,16 @@ class Array(NumpyArray, Model):
         return asked(vm, self, (name, reflected, other), lambda: result) if is_test else result
 
     def join(self, vm: Machine, arms: Sequence[Arm]) -> Value:
-        """Arrays hold no graph, so those of one rank need not be told apart."""
+        """Arrays hold no graph, so those that may have one shape need not be told apart."""
         arrays = [(guard, each) for guard, each in arms if type(each) is Array]
-        if len({each.shape and len(each.shape) for _, each in arrays}) > 1:
+        known = [each.shape for _, each in arrays if each.shape is not None]
+        if len(set(map(len, known))) > 1 or any(any(map(sizes_differ, known[0], shape)) for shape in known):
             return ABSENT
         return _joined(vm, *arrays)
+
+    def among(self, vm: Machine, peers: Sequence[Value]) -> Value:
+        typed = shapes.typical(vm, [self.type, *(each.type for each in peers if type(each) is Array)])
+        return self if (typed.shape, typed.dtype) == (self.shape, self.dtype) else Array(vm, typed, self.sources)
 
     def scalar(self, vm: Machine) -> Unknown:
         if self.number is None:
@@ -198,7 +203,7 @@ def make(vm: Machine, typed: TensorType, sources: tuple[Node, ...] = (), certain
 
 
 def refuse_on_gpu(vm: Machine, tensor: TensorType) -> None:
-    text = "device type tensor to numpy. Use Tensor.cpu() to copy the tensor to host memory first."
+    text = "can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() to copy the tensor to host memory first."
     shapes.refuse_on_gpu(vm, tensor.device.on_gpu or NEVER, "TypeError", text, tensor)
 
 

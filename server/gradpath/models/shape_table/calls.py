@@ -101,7 +101,7 @@ class Call:
         argument = self.get(position, name)
         if isinstance(argument, TensorType):
             return argument
-        return TensorType((), None, CPU) if scalar_kind(argument) else UNKNOWN_TYPE
+        return TensorType((), None, CPU) if scalar_kind(argument) and self.is_numpy else UNKNOWN_TYPE
 
     def axes(self, position: int | None = 0, name: str = "input") -> Axes:
         return axes_of(self.tensor(position, name))
@@ -154,6 +154,14 @@ class Call:
     def resized(self, axis: Axis, size: Number) -> Axis:
         return axis if size == axis.size else Axis(size, axis.kind, "", self.site)
 
+    def subject(self) -> TensorType:
+        """The first tensor that it is given, alone or in a list."""
+        first = self.get(0)
+        found = (
+            (each for each in first.elements if isinstance(each, TensorType)) if isinstance(first, Items) else iter(())
+        )
+        return next((each for each in found if each.axes is not None), self.tensor())
+
     def refuse(
         self,
         text: str,
@@ -163,7 +171,10 @@ class Call:
         wanted: DType | None = None,
     ) -> NoReturn:
         """Say that the library raises. The operand that is most likely at fault comes first."""
-        raise Refused(Refusal(problem, error, text, operands or (self.tensor(),), wanted))
+        raise Refused(Refusal(problem, error, text, operands or (self.subject(),), wanted, self.name))
+
+    def refuse_call(self, error: str, text: str, advice: str) -> NoReturn:
+        raise Refused(Refusal(Problem.UNSUPPORTED, error, text, (self.tensor(),), None, self.name, advice))
 
     def refuse_dtype(
         self, text: str, culprit: TensorType, wanted: DType | None, error: str = "RuntimeError"

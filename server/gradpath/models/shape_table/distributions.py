@@ -6,7 +6,6 @@ family's name and the number of reinterpreted axes (as in `Independent`) as keyw
 
 from __future__ import annotations
 
-from gradpath.autograd.refusals import Problem
 from gradpath.autograd.types import Axes, AxisKind, DType, TensorType, sizes_differ
 from gradpath.models.shape_table import broadcasting, dtypes
 from gradpath.models.shape_table.calls import Call, Items, Undecided, axes_of, bracketed, listed
@@ -76,7 +75,8 @@ def _summed(call: Call, axes: Axes) -> Axes:
 
 def _sample_dtype(call: Call) -> DType | None:
     if call.name.endswith("rsample") and _family(call) in _WITHOUT_RSAMPLE:
-        call.refuse("", problem=Problem.UNSUPPORTED, error="NotImplementedError")
+        advice = f"A `{_family(call)}` is discrete, so no gradient can pass through its samples."
+        call.refuse_call("NotImplementedError", "", advice)
     return "int64" if _family(call) == "Categorical" else dtypes.same(call)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from gradpath.autograd.refusals import Problem
 from gradpath.autograd.types import FLOATS, INTEGERS, Axes, Axis, AxisKind, DType, TensorType, sizes_differ
 from gradpath.domain.integers import Number, SymInt, difference
 from gradpath.models.shape_table import broadcasting, dtypes
@@ -30,7 +29,7 @@ from gradpath.models.shape_table.table import row
 def _sliced(call: Call, axis: Axis, key: Range) -> Axis:
     start, stop, step = key
     if isinstance(step, int) and step < 0 and not call.is_numpy:
-        call.refuse("step must be greater than zero", problem=Problem.UNSUPPORTED, error="ValueError")
+        call.refuse_call("ValueError", "step must be greater than zero", "Reverse a tensor with `flip`.")
     if (start in (None, 0) and stop is None and step in (None, 1)) or key == (None, None, -1):
         return axis
     if isinstance(start, int | None) and isinstance(stop, int | None) and isinstance(step, int | None) and step != 0:
@@ -105,6 +104,9 @@ def _picked(call: Call, index: TensorType, axis: Axis) -> TensorType:
 
 
 def _check_position(call: Call, position: Argument, axis: Axis) -> None:
+    """Only a position that is written out is checked: after skipped passes, a counter that wraps is approximate."""
+    if call.site is not None and not _is_written_out(call):
+        return
     if isinstance(position, int) and isinstance(axis.size, int) and not -axis.size <= position < axis.size:
         call.refuse(
             f"index {position} is out of bounds for {'axis' if call.is_numpy else 'dimension'}", error="IndexError"
@@ -120,7 +122,8 @@ def selected(call: Call, axes: Axes, key: Argument) -> Axes:
     ]
     if sum(widths) > len(axes):
         text = "too many indices for " + ("array" if call.is_numpy else f"tensor of dimension {len(axes)}")
-        call.refuse(text, error="IndexError")
+        is_number = not axes and isinstance(key, int) and not call.is_numpy
+        call.refuse("invalid index of a 0-dim tensor" if is_number else text, error="IndexError")
     rest = list(axes)
     result: list[Axis] = []
     picks: list[TensorType] = []
@@ -177,7 +180,7 @@ def _getitem(call: Call) -> Axes:
 
 def _is_written_out(call: Call) -> bool:
     node = call.site and call.site.node
-    return isinstance(node, ast.Subscript) and isinstance(node.slice, (ast.Constant, ast.UnaryOp))
+    return isinstance(node, ast.Subscript) and not any(isinstance(each, ast.Name) for each in ast.walk(node.slice))
 
 
 def _stored_dtype(call: Call) -> DType | None:
@@ -272,7 +275,13 @@ def _take_along(call: Call) -> Axes:
     return broadcasting.pair(call, source._replace(axes=replaced(source.axes, position, call.axis(1))), index)
 
 
-@row("index_select", same)
+def _positioned(call: Call) -> DType | None:
+    text = "Expected dtype int32/int64 for index" if "add" in call.name else ""
+    dtypes.needs_integers(call, call.tensor(2, "index"), text)
+    return same(call)
+
+
+@row("index_select", _positioned)
 def _index_select(call: Call) -> Axes:
     axes, index = call.axes(), call.tensor(2, "index")
     if not axes:
@@ -285,7 +294,7 @@ def _index_select(call: Call) -> Axes:
     return replaced(axes, position, *axes_of(_picked(call, index, axes[position])))
 
 
-@row("index_add index_add_ index_fill index_fill_ index_copy index_copy_", same)
+@row("index_add index_add_ index_fill index_fill_ index_copy index_copy_", _positioned)
 def _indexed_write(call: Call) -> Axes:
     return call.axes()
 

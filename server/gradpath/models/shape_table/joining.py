@@ -81,8 +81,10 @@ def _joined_axis(call: Call, parts: Sequence[Axis], items: Items, is_whole: bool
     kinds = {axis.kind for axis in parts} - {AxisKind.OTHER}
     kind = kinds.pop() if len(kinds) == 1 else AxisKind.OTHER
     if items.is_exact:
-        if len(parts) == 1 and is_whole:
+        if len(items.elements) == 1:
             return parts[0]
+        if len(parts) == 1 and is_whole and parts[0].size == 1:
+            return call.axis(1, AxisKind.BATCH)  # The first row is added to an empty tensor.
         size = reduce(call.sizes.add, (axis.size for axis in parts)) if is_whole else call.sizes.fresh()
         return call.axis(size, kind)
     is_regular = all(same_size(axis.size, parts[0].size) for axis in parts) and isinstance(parts[0].size, int)

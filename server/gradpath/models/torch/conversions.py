@@ -7,7 +7,7 @@ from functools import partial
 
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.types import CPU, FLOATS, SOME_DEVICE, Device, DType, TensorType
-from gradpath.domain.guards import ALWAYS, Basis
+from gradpath.domain.guards import ALWAYS, Basis, negate
 from gradpath.domain.values import ABSENT, Absent, Arguments, Choice, Unknown, Value, boolean
 from gradpath.models import api
 from gradpath.models.api import Machine, autograd_of, flag
@@ -38,7 +38,7 @@ def convert(
     def one(real: Tensor) -> Value:
         own = autograd.type_of(real)
         same_type = dtype is ABSENT or (dtype is not None and dtype == real.dtype)
-        same_place = device is ABSENT or (device.key is not None and device.key == real.device.key)
+        same_place = device is ABSENT or _is_same(vm, device, real.device)
         if same_type and same_place:
             return real
         node = autograd.derived("to", real, dtype is ABSENT or dtype is None or dtype in FLOATS)
@@ -47,11 +47,21 @@ def convert(
         is_named = device is not ABSENT and isinstance(device.key, str) and isinstance(real.device.key, str)
         certain = (is_named and not same_place) or (not same_type and None not in (dtype, real.dtype))
         if real.trainable and not certain:
-            # Whether a leaf is still a leaf depends on the machine.
+            # Whether a leaf is still a leaf depends on the machine. If it is, it was already where it is sent.
+            real.type = real.type if same_place else real.type._replace(device=real.device._replace(on_gpu=None))
             return vm.select(vm.decide(Basis.ASSUMED, _ON_ANOTHER_DEVICE), copy, real) if not same_place else real
         return copy
 
     return each_real(vm, tensor, one)
+
+
+def _is_same(vm: Machine, a: Device, b: Device) -> bool:
+    """Two choices between the same devices may go different ways."""
+    if a.key is None or a.key != b.key:
+        return False
+    return (
+        a.on_gpu is None or b.on_gpu is None or not vm.restrict(vm.logic.select(a.on_gpu, negate(b.on_gpu), b.on_gpu))
+    )
 
 
 def converted(vm: Machine, own: TensorType, dtype: DType | Absent | None, device: Device | Absent) -> TensorType:

@@ -128,7 +128,7 @@ api.define_class(
 api.define_class(f"{PACKAGE}.DataLoader", {"__init__": _hold_loader, "__iter__": _batches, "__len__": _batch_count})
 api.define(
     PACKAGE,
-    "RandomSampler SequentialSampler SubsetRandomSampler WeightedRandomSampler BatchSampler DistributedSampler",
+    "RandomSampler SequentialSampler SubsetRandomSampler WeightedRandomSampler DistributedSampler",
     api.plain_data,
     whole=True,
 )

@@ -73,6 +73,7 @@ def _member(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Val
     operands = [operand(autograd, value, depth=0) for value in values]
     count = len(state.stored)
     if state.table.member(name, state.given, ("t",) * count, "t" * takes_value) is None:
+        distribution_types.member(vm, this, name, arguments)  # PyTorch may refuse it.
         return Unknown(f"`{state.table.name}.{name}` is not modelled")
 
     def lookup(needs: tuple[bool, ...]) -> Behaviour:

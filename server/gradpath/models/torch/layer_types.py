@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from gradpath.autograd.types import TensorType
-from gradpath.domain.values import Arguments, Instance, Value
+from gradpath.domain.guards import NEVER, Guard
+from gradpath.domain.values import Arguments, Instance, Unknown, Value
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine
 from gradpath.models.arguments import Names, describe
@@ -18,6 +19,8 @@ def weight_types(vm: Machine, layer: Layer, options: Mapping[str, Value], given:
     names = (*layer.parameters, *layer.buffers)
     if not names:
         return {}
+    if layer.name == "Linear":
+        _note_width(vm, options["in_features"])
     call = shapes.make_call(vm, layer.name, Arguments((), dict(options)))
     # A weight has its outputs first, and a constructor takes them last.
     call.name_of = Names(vm, given, backwards=layer.name != "Embedding")
@@ -33,6 +36,22 @@ def weight_types(vm: Machine, layer: Layer, options: Mapping[str, Value], given:
         )
         for name in names
     }
+
+
+@api.per_run
+def _input_widths(vm: Machine) -> dict[Unknown, Guard]:
+    return {}
+
+
+def _note_width(vm: Machine, width: Value) -> None:
+    if type(width) is Unknown:
+        widths = _input_widths(vm)
+        widths[width] = vm.logic.or_(widths.get(width, NEVER), vm.path_condition)
+
+
+def is_input_width(vm: Machine, size: Unknown) -> bool:
+    """Whether a linear layer takes this many inputs on every path that leads here."""
+    return vm.logic.implies(vm.path_condition, _input_widths(vm).get(size, NEVER))
 
 
 def result_types(

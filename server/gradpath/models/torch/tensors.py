@@ -131,6 +131,10 @@ class TorchTensor(Tensor, Model):
         tensor.storage.inference = NEVER
         return tensor
 
+    def among(self, vm: Machine, peers: Sequence[Value]) -> Value:
+        self.type = self.node.type = shapes.typical(vm, [self.type, *(each.type for each in peers if isinstance(each, Tensor))])
+        return self
+
     def stored(self, vm: Machine, holder: Value) -> None:
         store = Store(vm.site(), holder, vm.clock, vm.path_condition)
         for _, real in self.variants():

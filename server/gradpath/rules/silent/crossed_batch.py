@@ -1,0 +1,43 @@
+"""`crossed-batch`: a broadcast pairs each sample with every other, and that changes a gradient."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from gradpath.record.axes import CrossedBatch, crossed_batches
+from gradpath.record.recording import Recording
+from gradpath.record.wording import quote
+from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
+from gradpath.rules.trace import Trace
+from gradpath.rules.types import shape_text, tell_shapes
+
+
+def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[CrossedBatch]]:
+    told: set[ast.AST] = set()
+    for found in crossed_batches(recording):
+        site, (column, flat) = found.crossing.site or found.first.site, found.operands
+        roots = {each.node for each in (site, column.computed, flat.computed) if each is not None}
+        path = recording.logic.and_(found.collapse.guard, found.backward.guard)
+        if not told.isdisjoint(roots) or recording.conditions(path, path, found.first.time, found.first.time) != ():
+            continue
+        told |= roots
+        trace = Trace()
+        tell_shapes(trace, (column, flat), site)
+        trace.add(found.first.time, site, f"{quote(site)} pairs each sample with every other")
+        trace.tell(found.collapse, "reduces all the pairs to a loss", 1)
+        message = (
+            f"{quote(site)} pairs each sample with every other. It broadcasts {shape_text(column)} against "
+            f"{shape_text(flat)}, so {quote(found.backward.site)} trains each sample on the whole batch's values. "
+            "Give both operands the same shape."
+        )
+        yield Diagnosis(site, message, trace, found)
+
+
+def _fixes() -> Builders[CrossedBatch]:
+    from gradpath.fixes.builders import shapes
+
+    return (shapes.uncross,)
+
+
+RULE = Rule("crossed-batch", _check, _fixes)
