@@ -197,10 +197,15 @@ def segment_element(vm: Machine, entries: Sequence[Entry], position: int, _offse
     candidates = [value for _, value in (*reversed(before), *after) if value is not None]
     if candidates and is_structural(candidates[0]):
         return Unknown("it is one of several that were made in a long loop")
-    summary = summary_element(vm, candidates[0]) if candidates else Unknown()
+    return summary_among(vm, candidates[0], candidates[:_MAX_FIELDS]) if candidates else Unknown()
+
+
+def summary_among(vm: Machine, value: Value, peers: Sequence[Value]) -> Value:
+    """A summary element that may stand for any of its peers, so it has only the type that they all have."""
+    summary = summary_element(vm, value)
     if type(summary) is Unknown and summary.scalar:
-        summary.scalar = scalar_of(*candidates[:_MAX_FIELDS])
-    return summary.among(vm, candidates[:_MAX_FIELDS]) if isinstance(summary, Model) else summary
+        summary.scalar = scalar_of(value, *peers)
+    return summary.among(vm, peers) if isinstance(summary, Model) else summary
 
 
 def parts(vm: Machine, items: List) -> list[Part]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from contextlib import suppress
 
-from gradpath.domain.values import scalar_of
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, certainly, literal, negate
 from gradpath.domain.integers import ARITHMETIC, Number, SymInt
 from gradpath.domain.values import (
@@ -28,6 +27,7 @@ from gradpath.domain.values import (
     datum,
     is_constant,
     is_structural,
+    scalar_of,
     some,
     sources_of,
 )

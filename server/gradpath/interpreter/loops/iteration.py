@@ -17,6 +17,7 @@ from gradpath.interpreter.loops import unrolling
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.protocol import Model
 
+_MAX_PEERS = 6
 _MAX_UNCERTAIN_PARTS = 4
 
 
@@ -121,7 +122,9 @@ def element_at(vm: Machine, parts: Sequence[Part], position: Number) -> Value:
             if guard and guard != ALWAYS:
                 break
             rest -= part.size if guard and isinstance(part.size, int) else 0
-    return lists.summary_element(vm, parts[-1].at(0)) if parts else Unknown()
+    if not parts:
+        return Unknown()
+    return lists.summary_among(vm, parts[-1].at(0), [part.at(0) for part in parts[:_MAX_PEERS] if part.listed])
 
 
 def _later(vm: Machine, parts: Sequence[Part], position: int, like: Part) -> Value:

@@ -132,7 +132,9 @@ class TorchTensor(Tensor, Model):
         return tensor
 
     def among(self, vm: Machine, peers: Sequence[Value]) -> Value:
-        self.type = self.node.type = shapes.typical(vm, [self.type, *(each.type for each in peers if isinstance(each, Tensor))])
+        self.type = self.node.type = shapes.typical(
+            vm, [self.type, *(each.type for each in peers if isinstance(each, Tensor))]
+        )
         return self
 
     def stored(self, vm: Machine, holder: Value) -> None:
