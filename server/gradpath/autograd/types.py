@@ -114,6 +114,13 @@ def sizes_differ(a: Number, b: Number) -> bool:
     return bool(difference(a, b))
 
 
+def shapes_differ(a: TensorType, b: TensorType) -> bool:
+    """Whether they certainly do."""
+    if a.axes is None or b.axes is None:
+        return False
+    return len(a.axes) != len(b.axes) or any(sizes_differ(x.size, y.size) for x, y in zip(a.axes, b.axes, strict=True))
+
+
 def find_axis(axes: Axes | None, kind: AxisKind) -> int | None:
     return next((position for position, axis in enumerate(axes or ()) if axis.kind is kind), None)
 

@@ -60,6 +60,10 @@ class Model(Foreign):
         """Another value of the same kind, about which nothing can be proved."""
         return self
 
+    def is_like(self, other: Value) -> bool:
+        """False if nothing that holds of one element's type can be taken to hold of the other's."""
+        return True
+
     def among(self, vm: Machine, peers: Sequence[Value]) -> Value:
         """This summary element, with only what holds of the other elements of its list too."""
         return self

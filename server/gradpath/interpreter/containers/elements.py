@@ -12,7 +12,13 @@ from gradpath.domain.objects import Claims, Guarded, List, Segment
 from gradpath.domain.sites import call_string
 from gradpath.domain.values import CONSTANTS, Arm, Entry, Unknown, Value, is_structural, scalar_of, some, sources_of
 from gradpath.interpreter.containers import lists
-from gradpath.interpreter.containers.lists import added, origins, present, segment_element, summary_element
+from gradpath.interpreter.containers.lists import (
+    added,
+    origins,
+    present,
+    segment_element,
+    summary_element,
+)
 from gradpath.interpreter.machine import Machine
 
 _MAX_CLAIMS = 3

@@ -302,8 +302,33 @@ def section(vm: Machine, items: List, key: Slice) -> List:
         return List(vm, [], items.kind)
     guard, value = real[0] if start is not None else real[-1]
     is_inside = key.stop is None and is_dense if start is None else is_dense or entries[start] is value
-    certain = guard == ALWAYS and is_inside
-    return List(vm, repeated(vm, value if certain else summary_element(vm, value), vm.numbers.symbol(1)), items.kind)
+    peers = [each for _, each in real[:_MAX_FIELDS]]
+    certain = guard == ALWAYS and is_inside and is_typical(value, peers)
+    chosen_one = value if certain else summary_among(vm, value, peers)
+    return List(vm, repeated(vm, chosen_one, vm.numbers.symbol(1)), items.kind)
+
+
+def is_typical(value: Value, peers: Sequence[Value]) -> bool:
+    """Whether an element can stand for the others of its list."""
+    return not isinstance(value, Model) or is_structural(value) or all(map(value.is_like, peers))
+
+
+def coalesced(vm: Machine, entries: Sequence[Entry]) -> list[Entry]:
+    """With one value for each run of entries of which every path has exactly one, as `if` and `else` append them."""
+    result: list[Entry] = []
+    run: list[Guarded] = []
+    covered = NEVER
+    for entry in entries:
+        if type(entry) is not Guarded or vm.restrict(vm.logic.and_(covered, entry.guard)):
+            result, run, covered = [*result, *run], [], NEVER
+        if type(entry) is not Guarded:
+            result.append(entry)
+            continue
+        run.append(entry)
+        covered = vm.logic.or_(covered, entry.guard)
+        if vm.restrict(covered) == ALWAYS:
+            result, run, covered = [*result, vm.merge(run)], [], NEVER
+    return [*result, *run]
 
 
 def repeated(vm: Machine, value: Value, size: Number) -> list[Entry]:

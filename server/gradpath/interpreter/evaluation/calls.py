@@ -101,7 +101,7 @@ def call_unseen(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
 def spread(vm: Machine, value: Value, arguments: Arguments | None = None) -> Arguments:
     """Add `*value` to the arguments."""
     arguments = arguments or Arguments()
-    entries = iteration.collect(vm, value).entries
+    entries = lists.coalesced(vm, iteration.collect(vm, value).entries)
     values = [vm.read(value) for _, value in lists.present(entries)]
     if arguments.entries is not None or lists.exact(vm, List(vm, entries)) is None:
         arguments.entries = [*(arguments.entries or arguments.positional), *entries]

@@ -14,7 +14,16 @@ from typing import final
 from gradpath.autograd.faults import ReadByNumpy
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.objects import NumpyArray
-from gradpath.autograd.types import CPU, FLOATS, Axis, AxisKind, DType, TensorType, join_types, sizes_differ
+from gradpath.autograd.types import (
+    CPU,
+    FLOATS,
+    Axis,
+    AxisKind,
+    DType,
+    TensorType,
+    join_types,
+    shapes_differ,
+)
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.domain.integers import Number, SymInt
 from gradpath.domain.values import (
@@ -163,10 +172,12 @@ class Array(NumpyArray, Model):
     def join(self, vm: Machine, arms: Sequence[Arm]) -> Value:
         """Arrays hold no graph, so those that may have one shape need not be told apart."""
         arrays = [(guard, each) for guard, each in arms if type(each) is Array]
-        known = [each.shape for _, each in arrays if each.shape is not None]
-        if len(set(map(len, known))) > 1 or any(any(map(sizes_differ, known[0], shape)) for shape in known):
+        if not all(a.is_like(b) for _, a in arrays for _, b in arrays):
             return ABSENT
         return _joined(vm, *arrays)
+
+    def is_like(self, other: Value) -> bool:
+        return not isinstance(other, Array) or not shapes_differ(self.type, other.type)
 
     def among(self, vm: Machine, peers: Sequence[Value]) -> Value:
         typed = shapes.typical(vm, [self.type, *(each.type for each in peers if type(each) is Array)])

@@ -8,7 +8,7 @@ from functools import partial
 
 from gradpath.autograd.faults import MeetsArray
 from gradpath.autograd.graph import Store, Tensor
-from gradpath.autograd.types import SOME_DEVICE, UNKNOWN_TYPE
+from gradpath.autograd.types import SOME_DEVICE, UNKNOWN_TYPE, shapes_differ
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, negate
 from gradpath.domain.integers import Number
 from gradpath.domain.values import ABSENT, Arguments, Arm, Instance, List, Part, Unknown, Value
@@ -130,6 +130,9 @@ class TorchTensor(Tensor, Model):
         tensor = autograd.tensor(node, self.type)
         tensor.storage.inference = NEVER
         return tensor
+
+    def is_like(self, other: Value) -> bool:
+        return not isinstance(other, Tensor) or not shapes_differ(self.type, other.type)
 
     def among(self, vm: Machine, peers: Sequence[Value]) -> Value:
         self.type = self.node.type = shapes.typical(
