@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from itertools import groupby
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
-from gradpath.domain.integers import INFINITY, Number, SymInt, bounds, difference, symbols_in
+from gradpath.domain.integers import INFINITY, Number, SymInt, difference, symbols_in
 from gradpath.domain.objects import Claims, Guarded, List, Segment
 from gradpath.domain.sites import call_string
 from gradpath.domain.values import CONSTANTS, Arm, Entry, Unknown, Value, is_structural, scalar_of, some, sources_of
@@ -132,7 +132,7 @@ def _join(vm: Machine, items: List, entries: Sequence[Entry], index: Value) -> V
         # An index that we cannot bound is taken to fall among the commonest kind.
         ((commonest, _),) = counts.most_common(1)
         return _claim(vm, items, [entry for entry, kind in zip(entries, kinds, strict=True) if kind == commonest])
-    position = vm.numbers.add(index, size) if bounds(index)[1] < 0 else index
+    position = vm.numbers.pick(vm.numbers.less(index, 0), vm.numbers.add(index, size), index)
     arms: list[Arm] = []
     rest, stop = ALWAYS, 0
     for kind, stretch in groupby(kinds):
