@@ -22,7 +22,6 @@ from gradpath.record.operations import (
     is_layer,
     operand,
     operation,
-    originals,
     producers,
     route,
     weights,
@@ -117,7 +116,7 @@ def _is_of_another_state(estimates: list[Term], predictions: list[Term], rewards
     A second output for the same input, such as the policy's own action, and a reconstruction of the data are not.
     """
     fitted = [layer for term in predictions for layer in producers(term.node)]
-    added = originals(rewards)
+    added = _data(rewards)
 
     def is_ahead(layer: Node) -> bool:
         is_reconstruction = bool(added) and added <= _data_behind(layer)
@@ -127,10 +126,20 @@ def _is_of_another_state(estimates: list[Term], predictions: list[Term], rewards
     return any(is_ahead(layer) for term in estimates for layer in producers(term.node))
 
 
+def _data(nodes: Iterable[Node]) -> set[Node]:
+    """What some values are copies of. Two results of unseen code differ, though both come from one action."""
+
+    def is_copy(node: Node) -> bool:
+        return bool(node.inputs) and operation(node) in (RESHAPES | CUTS) - {"unknown"}
+
+    found = ancestors(nodes, lambda node, edge: is_copy(node) and carries_value(node, edge))
+    return {node for node in found if not is_copy(node)}
+
+
 def _data_behind(layer: Node) -> set[Node]:
     """The data that go straight into a layer, or into those before it."""
     layers = filter(is_layer, ancestors([layer], limit=100))
-    return originals(node for each in layers for node in operand(each, 0) if not node.attached)
+    return _data(node for each in layers for node in operand(each, 0) if not node.attached)
 
 
 def _whole_target(left: list[Node], right: list[Node], estimates: list[Term], predictions: list[Term]) -> Node | None:
@@ -191,7 +200,7 @@ def network_inputs(layer: Node) -> set[Node]:
         return outside_networks(node.site).node is call
 
     found = ancestors([layer], lambda node, edge: edge.position >= 0 and is_inside(node), 100)
-    return originals(node for node in found if not is_inside(node))
+    return _data(node for node in found if not is_inside(node))
 
 
 def estimating_layers(target: list[Node]) -> Iterator[tuple[Node, Node]]:

@@ -106,7 +106,7 @@ def _is_kept(training: Training, passes: list[Backward], leaf: Leaf) -> bool:
         return False
     given = [each for node in passes[0].nodes if is_layer(node) for each in operand(node, 0)]
     is_input = leaf.node in ancestors(given, lambda node, _: operation(node) in RESHAPES, inf)
-    return leaf.owner is not None or not is_input
+    return is_module(leaf.owner) or not is_input
 
 
 def _replaces(training: Training, backward: Backward, leaf: Leaf) -> bool:
