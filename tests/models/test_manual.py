@@ -46,3 +46,8 @@ def test_the_page_names_only_what_the_api_has():
     named = set(re.findall(r"`@?([a-z_]+)[`(]", PAGE.partition("## Registering")[2])) - {"run"}
     assert len(named) > 30
     assert named <= set(vars(api))
+
+
+def test_a_property_among_the_methods_is_refused():
+    with pytest.raises(TypeError, match="keyword argument"):
+        api.define_class("smoothing.Window", {"first": api.getter(api.nothing)})

@@ -84,6 +84,8 @@ def function(module: str, names: str, whole: bool = False) -> Callable[[_Run], _
 
 def define_class(name: str, methods: Mapping[str, Method], base: str = "", **attrs: Value) -> None:
     """Register a class that the user's own can extend. `attrs` are its other attributes."""
+    if misplaced := [key for key, run in methods.items() if not callable(run)]:
+        raise TypeError(f"{name}: {misplaced[0]} is no function. Give a property as a keyword argument.")
     provide(name, lambda find: make_class(name, methods, find(base) if base else None, **attrs))
 
 
