@@ -220,7 +220,9 @@ def forget_others(vm: Machine, items: List, written: list[Value]) -> None:
     entries: list[Entry] = []
     for entry in items.entries:
         value = entry.value if type(entry) is Guarded else entry
-        if type(entry) is not Segment and id(value) not in keep:
+        # A write on some paths only leaves a choice between the new element and the old.
+        arms = [arm for _, arm in value.arms] if type(value) is Choice else []
+        if type(entry) is not Segment and keep.isdisjoint(map(id, (value, *arms))):
             entry = Segment(guard_of(entry), 1)
         last = entries[-1] if entries else None
         if type(entry) is Segment and type(last) is Segment and last.guard == entry.guard:
