@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
@@ -11,10 +12,19 @@ from gradpath.autograd.types import UNKNOWN_TYPE, Axis, Crossing, Device, DType,
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.domain.integers import Number
 from gradpath.domain.sites import Site
-from gradpath.domain.values import Content, Foreign, Instance, Unknown, Value
+from gradpath.domain.values import Arguments, Content, Foreign, Instance, Unknown, Value
 
 if TYPE_CHECKING:
     from gradpath.autograd.events import Backward, Write
+
+
+class Signal(Enum):
+    """A result of an environment's step."""
+
+    OBSERVATION = auto()
+    REWARD = auto()
+    TERMINATION = auto()
+    TRUNCATION = auto()
 
 
 class Edge(NamedTuple):
@@ -96,6 +106,14 @@ class Node:
     """For a `grad` node: the leaf whose gradient was read."""
     compiled_into: Node | None = None
     """For one of several results of compiled code: the node that a backward through any of them runs."""
+    arguments: Arguments | None = None
+    """What the operation was given, in the order of its edges' positions. Only this has its numbers and flags."""
+    computes: str = ""
+    """For an `unknown` node: the operation on plain data that it stands for."""
+    signal: Signal | None = None
+    """For an `unknown` node: the result of an environment that it is."""
+    in_training: Guard | None = None
+    """For a layer: where it was in training mode."""
 
 
 class Presence(NamedTuple):

@@ -2,22 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.events import Backward
+from gradpath.autograd.graph import Edge, Node
+from gradpath.autograd.objects import as_nodes
 from gradpath.domain.guards import ALWAYS, NEVER
+from gradpath.domain.values import Arguments, Value, sources_of
 from gradpath.interpreter.machine import Machine
 
 
 class AutogradHost:
     def __init__(self, autograd: Autograd) -> None:
         self.autograd = autograd
+        self._data_nodes = 0
+
+    def computed(self, name: str, operands: Sequence[Value]) -> tuple[Node, ...]:
+        sources = as_nodes(sources_of(operands))
+        if not sources or any(source.reach for source in sources):
+            return sources
+        parts = (as_nodes(sources_of([each])) for each in operands)
+        edges = [Edge(source, ALWAYS, NEVER, position) for position, part in enumerate(parts) for source in part]
+        node = self.autograd.node("unknown", edges)
+        node.guard, node.computes, node.arguments = ALWAYS, name, Arguments(operands)
+        self._data_nodes += 1
+        return (node,)
 
     @property
     def operations(self) -> int:
-        return len(self.autograd.nodes) + len(self.autograd.events)
+        return len(self.autograd.nodes) - self._data_nodes + len(self.autograd.events)
 
     @property
     def faults(self) -> int:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol, final
 
 from gradpath.domain.guards import Guard
 from gradpath.domain.integers import Number
-from gradpath.domain.values import ABSENT, Arguments, Class, Consumer, Foreign, Part, Unknown, Value
+from gradpath.domain.values import ABSENT, Arguments, Class, Consumer, Foreign, Function, Origin, Part, Unknown, Value
 
 if TYPE_CHECKING:
     from gradpath.interpreter.machine import Machine
@@ -113,6 +113,15 @@ class Host(Protocol):
         """What stands for an unknown that the program says is of a class."""
 
     def call_unknown(self, callee: Unknown, arguments: Arguments) -> Value: ...
+
+    def computed(self, name: str, operands: Sequence[Value]) -> tuple[Origin, ...]:
+        """The provenance of what an operation on plain data gives."""
+
+    def returned(self, function: Function, arguments: Arguments, result: Value) -> Value:
+        """The result of a call that was followed, with the meaning that a library's interface gives it."""
+
+    def chosen(self, guard: Guard, then: Value, otherwise: Value) -> Value:
+        """One value for a conditional expression, if that has a meaning to a library. Else ABSENT."""
 
     def reached_back(self, start: int, end: int) -> bool:
         """Whether something since `end` has used an operation recorded between these times."""

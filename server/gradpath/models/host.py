@@ -8,9 +8,11 @@ from importlib import import_module
 from gradpath import models
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.host import AutogradHost
-from gradpath.domain.values import ABSENT, Arguments, Unknown, Value
+from gradpath.domain.guards import Guard
+from gradpath.domain.values import ABSENT, Arguments, Function, Unknown, Value
 from gradpath.interpreter.evaluation.imports import Library
 from gradpath.interpreter.machine import Machine
+from gradpath.models.frameworks import transitions
 from gradpath.models.registry import Registry
 from gradpath.models.stubs.finding import Stubs
 from gradpath.models.torch import evidence, tensors
@@ -45,6 +47,13 @@ class Libraries(AutogradHost):
 
     def declared(self, value: Unknown, cls: Value, is_signature: bool) -> Value:
         return value
+
+    def returned(self, function: Function, arguments: Arguments, result: Value) -> Value:
+        is_step = function.name == "step" and transitions.follows_gym(arguments.get(0), result)
+        return transitions.marked(self.autograd.vm, result) if is_step else result
+
+    def chosen(self, guard: Guard, then: Value, otherwise: Value) -> Value:
+        return transitions.mask(self.autograd.vm, guard, then, otherwise)
 
     def call_unknown(self, callee: Unknown, arguments: Arguments) -> Value:
         return evidence.call_unknown(self.autograd.vm, callee, arguments)

@@ -96,13 +96,13 @@ class Scores:
         is_two_sided = len({edge.position for edge in edges}) > 1
         if first is None or (kind in PRODUCTS and is_two_sided):
             return None
-        if first.kind in _PICKED and (_picks_action(node) or (self._presuming and kind == "div" and is_two_sided)):
+        if first.kind in _PICKED and (picks_action(node) or (self._presuming and kind == "div" and is_two_sided)):
             return Score(_PICKED[first.kind], (node,))
         picks = dict.fromkeys(pick for score in scores if score.kind is first.kind for pick in score.picks)
         return Score(first.kind, tuple(picks)[:_MAX_PICKS])
 
 
-def _picks_action(node: Node) -> bool:
+def picks_action(node: Node) -> bool:
     kind = operation(node)
     if kind == "getitem":
         index = node.site.node.slice if isinstance(node.site.node, ast.Subscript) else None

@@ -81,7 +81,6 @@ def call_unseen(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
             list_changes.hand_to_unseen_code(vm, value)
     if type(callee.parent) is Instance and callee.parent.cls.opaque:
         vm.escape(callee.parent)
-    sources = sources_of([callee, *values])
     plain = callee.is_plain and not any(type(value) is Unknown and not value.is_plain for value in values)
     # A look-up in unseen configuration, such as `config.get("x")`, is as fixed as the configuration.
     if (
@@ -92,6 +91,7 @@ def call_unseen(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
         return unknowns.derive(callee, ("call", *values[:1]))
     is_method = bool(callee.name) and type(callee.parent) is not Instance
     label = callee.label if plain else reasons.after_call(callee.label, vm.site(), is_method)
+    sources = vm.host.computed(callee.name or "call", [callee, *values]) if plain else sources_of([callee, *values])
     result = Unknown(label, is_plain=plain, sources=sources)
     if callee.draw is not None:
         result.draw = Draw.WITH_REPLACEMENT
@@ -192,7 +192,7 @@ def _call_function(vm: Machine, function: Function, arguments: Arguments) -> Val
         site = vm.site()
         return iteration.Generator(partial(_run, vm, function, arguments, site))
     run = partial(_run, vm, function, arguments, Site(vm.node, vm.frame), None)
-    return summaries.call(vm, function, arguments.values(), run)
+    return vm.host.returned(function, arguments, summaries.call(vm, function, arguments.values(), run))
 
 
 def _too_deep(vm: Machine, function: Function, arguments: Arguments, site: Site) -> bool:

@@ -202,7 +202,8 @@ def _conditional(vm: Machine, node: ast.IfExp) -> Value:
         (arm, vm.under(arm, partial(evaluate, vm, value)))
         for arm, value in ((guard, node.body), (negate(guard), node.orelse))
     ]
-    return vm.merge([arm for arm in arms if arm[1] is not ABSENT])
+    chosen = vm.host.chosen(guard, arms[0][1], arms[1][1])
+    return vm.merge([arm for arm in arms if arm[1] is not ABSENT]) if chosen is ABSENT else chosen
 
 
 def _display(kind: ListKind, vm: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:

@@ -145,6 +145,8 @@ def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) ->
         if name == "mod" and isinstance(a, (int, SymInt)):
             return vm.numbers.apply(name, a, unknowns.as_number(vm, b))
         answer = unknowns.derive(known, (name, known is a, unknowns.key_of(other)), other)
+        if answer.formula is None:
+            answer.sources = vm.host.computed(name, (a, b))
         answer.formula, answer.parent, answer.scalar = (name, a, b), None, unknowns.scalar_result(name, a, b)
         return answer
     if type(a) is Class or type(b) is Class:
@@ -203,7 +205,7 @@ def unary(vm: Machine, name: str, value: Value) -> Value:
         return vm.each(value, lambda arm: unary(vm, name, arm))
     if type(value) is Unknown:
         answer = unknowns.derive(value, (name,))
-        answer.scalar = unknowns.scalar_result(name, value)
+        answer.scalar, answer.sources = unknowns.scalar_result(name, value), vm.host.computed(name, (value,))
         return answer
     if type(value) is Instance:
         return calls.call_method(vm, value, f"__{name}__")

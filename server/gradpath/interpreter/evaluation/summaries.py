@@ -54,7 +54,7 @@ def call(vm: Machine, function: Function, values: Sequence[Value], run: Callable
     started = vm.clock
     result = _summarised(vm, function, values, run)
     if type(result) is Choice and _wraps_unknown(vm, result, started):
-        return _standing_for(result, Basis.UNSEEN, function, values)
+        return _standing_for(vm, result, Basis.UNSEEN, function, values)
     return result
 
 
@@ -90,7 +90,7 @@ def _summarised(vm: Machine, function: Function, values: Sequence[Value], run: C
     like, basis = summaries[kinds]
     results, key = _results(vm, function), tuple(values)
     if key not in results or basis is Basis.DATA:
-        results[key] = _standing_for(like, basis, function, values)
+        results[key] = _standing_for(vm, like, basis, function, values)
     return results[key]
 
 
@@ -158,14 +158,14 @@ def _parts(value: Value) -> list[Value]:
     return [each for each in found if each is not ABSENT]
 
 
-def _standing_for(like: Value, basis: Basis, function: Function, values: Sequence[Value]) -> Value:
+def _standing_for(vm: Machine, like: Value, basis: Basis, function: Function, values: Sequence[Value]) -> Value:
     """A value of the kind that an earlier call gave, computed from `values`."""
     if like is None:
         return None
     arms = _parts(like) if type(like) is Choice else [like]
     plain = all(type(arm) in CONSTANTS or type(arm) is Truth or isinstance(arm, SymInt) for arm in arms)
     label = f"`{function.name}` works on values that cannot be seen"
-    result = Unknown(label, basis, is_plain=plain and None not in arms, sources=sources_of(values))
+    result = Unknown(label, basis, is_plain=plain and None not in arms, sources=vm.host.computed("call", values))
     if None not in arms:
         result.is_not_none = True
     return result

@@ -25,7 +25,7 @@ from gradpath.domain.values import (
 )
 from gradpath.models import api, shapes
 from gradpath.models.api import Library, Machine, Model, Native
-from gradpath.models.frameworks import gym_versions
+from gradpath.models.frameworks import gym_versions, transitions
 from gradpath.models.frameworks.gym_spaces import Space, discrete
 from gradpath.models.numpy import arrays
 from gradpath.models.operands import nodes_of
@@ -87,7 +87,9 @@ class Environment(Model):
     is_data = True
 
     def attribute(self, vm: Machine, name: str) -> Value:
-        if name in ("step", "reset"):
+        if name == "step":
+            return Native(lambda vm, given: transitions.marked(vm, self._advance(name, vm, given)), whole=True)
+        if name == "reset":
             return Native(partial(self._advance, name), whole=True)
         if name in ("render", "close", "seed", "send", "recv"):
             return Native(api.reads, whole=True)

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from functools import partial
 
+from gradpath.autograd.graph import Signal
 from gradpath.domain.values import ABSENT, Arguments, Class, Dict, Instance, Unknown, Value, datum
 from gradpath.models import api
 from gradpath.models.api import Constructor, Library, Machine
+from gradpath.models.frameworks import transitions
 from gradpath.models.numpy import arrays
 
 _PREFIX = "fallback."
@@ -18,6 +20,7 @@ _FIELDS = {
     "Replay": ("observations", "actions", "next_observations", "dones", "rewards", "discounts"),
     "Rollout": ("observations", "actions", "old_values", "old_log_prob", "advantages", "returns"),
 }
+_SIGNALS = {"rewards": Signal.REWARD, "dones": Signal.TERMINATION}
 
 
 class _Package(Library):
@@ -47,6 +50,8 @@ def _batch(samples: str, keyed: bool, vm: Machine, buffer: Instance, arguments: 
     def field(name: str) -> Value:
         if name == "discounts":
             return None
+        if name in _SIGNALS:
+            return api.autograd_of(vm).constant(op="tensor", sources=[transitions.signal(vm, _SIGNALS[name])])
         return datum() if keyed and "observations" in name else _tensor(vm, buffer, arguments)
 
     cls = api.library_class(vm, samples)

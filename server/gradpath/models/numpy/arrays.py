@@ -13,7 +13,7 @@ from typing import final
 
 from gradpath.autograd.faults import ReadByNumpy
 from gradpath.autograd.graph import Node, Tensor
-from gradpath.autograd.objects import NumpyArray
+from gradpath.autograd.objects import NumpyArray, as_nodes
 from gradpath.autograd.types import (
     CPU,
     FLOATS,
@@ -159,7 +159,7 @@ class Array(NumpyArray, Model):
             return ABSENT
         operands = [self] if other is ABSENT else [other, self] if reflected else [self, other]
         typed = shapes.infer(vm, f"numpy.__{'i' * inplace}{name}__", Arguments(operands)).result()
-        sources = nodes_of(self, other)
+        sources = as_nodes(vm.host.computed(name, operands))
         if inplace:
             self.sources, self.version = sources, vm.tick()
             return self
@@ -276,7 +276,7 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
     if name == "arange" and arguments.values() and all(isinstance(each, (int, SymInt)) for each in arguments.values()):
         return _counting(vm, arguments)
     typed = shapes.infer(vm, f"numpy.{_SYNONYMS.get(name, name)}", arguments).result()
-    sources = () if name in _FILLED or name.endswith("_like") else nodes_of(*arguments.values())
+    sources = () if name in _FILLED or name.endswith("_like") else as_nodes(vm.host.computed(name, arguments.values()))
     if name in _ELEMENTWISE and any(isinstance(value, Tensor) for value in arguments.positional):
         return Unknown(is_plain=True, sources=sources)
     result = make(vm, typed, sources, _keeps_an_axis(name, arguments))

@@ -52,7 +52,7 @@ def _initialise(table: tables.Distribution, vm: Machine, this: Instance, argumen
     values = [named[name] for name in given]
     operands = [operand(autograd, value, depth=0) for value in values]
     call = Call(autograd, table.name, operands, lambda needs: table.constructor(given, _kinds(needs)))
-    call.node.owner = this
+    call.node.owner, call.node.arguments = this, Arguments((), {name: named[name] for name in given})
     typed = distribution_types.construct(vm, this, table.name, {name: named[name] for name in given}, arguments)
     typed.noted_on(call.node)
     if call.behaviour.alias != "view":

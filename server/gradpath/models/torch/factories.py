@@ -10,7 +10,7 @@ from gradpath.autograd.graph import Tensor
 from gradpath.autograd.types import CPU, SOME_DEVICE, UNKNOWN_TYPE, AxisKind, TensorType
 from gradpath.domain.guards import Guard
 from gradpath.domain.integers import SymInt
-from gradpath.domain.values import Arguments, Choice, Unknown, Value, boolean
+from gradpath.domain.values import Arguments, Choice, List, Unknown, Value, boolean
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.dtypes import defaults, device_of, device_of_class, dtype_of
@@ -19,6 +19,7 @@ from gradpath.models.operands import cut_off, nodes_of, unknown_tensor
 from gradpath.models.shape_table.calls import DTypeName
 from gradpath.models.torch import conversions, operations
 
+_ROWS_KEPT = 3
 _RANDOM = ("rand", "randn", "randint", "randperm")
 
 
@@ -45,7 +46,8 @@ def _like(name: str, vm: Machine, arguments: Arguments) -> Tensor:
 
 def _copy(vm: Machine, data: Value, typed: TensorType, arguments: Arguments) -> Tensor:
     """A new tensor with the data's values and none of its graph."""
-    tensor = _finish(vm, typed, "tensor", arguments, data)
+    rows = [each for each in data.elements[:_ROWS_KEPT] if type(each) is List] if type(data) is List else []
+    tensor = _finish(vm, typed, "tensor", arguments, data, *rows)
     is_drawn = isinstance(data, (Unknown, arrays.Array)) and data.draw is not None
     tensor.is_random = is_drawn or (isinstance(data, Tensor) and data.is_random)
     return tensor

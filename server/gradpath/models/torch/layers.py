@@ -59,7 +59,8 @@ def _forward(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) 
     state = [name for name, value in held.items() if value is not None and value is not ABSENT]
     own = [operand(autograd, held[name], depth=0) for name in state]
     # In doubt, take the mode that saves less.
-    training = api.truth(vm, api.get_attribute(vm, module, "training")) == ALWAYS
+    in_training = api.truth(vm, api.get_attribute(vm, module, "training"))
+    training = in_training == ALWAYS
     inplace = "inplace" in module.attrs and api.truth(vm, vm.read(module.attrs["inplace"])) == ALWAYS
     if layer.name.startswith("Dropout") and module.attrs.get("p") == 0:
         return inputs[0] if inputs else None
@@ -79,7 +80,7 @@ def _forward(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) 
         )
     typed = layer_types.result_types(vm, layer, module, inputs, arguments, training)
     call = Call(autograd, layer.name, [*operands, *own], lookup, state)
-    call.node.owner = module
+    call.node.owner, call.node.in_training = module, in_training
     typed.noted_on(call.node)
     if call.behaviour.outputs == 1:
         return call.output(0, typed.result())

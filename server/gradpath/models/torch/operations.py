@@ -97,6 +97,7 @@ def apply(vm: Machine, name: str, arguments: Arguments) -> Value:
         def write(real: Tensor) -> None:
             typed = shapes.infer(vm, name, arguments.replace([real, *arguments.positional[1:]]))
             call = Call(autograd, name, [((ALWAYS, real),), *operands[1:]], lookup)
+            call.node.arguments = arguments
             call.node.has_constant = has_constant
             if name in _RESHAPING_IN_PLACE:
                 shapes.retype(vm, real, real.type._replace(axes=typed.result().axes))
@@ -110,6 +111,7 @@ def apply(vm: Machine, name: str, arguments: Arguments) -> Value:
         arguments = arguments.replace([target, *arguments.positional[1:]])
     typed = shapes.infer(vm, name, arguments)
     call = Call(autograd, name, operands, lookup)
+    call.node.arguments = arguments
     call.node.has_constant = has_constant
     result = _results(vm, call, typed.noted_on(call.node), partial(_count, vm, name, arguments))
     if name in _QUESTIONS and CONSTANTS.issuperset(map(type, values[1:])):

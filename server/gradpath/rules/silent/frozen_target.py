@@ -24,10 +24,10 @@ from gradpath.rules.trace import Trace
 _STORED_DATA = frozenset({"tensor", "unknown", "stack", "getitem", "setitem"})
 
 
-def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[None]]:
+def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[None]]:
     training = recording.view(Training)
     twins = _unrefreshed(training) if recording.is_script and recording.is_complete else {}
-    frozen, network_of = LeafSet.of(twins), training.networks.of_leaf
+    frozen, network_of = LeafSet.of(twins) - claimed.leaves, training.networks.of_leaf
     for backward, *later_passes in training.passes():
         if not later_passes or not any(root.influence & frozen for root in backward.roots):
             continue

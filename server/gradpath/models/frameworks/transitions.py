@@ -1,0 +1,71 @@
+"""Marks the results of an environment's step, so that they keep their meaning wherever they are stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gradpath.autograd.graph import Edge, Node, Signal
+from gradpath.domain.guards import ALWAYS, NEVER, Guard
+from gradpath.domain.values import ABSENT, Dict, Instance, List, Unknown, Value, scalar_of, some
+from gradpath.models import api
+from gradpath.models.api import Machine
+from gradpath.models.numpy import arrays
+from gradpath.models.operands import nodes_of
+
+_RESULTS = (Signal.OBSERVATION, Signal.REWARD, Signal.TERMINATION, Signal.TRUNCATION)
+_ENDS = _RESULTS[2:]
+
+
+def signal(vm: Machine, kind: Signal, sources: Iterable[Node] = ()) -> Node:
+    node = api.autograd_of(vm).node("unknown", [Edge(source, ALWAYS, NEVER, 0) for source in sources])
+    node.guard, node.signal = ALWAYS, kind
+    return node
+
+
+def follows_gym(receiver: Value, result: Value) -> bool:
+    """Whether the program's own class has Gym's interface: it resets, and a step ends with a dictionary."""
+    if type(receiver) is not Instance or receiver.cls.find("reset") is ABSENT or type(result) is not List:
+        return False
+    is_row = result.kind == "tuple" and result.is_exact and result.cls is None
+    return is_row and len(result.entries) in (4, 5) and type(result.entries[-1]) is Dict
+
+
+def marked(vm: Machine, result: Value) -> Value:
+    """What a step returned. Both of Gym's versions agree on the first three results."""
+    if type(result) is Unknown:
+        for position, kind in enumerate(_RESULTS):
+            _as(vm, kind, api.derive(result, ("item", position)))
+    if type(result) is not List:
+        return result
+    *values, info = result.elements
+    return api.make_tuple(vm, [*(_as(vm, kind, each) for kind, each in zip(_RESULTS, values, strict=False)), info])
+
+
+def _as(vm: Machine, kind: Signal, value: Value) -> Value:
+    sources = nodes_of(value)
+    if any(source.reach for source in sources):
+        return value  # A differentiable simulator's results stay in the graph.
+    if type(value) is arrays.Array or (type(value) is Unknown and value.is_plain):
+        value.sources = (signal(vm, kind, sources),)
+        if type(value) is Unknown and kind in _ENDS:
+            value.is_read_out = True
+    elif kind is Signal.REWARD and scalar_of(value):
+        return some(scalar_of(value), (signal(vm, kind, sources),))
+    return value
+
+
+def mask(vm: Machine, guard: Guard, then: Value, otherwise: Value) -> Value:
+    """`0.0 if done else 1.0`, as the arithmetic on the episode's end that it is."""
+    if not isinstance(then, (int, float)) or not isinstance(otherwise, (int, float)) or {then, otherwise} != {0, 1}:
+        return ABSENT
+    tests = vm.logic.support(guard)
+    about = [vm.logic.decisions[index].about for index in tests]
+    ends = [node for each in about for node in each if isinstance(node, Node) and node.signal in _ENDS]
+    at_end, before = (vm.logic.cofactor(guard, dict.fromkeys(tests, outcome)) for outcome in (True, False))
+    if len(ends) != len(tests) or at_end == before or bool in (type(then), type(otherwise)):
+        return ABSENT
+    flag = some("bool", tuple(ends))
+    is_flag = (then if at_end else otherwise) == 1
+    result = some(scalar_of(then, otherwise), flag.sources if is_flag else vm.host.computed("sub", (1, flag)))
+    result.number = vm.numbers.pick(guard, int(then), int(otherwise))
+    return result

@@ -1,0 +1,99 @@
+"""Copies of weights from one network into another during training, and how much each takes over."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from typing import NamedTuple
+
+from gradpath.autograd.events import Write
+from gradpath.autograd.graph import Leaf, Node
+from gradpath.autograd.leaves import LeafSet
+from gradpath.record.formulas import addends, carried, is_copy, meaning, number, operands, option
+from gradpath.record.networks import Network
+from gradpath.record.operations import ARITHMETIC, operand
+from gradpath.record.recording import Recording
+from gradpath.record.training import Training, copied_from
+
+_MAX_DEPTH = 12
+_BLENDS = ARITHMETIC - {"matmul", "dot", "mm", "bmm"} | {"lerp"}
+
+
+class Refresh(NamedTuple):
+    write: Write
+    share: float | None
+    """The weight of the giver in the new value."""
+
+
+class Following(NamedTuple):
+    """All the writes into one parameter, which stands for its network, from another."""
+
+    taker: Network
+    giver: Network
+    taking: Leaf
+    giving: Leaf
+    refreshes: list[Refresh]
+
+
+def followings(recording: Recording) -> list[Following]:
+    """Those after the first update, one for each pair of networks. Use it through `recording.view`."""
+    training, network_of = recording.view(Training), recording.networks.of_leaf
+    if not training.updates:
+        return []
+    by_leaf: dict[Leaf, list[Write]] = defaultdict(list)
+    for write in training.events(Write, after=training.updates[0].time):
+        if write.leaf and write.leaf.is_parameter and write.sources:
+            by_leaf[write.leaf].append(write)
+    found: dict[tuple[Network, Network], Following] = {}
+    for network in recording.networks.all:
+        leaf = next(filter(by_leaf.__contains__, network.leaves), None)
+        for write in by_leaf[leaf] if leaf else ():
+            giver = copied_from(write)
+            if leaf and giver and giver.is_parameter and network_of[giver] is not network:
+                new = Following(network, network_of[giver], leaf, giver, [])
+                refresh = Refresh(write, _share_written(recording, write, giver))
+                found.setdefault((network, new.giver), new).refreshes.append(refresh)
+    return list(found.values())
+
+
+def evaluated(recording: Recording) -> LeafSet:
+    """The leaves that something is computed from, other than a copy or a blend. Use it through `recording.view`."""
+    uses = (
+        node for node in recording.nodes if node.leaf is None and meaning(node) not in _BLENDS and not is_copy(node)
+    )
+    return LeafSet.union({node.influence for node in uses})
+
+
+def _share_written(recording: Recording, write: Write, giver: Leaf) -> float | None:
+    if write.op in ("load_state_dict", "data", "copy_"):
+        return _share(list(write.sources), giver)
+    position = bisect_left(recording.nodes, write.time, key=lambda node: node.time)
+    node = recording.nodes[position - 1]
+    return _share([node], giver) if node.op == write.op else None
+
+
+def _share(nodes: list[Node], giver: Leaf, depth: int = _MAX_DEPTH) -> float | None:
+    """The coefficient of a leaf in a linear expression."""
+    if not any(giver in node.influence for node in nodes):
+        return 0.0
+    node = nodes[0]
+    if len(nodes) > 1 or not depth:
+        return None
+    if node.leaf is not None:
+        return float(node.leaf is giver)
+    if is_copy(node):
+        return _share(carried(node), giver, depth - 1)
+    parts = [(part.nodes, coefficient) for part, coefficient in addends(node)]
+    if meaning(node) == "mul":
+        scaled, factor = sorted(operands(node), key=lambda part: not part.nodes)
+        parts = [(scaled.nodes, factor.number)]
+    elif meaning(node) == "lerp":
+        weight = number(option(node, "weight", 2))
+        parts = [(operand(node, 0), None if weight is None else 1 - weight), (operand(node, 1), weight)]
+    total = 0.0
+    for inner, coefficient in parts:
+        share = _share(inner, giver, depth - 1)
+        if share is None or coefficient is None:
+            return None
+        total += share * coefficient
+    return total if parts else None

@@ -1,0 +1,98 @@
+"""`reversed-copy`: weights flow from a lagged copy into the trained network, or the copy does not lag."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from gradpath.autograd.events import OptimizerStep, Write
+from gradpath.autograd.leaves import LeafSet
+from gradpath.record.aims import Aims
+from gradpath.record.followers import Following, evaluated, followings
+from gradpath.record.misdirection import misdirections
+from gradpath.record.operations import weights
+from gradpath.record.recording import Recording
+from gradpath.record.training import Training
+from gradpath.record.wording import code, quote
+from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
+from gradpath.rules.trace import Trace
+
+_NEARLY_ALL = 0.9
+
+
+def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[Write]]:
+    training = recording.view(Training)
+    told = set()
+    for following in recording.view(followings):
+        write = following.refreshes[0].write
+        if (fault := _fault(training, following)) and training.occurs(write):
+            is_new = write.site.user().node not in told
+            told.add(write.site.user().node)
+            if is_new:
+                yield _explain(following, fault, recording)
+
+
+def _fault(training: Training, following: Following) -> str:
+    recording = training.recording
+    taker, giver = code(following.taker.name), code(following.giver.name)
+    meant = LeafSet.union(each.meant for each in recording.view(misdirections))
+    learning = training.trained | training.optimized | meant
+    in_losses = LeafSet.union(root.influence for each in training.losses() for root in each.roots)
+    if following.taking in training.trained and following.giving not in learning | training.rewritten | training.hidden:
+        # Weights that no loss reads are a snapshot, and going back to one is meant.
+        is_target = recording.is_script and following.giving in in_losses & recording.view(evaluated)
+        return is_target * (
+            f"This copies the wrong way, from {giver} into {taker}. {taker} is trained and {giver} never changes, so "
+            "the copy undoes the learning. Swap the two."
+        )
+    if following.taking in learning or following.giving not in training.trained:
+        return ""
+    share, *others = {refresh.share for refresh in following.refreshes}
+    if share is None or others:
+        return ""
+    if share == 0 or _NEARLY_ALL <= share < 1:
+        effect = "hardly lags" if share else "never moves"
+        return (
+            f"{taker} {effect}. Each blend gives {giver} a weight of {share:g}, and the old value {1 - share:g}. "
+            "Swap the two weights."
+        )
+    if share == 1 and _gives_targets(recording, following) and _follows_every_step(training, following):
+        return (
+            f"{taker} does not lag. It is overwritten with {giver} after every step, so the targets move with the "
+            "predictions. Copy less often, or blend."
+        )
+    return ""
+
+
+def _gives_targets(recording: Recording, following: Following) -> bool:
+    estimates = (each for aim in recording.view(Aims).all for fit in aim.fits for each in fit.estimates)
+    return any(weights(each.node) & following.taker.leaf_set for each in estimates)
+
+
+def _follows_every_step(training: Training, following: Following) -> bool:
+    steps = [step for step in training.events(OptimizerStep) if following.giving in step.updated]
+    writes = [refresh.write for refresh in following.refreshes]
+    return len(steps) > 2 and all(
+        any(step.time < write.time < later.time and write.guard == step.guard for write in writes)
+        for step, later in pairwise(steps)
+    )
+
+
+def _explain(following: Following, message: str, recording: Recording) -> Diagnosis[Write]:
+    write, trace = following.refreshes[0].write, Trace()
+    for network in (following.giver, following.taker):
+        trace.add(network.leaves[0].node.time, network.site, f"{quote(network.site)} makes {code(network.name)}", 1)
+    trace.add_callers(write.time, write.site, explains=True)
+    trace.end(write.site, f"{quote(write.site)} writes into {code(following.taker.name)}")
+    same_line = [each for each in recording.view(followings) if each.refreshes[0].write.site.node is write.site.node]
+    leaves = LeafSet.union(each.giver.leaf_set | each.taker.leaf_set for each in same_line)
+    return Diagnosis(write.site, message, trace, write, Claim(leaves=leaves))
+
+
+def _fixes() -> Builders[Write]:
+    from gradpath.fixes.builders import objectives
+
+    return (objectives.other_direction,)
+
+
+RULE = Rule("reversed-copy", _check, _fixes, supersedes=("frozen-target",))
