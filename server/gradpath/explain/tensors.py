@@ -15,7 +15,7 @@ from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.domain.history import Observation
 from gradpath.domain.sites import Site, call_string
 from gradpath.domain.values import Choice, Instance, Unknown, Value
-from gradpath.explain import reach, training
+from gradpath.explain import aims, reach, training
 from gradpath.explain.index import MAX_OBSERVATIONS, Index
 from gradpath.explain.losses import variable
 from gradpath.explain.onward import Onward
@@ -204,7 +204,9 @@ class _Description:
             return [say("No gradient flows through it", because, ".", harmless)]
         carrying = self._carrying(onward)
         through = training.trained(index, onward.backwards, onward.carried, "through it")
-        return [carrying, *through[:1], () if is_leaf else self._detaching(onward, doubt)]
+        is_loss = all(not set(self._starts).isdisjoint(event.roots) for event in onward.backwards)
+        purposes = aims.describe(index, onward.backwards) if is_loss else []
+        return [carrying, *purposes, *through[:1], () if is_leaf else self._detaching(onward, doubt)]
 
     def _carrying(self, onward: Onward) -> Line:
         index, logic = self._index, self._index.logic

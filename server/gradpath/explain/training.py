@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from gradpath.autograd.events import Backward, Clear, OptimizerStep
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain.guards import ALWAYS
-from gradpath.explain import reach
+from gradpath.explain import aims, reach
 from gradpath.explain.index import Index
 from gradpath.explain.reach import Reach
 from gradpath.explain.wording import Code, Line, called, listing, say
@@ -30,7 +30,11 @@ def backward(index: Index, events: Sequence[Backward]) -> list[Line]:
         lines.append(say("Cannot see whether it reaches more: an input is unknown ", reach.reason(overall.unseen), "."))
     if events[0].functional:
         return [*lines, say("It returns the gradients, and stores none in ", Code(".grad"), ".")]
-    return lines + trained(index, events, lambda event: LeafSet.of(event.reached), "with it")
+    return (
+        lines
+        + aims.describe(index, events)
+        + trained(index, events, lambda event: LeafSet.of(event.reached), "with it")
+    )
 
 
 def _reaches(index: Index, start: Line, found: Reach) -> Line:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from bisect import bisect_left
 from collections import defaultdict
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from typing import NamedTuple
 from gradpath.autograd.events import Write
 from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.objects import is_module
+from gradpath.domain.values import Instance
 from gradpath.record.formulas import addends, carried, is_copy, meaning, number, operands, option
 from gradpath.record.networks import Network
 from gradpath.record.operations import ARITHMETIC, operand
@@ -62,6 +65,21 @@ def evaluated(recording: Recording) -> LeafSet:
         node for node in recording.nodes if node.leaf is None and meaning(node) not in _BLENDS and not is_copy(node)
     )
     return LeafSet.union({node.influence for node in uses})
+
+
+def uncalled_refresh(recording: Recording, copy: Network) -> ast.FunctionDef | None:
+    """A method that writes weights in place and never runs, of the object that made a copy and is no network."""
+    maker = copy.site.frame.receiver
+    if type(maker) is not Instance or is_module(maker) or maker.cls.node is None:
+        return None
+    methods = [each for each in maker.cls.node.body if isinstance(each, ast.FunctionDef) and _writes_weights(each)]
+    has_run = any(each in recording.history.activations for each in methods)
+    return None if has_run else next(iter(methods), None)
+
+
+def _writes_weights(function: ast.AST) -> bool:
+    used = {node.attr for node in ast.walk(function) if isinstance(node, ast.Attribute)}
+    return bool(used & {"parameters", "named_parameters", "state_dict"} and used & {"lerp_", "mul_", "add_", "copy_"})
 
 
 def _share_written(recording: Recording, write: Write, giver: Leaf) -> float | None:

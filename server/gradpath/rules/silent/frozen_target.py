@@ -10,6 +10,7 @@ from gradpath.autograd.events import Backward, Write
 from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import ALWAYS
+from gradpath.record.followers import evaluated, uncalled_refresh
 from gradpath.record.ledger import Use
 from gradpath.record.networks import Network
 from gradpath.record.operations import ancestors, is_layer, last_layers, operand, operation, producers, weights
@@ -36,6 +37,21 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[None]]:
                 frozen -= network_of[leaf].leaf_set
                 if use := training.use_of(backward):
                     yield _explain(training, use, reliance, network_of[leaf], network_of[twins[leaf]])
+    for copy in training.networks.among(frozen - training.hidden):
+        leaf = copy.leaves[0]
+        method = uncalled_refresh(recording, copy) if leaf.copy_of and leaf in twins else None
+        if method and leaf in recording.view(evaluated):
+            yield _explain_average(copy, network_of[twins[leaf]], method.name)
+
+
+def _explain_average(copy: Network, online: Network, method: str) -> Diagnosis[None]:
+    trace = Trace()
+    trace.add_callers(0, copy.site, explains=True)
+    message = (
+        f"{code(copy.name)} keeps its starting weights. It is a copy of {code(online.name)}, and nothing calls "
+        f"{code(method)}, which would bring it up to date. Call that after each step."
+    )
+    return Diagnosis(copy.site, message, trace, None)
 
 
 def _unrefreshed(training: Training) -> dict[Leaf, Leaf]:
