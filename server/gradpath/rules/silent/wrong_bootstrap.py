@@ -102,13 +102,13 @@ def _inverted_masks(aims: Aims, aim: Aim) -> Iterator[Diagnosis[Node]]:
             is_discounted = 0.5 <= product.coefficient < 1 or not product.is_exact
             if future and is_discounted and masks and all(mask.keeps_only_end for mask in masks.values()):
                 inverted.append((node, next(iter(masks)), signals.reward(future) == 1))
-    for node, mask, is_return in inverted:
+    for node, flag, is_return in inverted:
         # Beside a right mask, an estimate that counts only at the end is that of a state cut off by a time limit.
         if is_return or not has_right_mask:
             trace = Trace()
-            trace.tell(mask, "is 1 at the end of an episode, and 0 before")
+            trace.tell(flag, "is 1 at the end of an episode, and 0 before")
             message = (
-                f"The mask of the future is inverted. `{value_name(mask)}` is zero until the episode ends, so "
+                f"The mask of the future is inverted. `{value_name(flag)}` is zero until the episode ends, so "
                 f"{quote(node.site)} looks ahead only where there is nothing ahead. Multiply by its complement."
             )
             yield Diagnosis(node.site, message, trace, node)
