@@ -2,7 +2,8 @@
 
     python -m benchmarks.shapes ROOT 'SCRIPT [ARGUMENT ...]' ...
 
-The scripts are executed, so read them first. `gym` is served by Gymnasium, and TensorBoard by a mock.
+The scripts are executed, so read them first. Gymnasium serves for `gym` and for its own older versions,
+and a mock for TensorBoard.
 """
 
 from __future__ import annotations
@@ -29,6 +30,7 @@ from gradpath.explain.index import indexes
 from gradpath.workspace import Workspace
 
 STEPS = 6
+MAKE, TRANSFORM = gymnasium.make, gymnasium.wrappers.TransformObservation
 Place = tuple[int, int]
 Real = tuple[tuple[int, ...], str]
 
@@ -40,8 +42,9 @@ class Enough(BaseException):
 class Recorder(ast.NodeTransformer):
     def visit_Assign(self, node: ast.Assign) -> list[ast.stmt]:
         names = [each for each in ast.walk(node.targets[0]) if isinstance(each, ast.Name)]
-        stored = [each for each in names if isinstance(each.ctx, ast.Store)]
-        return [node, *(ast.parse(f"__note({each.lineno}, {each.col_offset}, {each.id})").body[0] for each in stored)]
+        # A name that is unpacked to twice, such as `_`, ends with its last value.
+        stored = {each.id: each for each in names if isinstance(each.ctx, ast.Store)}.values()
+        return [node, *(ast.parse(f"_note_({each.lineno}, {each.col_offset}, {each.id})").body[0] for each in stored)]
 
 
 def observe(root: Path, script: Path, arguments: list[str]) -> tuple[dict[Place, set[Real]], set[Place]]:
@@ -63,13 +66,15 @@ def observe(root: Path, script: Path, arguments: list[str]) -> tuple[dict[Place,
     sys.modules.update({"gym": gymnasium, "torch.utils.tensorboard": mock.MagicMock()})
     with (
         register_optimizer_step_post_hook(count),
+        mock.patch.object(gymnasium, "make", lambda *given, autoreset=None, **options: MAKE(*given, **options)),
+        mock.patch.object(gymnasium.wrappers, "TransformObservation", lambda env, f: TRANSFORM(env, f, None)),
         mock.patch.multiple(sys, argv=[str(script), *arguments], path=[str(root), *sys.path]),
         tempfile.TemporaryDirectory() as scratch,
         contextlib.redirect_stdout(io.StringIO()),
         contextlib.chdir(scratch),
         contextlib.suppress(Enough),
     ):
-        exec(code, {"__name__": "__main__", "__file__": str(script), "__note": note})
+        exec(code, {"__name__": "__main__", "__file__": str(script), "_note_": note})
     return seen, tensors
 
 
@@ -80,12 +85,16 @@ def stated(root: Path, script: Path) -> dict[Place, list[TensorType]]:
     return {(node.lineno, node.col_offset): types.types_of(index, node) for node in targets}
 
 
-def allows(own: TensorType, real: Real) -> bool:
+def allows(own: list[TensorType], real: Real) -> bool:
+    """Whether what a hover states is true. It gives a size, or the dtype, only if every pass has the same."""
     shape, dtype = real
-    if own.shape is not None and len(own.shape) != len(shape):
+    dtypes, shapes = {each.dtype for each in own}, [each.shape for each in own]
+    if len(dtypes) == 1 and dtypes - {None, dtype}:
         return False
-    sizes = zip(own.shape or (), shape, strict=False)
-    return own.dtype in (None, dtype) and all(size == actual or not isinstance(size, int) for size, actual in sizes)
+    alike = [each for each in shapes if each is not None and len(each) == len(shape)]
+    columns = zip(map(set, zip(*alike, strict=True)), shape, strict=False)
+    is_wrong = any(len(sizes) == 1 and isinstance(size := sizes.pop(), int) and size != at for sizes, at in columns)
+    return None in shapes or (bool(alike) and not is_wrong)
 
 
 def main() -> int:
@@ -96,7 +105,7 @@ def main() -> int:
         unranked = []
         for place, reals in sorted(seen.items()):
             own = claims.get(place, [])
-            for real in (each for each in reals if own and not any(allows(claim, each) for claim in own)):
+            for real in (each for each in reals if own and not allows(own, each)):
                 total["wrong"] += 1
                 print(f"  wrong: {name}:{place[0]} is {real}, and we state {types.describe(own)}")
             if place in tensors and not (own and all(claim.axes is not None for claim in own)):
