@@ -102,6 +102,10 @@ UNPROVED = {
         "for _ in range(3):\n    opt.zero_grad()\n"
         "    (Categorical(logits=net(x)).log_prob(good) - lb).exp().mean().backward()\n    opt.step()",
     ),
+    "it returns through a view": program(
+        "b = np.zeros((2, 5, 4), np.float32)\nrow = b[0]\nrow[:] = out.numpy()\nextra = torch.from_numpy(b).sum(0)"
+    ),
+    "it returns through copyto": program("extra = torch.zeros(5, 4)\nnp.copyto(extra.numpy(), out.numpy())"),
     "a helper has another script": {
         "main.py": program("print(show(out))", "from util import show"),
         "util.py": f"import numpy as np\n{SHOW}",

@@ -21,7 +21,7 @@ from gradpath.fixes.case import Comparison, attribute_of, code_at
 from gradpath.fixes.code import called_name, dotted, keyword
 from gradpath.fixes.proofs.memory import Memory
 from gradpath.fixes.proofs.onward import WITHOUT_DERIVATIVE, losses_of, onward
-from gradpath.fixes.proofs.uses import Index, Relation, Uses, object_names
+from gradpath.fixes.proofs.uses import Index, Relation, Uses, object_names, owns_memory
 from gradpath.record import holdings
 from gradpath.record.operations import BOOKKEEPING, ancestors, carries_value, is_layer, operation
 from gradpath.record.recording import Recording
@@ -102,6 +102,8 @@ def converts(conversion: Site, operands: Collection[ast.AST], may_share: bool, e
     if _is_written(conversion) or _may_have_half_precision(before):
         return False
     results = _written_into(conversion)
+    if isinstance(conversion.node, ast.Subscript) and not all(map(owns_memory, index.results(conversion.node.value))):
+        return False
     # A NumPy function can give a tensor back, which would be on the CPU where its operand was not.
     stays_tensor = not stays_on_cpu(before) and called_name(conversion.node) not in ("numpy", "array", "asarray")
     return _is_only_data(edit, results) and not (stays_tensor and onward(before, results).uses.tensors)

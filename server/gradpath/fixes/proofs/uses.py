@@ -234,6 +234,10 @@ class Uses:
                 self._follow([holder])
             elif isinstance(holder, (Tensor, NumpyArray)) or (type(holder) is Unknown and holder.is_plain):
                 self._read(use)
+                # A write into a view also reaches its base, which the record does not name.
+                is_write = not isinstance(into, ast.Name) or is_read(into) or isinstance(holder, NumpyArray)
+                if self._relation is Relation.VALUE and is_write and not isinstance(holder, Tensor):
+                    self.is_lost |= not owns_memory(holder)
                 is_kept = type(holder) is Unknown or _sets_data(use, into)
                 self._follow([holder] * (self._relation is Relation.VALUE or is_kept))
             else:
@@ -295,8 +299,10 @@ class Uses:
         if isinstance(value, Tensor) and any(map(is_true, call.args)) and use.time >= self._since:
             self.writes.append(use)
         if not is_holder and (name in _WRITING or is_output):
+            self.is_lost |= self._relation is Relation.VALUE and len(call.args) > 1
             self._write(use, value)
         is_shallow = name == "copy" and isinstance(value, Tensor)
+        self.is_lost |= self._relation is Relation.VALUE and keyword(call, "out") is not None
         if not self._ends_at(name) or keyword(call, "copy") or is_shallow:
             is_split = meaning(code_at(use.site), dotted(call.func), call).startswith("numpy.")
             self._derive(value, holdings.within(results) if is_split else results)
@@ -316,6 +322,12 @@ class Uses:
             is_related = self._relation is not Relation.IDENTITY and not isinstance(result, Holder)
             if is_related and not is_in_graph and id(result) not in self._left_out:
                 self._follow([result])
+
+
+def owns_memory(array: Value) -> bool:
+    """Whether it is certainly an array that is no view."""
+    making = called_name(array.site.node).removesuffix("_like") if isinstance(array, NumpyArray) else ""
+    return making in ("array", "copy", "empty", "full", "ones", "zeros")
 
 
 def shares_nothing(call: ast.AST) -> bool:
