@@ -146,4 +146,5 @@ class Machine:
     def note_test(self, *operands: Value, outcome: Guard = ALWAYS) -> None:
         """Tell the enclosing loops that these numbers decide what happens here."""
         if self.passes.write_set is not None:
-            self.passes.write_set.tests[self.node] = Test(operands, outcome)
+            earlier = self.passes.write_set.tests.get(self.node)
+            self.passes.write_set.tests[self.node] = Test(operands, outcome, earlier.opening if earlier else operands)

@@ -110,6 +110,8 @@ class Test(NamedTuple):
 
     operands: tuple[Value, ...]
     outcome: Guard
+    opening: tuple[Value, ...]
+    """Its first operands in the pass. It runs once for each arm of a choice, and the last arm may not have moved."""
 
 
 @dataclass(slots=True)

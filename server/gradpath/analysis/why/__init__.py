@@ -37,7 +37,8 @@ def causes(analyser: Analyser, log: str, cancelled: Callable[[], bool] | None) -
         return [line for call in calls if (line := locate(analyser.workspace, files, call))]
 
     # A launcher ends the log with an error of its own, so an error of PyTorch's goes first.
-    for traceback in sorted(found[::-1], key=lambda each: not catalogue.rules_for(each.message))[:_MAX_RUNS]:
+    found.sort(key=lambda each: bool(catalogue.rules_for(each.message)))
+    for traceback in reversed(found[-_MAX_RUNS:]):
         if stack := lines_of(traceback.calls):
             clues = Clues(traceback.message, next(reversed(lines_of(traceback.forward_calls)), None))
             return _causes(list(_runs_through(analyser, stack, cancelled)), stack[-1], clues)

@@ -19,18 +19,20 @@ class Tests:
     def __init__(self, vm: Machine, outer: WriteSet | None) -> None:
         self._vm, self._outer = vm, outer
         self._passes: list[dict[ast.AST, Test]] = []
-        self._first: dict[ast.AST, tuple[Value, ...]] = {}
+        self._first: dict[ast.AST, Test] = {}
         self._moving: dict[ast.AST, Guard] = {}
         """The latest outcome of each test that is not the same in every pass."""
 
     def note(self, write_set: WriteSet) -> None:
         for place, test in write_set.tests.items():
-            if place in self._moving or (self._passes and self._first.get(place) != test.operands):
+            is_new = place not in self._first
+            first = self._first.setdefault(place, test)
+            has_moved = (first.opening, first.operands) != (test.opening, test.operands)
+            if place in self._moving or (self._passes and (is_new or has_moved)):
                 self._moving[place] = test.outcome
-            first = self._first.setdefault(place, test.operands)
             if self._outer is not None:
                 # The operands of later passes hold this run's own symbols, which would look new to the outer loop.
-                self._outer.tests[place] = Test(first, test.outcome)
+                self._outer.tests[place] = first._replace(outcome=test.outcome)
         self._passes.append(write_set.tests)
 
     def may_turn(self) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.types import Axes
-from gradpath.domain.guards import ALWAYS
+from gradpath.domain.guards import ALWAYS, NEVER, is_open, negate
 from gradpath.domain.integers import Number
 from gradpath.domain.values import (
     ABSENT,
@@ -22,6 +22,7 @@ from gradpath.domain.values import (
     Value,
     datum,
 )
+from gradpath.interpreter.containers import lists
 from gradpath.models import api, shapes, tables
 from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.operands import Operand, in_place, operand, unknown_tensor
@@ -76,6 +77,7 @@ def apply(vm: Machine, name: str, arguments: Arguments) -> Value:
                 operands[position] = operands[position] if value.is_plain else ()
         elif type(value) is List and not position and _joins(name):
             kinds[0] = "T"
+            _refuse_empty(vm, value)
         elif kinds[position] == "T" and not any(isinstance(entry, Tensor) for entry in vm.contents(value)):
             kinds[position], operands[position] = "s", ()
 
@@ -117,6 +119,13 @@ def apply(vm: Machine, name: str, arguments: Arguments) -> Value:
     if name in _QUESTIONS and CONSTANTS.issuperset(map(type, values[1:])):
         readings.note_question(result, target, (name, keywords, *values[1:]))
     return result
+
+
+def _refuse_empty(vm: Machine, tensors: List) -> None:
+    """Joining an empty list raises, so nothing that follows on those paths is reported."""
+    empty = NEVER if tensors.is_exact else negate(vm.restrict(lists.occupied(vm, tensors)))
+    if is_open(empty):
+        vm.history.aborted.append(vm.logic.and_(vm.path_condition, empty))
 
 
 def _joins(name: str) -> bool:
