@@ -36,3 +36,13 @@ def setting(name: str, default: _Default) -> _Default:
 def is_known(value: object) -> bool:
     """Whether gradpath can see what a value is. Asking first keeps a stub from branching on an unknown."""
     raise NotImplementedError(_ONLY_IN_STUBS)
+
+
+def derived(why: str, source: object) -> Any:
+    """A value that may or may not have the graph of `source`, which is left as it was."""
+    raise NotImplementedError(_ONLY_IN_STUBS)
+
+
+def defines(value: object, name: str) -> bool:
+    """Whether `value` is an instance of a class that is seen to have this member. It never goes both ways."""
+    raise NotImplementedError(_ONLY_IN_STUBS)

@@ -25,8 +25,8 @@ def followed(recording: Recording) -> tuple[BackwardCall, ...]:
     """The best that the run did at each backward call in the user's code."""
     calls: dict[Span, BackwardCall] = {}
     for event in recording.events:
-        if isinstance(event, Backward) and event.site.frame.module.is_user_code:
-            span = event.site.span
+        if isinstance(event, Backward) and (site := event.site.user()).frame.module.is_user_code:
+            span = site.span
             if span not in calls or not calls[span].traced:
                 calls[span] = BackwardCall(span, *describe(recording, event))
     return tuple(calls.values())

@@ -16,7 +16,7 @@ from gradpath.autograd.host import autograd_of
 from gradpath.domain.guards import ALWAYS, MAX_PRODUCTS, NEVER, Basis, OutOfBudget
 from gradpath.domain.history import SoundnessGap
 from gradpath.domain.sites import Frame
-from gradpath.domain.values import Arguments, Class, Descriptor, Instance, Value
+from gradpath.domain.values import Arguments, Class, Descriptor, Function, Instance, Value
 from gradpath.interpreter.evaluation import attributes, calls, scopes
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
@@ -26,6 +26,8 @@ from gradpath.syntax import Source
 _ROUNDS = 2
 _LONG_CALL = 4_000
 _GUESSED_ORDER = "the methods are called in this order, which no script in sight shows"
+_AS_ITS_FRAMEWORK = "__drive__"
+"""The method by which the stub of a base class calls `training_step` as its library would."""
 _Method = ast.FunctionDef | ast.AsyncFunctionDef
 _READ_METHODS: WeakKeyDictionary[_Method, tuple[set[str], set[str], bool]] = WeakKeyDictionary()
 """Many classes share a base."""
@@ -178,6 +180,9 @@ def _orphans(methods: dict[str, list[_Uses]], cls: Class) -> set[str]:
 def _drive_class(vm: Machine, cls: Class, usage: Usage) -> None:
     instance = build(vm, cls)
     if type(instance) is not Instance:
+        return
+    if type(cls.find(_AS_ITS_FRAMEWORK)) is Function and type(cls.find("training_step")) is Function:
+        _call(vm, attributes.get(vm, instance, _AS_ITS_FRAMEWORK), Arguments())
         return
     methods = _methods(cls)
 

@@ -30,6 +30,10 @@ class Hook:
     is_step: bool
     """It computes the loss, where the other kind is a `forward`."""
 
+    @property
+    def is_training_step(self) -> bool:
+        return self.name.endswith(".training_step")
+
 
 @dataclass(frozen=True)
 class Outline:

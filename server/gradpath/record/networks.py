@@ -34,7 +34,9 @@ class Network:
 def best_name(sites: list[Site] | tuple[Site, ...]) -> str:
     """Among the targets that a value was bound to: the first attribute, or else the name in the outermost call."""
     sites = [site for site in sites if isinstance(site.node, (ast.Name, ast.Attribute, ast.Subscript))]
-    sites = [site for site in sites if site.frame.module.is_user_code] or sites
+    # The variables of a library are no names for the user, but its attributes are.
+    own = [site for site in sites if site.frame.module.is_user_code]
+    sites = own or [site for site in sites if not isinstance(site.node, ast.Name)]
     sites = [site for site in sites if not site.frame.is_comprehension] or sites
     first = sites[0] if sites else None
     for site in sites:

@@ -10,19 +10,22 @@ from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.objects import MODULE
 from gradpath.autograd.types import TensorType
 from gradpath.domain.guards import ALWAYS, Basis
-from gradpath.domain.values import ABSENT, Arguments, Instance, List, Part, Unknown, Value
+from gradpath.domain.values import ABSENT, Arguments, Instance, Part, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Machine, Model, Native
+from gradpath.models.dtypes import DTYPES
+from gradpath.models.operands import operand
+from gradpath.models.tables import Behaviour
 from gradpath.models.torch import modules, unseen
+from gradpath.models.torch.call import Call
 
 _GIVES_TENSOR = "torch.nn.Pretrained"
-_GIVES_RECORD = "transformers.Pretrained"
-_LAYERS = "layers of its own"
-"""The attribute that holds the unseen network. No program can spell it."""
+_GIVES_RECORD = "transformers.modeling_utils.Pretrained"
+_TOKEN = DTYPES["long"]
 _UNSEEN = "it is part of a pretrained network"
-_DESCRIPTIONS = ("config", "device", "dtype")
+_DESCRIPTIONS = ("config", "generation_config", "name_or_path", "device", "dtype")
 _BUILDER = re.compile(r"(?!get_|list_|feature_|optical_)[a-z]+[\d_]\w*|alexnet|googlenet|get_model")
-_NETWORK_CLASS = re.compile(r"[A-Z]\w*(Model|For[A-Z]\w+)|AutoModel\w*|Autoencoder\w*")
+_NETWORK_CLASS = re.compile(r"[A-Z]\w*Model|Autoencoder\w*")
 
 
 class _Record(Model):
@@ -58,48 +61,70 @@ class _Record(Model):
         vm.escape(self._whole)
 
 
-def _forward(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+def _weights(vm: Machine, module: Instance) -> Value:
+    return vm.read(module.attrs.get(unseen.ALL_WEIGHTS))
+
+
+def _through_layers(vm: Machine, module: Instance, inputs: list[Value], saved: Value = None) -> Tensor:
     """A layer that the program has put in, such as a new head, takes part too."""
     autograd = api.autograd_of(vm)
-    own = [(guard, leaf) for guard, leaf in modules.leaves(vm, module) if not leaf.presumed]
-    added = List(vm, [api.guarded(vm, leaf.tensor, guard) for guard, leaf in own])
-    result = api.call(vm, api.get_attribute(vm, module, _LAYERS), Arguments([*arguments.values(), added]))
-    if isinstance(result, Tensor) and vm.restrict(autograd.enabled):
+    weights = tuple((guard, leaf.tensor) for guard, leaf in modules.leaves(vm, module))
+    operands = [operand(autograd, saved), weights, *(operand(autograd, given) for given in inputs)]
+    flows = tuple(range(len(operands)))
+    behaviour = Behaviour(attached=(True,), flows=flows, saves=(0, 1), frees=True, single_node=False)
+    call = Call(autograd, "forward", operands, lambda _: behaviour)
+    call.node.assumption = "the pretrained network, whose layers cannot be seen, keeps what it needs for backward"
+    result = call.output(0)
+    result.dense = False
+    if vm.restrict(autograd.enabled) and result.node.attached != ALWAYS:
         # One leaf stands for all the weights, so its being frozen does not show that they all are.
-        result.node.opaque = result.node.opaque or ("" if result.node.attached == ALWAYS else _UNSEEN)
+        may_be_frozen = vm.logic.and_not(vm.restrict(autograd.enabled), result.node.attached)
+        result.node.opaque = result.node.opaque or (_UNSEEN if may_be_frozen else "")
     return result
 
 
+def _forward(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    return _through_layers(vm, module, list(arguments.values()))
+
+
 def _forward_to_record(vm: Machine, module: Instance, arguments: Arguments) -> Value:
-    result = _forward(vm, module, arguments)
-    return _Record(result) if isinstance(result, Tensor) else result
+    """An embedding that is trained saves the tokens. Under an adapter it is frozen."""
+    tokens = arguments.get(0, "input_ids")
+    is_embedded = isinstance(tokens, Tensor) and tokens.dtype is _TOKEN and "peft_config" not in module.attrs
+    return _Record(_through_layers(vm, module, list(arguments.values()), tokens if is_embedded else None))
+
+
+def _generate(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    if arguments.get(None, "return_dict_in_generate", False) is not False:
+        return Unknown("it is generated without a graph", is_plain=True)
+    return api.autograd_of(vm).constant(TensorType(dtype=_TOKEN), op="generate")
 
 
 @api.per_run
-def _member(vm: Machine, layers: Unknown, name: str) -> Unknown:
+def _member(vm: Machine, module: Instance, name: Value) -> Unknown:
     return Unknown(_UNSEEN, Basis.UNSEEN, is_plain=name in _DESCRIPTIONS)
 
 
 def _part(vm: Machine, module: Instance, arguments: Arguments) -> Value:
     """The program reaches inside, where it can freeze or step weights without our seeing which."""
-    layers, name = vm.read(module.attrs.get(_LAYERS)), arguments.get(0)
-    if type(layers) is not Unknown or not isinstance(name, str):
-        return Unknown(_UNSEEN, Basis.UNSEEN)
+    name = arguments.get(0)
     if name not in _DESCRIPTIONS:
-        vm.escape(unseen.network(vm, layers).tensor)
-    return _member(vm, layers, name)
+        vm.escape(_weights(vm, module))
+    return _member(vm, module, name if isinstance(name, str) else "")
 
 
 def _listing(name: str, vm: Machine, module: Instance, arguments: Arguments) -> Value:
     return _part(vm, module, Arguments([name]))
 
 
-def _load(class_name: str, vm: Machine, arguments: Arguments) -> Value:
-    module, layers = api.instantiate(vm, class_name), Unknown(_UNSEEN)
-    module.attrs[_LAYERS] = layers
-    unseen.network(vm, layers).owner = module
+def _initialise(vm: Machine, module: Instance, arguments: Arguments) -> None:
+    weights = api.call_library(vm, "torch.nn.Parameter", api.autograd_of(vm).constant())
+    api.set_attribute(vm, module, unseen.ALL_WEIGHTS, weights)
     vm.counts.built += 1
-    return module
+
+
+def _load(class_name: str, vm: Machine, arguments: Arguments) -> Value:
+    return api.call_library(vm, class_name)
 
 
 def _vision_builder(name: str, find: api.Find) -> Value:
@@ -116,12 +141,13 @@ def _network_class(name: str, find: api.Find) -> Value:
 
 
 _SHARED: dict[str, api.Method] = {
+    "__init__": _initialise,
     "__getattr__": _part,
     **{name: partial(_listing, name) for name in ("children", "named_children", "modules", "named_modules")},
 }
 _RECORD_METHODS: dict[str, api.Method] = {
     "forward": _forward_to_record,
-    "generate": lambda vm, module, _: Unknown("it is generated without a graph", is_plain=True),
+    "generate": _generate,
     "save_pretrained": api.nothing,
 }
 api.define_class(_GIVES_TENSOR, {**_SHARED, "forward": _forward}, MODULE)
@@ -129,5 +155,4 @@ api.define_class(_GIVES_RECORD, _SHARED | _RECORD_METHODS, MODULE)
 for _module, _function in (("timm", "create_model"), ("torch.hub", "load"), ("torch.jit", "load")):
     api.define(_module, _function, partial(_load, _GIVES_TENSOR), whole=True)
 api.resolve_with("torchvision.models", _vision_builder)
-for _module in ("transformers", "diffusers"):
-    api.resolve_with(_module, _network_class)
+api.resolve_with("diffusers", _network_class)

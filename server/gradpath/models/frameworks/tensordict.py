@@ -7,20 +7,22 @@ from functools import partial
 from typing import TypeGuard
 
 from gradpath.autograd.graph import Tensor
-from gradpath.autograd.objects import MODULE, NumpyArray
+from gradpath.autograd.objects import NumpyArray, is_module
 from gradpath.domain.guards import ALWAYS, Basis
 from gradpath.domain.integers import Number
 from gradpath.domain.values import Arguments, Choice, Dict, Instance, List, Unknown, Value, boolean, datum
 from gradpath.models import api, shapes
-from gradpath.models.api import Machine
-from gradpath.models.torch import operations
+from gradpath.models.api import Machine, Native
+from gradpath.models.torch import modules, operations
 
 _BASE, _CLASS = "tensordict.TensorDictBase", "tensordict.TensorDict"
 _SLOTS = "tensors by key"
 """The attribute that holds the mapping, so that whatever walks an instance finds it. No program can spell it."""
+_TAKEN_FROM = "module that had them"
 _RESHAPES = ("reshape", "view", "flatten", "unflatten", "squeeze", "unsqueeze", "permute", "transpose", "expand")
 _KEEPS_SHAPE = ("detach", "to", "cpu", "cuda", "float", "double", "half", "contiguous")
 _DESCRIPTIONS = frozenset({"batch_size", "shape", "device", "ndim", "batch_dims", "names", "numel", "size", "dim"})
+_NEXT_STEP = "next"
 _MAX_NESTING = 6
 
 
@@ -76,7 +78,8 @@ def _put(vm: Machine, this: Instance, key: Value, value: Value, depth: int = _MA
     if rest:
         present, inner = api.dict_find(vm, slots, name)
         if not present:
-            api.dict_put(vm, slots, name, inner := _new(vm))
+            inner = _new(vm) if slots.factory is None else _of_data(vm, Arguments())
+            api.dict_put(vm, slots, name, inner)
         api.set_item(vm, inner, api.make_tuple(vm, rest), value)
     else:
         api.dict_put(vm, slots, name, vm.each(value, partial(_stored, vm, depth=depth)))
@@ -107,6 +110,7 @@ def _mapped(vm: Machine, this: Instance, change: Callable[[Value], Value], depth
     slots, result = _slots(vm, this), _new(vm)
     if slots.escaped or not depth:
         return Unknown("code that cannot be seen has had this TensorDict")
+    _slots(vm, result).factory = slots.factory
 
     def changed(value: Value) -> Value:
         return _mapped(vm, value, change, depth - 1) if _is_tensordict(value) else change(value)
@@ -149,7 +153,11 @@ def _item(vm: Machine, this: Instance, arguments: Arguments) -> Value:
     key = arguments.get(0, "key")
     names = _path(key)
     if names is not None:
-        found = api.get_item(vm, _slots(vm, this), names[0])
+        slots = _slots(vm, this)
+        if slots.factory is not None and not api.dict_find(vm, slots, names[0])[0]:
+            is_nested = len(names) > 1 or names[0] == _NEXT_STEP
+            api.dict_put(vm, slots, names[0], _of_data(vm, Arguments()) if is_nested else datum())
+        found = api.get_item(vm, slots, names[0])
         return api.get_item(vm, found, api.make_tuple(vm, names[1:])) if names[1:] else found
     if _may_be_name(key):
         vm.escape(this)
@@ -157,6 +165,8 @@ def _item(vm: Machine, this: Instance, arguments: Arguments) -> Value:
 
 
 def _may_be_name(key: Value) -> bool:
+    if type(key) is List:
+        return any(isinstance(step, str) for step in key.entries)
     return type(key) is Unknown and key.number is None and key.draw is None and key.formula is None
 
 
@@ -190,13 +200,13 @@ def _write_into(vm: Machine, this: Instance, source: Value, index: Value, depth:
 
 def _contains(vm: Machine, this: Instance, arguments: Arguments) -> Value:
     key = arguments.get(0, "key")
-    if not isinstance(key, str):
+    if not isinstance(key, str) or _slots(vm, this).factory is not None:
         return boolean(vm.decide(Basis.UNSEEN))
     return boolean(api.contains(vm, _slots(vm, this), key))
 
 
 def _get(vm: Machine, this: Instance, arguments: Arguments) -> Value:
-    if isinstance(key := arguments.get(0, "key"), str):
+    if isinstance(key := arguments.get(0, "key"), str) and _slots(vm, this).factory is None:
         return api.call_method(vm, _slots(vm, this), "get", key, arguments.get(1, "default"))
     return _item(vm, this, arguments)
 
@@ -236,7 +246,8 @@ def _choose(keep: bool, vm: Machine, this: Instance, arguments: Arguments) -> Va
 def _as_mapping(name: str, vm: Machine, this: Instance, arguments: Arguments) -> Value:
     """Nested keys, and the options that list them, are not followed."""
     given = arguments.values()
-    if given and not (name in ("pop", "__delitem__") and isinstance(given[0], str)):
+    is_by_name = name in ("pop", "__delitem__") and bool(given) and isinstance(given[0], str)
+    if not is_by_name and (given or _slots(vm, this).factory is not None):
         vm.escape(this)
     return api.call_method(vm, _slots(vm, this), "pop" if name == "__delitem__" else name, *given)
 
@@ -281,6 +292,7 @@ def _joined(name: str, vm: Machine, items: List, depth: int = _MAX_NESTING) -> V
         return _item(vm, member, Arguments([key])) if _is_tensordict(member) else member
 
     result = _new(vm)
+    _slots(vm, result).factory = _slots(vm, seen[0]).factory
     for _, key, sample in api.dict_items(vm, _slots(vm, seen[0])):
         values = List(vm, api.changed_entries(vm, items, partial(cell, key)))
         if _is_tensordict(sample):
@@ -301,29 +313,43 @@ def _torch_function(name: str, vm: Machine, arguments: Arguments) -> Value:
     return api.call(vm, api.get_attribute(vm, subject, name), arguments.rest())
 
 
-def _wrap_module(vm: Machine, module: Instance, arguments: Arguments) -> None:
-    module.attrs["module"] = arguments.get(0, "module")
-    for position, name in enumerate(("in_keys", "out_keys"), 1):
-        keys = arguments.get(position, name)
-        module.attrs[name] = List(vm, [keys]) if _path(keys) else keys
+def _from_module(vm: Machine, arguments: Arguments) -> Value:
+    module, result = arguments.get(0, "module"), _new(vm)
+    if not is_module(module):
+        return api.call_unseen(vm, Unknown("its module cannot be seen"), arguments)
+    for guard, name, tensor in modules.named_tensors(vm, module, buffers=True):
+        vm.under(guard, partial(_put, vm, result, api.make_tuple(vm, name.split(".")), tensor))
+    return result
 
 
-def _run_module(vm: Machine, module: Instance, arguments: Arguments) -> Value:
-    """Read `in_keys`, call the module, and write its results under `out_keys`."""
-    data = arguments.get(0, "tensordict")
-    keys = [api.get_attribute(vm, module, name) for name in ("in_keys", "out_keys")]
-    inputs, outputs = (api.exact(vm, each) if type(each) is List else None for each in keys)
-    if inputs is None or outputs is None or not _is_tensordict(data) or len(arguments.values()) > 1:
-        return api.call_unseen(vm, Unknown("its keys cannot be seen"), arguments.after(module))
-    node = vm.node
-    given = Arguments([_item(vm, data, Arguments([key])) for key in inputs])
-    result = api.call(vm, api.get_attribute(vm, module, "module"), given)
-    vm.node = node
-    for position, key in enumerate(outputs):
-        picks = len(outputs) > 1 or type(result) in (List, Dict)
-        output = api.get_item(vm, result, key if type(result) is Dict else position) if picks else result
-        _put(vm, data, key, output)
-    return data
+def _to_module(vm: Machine, this: Instance, arguments: Arguments) -> Value:
+    """Put the tensors in the place of the module's. The result has those, and as a context it puts them back."""
+    module, replaced = arguments.get(0, "module"), _new(vm)
+    if this.escaped or not is_module(module) or api.flag(vm, arguments, None, "inplace"):
+        return api.call_unseen(vm, Unknown("the weights that it puts in cannot be seen"), arguments.after(this))
+    held = {name: value for _, name, value in modules.members(vm, module)}
+    for _, name, value in api.dict_items(vm, _slots(vm, this)):
+        if not isinstance(name, str) or name not in held:
+            vm.escape(module)
+        elif _is_tensordict(value):
+            _put(vm, replaced, name, _to_module(vm, value, Arguments([held[name]])))
+        else:
+            _put(vm, replaced, name, held[name])
+            api.set_own_attribute(vm, module, name, value)
+    replaced.attrs[_TAKEN_FROM] = module
+    return replaced
+
+
+def _exit(vm: Machine, this: Instance, arguments: Arguments) -> None:
+    if _TAKEN_FROM in this.attrs:
+        _to_module(vm, this, Arguments([vm.read(this.attrs[_TAKEN_FROM])]))
+
+
+def _of_data(vm: Machine, arguments: Arguments) -> Value:
+    """A batch from an environment or a buffer: under any key that nothing has set, it has data."""
+    made = _new(vm)
+    _slots(vm, made).factory = Native(api.plain_data)
+    return made
 
 
 _METHODS: dict[str, api.Method] = {
@@ -341,15 +367,18 @@ _METHODS: dict[str, api.Method] = {
     "clone": _clone,
     "to_tensordict": lambda vm, this, _: _clone(vm, this, Arguments()),
     "copy": _shallow_copy,
+    "to_module": _to_module,
+    "__enter__": lambda vm, this, _: this,
+    "__exit__": _exit,
     "select": partial(_choose, True),
     "exclude": partial(_choose, False),
     **{name: partial(_each_tensor, name) for name in (*_RESHAPES, *_KEEPS_SHAPE)},
     **{name: partial(_as_mapping, name) for name in ("keys", "values", "items", "pop", "__delitem__")},
 }
-api.define_class(_BASE, _METHODS)
+api.define_class(_BASE, _METHODS, from_module=Native(_from_module))
 api.define_class(_CLASS, {}, _BASE)
 api.alias("tensordict.tensordict", "tensordict")
-api.define_class("tensordict.nn.TensorDictModule", {"__init__": _wrap_module, "forward": _run_module}, MODULE)
-api.alias("tensordict.nn.TensorDictSequential", "torch.nn.Sequential")
+api.define("tensordict", "from_module", _from_module)
+api.define("tensordict", "_of_data", _of_data)
 for _name in ("stack", "cat", "clone", "squeeze", "unsqueeze", "permute", "split", "unbind", "gather", "where"):
     api.define("torch", _name, partial(_torch_function, _name), whole=True)

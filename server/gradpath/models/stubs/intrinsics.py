@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from gradpath.domain.values import Arguments, Dict, List, Unknown, Value
+from gradpath.autograd.graph import Tensor
+from gradpath.domain.values import ABSENT, Arguments, Dict, Instance, List, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Machine
 from gradpath.models.config.settings import setting
@@ -40,6 +41,22 @@ def _tensor(vm: Machine, arguments: Arguments) -> Value:
 def _unknown(vm: Machine, arguments: Arguments) -> Value:
     why = arguments.get(0, "why")
     return api.call_unseen(vm, Unknown(why if isinstance(why, str) else ""), Arguments(arguments.positional[1:]))
+
+
+@api.function(_MODULE, "derived")
+def _derived(vm: Machine, arguments: Arguments) -> Value:
+    why, source = arguments.get(0, "why"), arguments.get(1, "source")
+    if type(source) is Unknown:
+        return source
+    return Unknown(
+        why if isinstance(why, str) else "", sources=source.provenance() if isinstance(source, Tensor) else ()
+    )
+
+
+@api.function(_MODULE, "defines")
+def _defines(vm: Machine, arguments: Arguments) -> Value:
+    value, name = arguments.get(0, "value"), arguments.get(1, "name")
+    return type(value) is Instance and isinstance(name, str) and value.cls.find(name) is not ABSENT
 
 
 @api.function(_MODULE, "setting")

@@ -27,14 +27,17 @@ from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.dtypes import DTYPES, dtype_value
 from gradpath.models.operands import detached, operand
-from gradpath.models.torch import conversions, versions
+from gradpath.models.torch import conversions, unseen, versions
 from gradpath.models.torch.hooks import Hook, replaced
 from gradpath.models.torch.modules import ModuleState, leaves, members, named_tensors, state_of, walk
 from gradpath.models.torch.registries import Kind, Registry, register, submodules
 
 
 def _listing(vm: Machine, rows: Sequence[tuple[Guard, str, Value]], named: bool) -> List:
-    entries = [api.make_tuple(vm, (name.removesuffix("."), value)) if named else value for _, name, value in rows]
+    def shown(name: str) -> Value:
+        return datum() if name.endswith(unseen.ALL_WEIGHTS) else name.removesuffix(".")
+
+    entries = [api.make_tuple(vm, (shown(name), value)) if named else value for _, name, value in rows]
     return List(vm, [api.guarded(vm, entry, vm.restrict(row[0])) for entry, row in zip(entries, rows, strict=True)])
 
 

@@ -8,6 +8,9 @@ from gradpath.domain.guards import ALWAYS, Basis
 from gradpath.domain.values import Unknown
 from gradpath.models.api import Machine, autograd_of
 
+ALL_WEIGHTS = "weights of its own"
+"""The name of the one parameter of a pretrained network. No program can spell it."""
+
 
 def may_be_network(value: Unknown) -> bool:
     """Whether an unknown attribute of a module may be a submodule."""

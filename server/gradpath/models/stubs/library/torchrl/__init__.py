@@ -1,0 +1,1 @@
+"""TorchRL. What its modules here do not describe is unseen code."""

@@ -1,0 +1,111 @@
+"""TorchRL's networks, actors and exploration."""
+
+import torch
+from tensordict.nn import NormalParamExtractor as NormalParamExtractor
+from tensordict.nn import (
+    ProbabilisticTensorDictModule,
+    ProbabilisticTensorDictSequential,
+    TensorDictModule,
+    TensorDictModuleBase,
+    TensorDictSequential,
+)
+
+from gradpath.intrinsics import data, is_known, tensor, unknown
+
+
+class MLP(torch.nn.Module):
+    """One parameter stands for all its layers."""
+
+    def __init__(self, *args, **options):
+        super().__init__()
+        self.weights = torch.nn.Parameter(tensor())
+
+    def forward(self, *inputs):
+        return torch.nn.functional.linear(tensor(inputs), self.weights)
+
+    def __getitem__(self, index):
+        return unknown("it is a layer of one of TorchRL's networks", self)
+
+
+ConvNet = MultiAgentMLP = MultiAgentConvNet = DuelingCnnDQNet = DuelingMlpDQNet = DdpgMlpActor = DdpgMlpQNet = MLP
+SafeModule, SafeSequential = TensorDictModule, TensorDictSequential
+SafeProbabilisticModule = ProbabilisticTensorDictModule
+SafeProbabilisticTensorDictSequential = ProbabilisticTensorDictSequential
+
+
+class TanhNormal(torch.distributions.Normal):
+    def __init__(self, loc, scale, *args, **options):
+        super().__init__(loc, scale)
+
+
+class TanhDelta(torch.distributions.Normal):
+    def __init__(self, param, *args, **options):
+        super().__init__(param, 1.0)
+
+
+IndependentNormal = TruncatedNormal = TanhNormal
+OneHotCategorical = torch.distributions.OneHotCategorical
+
+
+class Actor(TensorDictModule):
+    def __init__(self, module, in_keys=None, out_keys=None, **options):
+        super().__init__(module, in_keys or ["observation"], out_keys or ["action"])
+
+
+class ValueOperator(TensorDictModule):
+    def __init__(self, module, in_keys=None, out_keys=None):
+        in_keys = in_keys or ["observation"]
+        super().__init__(module, in_keys, out_keys or ["state_action_value" if "action" in in_keys else "state_value"])
+
+
+class ProbabilisticActor(ProbabilisticTensorDictSequential):
+    def __init__(self, module, in_keys, out_keys=None, **options):
+        super().__init__(module, ProbabilisticTensorDictModule(in_keys, out_keys, **options))
+
+
+class QValueModule(TensorDictModuleBase):
+    def __init__(self, *args, action_value_key="action_value", **options):
+        super().__init__()
+        self.in_keys, self.out_keys = [action_value_key], ["action", action_value_key, "chosen_action_value"]
+
+    def forward(self, tensordict):
+        tensordict["action"], tensordict["chosen_action_value"] = tensor(), tensor(tensordict[self.in_keys[0]])
+        return tensordict
+
+
+class QValueActor(TensorDictSequential):
+    def __init__(self, module, in_keys=None, **options):
+        if not (is_known(module) and isinstance(module, TensorDictModuleBase)):
+            module = TensorDictModule(module, in_keys or ["observation"], ["action_value"])
+        super().__init__(module, QValueModule())
+
+
+class ActorValueOperator(TensorDictSequential):
+    def __init__(self, common_operator, policy_operator, value_operator):
+        super().__init__(common_operator, policy_operator, value_operator)
+
+    def get_policy_operator(self):
+        common, policy, _ = self.module
+        if isinstance(policy, ProbabilisticTensorDictSequential):
+            return ProbabilisticTensorDictSequential(common, *policy.module)
+        return TensorDictSequential(common, policy)
+
+    def get_value_operator(self):
+        return TensorDictSequential(self.module[0], self.module[2])
+
+
+class EGreedyModule(TensorDictModuleBase):
+    """Noise, or a random choice, that leaves the action's graph as it is."""
+
+    def __init__(self, *args, **options):
+        super().__init__()
+        self.in_keys, self.out_keys, self.eps, self.sigma = ["action"], ["action"], data(), data()
+
+    def forward(self, tensordict):
+        return tensordict
+
+    def step(self, frames=1):
+        pass
+
+
+AdditiveGaussianModule = OrnsteinUhlenbeckProcessModule = EGreedyModule

@@ -1,0 +1,218 @@
+"""Loss modules, advantages and target updaters. Each loss says which networks it trains and which it only reads."""
+
+import copy
+from contextlib import contextmanager
+
+import torch
+import torch.nn.functional as F
+from tensordict import TensorDict, _of_data
+from tensordict.nn import ProbabilisticTensorDictSequential, TensorDictModuleBase
+
+from gradpath.intrinsics import data, defines, is_known, tensor, unknown
+
+
+def _outputs(network, batch):
+    """One tensor for all that a network computes from a batch, which is left as it was."""
+    if not is_known(network):
+        return unknown("the network of this loss cannot be seen", network, batch)
+    if not isinstance(network, TensorDictModuleBase):
+        return network(tensor())
+    result = network(batch.copy())
+    outputs = [result[key] for key in network.out_keys]
+    return outputs[0] if len(outputs) == 1 else tensor(outputs)
+
+
+def _acted(actor, batch):
+    return actor(batch.copy())
+
+
+@contextmanager
+def hold_out_net(network):
+    before = [(each, each.requires_grad) for each in network.parameters()]
+    network.requires_grad_(False)
+    yield
+    for each, wanted in before:
+        each.requires_grad = wanted
+
+
+def distance_loss(v1, v2, loss_function="l2", strict_shape=True):
+    return F.mse_loss(v1, v2, reduction="none")
+
+
+class _Weights:
+    """What a loss module has as `NAME_params`."""
+
+    def __init__(self, network):
+        self._network = network
+
+    def values(self, *args, **options):
+        return list(self._network.parameters())
+
+    parameters = values
+
+    def flatten_keys(self, *args):
+        return self
+
+    def __getattr__(self, name):
+        return getattr(TensorDict.from_module(self._network), name)
+
+
+class LossModule(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self._targets = []
+
+    def convert_to_functional(self, module, module_name, expand_dim=None, create_target_params=False, **options):
+        """An ensemble gets weights of its own, so the network that was given is not trained."""
+        if is_known(module) and isinstance(module, (list, tuple)):
+            module = module[0]
+        network = module if expand_dim is None else copy.deepcopy(module)
+        target = copy.deepcopy(network).requires_grad_(False) if create_target_params else network
+        if create_target_params:
+            self._targets.append((target, network))
+        setattr(self, module_name, network)
+        setattr(self, f"{module_name}_params", _Weights(network))
+        setattr(self, f"target_{module_name}_params", _Weights(target))
+
+    def make_value_estimator(self, *args, **options):
+        self.value_estimator = GAE()
+
+    def set_keys(self, **keys):
+        pass
+
+    def _value_loss(self, critic, target_critic, batch, target_actor=None):
+        with torch.no_grad():
+            following = _of_data() if target_actor is None else _acted(target_actor, _of_data())
+            target = tensor() + 0.99 * _outputs(target_critic._network, following)
+        return F.mse_loss(_outputs(critic, batch), target)
+
+    def _actor_loss(self, critic, acted):
+        with hold_out_net(critic):
+            return -_outputs(critic, acted).mean()
+
+
+class DQNLoss(LossModule):
+    def __init__(self, value_network, *, delay_value=True, **options):
+        super().__init__()
+        self.convert_to_functional(value_network, "value_network", create_target_params=delay_value)
+
+    def forward(self, tensordict):
+        return TensorDict({"loss": self._value_loss(self.value_network, self.target_value_network_params, tensordict)})
+
+
+class DDPGLoss(LossModule):
+    def __init__(self, actor_network, value_network, *, delay_actor=False, delay_value=True, **options):
+        super().__init__()
+        self.convert_to_functional(actor_network, "actor_network", create_target_params=delay_actor)
+        self.convert_to_functional(value_network, "value_network", create_target_params=delay_value)
+
+    def loss_actor(self, tensordict):
+        return self._actor_loss(self.value_network, _acted(self.actor_network, tensordict)), data()
+
+    def loss_value(self, tensordict):
+        actor = self.target_actor_network_params._network
+        return self._value_loss(self.value_network, self.target_value_network_params, tensordict, actor), data()
+
+    def forward(self, tensordict):
+        losses = {"loss_value": self.loss_value(tensordict)[0], "loss_actor": self.loss_actor(tensordict)[0]}
+        return TensorDict({**losses, "pred_value": tensor(), "target_value": tensor(), "td_error": tensor()})
+
+
+class TD3Loss(LossModule):
+    def __init__(self, actor_network, qvalue_network, *, delay_actor=True, delay_qvalue=True, **options):
+        super().__init__()
+        self.convert_to_functional(actor_network, "actor_network", create_target_params=delay_actor)
+        self.convert_to_functional(qvalue_network, "qvalue_network", 2, delay_qvalue)
+
+    def actor_loss(self, tensordict):
+        return self._actor_loss(self.qvalue_network, _acted(self.actor_network, tensordict)), data()
+
+    def value_loss(self, tensordict):
+        actor = self.target_actor_network_params._network
+        return self._value_loss(self.qvalue_network, self.target_qvalue_network_params, tensordict, actor), data()
+
+    def forward(self, tensordict):
+        return TensorDict({"loss_actor": self.actor_loss(tensordict)[0], "loss_qvalue": self.value_loss(tensordict)[0]})
+
+
+class SACLoss(TD3Loss):
+    def __init__(self, actor_network, qvalue_network, *args, delay_qvalue=True, fixed_alpha=False, **options):
+        super().__init__(actor_network, qvalue_network, delay_actor=False, delay_qvalue=delay_qvalue)
+        self.log_alpha = tensor() if fixed_alpha else torch.nn.Parameter(tensor())
+
+    def actor_loss(self, tensordict):
+        acted = _acted(self.actor_network, tensordict)
+        entropy = tensor([acted[key] for key in self.actor_network.out_keys])
+        return self._actor_loss(self.qvalue_network, acted) - entropy.mean(), data()
+
+    def forward(self, tensordict):
+        alpha = {"loss_alpha": (self.log_alpha * tensor()).mean(), "alpha": tensor(), "entropy": tensor()}
+        return super().forward(tensordict).update(alpha)
+
+
+DiscreteSACLoss = SACLoss
+
+
+class PPOLoss(LossModule):
+    """The objective and the entropy share one pass through the actor."""
+
+    def __init__(self, actor_network=None, critic_network=None, *, actor=None, critic=None, **options):
+        super().__init__()
+        self.convert_to_functional(actor_network if actor is None else actor, "actor_network")
+        self.convert_to_functional(critic_network if critic is None else critic, "critic_network")
+        self.value_estimator = GAE()
+
+    def forward(self, tensordict):
+        actor = self.actor_network
+        if is_known(actor) and isinstance(actor, ProbabilisticTensorDictSequential):
+            policy = tensor(actor.module[-1]._parameters_in(actor.get_dist_params(tensordict.copy())))
+        else:
+            policy = _outputs(actor, tensordict)
+        losses = {
+            "loss_objective": tensor(policy, saves=True).mean(),
+            "loss_entropy": tensor(policy, saves=True).mean(),
+            "loss_critic": F.mse_loss(_outputs(self.critic_network, tensordict), tensor()),
+        }
+        statistics = ("entropy", "kl_approx", "clip_fraction", "ESS", "explained_variance")
+        return TensorDict({**losses, **{name: tensor() for name in statistics}})
+
+
+ClipPPOLoss = KLPENPPOLoss = A2CLoss = PPOLoss
+
+
+class GAE:
+    """It writes estimates with no graph, unless it is `differentiable`."""
+
+    def __init__(self, *args, value_network=None, differentiable=False, **options):
+        self._estimate = lambda batch: _outputs(value_network, batch) if differentiable else tensor()
+
+    def __call__(self, tensordict, *args, **options):
+        estimate = self._estimate(tensordict)
+        tensordict["advantage"], tensordict["value_target"] = tensor(estimate), tensor()
+        return tensordict
+
+    def to(self, *args, **options):
+        return self
+
+    set_keys = to
+
+
+TD0Estimator = TD1Estimator = TDLambdaEstimator = GAE
+
+
+class SoftUpdate:
+    def __init__(self, loss_module, *args, **options):
+        self._loss_module = loss_module
+        self.init_()
+
+    def init_(self):
+        if not defines(self._loss_module, "convert_to_functional"):
+            unknown("the loss module cannot be seen", self._loss_module)
+            return
+        for target, network in self._loss_module._targets:
+            target.load_state_dict(network.state_dict())
+
+    step = init_
+
+
+HardUpdate = SoftUpdate
