@@ -41,6 +41,7 @@ class _Record(Model):
             # Made now, but the graph is that of the forward pass, whatever the grad mode has become.
             node = autograd.node("output", autograd.edges(self._whole, ALWAYS))
             node.site, node.opaque, node.cut = self._whole.node.site, self._whole.node.opaque, self._whole.node.cut
+            node.assumption = ""  # What the layers save is assumed, but not that they have weights.
             field = self._fields[hashed] = autograd.tensor(node, TensorType(() if hashed == "loss" else None))
             field.dense, field.storage.inference = False, self._whole.storage.inference
         return self._fields[hashed]

@@ -14,14 +14,14 @@ from gradpath.intrinsics import data, is_known, tensor, unknown
 
 
 class MLP(torch.nn.Module):
-    """One parameter stands for all its layers."""
+    """Two layers stand for all of them."""
 
     def __init__(self, *args, **options):
         super().__init__()
-        self.weights = torch.nn.Parameter(tensor())
+        self.first, self.last = torch.nn.Linear(data(), data()), torch.nn.Linear(data(), data())
 
     def forward(self, *inputs):
-        return torch.nn.functional.linear(tensor(inputs), self.weights)
+        return self.last(self.first(tensor(inputs)))
 
     def __getitem__(self, index):
         return unknown("it is a layer of one of TorchRL's networks", self)

@@ -200,19 +200,30 @@ class GAE:
 TD0Estimator = TD1Estimator = TDLambdaEstimator = GAE
 
 
-class SoftUpdate:
+class TargetNetUpdater:
     def __init__(self, loss_module, *args, **options):
         self._loss_module = loss_module
         self.init_()
 
+    def _pairs(self):
+        if defines(self._loss_module, "convert_to_functional"):
+            return self._loss_module._targets
+        unknown("the loss module cannot be seen", self._loss_module)
+        return []
+
     def init_(self):
-        if not defines(self._loss_module, "convert_to_functional"):
-            unknown("the loss module cannot be seen", self._loss_module)
-            return
-        for target, network in self._loss_module._targets:
+        for target, network in self._pairs():
             target.load_state_dict(network.state_dict())
 
-    step = init_
+
+class SoftUpdate(TargetNetUpdater):
+    def step(self):
+        for target, network in self._pairs():
+            for old, new in zip(target.parameters(), network.parameters(), strict=False):
+                old.data.lerp_(new.data, data())
 
 
-HardUpdate = SoftUpdate
+class HardUpdate(TargetNetUpdater):
+    def step(self):
+        if data():
+            self.init_()
