@@ -125,7 +125,9 @@ class TD3Loss(LossModule):
         self.convert_to_functional(qvalue_network, "qvalue_network", 2, delay_qvalue)
 
     def actor_loss(self, tensordict):
-        return self._actor_loss(self.qvalue_network, _acted(self.actor_network, tensordict)), data()
+        """Some releases run the ensemble on copies of its weights, so a step before this backward does no harm."""
+        acted = _acted(self.actor_network, tensordict)
+        return tensor(tensor([acted[key] for key in self.actor_network.out_keys]), saves=True).mean(), data()
 
     def value_loss(self, tensordict):
         actor = self.target_actor_network_params._network
@@ -139,11 +141,6 @@ class SACLoss(TD3Loss):
     def __init__(self, actor_network, qvalue_network, *args, delay_qvalue=True, fixed_alpha=False, **options):
         super().__init__(actor_network, qvalue_network, delay_actor=False, delay_qvalue=delay_qvalue)
         self.log_alpha = tensor() if fixed_alpha else torch.nn.Parameter(tensor())
-
-    def actor_loss(self, tensordict):
-        acted = _acted(self.actor_network, tensordict)
-        entropy = tensor([acted[key] for key in self.actor_network.out_keys])
-        return self._actor_loss(self.qvalue_network, acted) - entropy.mean(), data()
 
     def forward(self, tensordict):
         alpha = {"loss_alpha": (self.log_alpha * tensor()).mean(), "alpha": tensor(), "entropy": tensor()}
