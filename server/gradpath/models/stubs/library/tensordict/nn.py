@@ -14,6 +14,9 @@ class TensorDictModuleBase(torch.nn.Module):
     def __call__(self, *args, **kwargs):
         """Plain tensors stand for the `in_keys`, and then the `out_keys` come back as tensors."""
         if not args or not is_known(args[0]) or not isinstance(args[0], torch.Tensor):
+            if len(args) > 1 or "params" in kwargs:
+                # Older releases take the weights to run with in this place.
+                return unknown("it may be run with other weights than its own", self, args, kwargs)
             return super().__call__(*args, **kwargs)
         result = super().__call__(TensorDict(dict(zip(self.in_keys, args, strict=False))))
         outputs = tuple([result[key] for key in self.out_keys])
