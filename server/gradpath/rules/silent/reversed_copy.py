@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import pairwise
 
-from gradpath.autograd.events import OptimizerStep, Write
+from gradpath.autograd.events import Write
 from gradpath.autograd.leaves import LeafSet
-from gradpath.record.aims import Aims
 from gradpath.record.followers import Following, evaluated, followings
 from gradpath.record.misdirection import misdirections
-from gradpath.record.operations import weights
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
 from gradpath.record.wording import code, quote
@@ -56,26 +53,7 @@ def _fault(training: Training, following: Following) -> str:
             f"{taker} {effect}. Each blend gives {giver} a weight of {share:g}, and the old value {1 - share:g}. "
             "Swap the two weights."
         )
-    if share == 1 and _gives_targets(recording, following) and _follows_every_step(training, following):
-        return (
-            f"{taker} does not lag. It is overwritten with {giver} after every step, so the targets move with the "
-            "predictions. Copy less often, or blend."
-        )
     return ""
-
-
-def _gives_targets(recording: Recording, following: Following) -> bool:
-    estimates = (each for aim in recording.view(Aims).all for fit in aim.fits for each in fit.estimates)
-    return any(weights(each.node) & following.taker.leaf_set for each in estimates)
-
-
-def _follows_every_step(training: Training, following: Following) -> bool:
-    steps = [step for step in training.events(OptimizerStep) if following.giving in step.updated]
-    writes = [refresh.write for refresh in following.refreshes]
-    return len(steps) > 2 and all(
-        any(step.time < write.time < later.time and write.guard == step.guard for write in writes)
-        for step, later in pairwise(steps)
-    )
 
 
 def _explain(following: Following, message: str, recording: Recording) -> Diagnosis[Write]:
