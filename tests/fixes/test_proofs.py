@@ -52,6 +52,10 @@ PROVED = {
     "a reversed array": (program("back = np.ones((5, 4), np.float32)[::-1]\nextra = out * back"), "back.copy()"),
 }
 UNPROVED = {
+    "a loss was built with it": program(
+        "w = torch.ones(4)\nscore = nn.BCEWithLogitsLoss(pos_weight=w)\nextra = out * w\nw[0] = 5\n"
+        "print(score(x, x).item())"
+    ),
     "the array is written": program("a = out.numpy()\na[a > 0] = 1"),
     "a view of it is written": program("a = out.numpy().reshape(-1)[:3]\na *= 2"),
     "a row of it is written": program("for row in out.numpy():\n    row[0] = 0"),

@@ -152,6 +152,7 @@ class Uses:
         for accessor, holder in self._index.holders.get(id(value), ()):
             if accessor.startswith("."):
                 self.names.add(Name(accessor[1:]))
+                self.is_lost |= _is_option_of(holder, value)
             self._follow([holder])
         for use in self._index.seen.get(id(value), ()):
             # Code gets at what an object holds by the attribute's name, whatever it calls the object.
@@ -322,6 +323,12 @@ class Uses:
             is_related = self._relation is not Relation.IDENTITY and not isinstance(result, Holder)
             if is_related and not is_in_graph and id(result) not in self._left_out:
                 self._follow([result])
+
+
+def _is_option_of(holder: Value, value: Value) -> bool:
+    """A library's layer reads a tensor that it was built with, such as class weights, where no expression shows it."""
+    is_library_layer = is_module(holder) and type(holder.cls.find("forward")) is not Function
+    return is_library_layer and isinstance(value, Tensor) and value.node.leaf is None
 
 
 def owns_memory(array: Value) -> bool:
