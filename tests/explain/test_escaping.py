@@ -49,7 +49,7 @@ def test_a_label_cannot_start_a_line(notation):
 
 def test_backticks_do_not_end_a_code_span(explained):
     program = explained(f"{PRELUDE}outs = {{'``[x](y)`': first(data)}}\nouts['``[x](y)`']\n")
-    assert program.hover("outs['``[x](y)`'^]").markdown.startswith("``` outs['``[x](y)`'] ```: tensor")
+    assert program.hover("outs['``[x](y)`'^]").markdown.startswith("``` outs['``[x](y)`'] ```: `float32 [2]` tensor")
 
 
 def test_markup_outside_code_is_escaped():

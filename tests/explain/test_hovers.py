@@ -161,7 +161,7 @@ def test_a_place_in_a_notebook_names_its_cell(explained):
     program = explained(json.dumps({"cells": cells, "metadata": {}, "nbformat": 4}), "book.ipynb")
     answers = [answer for line in range(1, 12) if (answer := program.result.hover(program.path, line))]
     assert "`net` (book.ipynb:cell_2:2)" in answers[-1].text
-    assert f"({program.path.as_uri()})" in answers[-1].markdown
+    assert f"({program.path.as_uri()}#cell_2)" in answers[-1].markdown
 
 
 def test_scripts_that_disagree_are_not_spoken_for(explained):

@@ -26,7 +26,7 @@ async def test_diagnostic_hover_fix_and_train(any_editor, tmp_path):
     assert "choice.log_prob(actions)" in editor.text_in("train.py", cause.range)
     assert editor.text_in("train.py", raises.range) == "loss.backward()"
 
-    hover = await editor.hover("train.py", "choice.log_prob(actions)")
+    hover = await editor.hover("train.py", "log_prob(actions)")
     assert cause.code in hover.contents.value and "policy" in hover.contents.value
 
     best = (await editor.actions("train.py", cause.range, "quickfix"))[0]

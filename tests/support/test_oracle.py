@@ -33,8 +33,8 @@ def test_tells_overwritten_weights_from_other_tensors(write, rule):
 
 
 def test_an_error_that_is_not_autograds_has_no_rule():
-    run = oracle.run(SETUP + "net(torch.zeros(5))")
-    assert "shapes cannot be multiplied" in run.error
+    run = oracle.run(SETUP + "net.load_state_dict({})")
+    assert "Missing key" in run.error
     assert run.rule is None
 
 

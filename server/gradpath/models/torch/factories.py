@@ -96,6 +96,9 @@ def _legacy(name: str, vm: Machine, arguments: Arguments) -> Value:
     typed = typed._replace(device=device_of_class(name) if ".cuda." in name else device, cast=call.site)
     if data is None or isinstance(data, (int, SymInt)):
         return _finish(vm, typed, "constant", arguments)
+    if type(data) is List and data.kind == "tuple" and all(isinstance(each, (int, SymInt)) for each in data.entries):
+        # A `torch.Size` gives the sizes and any other tuple the values, and we do not tell the two apart.
+        typed = typed._replace(axes=None)
     return _copy(vm, data, typed._replace(computed=call.tensor().computed or call.site), arguments)
 
 

@@ -48,8 +48,11 @@ def _critics(aims: Aims) -> Iterator[Diagnosis[None]]:
     acting = LeafSet.union(node.influence for node in training.recording.nodes if node.signal)
     followed = LeafSet.union(each.giver.leaf_set for each in training.recording.view(followings))
     read = LeafSet.union(_consulted(aims, aim) for aim in aims.all) | acting | followed | training.hidden
-    for fit in (fit for aim in aims.all for fit in aim.fits if fit.is_rewarded):
-        own = LeafSet.union(map(weights, fit.predictions))
+    critics = [(fit, LeafSet.union(map(weights, fit.predictions))) for aim in aims.all for fit in aim.fits]
+    critics = [(fit, own) for fit, own in critics if fit.is_rewarded]
+    if any(own & read for _, own in critics):
+        return  # The policy has a critic, so another value head is an auxiliary task.
+    for fit, own in critics:
         if own <= training.trained and not own & read:
             read |= own
             trace = Trace()
