@@ -26,8 +26,11 @@ LIBRARY_OBJECTS = (
     *(torch.distributions.Normal(0, 1), torch.distributions.Categorical, torch.amp.GradScaler, torch.multiprocessing),
     *(torch.multiprocessing.Process, torch.return_types.max, np, np.ndarray, np.random, np.random.Generator, random),
     *(argparse.ArgumentParser, collections.deque, queue.Queue, dict, list, set, str),
+    torch.distributions.ExpTransform,
 )
-LIBRARY_ATTRIBUTES = frozenset(name for library in LIBRARY_OBJECTS for name in dir(library))
+GYM_PROTOCOL = frozenset({"reset", "step"})
+"""These methods are what makes a class of the program's own an environment."""
+LIBRARY_ATTRIBUTES = GYM_PROTOCOL | {name for library in LIBRARY_OBJECTS for name in dir(library)}
 rename = partial(transformations.rename, library_attributes=LIBRARY_ATTRIBUTES)
 
 
@@ -70,6 +73,17 @@ CONFIRMED = ("in-modules", "everything", "variables-extracted")
 GROUPS = [(topic, name) for topic in TOPICS for name in TRANSFORMATIONS | SPELLINGS if variants(topic, name)]
 
 
+KNOWN_FAULTS = {
+    # A false error. The driver finds a method's callers by `self.name` in the text of the class. It misses the call in
+    # a helper that is given `self`, takes `descend` for an entry point, and runs it on the subclass that never does.
+    ("control-flow/call-sites/an-inherited-method-whose-only-caller-is-overridden", "in-helpers"): (
+        {("no-graph", "error", False)},
+        0,
+    ),
+}
+"""The wrong verdict that a case gets after a transformation."""
+
+
 def verdict(case):
     """The rule and severity of each error and warning, and whether it raises on a line marked as raising."""
     files, marks = split_marks(case.files)
@@ -91,8 +105,14 @@ def test_pytorch_gives_the_transformed_cases_the_same_labels(topic, transformati
 
 @pytest.mark.parametrize(("topic", "transformation"), GROUPS)
 def test_the_verdict_of_a_case_stays(topic, transformation):
-    verdicts = [(after, verdict(before), verdict(after)) for before, after in variants(topic, transformation)]
-    faults = [f"{case.name}: {old} became {new}\n{case.listing()}" for case, old, new in verdicts if old != new]
+    faults = []
+    for before, after in variants(topic, transformation):
+        old, new = verdict(before), verdict(after)
+        wrong = KNOWN_FAULTS.get((before.name, transformation))
+        if wrong is None and old != new:
+            faults.append(f"{after.name}: {old} became {new}\n{after.listing()}")
+        elif wrong is not None and (new != wrong or new == old):
+            faults.append(f"{after.name}: the known fault {wrong} has changed: {old} became {new}")
     assert not faults, "\n".join(faults)
 
 

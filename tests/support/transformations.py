@@ -34,6 +34,7 @@ def rename(files: Files, library_attributes: frozenset[str]) -> Files:
     kept = set(dir(builtins)) | _spelled_elsewhere(nodes, shared) | {w for f in files for w in re.findall(r"\w+", f)}
     kept |= (members | shared) & library_attributes
     kept |= {node.arg for node in nodes if isinstance(node, ast.keyword)} & (parameters | members)
+    kept |= {keyword.arg for node in nodes if _builds_dict(node) for keyword in node.keywords} & attributes
     # A program may pick parameters by a piece of their name.
     pieces = [node.left.value for node in nodes if _is_substring_test(node)]
     kept |= {name for name in attributes if any(piece in name for piece in pieces)}
@@ -42,6 +43,11 @@ def rename(files: Files, library_attributes: frozenset[str]) -> Files:
     as_variable = {name: fresh[name] for name in fresh.keys() & variables}
     as_attribute = {name: fresh[name] for name in (fresh.keys() & attributes) - library_attributes}
     return {file: _rename_tokens(text, as_variable, as_attribute) for file, text in files.items()}
+
+
+def _builds_dict(node):
+    """Its keywords become strings, which can name attributes, as in `nn.Sequential(OrderedDict(first=...))`."""
+    return isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] in ("dict", "OrderedDict")
 
 
 def _is_substring_test(node):

@@ -30,6 +30,12 @@ def complete(vm: Machine, table: Dict, key: str) -> None:
             run_modules_that_mention(vm, key)
 
 
+def complete_overloads(vm: Machine, function: str) -> None:
+    """Called before a generic function of that name picks among its overloads."""
+    if not _is_importing(vm):
+        run_modules_that_mention(vm, f"{function}.register")
+
+
 def _is_importing(vm: Machine) -> bool:
     """While a module registers itself, it is right that the later ones have not."""
     *_, outermost = vm.site().stack()

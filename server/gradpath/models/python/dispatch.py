@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 from functools import partial
 
 from gradpath.domain.guards import ALWAYS, Guard
 from gradpath.domain.values import ABSENT, Arguments, Class, Function, Unknown, Value
+from gradpath.interpreter.evaluation import registries
 from gradpath.models import api
 from gradpath.models.api import Machine, Model, Native
 
@@ -31,6 +33,8 @@ class _Dispatcher(Model):
 
     def call(self, vm: Machine, arguments: Arguments) -> Value:
         """The most specific class that the first argument has decides."""
+        if type(self._fallback) is Function and isinstance(self._fallback.node, ast.FunctionDef):
+            registries.complete_overloads(vm, self._fallback.node.name)
         left = ALWAYS
         results: list[tuple[Guard, Value]] = []
         for kind, function in (*self._registered, (None, self._fallback)):
