@@ -176,7 +176,8 @@ class Ledger:
         if len(buffer) > _MAX_PENDING:
             # Only a pass that a later one repeats may go, so each of many different losses stays in sight.
             calls = [each.contribution.backward.site.node for each in buffer]
-            repeated = next((index for index, call in enumerate(calls) if call in calls[index + 1 :]), None)
+            last = {call: index for index, call in enumerate(calls)}
+            repeated = next((index for index, call in enumerate(calls) if index < last[call]), None)
             if repeated is not None:
                 del buffer[repeated]
 

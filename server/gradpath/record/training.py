@@ -22,7 +22,7 @@ from gradpath.autograd.events import (
 )
 from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import LeafSet
-from gradpath.domain.guards import ALWAYS, NEVER, Guard, negate
+from gradpath.domain.guards import ALWAYS, NEVER, Guard, OutOfBudget, negate
 from gradpath.domain.sites import call_string
 from gradpath.domain.values import Instance, Value
 from gradpath.record import holdings
@@ -80,10 +80,19 @@ class Training:
         self.roles = Roles(self.events(Backward))
         self._objectives: dict[Backward, Objective] = {}
         self._verdicts: dict[tuple[Guard, Guard, int, int], tuple[str, ...] | None] = {}
+        self._too_low_for_ledger = 0
+        """The limit on the logic's work at which the replay last gave up."""
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(self.recording)
+        # A second replay would redo the first from cached products, which no budget counts, only to fail as well.
+        if self.logic.limit <= self._too_low_for_ledger:
+            raise OutOfBudget
+        try:
+            return Ledger(self.recording)
+        except OutOfBudget:
+            self._too_low_for_ledger = self.logic.limit
+            raise
 
     def objective(self, backward: Backward) -> Objective:
         if backward not in self._objectives:
