@@ -7,7 +7,6 @@ import ast
 from gradpath.domain.guards import NEVER, Guard, is_open, negate
 from gradpath.domain.integers import Number, Symbol, SymInt, bounds, coefficient, difference, symbols_in
 from gradpath.domain.search import Found, Search
-from gradpath.domain.values import Value
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.state import Test, WriteSet
