@@ -1,36 +1,29 @@
-"""The library models. A label is confirmed by a real run wherever that library is installed."""
+"""The library models. The real libraries confirm every label."""
 
-from importlib.util import find_spec
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from tests.frameworks.listing import CASES
 from tests.support.analyse import analyse
-from tests.support.cases import parse
-from tests.support.labels import refuted
-from tests.support.marks import split_marks
-
-CASES = parse("frameworks", Path(__file__).with_name("cases.md").read_text(encoding="utf-8"))
-each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+from tests.support.marks import split_marks, unmet
 
 
-@each_case
-def test_gradpath_agrees(case):
-    faults = case.mismatches()
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_gradpath_agrees_and_has_looked(case):
+    plain, marks = split_marks(case.files)
+    analysed = analyse(plain)
+    faults = unmet(marks, analysed)
     assert not faults, "\n".join([*faults, case.listing()])
-
-
-@each_case
-def test_the_library_confirms_the_case(case):
-    package = case.title.partition(":")[0]
-    if find_spec(package) is None:
-        pytest.skip(f"{package} is not installed")
-    fault = refuted(case)
-    assert fault is None, f"{fault}\n{case.listing()}"
-
-
-@each_case
-def test_silence_does_not_come_from_not_looking(case):
-    calls = analyse(split_marks(case.files)[0]).report.backward_calls
-    unseen = case.title.startswith(("timm", "transformers")) or "not modelled" in case.title
+    calls = analysed.report.backward_calls
+    unseen = case.title.startswith("timm") or "not modelled" in case.title
     assert unseen or all(call.traced for call in calls), calls
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="the pinned Hugging Face libraries need Python 3.11")
+def test_the_libraries_confirm_the_cases():
+    command = [sys.executable, "-m", "tests.frameworks.confirm"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr

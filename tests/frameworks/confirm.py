@@ -1,0 +1,41 @@
+"""Run the cases against the real libraries: `python -m tests.frameworks.confirm [PATTERN]` prints the refuted ones.
+
+Each library is imported once and each case is a fork. It is a process of its own, because the libraries patch torch.
+"""
+
+import logging
+import os
+import re
+import sys
+from importlib import import_module
+
+from tests.frameworks.listing import CASES, library_of
+from tests.support.labels import refuted
+
+NOT_INSTALLED = {"torchvision", "timm"}
+"""These need a build of torchvision that matches torch's, which the `test` extra does not bring."""
+_IMPORT = re.compile(r"^ *(?:from \S+ import [\w, ]+|import \S+)", re.MULTILINE)
+
+
+def _import_libraries(case) -> None:
+    """Whole statements, since some libraries load a module only when a name is taken from it."""
+    import_module(library_of(case))
+    own = {name.partition("/")[0].removesuffix(".py") for name in case.files}
+    for statement in _IMPORT.findall("\n".join(case.files.values())):
+        if statement.split()[1].partition(".")[0] not in own:
+            exec(statement.strip(), {})
+
+
+def main(pattern: str = "") -> int:
+    os.environ.update(HF_HUB_OFFLINE="1", CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1")
+    logging.disable(logging.WARNING)
+    chosen = [case for case in CASES if re.search(pattern, case.name) and library_of(case) not in NOT_INSTALLED]
+    for case in chosen:
+        _import_libraries(case)
+    faults = [f"{case.name}: {fault}" for case in chosen if (fault := refuted(case))]
+    print(*faults, f"{len(chosen) - len(faults)} of {len(chosen)} cases are confirmed", sep="\n")
+    return int(bool(faults) or not chosen)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
