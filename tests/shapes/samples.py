@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import operator
 from collections.abc import Callable
@@ -104,7 +105,8 @@ sample(
     "np.cumsum np.cumprod np.sort np.argsort squeeze squeeze_ np.squeeze", lambda d: [d.tensor(), *[d.dim()] * d.flag()]
 )
 sample(
-    """F.gumbel_softmax item np.item ravel np.ravel np.flatten t t_ T np.T mT atleast_1d atleast_2d nonzero
+    """__bool__ np.__bool__ __float__ __int__ F.gumbel_softmax item np.item
+    ravel np.ravel np.flatten t t_ T np.T mT atleast_1d atleast_2d nonzero
     np.atleast_1d np.atleast_2d diag np.diag diagonal diag_embed from_numpy""",
     lambda d: [d.tensor()],
 )
@@ -262,6 +264,8 @@ def real_function(name: str) -> Callable[..., Any]:
         return operator.attrgetter(own)
     if own == "__setitem__":
         return lambda target, key, value: (operator.setitem(target, key, value), target)[1]
+    if own in ("__bool__", "__float__", "__int__"):
+        return getattr(builtins, own.strip("_"))
     if own.startswith("__"):
         reflected = not hasattr(operator, own)
         function = getattr(operator, own.replace("__r", "__") if reflected else own)

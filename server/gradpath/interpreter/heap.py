@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable
 from functools import partial
+from operator import is_
 from typing import TYPE_CHECKING, TypeVar
 
 from gradpath.domain import values
@@ -68,7 +69,7 @@ def write(
         slots[key] = value
         return
     write_set = vm.passes.write_set
-    if write_set and (type(value) in NUMBERS or type(value) is Choice) and (id(slots), key) not in write_set.numbers:
+    if write_set and _may_move(older, value) and (id(slots), key) not in write_set.numbers:
         rewrite = partial(write, vm, slots, key, born=ALWAYS)
         write_set.numbers[id(slots), key] = NumberSlot(older, partial(slots.get, key), rewrite)
     path = vm.path_condition
@@ -80,6 +81,20 @@ def write(
         while type(older) is Layered and vm.logic.implies(older.guard, path):
             older = older.older
         slots[key] = value if older is value else Layered(path, value, older)
+
+
+def _may_move(older: Content, value: Value) -> bool:
+    """Whether a write may be one step of a count, or of a size, that further passes take further."""
+    if type(value) in NUMBERS or type(value) is Choice:
+        return True
+    return is_resized(older.value if type(older) is Layered else older, value)
+
+
+def is_resized(old: Value, new: Value) -> bool:
+    """Whether `new` has another shape than `old`, or is a longer list that starts with it."""
+    if type(new) is List and type(old) is List:
+        return len(new.entries) > len(old.entries) and all(map(is_, old.entries, new.entries))
+    return isinstance(new, Model) and not new.is_like(old) and not new.structural
 
 
 def _note_overwrite(vm: Machine, old: Value, new: Value) -> None:

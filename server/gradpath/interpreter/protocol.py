@@ -42,6 +42,9 @@ class Model(Foreign):
         """What `float`, `int` and a truth test see."""
         return True
 
+    def needs_scalar(self, vm: Machine, kind: type) -> None:
+        """The program takes it for one `bool`, `int` or `float`, which a library refuses if it holds several."""
+
     def length(self, vm: Machine) -> Number | None:
         return None
 

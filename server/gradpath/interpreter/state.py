@@ -82,7 +82,7 @@ class AcceleratedPass(NamedTuple):
 
 
 class NumberSlot(NamedTuple):
-    """A variable, attribute or dictionary slot that a pass wrote a number to."""
+    """A variable, attribute or dictionary slot that a pass wrote a number to, or a value of another size."""
 
     before: Content
     content: Callable[[], Content]

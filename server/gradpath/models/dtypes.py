@@ -7,7 +7,7 @@ from typing import final, get_args
 
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.refusals import HAS_GPU
-from gradpath.autograd.types import CPU, SOME_DEVICE, Device, DType, join_devices
+from gradpath.autograd.types import CPU, FLOATS, SOME_DEVICE, Device, DType, join_devices
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.domain.values import ABSENT, Choice, Class, Consumer, Option, Unknown, Value, boolean
 from gradpath.models import api
@@ -28,6 +28,9 @@ class DataType(Model):
     def __init__(self, name: DType | None) -> None:
         self.name = name
 
+    def attribute(self, vm: Machine, name: str) -> Value:
+        return self.name in FLOATS if name == "is_floating_point" and self.name else ABSENT
+
     def operate(self, vm: Machine, name: str, other: Value, reflected: bool = False, inplace: bool = False) -> Value:
         is_decided = name in ("eq", "ne") and self.name is not None and dtype_of(other) is not None
         return (self.name == dtype_of(other)) == (name == "eq") if is_decided else ABSENT
@@ -43,7 +46,7 @@ def dtype_value(dtype: DType | None) -> DataType:
 def dtype_of(value: Value) -> DType | None:
     if type(value) is DataType:
         return value.name
-    name = value if type(value) is str else ""
+    name = value.rpartition(".")[2] if type(value) is str else ""
     if isinstance(value, Native) or (type(value) is Class and value.node is None):
         name = value.name.rpartition(".")[2]
     if name.endswith("Tensor"):
@@ -92,7 +95,7 @@ def device_of(vm: Machine, value: Value) -> Device:
         return Device(value, None)
     on_gpu = NEVER if value == "cpu" else ALWAYS if value.startswith("cuda") else None
     is_open = type(value) is Option and value != "cpu"
-    return Device((Option, value) if is_open else str(value), on_gpu)
+    return Device((Option, value) if is_open else value.removesuffix(":0"), on_gpu)
 
 
 def device_of_class(cls: Value) -> Device:

@@ -70,6 +70,8 @@ def make_dict(vm: Machine, arguments: Arguments) -> Dict:
 def _convert(kind: Callable[..., Constant], vm: Machine, arguments: Arguments) -> Value:
     value = arguments.get(0, default=kind())
     if isinstance(value, Model):
+        if kind is int or kind is float:
+            value.needs_scalar(vm, kind)
         value = value.scalar(vm)
     if type(value) in CONSTANTS:
         try:
@@ -167,6 +169,9 @@ def _extreme(name: str, vm: Machine, arguments: Arguments) -> Value:
             result = Unknown(is_plain=all(v.is_plain for v in (a, b) if type(v) is Unknown), sources=sources_of((a, b)))
             result.formula, result.scalar = (name, a, b), scalar_of(a, b)
             return result
+        for compared in (a, b):
+            if isinstance(compared, Model):
+                compared.needs_scalar(vm, bool)
         return vm.select(vm.decide(Basis.DATA), a, b)
 
     values = arguments.get(0) if len(arguments.positional) == 1 else List(vm, arguments.positional)

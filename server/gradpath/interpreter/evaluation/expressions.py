@@ -92,6 +92,8 @@ def test(vm: Machine, node: ast.expr) -> Guard:
         return negate(test(vm, node.operand))
     value = evaluate(vm, node)
     vm.node = node
+    if isinstance(value, Model):
+        value.needs_scalar(vm, bool)
     return vm.manageable(operators.truth(vm, value))
 
 

@@ -8,10 +8,13 @@ from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from gradpath.domain import integers
+from gradpath.domain.guards import ALWAYS
 from gradpath.domain.integers import INFINITY, Number, SymInt, bounds
-from gradpath.domain.values import Choice, Content, List, Value, some
+from gradpath.domain.values import Choice, Content, List, Segment, Value, some
 from gradpath.interpreter.containers import list_changes, lists
+from gradpath.interpreter.heap import is_resized
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.protocol import Model
 from gradpath.interpreter.state import Growth, NumberSlot, WriteSet
 
 _MAX_LENGTH = 4_096
@@ -97,21 +100,28 @@ class Effects:
 
 
 class _Pace:
-    """What the last pass of a loop did to each number and to the length of each list."""
+    """What the last pass of a loop did to each number, to the length of each list and to the shape in each slot."""
 
     def __init__(self, vm: Machine) -> None:
         self._vm = vm
         self._strides: dict[Hashable, tuple[NumberSlot, _Stride]] = {}
         self._growth: dict[List, Growth] = {}
+        self._resized: dict[Hashable, NumberSlot] = {}
+        self._drifting: list[NumberSlot] = []
+        """Those that the pass before resized too, as `x = pool(x)` does."""
 
     def measure(self, write_set: WriteSet, started: int) -> None:
         earlier, self._strides = self._strides, {}
+        resized, self._resized = self._resized, {}
         for key, slot in write_set.numbers.items():
             before, after = self._number(slot.before), self._number(slot.content())
             if isinstance(before, (int, SymInt)) and isinstance(after, (int, SymInt)):
                 self._strides[key] = slot, _stride(before, after, earlier[key][1] if key in earlier else None)
             elif type(after) is float and before != after:
                 self._strides[key] = slot, None
+            elif is_resized(before, after):
+                self._resized[key] = slot
+        self._drifting = [slot for key, slot in self._resized.items() if key in resized]
         # A pass that took entries out shows no pace, so that of the pass before stays in force.
         self._growth = {
             items: self._growth.get(items, growth) if growth.is_replaced else growth
@@ -147,6 +157,11 @@ class _Pace:
             else:
                 moved = vm.havoc(0 if bounds(value)[0] >= 0 else -INFINITY)
             slot.write(moved)
+        for slot in self._drifting:
+            if type(last := vm.read(slot.content())) is List:
+                slot.write(List(vm, [*last.entries, Segment(ALWAYS, vm.havoc())], last.kind))
+            elif isinstance(last, Model):
+                slot.write(last.among(vm, [vm.read(slot.before)]))
         for items, growth in self._growth.items():
             if not growth.is_replaced:
                 list_changes.accelerate(vm, items, growth, passes)

@@ -14,6 +14,7 @@ from typing import final
 from gradpath.autograd.faults import ReadByNumpy
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.objects import NumpyArray, as_nodes
+from gradpath.autograd.refusals import Problem, Refusal
 from gradpath.autograd.types import (
     CPU,
     FLOATS,
@@ -69,6 +70,7 @@ _IN_PLACE = _names("fill put place putmask copyto")
 _SYNONYMS = {"ascontiguousarray": "asarray", "identity": "eye"}
 _SCALARS: dict[DType | None, ScalarKind] = {"bool": "bool", "int64": "int", "float64": "float64"}
 _FILLED = frozenset({"zeros", "ones", "empty", "full"})
+_NEW_MEMORY = _FILLED | _ELEMENTWISE - {"flip", "astype"} | _names("array stack concatenate append zeros_like convolve")
 
 
 @final
@@ -86,6 +88,8 @@ class Array(NumpyArray, Model):
         """The whole numbers that it was made from, as in `np.array(space.shape)`."""
         self.version = 0
         self.draw: Draw | None = None
+        self.direction = 0
+        """The sign of its first stride, or 0 if that is not known."""
 
     def stored(self, vm: Machine, holder: Value) -> None:
         if len(self.stores) < 6:
@@ -135,7 +139,10 @@ class Array(NumpyArray, Model):
             keeps_an_axis = any(type(part) in (Slice, Array, List) or part is None for part in parts)
             typed = shapes.infer(vm, "numpy.__getitem__", Arguments([self, key])).result()
             keeps_an_axis = keeps_an_axis or len(parts) < len(self.shape or ())
-            self._items[question] = self._derived(vm, typed, keeps_an_axis, question)
+            part = self._items[question] = self._derived(vm, typed, keeps_an_axis, question)
+            step = (key.step or 1) if type(key) is Slice else None
+            if type(part) is Array and type(step) is int:
+                part.direction = self.direction if step > 0 else -self.direction
         return self._items[question]
 
     def set_item(self, vm: Machine, key: Value, value: Value) -> None:
@@ -165,7 +172,7 @@ class Array(NumpyArray, Model):
             return self
         result = make(vm, typed, sources, certain=name != "matmul")
         if type(result) is Array and name != "matmul":
-            result.site, result.stores = self.site, list(self.stores)
+            result.site, result.stores, result.direction = self.site, list(self.stores), 1
         is_test = name in api.MIRRORED and type(other) in CONSTANTS
         return asked(vm, self, (name, reflected, other), lambda: result) if is_test else result
 
@@ -188,6 +195,10 @@ class Array(NumpyArray, Model):
             self.number = datum(self.sources)
             self.number.draw = api.part_of_draw(self.draw, ())
         return self.number
+
+    def needs_scalar(self, vm: Machine, kind: type) -> None:
+        if kind is bool:
+            shapes.infer(vm, "numpy.__bool__", Arguments([self]))
 
     def length(self, vm: Machine) -> Number:
         return shapes.size(vm, self)
@@ -213,9 +224,20 @@ def make(vm: Machine, typed: TensorType, sources: tuple[Node, ...] = (), certain
     return some(None if typed.axes is None else _SCALARS.get(typed.dtype, "number"), sources)
 
 
-def refuse_on_gpu(vm: Machine, tensor: TensorType) -> None:
+def refuse_on_gpu(vm: Machine, tensor: Tensor) -> None:
+    """Where it is attached too, that is the fault which is told, and its fix moves the tensor as well."""
+    autograd = autograd_of(vm)
+    own, attached = autograd.type_of(tensor), vm.logic.and_(autograd.requires(tensor), autograd.enabled)
     text = "can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() to copy the tensor to host memory first."
-    shapes.refuse_on_gpu(vm, tensor.device.on_gpu or NEVER, "TypeError", text, tensor)
+    shapes.refuse_on_gpu(vm, vm.logic.and_not(own.device.on_gpu or NEVER, attached), "TypeError", text, own)
+
+
+def refuse_reversed(vm: Machine, data: Value) -> None:
+    """Raise if PyTorch is about to read an array that runs backwards through its memory."""
+    if type(data) is Array and data.direction < 0:
+        text = "At least one stride in the given numpy array is negative"
+        advice = "An array that a slice has reversed needs `.copy()` first."
+        shapes.refuse(vm, Refusal(Problem.UNSUPPORTED, "ValueError", text, (data.type,), advice=advice))
 
 
 def refuse_attached(vm: Machine, value: Value, how: str, when: Guard = ALWAYS, assumption: str = "") -> None:
@@ -265,7 +287,7 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
         vm.escape(subject)
         return Unknown("it is an array of objects")
     if name in ("array", "asarray") and isinstance(subject, Tensor):
-        refuse_on_gpu(vm, autograd_of(vm).type_of(subject))
+        refuse_on_gpu(vm, subject)
     if holds_objects:
         return subject
     if type(wanted) is str and len(arguments.positional) == 2:
@@ -280,6 +302,8 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
     if name in _ELEMENTWISE and any(isinstance(value, Tensor) for value in arguments.positional):
         return Unknown(is_plain=True, sources=sources)
     result = make(vm, typed, sources, _keeps_an_axis(name, arguments))
+    if type(result) is Array and name in _NEW_MEMORY:
+        result.direction = 1
     if type(result) is Array and name in ("array", "asarray"):
         result.sizes = sizes
     if type(result) is Unknown and name in ("logical_and", "logical_or"):

@@ -5,13 +5,26 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from gradpath.autograd.types import CPU, UNKNOWN_TYPE, Axes, Axis, AxisKind, DType, TensorType, same_size
+from gradpath.autograd.types import CPU, UNKNOWN_TYPE, Axes, Axis, AxisKind, DType, TensorType, same_size, sizes_differ
 from gradpath.domain.integers import SymInt
 from gradpath.models.shape_table import dtypes
 from gradpath.models.shape_table.broadcasting import broadcast, unify
 from gradpath.models.shape_table.calls import Argument, Call, Items, Opaque, Undecided, axes_of, listed, scalar_kind
 from gradpath.models.shape_table.dtypes import chosen, same
 from gradpath.models.shape_table.table import define, row
+
+NOT_A_NUMBER = "only one element tensors can be converted to Python scalars"
+
+
+def _holds_several(tensor: TensorType) -> bool:
+    """A batch whose size we cannot see counts as several only if it must be."""
+    return any(sizes_differ(axis.size, 1) and axis.size != 0 for axis in tensor.axes or ())
+
+
+def needs_one_element(call: Call, tensor: TensorType, text: str, error: str = "RuntimeError") -> None:
+    if _holds_several(tensor):
+        count = call.sizes.product(tensor.shape or ())
+        call.refuse(text.format(count if isinstance(count, int) else "several"), tensor, error=error)
 
 
 def _float(call: Call) -> DType | None:
@@ -71,6 +84,15 @@ def _of_element(call: Call, element: Argument) -> TensorType:
     return of_data(call, element)._replace(axes=()) if is_tensor and not call.is_numpy else of_data(call, element)
 
 
+def _check_numbers(call: Call) -> None:
+    """The elements of an inexact list may lie on different paths, so one of them proves nothing."""
+    data = call.get(0, "data")
+    if isinstance(data, Items) and not call.is_numpy and data.elements:
+        long = [each for each in data.elements if isinstance(each, TensorType) and _holds_several(each)]
+        if len(long) == len(data.elements) and not long[0].is_array:
+            needs_one_element(call, long[0], NOT_A_NUMBER, "ValueError")
+
+
 def _data_dtype(call: Call) -> DType | None:
     has_position = call.name in ("as_tensor", "numpy.array", "numpy.asarray")
     return chosen(call, of_data(call, call.get(0, "data")).dtype, 1 if has_position else None)
@@ -78,6 +100,7 @@ def _data_dtype(call: Call) -> DType | None:
 
 @row("tensor as_tensor from_numpy scalar_tensor np.array np.asarray", _data_dtype, rearranges=True)
 def _from_data(call: Call) -> Axes:
+    _check_numbers(call)
     axes = axes_of(of_data(call, call.get(0, "data")))
     return (*(call.axis(1) for _ in range(call.integer(None, "ndmin", 0) - len(axes))), *axes)
 
@@ -108,6 +131,7 @@ def _legacy(call: Call) -> Axes:
         return _sizes(call, call.positional)
     if scalar_kind(data):
         raise Undecided
+    _check_numbers(call)
     return axes_of(of_data(call, data))
 
 
@@ -188,7 +212,9 @@ def _random(position: int, is_index: bool = False) -> None:
     names = {0: "random random_sample standard_normal", 1: "exponential", 2: "normal uniform beta gamma laplace"}
     listing = "randint integers" if is_index else names[position]
     dtype: DType = "int64" if is_index else "float64"
-    define(" ".join(f"np.random.{name}" for name in listing.split()), shape, lambda call: chosen(call, dtype))
+    define(
+        " ".join(f"np.random.{name}" for name in listing.split()), shape, lambda call: chosen(call, dtype, position + 1)
+    )
 
 
 for _position in range(3):

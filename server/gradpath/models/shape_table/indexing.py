@@ -206,6 +206,8 @@ def _setitem(call: Call) -> Axes:
     call.crossings.clear()
     value = of_data(call, call.get(2))
     parts = key.elements if isinstance(key, Items) and key.is_tuple else [key]
+    if call.is_numpy and place.dtype is None and place.axes == ():
+        return axes  # An array of objects or of records takes a sequence as one element.
     if call.is_numpy and place.axes == () and any(sizes_differ(axis.size, 1) for axis in value.axes or ()):
         call.refuse("setting an array element with a sequence", value, place, error="ValueError")
     if not any(isinstance(part, (TensorType, Items)) for part in parts):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from gradpath.autograd.types import Axes, AxisKind, DType, TensorType, sizes_differ
+from gradpath.autograd.types import Axes, AxisKind, DType, TensorType
 from gradpath.models.shape_table import broadcasting, dtypes
 from gradpath.models.shape_table.calls import Argument, Call, Items, Undecided, replaced, scalar_kind
+from gradpath.models.shape_table.creation import NOT_A_NUMBER, needs_one_element
 from gradpath.models.shape_table.dtypes import TITLES, always, chosen, only_float, same, to_float, with_indices
 from gradpath.models.shape_table.table import define, row
 
@@ -153,19 +154,27 @@ def _glu(call: Call) -> Axes:
     return replaced(axes, position, call.axis(size // 2, AxisKind.FEATURES))
 
 
-def needs_one_element(call: Call, tensor: TensorType, text: str, error: str = "RuntimeError") -> None:
-    """A batch whose size we cannot see counts as several only if it must be."""
-    if any(sizes_differ(axis.size, 1) and axis.size != 0 for axis in tensor.axes or ()):
-        count = call.sizes.product(tensor.shape or ())
-        call.refuse(text.format(count if isinstance(count, int) else "several"), tensor, error=error)
-
-
 @row("item np.item", same)
 def _item(call: Call) -> Axes:
     if call.is_numpy and len(call.positional) == 1:
         needs_one_element(call, call.tensor(), "can only convert an array of size 1 to a Python scalar", "ValueError")
     elif not call.is_numpy:
         needs_one_element(call, call.tensor(), "a Tensor with {} elements cannot be converted to Scalar")
+    return ()
+
+
+@row("__bool__ np.__bool__", always(None))
+def _truth(call: Call) -> Axes:
+    if call.is_numpy:
+        text = "The truth value of an array with more than one element is ambiguous"
+        needs_one_element(call, call.tensor(), text, "ValueError")
+    needs_one_element(call, call.tensor(), "Boolean value of Tensor with more than one value is ambiguous")
+    return ()
+
+
+@row("__float__ __int__", always(None))
+def _number(call: Call) -> Axes:
+    needs_one_element(call, call.tensor(), NOT_A_NUMBER, "ValueError")
     return ()
 
 

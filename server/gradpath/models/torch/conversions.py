@@ -106,7 +106,7 @@ def _numpy(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
     )
     own = autograd.type_of(tensor)
     if not flag(vm, arguments, None, "force"):
-        arrays.refuse_on_gpu(vm, own)
+        arrays.refuse_on_gpu(vm, tensor)
     return arrays.make(vm, own, read_out(vm, tensor, "numpy"), certain=False)
 
 

@@ -10,7 +10,7 @@ from gradpath.autograd.graph import Tensor
 from gradpath.autograd.types import UNKNOWN_TYPE, Axis, AxisKind
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.integers import Number
-from gradpath.domain.values import ABSENT, Arguments, Dict, Instance, List, Segment, State, Unknown, Value
+from gradpath.domain.values import ABSENT, Arguments, Dict, Instance, List, Segment, State, Unknown, Value, scalar_of
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of
 from gradpath.models.numpy import arrays
@@ -65,7 +65,7 @@ def collate(vm: Machine, sample: Value, depth: int = 3, size: Number | None = No
         mapping = api.copy_dict(vm, sample)
         mapping.slots = {key: vm.each(vm.read(value), inner) for key, value in sample.slots.items()}
         return mapping
-    if isinstance(sample, (int, float, arrays.Array)):
+    if isinstance(sample, arrays.Array) or scalar_of(sample):
         return autograd_of(vm).constant(own._replace(axes=axes, is_array=False), "tensor", nodes_of(sample))
     return sample if type(sample) is Unknown or sample is ABSENT else Unknown()
 
@@ -85,11 +85,16 @@ def _hand_back(vm: Machine, loader: Instance, batch: Value, is_collated: bool) -
 def _batches(vm: Machine, loader: Instance, arguments: Arguments) -> Value:
     """Batch number n holds sample number n, so no sample comes twice in one epoch."""
     dataset, custom = api.get_attribute(vm, loader, "dataset"), api.get_attribute(vm, loader, "collate_fn")
-    node = vm.node
+    node, is_unbatched = vm.node, api.get_attribute(vm, loader, "batch_size") is None
+
+    def converted(sample: Value) -> Value:
+        return sample if isinstance(sample, Tensor) else Unknown()
 
     def batch(sample: Value) -> Value:
         vm.node = node
-        if custom is not None:
+        if is_unbatched:
+            result = api.call(vm, custom, Arguments([sample])) if custom else vm.each(sample, converted)
+        elif custom is not None:
             result = api.call(vm, custom, Arguments([List(vm, [sample, Segment(ALWAYS, vm.numbers.symbol(0))])]))
         else:
             result = vm.each(sample, partial(collate, vm))

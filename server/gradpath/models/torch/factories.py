@@ -10,7 +10,7 @@ from gradpath.autograd.graph import Tensor
 from gradpath.autograd.types import CPU, SOME_DEVICE, UNKNOWN_TYPE, AxisKind, TensorType
 from gradpath.domain.guards import Guard
 from gradpath.domain.integers import SymInt
-from gradpath.domain.values import Arguments, Choice, List, Unknown, Value, boolean
+from gradpath.domain.values import ABSENT, Arguments, Choice, List, Unknown, Value, boolean
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.dtypes import defaults, device_of, device_of_class, dtype_of
@@ -33,9 +33,10 @@ def _finish(vm: Machine, typed: TensorType, op: str, arguments: Arguments, *data
     return tensor
 
 
-def _filled(name: str, vm: Machine, arguments: Arguments) -> Tensor:
+def _filled(name: str, vm: Machine, arguments: Arguments) -> Value:
     typed = shapes.infer(vm, name, arguments).result()
-    return _finish(vm, typed._replace(device=defaults(vm).device), name, arguments)
+    made = _finish(vm, typed._replace(device=defaults(vm).device), name, arguments)
+    return operations.write_out(vm, made, arguments.get(None, "out"))
 
 
 def _like(name: str, vm: Machine, arguments: Arguments) -> Tensor:
@@ -55,6 +56,7 @@ def _copy(vm: Machine, data: Value, typed: TensorType, arguments: Arguments) -> 
 
 def _from_data(name: str, vm: Machine, arguments: Arguments) -> Tensor:
     data, typed = arguments.get(0, "data"), shapes.infer(vm, name, arguments).result()
+    arrays.refuse_reversed(vm, data)
     arms = [arm for _, arm in data.arms] if type(data) is Choice else [data]
     if not any(isinstance(arm, Tensor) or (type(arm) is Unknown and not arm.is_plain) for arm in arms):
         typed = typed._replace(device=defaults(vm).device)
@@ -88,8 +90,14 @@ def _legacy(name: str, vm: Machine, arguments: Arguments) -> Value:
     autograd, is_plain = autograd_of(vm), name == "torch.Tensor"
     data = _as_operand(vm, arguments.get(0, "data")) if len(arguments.positional) < 2 else None
     if isinstance(data, Tensor):
-        arms = [(g, autograd.view(autograd.derived("alias", t, True), t, t.type)) for g, t in autograd.variants(data)]
-        return vm.merge(arms)
+
+        def alias(real: Tensor) -> Tensor:
+            """A class with a dtype takes no tensor of another."""
+            typed = real.type if is_plain else conversions.converted(vm, real.type, dtype_of(name), ABSENT)
+            return autograd.view(autograd.derived("alias", real, True), real, typed)
+
+        return vm.merge([(guard, alias(real)) for guard, real in autograd.variants(data)])
+    arrays.refuse_reversed(vm, data)
     call = shapes.make_call(vm, "Tensor", arguments, {} if is_plain else {"dtype": DTypeName(dtype_of(name))})
     typed = shapes.apply(vm, call, is_seen=not arguments.open).result()
     device = CPU if not is_plain or defaults(vm).device.key == "cpu" else SOME_DEVICE

@@ -59,10 +59,10 @@ def walk(vm: Machine, root: Instance, recurse: bool = True) -> list[tuple[Guard,
     found: dict[Instance, tuple[Guard, str, Instance]] = {}
 
     def visit(guard: Guard, prefix: str, module: Instance) -> None:
-        if module in found:
-            found[module] = (vm.logic.or_(found[module][0], guard), *found[module][1:])
+        earlier, first, _ = found.get(module, (NEVER, prefix, module))
+        if module in found and vm.logic.implies(guard, earlier):
             return
-        found[module] = (guard, prefix, module)
+        found[module] = (vm.logic.or_(earlier, guard), first, module)
         for inner, name, value in members(vm, module) if recurse else ():
             if is_module(value):
                 visit(vm.logic.and_(guard, inner), f"{prefix}{name}.", value)

@@ -34,7 +34,7 @@ _OPTIONS = frozenset({"dim", "axis", "keepdim", "device", "dtype", "reduction", 
 _QUESTIONS = frozenset({"any", "all", "sum", "mean", "max", "min", *(f"__{name}__" for name in api.MIRRORED)})
 _ZEROED_BY_ZERO = frozenset({"mul_", "__imul__", "fill_"})
 _AFTERWARDS = frozenset({"inplace", "out", "requires_grad"})
-_RESHAPING_IN_PLACE = frozenset({"squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "resize_", "resize_as_"})
+_RESHAPING_IN_PLACE = frozenset({"squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_", "as_strided_"})
 _ATTACHED = {"t": "g", "T": "G"}
 
 
@@ -139,7 +139,19 @@ def _with_options(vm: Machine, name: str, arguments: Arguments) -> Value:
     result = apply(vm, f"{name}_" if inplace == ALWAYS and tables.operation(f"{name}_") else name, rest)
     if isinstance(result, Tensor):
         require_grad_if_asked(vm, result, arguments)
-    return apply(vm, "copy_", Arguments([destination, result])) if isinstance(destination, Tensor) else result
+    return write_out(vm, result, destination)
+
+
+def write_out(vm: Machine, result: Value, destination: Value) -> Value:
+    """`out=`, which resizes the destination."""
+    if not isinstance(destination, Tensor):
+        return result
+    resize(vm, destination, result.type.axes if isinstance(result, Tensor) else None)
+    return apply(vm, "copy_", Arguments([destination, result]))
+
+
+def resize(vm: Machine, tensor: Tensor, axes: Axes | None) -> Tensor:
+    return in_place(vm, tensor, lambda real: shapes.retype(vm, real, real.type._replace(axes=axes)))
 
 
 def require_grad_if_asked(vm: Machine, result: Tensor, arguments: Arguments) -> bool:

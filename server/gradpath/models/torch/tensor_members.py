@@ -14,7 +14,7 @@ from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.dtypes import TorchDevice, dtype_value, is_on_gpu
 from gradpath.models.operands import cut_off, detached, each_real, in_place, operand, read_out
-from gradpath.models.torch import conversions, factories, gradients, readings
+from gradpath.models.torch import conversions, factories, gradients, operations, readings
 from gradpath.models.torch.hooks import Hooks
 
 
@@ -103,6 +103,13 @@ def _item(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
     return number
 
 
+def _resize(name: str, vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
+    """What it holds afterwards is not followed."""
+    maker = {"resize_": "empty", "resize_as_": "empty_like"}.get(name)
+    vm.escape(tensor)
+    return operations.resize(vm, tensor, shapes.infer(vm, maker, arguments).result().axes if maker else None)
+
+
 def _backward(vm: Machine, tensor: Tensor, arguments: Arguments) -> None:
     shapes.infer(vm, "backward", arguments.after(tensor))
     gradients.backward(vm, arguments.after(tensor))
@@ -157,7 +164,8 @@ METHODS: dict[str, Callable[[Machine, Tensor, Arguments], Value]] = {
     "tolist": lambda vm, tensor, _: (
         readings.scalar(vm, tensor) if tensor.comparison is None else datum(read_out(vm, tensor, "item"))
     ),
-    "numel": lambda vm, tensor, _: shapes.count(vm, tensor),
+    **dict.fromkeys(("numel", "nelement"), lambda vm, tensor, _: shapes.count(vm, tensor)),
+    **{name: partial(_resize, name) for name in ("resize_", "resize_as_", "set_")},
     "is_floating_point": lambda vm, tensor, _: datum() if tensor.dtype is None else tensor.dtype in FLOATS,
     "share_memory_": lambda vm, tensor, _: tensor,
     **conversions.METHODS,

@@ -88,6 +88,9 @@ class TorchTensor(Tensor, Model):
     def scalar(self, vm: Machine) -> Value:
         return readings.scalar(vm, self)
 
+    def needs_scalar(self, vm: Machine, kind: type) -> None:
+        shapes.infer(vm, f"__{kind.__name__}__", Arguments([self]))
+
     def length(self, vm: Machine) -> Number:
         return shapes.size(vm, self)
 
