@@ -30,6 +30,8 @@ class NumpyArray(Foreign):
 
     type_names = ("numpy.ndarray",)
     is_data = True
+    version = 0
+    """When it was last changed in place."""
 
     def __init__(self, site: Site, time: int, typed: TensorType, sources: tuple[Node, ...]) -> None:
         self.site, self.time, self.type, self.sources = site, time, typed, sources

@@ -40,6 +40,14 @@ class Acceleration(NamedTuple):
     most_passes: float
 
 
+class ModeSwitch(NamedTuple):
+    """A call of `train` or `eval`, with the modules that it switched."""
+
+    time: int
+    site: Site
+    modules: list[Instance]
+
+
 class Observation(NamedTuple):
     """One evaluation of an expression or assignment target of the user's."""
 
@@ -61,6 +69,7 @@ class History:
     accelerations: list[Acceleration] = field(default_factory=list)
     emptyings: list[tuple[int, Site]] = field(default_factory=list)
     """When and where a list was emptied in place."""
+    mode_switches: list[ModeSwitch] = field(default_factory=list)
     settings: list[Site] = field(default_factory=list)
     """Where each decision on a setting was made."""
     structures: list[Instance] = field(default_factory=list)

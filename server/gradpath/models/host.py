@@ -9,7 +9,7 @@ from gradpath import models
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.host import AutogradHost
 from gradpath.domain.guards import Guard
-from gradpath.domain.values import ABSENT, Arguments, Function, Unknown, Value
+from gradpath.domain.values import ABSENT, Arguments, Function, Unknown, Value, datum, sources_of
 from gradpath.interpreter.evaluation.imports import Library
 from gradpath.interpreter.machine import Machine
 from gradpath.models.frameworks import transitions
@@ -56,7 +56,11 @@ class Libraries(AutogradHost):
         return transitions.mask(self.autograd.vm, guard, then, otherwise)
 
     def call_unknown(self, callee: Unknown, arguments: Arguments) -> Value:
-        return evidence.call_unknown(self.autograd.vm, callee, arguments)
+        vm, logged = self.autograd.vm, len(self.autograd.events)
+        result = evidence.call_unknown(vm, callee, arguments)
+        # With an event logged, the object holds weights or was given a graph, as a learned simulator is.
+        is_step = callee.name == "step" and len(self.autograd.events) == logged and transitions.is_step(vm, callee)
+        return transitions.marked(vm, datum(sources_of(arguments.values()))) if is_step else result
 
 
 # A model registers itself as it is imported, so a new file anywhere in this package is enough.

@@ -25,6 +25,11 @@ def is_new(tree: ast.Module, call: ast.AST) -> bool | None:
     return evidence.by_call.get(call, evidence.of_file)
 
 
+def is_unpacked(tree: ast.Module, call: ast.AST) -> bool:
+    """Whether this very call is unpacked in one of the two ways."""
+    return _evidence(tree).by_call.get(call) is not None
+
+
 @lru_cache(maxsize=32)
 def _evidence(tree: ast.Module) -> _Evidence:
     by_call: dict[ast.AST, bool | None] = {}

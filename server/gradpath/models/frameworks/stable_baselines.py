@@ -20,7 +20,7 @@ _FIELDS = {
     "Replay": ("observations", "actions", "next_observations", "dones", "rewards", "discounts"),
     "Rollout": ("observations", "actions", "old_values", "old_log_prob", "advantages", "returns"),
 }
-_SIGNALS = {"rewards": Signal.REWARD, "dones": Signal.TERMINATION}
+_SIGNALS = {"next_observations": Signal.OBSERVATION, "rewards": Signal.REWARD, "dones": Signal.TERMINATION}
 
 
 class _Package(Library):
@@ -50,9 +50,11 @@ def _batch(samples: str, keyed: bool, vm: Machine, buffer: Instance, arguments: 
     def field(name: str) -> Value:
         if name == "discounts":
             return None
+        if keyed and "observations" in name:
+            return datum()
         if name in _SIGNALS:
             return api.autograd_of(vm).constant(op="tensor", sources=[transitions.signal(vm, _SIGNALS[name])])
-        return datum() if keyed and "observations" in name else _tensor(vm, buffer, arguments)
+        return _tensor(vm, buffer, arguments)
 
     cls = api.library_class(vm, samples)
     return api.make_named_tuple(vm, cls, Arguments([field(name) for name in cls.fields]))

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from gradpath.autograd.graph import Edge, Node, Signal
-from gradpath.domain.guards import ALWAYS, NEVER, Guard
-from gradpath.domain.values import ABSENT, Dict, Instance, List, Unknown, Value, scalar_of, some
+from gradpath.domain.guards import ALWAYS, NEVER, Guard, negate
+from gradpath.domain.values import ABSENT, Dict, Instance, List, Origin, Truth, Unknown, Value, scalar_of, some
 from gradpath.models import api
 from gradpath.models.api import Machine
+from gradpath.models.frameworks import gym_versions
 from gradpath.models.numpy import arrays
 from gradpath.models.operands import nodes_of
 
@@ -18,16 +19,25 @@ _ENDS = _RESULTS[2:]
 
 def signal(vm: Machine, kind: Signal, sources: Iterable[Node] = ()) -> Node:
     node = api.autograd_of(vm).node("unknown", [Edge(source, ALWAYS, NEVER, 0) for source in sources])
-    node.guard, node.signal = ALWAYS, kind
+    node.signal = kind
     return node
 
 
 def follows_gym(receiver: Value, result: Value) -> bool:
-    """Whether the program's own class has Gym's interface: it resets, and a step ends with a dictionary."""
+    """Whether the program's own class has Gym's interface: it resets, and a step gives a reward and then an end."""
     if type(receiver) is not Instance or receiver.cls.find("reset") is ABSENT or type(result) is not List:
         return False
-    is_row = result.kind == "tuple" and result.is_exact and result.cls is None
-    return is_row and len(result.entries) in (4, 5) and type(result.entries[-1]) is Dict
+    if not (result.kind == "tuple" and result.is_exact and result.cls is None and 3 <= len(result.entries) <= 5):
+        return False
+    _, reward, end, *rest = result.elements
+    is_flag = type(end) is Truth or scalar_of(end) == "bool"
+    return (bool(rest) and type(rest[-1]) is Dict) or (is_flag and scalar_of(reward) not in (None, "bool"))
+
+
+def is_step(vm: Machine, method: Unknown) -> bool:
+    """Whether an unseen object is used as an environment: it was reset, and this result is unpacked as Gym's are."""
+    was_reset = type(method.parent) is Unknown and ("attribute", "reset") in method.parent.derived
+    return was_reset and gym_versions.is_unpacked(vm.frame.source.tree, vm.node)
 
 
 def marked(vm: Machine, result: Value) -> Value:
@@ -37,8 +47,9 @@ def marked(vm: Machine, result: Value) -> Value:
             _as(vm, kind, api.derive(result, ("item", position)))
     if type(result) is not List:
         return result
-    *values, info = result.elements
-    return api.make_tuple(vm, [*(_as(vm, kind, each) for kind, each in zip(_RESULTS, values, strict=False)), info])
+    values = result.elements
+    signals = [_as(vm, kind, each) for kind, each in zip(_RESULTS[: max(3, len(values) - 1)], values, strict=False)]
+    return api.make_tuple(vm, [*signals, *values[len(signals) :]])
 
 
 def _as(vm: Machine, kind: Signal, value: Value) -> Value:
@@ -51,7 +62,17 @@ def _as(vm: Machine, kind: Signal, value: Value) -> Value:
             value.is_read_out = True
     elif kind is Signal.REWARD and scalar_of(value):
         return some(scalar_of(value), (signal(vm, kind, sources),))
+    elif kind in _ENDS and type(value) in (bool, Truth):
+        return _flag(vm, api.truth(vm, value), (signal(vm, kind),))
     return value
+
+
+def _flag(vm: Machine, holds: Guard, sources: tuple[Origin, ...]) -> Unknown:
+    """A Boolean that has a provenance, and answers each test as it did without."""
+    flag = some("bool", sources)
+    flag.tests["truth",], flag.constants = holds, {True: holds, False: negate(holds)}
+    flag.bounds = [((0, False), NEVER), ((0, True), negate(holds)), ((1, False), negate(holds)), ((1, True), ALWAYS)]
+    return flag
 
 
 def mask(vm: Machine, guard: Guard, then: Value, otherwise: Value) -> Value:

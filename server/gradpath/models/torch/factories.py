@@ -49,6 +49,7 @@ def _copy(vm: Machine, data: Value, typed: TensorType, arguments: Arguments) -> 
     """A new tensor with the data's values and none of its graph."""
     rows = [each for each in data.elements[:_ROWS_KEPT] if type(each) is List] if type(data) is List else []
     tensor = _finish(vm, typed, "tensor", arguments, data, *rows)
+    tensor.node.arguments = Arguments([data])
     is_drawn = isinstance(data, (Unknown, arrays.Array)) and data.draw is not None
     tensor.is_random = is_drawn or (isinstance(data, Tensor) and data.is_random)
     return tensor

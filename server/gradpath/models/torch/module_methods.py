@@ -10,6 +10,7 @@ from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import MODULE, is_module
 from gradpath.autograd.types import FLOATS
 from gradpath.domain.guards import NEVER, Guard
+from gradpath.domain.history import ModeSwitch
 from gradpath.domain.values import (
     ABSENT,
     Arguments,
@@ -125,6 +126,7 @@ def _set_training(vm: Machine, module: Instance, arguments: Arguments) -> Instan
             else:
                 vm.write(child.attrs, "training", mode, child.born, True)
                 inside.append(child)
+    vm.history.mode_switches.append(ModeSwitch(vm.clock, vm.site(), inside))
     return module
 
 

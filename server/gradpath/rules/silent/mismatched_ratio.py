@@ -43,6 +43,8 @@ def _faults(aims: Aims, aim: Aim) -> Iterator[Diagnosis[None]]:
             trace.add_origin(old.node, "is the reference's, from the same weights", node.site)
             network = aims.training.networks.among(new.node.reach)[0]
             trace.add(0, network.site, f"{quote(network.site)} makes the one network that plays both parts")
+            for name in network.module.names[1:] if network.module else ():
+                trace.add(0.5, name, f"{quote(name)} is another name for it", 1)
             message = (
                 f"The reference is the policy itself. {quote(node.site)} compares two "
                 "scores from the same weights, so it sees no drift, however far the policy goes. Take the reference "

@@ -27,11 +27,15 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[None]]:
             yield found
     for aim, *_later in aims.by_call:
         for ratio in aim.comparisons:
-            layers = ancestors([ratio.new.node]) if ratio.is_ratio else ()
+            layers = (
+                ancestors([ratio.new.node], lambda _, edge: edge.flows or _is_dropout(edge.node))
+                if ratio.is_ratio
+                else ()
+            )
             dropout = next((node for node in layers if _is_dropout(node) and node.in_training == ALWAYS), None)
             if dropout and ratio.node.site.node not in told and aims.use(aim, ratio.node):
                 told.add(ratio.node.site.node)
-                yield _explain_noisy_ratio(ratio.node, dropout)
+                yield _explain_noisy_ratio(recording, ratio.node, dropout)
 
 
 def _is_dropout(node: Node) -> bool:
@@ -53,6 +57,7 @@ def _left_in_eval(training: Training, first: Backward, last: Backward) -> Diagno
     if evaluation in training.last_walked:
         return None  # The mode was changed for the training itself, as to freeze the statistics.
     call, trace = outside_networks(layer.site, last.site), Trace()
+    _tell_switch(training.recording, trace, evaluation, "switches to evaluation mode")
     trace.add_origin(evaluation, "runs in evaluation mode, and nothing switches back", last.site)
     trace.add_callers(evaluation.time, outside_networks(evaluation.site), last.site, explains=True)
     message = (
@@ -62,8 +67,16 @@ def _left_in_eval(training: Training, first: Backward, last: Backward) -> Diagno
     return Diagnosis(call, message, trace, None)
 
 
-def _explain_noisy_ratio(ratio: Node, dropout: Node) -> Diagnosis[None]:
+def _tell_switch(recording: Recording, trace: Trace, layer: Node, what: str) -> None:
+    for time, site, modules in reversed(recording.history.mode_switches):
+        if time < layer.time and layer.owner in modules:
+            trace.add(time, site, f"{quote(site)} {what}")
+            return
+
+
+def _explain_noisy_ratio(recording: Recording, ratio: Node, dropout: Node) -> Diagnosis[None]:
     trace = Trace()
+    _tell_switch(recording, trace, dropout, "turns dropout on")
     trace.add_origin(dropout, "runs with dropout on", ratio.site)
     message = (
         f"Dropout is on in this probability ratio. {quote(ratio.site)} differs from 1 before any step, so it measures "

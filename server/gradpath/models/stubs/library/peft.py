@@ -11,6 +11,7 @@ from gradpath.intrinsics import data, is_known, tensor, unknown
 class PeftConfig:
     def __init__(self, *args, target_modules=None, modules_to_save=None, inference_mode=False, **options):
         self.target_modules, self.modules_to_save, self.inference_mode = target_modules, modules_to_save, inference_mode
+        self.lora_dropout = options.get("lora_dropout", 0)
 
 
 class LoraConfig(PeftConfig):
@@ -64,13 +65,21 @@ class PeftModel(torch.nn.Module):
         super().__init__()
         self.base_model = inject_adapter_in_model(peft_config or PeftConfig(), model)
         self._is_enabled = True
+        rate = peft_config.lora_dropout if isinstance(peft_config, PeftConfig) else 0
+        self._dropout = torch.nn.Dropout(rate if is_known(rate) else 0).train(model.training)
+        self._adapters = tensor()
 
     @classmethod
     def from_pretrained(cls, model, model_id, adapter_name="default", is_trainable=False, **options):
         return cls(model).requires_grad_(False).eval() if not is_trainable else cls(model)
 
     def forward(self, *args, **kwargs):
-        if self._is_enabled or "inputs_embeds" in kwargs or not isinstance(self.base_model, Pretrained):
+        if not isinstance(self.base_model, Pretrained):
+            return self.base_model(*args, **kwargs)
+        if self._is_enabled:
+            # One parameter stands for all the weights, so this operand tells a pass with the adapters from one without.
+            return self.base_model(*args, _adapters=self._dropout(self._adapters), **kwargs)
+        if "inputs_embeds" in kwargs:
             return self.base_model(*args, **kwargs)
         with torch.no_grad():
             return self.base_model(*args, **kwargs)
