@@ -4,17 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from math import inf
 from typing import NamedTuple
 
 from gradpath.autograd.events import Backward
-from gradpath.autograd.graph import Node
+from gradpath.autograd.graph import Edge, Node
 from gradpath.record.operations import (
+    ARITHMETIC,
+    CHOICES,
     CLAMPS,
     PRODUCTS,
     REDUCTIONS,
     RESHAPES,
+    SELECTIONS,
     ancestors,
     attached_operand,
+    is_layer,
     operand,
     operation,
 )
@@ -23,6 +28,7 @@ from gradpath.record.scores import Kind, Score, Scores
 from gradpath.record.terms import Sum, as_sum
 
 _KEEPS_LOG_RATIO = RESHAPES | CLAMPS | REDUCTIONS
+_POOLS_TERMS = RESHAPES | SELECTIONS | REDUCTIONS | CHOICES | CLAMPS | ARITHMETIC
 
 
 class Weighting(NamedTuple):
@@ -73,10 +79,17 @@ class Objective:
 
     @cached_property
     def weightings(self) -> list[Weighting]:
+        """Those that the loss adds up. One that goes on into a layer or an error is a mixture, as of experts."""
+
+        def pools(node: Node, edge: Edge) -> bool:
+            is_square = operation(node) == "mul" and operand(node, 0) == operand(node, 1)
+            return bool(edge.flows) and operation(node) in _POOLS_TERMS and not is_layer(node) and not is_square
+
+        pooled = ancestors(self._backward.roots, pools, inf)
         return [
             Weighting(node, edge.node, score, operand(node, 1 - edge.position))
             for node in self._backward.nodes
-            if operation(node) in PRODUCTS
+            if node in pooled and operation(node) in PRODUCTS
             for edge in node.inputs
             if edge.flows and edge.position >= 0 and (score := self._scores.of(edge.node)) and score.picks
         ]

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from math import inf
 from typing import TypeVar
 
 from gradpath.autograd.events import (
     Backward,
+    Clear,
     Escape,
     Event,
     GradientRead,
@@ -49,7 +50,7 @@ def by_place(events: Iterable[_Event]) -> list[list[_Event]]:
     return list(groups.values())
 
 
-def _sample(passes: list[_Event]) -> list[_Event]:
+def sample(passes: list[_Event]) -> list[_Event]:
     """A few passes through one line. The others have graphs of the same kind."""
     return passes[:_SAMPLED_FIRST] + passes[_SAMPLED_FIRST:][-_SAMPLED_LAST:]
 
@@ -123,17 +124,16 @@ class Training:
 
     def passes(self, but: Collection[ast.AST] = ()) -> list[list[Backward]]:
         """The passes through each `backward()`, but for some calls and those that crash."""
-        return [events for events in self._passes if events[0].site.node not in but]
+        left_out = {*but, *self.crashing}
+        return [events for events in self.all_passes if events[0].site.node not in left_out]
 
-    def losses(self, but: Collection[ast.AST] = (), where: Callable[[Backward], bool] = bool) -> Iterator[Backward]:
+    def losses(self, but: Collection[ast.AST] = ()) -> Iterator[Backward]:
         """A sample of those passes."""
-        return (event for events in self.passes(but) for event in _sample([*filter(where, events)]))
+        return (event for events in self.passes(but) for event in sample(events))
 
     @cached_property
-    def _passes(self) -> list[list[Backward]]:
-        return [
-            self._possible(events) for events in by_place(self.backwards) if events[0].site.node not in self.crashing
-        ]
+    def all_passes(self) -> list[list[Backward]]:
+        return [self._possible(events) for events in by_place(self.backwards)]
 
     def _possible(self, events: list[Backward]) -> list[Backward]:
         """Without the first passes, if no values of the counters lead to them."""
@@ -214,6 +214,11 @@ class Training:
         return LeafSet.of(event.leaf for event in self.events(GradientRead))
 
     @cached_property
+    def cleared(self) -> LeafSet:
+        """Those whose gradients something clears."""
+        return LeafSet.union(map(LeafSet.of, {clear.leaves for clear in self.events(Clear)}))
+
+    @cached_property
     def rewritten(self) -> LeafSet:
         """Those that something other than an optimizer changes once training has begun."""
         return LeafSet.of(event.leaf for event in self.events(Write, after=self.start))
@@ -264,10 +269,13 @@ class Training:
     def happens(self, guard: Guard, first: Event, last: Event, guessing: bool = False) -> bool:
         """Whether a run that gets to `last` can satisfy `guard` with nothing more assumed since `first`.
 
-        With `guessing`, it may take the methods of a class in the order that we chose.
+        With `guessing`, the methods of a class, and threads, may run in the order that we chose.
         """
-        needed = self._conditions(guard, last.guard, last.time if guessing else first.time, last.time)
-        if needed is None or (guessing and self._conditions(last.guard, last.guard, first.time, last.time) is None):
+        # A test that we cannot see may decide whether either event runs at all.
+        reached = self.logic.and_(first.guard, last.guard) or last.guard
+        needed = self._conditions(guard, reached, last.time if guessing else first.time, last.time)
+        may_lack_code = guessing and not self.recording.is_complete
+        if needed is None or (may_lack_code and self._conditions(reached, reached, first.time, last.time) is None):
             return False
         return not needed or set(needed) <= set(self._conditions(last.guard, last.guard, last.time, last.time) or ())
 

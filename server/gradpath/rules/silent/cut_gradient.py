@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from gradpath.autograd.events import Backward, OptimizerStep
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.record.evidence import CutGradient
+from gradpath.record.formulas import operands
 from gradpath.record.misdirection import misdirections
 from gradpath.record.operations import (
     BOOKKEEPING,
@@ -16,6 +17,7 @@ from gradpath.record.operations import (
     CUTS,
     PRODUCTS,
     REDUCTIONS,
+    RESHAPES,
     SELECTIONS,
     SUMS,
     ancestors,
@@ -100,11 +102,17 @@ def _stepped(training: Training, since: float, until: float) -> LeafSet:
     return LeafSet.of(leaf for step in training.events(OptimizerStep, since, until) for leaf in step.leaves)
 
 
-def _find_cut(training: Training, start: Node, leaves: LeafSet) -> _Cut | None:
-    """The nearest place behind `start` where a value lost its graph to these leaves since they last changed."""
+def _find_cut(training: Training, start: Node, leaves: LeafSet, data: Collection[Node] = ()) -> _Cut | None:
+    """The nearest place behind `start` where a value lost its graph to these leaves since they last changed.
+
+    None is looked for behind `data`, or behind a result of an environment.
+    """
 
     def follows(node: Node, edge: Edge) -> bool:
-        return bool(edge.node.influence & leaves) and not node.reach & leaves and carries_value(node, edge)
+        is_given = edge.node in data or edge.node.signal is not None
+        return (
+            bool(edge.node.influence & leaves) and not (node.reach & leaves or is_given) and carries_value(node, edge)
+        )
 
     found = ancestors([start], follows, 200)
     for node, later in found.items():
@@ -134,10 +142,25 @@ def _dead_terms(training: Training, backward: Backward) -> Iterator[_Cut]:
         is_meant_constant = is_constant and (is_straight_through or _is_baseline(term))
         if is_meant_constant or (not is_constant and _trains_another(training, backward, term.node)):
             continue
-        cut = _find_cut(training, term.node, intended | training.stepped - training.reached)
+        if _is_switched_off(term.node):
+            continue
+        given = _given(training, backward, intended)
+        cut = _find_cut(training, term.node, intended | training.stepped - training.reached, given)
         is_data_under_no_grad = cut is not None and cut.before is None and is_constant and term.is_reduced
         if cut is not None and not is_data_under_no_grad and training.occurs(backward, cut.way[0].guard):
             yield cut
+
+
+def _is_switched_off(term: Node) -> bool:
+    return operation(term) == "mul" and any(part.number == 0 for part in operands(term))
+
+
+def _given(training: Training, backward: Backward, intended: LeafSet) -> set[Node]:
+    """The constants that a loss needs as they are: the trained networks' inputs, and the advantages."""
+    inputs = [node for layer in backward.nodes if weights(layer) & intended for node in operand(layer, 0)]
+    advantages = [node for each in training.objective(backward).weightings for node in each.factors]
+    constants = (node for node in (*inputs, *advantages) if not node.attached)
+    return set(ancestors(constants, lambda node, _: operation(node) in RESHAPES))
 
 
 def _dead_twins(training: Training, backward: Backward) -> Iterator[_Cut]:
@@ -168,7 +191,9 @@ def _trains_another(training: Training, backward: Backward, term: Node) -> bool:
     """Whether an attached term is there for the network that it does reach."""
     if term.leaf is not None:
         return False
-    others = (event for event in training.backwards if event is not backward and term in event.nodes)
+    # The same line may step that network on other passes only, as after a warm-up.
+    passes = next(each for each in training.all_passes if backward in each)
+    others = (event for event in training.backwards if event in passes or term in event.nodes)
     if any(training.trained_by(event) & term.reach for event in others):
         return True
     fits = any(regressions([term])) or not term.reach & (training.trained | training.rewritten)

@@ -13,7 +13,16 @@ from gradpath.domain.guards import ALWAYS
 from gradpath.record.followers import evaluated, uncalled_refresh
 from gradpath.record.ledger import Use
 from gradpath.record.networks import Network
-from gradpath.record.operations import ancestors, is_layer, last_layers, operand, operation, producers, weights
+from gradpath.record.operations import (
+    ancestors,
+    is_layer,
+    last_layers,
+    operand,
+    operation,
+    originals,
+    producers,
+    weights,
+)
 from gradpath.record.recording import Recording
 from gradpath.record.regressions import estimating_layers, looks_elsewhere
 from gradpath.record.training import Training, copied_from
@@ -32,7 +41,12 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[None]]:
     for backward, *later_passes in training.passes():
         if not later_passes or not any(root.influence & frozen for root in backward.roots):
             continue
-        for reliance in _reliances(training, backward, frozen):
+        reliances = list(_reliances(training, backward, frozen))
+        # Where a copy that does follow a network goes into the targets, another copy of it has some other use.
+        lagging = LeafSet.union(weights(each.call) for each in reliances) & training.rewritten - training.trained
+        followed = LeafSet.of(leaf.copy_of for leaf in recording.leaves if leaf in lagging)
+        frozen -= LeafSet.of(leaf for leaf, twin in twins.items() if twin in followed)
+        for reliance in reliances:
             if leaf := next((leaf for leaf in twins if leaf in frozen & weights(reliance.call)), None):
                 frozen -= network_of[leaf].leaf_set
                 if use := training.use_of(backward):
@@ -111,7 +125,11 @@ def _reliances(training: Training, backward: Backward, frozen: LeafSet) -> Itera
             yield _Reliance(projection.layer, projection.move)
     # A reference policy is meant to stay as it is, and its ratio is a penalty that nothing clips.
     for ratio in objective.clipped_ratios:
-        yield from (_Reliance(call, ratio, is_old_policy=True) for call in last_layers(operand(ratio, 1)))
+        # A frozen network that also goes into the new half is a fixed part of the policy.
+        new = ancestors(operand(ratio, 0))
+        fixed = LeafSet.union(map(weights, originals(edge.node for node in new for edge in node.inputs)))
+        calls = (call for call in last_layers(operand(ratio, 1)) if not weights(call) & fixed)
+        yield from (_Reliance(call, ratio, is_old_policy=True) for call in calls)
 
 
 def _calls_behind(layers: list[Node]) -> Iterator[Node]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import chain, combinations
 
 from gradpath.autograd.events import Backward, Clear, UnseenCall, Write
 from gradpath.autograd.graph import Leaf
@@ -13,7 +13,7 @@ from gradpath.autograd.leaves import LeafSet
 from gradpath.record.evidence import StaleGradients
 from gradpath.record.ledger import Contribution, Use
 from gradpath.record.recording import Recording
-from gradpath.record.training import Training
+from gradpath.record.training import Training, sample
 from gradpath.record.unseen import proviso
 from gradpath.record.wording import quote
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
@@ -23,10 +23,10 @@ from gradpath.rules.trace import Trace
 def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[StaleGradients]]:
     training, stale = recording.view(Training), claimed.leaves
     by_line: dict[ast.AST, list[tuple[Contribution, Use, Use]]] = defaultdict(list)
-    for backward in training.losses(where=lambda each: _is_used_twice(training, each)):
+    reused = ([each for each in passes if _is_used_twice(training, each)] for passes in training.all_passes)
+    for backward in chain.from_iterable(map(sample, reused)):
         for contribution in training.ledger.contributions[backward]:
-            is_open = not contribution.leaves & (stale | training.presumed | backward.doubtful)
-            if is_open and (pair := _repeated_use(training, contribution)):
+            if not contribution.leaves & stale and (pair := _repeated_use(training, contribution)):
                 stale |= contribution.leaves
                 by_line[pair[1].update.site.user().node].append((contribution, *pair))
     for found in by_line.values():
@@ -38,6 +38,13 @@ def _is_used_twice(training: Training, backward: Backward) -> bool:
 
 
 def _repeated_use(training: Training, contribution: Contribution) -> tuple[Use, Use] | None:
+    backward, never_cleared = contribution.backward, not contribution.leaves & training.cleared
+    is_in_doubt = backward.site.node in training.crashing or contribution.leaves & (
+        training.presumed | backward.doubtful
+    )
+    # If nothing ever clears them, it does not matter which of the passes get through.
+    if is_in_doubt and (not never_cleared or any(each.method == "zero_grad" for each in training.events(UnseenCall))):
+        return None
     for first, second in combinations(contribution.uses, 2):
         guard = training.logic.and_(first.guard, second.guard)
         if first.leaf is not second.leaf or not guard or _are_one_update(training, contribution.leaf, first, second):
@@ -45,8 +52,7 @@ def _repeated_use(training: Training, contribution: Contribution) -> tuple[Use, 
         may_be_cleared_unseen = not training.recording.is_script and contribution.handed is None
         if may_be_cleared_unseen and training.events(UnseenCall, first.update.time, second.update.time):
             continue
-        never_cleared = not any(contribution.leaf in clear.leaves for clear in training.events(Clear))
-        if training.happens(guard, contribution.backward, second.update, guessing=never_cleared):
+        if training.happens(guard, backward, second.update, guessing=never_cleared):
             return first, second
     return None
 
