@@ -21,14 +21,16 @@ def item(vm: Machine, tensor: Tensor, key: Value) -> Value:
     autograd = autograd_of(vm)
     indices, basic = _indices(vm, key)
     if not basic:
-        typed = shapes.infer(vm, "__getitem__", Arguments([tensor, key])).result()
+        typed = shapes.infer(vm, "__getitem__", arguments := Arguments([tensor, key])).result()
         _check_devices(vm, tensor, indices)
         call = Call(autograd, "__getitem__", [autograd.variants(tensor), indices], partial(_indexing, basic is False))
+        call.node.arguments = arguments
         return _passing_on(tensor, call.output(0, typed))
 
     def view(real: Tensor) -> Tensor:
-        typed = shapes.infer(vm, "__getitem__", Arguments([real, key])).result()
+        typed = shapes.infer(vm, "__getitem__", arguments := Arguments([real, key])).result()
         part = autograd.view(autograd.derived("__getitem__", real, True), real, typed)
+        part.node.arguments = arguments
         part.dense = real.dense and (type(key) is not List and (type(key) is not Slice or key.step is None))
         if not part.node.attached and isinstance(key, (int, SymInt)):
             readings.note_question(part, real, key)
