@@ -71,6 +71,12 @@ def test_a_caller_that_was_not_followed_keeps_the_fix_out_of_the_shared_function
     assert fixed["agent.py"] == files["agent.py"]
 
 
+def test_a_flag_stays_for_a_backward_that_no_run_reached():
+    fixed, applied = fix_all(PPO | {"main.py": f"{TRAIN}    if False:\n        ratio.sum().backward()\n"}, unsafe=False)
+    assert applied
+    assert "retain_graph=True" in fixed["main.py"]
+
+
 def test_nothing_is_safe_once_the_value_has_escaped():
     files = PPO | {"main.py": TRAIN.replace("for epoch", "import plugin\nplugin.consume(old)\nfor epoch")}
     assert offers(files)[0][1]

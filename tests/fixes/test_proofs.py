@@ -44,6 +44,18 @@ PROVED = {
         program("pass", after="    kept.append(loss)\nprint(np.mean(kept), [each.detach() for each in kept])"),
         "kept.append(loss)",
     ),
+    "kept losses are only shown": (
+        program("pass", after="    kept.append(loss)\nprint(f'{np.mean(kept):.3f}')"),
+        "kept.append(loss.item())",
+    ),
+    "the type of their mean is used": (
+        program("pass", after="    kept.append(loss)\nprint(net(torch.tensor([np.mean(kept)] * 4)))"),
+        "kept.append(loss)",
+    ),
+    "a handler is for something else": (
+        program("try:\n    print(out.numpy())\nexcept KeyboardInterrupt:\n    break"),
+        "out.detach().numpy()",
+    ),
     "a write with no alias": (program("out += 1"), "out = out + 1"),
     "an array that is reused": (
         program("mask[:] = step\nextra = out * mask", "mask = np.ones((5, 4), np.float32)"),
@@ -115,6 +127,27 @@ UNPROVED = {
         "util.py": f"import numpy as np\n{SHOW}",
         "plot.py": "import numpy as np\nfrom util import show as size\nprint(size(np.ones(3)))\n",
     },
+    "another caller catches the error": program(
+        "print(show(out))\ntry:\n    show(out)\nexcept RuntimeError:\n    extra = 1", SHOW
+    ),
+    "another caller suppresses it": program(
+        "print(show(out))\nwith suppress(Exception):\n    show(out)\n    extra = 1",
+        f"from contextlib import suppress\n{SHOW}",
+    ),
+    "a kept loss is written": program("pass", after="    kept.append(loss)\n    loss /= 2\nprint(np.mean(kept))"),
+    "a generator reads it later": program(
+        "h = net(x) + 1\nsums = watch(h)\nnext(sums)\nh += 1\nprint(next(sums))",
+        "def watch(t):\n    a = t.numpy()\n    while True:\n        yield a.sum()",
+    ),
+    "a state dictionary holds the buffer": program(
+        "extra = out * net.scale\nnet.scale += 1",
+        "net.register_buffer('scale', torch.ones(4))\nstate = net.state_dict()",
+        "print(state)",
+    ),
+    "a framework may call the method": program(
+        "print(Logger().show(out))",
+        "import plugin\nclass Logger(plugin.Base):\n    def show(self, v):\n        return np.linalg.norm(v)",
+    ),
     "a copy returns to the loss": program("extra = copy.deepcopy(out)"),
 }
 SAME_OUTPUT = {

@@ -78,7 +78,12 @@ class History:
     """For each function that has been called: how many calls of it are running."""
     executed: set[ast.stmt] = field(default_factory=set)
     """The statements that have run on some path."""
+    ran_ahead: list[range] = field(default_factory=list)
+    """The times at which a generator was run to its end, where the program takes one element at a time."""
     observed: dict[ast.AST, list[Observation]] | None = None
     """If kept: a sample of what each expression of the user's evaluated to."""
     kinds: dict[ast.AST, set[type]] = field(default_factory=dict)
     """Kept with `observed`: the types of all the values of each expression."""
+
+    def is_out_of_order(self, time: int) -> bool:
+        return any(time in each for each in self.ran_ahead)

@@ -171,15 +171,22 @@ class Search:
         options = [(trial, title)]
         if tidy.texts != trial.texts and self._may_edit(tidy) and tidy.is_readable():
             options.insert(0, (tidy, f"{title}, and drop `retain_graph=True`"))
+        passed = None
         for option, name in options:
             entries = list(dict.fromkeys((entry, *option.affected())))
             judged = (each for each in entries if self._analyser.run(each, self._cancelled).recording)
             if all(not option.unresolved(e, self._finding) and _keeps_learning(option, e, steps) for e in judged):
-                safe = self._trusted or safety.is_safe(option, steps, entries)
+                is_proved = safety.is_safe(option, steps, entries)
+                safe = self._trusted or (
+                    is_proved and (option is trial or safety.frees_nothing_needed(option, entries))
+                )
                 edits = tuple(edit for difference in option.differences.values() for edit in difference.edits())
                 basis = {path: self._analyser.workspace.text(path) for path in option.texts}
-                return Fix(name, Applicability.SAFE if safe else Applicability.UNSAFE, edits, basis)
-        return None
+                fix = Fix(name, Applicability.SAFE if safe else Applicability.UNSAFE, edits, basis)
+                if safe or not is_proved:
+                    return fix
+                passed = fix
+        return passed
 
 
 def _keeps_learning(trial: Trial, entry: Entry, steps: _Steps) -> bool:

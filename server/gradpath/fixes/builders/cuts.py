@@ -130,6 +130,9 @@ def without_gradients(case: Case[object], node: Node, seen_from: Site | None, *,
     code = code_at(site)
     statement = code.statement(site.node) if is_editable(site) else None
     is_method_call = isinstance(statement, ast.Expr) and method_call(statement.value)
+    # While a generator or a coroutine waits, its grad mode would hold for the code that it waits for.
+    if statement and any(isinstance(each, (ast.Yield, ast.YieldFrom, ast.Await)) for each in ast.walk(statement)):
+        return
     if statement and (is_method_call or isinstance(statement, (ast.Assign, ast.AnnAssign, ast.Return))):
         title, edits = f"Compute {quote(site)} under `torch.no_grad()`", partial(under, code, [statement], "no_grad")
         yield Candidate(title, edits, "no_grad", partial(changes.detaches, None) if evident else None)

@@ -19,6 +19,7 @@ from gradpath.domain.sites import Site
 from gradpath.domain.values import Dict, Instance, List, Unknown, Value
 from gradpath.fixes.case import Comparison, attribute_of, code_at
 from gradpath.fixes.code import called_name, dotted, keyword
+from gradpath.fixes.imports import meaning
 from gradpath.fixes.proofs.memory import Memory
 from gradpath.fixes.proofs.onward import WITHOUT_DERIVATIVE, losses_of, onward
 from gradpath.fixes.proofs.uses import Index, Relation, Uses, object_names, owns_memory
@@ -27,7 +28,23 @@ from gradpath.record.operations import BOOKKEEPING, ancestors, carries_value, is
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
 
-_ABOUT_THE_GRAPH = frozenset({"requires_grad", "requires_grad_", "grad", "grad_fn", "is_leaf", "retain_grad"})
+_ABOUT_THE_GRAPH = frozenset(
+    {"requires_grad", "requires_grad_", "grad", "grad_fn", "is_leaf", "retain_grad", "retains_grad", "_version"}
+)
+_WATCHING_GRADIENTS = frozenset(
+    {
+        *("register_hook", "register_prehook", "register_multi_grad_hook", "register_post_accumulate_grad_hook"),
+        *("register_backward_hook", "register_full_backward_hook", "register_full_backward_pre_hook"),
+        *("is_grad_enabled", "save_for_backward", "saved_tensors_hooks"),
+    }
+)
+"""With these, a program runs code of its own or not according to which graphs it has."""
+_SHARING_UNSEEN = frozenset({"share_memory", "share_memory_", "data_ptr", "untyped_storage", "to_dlpack", "set_"})
+"""These give a tensor aliases that the record does not show."""
+_LISTING_BUFFERS = frozenset({"state_dict", "buffers", "named_buffers"})
+_UNLIKE_TENSORS = frozenset({"matrix", "asmatrix", "mat", "ma", "masked_array"})
+"""NumPy's arrays whose operators mean something else."""
+_SHOWING = frozenset({"print", "format", "round", "float", "plot", "add_scalar", "log", "info", "append"})
 _OF_ANY_NUMBERS = frozenset({"average", "convolve", "cumsum", "max", "mean", "median", "min", "std", "var", "plot"})
 """They make the same of a list of numbers as of a list of tensors that each hold one."""
 _MOVING = frozenset({"to", "cuda", "mps", "xpu", "device", "load", "set_default_device", "set_default_tensor_type"})
@@ -47,6 +64,21 @@ def stays_on_cpu(recording: Recording) -> bool:
         if word in _MOVING or any(name.partition(".")[0] not in packages for name in imported):
             return False
     return recording.is_script
+
+
+def _vocabulary(recording: Recording) -> frozenset[str]:
+    """The attributes, imported names and strings in the user's files that were read, whether or not they ran."""
+    sources = (each.source for each in recording.modules.values() if each.is_user_code and each.source)
+    words = set()
+    for node in (node for source in sources for node in ast.walk(source.tree)):
+        match node:
+            case ast.Attribute(attr=word) | ast.alias(name=word) | ast.Constant(value=str(word)):
+                words.add(word)
+    return frozenset(words)
+
+
+def _mentions(recording: Recording, words: Iterable[str]) -> bool:
+    return not recording.view(_vocabulary).isdisjoint(words)
 
 
 def _is_only_data(edit: Comparison, expressions: Collection[ast.AST]) -> bool:
@@ -111,8 +143,7 @@ def converts(conversion: Site, operands: Collection[ast.AST], may_share: bool, e
 
 def _may_have_half_precision(recording: Recording) -> bool:
     """NumPy has no bfloat16, and autocast gives it to results whatever their operands were."""
-    names = (node.attr if isinstance(node, ast.Attribute) else dotted(node) for node in recording.history.kinds)
-    return any(name in ("autocast", "bfloat16") for name in names)
+    return _mentions(recording, ("autocast", "bfloat16", "bf16"))
 
 
 def _is_written(conversion: Site) -> bool:
@@ -174,15 +205,43 @@ def stores_number(expression: ast.AST, edit: Comparison) -> bool:
         is_opened = takes_one or isinstance(parent, (ast.For, ast.comprehension, ast.Starred))
         if type(use.value) is List and (is_opened or attribute_of(use.site) in ("pop", "popleft")):
             return False
-    readers = [code_at(use.site).parent(use.site.node) for use in uses.reads]
-    is_alike = all(called_name(each) in _OF_ANY_NUMBERS for each in readers)
-    calls = [each for each in readers if each is not None]
+    # The list would have shown a later write to the tensor.
+    stored = ((each.node, store.time) for each in tensors for store in each.node.stores if store.holder in holders)
+    if any(Memory(before, [node], time).write_times for node, time in stored):
+        return False
+    calls = [call for use in uses.reads if (call := _call_of_any_numbers(use))]
+    is_alike = len(calls) == len(uses.reads) and _is_only_shown(before, calls)
     return is_alike and not uses.is_lost and edit.ran_wherever(uses.names) and _is_only_data(edit, calls)
+
+
+def _call_of_any_numbers(use: Observation) -> ast.Call | None:
+    code = code_at(use.site)
+    call = code.parent(use.site.node)
+    if not isinstance(call, ast.Call) or called_name(call) not in _OF_ANY_NUMBERS:
+        return None
+    # Python's own `max` gives back an element, which was a tensor.
+    return call if called_name(call) == "plot" or meaning(code, dotted(call.func), call).startswith("numpy.") else None
+
+
+def _is_only_shown(recording: Recording, expressions: Collection[ast.AST]) -> bool:
+    """Nothing can tell that the results have 64 bits, as those of Python's numbers do, and not 32."""
+    uses = onward(recording, expressions).uses
+
+    def shows(use: Observation) -> bool:
+        code = code_at(use.site)
+        parent = code.parent(use.site.node)
+        parent = code.parent(parent) if isinstance(parent, ast.keyword) else parent
+        is_shown = isinstance(parent, (ast.FormattedValue, ast.BinOp, ast.UnaryOp)) or called_name(parent) in _SHOWING
+        return is_shown or _call_of_any_numbers(use) is not None
+
+    return all(map(shows, uses.reads)) and not uses.writes
 
 
 def detaches(expression: ast.AST | None, edit: Comparison) -> bool:
     """Some values lose their graph. That the losses do not miss it is checked for every fix."""
     after = edit.after
+    if _mentions(after, _WATCHING_GRADIENTS):
+        return False
     if expression and (not _is_always_tensor(edit.before, expression) or _has_attributes(edit.before, expression)):
         return False
     cuts = [
@@ -218,9 +277,7 @@ def _trains_all_it_uses(recording: Recording) -> bool:
 def leaves_inference_mode(edit: Comparison) -> bool:
     """`no_grad` computes the same values, unless the code inside turns gradients on again or asks about the mode."""
     asking = ("enable_grad", "set_grad_enabled", "is_inference", "is_inference_mode_enabled")
-    if any(called_name(node) in asking for node in edit.before.history.kinds):
-        return False
-    return detaches(None, edit)
+    return not _mentions(edit.before, asking) and detaches(None, edit)
 
 
 def separates(operations: Collection[str], edit: Comparison) -> bool:
@@ -234,12 +291,17 @@ def separates(operations: Collection[str], edit: Comparison) -> bool:
     splits = [node for node in alike if edit.is_edited(node.site) or is_module(node.owner)]
     if not splits and any(isinstance(each.cause, StaleSave) for each in edit.before.faults):
         return False
+    if splits and _mentions(after, ("register_hook", "_version")):
+        return False
     for node in splits:
         old = Memory(after, [edge.node for edge in node.inputs if edge.position == 0], node.time)
         new = Memory(after, [node], node.time)
         is_written = operation(node) != "clone" or bool(new.write_times) or new.is_lost
         first = min(new.write_times) if operation(node) == "clone" and new.write_times else node.time
         if is_written and (old.is_borrowed or old.is_weight or old.is_read_after(first)):
+            return False
+        is_buffer = any(map(is_module, old.uses.holders)) and _mentions(after, _LISTING_BUFFERS)
+        if is_written and (is_buffer or _mentions(after, _SHARING_UNSEEN)):
             return False
         if any(each.retains_grad or each.attrs for each in old.uses.tensors):
             return False
@@ -305,6 +367,7 @@ def wraps_array(site: Site, array: ast.AST, other: ast.AST, edit: Comparison) ->
     before, kinds = edit.before, edit.before.history.kinds.get(array, set())
     raised = [each for each in before.faults if isinstance(each.cause, MeetsArray) and each.site.node is site.node]
     is_array = all(issubclass(kind, NumpyArray) for kind in kinds)
+    is_array = is_array and not _mentions(before, _UNLIKE_TENSORS)
     if not is_array or not _is_always_tensor(before, other) or (kinds and not raised):
         return False
     # An array that was read off the network would need its graph back, and not a conversion.

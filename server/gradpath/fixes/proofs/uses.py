@@ -117,6 +117,7 @@ class Uses:
     ) -> None:
         """The results of the expression `but` are not followed."""
         self._index, self._relation, self._since = recording.view(Index), relation, since
+        self._history = recording.history
         self._left_out = {id(each) for each in self._index.results(but)} if but else set()
         self.values: dict[int, Value] = {}
         self._holders: dict[int, Value] = {}
@@ -155,6 +156,8 @@ class Uses:
                 self.is_lost |= _is_option_of(holder, value)
             self._follow([holder])
         for use in self._index.seen.get(id(value), ()):
+            if type(value) is not Instance:
+                self.is_lost |= self._history.is_out_of_order(use.time)
             # Code gets at what an object holds by the attribute's name, whatever it calls the object.
             if type(value) is not Instance or value.payload is not None:
                 self._note_name(use)
@@ -286,6 +289,7 @@ class Uses:
             return
         # The graph shows what a call that we did not see into did with a tensor. Nothing shows that for an array.
         self.is_lost |= is_users and not isinstance(value, (Tensor, Holder))
+        self.is_lost |= Function in callees and type(value) in (List, Dict) and not self.tensors
         is_holder = id(value) in self._holders
         results = index.beside(use, call)
         is_rearranged = bool(results) and not any(isinstance(each, (Tensor, NumpyArray, Unknown)) for each in results)
@@ -376,15 +380,19 @@ def _owner(frame: Frame, name: str) -> str:
 
 
 def function_names(frame: Frame) -> set[Name]:
-    """What code would mention to call the frame's function. An object that is called goes by its own names."""
+    """What code would mention to call the frame's function, or to hand on its class.
+
+    An object that is called goes by its own names.
+    """
     if frame.function is None:
         return set()
     names = {Name(frame.function.name)}
     receiver = frame.receiver
-    if type(receiver) is Instance and (frame.function.name == "forward" or frame.function.name.startswith("__")):
-        names = {Name(receiver.cls.name.rpartition(".")[2]), *(names if frame.function.name == "forward" else ())}
-        names |= object_names(receiver)
-    return names
+    if type(receiver) is not Instance or frame.function.owner is None:
+        return names
+    if frame.function.name == "forward" or frame.function.name.startswith("__"):
+        names = object_names(receiver) | (names if frame.function.name == "forward" else set())
+    return names | {Name(frame.function.owner.name), Name(receiver.cls.name.rpartition(".")[2])}
 
 
 def object_names(value: Instance) -> set[Name]:

@@ -185,8 +185,9 @@ def pulled(vm: Machine, generator: Generator) -> Stream:
     """A generator that is read piecemeal. It runs ahead, so whatever depends on its timing is summarised."""
     if generator.drained is None:
         generator.drained = Stream([])
-        activity = vm.host.activity
+        activity, start = vm.host.activity, vm.tick()
         items = collect(vm, Generator(generator.produce))
+        vm.history.ran_ahead.append(range(start, vm.tick()))
         if vm.host.activity != activity:
             items.entries[1:] = [lists.summary_entry(vm, entry) for entry in items.entries[1:]]
         generator.drained = Stream(lists.parts(vm, items))
