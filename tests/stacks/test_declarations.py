@@ -50,11 +50,8 @@ def test_the_declared_class_is_followed(tmp_path, declaration):
     assert folder(tmp_path, declaration, operator="*=").problems() == ["main.py: warning saved-tensor-mutated"]
 
 
-def test_known_miss_a_forgotten_zero_grad(tmp_path):
-    """This should be `stale-gradients`. The code that made the network may have kept it, so it is only a note."""
-    unzeroed = folder(tmp_path, DECLARATIONS["variable"], clear="")
-    assert unzeroed.problems() == []
-    assert "are cleared between steps" in unzeroed.messages("unchecked")[0]
+def test_the_code_that_made_it_clears_no_gradient_later(tmp_path):
+    assert folder(tmp_path, DECLARATIONS["variable"], clear="").problems() == ["main.py: warning stale-gradients"]
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ class Analyser:
             self._try_configurations(planner, batch, calls, files)
         entered = {span for outcome in batch.outcomes.values() for span in outcome.entered}
         hooks = (hook for path in files for hook in planner.hooks(path) if hook.span not in entered)
-        batch.drive(Entry(hook.span.path, hook.name.partition(".")[0]) for hook in hooks if hook.is_training_step)
+        batch.drive(Entry(hook.span.path, hook.name.partition(".")[0]) for hook in hooks if hook.is_driven)
         batch.drive(untraced())
         batch.drive(user for entry in dict.fromkeys(untraced()) for user in planner.users(entry))
         outcomes = list(batch.outcomes.values())

@@ -73,8 +73,8 @@ class DeclaringHost(Libraries):
         vm.path_condition, vm.node = path, node
         if type(instance) is not Instance:
             return value
-        # The code that really made it may have frozen it, or have kept it.
-        vm.escape(instance)
+        # The code that really made it may have frozen it, but it does not run again.
+        super().call_unknown(Unknown(value.label), Arguments([instance]))
         self._instances[value] = instance
         self.assumption = self.assumption or f"what is declared a `{cls.name}` is as its constructor leaves it"
         return instance

@@ -27,7 +27,7 @@ _ROUNDS = 2
 _LONG_CALL = 4_000
 _GUESSED_ORDER = "the methods are called in this order, which no script in sight shows"
 _AS_ITS_FRAMEWORK = "__drive__"
-"""The method by which the stub of a base class calls `training_step` as its library would."""
+"""The method by which the stub of a base class trains an instance as its library would."""
 _Method = ast.FunctionDef | ast.AsyncFunctionDef
 _READ_METHODS: WeakKeyDictionary[_Method, tuple[set[str], set[str], bool]] = WeakKeyDictionary()
 """Many classes share a base."""
@@ -181,9 +181,11 @@ def _drive_class(vm: Machine, cls: Class, usage: Usage) -> None:
     instance = build(vm, cls)
     if type(instance) is not Instance:
         return
-    if type(cls.find(_AS_ITS_FRAMEWORK)) is Function and type(cls.find("training_step")) is Function:
+    if type(cls.find(_AS_ITS_FRAMEWORK)) is Function:
+        before = vm.host.operations
         _call(vm, attributes.get(vm, instance, _AS_ITS_FRAMEWORK), Arguments())
-        return
+        if vm.host.operations != before:
+            return
     methods = _methods(cls)
 
     def call(name: str) -> bool:

@@ -14,7 +14,9 @@ from gradpath.syntax import Source
 
 BACKWARD = re.compile(r"backward\s*\(|\bgrad\s*\(")
 STEP_HOOK = re.compile(r"def (?:training_step|compute_loss)\b")
-HOOK = re.compile(rf"def forward\b|{STEP_HOOK.pattern}")
+HOOK = re.compile(rf"def (?:forward|compute)\b|{STEP_HOOK.pattern}")
+_FRAMEWORKS = {"compute_loss": ("transformers", "trl"), "forward": ("stable_baselines3",), "compute": ("skrl",)}
+"""The packages whose base classes call a method of that name while they train."""
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _INERT = (*_DEFINITIONS, ast.Import, ast.ImportFrom, ast.Pass)
 
@@ -29,10 +31,8 @@ class Hook:
     """With its class."""
     is_step: bool
     """It computes the loss, where the other kind is a `forward`."""
-
-    @property
-    def is_training_step(self) -> bool:
-        return self.name.endswith(".training_step")
+    is_driven: bool
+    """A framework may know how to train its class."""
 
 
 @dataclass(frozen=True)
@@ -109,10 +109,27 @@ def _read(source: Source) -> Outline:
 def _hooks(source: Source) -> Iterator[tuple[ast.AST, Hook]]:
     for owner in (each for each in source.tree.body if isinstance(each, ast.ClassDef)):
         for method in (each for each in owner.body if isinstance(each, ast.FunctionDef)):
-            if HOOK.fullmatch(head := f"def {method.name}") and not _is_abstract(method):
+            if not HOOK.fullmatch(head := f"def {method.name}") or _is_abstract(method):
+                continue
+            is_driven = method.name == "training_step" or _extends(source, owner, _FRAMEWORKS[method.name])
+            if is_driven or method.name != "compute":
                 path, line, column, _, _ = astuple(source.span(method))
                 span = Span(path, line, column + len("def "), line, column + len(head))
-                yield method, Hook(span, f"{owner.name}.{method.name}", method.name != "forward")
+                yield method, Hook(span, f"{owner.name}.{method.name}", bool(STEP_HOOK.fullmatch(head)), is_driven)
+
+
+def _extends(source: Source, owner: ast.ClassDef, packages: tuple[str, ...]) -> bool:
+    """Whether a base of the class is imported from one of these packages."""
+    if not any(package in source.text for package in packages):
+        return False
+    bases = {source.segment(base).partition(".")[0] for base in owner.bases}
+    return any(
+        (getattr(statement, "module", None) or alias.name).partition(".")[0] in packages
+        and (alias.asname or alias.name.partition(".")[0]) in bases
+        for statement in source.tree.body
+        if isinstance(statement, (ast.Import, ast.ImportFrom))
+        for alias in statement.names
+    )
 
 
 def _is_abstract(method: ast.FunctionDef) -> bool:

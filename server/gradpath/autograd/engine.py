@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
+import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Concatenate, ParamSpec, TypeVar
 
 from gradpath.autograd.doubts import Doubts
-from gradpath.autograd.events import Backward, Clear, Escape, Event, GradientWrite, OptimizerStep, Write
+from gradpath.autograd.events import Backward, Clear, Clip, Escape, Event, GradientWrite, OptimizerStep, Write
 from gradpath.autograd.faults import (
     Cause,
     Fault,
@@ -27,6 +28,7 @@ from gradpath.domain.sites import Site, call_string
 from gradpath.domain.values import Class, Instance, List, Value
 from gradpath.interpreter.evaluation import methods, statements
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.memo import per_run
 
 _Event = TypeVar("_Event", bound=Event)
 _Fields = ParamSpec("_Fields")
@@ -35,6 +37,12 @@ _MAX_FAULTS_PER_LINE = 96
 _MIN_FAULTS_PER_PATH = 6
 _SLICING = frozenset({"__getitem__", "select", "narrow"})
 """These always make a view. Others, such as `flatten`, may give the tensor itself."""
+
+
+@per_run
+def _as_called_from(vm: Machine, line: ast.AST, caller: ast.AST) -> ast.AST:
+    """A library's line is another place for each call in the program, as two of `accelerator.backward` are."""
+    return copy.copy(line)
 
 
 def _gives_up_training(statement: ast.Try, clause: int) -> bool:
@@ -93,6 +101,8 @@ class Autograd:
         """Note that an event of this kind happens here and now."""
         vm = self.vm
         event = kind(vm.site(), vm.tick(), vm.path_condition, *values, **fields)
+        if not vm.frame.module.is_user_code and type(event) in (Backward, OptimizerStep, Clear, Clip):
+            event.site.node = _as_called_from(vm, vm.node, event.site.user().node)
         self.activity += 1
         if vm.path_condition:
             self.events.append(event)

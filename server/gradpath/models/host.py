@@ -41,7 +41,9 @@ class Libraries(AutogradHost):
 
     def module(self, dotted: str) -> Value:
         if not self._stubs.covers(dotted):
-            return self.library(dotted)
+            value = self.library(dotted)
+            # The source of torch is far too long to follow, and its models would not fit what it does inside.
+            return Library(dotted) if value is ABSENT and dotted.partition(".")[0] in self.tracked_packages else value
         modelled = self._registry.find(dotted, guess=False)
         return Library(dotted) if modelled is ABSENT else modelled
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -44,10 +44,11 @@ class _Matcher(argparse.ArgumentParser):
         raise Unusable(message)
 
 
-def _matched(vm: Machine, options: Iterable[_Option]) -> Mapping[str, _Given]:
-    """By name, what the script's command line gives. The rest of that may be for another parser."""
+def _matched(vm: Machine, options: Iterable[_Option], words: Sequence[str] | None = None) -> Mapping[str, _Given]:
+    """By name, what the words give, or else the script's command line. The rest may be for another parser."""
     launch = launch_of(vm)
-    if not launch.arguments:
+    words = launch.arguments if words is None else words
+    if not words:
         return {}
     matcher = _Matcher(add_help=False, argument_default=argparse.SUPPRESS, conflict_handler="resolve")
     try:
@@ -60,10 +61,17 @@ def _matched(vm: Machine, options: Iterable[_Option]) -> Mapping[str, _Given]:
                 matcher.add_argument(*each.flags, dest=each.name, nargs="?", const=True)
             else:
                 matcher.add_argument(*each.flags, dest=each.name, nargs="*")
-        return vars(matcher.parse_known_args(launch.arguments)[0])
+        return vars(matcher.parse_known_args(words)[0])
     except (Unusable, ValueError, argparse.ArgumentError) as error:
         launch.note(f"The script's arguments were not used: {error}.")
         return {}
+
+
+def _words(vm: Machine, given: Value) -> list[str] | None:
+    """The command line that a program passes to its own parser, if it is written out."""
+    entries = api.exact(vm, given) if type(given) is List else None
+    words = [each for each in entries or () if isinstance(each, str)]
+    return words if entries and len(words) == len(entries) else None
 
 
 def _converted(vm: Machine, option: _Option, given: _Given) -> Value:
@@ -142,9 +150,11 @@ class _Parser(Model):
 
     def _set_defaults(self, vm: Machine, arguments: Arguments) -> None:
         self._defaults.update((name, (f"`{name}`", value)) for name, value in arguments.keywords.items())
+        self._parsed = {name: value for name, value in self._parsed.items() if name not in arguments.keywords}
 
     def _parse(self, vm: Machine, arguments: Arguments) -> Value:
-        given = _matched(vm, self._options)
+        words = _words(vm, arguments.get(0, "args"))
+        given = _matched(vm, self._options, words)
         options = {option.name: option for option in self._options}
         for name, (label, default) in self._defaults.items():
             if name in given:
@@ -153,7 +163,10 @@ class _Parser(Model):
                 self._parsed[name] = setting(vm, label, default)
                 if name in options:
                     _announce(vm, options[name], self._parsed[name])
-        return namespace(vm, self._parsed)
+        parsed = namespace(vm, self._parsed)
+        # Another call may be given other words.
+        self._parsed = {name: value for name, value in self._parsed.items() if name not in given}
+        return parsed
 
 
 def _options_for(name: str, default: Value) -> list[_Option]:

@@ -14,13 +14,14 @@ from gradpath.domain.values import ABSENT, Arguments, Instance, Part, Unknown, V
 from gradpath.models import api
 from gradpath.models.api import Machine, Model, Native
 from gradpath.models.dtypes import DTYPES
-from gradpath.models.operands import operand
+from gradpath.models.operands import operand, unknown_tensor
 from gradpath.models.tables import Behaviour
 from gradpath.models.torch import modules, unseen
 from gradpath.models.torch.call import Call
 
 _GIVES_TENSOR = "torch.nn.Pretrained"
 _GIVES_RECORD = "transformers.modeling_utils.Pretrained"
+_ADAPTED = "peft_config"
 _TOKEN = DTYPES["long"]
 _UNSEEN = "it is part of a pretrained network"
 _DESCRIPTIONS = ("config", "generation_config", "name_or_path", "device", "dtype")
@@ -70,6 +71,8 @@ def _through_layers(vm: Machine, module: Instance, inputs: list[Value], saved: V
     """A layer that the program has put in, such as a new head, takes part too."""
     autograd = api.autograd_of(vm)
     weights = tuple((guard, leaf.tensor) for guard, leaf in modules.leaves(vm, module))
+    # Data are operands too, so that the scores of two batches are not taken for the same.
+    inputs = [unknown_tensor(autograd, given) if type(given) is Unknown else given for given in inputs]
     operands = [operand(autograd, saved), weights, *(operand(autograd, given) for given in inputs)]
     flows = tuple(range(len(operands)))
     behaviour = Behaviour(attached=(True,), flows=flows, saves=(0, 1), frees=True, single_node=False)
@@ -77,8 +80,8 @@ def _through_layers(vm: Machine, module: Instance, inputs: list[Value], saved: V
     call.node.assumption = "the pretrained network, whose layers cannot be seen, keeps what it needs for backward"
     result = call.output(0)
     result.dense = False
-    if vm.restrict(autograd.enabled) and result.node.attached != ALWAYS:
-        # One leaf stands for all the weights, so its being frozen does not show that they all are.
+    if vm.restrict(autograd.enabled) and result.node.attached != ALWAYS and _ADAPTED not in module.attrs:
+        # One leaf stands for all the weights, so its being frozen does not show that they all are, unless peft did it.
         may_be_frozen = vm.logic.and_not(vm.restrict(autograd.enabled), result.node.attached)
         result.node.opaque = result.node.opaque or (_UNSEEN if may_be_frozen else "")
     return result
@@ -91,7 +94,7 @@ def _forward(vm: Machine, module: Instance, arguments: Arguments) -> Value:
 def _forward_to_record(vm: Machine, module: Instance, arguments: Arguments) -> Value:
     """An embedding that is trained saves the tokens. Under an adapter it is frozen."""
     tokens = arguments.get(0, "input_ids")
-    is_embedded = isinstance(tokens, Tensor) and tokens.dtype is _TOKEN and "peft_config" not in module.attrs
+    is_embedded = isinstance(tokens, Tensor) and tokens.dtype is _TOKEN and _ADAPTED not in module.attrs
     return _Record(_through_layers(vm, module, list(arguments.values()), tokens if is_embedded else None))
 
 

@@ -1,4 +1,4 @@
-"""The buffers of Stable-Baselines3, for a project whose environment lacks their source.
+"""The buffers of Stable-Baselines3. The rest of it is a stub.
 
 They keep NumPy arrays, so an attached tensor cannot go in, and what comes out is a new tensor with no graph.
 """
@@ -8,26 +8,18 @@ from __future__ import annotations
 from functools import partial
 
 from gradpath.autograd.graph import Signal
-from gradpath.domain.values import ABSENT, Arguments, Class, Dict, Instance, Unknown, Value, datum
+from gradpath.domain.values import Arguments, Class, Dict, Instance, Unknown, Value, datum
 from gradpath.models import api
-from gradpath.models.api import Constructor, Library, Machine
+from gradpath.models.api import Constructor, Machine
 from gradpath.models.frameworks import transitions
 from gradpath.models.numpy import arrays
 
-_PREFIX = "fallback."
-_COMMON = f"{_PREFIX}stable_baselines3.common"
+_COMMON = "stable_baselines3.common"
 _FIELDS = {
     "Replay": ("observations", "actions", "next_observations", "dones", "rewards", "discounts"),
     "Rollout": ("observations", "actions", "old_values", "old_log_prob", "advantages", "returns"),
 }
 _SIGNALS = {"next_observations": Signal.OBSERVATION, "rewards": Signal.REWARD, "dones": Signal.TERMINATION}
-
-
-class _Package(Library):
-    def attribute(self, vm: Machine, name: str) -> Value:
-        dotted = f"{self.dotted}.{name}"
-        value = vm.host.library(dotted)
-        return api.unseen(vm, dotted, f"`{dotted.removeprefix(_PREFIX)}` was not found") if value is ABSENT else value
 
 
 def _samples_class(name: str, fields: tuple[str, ...], find: api.Find) -> Class:
@@ -76,7 +68,7 @@ def _data(vm: Machine, buffer: Instance, arguments: Arguments) -> Value:
 
 def _define_buffer(name: str, fields: tuple[str, ...], keyed: bool) -> None:
     samples = f"{_COMMON}.type_aliases.{name}Samples"
-    api.provide(samples, partial(_samples_class, samples.removeprefix(_PREFIX), fields))
+    api.provide(samples, partial(_samples_class, samples, fields))
     api.alias(f"{_COMMON}.buffers.{name}Samples", samples)
     methods: dict[str, api.Method] = {
         "__init__ reset": api.nothing,
@@ -93,5 +85,3 @@ def _define_buffer(name: str, fields: tuple[str, ...], keyed: bool) -> None:
 for _kind, _fields in _FIELDS.items():
     _define_buffer(f"{_kind}Buffer", _fields, keyed=False)
     _define_buffer(f"Dict{_kind}Buffer", _fields, keyed=True)
-for _name in (_COMMON.removesuffix(".common"), _COMMON, f"{_COMMON}.buffers", f"{_COMMON}.type_aliases"):
-    api.constant(_name, _Package(_name))

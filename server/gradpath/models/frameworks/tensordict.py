@@ -21,8 +21,10 @@ _SLOTS = "tensors by key"
 _TAKEN_FROM = "module that had them"
 _RESHAPES = ("reshape", "view", "flatten", "unflatten", "squeeze", "unsqueeze", "permute", "transpose", "expand")
 _KEEPS_SHAPE = ("detach", "to", "cpu", "cuda", "float", "double", "half", "contiguous")
-_DESCRIPTIONS = frozenset({"batch_size", "shape", "device", "ndim", "batch_dims", "names", "numel", "size", "dim"})
+_SIZES = frozenset({"batch_size", "shape", "ndim", "ndimension", "batch_dims", "numel", "size", "dim"})
+_DESCRIPTIONS = _SIZES | {"device", "names", "get_item_shape", "is_empty", "sorted_keys"}
 _NEXT_STEP = "next"
+_HANDED_OVER = "code that cannot be seen has had this TensorDict"
 _MAX_NESTING = 6
 
 
@@ -104,12 +106,15 @@ def _initialise(vm: Machine, this: Instance, arguments: Arguments) -> None:
     named = Dict(vm, {key: value for key, value in arguments.keywords.items() if key not in options})
     source = arguments.get(0, "source")
     vm.each(named if source is None else source, partial(_merge, vm, this))
+    if (device := arguments.get(2, "device")) is not None:
+        moved = _each_tensor("to", vm, this, Arguments((), {"device": device}))
+        this.attrs[_SLOTS] = _slots(vm, moved if _is_tensordict(moved) else this)
 
 
 def _mapped(vm: Machine, this: Instance, change: Callable[[Value], Value], depth: int = _MAX_NESTING) -> Value:
     slots, result = _slots(vm, this), _new(vm)
     if slots.escaped or not depth:
-        return Unknown("code that cannot be seen has had this TensorDict")
+        return Unknown(_HANDED_OVER)
     _slots(vm, result).factory = slots.factory
 
     def changed(value: Value) -> Value:
@@ -156,7 +161,8 @@ def _item(vm: Machine, this: Instance, arguments: Arguments) -> Value:
         slots = _slots(vm, this)
         if slots.factory is not None and not api.dict_find(vm, slots, names[0])[0]:
             is_nested = len(names) > 1 or names[0] == _NEXT_STEP
-            api.dict_put(vm, slots, names[0], _of_data(vm, Arguments()) if is_nested else datum())
+            entry = _of_data(vm, Arguments()) if is_nested else api.call(vm, slots.factory, Arguments())
+            api.dict_put(vm, slots, names[0], entry)
         found = api.get_item(vm, slots, names[0])
         return api.get_item(vm, found, api.make_tuple(vm, names[1:])) if names[1:] else found
     if _may_be_name(key):
@@ -319,7 +325,8 @@ def _from_module(vm: Machine, arguments: Arguments) -> Value:
         return api.call_unseen(vm, Unknown("its module cannot be seen"), arguments)
     for guard, name, tensor in modules.named_tensors(vm, module, buffers=True):
         vm.under(guard, partial(_put, vm, result, api.make_tuple(vm, name.split(".")), tensor))
-    return result
+    is_wrapped = api.flag(vm, arguments, 1, "as_module")
+    return api.call_library(vm, "tensordict.TensorDictParams", result) if is_wrapped else result
 
 
 def _to_module(vm: Machine, this: Instance, arguments: Arguments) -> Value:
@@ -348,8 +355,17 @@ def _exit(vm: Machine, this: Instance, arguments: Arguments) -> None:
 def _of_data(vm: Machine, arguments: Arguments) -> Value:
     """A batch from an environment or a buffer: under any key that nothing has set, it has data."""
     made = _new(vm)
-    _slots(vm, made).factory = Native(api.plain_data)
+    is_plain = arguments.get(None, "is_plain", True) is True
+    _slots(vm, made).factory = Native(api.plain_data if is_plain else lambda vm, _: Unknown(_HANDED_OVER))
     return made
+
+
+def _entries(vm: Machine, arguments: Arguments) -> Value:
+    """The pairs of key and value that are set, without the data that a batch may also have."""
+    this = arguments.get(0)
+    if not _is_tensordict(this) or this.escaped:
+        return Unknown(_HANDED_OVER)
+    return api.call_method(vm, _slots(vm, this), "items")
 
 
 _METHODS: dict[str, api.Method] = {
@@ -376,9 +392,9 @@ _METHODS: dict[str, api.Method] = {
     **{name: partial(_as_mapping, name) for name in ("keys", "values", "items", "pop", "__delitem__")},
 }
 api.define_class(_BASE, _METHODS, from_module=Native(_from_module))
-api.define_class(_CLASS, {}, _BASE)
 api.alias("tensordict.tensordict", "tensordict")
 api.define("tensordict", "from_module", _from_module)
 api.define("tensordict", "_of_data", _of_data)
+api.define("tensordict", "_entries", _entries)
 for _name in ("stack", "cat", "clone", "squeeze", "unsqueeze", "permute", "split", "unbind", "gather", "where"):
     api.define("torch", _name, partial(_torch_function, _name), whole=True)

@@ -61,6 +61,8 @@ class Stubs:
     def __init__(self, vm: Machine) -> None:
         self._vm, self._launch = vm, launch_of(vm)
         self._made: dict[str, Value] = {}
+        self._definers: dict[str, dict[str, Path]] = {}
+        """By module and name, the first stub that defines it."""
 
     @cached_property
     def _paths(self) -> _Index:
@@ -78,10 +80,11 @@ class Stubs:
     def defined(self, dotted: str) -> Value:
         """What the stub of this very module defines, or ABSENT."""
         module, _, name = dotted.rpartition(".")
-        for path in self._paths.get(module, ()):
-            if name in _exports(self._source(path)):
-                return self._member(module, path, name)
-        return ABSENT
+        if module not in self._definers:
+            paths = reversed(self._paths.get(module, ()))
+            self._definers[module] = {each: path for path in paths for each in _exports(self._source(path))}
+        path = self._definers[module].get(name)
+        return ABSENT if path is None else self._member(module, path, name)
 
     def inherited(self, dotted: str) -> Value:
         """A library passes its names up to its packages, so the stub of a package answers for the modules in it."""

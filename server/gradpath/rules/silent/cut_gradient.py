@@ -8,8 +8,9 @@ from typing import NamedTuple
 from gradpath.autograd.events import Backward, OptimizerStep
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+from gradpath.record.comparisons import are_computed_alike
 from gradpath.record.evidence import CutGradient
-from gradpath.record.formulas import operands
+from gradpath.record.formulas import meaning, operands
 from gradpath.record.misdirection import misdirections
 from gradpath.record.operations import (
     BOOKKEEPING,
@@ -48,6 +49,7 @@ _ADVICE = {
     "argmax": "Use a differentiable choice, such as `gumbel_softmax`, or train through `log_prob`.",
 }
 _POOLS = REDUCTIONS | SELECTIONS | CHOICES - {"where", "masked_fill"}
+_LOG_SIGMOIDS = frozenset({"logsigmoid", "log_sigmoid"})
 _KEEPS_VALUE = CUTS | SUMS | {"neg"}
 
 
@@ -67,7 +69,7 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[CutGradient]]:
     cuts = [
         (backward, cut, False)
         for backward in losses
-        for find in (_dead_terms, _dead_twins)
+        for find in (_dead_terms, _dead_twins, _dead_rivals)
         for cut in find(training, backward)
     ]
     if unreached:
@@ -181,6 +183,34 @@ def _dead_twins(training: Training, backward: Backward) -> Iterator[_Cut]:
             yield cut
 
 
+def _dead_rivals(training: Training, backward: Backward) -> Iterator[_Cut]:
+    """Cuts behind one of the two answers that a preference loss ranks."""
+    intended = training.trained_by(backward)
+    for margin in (node for node in backward.nodes if meaning(node) in _LOG_SIGMOIDS):
+        total = as_sum(operand(margin, 0), is_whole=lambda term: operation(term.node) in REDUCTIONS)
+        live = [term for term in total.terms if term.node.reach & intended]
+        if len({term.sign for term in live}) != 1:
+            continue
+        dead = (term for each in total.offsets for term in _addends(each) if term.sign != live[0].sign)
+        for term in (term for term in dead if _is_rival(term.node, [each.node for each in live])):
+            cut = _find_cut(training, term.node, intended) if term.node.influence & intended else None
+            if cut is not None and training.occurs(backward, cut.way[0].guard):
+                yield cut
+
+
+def _is_rival(constant: Node, scores: list[Node]) -> bool:
+    """Whether it is such a score too, and so no baseline, but of another answer, and so no reference."""
+    *_, uncut = ancestors([constant], lambda node, _: operation(node) in CUTS, 10)
+    is_score = any(operation(uncut) == operation(each) for each in scores)
+    return is_score and not any(are_computed_alike(uncut, each) for each in scores)
+
+
+def _addends(constant: Term) -> list[Term]:
+    """The parts of a sum that has no graph."""
+    parts = as_sum([constant.node], counts=carries_value, is_whole=lambda term: operation(term.node) not in SUMS).terms
+    return [part._replace(sign=part.sign * constant.sign) for part in parts]
+
+
 def _is_boundary_value(backward: Backward, term: Node, intended: LeafSet) -> bool:
     """Whether its line gives a live term on other passes, as all but the bootstrap at a rollout's end do."""
     alike = (node for node in backward.nodes if node.site.node is term.site.node and operation(node) == operation(term))
@@ -271,6 +301,7 @@ def _explain(training: Training, backward: Backward, cut: _Cut) -> Diagnosis[Cut
         site, how = outside_networks(node.site, node.cut), "runs with gradients off"
         advice = f"Compute it outside {quote(node.cut)}."
         trace.add(node.time - 0.5, node.cut, f"{quote(node.cut)} turns gradients off")
+        trace.add_callers(node.time, site, node.cut, 1, explains=True)
     elif node.op == "unknown":
         site, how = (cut.before or node).site, "is turned into plain data, which has no graph"
     else:

@@ -29,15 +29,19 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[Discarded
         used = next((index for index, event in enumerate(passes) if training.trained_by(event)), None)
         accumulates = used is not None
         was_used = ALWAYS if used is None else _where_used(training, passes[used])
-        # A warm-up may well throw gradients away, so look only at passes after one that was used.
-        for backward in passes[0 if used is None else used + 1 :][:_MAX_PASSES]:
+        for position, backward in [*enumerate(passes)][: (used or 0) + 1 + _MAX_PASSES]:
             clear, guard = _discarding(training, backward)
             guard = training.logic.and_(guard, was_used)
             if clear is None or not guard or clear.site.node in told:
                 continue
             update = _next_update(training, backward)
-            drops_leftovers = accumulates and not _runs_every_pass(training, clear, passes)
-            if update is not None and not drops_leftovers and training.happens(guard, backward, clear):
+            is_habit = (
+                used is None
+                or _runs_with_each_step(training, clear, passes)
+                # A warm-up may well throw gradients away, so it counts only after a pass that was used.
+                or (position > used and _runs_every_pass(training, clear, passes))
+            )
+            if update is not None and is_habit and training.happens(guard, backward, clear):
                 told.add(clear.site.node)
                 yield _explain(training, DiscardedGradients(backward, clear, update, accumulates))
                 break
@@ -83,6 +87,20 @@ def _runs_every_pass(training: Training, clear: Clear, passes: list[Backward]) -
         )
         for a, b in pairwise(passes[:_MAX_PASSES])
     )
+
+
+def _runs_with_each_step(training: Training, clear: Clear, passes: list[Backward]) -> bool:
+    """Whether it comes before just those passes that end an accumulation, as Accelerate's `zero_grad` then does."""
+    logic, line = training.logic, call_string(clear.site)
+
+    def agree(before: Backward, last: Backward) -> bool:
+        clears = training.events(Clear, before.time, last.time)
+        cleared = logic.any_of(each.guard for each in clears if call_string(each.site) == line)
+        stepped = logic.any_of(step.guard for step in training.steps_after(last))
+        return logic.and_(cleared, last.guard) == logic.and_(stepped, last.guard)
+
+    judged = passes[:_MAX_PASSES]
+    return any(map(training.steps_after, judged[1:])) and all(agree(*pair) for pair in pairwise(judged))
 
 
 def _explain(training: Training, found: DiscardedGradients) -> Diagnosis[DiscardedGradients]:

@@ -63,14 +63,15 @@ def _meant_to_learn(training: Training, passes: list[Backward], suspects: LeafSe
         # A loss that steps nothing and reaches a deep copy was given the copy in place of the original.
         copies = LeafSet.of(leaf for leaf in recording.leaves if leaf.copy_of)
         suspects -= training.held_fixed(backward, suspects) - copies
-    # Outside a script, only the call that made the optimizers shows what they were given.
+    # Unless a script or a framework runs it all, only the call that made the optimizers shows what they were given.
     callers = {_outermost_call(event.site) for event in training.events(NewOptimizer)}
+    is_whole = recording.is_script or any(not framework.module.is_user_code for framework in callers)
     return [
         leaf
         for leaf in backward.reached
         if leaf in suspects
         and (leaf.is_parameter or _is_kept(training, passes, leaf) or _replaces(training, backward, leaf))
-        and (recording.is_script or _outermost_call(leaf.node.site) in callers)
+        and (is_whole or _outermost_call(leaf.node.site) in callers)
     ]
 
 
@@ -201,8 +202,11 @@ def _explain_misdirection(training: Training, found: Misdirection) -> Diagnosis[
         trace.add(network.leaves[0].node.time, network.site, f"{quote(network.site)} makes the weights", 1)
     for event in filter(None, (made, own)):
         trace.tell(event, f"is given {training.names(LeafSet.of(event.leaves))}")
-    if mixup is Mixup.SWAPPED and isinstance(step.optimizer, Instance):
-        for name in (name for name in step.optimizer.names if name.frame is step.site.frame):
+    if mixup is Mixup.SWAPPED:
+        # The program may know the optimizer only by a library's wrapper.
+        wrappers = (each.frame.receiver for each in step.site.stack() if not each.frame.module.is_user_code)
+        names = (name for each in (step.optimizer, *wrappers) if isinstance(each, Instance) for name in each.names)
+        for name in (name for name in names if name.frame is step.site.user().frame):
             trace.add(backward.time - 0.5, name, f"{quote(name)} is the optimizer of {wrong}", 1)
     trace.tell(backward, f"computes gradients for {right}")
     trace.tell(step, f"updates {wrong}")

@@ -21,10 +21,16 @@ class LoraConfig(PeftConfig):
 class _Adapter(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.weight, self.is_enabled = torch.nn.Parameter(tensor()), True
+        self.weight = torch.nn.Parameter(tensor())
 
-    def forward(self, inputs, output):
-        return tensor(output, tensor(tensor(inputs), self.weight, saves=True)) if self.is_enabled else output
+
+def _add_adapter(layer):
+    layer.lora_A = _Adapter()
+    layer._adapters = [layer.lora_A]
+
+
+def _adapted(layer, inputs, output):
+    return output if layer.lora_A is None else tensor(output, tensor(tensor(inputs), layer.lora_A.weight, saves=True))
 
 
 def _is_named(name, names):
@@ -49,12 +55,12 @@ def inject_adapter_in_model(peft_config, model, *args, **options):
     model.requires_grad_(False)
     for name, layer in _layers(model):
         if isinstance(layer, Pretrained):
-            # Its one parameter now stands for the adapters.
+            # A module that is added to it takes part in every forward pass.
             layer.peft_config = data()
-            layer.requires_grad_(True)
+            _add_adapter(layer)
         elif _is_named(name, targets) if has_names else isinstance(layer, torch.nn.Linear):
-            layer.lora_A = _Adapter()
-            layer.register_forward_hook(lambda this, inputs, output: this.lora_A(inputs, output))
+            _add_adapter(layer)
+            layer.register_forward_hook(_adapted)
         elif kept and _is_named(name, kept):
             layer.requires_grad_(True)
     return model
@@ -64,31 +70,29 @@ class PeftModel(torch.nn.Module):
     def __init__(self, model, peft_config=None, *args, **options):
         super().__init__()
         self.base_model = inject_adapter_in_model(peft_config or PeftConfig(), model)
-        self._is_enabled = True
         rate = peft_config.lora_dropout if isinstance(peft_config, PeftConfig) else 0
         self._dropout = torch.nn.Dropout(rate if is_known(rate) else 0).train(model.training)
-        self._adapters = tensor()
 
     @classmethod
     def from_pretrained(cls, model, model_id, adapter_name="default", is_trainable=False, **options):
         return cls(model).requires_grad_(False).eval() if not is_trainable else cls(model)
 
     def forward(self, *args, **kwargs):
-        if not isinstance(self.base_model, Pretrained):
-            return self.base_model(*args, **kwargs)
-        if self._is_enabled:
-            # One parameter stands for all the weights, so this operand tells a pass with the adapters from one without.
-            return self.base_model(*args, _adapters=self._dropout(self._adapters), **kwargs)
-        if "inputs_embeds" in kwargs:
-            return self.base_model(*args, **kwargs)
-        with torch.no_grad():
-            return self.base_model(*args, **kwargs)
+        if isinstance(self.base_model, Pretrained) and self.base_model.lora_A is not None:
+            return self.base_model(*args, _dropped=self._dropout(self.base_model.lora_A.weight), **kwargs)
+        return self.base_model(*args, **kwargs)
 
     def _enable(self, is_enabled):
-        self._is_enabled = is_enabled
+        """Each adapter is put aside in a list, where it is no part of the network."""
         for _, layer in _layers(self.base_model):
-            if isinstance(layer, _Adapter):
-                layer.is_enabled = is_enabled
+            for adapter in vars(layer).get("_adapters", ()):
+                layer.lora_A = adapter if is_enabled else None
+
+    def disable_adapter_layers(self):
+        self._enable(False)
+
+    def enable_adapter_layers(self):
+        self._enable(True)
 
     @contextmanager
     def disable_adapter(self):
@@ -100,6 +104,9 @@ class PeftModel(torch.nn.Module):
         return self.base_model
 
     merge_and_unload = get_base_model
+
+    def get_nb_trainable_parameters(self):
+        return data(), data()
 
     def save_pretrained(self, *args, **options):
         pass

@@ -1,5 +1,7 @@
 """Transformers. Its networks and their outputs are in `models/frameworks/pretrained.py`."""
 
+from contextlib import nullcontext
+
 import torch
 from transformers.modeling_utils import Pretrained
 
@@ -18,8 +20,10 @@ class PreTrainedModel(torch.nn.Module):
     """The base of a network whose layers the program writes itself."""
 
     device, dtype = data(), data()
+    num_parameters = get_memory_footprint = _data
     post_init = init_weights = tie_weights = save_pretrained = resize_token_embeddings = _nothing
-    gradient_checkpointing_enable = gradient_checkpointing_disable = enable_input_require_grads = _nothing
+    push_to_hub = gradient_checkpointing_enable = gradient_checkpointing_disable = _nothing
+    enable_input_require_grads = _nothing
 
     def __init__(self, config=None, *args, **options):
         super().__init__()
@@ -59,12 +63,12 @@ class Trainer:
     """One device, and a step after every batch. Its batches are data."""
 
     log = save_model = save_state = log_metrics = save_metrics = push_to_hub = _nothing
-    evaluate = predict = get_train_dataloader = _data
+    evaluate = predict = get_train_dataloader = is_world_process_zero = _data
 
     def __init__(self, model=None, args=None, *others, callbacks=None, optimizers=(None, None), **options):
         from accelerate import Accelerator
 
-        self.model = options["model_init"]() if "model_init" in options else model
+        self.model = self.model_wrapped = options.get("model_init", _Network)() if model is None else model
         self.args, self.state, self.control = data() if args is None else args, data(), data()
         self.optimizer, self.lr_scheduler = optimizers
         self.accelerator = Accelerator()
@@ -72,6 +76,14 @@ class Trainer:
         self.compute_loss_func = options.get("compute_loss_func")
         self._callbacks = list(callbacks) if is_known(callbacks) and callbacks else []
         self.model.to(device=data())
+
+    def __drive__(self):
+        self.train()
+
+    def compute_loss_context_manager(self):
+        return nullcontext()
+
+    autocast_smart_context_manager = compute_loss_context_manager
 
     def add_callback(self, callback):
         self._callbacks.append(callback)

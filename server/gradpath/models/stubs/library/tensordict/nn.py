@@ -1,9 +1,9 @@
 """Modules that read their inputs from a TensorDict, and write their results to it."""
 
 import torch
-from tensordict import TensorDict, TensorDictBase
 
 from gradpath.intrinsics import is_known, tensor, unknown
+from tensordict import TensorDict, TensorDictBase, _readable_copy
 
 
 def _keys(keys):
@@ -29,10 +29,15 @@ class TensorDictModule(TensorDictModuleBase):
         self.module, self.in_keys, self.out_keys, self.inplace = module, _keys(in_keys), _keys(out_keys), inplace
 
     def forward(self, tensordict=None, tensordict_out=None, **kwargs):
-        if not (is_known(tensordict) and isinstance(tensordict, TensorDictBase) and is_known(self.out_keys)):
+        if tensordict is None or not is_known(self.out_keys):
             return unknown("its keys cannot be seen", self, tensordict, kwargs)
         if is_known(self.in_keys) and isinstance(self.in_keys, dict):
             return unknown("its keys are given by name", self, tensordict)
+        if not is_known(tensordict):
+            result = self.forward(_readable_copy(tensordict))
+            for key in self.out_keys:
+                tensordict[key] = result[key]
+            return result
         outputs = self.module(*[tensordict[key] for key in self.in_keys])
         if tensordict_out is None:
             tensordict_out = tensordict if self.inplace is True else TensorDict()
@@ -68,13 +73,19 @@ class ProbabilisticTensorDictModule(TensorDictModuleBase):
         super().__init__()
         self.in_keys, self.out_keys = _keys(in_keys), _keys(out_keys or ["action"])
         self.distribution_class, self.return_log_prob = distribution_class, return_log_prob
+        self.distribution_kwargs = options.get("distribution_kwargs") or {}
+        self.log_prob_key = options.get("log_prob_key", "action_log_prob")
 
     def _parameters_in(self, tensordict):
         keys = self.in_keys.values() if isinstance(self.in_keys, dict) else self.in_keys
         return [tensordict[key] for key in keys]
 
     def get_dist(self, tensordict):
-        return unknown("the distribution of a probabilistic module is not modelled", self._parameters_in(tensordict))
+        given = self._parameters_in(tensordict)
+        if self.distribution_class is None:
+            return unknown("its distribution is a single point", given)
+        names = [key if isinstance(key, str) else key[-1] for key in self.in_keys]
+        return self.distribution_class(**dict(zip(names, given, strict=False)), **self.distribution_kwargs)
 
     def forward(self, tensordict=None, **kwargs):
         given, family = self._parameters_in(tensordict), self.distribution_class
@@ -86,12 +97,13 @@ class ProbabilisticTensorDictModule(TensorDictModuleBase):
             sample = tensor(given)
         tensordict[self.out_keys[0]] = sample
         if self.return_log_prob:
-            tensordict["action_log_prob"] = tensordict["sample_log_prob"] = tensor(tensor(given), saves=True)
+            tensordict[self.log_prob_key] = tensordict["sample_log_prob"] = tensor(tensor(given), saves=True)
         return tensordict
 
 
 class ProbabilisticTensorDictSequential(TensorDictSequential):
     def get_dist_params(self, tensordict):
+        tensordict = tensordict if is_known(tensordict) else _readable_copy(tensordict)
         for each in list(self.module)[:-1]:
             tensordict = each(tensordict)
         return tensordict

@@ -2,7 +2,8 @@
 
 from contextlib import nullcontext
 
-from tensordict import _of_data
+import torch
+from tensordict import _of_data, _readable_copy
 from tensordict.nn import TensorDictModuleBase
 
 from gradpath.intrinsics import data, is_known
@@ -42,6 +43,25 @@ class GymEnv:
 
 
 GymWrapper = DMControlEnv = PettingZooEnv = PettingZooWrapper = ParallelEnv = SerialEnv = GymEnv
+VmasEnv = VmasWrapper = SMACv2Env = MeltingpotEnv = IsaacLabWrapper = MultiThreadedEnv = GymEnv
+
+
+class EnvBase(GymEnv):
+    """What its own `_step` computes keeps its graph. What a transform would add is unseen."""
+
+    def reset(self, tensordict=None, **options):
+        return _of_data(is_plain=False).update(self._reset(tensordict))
+
+    def step(self, tensordict):
+        tensordict["next"] = _of_data(is_plain=False).update(self._step(tensordict))
+        return tensordict
+
+    def rollout(self, max_steps=None, policy=None, *args, tensordict=None, **options):
+        steps, current = [], self.reset() if tensordict is None else _readable_copy(tensordict)
+        for _ in range(2):
+            steps.append(self.step(current if policy is None else policy(current)))
+            current = step_mdp(steps[-1])
+        return torch.stack(steps)
 
 
 def TransformedEnv(env=None, *args, base_env=None, **options):
@@ -49,7 +69,7 @@ def TransformedEnv(env=None, *args, base_env=None, **options):
 
 
 def step_mdp(tensordict, *args, **options):
-    return tensordict.exclude("next", "action")
+    return tensordict.exclude("next", "action").update(tensordict["next"].exclude("reward"))
 
 
 def set_exploration_type(mode):

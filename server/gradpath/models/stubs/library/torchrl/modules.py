@@ -33,18 +33,32 @@ SafeProbabilisticModule = ProbabilisticTensorDictModule
 SafeProbabilisticTensorDictSequential = ProbabilisticTensorDictSequential
 
 
-class TanhNormal(torch.distributions.Normal):
+class TanhNormal(torch.distributions.Independent):
     def __init__(self, loc, scale, *args, **options):
-        super().__init__(loc, scale)
+        self.loc, self.scale = loc, scale
+        super().__init__(torch.distributions.Normal(tensor(loc), tensor(scale)), 1)
+
+    @property
+    def deterministic_sample(self):
+        return self.mean
 
 
-class TanhDelta(torch.distributions.Normal):
+class TanhDelta(TanhNormal):
     def __init__(self, param, *args, **options):
         super().__init__(param, 1.0)
 
 
 IndependentNormal = TruncatedNormal = TanhNormal
-OneHotCategorical = torch.distributions.OneHotCategorical
+
+
+class OneHotCategorical(torch.distributions.OneHotCategorical):
+    def __init__(self, logits=None, probs=None, **options):
+        super().__init__(logits=logits) if probs is None else super().__init__(probs=probs)
+
+
+class MaskedCategorical(torch.distributions.Categorical):
+    def __init__(self, logits=None, probs=None, **options):
+        super().__init__(logits=tensor(probs if logits is None else logits))
 
 
 class Actor(TensorDictModule):
@@ -93,6 +107,12 @@ class ActorValueOperator(TensorDictSequential):
     def get_value_operator(self):
         return TensorDictSequential(self.module[0], self.module[2])
 
+    def get_policy_head(self):
+        return self.module[1]
+
+    def get_value_head(self):
+        return self.module[2]
+
 
 class EGreedyModule(TensorDictModuleBase):
     """Noise, or a random choice, that leaves the action's graph as it is."""
@@ -106,6 +126,11 @@ class EGreedyModule(TensorDictModuleBase):
 
     def step(self, frames=1):
         pass
+
+
+class TanhModule(TensorDictModule):
+    def __init__(self, in_keys, out_keys=None, **options):
+        super().__init__(torch.tanh, in_keys, out_keys or in_keys)
 
 
 AdditiveGaussianModule = OrnsteinUhlenbeckProcessModule = EGreedyModule

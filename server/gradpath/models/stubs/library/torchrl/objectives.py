@@ -1,11 +1,11 @@
 """Loss modules, advantages and target updaters. Each loss says which networks it trains and which it only reads."""
 
 import copy
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 import torch.nn.functional as F
-from tensordict import TensorDict, _of_data
+from tensordict import TensorDict, _of_data, _readable_copy
 from tensordict.nn import ProbabilisticTensorDictSequential, TensorDictModuleBase
 
 from gradpath.intrinsics import data, defines, is_known, tensor, unknown
@@ -17,13 +17,24 @@ def _outputs(network, batch):
         return unknown("the network of this loss cannot be seen", network, batch)
     if not isinstance(network, TensorDictModuleBase):
         return network(tensor())
-    result = network(batch.copy())
+    result = network(_readable_copy(batch))
     outputs = [result[key] for key in network.out_keys]
     return outputs[0] if len(outputs) == 1 else tensor(outputs)
 
 
+def _policy(actor, batch):
+    """One tensor for the parameters of the actor's distribution."""
+    if is_known(actor) and isinstance(actor, ProbabilisticTensorDictSequential):
+        return tensor(actor.module[-1]._parameters_in(actor.get_dist_params(_readable_copy(batch))))
+    return _outputs(actor, batch)
+
+
+def group_optimizers(*optimizers):
+    return torch.optim.Adam([group for each in optimizers if each is not None for group in each.param_groups])
+
+
 def _acted(actor, batch):
-    return actor(batch.copy())
+    return actor(_readable_copy(batch))
 
 
 @contextmanager
@@ -52,6 +63,9 @@ class _Weights:
 
     def flatten_keys(self, *args):
         return self
+
+    def to_module(self, module, *args, **options):
+        return nullcontext() if module is self._network else TensorDict.from_module(self._network).to_module(module)
 
     def __getattr__(self, name):
         return getattr(TensorDict.from_module(self._network), name)
@@ -98,6 +112,9 @@ class DQNLoss(LossModule):
 
     def forward(self, tensordict):
         return TensorDict({"loss": self._value_loss(self.value_network, self.target_value_network_params, tensordict)})
+
+
+DistributionalDQNLoss = DQNLoss
 
 
 class DDPGLoss(LossModule):
@@ -147,7 +164,39 @@ class SACLoss(TD3Loss):
         return super().forward(tensordict).update(alpha)
 
 
-DiscreteSACLoss = SACLoss
+class CrossQLoss(SACLoss):
+    def __init__(self, actor_network, qvalue_network, **options):
+        super().__init__(actor_network, qvalue_network, **options, delay_qvalue=False)
+
+
+DiscreteSACLoss = REDQLoss = TQCLoss = SACLoss
+TD3BCLoss = TD3Loss
+
+
+class IQLLoss(TD3Loss):
+    """The actor is fitted to the actions of the batch, and reads neither critic with a graph."""
+
+    def __init__(self, actor_network, qvalue_network, value_network, **options):
+        super().__init__(actor_network, qvalue_network, delay_actor=False)
+        self.convert_to_functional(value_network, "value_network")
+
+    def actor_loss(self, tensordict):
+        return tensor(_policy(self.actor_network, tensordict), saves=True).mean(), data()
+
+    def value_loss(self, tensordict):
+        with torch.no_grad():
+            target = tensor(_outputs(self.target_qvalue_network_params._network, tensordict))
+        return F.mse_loss(tensor(_outputs(self.value_network, tensordict)), target), data()
+
+    def qvalue_loss(self, tensordict):
+        return self._value_loss(self.qvalue_network, self.value_network_params, tensordict), data()
+
+    def forward(self, tensordict):
+        names = {"loss_actor": self.actor_loss, "loss_qvalue": self.qvalue_loss, "loss_value": self.value_loss}
+        return TensorDict({"entropy": tensor(), **{name: loss(tensordict)[0] for name, loss in names.items()}})
+
+
+DiscreteIQLLoss = IQLLoss
 
 
 class PPOLoss(LossModule):
@@ -160,11 +209,7 @@ class PPOLoss(LossModule):
         self.value_estimator = GAE()
 
     def forward(self, tensordict):
-        actor = self.actor_network
-        if is_known(actor) and isinstance(actor, ProbabilisticTensorDictSequential):
-            policy = tensor(actor.module[-1]._parameters_in(actor.get_dist_params(tensordict.copy())))
-        else:
-            policy = _outputs(actor, tensordict)
+        policy = _policy(self.actor_network, tensordict)
         losses = {
             "loss_objective": tensor(policy, saves=True).mean(),
             "loss_entropy": tensor(policy, saves=True).mean(),
@@ -174,7 +219,7 @@ class PPOLoss(LossModule):
         return TensorDict({**losses, **{name: tensor() for name in statistics}})
 
 
-ClipPPOLoss = KLPENPPOLoss = A2CLoss = PPOLoss
+ClipPPOLoss = KLPENPPOLoss = A2CLoss = MAPPOLoss = IPPOLoss = PPOLoss
 
 
 class GAE:

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import torch
 
-from gradpath.intrinsics import data, derived, is_known, unknown
+from gradpath.intrinsics import data, defines, derived, is_known, unknown
 from lightning.fabric import parameters_of
 from lightning.pytorch.core.mixins import HyperparametersMixin
 from lightning.pytorch.trainer import Trainer as Trainer
@@ -67,7 +67,8 @@ class LightningModule(HyperparametersMixin, torch.nn.Module):
         return cls(**kwargs)
 
     def __drive__(self):
-        Trainer().fit(self)
+        if defines(self, "training_step"):
+            Trainer().fit(self)
 
     def _configure(self):
         self._optimizers = [

@@ -23,7 +23,7 @@ class Trainer:
         self.gradient_clip_val, self.precision = options.get("gradient_clip_val"), options.get("precision")
         self._inference_mode = options.get("inference_mode", True)
         self.callbacks = callbacks if is_known(callbacks) and isinstance(callbacks, list) else [callbacks]
-        self.global_step, self.current_epoch, self.estimated_stepping_batches = data(), data(), data()
+        self.global_step, self.current_epoch = data(), data()
 
     def _call(self, module, hook, *args):
         for callback in self.callbacks:
@@ -37,6 +37,7 @@ class Trainer:
         if defines(loader, "prepare_data"):
             loader, datamodule = None, loader
         module.trainer, self.datamodule = self, datamodule
+        self.model = self.lightning_module = module
         for owner in (datamodule, module):
             if defines(owner, "prepare_data"):
                 owner.prepare_data()
@@ -141,5 +142,6 @@ class Trainer:
     def predict(self, model=None, dataloaders=None, *args, datamodule=None, **options):
         return self._run(model, "predict", "predict_dataloader", dataloaders, datamodule)
 
-    def save_checkpoint(self, *args, **options):
-        pass
+    def __getattr__(self, name):
+        """Its counters, settings and loggers, and `save_checkpoint`."""
+        return data()

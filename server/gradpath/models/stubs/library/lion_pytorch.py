@@ -1,0 +1,5 @@
+"""To autograd, one optimizer that steps in place is like another."""
+
+import torch
+
+Lion = torch.optim.AdamW
