@@ -48,7 +48,8 @@ def _explain(recording: Recording, fault: Fault[FreedGraph]) -> Diagnosis[Crossi
         ),
         Reuse.SHARED: (
             f"Two losses share {name} and {graph}. {first} frees it before the second is differentiated.",
-            "Detach it for the loss that should not train through it, or add the losses and call backward once.",
+            "If one loss should not train through it, detach it there. If both should, and no step or `zero_grad()` "
+            "comes between them, add the losses and call backward once. Otherwise compute it again for the second.",
         ),
     }[reuse]
     trace = trace_across(crossing, "saves tensors for the backward pass")

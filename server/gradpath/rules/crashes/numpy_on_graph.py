@@ -30,7 +30,9 @@ def _explain(recording: Recording, fault: Fault[NumpyUse]) -> Diagnosis[Fault[Nu
     error = f' "{cause.error}"' if cause.error else " an error"
     message = (
         f"{here} combines a NumPy array with the tensor {name}. {quote(array.site)} makes the array, and this will "
-        f"raise{error}. Convert the array with `torch.as_tensor`. Detaching the tensor would stop its gradient."
+        f"raise{error}. Convert the array with `torch.as_tensor`, to the tensor's dtype and device."
+        + " Detaching the tensor would stop its gradient."
+        * bool(node.attached)
     )
     trace.end(fault.site, f"{here} combines the array with a tensor, and raises")
     return Diagnosis(fault.site, message, trace, fault)

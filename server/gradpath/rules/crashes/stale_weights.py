@@ -29,7 +29,10 @@ def _explain(recording: Recording, fault: Fault[StaleSave]) -> Diagnosis[Crossin
             f"{change} changes the weights of {network} too early. "
             f"{quote(crossing.site_of(subject))} saves them for a backward that is still to come."
         )
-        advice = "Call backward before the change, or run the forward pass again after it."
+        advice = (
+            "Run the forward pass again after the change. Or call backward before it, if that adds nothing unwanted "
+            "to the gradients that the change applies."
+        )
     hopeless = " `retain_graph=True` cannot prevent this." if crossing.backward.retains else ""
     trace = trace_across(crossing, f"saves the weights of {network} for the backward pass")
     trace.tell(crossing.culprit, "changes those weights in place")

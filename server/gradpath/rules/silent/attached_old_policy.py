@@ -43,8 +43,8 @@ def _judge(training: Training, backward: Backward, ratio: Ratio) -> Diagnosis[At
     trace.tell(backward, "sends equal and opposite gradients through the two")
     message = (
         f"{code(value_name(old))} is an old probability that is still attached to {network}. In the ratio its gradient "
-        f"cancels the new one's, so {quote(use.update.site)} does not improve the policy. Detach the old one, "
-        "or compute it under `torch.no_grad()`."
+        f"cancels the new one's, so {quote(use.update.site)} does not improve the policy. Detach the old one "
+        "only, and leave the new one attached."
     )
     # One line may give both halves, and then only the ratio tells them apart.
     site = node.site if pick.site.node is new_pick.site.node else outside_networks(pick.site, node.site)

@@ -123,6 +123,11 @@ def _unless_differentiated(training: Training, nodes: list[Node]) -> Proviso | N
     return None
 
 
+def _without_graph(node: Node) -> str:
+    """`.item()` raises for anything but one number."""
+    return "`.item()` or `.detach()`" if node.type.axes == () else "`.detach()`"
+
+
 def _explain_store(training: Training, node: Node, store: Store) -> Diagnosis[GraphLeak]:
     network, holder = training.names(node.reach), code(holder_name(store))
     trace = Trace()
@@ -132,8 +137,8 @@ def _explain_store(training: Training, node: Node, store: Store) -> Diagnosis[Gr
     trace.tell(training.updates_between(store.time)[0], f"ends an update, and {holder} keeps it")
     message = (
         f"{code(value_name(node))} enters {holder} with the graph of {network}. Each entry keeps its whole graph "
-        f"alive, so memory grows with every update for as long as {holder} is kept. Store `.item()` or "
-        "`.detach()` of it."
+        f"alive, so memory grows with every update for as long as {holder} is kept. If no loss is to train "
+        f"through the entries, store {_without_graph(node)} of it."
     )
     return Diagnosis(store.site, message, trace, GraphLeak(node), unless=_unless_differentiated(training, [node]))
 
@@ -214,7 +219,7 @@ def _explain_chain(training: Training, chain: list[Node]) -> Diagnosis[GraphLeak
     for each in chain:
         trace.add_stores(each, node.site, "the result")
         trace.tell(each, "carries the chain on", 2)
-    cut = "add `.item()` or `.detach()` of each value instead" if added else "detach it, or use `torch.no_grad()`"
+    cut = f"add {_without_graph(added)} of each value instead" if added else "detach it, or use `torch.no_grad()`"
     advice = f"Unless a loss is meant to train through it, {cut}."
     message = (
         f"{quote(site)} chains the graphs of {network} together. It builds on its own earlier result, and no backward "

@@ -87,7 +87,8 @@ def _judge(training: Training, backward: Backward, product: Node, scored: OwnSam
     message = (
         f"{quote(action.site)} gives an action with a graph. {quote(pick.site)} scores it under the same "
         f"distribution. The gradients through the action and through the mean cancel, so {network} does not learn "
-        "which actions are better. Use `sample()`, or detach the action before `log_prob`."
+        "which actions are better. Detach the action before `log_prob`, or use `sample()` if no other term trains "
+        "through the action."
     )
     return Diagnosis(action.site, message, trace, scored)
 

@@ -73,7 +73,7 @@ def _explain(
     between = training.events(Clear, first.update.time, second.update.time)
     trace = Trace()
     trace.tell(backward, f"adds to the gradients of {network}")
-    advice = "Call `zero_grad()` for these weights between every two steps."
+    advice = "Call `zero_grad()` for these weights after each step, or before the first backward for the next."
     if handed is not None:
         trace.tell(handed, "hands them to the network that steps")
         advice = (
