@@ -23,6 +23,8 @@ class Name(NamedTuple):
     is_copy: bool
     attribute: str
     ordinal: int
+    is_only_reached: bool = False
+    """It stands for a gradient that gets to the leaf, used or not."""
 
 
 @dataclass
@@ -36,6 +38,8 @@ class _Flow:
     reaches: LeafSet = NO_LEAVES
     joins: LeafSet = NO_LEAVES
     """The parameters whose step takes its gradient along with a later loss's."""
+    is_idle: bool = False
+    """No step is seen to use its loss, so it need only go on reaching what it does."""
     later: _Flow | None = None
     """The same, without the first pass through its backward. A weight that only that one trains hardly learns."""
 
@@ -43,6 +47,7 @@ class _Flow:
         self.trains |= meant & fate.trained
         self.feeds |= reach & fate.fed
         self.reaches |= reach
+        self.is_idle = fate.is_idle
         self.joins |= meant & fate.fed & used
 
 
@@ -50,6 +55,7 @@ class _Fate(NamedTuple):
     trained: LeafSet
     fed: LeafSet
     """All the leaves that may use the backward's gradients."""
+    is_idle: bool
 
 
 class Learning:
@@ -82,7 +88,7 @@ class Learning:
             unstepped = reached - self.used - self.lagged
             # A step that is missing, unseen or not typed yet must not make a loss look as if it trained nothing.
             trained = own | unstepped & (self.optimized | training.hidden) if own else reached
-            fates |= dict.fromkeys(passes, _Fate(trained, trained | shared | unstepped))
+            fates |= dict.fromkeys(passes, _Fate(trained, trained | shared | unstepped, not own | shared))
         return fates
 
     def _takings(self, backward: Backward) -> tuple[LeafSet, LeafSet]:
@@ -143,9 +149,10 @@ class Learning:
         released = releases & after.names(LeafSet.union(flow.trains for flow in after.flows))
 
         def are_matched(own: list[_Flow], others: list[_Flow]) -> bool:
-            demands = [self.names(flow.trains or flow.joins) for flow in own]
-            supplies = [after.names(flow.feeds) for flow in others]
-            return _all_matched([demand - released or demand for demand in demands], supplies)
+            wanted = [(self.names(flow.trains or flow.joins), flow.is_idle) for flow in own]
+            demands = [(_as_reached if is_idle else frozenset)(names - released or names) for names, is_idle in wanted]
+            supplies = [after.names(flow.feeds) | _as_reached(after.names(flow.reaches)) for flow in others]
+            return _all_matched(demands, supplies)
 
         return any(
             are_matched(own, others)
@@ -164,6 +171,10 @@ class Learning:
         """Whether no term loses any leaf but those that certainly ignore its gradient."""
         supplies = [after.names(flow.reaches) for flow in after.flows]
         return _all_matched([self.names(flow.feeds) for flow in self.flows], supplies)
+
+
+def _as_reached(names: frozenset[Name]) -> frozenset[Name]:
+    return frozenset(name._replace(is_only_reached=True) for name in names)
 
 
 def _follows_others(write: Write) -> bool:

@@ -7,6 +7,8 @@ import heapq
 from gradpath.autograd.faults import Fault, MissingGraph, PlainInput, UnusedInput
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.objects import Distribution
+from gradpath.domain.values import Instance
 from gradpath.record.crashes import about_to_step
 from gradpath.record.operations import is_layer
 from gradpath.record.recording import Recording
@@ -45,3 +47,9 @@ class Disconnection:
     def _is_cut(self, edge: Edge) -> bool:
         requires_grad = edge.node.attached or (edge.node.leaf and edge.node.leaf.tensor.trainable)
         return bool(requires_grad and edge.node.reach & self.wanted) and edge.flows != edge.present
+
+
+def is_discrete_draw(node: Node) -> bool:
+    """Whether it is a sample of a distribution that has no `rsample`."""
+    state = node.owner.state if isinstance(node.owner, Instance) else None
+    return node.op.endswith(".sample") and isinstance(state, Distribution) and not state.has_rsample

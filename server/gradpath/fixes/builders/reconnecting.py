@@ -13,10 +13,9 @@ from gradpath.autograd.faults import (
 )
 from gradpath.autograd.graph import Node, Tensor
 from gradpath.autograd.leaves import LeafSet
-from gradpath.autograd.objects import Distribution
 from gradpath.autograd.types import is_exact
 from gradpath.domain.sites import Site
-from gradpath.domain.values import Instance, List
+from gradpath.domain.values import List
 from gradpath.fixes import expressions, imports, statements
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.case import Candidate, Case, code_at, meeting, one_edit
@@ -24,7 +23,7 @@ from gradpath.fixes.code import FUNCTIONS, Code, dotted, keyword, method_call
 from gradpath.fixes.naming import name_at
 from gradpath.fixes.timeline import holds, user_frames
 from gradpath.record import holdings
-from gradpath.record.cuts import Disconnection
+from gradpath.record.cuts import Disconnection, is_discrete_draw
 from gradpath.record.operations import REDUCTIONS, RESHAPES, SUMS, ancestors, is_layer, operation, weights
 from gradpath.record.wording import listing, quote
 from gradpath.results import Edit, Span
@@ -74,8 +73,7 @@ def reconnect(case: Case[object], cut: Node, root: Node, backward: Site) -> Iter
     elif cut.op == "autograd.grad":
         yield from _create_graph(cut.site)
     elif cut.op.endswith(".sample"):
-        state = cut.owner.state if isinstance(cut.owner, Instance) else None
-        if (not isinstance(state, Distribution) or state.has_rsample) and not _is_scored(case, cut):
+        if not is_discrete_draw(cut) and not _is_scored(case, cut):
             yield from resampled(site, "sample", "rsample")
     elif is_layer(cut):
         yield from _thawed(case, root, backward, weights(cut) | cut.influence)

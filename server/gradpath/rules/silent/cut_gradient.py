@@ -9,6 +9,7 @@ from gradpath.autograd.events import Backward, OptimizerStep
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.record.comparisons import are_computed_alike
+from gradpath.record.cuts import is_discrete_draw
 from gradpath.record.evidence import CutGradient
 from gradpath.record.formulas import meaning, operands
 from gradpath.record.misdirection import misdirections
@@ -296,7 +297,10 @@ def _explain(training: Training, backward: Backward, cut: _Cut) -> Diagnosis[Cut
     trace = Trace()
     if cut.before is not None and cut.before.leaf is None:
         trace.add_origin(cut.before, f"is computed with the graph of {network}", node.site)
-    advice = _ADVICE.get(operation(node), "Keep it a tensor with its graph all the way to the loss.")
+    advice = _ADVICE.get(
+        "argmax" if is_discrete_draw(node) else operation(node),
+        "Keep it a tensor with its graph all the way to the loss.",
+    )
     if node.cut is not None:
         site, how = outside_networks(node.site, node.cut), "runs with gradients off"
         advice = f"Compute it outside {quote(node.cut)}."
