@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from gradpath.autograd.events import Backward, NewOptimizer, OptimizerStep, Write
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+from gradpath.domain.sites import call_string
+from gradpath.record.operations import weights
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training, copied_from
 
@@ -16,6 +18,8 @@ class Mixup(Enum):
     """The optimizer was given the very weights of another."""
     LAGGED_COPY = auto()
     """It was given the copy that follows the network."""
+    BYSTANDER = auto()
+    """It was given weights that no loss reaches, such as a teacher's."""
     STEPS_TWICE = auto()
     """It steps a second time, in place of one that never does."""
     SWAPPED = auto()
@@ -31,21 +35,32 @@ class Misdirection(NamedTuple):
 
 
 def misdirections(recording: Recording) -> list[Misdirection]:
-    """At most one for each backward call. Use it through `recording.view`."""
+    """At most one for each network that is passed over. Use it through `recording.view`."""
     training = recording.view(Training)
     if not recording.is_complete:
         return []
+    judged = [
+        each
+        for backward, *_ in training.passes()
+        for step in training.steps_after(backward)
+        if (each := _judge(training, backward, step)) and training.occurs(step, backward.guard)
+    ]
+    made = {event.optimizer: event.time for event in training.events(NewOptimizer)}
+
+    def innocence(each: Misdirection) -> tuple[bool, int]:
+        """Of two optimizers of one network, blame the one that its loss gives nothing, or else the later."""
+        is_fed = bool(LeafSet.of(each.step.leaves) & LeafSet.of(each.backward.reached))
+        return is_fed, -made.get(each.step.optimizer, 0) if each.mixup is Mixup.DUPLICATE else 0
+
     found: list[Misdirection] = []
-    for backward, *_ in training.passes():
-        judged = (_judge(training, backward, step) for step in training.steps_after(backward))
-        first = next((each for each in judged if each and training.occurs(each.step, backward.guard)), None)
-        if first and not any(first.meant & LeafSet.of(each.step.leaves) for each in found):
-            found.append(first)
+    for each in sorted(judged, key=innocence):
+        if not any(each.meant & (other.meant | LeafSet.of(other.step.leaves)) for other in found):
+            found.append(each)
     return found
 
 
 def _predicted(training: Training, backward: Backward) -> LeafSet:
-    parameters = LeafSet.of(leaf for leaf in backward.reached if leaf.is_parameter)
+    parameters = LeafSet.of(leaf for leaf in backward.reached if leaf.is_parameter or leaf in training.optimized)
     unaccountable = training.presumed | training.read | backward.doubtful
     return parameters & LeafSet.union(map(training.roles.trains, backward.roots)) - unaccountable
 
@@ -66,6 +81,8 @@ def _judge(training: Training, backward: Backward, step: OptimizerStep) -> Misdi
         return Misdirection(backward, step, Mixup.LAGGED_COPY, followed)
     if orphans and _alternates_with_duplicate(training, step) and (meant := orphans & _predicted(training, backward)):
         return Misdirection(backward, step, Mixup.DUPLICATE, meant)
+    if orphans and _is_bystander(training, backward, held, orphans) and (meant := orphans & _predicted(training, backward)):
+        return Misdirection(backward, step, Mixup.BYSTANDER, meant)
     idle = passed_over & optimized - training.stepped
     if (
         idle
@@ -97,13 +114,24 @@ def _alternates_with_duplicate(training: Training, step: OptimizerStep) -> bool:
     )
 
 
+def _is_bystander(training: Training, backward: Backward, held: LeafSet, orphans: LeafSet) -> bool:
+    """Whether nothing gives `held` a gradient, and the loss, which steps nothing, is not a way to them.
+
+    A network that is applied to their output is their judge, and then a cut between the two is to blame.
+    """
+    may_learn = training.reached | training.presumed | training.unseen.reach | training.rewritten
+    if held & may_learn or training.trained_by(backward) or not training.sees_every_backward:
+        return False
+    return not any(node.influence & held for node in backward.nodes if weights(node) & orphans)
+
+
 def _steps_again(training: Training, step: OptimizerStep) -> bool:
-    """Whether the last step before it was by the same optimizer, on another line."""
-    earlier = training.events(OptimizerStep, before=step.time)
+    """Whether the optimizer also steps on another line, just before it or in turn with it."""
+    place = call_string(step.site)
     later = training.events(OptimizerStep, after=step.time)
-    return any(
-        each.optimizer is step.optimizer and each.site.node is not step.site.node for each in earlier[-1:] or later[:1]
-    )
+    again = next((index for index, each in enumerate(later) if call_string(each.site) == place), 1)
+    near = [*training.events(OptimizerStep, before=step.time)[-1:], *later[:again]]
+    return any(each.optimizer is step.optimizer and call_string(each.site) != place for each in near)
 
 
 def _is_swapped(training: Training, backward: Backward, held: LeafSet) -> bool:
@@ -114,5 +142,6 @@ def _is_swapped(training: Training, backward: Backward, held: LeafSet) -> bool:
     return any(
         _predicted(training, other) & held
         and any(LeafSet.of(step.leaves) & predicted for step in training.steps_after(other))
-        for other, *_ in training.passes(but={backward.site.node})
+        for other, *_ in training.passes()
+        if other is not backward
     )

@@ -33,7 +33,7 @@ from gradpath.record.wording import outside_networks
 _MAGNITUDES = frozenset({"pow", "square", "abs", "norm", "vector_norm"})
 _CROSS_ENTROPIES = frozenset({"cross_entropy", "crossentropyloss", "kl_div", "kldivloss"})
 _NORMALISERS = frozenset({"softmax", "log_softmax", "logsoftmax"})
-_MOVES_MASS = frozenset({"index_add", "scatter_add", "index_put", "put", "setitem"})
+_MOVES_MASS = frozenset({"index_add", "scatter_add", "index_put", "put", "setitem", "bmm", "einsum"})
 _KEEPS_ESTIMATE = RESHAPES | SELECTIONS | CUTS | CHOICES | CLAMPS | REDUCTIONS | ARITHMETIC
 
 
@@ -174,10 +174,17 @@ def projections(nodes: Iterable[Node], scores: Scores) -> Iterator[Projection]:
             found = ancestors(targets, _keeps_mass, 200)
             for layer in filter(weights, found):
                 way = route(found, layer)
-                move = next((each for each in way if operation(each) in _MOVES_MASS), None)
+                move = next(filter(_moves_mass, way), None)
                 if move and any(operation(each) in _NORMALISERS for each in way):
                     yield Projection(node, predicted[0], way[-1], layer, move)
                     break
+
+
+def _moves_mass(node: Node) -> bool:
+    """By indices, or by a product with a matrix of shares."""
+    kind = operation(node)
+    is_contraction = kind == "sum" and any(operation(each) == "mul" for each in operand(node, 0))
+    return kind in _MOVES_MASS or is_contraction
 
 
 def _keeps_mass(node: Node, edge: Edge) -> bool:

@@ -117,6 +117,12 @@ class Training:
         )
         return {each.site.node for each in involved if isinstance(each, Backward)}
 
+    @cached_property
+    def disconnected(self) -> LeafSet:
+        """The leaves behind a loss whose backward crashes and does not reach them. The crash explains their lack."""
+        failing = (event for event in self.events(Backward) if event.site.node in self.crashing)
+        return LeafSet.union(root.influence - root.reach for event in failing for root in event.roots)
+
     def events(self, kind: type[_Event], after: float = -inf, before: float = inf) -> list[_Event]:
         events = self._events[kind]
         window = events[bisect_right(events, after, key=_time) : bisect_left(events, before, key=_time)]

@@ -26,6 +26,7 @@ from gradpath.record.operations import (
     carries_value,
     flowing,
     is_layer,
+    last_layers,
     operand,
     operation,
     producers,
@@ -70,7 +71,7 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[CutGradient]]:
     cuts = [
         (backward, cut, False)
         for backward in losses
-        for find in (_dead_terms, _dead_twins, _dead_rivals)
+        for find in (_dead_terms, _dead_twins, _dead_rivals, _dead_draws)
         for cut in find(training, backward)
     ]
     if unreached:
@@ -92,7 +93,7 @@ def _unreached(training: Training) -> LeafSet:
         return NO_LEAVES
     recording = training.recording
     starved = LeafSet.of(leaf for leaf in recording.leaves if leaf.tensor.trainable and leaf.gradient is None)
-    return starved & training.stepped - (training.reached | training.presumed | training.rewritten)
+    return starved & training.stepped - (training.reached | training.presumed | training.rewritten | training.disconnected)
 
 
 def _next_steps(training: Training, backward: Backward) -> LeafSet:
@@ -142,15 +143,15 @@ def _dead_terms(training: Training, backward: Backward) -> Iterator[_Cut]:
     is_straight_through = any(_cancels_a_term(term, total) for term in dead if not term.node.reach)
     for term in dead:
         is_constant = not term.node.reach
-        is_meant_constant = is_constant and (is_straight_through or _is_baseline(term))
-        if is_meant_constant or (not is_constant and _trains_another(training, backward, term.node)):
-            continue
-        if _is_switched_off(term.node):
+        is_meant = is_straight_through if is_constant else _trains_another(training, backward, term.node)
+        if is_meant or _is_switched_off(term.node):
             continue
         given = _given(training, backward, intended)
         cut = _find_cut(training, term.node, intended | training.stepped - training.reached, given)
-        is_data_under_no_grad = cut is not None and cut.before is None and is_constant and term.is_reduced
-        if cut is not None and not is_data_under_no_grad and training.occurs(backward, cut.way[0].guard):
+        if cut is None or (is_constant and _is_baseline(term) and not _is_only_score(backward, cut, intended)):
+            continue
+        is_data_under_no_grad = cut.before is None and is_constant and term.is_reduced
+        if not is_data_under_no_grad and training.occurs(backward, cut.way[0].guard):
             yield cut
 
 
@@ -212,6 +213,29 @@ def _addends(constant: Term) -> list[Term]:
     return [part._replace(sign=part.sign * constant.sign) for part in parts]
 
 
+def _dead_draws(training: Training, backward: Backward) -> Iterator[_Cut]:
+    """Draws that a trained network decodes, from one that otherwise learns only from a penalty on its own output."""
+    trained = training.trained_by(backward)
+    inputs = [node for layer in backward.nodes if weights(layer) & trained for node in operand(layer, 0)]
+    found = ancestors((node for node in inputs if not node.attached), lambda node, _: operation(node) in RESHAPES)
+    for draw in (node for node in found if operation(node) == "sample"):
+        encoder = LeafSet.union(map(weights, last_layers([draw]))) & trained
+        users = (passes for passes in training.all_passes if LeafSet.of(passes[0].reached) & encoder)
+        terms = [term.node for term in training.objective(backward).sum.terms if term.node.reach & encoder]
+        if terms and all(backward in passes for passes in users) and all(_is_penalty(each, encoder) for each in terms):
+            cut = _find_cut(training, draw, encoder)
+            if cut is not None and training.occurs(backward, draw.guard):
+                yield cut
+
+
+def _is_penalty(term: Node, network: LeafSet) -> bool:
+    """Whether a term is computed from a network's output and nothing else, but for a fixed prior."""
+    found = ancestors([term], lambda node, edge: edge.flows and not is_layer(node))
+    given = (node for node in found if not is_layer(node) and len(flowing(node)) < len(node.inputs))
+    is_own = all(weights(layer) <= network for layer in last_layers([term]))
+    return is_own and all(operation(node) == "kl_divergence" for node in given)
+
+
 def _is_boundary_value(backward: Backward, term: Node, intended: LeafSet) -> bool:
     """Whether its line gives a live term on other passes, as all but the bootstrap at a rollout's end do."""
     alike = (node for node in backward.nodes if node.site.node is term.site.node and operation(node) == operation(term))
@@ -246,6 +270,14 @@ def _is_baseline(term: Term) -> bool:
     uncut = ancestors([node], lambda each, _: operation(each) in CUTS, 10)
     is_elementwise = term.is_reduced and not any(operation(each) in REDUCTIONS for each in uncut)
     return operation(term.parent) not in SUMS or is_elementwise
+
+
+def _is_only_score(backward: Backward, cut: _Cut, intended: LeafSet) -> bool:
+    """Whether a critic's score of an attached output is cut off, and no other is left for it to be the baseline of."""
+    if cut.before is None or any(weights(node) and not weights(node) & intended for node in backward.nodes):
+        return False
+    scorers = last_layers([cut.before]) if cut.way[0].cut is None else [*filter(weights, cut.way)]
+    return bool(scorers) and not any(weights(layer) & intended for layer in scorers)
 
 
 def _starving(training: Training, backward: Backward, unreached: LeafSet) -> Iterator[_Cut]:

@@ -26,6 +26,8 @@ _MAX_PASSES = 12
 def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[DiscardedGradients]]:
     training, told = recording.view(Training), set()
     for passes in training.passes(but=claimed.backwards):
+        if LeafSet.of(passes[0].reached) & claimed.leaves - training.stepped:
+            continue  # The loss is there for weights that never step, and only passes through the others.
         used = next((index for index, event in enumerate(passes) if training.trained_by(event)), None)
         accumulates = used is not None
         was_used = ALWAYS if used is None else _where_used(training, passes[used])

@@ -98,6 +98,14 @@ def _built_alike(training: Training) -> dict[Leaf, Leaf]:
     # Where a network has a copy that follows it, another that is only built like it has some other use.
     followed = {blueprint(leaf.copy_of or leaf) for leaf in leaves if leaf in lagging}
     trained = {blueprint(leaf): leaf for leaf in leaves if leaf in training.trained and blueprint(leaf) not in followed}
+    # That leaves a twin critic, which is fitted like the followed one and has no follower of its own.
+    givers = LeafSet.of(copied_from(write) for write in training.events(Write) if write.leaf in lagging)
+    copied = {blueprint(leaf) for leaf in leaves if leaf in givers}
+    if copied:
+        fits = (each for passes in training.passes() for each in training.objective(passes[0]).regressions)
+        fitted = LeafSet.union(weights(layer) for each in fits for layer in last_layers([each.node])) & training.trained
+        twins = LeafSet.union(network.leaf_set for network in training.networks.among(fitted)) - givers
+        trained |= {blueprint(leaf): leaf for leaf in leaves if leaf in twins and blueprint(leaf) in copied}
     return {
         leaf: twin for leaf in leaves if leaf.is_parameter and (twin := leaf.copy_of or trained.get(blueprint(leaf)))
     }

@@ -67,7 +67,8 @@ def _leaking_stores(training: Training) -> Iterator[tuple[Node, Store]]:
         later = (store for store, other, _ in reversed(stores) if other is holder)
         last = next((store for store in later if training.logic.and_(first.guard, store.guard)), first)
         updates = training.updates_between(first.time, last.time)
-        renewal = min((other.time for _, other, _ in stores if other.time > first.time), default=inf)
+        # One line may fill several containers side by side. Only one that is made afterwards takes its place.
+        renewal = min((other.time for _, other, _ in stores if other.time > last.time), default=inf)
         lasts = any(start < first.time < end <= renewal for start, end in training.recording.view(_periods))
         if (
             not lasts

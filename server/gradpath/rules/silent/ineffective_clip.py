@@ -31,7 +31,7 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[Ineffecti
         return
     effective = training.ledger.effective_clips
     effective_lines = {clip.site.node for clip in effective}
-    unaccountable = training.presumed | claimed.leaves
+    unaccountable = training.presumed | training.disconnected | claimed.leaves
     for clips in by_place(training.ledger.clips):
         clip, clipped = clips[0], LeafSet.of(leaf for each in clips for leaf in each.leaves)
         if not clipped or clipped & unaccountable or effective.intersection(clips) or _only_measures(training, clips):

@@ -11,6 +11,7 @@ from gradpath.autograd.events import Backward, NewOptimizer, OptimizerStep
 from gradpath.autograd.graph import Leaf, Tensor
 from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import is_module
+from gradpath.domain.guards import NEVER
 from gradpath.domain.sites import Frame, Site
 from gradpath.domain.values import Dict, Instance, List, Value
 from gradpath.record import holdings
@@ -30,6 +31,7 @@ from gradpath.rules.trace import Trace
 def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[UntrainedParameters]]:
     training = recording.view(Training)
     yield from (_explain_misdirection(training, each) for each in recording.view(misdirections))
+    yield from _moved_to_gpu(training)
     sees_the_steps = recording.is_script or (training.events(OptimizerStep) and not training.has_unseen_step)
     if not recording.is_complete or not training.events(NewOptimizer) or not sees_the_steps:
         return
@@ -159,7 +161,9 @@ def _explain(training: Training, found: UntrainedParameters) -> Diagnosis[Untrai
     for network in networks[:3]:
         trace.add(network.leaves[0].node.time, network.site, f"{quote(network.site)} makes the weights")
     if isinstance(cause, NewOptimizer):
-        site, optimizer = cause.site, code(name_of(cause.optimizer, "the optimizer"))
+        # The step belongs after the backward, so a file that only makes the optimizer has nothing to change.
+        is_beside = cause.site.user().span.path == backward.site.user().span.path
+        site, optimizer = cause.site if is_beside else backward.site, code(name_of(cause.optimizer, "the optimizer"))
         trace.tell(cause, "is given them, and never steps")
         message = (
             f"`step()` is never called on {optimizer}. {quote(backward.site)} computes gradients for {names}, but the "
@@ -195,7 +199,7 @@ def _explain_misdirection(training: Training, found: Misdirection) -> Diagnosis[
     held, leaves = LeafSet.of(step.leaves), [leaf for leaf in backward.reached if leaf in meant]
     right, wrong = training.names(meant), training.names(held)
     made, optimizer = _making(training, step.optimizer), code(name_of(step.optimizer, "the optimizer"))
-    is_given_wrong = made is not None and mixup in (Mixup.DUPLICATE, Mixup.LAGGED_COPY)
+    is_given_wrong = made is not None and mixup in (Mixup.DUPLICATE, Mixup.LAGGED_COPY, Mixup.BYSTANDER)
     own = None if is_given_wrong else _making(training, next(iter(training.networks.optimizers[leaves[0]]), None))
     trace = Trace()
     for network in training.networks.among(meant)[:1]:
@@ -208,11 +212,16 @@ def _explain_misdirection(training: Training, found: Misdirection) -> Diagnosis[
         names = (name for each in (step.optimizer, *wrappers) if isinstance(each, Instance) for name in each.names)
         for name in (name for name in names if name.frame is step.site.user().frame):
             trace.add(backward.time - 0.5, name, f"{quote(name)} is the optimizer of {wrong}", 1)
+    for node in backward.nodes if mixup is Mixup.BYSTANDER else ():
+        for edge in node.inputs:
+            if edge.node.influence & held and not edge.node.attached:
+                trace.add_origin(edge.node, f"comes from {wrong}, with no graph", backward.site, 1)
     trace.tell(backward, f"computes gradients for {right}")
     trace.tell(step, f"updates {wrong}")
     because = {
         Mixup.DUPLICATE: f"Another optimizer has those weights already, and none has {right}",
         Mixup.LAGGED_COPY: f"That is only a copy of {right}, which no optimizer has",
+        Mixup.BYSTANDER: f"No loss reaches those weights, and no optimizer has {right}",
         Mixup.STEPS_TWICE: f"That has a step of its own, and the optimizer of {right} never steps",
         Mixup.SWAPPED: f"The loss of {wrong} is followed by the optimizer of {right} in turn",
     }[mixup]
@@ -226,6 +235,26 @@ def _explain_misdirection(training: Training, found: Misdirection) -> Diagnosis[
     claim = Claim(backwards=frozenset({backward.site.node}), leaves=meant | held)
     evidence = UntrainedParameters(backward, leaves, None, made if is_given_wrong else None)
     return Diagnosis(site, message, trace, evidence, claim, unless=proviso(escape, backward, f"{right} is trained"))
+
+
+def _moved_to_gpu(training: Training) -> Iterator[Diagnosis[UntrainedParameters]]:
+    """Parameters that a module gets only as the result of `to`, which on a GPU is a plain tensor."""
+    for backward, *_ in training.passes():
+        for move in (node for node in backward.nodes if operation(node) == "to" and node.type.device.on_gpu):
+            leaf = move.inputs[0].node.leaf
+            kept = {store.site.node for store in move.stores if is_module(store.holder)}
+            if leaf is None or not leaf.is_parameter or leaf.node.type.device.on_gpu != NEVER or not kept:
+                continue
+            is_registered = any(is_module(each.holder) and each.site.node not in kept for each in leaf.node.stores)
+            if not is_registered and leaf in training.trained_by(backward):
+                trace = Trace()
+                trace.tell(move, "gives a plain tensor on a GPU, which `parameters()` leaves out")
+                trace.tell(backward, "computes a gradient that no step uses")
+                message = (
+                    f"{quote(move.site)} is no parameter on a GPU. It is a copy there, which the module does not "
+                    "register, so it keeps its starting values. Move the tensor before wrapping it in `nn.Parameter`."
+                )
+                yield Diagnosis(move.site, message, trace, UntrainedParameters(backward, [leaf], None, None))
 
 
 def _fixes() -> Builders[UntrainedParameters]:
