@@ -81,7 +81,11 @@ def _judge(training: Training, backward: Backward, step: OptimizerStep) -> Misdi
         return Misdirection(backward, step, Mixup.LAGGED_COPY, followed)
     if orphans and _alternates_with_duplicate(training, step) and (meant := orphans & _predicted(training, backward)):
         return Misdirection(backward, step, Mixup.DUPLICATE, meant)
-    if orphans and _is_bystander(training, backward, held, orphans) and (meant := orphans & _predicted(training, backward)):
+    if (
+        orphans
+        and _is_bystander(training, backward, held, orphans)
+        and (meant := orphans & _predicted(training, backward))
+    ):
         return Misdirection(backward, step, Mixup.BYSTANDER, meant)
     idle = passed_over & optimized - training.stepped
     if (

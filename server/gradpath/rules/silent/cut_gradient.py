@@ -93,7 +93,9 @@ def _unreached(training: Training) -> LeafSet:
         return NO_LEAVES
     recording = training.recording
     starved = LeafSet.of(leaf for leaf in recording.leaves if leaf.tensor.trainable and leaf.gradient is None)
-    return starved & training.stepped - (training.reached | training.presumed | training.rewritten | training.disconnected)
+    return starved & training.stepped - (
+        training.reached | training.presumed | training.rewritten | training.disconnected
+    )
 
 
 def _next_steps(training: Training, backward: Backward) -> LeafSet:

@@ -206,6 +206,7 @@ def _explain_misdirection(training: Training, found: Misdirection) -> Diagnosis[
         trace.add(network.leaves[0].node.time, network.site, f"{quote(network.site)} makes the weights", 1)
     for event in filter(None, (made, own)):
         trace.tell(event, f"is given {training.names(LeafSet.of(event.leaves))}")
+        trace.add_callers(event.time, event.site, backward.site, 1)
     if mixup is Mixup.SWAPPED:
         # The program may know the optimizer only by a library's wrapper.
         wrappers = (each.frame.receiver for each in step.site.stack() if not each.frame.module.is_user_code)
