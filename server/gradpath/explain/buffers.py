@@ -43,7 +43,7 @@ class Buffers:
             if allocation.influence:
                 return False
             made = allocation.time
-        elif isinstance(holder, (List, Dict)):
+        elif isinstance(holder, (List, Dict)) and store.site.frame.module.is_user_code:
             made = holder.time
         else:
             return False

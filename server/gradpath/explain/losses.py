@@ -34,9 +34,13 @@ def _written(event: Backward) -> Code:
     made_here = [root.site.node for root in event.roots if root.site.frame is site.frame]
     given = [*site.node.args[:1], *([receiver] if receiver else [])]
     expression = next((each for each in given if each in made_here), None)
-    if expression is None and len(event.roots) == 1 and event.roots[0].op != "unknown":
+    # One call of a library can make several losses, so it names none of them.
+    is_own = len(event.roots) == 1 and event.roots[0].site.frame.module.is_user_code
+    if expression is None and is_own and event.roots[0].op != "unknown":
         return quoted(event.roots[0].site)
-    return quoted(Site(expression or next(iter(given), site.node), site.frame))
+    # A call such as `learn(steps)` runs the backward without being given the loss.
+    is_handed_over = event.site.frame.depth <= site.frame.depth + 1
+    return quoted(Site(expression or next(iter(given if is_handed_over else ()), site.node), site.frame))
 
 
 class Loss:

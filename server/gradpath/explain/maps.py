@@ -207,9 +207,13 @@ def _variables(stores: Iterable[Store], used_at: Site) -> set[str]:
     return {s.site.node.id for s in stores if isinstance(s.site.node, ast.Name) and s.site.frame in frames}
 
 
+def _is_frozen(node: Node) -> bool:
+    return node.leaf is not None and not node.leaf.tensor.trainable
+
+
 def _cut_label(node: Node) -> str:
     if node.cut is not None:
         return node.cut.text.partition("(")[0].rpartition(".")[2]
-    if any(edge.position < 0 for edge in node.inputs):
+    if any(edge.position < 0 or _is_frozen(edge.node) for edge in node.inputs):
         return "frozen"
     return _CUT_LABELS.get(node.op) or node.op.rpartition(".")[2].strip("_")

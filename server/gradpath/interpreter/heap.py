@@ -111,6 +111,11 @@ def note_kill(vm: Machine, value: Value) -> None:
                 vm.history.kills.append(Kill(skipped, start, guard, value))
 
 
+def _is_name(vm: Machine) -> bool:
+    """Whether the target that is being bound says what a value is called. A library's variables do not."""
+    return not isinstance(vm.node, ast.Call) and (vm.frame.module.is_user_code or type(vm.node) is not ast.Name)
+
+
 def note_store(vm: Machine, value: Value, holder: Value, depth: int = _STORE_DEPTH) -> None:
     if type(value) in CONSTANTS:
         return
@@ -120,7 +125,7 @@ def note_store(vm: Machine, value: Value, holder: Value, depth: int = _STORE_DEP
         for _, arm in value.arms:
             note_store(vm, arm, holder, depth)
     elif isinstance(value, Holder):
-        if depth == _STORE_DEPTH and len(value.names) < MAX_NAMES and not isinstance(vm.node, ast.Call):
+        if depth == _STORE_DEPTH and len(value.names) < MAX_NAMES and _is_name(vm):
             value.names += (vm.site(),)
         if holder is not None and depth and not (type(value) is Instance and value.structural):
             for inner in contents(vm, value)[:12]:

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 from gradpath.autograd.events import NewOptimizer
 from gradpath.autograd.graph import Leaf, Tensor
 from gradpath.autograd.leaves import LeafSet
-from gradpath.autograd.objects import is_module
+from gradpath.autograd.objects import is_module, is_optimizer
 from gradpath.domain.sites import Site
-from gradpath.domain.values import Holder, Instance, Value
+from gradpath.domain.values import ABSENT, Holder, Instance, Value
 
 if TYPE_CHECKING:
     from gradpath.record.recording import Recording
+
+_MAX_OWNERS = 3
 
 
 @dataclass(eq=False)
@@ -34,9 +36,7 @@ class Network:
 def best_name(sites: list[Site] | tuple[Site, ...]) -> str:
     """Among the targets that a value was bound to: the first attribute, or else the name in the outermost call."""
     sites = [site for site in sites if isinstance(site.node, (ast.Name, ast.Attribute, ast.Subscript))]
-    # The variables of a library are no names for the user, but its attributes are.
-    own = [site for site in sites if site.frame.module.is_user_code]
-    sites = own or [site for site in sites if not isinstance(site.node, ast.Name)]
+    sites = [site for site in sites if site.frame.module.is_user_code]
     sites = [site for site in sites if not site.frame.is_comprehension] or sites
     first = sites[0] if sites else None
     for site in sites:
@@ -47,10 +47,25 @@ def best_name(sites: list[Site] | tuple[Site, ...]) -> str:
     return first.text if first else ""
 
 
+def _path_to(holder: Value, depth: int = _MAX_OWNERS) -> str:
+    """The user's name, or else the way from one: `trainer.optimizer`. An optimizer has the name of its wrapper."""
+    names = holder.names if isinstance(holder, Holder) else ()
+    if (own := best_name(names)) or not depth:
+        return own
+    for site in names:
+        owner = site.frame.receiver
+        if type(owner) is Instance and site.text.startswith("self."):
+            outer = _path_to(owner, depth - 1) or ("" if _is_of_library(owner) else "self")
+            is_wrapper = is_optimizer(holder) and owner.cls.find("step") is not ABSENT
+            if outer:
+                return outer if is_wrapper else outer + site.text.removeprefix("self")
+    return ""
+
+
 def name_of(holder: Value, otherwise: str = "") -> str:
     """What the source calls an object or a container."""
     if isinstance(holder, Holder):
-        return best_name(holder.names) or (holder.site.user().text if holder.site else otherwise)
+        return _path_to(holder) or (holder.site.user().text if holder.site else otherwise)
     stores = holder.node.stores if isinstance(holder, Tensor) else ()
     return best_name([store.site for store in stores]) or otherwise
 
@@ -59,6 +74,12 @@ def _made_at(module: Instance, name: str) -> Site | None:
     """The call that makes a module, in the scope that gives it this name: a factory's caller, not its body."""
     scope = next((site.frame for site in module.names if site.text == name), None)
     return module.site and next((site for site in module.site.stack() if site.frame is scope), module.site)
+
+
+def _is_of_library(instance: Instance) -> bool:
+    """Whether a library has defined it or made it."""
+    frames = (instance.cls.frame, instance.site and instance.site.frame)
+    return any(frame and not frame.module.is_user_code for frame in frames)
 
 
 class Networks:
@@ -75,7 +96,14 @@ class Networks:
         self._children = {
             module: [(n, v) for n, v in members if is_module(v)] for module, members in recording.members.items()
         }
-        nested = {child for children in self._children.values() for _, child in children}
+        # A network that the user has named stays one when a library's module wraps it.
+        nested = {
+            child
+            for module, children in self._children.items()
+            for _, child in children
+            if not (_is_of_library(module) and best_name(child.names))
+        }
+        self._called: dict[Value, str] = {}
         self._owned: dict[Value, list[Leaf]] = {}
         for leaf in recording.leaves:
             if type(leaf.owner) is Instance and leaf.is_parameter:
@@ -95,11 +123,15 @@ class Networks:
         return [*self._owned.get(module, ()), *inner]
 
     def _divide(self, module: Instance, name: str, seen: set[Instance]) -> None:
-        leaves = [leaf for leaf in self._leaves(module, set()) if leaf not in self.of_leaf]
+        held = self._leaves(module, set())
+        leaves = [leaf for leaf in held if leaf not in self.of_leaf]
         if module in seen or not leaves:
             return
         seen.add(module)
-        if len({(tuple(map(id, self.optimizers[leaf])), leaf.copy_of is None) for leaf in leaves}) == 1:
+        self._called[module] = name
+        kinds = {(tuple(map(id, self.optimizers[leaf])), leaf.copy_of is None) for leaf in leaves}
+        only_gathers = len(leaves) < len(held) and _is_of_library(module)
+        if len(kinds) == 1 and not only_gathers:
             self._add(name, _made_at(module, name) or leaves[0].node.site, leaves, module)
             return
         for member, child in self._children.get(module, ()):
@@ -113,9 +145,11 @@ class Networks:
             callees = (Site(call.node.func, call.frame) if isinstance(call.node, ast.Call) else call for call in calls)
             called = next((callee.text for callee in callees), "")
             return called.removesuffix(".forward") or leaf.node.site.text.removesuffix(".parameters()")
-        if type(leaf.owner) is Instance and not leaf.node.stores:
-            return f"{name_of(leaf.owner)}.{leaf.name}"
-        return best_name([store.site for store in leaf.node.stores]) or leaf.node.site.user().text
+        sites = [store.site for store in leaf.node.stores]
+        if type(leaf.owner) is Instance and not best_name([each for each in sites if type(each.node) is not ast.Name]):
+            owner = self._called.get(leaf.owner) or name_of(leaf.owner)
+            return f"{owner}.{leaf.name}" if leaf.name else owner
+        return best_name(sites) or leaf.node.site.user().text
 
     def _add(self, name: str, site: Site, leaves: list[Leaf], module: Instance | None) -> None:
         network = Network(name, site.user(), leaves, module)

@@ -317,6 +317,7 @@ _DICT: dict[str, Method[Dict]] = {
 }
 _TEXT = frozenset(
     """lower upper strip lstrip rstrip startswith endswith split rsplit partition rpartition replace join format find
+    isupper islower
     removeprefix removesuffix isdigit capitalize title count""".split()  # noqa: SIM905
 )
 

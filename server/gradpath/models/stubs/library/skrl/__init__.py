@@ -49,7 +49,7 @@ class _Agent(_Data):
         for target in self._targets.values():
             target.freeze_parameters(True)
         self._follow(1)
-        self.optimizer = torch.optim.Adam(torch.nn.ModuleList(list(self.models.values())).parameters())
+        self.optimizer = torch.optim.Adam([each for model in self.models.values() for each in model.parameters()])
 
     def _follow(self, polyak):
         for role, target in self._targets.items():

@@ -84,6 +84,7 @@ class LossModule(torch.nn.Module):
         target = copy.deepcopy(network).requires_grad_(False) if create_target_params else network
         if create_target_params:
             self._targets.append((target, network))
+            setattr(self, f"target_{module_name}", target)
         setattr(self, module_name, network)
         setattr(self, f"{module_name}_params", _Weights(network))
         setattr(self, f"target_{module_name}_params", _Weights(target))

@@ -153,8 +153,8 @@ class SACPolicy(BasePolicy):
         super().__init__(*args, **options)
         self.actor, self.critic = _Network(self.make_features_extractor()), _Critic(self.make_features_extractor())
         self.critic_target = _target_of(self.critic, self)
-        for network in (self.actor, self.critic):
-            network.optimizer = self.optimizer_class(network.parameters())
+        self.actor.optimizer = self.optimizer_class(self.actor.parameters())
+        self.critic.optimizer = self.optimizer_class(self.critic.parameters())
 
     def forward(self, obs, deterministic=False):
         return self.actor(obs)
