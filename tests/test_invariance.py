@@ -73,17 +73,6 @@ CONFIRMED = ("in-modules", "everything", "variables-extracted")
 GROUPS = [(topic, name) for topic in TOPICS for name in TRANSFORMATIONS | SPELLINGS if variants(topic, name)]
 
 
-KNOWN_FAULTS = {
-    # A false error. The driver finds a method's callers by `self.name` in the text of the class. It misses the call in
-    # a helper that is given `self`, takes `descend` for an entry point, and runs it on the subclass that never does.
-    ("control-flow/call-sites/an-inherited-method-whose-only-caller-is-overridden", "in-helpers"): (
-        {("no-graph", "error", False)},
-        0,
-    ),
-}
-"""The wrong verdict that a case gets after a transformation."""
-
-
 def verdict(case):
     """The rule and severity of each error and warning, and whether it raises on a line marked as raising."""
     files, marks = split_marks(case.files)
@@ -108,11 +97,8 @@ def test_the_verdict_of_a_case_stays(topic, transformation):
     faults = []
     for before, after in variants(topic, transformation):
         old, new = verdict(before), verdict(after)
-        wrong = KNOWN_FAULTS.get((before.name, transformation))
-        if wrong is None and old != new:
+        if old != new:
             faults.append(f"{after.name}: {old} became {new}\n{after.listing()}")
-        elif wrong is not None and (new != wrong or new == old):
-            faults.append(f"{after.name}: the known fault {wrong} has changed: {old} became {new}")
     assert not faults, "\n".join(faults)
 
 

@@ -23,7 +23,7 @@ PLAIN_CLASSES = frozenset(
 )
 
 
-def _evaluate(vm: Machine, node: ast.expr, scope: Frame) -> Value:
+def evaluate_in(vm: Machine, node: ast.expr, scope: Frame) -> Value:
     frame, current = vm.frame, vm.node
     vm.frame = scope
     value = expressions.evaluate(vm, node)
@@ -51,16 +51,18 @@ def from_annotation(vm: Machine, name: str, annotation: ast.expr | None, scope: 
     value = Unknown(reasons.reason(f"no caller in sight gives `{name}`", BlockerKind.NO_CALLER, name), Basis.UNSEEN)
     match annotation:
         case ast.Subscript(ast.Name() | ast.Attribute() as category, ast.Tuple([array, sizes])):
-            if _evaluate(vm, array, scope) is vm.host.library("torch.Tensor"):
+            if evaluate_in(vm, array, scope) is vm.host.library("torch.Tensor"):
                 site = Site(annotation, scope)
-                return annotated_tensor(vm, value, _evaluate(vm, category, scope), sizes, site)
+                return annotated_tensor(vm, value, evaluate_in(vm, category, scope), sizes, site)
     options = _options(annotation)
     plain = bool(options)
     for option in options:
         wants_class = isinstance(option, ast.Subscript) and getattr(option.value, "id", "") in ("type", "Type")
         inner = _options(option.slice) if isinstance(option, ast.Subscript) and wants_class else [option]
         cls = (
-            _evaluate(vm, inner[0].value if isinstance(inner[0], ast.Subscript) else inner[0], scope) if inner else None
+            evaluate_in(vm, inner[0].value if isinstance(inner[0], ast.Subscript) else inner[0], scope)
+            if inner
+            else None
         )
         plain = plain and type(cls) is Class and cls.name in PLAIN_CLASSES
         if type(cls) is Class and cls.node is not None and not cls.inherits("enum.Enum"):
@@ -92,7 +94,7 @@ def invent_arguments(
         if default is None:
             value = from_annotation(vm, parameter.arg, parameter.annotation, scope, depth)
         else:
-            value = settings.setting(vm, f"`{parameter.arg}`", _evaluate(vm, default, scope), is_plain=False)
+            value = settings.setting(vm, f"`{parameter.arg}`", evaluate_in(vm, default, scope), is_plain=False)
         if position < len(positional):
             arguments.positional.append(value)
         else:

@@ -34,23 +34,22 @@ class _Call(NamedTuple):
     receiver: str
     scope: str
     """The function that it is in. Empty at the top level."""
-    has_grad: bool
+    contexts: tuple[ast.expr, ...]
+    """The decorators of that function, and the context managers around the call."""
 
 
-def _calls_in(node: ast.AST, scope: str = "", has_grad: bool = True) -> Iterator[_Call]:
-    switches: list[ast.expr] = []
+def _calls_in(node: ast.AST, scope: str = "", contexts: tuple[ast.expr, ...] = ()) -> Iterator[_Call]:
     if isinstance(node, _FUNCTIONS):
-        scope, has_grad, switches = node.name, True, node.decorator_list
+        scope, contexts = node.name, tuple(node.decorator_list)
     elif isinstance(node, ast.With):
-        switches = [item.context_expr for item in node.items]
-    has_grad = has_grad and not any(_SWITCHES_OFF.search(ast.unparse(each)) for each in switches)
+        contexts += tuple(item.context_expr for item in node.items)
     for child in ast.iter_child_nodes(node):
-        yield from _calls_in(child, scope, has_grad)
+        yield from _calls_in(child, scope, contexts)
     match node:
         case ast.Call(ast.Attribute(ast.Name(receiver) | ast.Attribute(_, receiver), name)):
-            yield _Call(name, receiver, scope, has_grad)
+            yield _Call(name, receiver, scope, contexts)
         case ast.Call(ast.Attribute(_, name) | ast.Name(name)):
-            yield _Call(name, "", scope, has_grad)
+            yield _Call(name, "", scope, contexts)
 
 
 class CallSites:
@@ -58,6 +57,8 @@ class CallSites:
         self._workspace = workspace
         self._calls: dict[Path, list[_Call]] = {}
         self._callers: dict[str, list[Path]] = {}
+        self._wrappers: dict[str, bool] = {}
+        """By name: whether a context manager or a decorator of the project's own switches gradients off."""
 
     def usage(self, path: Path, definition: str) -> Usage:
         """A class may inherit from those that its file imports."""
@@ -88,11 +89,26 @@ class CallSites:
             self._callers[name] = [path for path, text in mentions if word.search(text)]
         return self._callers[name]
 
+    def _switches_off(self, context: ast.expr) -> bool:
+        callee = context.func if isinstance(context, ast.Call) else context
+        name = getattr(callee, "attr", None) or getattr(callee, "id", "")
+        if name not in self._wrappers:
+            self._wrappers[name] = bool(name) and any(map(_SWITCHES_OFF.search, self._definitions(name)))
+        return self._wrappers[name] or bool(_SWITCHES_OFF.search(ast.unparse(context)))
+
+    def _definitions(self, name: str) -> Iterator[str]:
+        """The text of the project's functions and classes of a name, and of the assignments to it."""
+        start = re.compile(
+            rf"^([ \t]*)(?:(?:def|class) {name}\b|(?:self\.)?{name} ?=).*(?:\n(?:\1[ \t].*)?)*", re.MULTILINE
+        )
+        return (found[0] for text in self._texts.values() if name in text for found in start.finditer(text))
+
     def _is_without_grad(self, name: str, depth: int) -> bool:
         is_called = False
         for path in self._files_calling(name):
             for call in (each for each in self._in(path) if each.name == name and each.scope != name):
-                if call.has_grad and not (call.scope and depth and self._is_without_grad(call.scope, depth - 1)):
+                has_grad = not any(map(self._switches_off, call.contexts))
+                if has_grad and not (call.scope and depth and self._is_without_grad(call.scope, depth - 1)):
                     return False
                 is_called = True
         return is_called

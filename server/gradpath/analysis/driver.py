@@ -6,9 +6,10 @@ import ast
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from gradpath.analysis.arguments import build, invent_arguments
+from gradpath.analysis.arguments import build, evaluate_in, invent_arguments
 from gradpath.analysis.call_sites import Usage
 from gradpath.analysis.outline import is_backward_call
 from gradpath.autograd.events import OptimizerStep
@@ -29,7 +30,19 @@ _GUESSED_ORDER = "the methods are called in this order, which no script in sight
 _AS_ITS_FRAMEWORK = "__drive__"
 """The method by which the stub of a base class trains an instance as its library would."""
 _Method = ast.FunctionDef | ast.AsyncFunctionDef
-_READ_METHODS: WeakKeyDictionary[_Method, tuple[set[str], set[str], bool]] = WeakKeyDictionary()
+
+
+class _Text(NamedTuple):
+    """What the text of a function does with one of its parameters."""
+
+    reads: set[str]
+    writes: set[str]
+    differentiates: bool
+    handovers: list[tuple[ast.expr, int | str]]
+    """Each callee that it is given to, with the position or the keyword."""
+
+
+_READ_METHODS: WeakKeyDictionary[_Method, dict[str, _Text]] = WeakKeyDictionary()
 """Many classes share a base."""
 
 
@@ -84,33 +97,57 @@ def _call(vm: Machine, callee: Value, arguments: Arguments, has_grad: bool = Tru
 
 
 class _Uses:
-    """What a method does with `self`, in its own text."""
+    """What a method does with `self`, in its own text and in the functions that it gives `self` to."""
 
-    def __init__(self, node: _Method, owner: Class) -> None:
+    def __init__(self, vm: Machine, node: _Method, owner: Class) -> None:
         assert owner.frame is not None
         self.node, self.frame = node, owner.frame
-        if node not in _READ_METHODS:
-            _READ_METHODS[node] = _read_method(node, self.frame.source)
-        self.reads, self.writes, self.differentiates = _READ_METHODS[node]
+        self.reads: set[str] = set()
+        self.writes: set[str] = set()
+        self.differentiates = False
+        texts = [(node, owner.frame, _parameter(node, 0))]
+        for function, scope, this in texts:
+            known = _READ_METHODS.setdefault(function, {})
+            if this not in known:
+                known[this] = _read_method(function, scope.source, this)
+            self.reads |= known[this].reads
+            self.writes |= known[this].writes
+            self.differentiates |= known[this].differentiates
+            for callee, place in known[this].handovers:
+                helper = evaluate_in(vm, callee, scope)
+                if type(helper) is Function and isinstance(helper.node, _Method):
+                    text = helper.node, helper.closure, _parameter(helper.node, place)
+                    texts += [] if text in texts else [text]
 
 
-def _read_method(node: _Method, source: Source) -> tuple[set[str], set[str], bool]:
+def _parameter(node: _Method, place: int | str) -> str:
+    """The name of the parameter that takes the argument at a position, or with a keyword."""
+    if isinstance(place, str):
+        return place
+    return next((each.arg for each in (*node.args.posonlyargs, *node.args.args)[place:]), "")
+
+
+def _read_method(node: _Method, source: Source, this: str) -> _Text:
     reads: set[str] = set()
     writes: set[str] = set()
+    handovers: list[tuple[ast.expr, int | str]] = []
     differentiates = False
-    this = node.args.args[0].arg if node.args.args else ""
     for each in ast.walk(node):
         if type(each) is ast.Call:
             differentiates = differentiates or is_backward_call(each, source)
+            if type(each.func) is ast.Name or type(getattr(each.func, "value", None)) is ast.Name:
+                given: list[tuple[int | str, ast.expr]] = [*enumerate(each.args)]
+                given += [(keyword.arg or "", keyword.value) for keyword in each.keywords]
+                handovers += [(each.func, place) for place, value in given if getattr(value, "id", None) == this]
         elif type(each) is ast.Attribute:
             if getattr(each.value, "id", None) == this:
                 (reads if isinstance(each.ctx, ast.Load) else writes).add(each.attr)
             elif getattr(getattr(each.value, "func", None), "id", "") == "super":
                 reads.add(each.attr)
-    return reads, writes, differentiates
+    return _Text(reads, writes, differentiates, handovers)
 
 
-def _methods(cls: Class) -> dict[str, list[_Uses]]:
+def _methods(vm: Machine, cls: Class) -> dict[str, list[_Uses]]:
     """The definitions of each method, the most derived first."""
     found: dict[str, list[_Uses]] = {}
     for base in cls.mro:
@@ -118,7 +155,7 @@ def _methods(cls: Class) -> dict[str, list[_Uses]]:
             for node in reversed(base.node.body):
                 member = base.attrs.get(getattr(node, "name", ""))
                 if isinstance(node, _Method) and not (type(member) is Descriptor and "property" in member.kind):
-                    found.setdefault(node.name, []).append(_Uses(node, base))
+                    found.setdefault(node.name, []).append(_Uses(vm, node, base))
     return found
 
 
@@ -186,7 +223,7 @@ def _drive_class(vm: Machine, cls: Class, usage: Usage) -> None:
         _call(vm, attributes.get(vm, instance, _AS_ITS_FRAMEWORK), Arguments())
         if vm.host.operations != before:
             return
-    methods = _methods(cls)
+    methods = _methods(vm, cls)
 
     def call(name: str) -> bool:
         """Whether the call did anything that autograd sees."""

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from bisect import insort
-from collections.abc import Sequence
 from dataclasses import replace
 
 from gradpath.autograd.events import Escape
 from gradpath.autograd.faults import Cause, Fault, MissingGraph, NeedsGraph
-from gradpath.autograd.graph import Leaf
+from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain.guards import ALWAYS
 
@@ -16,8 +15,8 @@ from gradpath.domain.guards import ALWAYS
 class Doubts:
     """Unseen code may freeze a network, or thaw one. Those that the program trains are taken not to be frozen."""
 
-    def __init__(self, leaves: Sequence[Leaf], faults: list[Fault[Cause]]) -> None:
-        self._leaves, self._faults = leaves, faults
+    def __init__(self, faults: list[Fault[Cause]]) -> None:
+        self._faults = faults
         self._first_escapes: list[tuple[LeafSet, Escape]] = []
         self._handed = self._trained = NO_LEAVES
 
@@ -56,10 +55,21 @@ class Doubts:
         if isinstance(fault.cause, NeedsGraph) and node.reach <= self._handed:
             return node.reach
         if isinstance(fault.cause, MissingGraph):
-            handed = node.influence & self._handed
-            frozen = LeafSet.of(leaf for leaf in self._leaves if leaf in handed and leaf.tensor.trainable != ALWAYS)
-            return frozen if frozen == node.influence else NO_LEAVES
+            return self._frozen_behind(node)
         return NO_LEAVES
+
+    def _frozen_behind(self, start: Node) -> LeafSet:
+        """The frozen leaves in unseen hands that a value was computed from, but for those behind a visible cut."""
+        seen, pending = {start}, [start]
+        while pending:
+            node = pending.pop()
+            for source, _, flows, _ in node.inputs if node.cut is None else ():
+                if source not in seen and source.influence & self._handed and (flows or not source.attached):
+                    seen.add(source)
+                    pending.append(source)
+        return (
+            LeafSet.of(node.leaf for node in seen if node.leaf and node.leaf.tensor.trainable != ALWAYS) & self._handed
+        )
 
 
 def _assuming(fault: Fault[Cause], escape: Escape) -> Fault[Cause]:

@@ -6,7 +6,7 @@ import ast
 import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from gradpath.autograd.doubts import Doubts
 from gradpath.autograd.events import Backward, Clear, Clip, Escape, Event, GradientWrite, OptimizerStep, Write
@@ -45,14 +45,16 @@ def _as_called_from(vm: Machine, line: ast.AST, caller: ast.AST) -> ast.AST:
     return copy.copy(line)
 
 
-def _gives_up_training(statement: ast.Try, clause: int) -> bool:
-    """Whether the body runs a backward that the clause does not try again. Other bodies probe what a value allows."""
+def _differentiates(block: list[ast.stmt]) -> bool:
+    nodes = (node for each in block for node in ast.walk(each))
+    return any(isinstance(node, ast.Attribute) and node.attr == "backward" for node in nodes)
 
-    def differentiates(block: list[ast.stmt]) -> bool:
-        nodes = (node for each in block for node in ast.walk(each))
-        return any(isinstance(node, ast.Attribute) and node.attr == "backward" for node in nodes)
 
-    return differentiates(statement.body) and not differentiates(statement.handlers[clause].body)
+class Expected(NamedTuple):
+    """An active `pytest.raises`, or a `suppress`, which only allows the errors."""
+
+    errors: Value
+    allowed_at: Site | None
 
 
 class Autograd:
@@ -70,7 +72,7 @@ class Autograd:
         self.nodes: list[Node] = []
         self.events: list[Event] = []
         self.faults: list[Fault[Cause]] = []
-        self.doubts = Doubts(self.leaves, self.faults)
+        self.doubts = Doubts(self.faults)
         self.stepped: set[Value] = set()
         """The optimizers whose steps we have seen."""
         self.escaped_reach = NO_LEAVES
@@ -80,8 +82,7 @@ class Autograd:
         self.generators: dict[List, Site] = {}
         """Where each result of `parameters()` was made. It can be read once."""
         self.used_up: set[List] = set()
-        self.expected_errors: list[Value] = []
-        """What each active `suppress` or `pytest.raises` was given."""
+        self.expected_errors: list[Expected] = []
         self._swallowed: dict[ast.AST, Backward] = {}
         self.activity = 0
         self.writes = 0
@@ -143,15 +144,19 @@ class Autograd:
         if type(kind) is not Class or not (vm.handlers or self.expected_errors):
             return ""
         error = Instance(vm, kind)
-        if any(methods.is_instance(vm, error, expected) == ALWAYS for expected in self.expected_errors):
-            return None
+        is_repeated = vm.passes.write_set is not None
+        for errors, site in reversed(self.expected_errors):
+            if methods.is_instance(vm, error, errors) == ALWAYS:
+                return f"`{site.text}` is not meant to hide this error" if site and backward and is_repeated else None
         caught = statements.catching(vm, error)
         if caught is None or isinstance(caught[0].node.handlers[caught[1]].body[-1], ast.Raise):
             return ""
         # A handler beside the call is meant for its error, unless that makes it skip one backward after another.
         skips_again = backward is not None and self._swallowed.setdefault(vm.node, backward) is not backward
         handler, clause = caught
-        skips_batches = vm.passes.write_set is not None and _gives_up_training(handler.node, clause)
+        # A body that trains nothing probes what a value allows, and a clause that differentiates tries again.
+        trains = backward is not None or _differentiates(handler.node.body)
+        skips_batches = is_repeated and trains and not _differentiates(handler.node.handlers[clause].body)
         if handler.frame.depth >= vm.frame.depth - 1 and not (skips_again or skips_batches):
             return None
         return f"the `except` on line {handler.node.handlers[clause].lineno} is not meant to hide this error"

@@ -41,12 +41,14 @@ class SymInt:
 class Symbol(SymInt):
     """A number that a witness chooses. It may count the passes that an acceleration left out."""
 
-    __slots__ = ("counts_passes", "finished_at", "limit", "order", "trailing")
+    __slots__ = ("counts_passes", "finished_at", "is_loose", "limit", "order", "trailing")
 
     def __init__(self, order: int, low: float, high: float) -> None:
         super().__init__("symbol", 0, 0, low, high)
         self.order = order
         self.counts_passes = False
+        self.is_loose: Callable[[], bool] = bool
+        """Whether it counts what few of the skipped passes do, or none, so that its bounds are not all reached."""
         self.limit: Number | None = None
         self.trailing: Number | None = None
         """How many more passes the loop left out at its end."""
@@ -83,6 +85,14 @@ def _terms(base: SymInt) -> dict[SymInt, int]:
 def coefficient(number: Number, atom: SymInt) -> int:
     base, _ = split(number)
     return 0 if base is None else _terms(base).get(atom, 0)
+
+
+def direction(number: Number) -> int:
+    """The sign that a sum has once its terms are large. 0 if they disagree, or it has a remainder."""
+    base, _ = split(number)
+    terms = _terms(base) if base else {}
+    signs = {0 if atom.operator == "mod" or atom.low < 0 else 1 if factor > 0 else -1 for atom, factor in terms.items()}
+    return signs.pop() if len(signs) == 1 else 0
 
 
 def symbols_in(numbers: Iterable[object]) -> Iterator[Symbol]:

@@ -109,7 +109,7 @@ class List(Holder):
 
 @final
 class Dict(Holder):
-    __slots__ = ("factory", "keys", "open", "slots")
+    __slots__ = ("factory", "keys", "open", "skipped", "slots")
 
     def __init__(self, vm: Moment, slots: Mapping[_Key, Content] | None = None) -> None:
         super().__init__(vm)
@@ -118,6 +118,8 @@ class Dict(Holder):
         """The value behind each key that is not itself a value, such as a tuple's."""
         self.open = False
         """It may hold entries that we have not seen."""
+        self.skipped: Number = 0
+        """How many of those the skipped passes of loops have added."""
         self.factory: Value = None
 
     def key(self, hashed: Hashable) -> Value:

@@ -235,7 +235,7 @@ class Search:
         values = {atom: value_of(self._variable(atom), case.model) for atom in case.atoms if isinstance(atom, Symbol)}
         run, tests = _Run(values, case.arms), self._tests(case.guard)
         outcomes: dict[int, bool | None] = {index: case.outcomes.get(index) for index in tests}
-        caps = []
+        caps = [_Cap(symbol, 0) for symbol, value in values.items() if value and symbol.is_loose()]
         for index, test in tests.items():
             is_missed = outcomes[index] is False and test.operator == "eq"
             # What the test controls has then happened all the same, so the guard has to hold either way.

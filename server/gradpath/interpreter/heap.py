@@ -14,7 +14,7 @@ from gradpath.domain.history import Kill, Observation
 from gradpath.domain.integers import SymInt
 from gradpath.domain.objects import Dict, Guarded, Holder, Instance, List, Segment
 from gradpath.domain.sites import Module, Site
-from gradpath.domain.values import ABSENT, CONSTANTS, MAX_NAMES, Bound, Choice, Content, Layered, Value, sources_of
+from gradpath.domain.values import ABSENT, CONSTANTS, MAX_NAMES, Arm, Bound, Choice, Content, Layered, Value, sources_of
 from gradpath.interpreter.merging import NUMBERS
 from gradpath.interpreter.protocol import Model, Native
 from gradpath.interpreter.state import NumberSlot
@@ -26,6 +26,7 @@ _Key = TypeVar("_Key", bound=Hashable)
 MAX_OBSERVATIONS = 48
 _UNREMARKABLE = CONSTANTS | {SymInt, values.Truth, Native, Bound, values.Function, Module}
 _MAX_KILLS = 2_000
+_MAX_LAYERS = 24
 _STORE_DEPTH = 2
 _ESCAPE_DEPTH = 5
 
@@ -41,7 +42,26 @@ def read(vm: Machine, content: Content) -> Value:
     return vm.merge(content.arms) if type(content) is Choice else content
 
 
-def _flatten(vm: Machine, content: Content) -> Value:
+def _flatten(vm: Machine, top: Layered) -> Value:
+    arms = _visible(vm, top)
+    if len(arms) > _MAX_LAYERS:
+        _join_older(vm, top)
+    return vm.merge(arms) if len(arms) > 1 or type(arms[0][1]) is Choice else arms[0][1]
+
+
+def _join_older(vm: Machine, top: Layered) -> None:
+    """Each layer lengthens the guard of all below it, so many of one library's kind become one value."""
+    path, vm.path_condition = vm.path_condition, ALWAYS
+    arms = _visible(vm, top.older)
+    first = arms[0][1]
+    if isinstance(first, Model) and all(type(value) is type(first) for _, value in arms):
+        joined = first.join(vm, arms)
+        top.older = top.older if joined is ABSENT else joined
+    vm.path_condition = path
+
+
+def _visible(vm: Machine, content: Content) -> list[Arm]:
+    """The layers that show on the current path."""
     logic, path, left = vm.logic, vm.path_condition, ALWAYS
     arms = []
     while type(content) is Layered and path:
@@ -54,8 +74,8 @@ def _flatten(vm: Machine, content: Content) -> Value:
                 arms.append((here, content.value))
                 left = rest
         content = content.older
-    oldest = content.value if type(content) is Layered else content
-    return vm.merge([*arms, (left, oldest)]) if arms or type(oldest) is Choice else oldest
+    arms.append((left, content.value if type(content) is Layered else content))
+    return arms
 
 
 def write(

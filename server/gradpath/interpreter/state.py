@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gradpath.domain.guards import Guard
 from gradpath.domain.integers import Symbol
 from gradpath.domain.sites import Frame, Module
-from gradpath.domain.values import Content, Function, List, Value
+from gradpath.domain.values import Content, Dict, Function, List, Value
 from gradpath.workspace import ModuleLocation, Workspace
 from gradpath.workspace.reads import Reads
 
@@ -123,6 +123,8 @@ class WriteSet:
     growth: defaultdict[List, Growth] = field(default_factory=lambda: defaultdict(Growth))
     overwritten: dict[List, list[tuple[Value, Value]]] = field(default_factory=dict)
     """The index and the value of each write."""
+    extended: list[Dict] = field(default_factory=list)
+    """The dictionaries that it gave a new key."""
     emptied: list[List] = field(default_factory=list)
     taken: dict[List, int] = field(default_factory=dict)
     """How many more elements it took out of each list than it put in."""

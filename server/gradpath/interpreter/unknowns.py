@@ -170,12 +170,12 @@ def is_unseen(count: Number) -> bool:
     return isinstance(base, Symbol) and not base.counts_passes and base.high == INFINITY
 
 
-def assume_repeats(count: Number) -> bool:
-    """Take a loop whose length we cannot see to run more than once. False if the length is not of that kind."""
+def assume_repeats(count: Number, least: int = 2) -> bool:
+    """Take a loop whose length we cannot see to have the passes that we run. False for any other length."""
     base, offset = split(count)
     if base is None or not is_unseen(count):
         return False
-    base.low = max(base.low, 2 - offset)
+    base.low = max(base.low, least - offset)
     return True
 
 

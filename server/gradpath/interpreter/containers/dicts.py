@@ -7,7 +7,7 @@ from functools import partial
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.integers import SymInt
-from gradpath.domain.objects import Dict, Guarded
+from gradpath.domain.objects import Dict, Guarded, Segment
 from gradpath.domain.values import (
     ABSENT,
     Choice,
@@ -98,6 +98,8 @@ def put(vm: Machine, mapping: Dict, key: Value, value: Value) -> None:
     if hashed in mapping.slots:
         vm.write(mapping.slots, hashed, value, mapping.born)
     else:
+        if vm.passes.write_set is not None:
+            vm.passes.write_set.extended.append(mapping)
         mapping.slots[hashed] = (
             value if vm.logic.implies(mapping.born, vm.path_condition) else Layered(vm.path_condition, value, ABSENT)
         )
@@ -121,7 +123,7 @@ def view(vm: Machine, mapping: Dict, which: str) -> list[Entry]:
     for guard, key, value in rows:
         entry = key if which == "keys" else value if which == "values" else lists.make_tuple(vm, (key, value))
         found.append(entry if guard == ALWAYS else Guarded(guard, entry))
-    return found
+    return [*found, Segment(ALWAYS, mapping.skipped)] if mapping.skipped != 0 else found
 
 
 def update(vm: Machine, mapping: Dict, other: Dict) -> None:
@@ -133,4 +135,5 @@ def update(vm: Machine, mapping: Dict, other: Dict) -> None:
 def copy(vm: Machine, mapping: Dict) -> Dict:
     other = Dict(vm, mapping.slots)
     other.keys, other.open, other.factory = dict(mapping.keys), mapping.open, mapping.factory
+    other.skipped = mapping.skipped
     return other

@@ -177,6 +177,8 @@ def _claim(vm: Machine, items: List, entries: Sequence[Entry]) -> Value:
     guard, value = free[-1]
     if is_structural(value) and len(values) > 1:
         vm.escape(items)
+    if not lists.is_typical(value, peers := [each for _, each in values]):
+        return lists.summary_among(vm, value, peers)
     _handed_out(items, value)
     return value if guard == ALWAYS else vm.select(guard, value, summary_element(vm, value))
 

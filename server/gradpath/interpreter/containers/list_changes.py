@@ -208,7 +208,7 @@ def accelerate(vm: Machine, items: List, growth: Growth, passes: Number) -> None
     size = vm.numbers.apply("mul", passes, len(growth.appends))
     if growth.is_unbounded:
         size = vm.havoc()
-    elif not all(vm.logic.implies(vm.path_condition, guard) for guard in growth.appends):
+    elif items.kind == "set" or not all(vm.logic.implies(vm.path_condition, guard) for guard in growth.appends):
         size = vm.havoc(0, bounds(size)[1])
     if size != 0:
         append(vm, items, Segment(ALWAYS, size))

@@ -197,14 +197,22 @@ def segment_element(vm: Machine, entries: Sequence[Entry], position: int, _offse
     candidates = [value for _, value in (*reversed(before), *after) if value is not None]
     if candidates and is_structural(candidates[0]):
         return Unknown("it is one of several that were made in a long loop")
-    return summary_among(vm, candidates[0], candidates[:_MAX_FIELDS]) if candidates else Unknown()
+    return summary_among(vm, candidates[0], candidates) if candidates else Unknown()
 
 
 def summary_among(vm: Machine, value: Value, peers: Sequence[Value]) -> Value:
     """A summary element that may stand for any of its peers, so it has only the type that they all have."""
-    summary = summary_element(vm, value)
+    return _among(vm, summary_element(vm, value), peers)
+
+
+def _among(vm: Machine, summary: Value, peers: Sequence[Value]) -> Value:
     if type(summary) is Unknown and summary.scalar:
-        summary.scalar = scalar_of(value, *peers)
+        summary.scalar = scalar_of(summary, *peers)
+    elif type(summary) is List and summary.is_exact and not is_structural(summary):
+        rows = [peer.elements for peer in peers if type(peer) is List]
+        columns = zip(summary.elements, zip(*rows, strict=False), strict=False)
+        fields = [_among(vm, field, column) for field, column in columns]
+        summary.entries[: len(fields)] = fields
     return summary.among(vm, peers) if isinstance(summary, Model) else summary
 
 
@@ -302,7 +310,7 @@ def section(vm: Machine, items: List, key: Slice) -> List:
         return List(vm, [], items.kind)
     guard, value = real[0] if start is not None else real[-1]
     is_inside = key.stop is None and is_dense if start is None else is_dense or entries[start] is value
-    peers = [each for _, each in real[:_MAX_FIELDS]]
+    peers = [each for _, each in real]
     certain = guard == ALWAYS and is_inside and is_typical(value, peers)
     chosen_one = value if certain else summary_among(vm, value, peers)
     return List(vm, repeated(vm, chosen_one, vm.numbers.symbol(1)), items.kind)

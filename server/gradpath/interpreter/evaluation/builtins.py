@@ -152,6 +152,8 @@ def fold(vm: Machine, iterable: Value, start: Value, combine: Callable[[Value, V
     skipped = len(entries) > _MAX_PLAIN_TERMS or any(type(entry) is Segment for entry in entries)
     if skipped and isinstance(total, (int, float, SymInt)):
         return some("number")
+    if type(total) is List and any(type(entry) is Segment for entry in entries):
+        return List(vm, [*total.entries, Segment(ALWAYS, vm.havoc())], total.kind)
     return datum() if total is ABSENT else total
 
 
@@ -162,6 +164,8 @@ def _sum(vm: Machine, arguments: Arguments) -> Value:
 def _extreme(name: str, vm: Machine, arguments: Arguments) -> Value:
     def better(a: Value, b: Value) -> Value:
         if isinstance(a, (int, float)) and isinstance(b, (int, float)):
+            if isinstance(a, int) and isinstance(b, int):
+                vm.note_test(a, b)
             return min(a, b) if name == "min" else max(a, b)
         if isinstance(a, (int, SymInt)) and isinstance(b, (int, SymInt)):
             return vm.numbers.apply(name, a, b)

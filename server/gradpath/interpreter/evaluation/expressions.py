@@ -217,6 +217,8 @@ def _display(kind: ListKind, vm: Machine, node: ast.List | ast.Tuple | ast.Set) 
             has_star = True
         else:
             entries.append(evaluate(vm, element))
+    if kind == "set":
+        return iteration.collect(vm, List(vm, entries), kind)
     return List(vm, entries, kind, None if has_star else True)
 
 

@@ -115,8 +115,8 @@ def _is_explosive(name: str, a: Constant, b: Constant) -> bool:
 
 def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) -> Value:
     if is_constant(a) and is_constant(b):
-        if name == "floordiv":
-            vm.note_test(a, b)  # A quotient can stand still for many passes while its dividend moves.
+        if name in ("floordiv", "mod") and not isinstance(a, str):
+            vm.note_test(a, b)  # The first passes do not show the pace of a quotient or a remainder.
         return _fold(name, a, b)
     if type(a) is Choice:
         return vm.each(a, lambda arm: binary(vm, name, arm, vm.read(b), inplace))

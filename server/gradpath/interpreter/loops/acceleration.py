@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import cache, partial
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple, TypeAlias
@@ -10,9 +11,10 @@ from typing import NamedTuple, TypeAlias
 from gradpath.domain import integers
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.integers import INFINITY, Number, SymInt, bounds
-from gradpath.domain.values import Choice, Content, List, Segment, Value, some
+from gradpath.domain.values import Choice, Content, Dict, List, Segment, Value, some
 from gradpath.interpreter.containers import list_changes, lists
 from gradpath.interpreter.heap import is_resized
+from gradpath.interpreter.loops import thresholds
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.protocol import Model
 from gradpath.interpreter.state import Growth, NumberSlot, WriteSet
@@ -23,6 +25,8 @@ _MAX_LENGTH = 4_096
 
 class _Rising(NamedTuple):
     most: float
+    before: Number
+    after: Number
 
 
 _Stride: TypeAlias = int | _Rising | None
@@ -34,10 +38,10 @@ def _stride(before: Number, after: Number, earlier: _Stride) -> _Stride:
     if step is None:
         least, most = integers.gain(after, before)
         # A reset on some paths only, as in `if n == 4: n = 0`, leaves the stride of earlier passes in force.
-        return _Rising(most) if least >= 0 else earlier if type(after) is not int else None
+        return _Rising(most, before, after) if least >= 0 else earlier if type(after) is not int else None
     is_uneven = step != 0 and earlier not in (0, step, None)
     if is_uneven and isinstance(after, int):
-        return _Rising(INFINITY) if step > 0 else None
+        return _Rising(INFINITY, before, after) if step > 0 else None
     return step
 
 
@@ -51,6 +55,8 @@ class Effects:
         """How many passes have run or been skipped."""
         self._drained: list[List] = []
         """The lists from before the loop that its last pass made shorter."""
+        self._filling: list[Dict] = []
+        """The dictionaries from before the loop to which its last pass, and not only its first, added a key."""
         self._emptied_first: list[List] = []
         self._cycling: list[List] = []
         """The lists that an exact pass emptied for certain, and the first did not."""
@@ -68,6 +74,8 @@ class Effects:
         elif isinstance(self._passed, int):
             emptied = (items for items in write_set.emptied if items not in (*self._emptied_first, *self._cycling))
             self._cycling += [items for items in emptied if lists.exact(vm, items) is not None]
+        if self._passed != 0:
+            self._filling = [each for each in dict.fromkeys(write_set.extended) if each.time <= self._started]
         self._passed = vm.numbers.add(self._passed, 1)
         if self._outer is not None:
             self._outer.include(write_set)
@@ -94,6 +102,8 @@ class Effects:
         self._pace.accelerate(passes, self._outer)
         for items in self._drained:
             list_changes.take_some(vm, items)
+        for mapping in self._filling:
+            mapping.open, mapping.skipped = True, vm.havoc()
         self._overwrites.accelerate(vm)
         self._passed = vm.numbers.add(self._passed, passes)
         return True
@@ -153,6 +163,7 @@ class _Pace:
                 most = vm.numbers.apply("mul", passes, int(stride.most)) if is_bounded else None
                 amount = vm.havoc(0, INFINITY if most is None else bounds(most)[1])
                 amount.limit = most
+                amount.is_loose = cache(partial(thresholds.seldom_moves, vm, stride.before, stride.after))
                 moved = vm.numbers.add(value, amount)
             else:
                 moved = vm.havoc(0 if bounds(value)[0] >= 0 else -INFINITY)

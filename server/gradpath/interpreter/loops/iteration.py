@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from typing import final
 
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
@@ -17,7 +18,7 @@ from gradpath.interpreter.loops import unrolling
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.protocol import Model
 
-_MAX_PEERS = 6
+_MAX_PEERS = 16
 _MAX_UNCERTAIN_PARTS = 4
 
 
@@ -124,13 +125,21 @@ def element_at(vm: Machine, parts: Sequence[Part], position: Number) -> Value:
             rest -= part.size if guard and isinstance(part.size, int) else 0
     if not parts:
         return Unknown()
-    return lists.summary_among(vm, parts[-1].at(0), [part.at(0) for part in parts[:_MAX_PEERS] if part.listed])
+    return _any_of(vm, parts[-1], parts)
+
+
+def _any_of(vm: Machine, like: Part, parts: Sequence[Part]) -> Value:
+    """A summary element that may stand for any element of these parts."""
+    listed = [(part, part.size) for part in parts if part.listed and isinstance(part.size, int)]
+    peers = (part.at(offset) for part, size in listed for offset in range(size))
+    return lists.summary_among(vm, like.at(0), list(islice(peers, _MAX_PEERS)))
 
 
 def _later(vm: Machine, parts: Sequence[Part], position: int, like: Part) -> Value:
     """What is at `position` where the part before these is absent. Past the next few, it is a summary element."""
     if len(parts) > _MAX_UNCERTAIN_PARTS:
-        rest = Part(ALWAYS, vm.numbers.symbol(1), lambda _: lists.summary_element(vm, like.at(0)))
+        peers = [like, *parts]
+        rest = Part(ALWAYS, vm.numbers.symbol(1), lambda _: _any_of(vm, like, peers))
         parts = [*parts[: _MAX_UNCERTAIN_PARTS - 1], rest]
     return element_at(vm, parts, position) if parts else lists.summary_element(vm, like.at(0))
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+from functools import cache
 
 from gradpath.domain.guards import NEVER, Guard, is_open, negate
-from gradpath.domain.integers import Number, Symbol, SymInt, bounds, coefficient, difference, symbols_in
+from gradpath.domain.integers import Number, Symbol, SymInt, bounds, coefficient, difference, direction, symbols_in
 from gradpath.domain.search import Found, Search
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
@@ -58,6 +59,36 @@ def _gap(test: Test) -> int | None:
 @per_run
 def _goes_both_ways(vm: Machine, outcome: Guard) -> bool:
     return all(Search(vm.logic, vm.clock, ()).run(way) is Found.WITNESS for way in (outcome, negate(outcome)))
+
+
+def seldom_moves(vm: Machine, before: Number, after: Number) -> bool:
+    """Whether few passes, or none, can raise a number as one pass did from `before` to `after`."""
+    if not isinstance(after, SymInt):
+        return False
+    rises = vm.numbers.less(before, after)
+    return Search(vm.logic, vm.clock, ()).run(rises) is Found.NOTHING or _moves_in_window(vm, before, after)
+
+
+def _moves_in_window(vm: Machine, before: Number, after: Number) -> bool:
+    """Whether a pass moves a number only while counters lie between two bounds, as under `if 50 <= step < 60`."""
+    numbers, logic = vm.numbers, vm.logic
+
+    @cache
+    def at_the_end(term: Number, side: int) -> Number:
+        """With all counters very large, or very small."""
+        if not isinstance(term, SymInt) or isinstance(term, Symbol):
+            return 0 if isinstance(term, Symbol) and term.is_loose() else term
+        left, right = at_the_end(term.left, side), at_the_end(term.right, side)
+        if term.operator != "pick":
+            return numbers.apply(term.operator, left, right)
+        outcomes: dict[int, bool | None] = {}
+        for index in logic.support(term.guard):
+            test = logic.decisions[index].test
+            if test is not None and (sign := direction(numbers.subtract(test.right, test.left))):
+                outcomes[index] = test.operator == "lt" and sign == side
+        return numbers.pick(logic.cofactor(term.guard, outcomes), left, right)
+
+    return all(difference(at_the_end(after, side), at_the_end(before, side)) == 0 for side in (1, -1))
 
 
 def passes_before_exit(vm: Machine, path: Guard, skipped: Symbol, since: int) -> Number | None:

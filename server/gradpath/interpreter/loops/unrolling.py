@@ -156,7 +156,10 @@ class Loop:
         skips: list[Symbol] = []
         ends_itself = False
         if (left is None or bounds(left)[1] >= 2) and self._wants_later_passes():
-            for reserved in (1,) if self._is_abridged else (2, 1):
+            later = [1] if self._is_abridged else [2, 1]
+            for reserved in later:
+                if left is not None:
+                    unknowns.assume_repeats(left, reserved)
                 if not vm.path_condition or (left is not None and bounds(left)[1] < reserved):
                     continue
                 known = len(vm.logic.decisions)
@@ -166,6 +169,10 @@ class Loop:
                 if complete is not None and (left is None or bounds(numbers.subtract(left, complete))[0] > 0):
                     left, ends_itself = complete, True
                     skipped.limit = numbers.add(left, -int(min(reserved, bounds(left)[1])))
+                if later == [2, 1] and len(skips) == 2 and vm.host.did_more(self._starts[0], self._starts[-1]):
+                    # Only another pass shows what one of a new kind leaves behind.
+                    skipped.limit = None if left is None else numbers.add(left, -2)
+                    later.append(1)
                 passed = numbers.add(skipped, 1)
                 position, left = numbers.add(position, passed), None if left is None else numbers.subtract(left, passed)
         if left is None:

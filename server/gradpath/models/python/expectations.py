@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from gradpath.domain.values import Consumer, Unknown, Value
+from gradpath.autograd.engine import Expected
+from gradpath.domain.values import Consumer, Unknown
 from gradpath.models import api
 from gradpath.models.api import Machine, Model, autograd_of
 
 
 class _Expecting(Model):
-    def __init__(self, errors: Value) -> None:
-        self._errors = errors
+    def __init__(self, expected: Expected) -> None:
+        self._expected = expected
 
     def within(self, vm: Machine, body: Consumer) -> None:
         expected = autograd_of(vm).expected_errors
-        expected.append(self._errors)
+        expected.append(self._expected)
         try:
             body(Unknown(is_plain=True))
         finally:
             expected.pop()
 
 
-api.define("contextlib", "suppress", lambda vm, given: _Expecting(api.make_tuple(vm, given.positional)))
-api.define("pytest", "raises", lambda vm, given: _Expecting(given.get(0, "expected_exception")))
+api.define(
+    "contextlib", "suppress", lambda vm, given: _Expecting(Expected(api.make_tuple(vm, given.positional), vm.site()))
+)
+api.define("pytest", "raises", lambda vm, given: _Expecting(Expected(given.get(0, "expected_exception"), None)))

@@ -100,7 +100,7 @@ def _grad(vm: Machine, arguments: Arguments) -> Value:
 
     if type(wanted) is Unknown:
         return Unknown(wanted.label, sources=(node,))
-    return List(vm, [api.guarded(vm, result(value), guard) for guard, value in api.present(inputs)], "tuple")
+    return List(vm, api.changed_entries(vm, List(vm, inputs), result), "tuple")
 
 
 def _check_inputs(vm: Machine, event: Backward, inputs: list[Entry], arguments: Arguments) -> None:

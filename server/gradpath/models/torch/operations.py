@@ -35,6 +35,7 @@ _QUESTIONS = frozenset({"any", "all", "sum", "mean", "max", "min", *(f"__{name}_
 _ZEROED_BY_ZERO = frozenset({"mul_", "__imul__", "fill_"})
 _AFTERWARDS = frozenset({"inplace", "out", "requires_grad"})
 _RESHAPING_IN_PLACE = frozenset({"squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_", "as_strided_"})
+_ITERABLES = (api.Generator, api.Stream, Instance)
 _ATTACHED = {"t": "g", "T": "G"}
 
 
@@ -63,8 +64,8 @@ def apply(vm: Machine, name: str, arguments: Arguments) -> Value:
     autograd = autograd_of(vm)
     values = arguments.values()
     keywords = tuple(arguments.keywords)
-    if values and type(values[0]) in (api.Generator, api.Stream, Instance):
-        values[0] = api.collect(vm, values[0])
+    if values and type(values[0]) in (*_ITERABLES, Choice):
+        values[0] = vm.each(values[0], lambda arm: api.collect(vm, arm) if type(arm) in _ITERABLES else arm)
     operands = [() if type(value) in CONSTANTS else operand(autograd, value) for value in values]
     kinds = [_kind(value, tensors) for value, tensors in zip(values, operands, strict=True)]
     for position, value in enumerate(values):

@@ -13,9 +13,21 @@ from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import MODULE, is_module
 from gradpath.autograd.types import UNKNOWN_TYPE
 from gradpath.domain.guards import ALWAYS
-from gradpath.domain.values import ABSENT, Arguments, Class, Descriptor, Dict, Instance, List, Unknown, Value, boolean
+from gradpath.domain.values import (
+    ABSENT,
+    Arguments,
+    Class,
+    Consumer,
+    Descriptor,
+    Dict,
+    Instance,
+    List,
+    Unknown,
+    Value,
+    boolean,
+)
 from gradpath.models import api
-from gradpath.models.api import Machine, Native, autograd_of, flag
+from gradpath.models.api import Machine, Model, Native, autograd_of, flag
 from gradpath.models.operands import operand
 from gradpath.models.tables import Behaviour
 from gradpath.models.torch import containers, modules
@@ -106,9 +118,36 @@ def _list_for(vm: Machine, module: Value, name: Value) -> Instance | None:
     return found if type(found) is Instance else None
 
 
+class _Cache(Model):
+    """Inside `parametrize.cached()`, each weight is computed once."""
+
+    def __init__(self) -> None:
+        self.depth = 0
+        self.weights: dict[Instance, Value] = {}
+
+    def within(self, vm: Machine, body: Consumer) -> None:
+        self.depth += 1
+        body(None)
+        self.depth -= 1
+        if not self.depth:
+            self.weights.clear()
+
+
+@api.per_run
+def _cache(vm: Machine) -> _Cache:
+    return _Cache()
+
+
 def _read(name: str, vm: Machine, module: Instance, arguments: Arguments) -> Value:
     steps = _list_for(vm, module, name)
-    return Unknown() if steps is None else api.call(vm, steps, Arguments())
+    if steps is None:
+        return Unknown()
+    cache = _cache(vm)
+    if not cache.depth:
+        return api.call(vm, steps, Arguments())
+    if steps not in cache.weights:
+        cache.weights[steps] = api.call(vm, steps, Arguments())
+    return cache.weights[steps]
 
 
 def _assign(name: str, vm: Machine, module: Instance, arguments: Arguments) -> None:
@@ -198,4 +237,5 @@ api.define(f"{_PACKAGE}.prune", "remove", _changing(partial(_remove_hook, True),
 api.define(f"{_PACKAGE}.parametrize", "register_parametrization", _changing(_register, None))
 api.define(f"{_PACKAGE}.parametrize", "remove_parametrizations", _changing(_unregister, None))
 api.define(f"{_PACKAGE}.parametrize", "is_parametrized", _is_parametrized)
+api.define(f"{_PACKAGE}.parametrize", "cached", lambda vm, _: _cache(vm))
 api.define_class(_LIST, {"forward": _evaluate}, MODULE)

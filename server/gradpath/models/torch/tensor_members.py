@@ -125,9 +125,13 @@ def _requires_grad_in_place(vm: Machine, tensor: Tensor, arguments: Arguments) -
 
 
 def _hook(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
-    """A hook can read, change or apply gradients at a time that we do not follow."""
-    vm.escape(tensor)
-    return Unknown()
+    """A leaf's hook runs on its gradient after each backward. Any other runs at a time that we do not follow."""
+    hook = arguments.get(0, "hook")
+    if tensor.arms or tensor.node.leaf is None or type(hook) is Unknown:
+        vm.escape(tensor)
+        return Unknown()
+    on_gradient = api.Native(lambda vm, _: api.call(vm, hook, Arguments([_gradient(vm, tensor)])), whole=True)
+    return _accumulation_hook(vm, tensor, Arguments([on_gradient]))
 
 
 def _accumulation_hook(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
