@@ -69,6 +69,8 @@ class History:
     accelerations: list[Acceleration] = field(default_factory=list)
     emptyings: list[tuple[int, Site]] = field(default_factory=list)
     """When and where a list was emptied in place."""
+    has_offset_draw: bool = False
+    """A list was indexed beside a random position, as in `states[i + 1]`. One entry stands for both elements."""
     mode_switches: list[ModeSwitch] = field(default_factory=list)
     settings: list[Site] = field(default_factory=list)
     """Where each decision on a setting was made."""

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from gradpath.autograd.events import Backward
+from gradpath.autograd.events import Backward, OptimizerStep
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.explain.index import Index
 from gradpath.explain.wording import Line, listing, say
+from gradpath.record import horizons
 from gradpath.record.aims import Aim
-from gradpath.record.backups import Fit
+from gradpath.record.backups import Fit, Part
 from gradpath.record.formulas import meaning
 from gradpath.record.operations import ancestors, is_layer, weights
 from gradpath.record.scales import Scales
@@ -18,31 +19,36 @@ from gradpath.record.signals import Signals
 from gradpath.record.slopes import Slope
 
 _MAX_LINES = 4
+_TIMES, _MINUS = " \N{MULTIPLICATION SIGN} ", " \N{MINUS SIGN} "
 
 
 def describe(index: Index, events: Sequence[Backward]) -> list[Line]:
     """Only what rests on the environment's reward is told."""
-    signals, scales = Signals(), Scales()
+    signals, scales, steps = Signals(), Scales(), index.events(OptimizerStep)
+
+    def aim_of(event: Backward) -> Aim:
+        return Aim(event, (step for step in steps if step.time > event.time), signals, scales)
+
     latest = {event.site.node: event for event in index.events(Backward)}
-    fits = (fit for event in latest.values() for fit in Aim(event, signals, scales).fits if fit.is_rewarded)
+    fits = (fit for event in latest.values() for fit in aim_of(event).fits if fit.is_rewarded)
     critics = LeafSet.union(weights(layer) for fit in fits for layer in fit.predictions)
-    return list(dict.fromkeys(_aims(index, Aim(events[-1], signals, scales), critics)))[:_MAX_LINES]
+    return list(dict.fromkeys(_aims(index, aim_of(events[-1]), critics)))[:_MAX_LINES]
 
 
 def _aims(index: Index, aim: Aim, critics: LeafSet) -> Iterator[Line]:
     fits = [fit for fit in aim.fits if fit.is_rewarded]
+    estimates = [] if fits else aim.estimates(critics)
     for score in aim.scores:
         has_baseline = score.weight is not None and any(
             is_layer(node) and weights(node) & critics for node in _weight_of(score.weight, score.node)
         )
         weight = "the advantage" if has_baseline else "the return"
         yield say("It ", _way(score), " the log-probability of taken actions, weighted by ", weight, ".")
-    for estimate in aim.estimates(critics) if not fits else ():
+    for estimate in estimates:
         yield say("It ", _way(estimate), " the estimate of ", _networks(index, [estimate.node]), ".")
     yield from (_fit(index, fit) for fit in fits)
-    for slope in aim.slopes if aim.scores else ():
-        if meaning(slope.node) == "entropy":
-            yield say("It ", _way(slope), " the policy's entropy.")
+    for slope in aim.entropies if aim.scores or estimates else ():
+        yield say("It ", _way(slope), " the policy's entropy.")
 
 
 def _weight_of(product: Node, score: Node) -> dict[Node, Node | None]:
@@ -62,9 +68,33 @@ def _networks(index: Index, layers: list[Node]) -> Line:
 def _fit(index: Index, fit: Fit) -> Line:
     start = say("It fits ", _networks(index, fit.predictions), " to ")
     first = next(iter(fit.estimates), None)
-    if first is None or any(each.is_moved or each.discount != first.discount for each in fit.estimates):
-        return say(start, "the return", ", with estimates for later steps." if first else ".")
-    discount = f"{first.discount:g} × " if first.is_discounted else ""  # noqa: RUF001
+    if first is None:
+        return say(start, "the return.")
+    if any(each.is_moved or each.discount != first.discount for each in fit.estimates):
+        return say(start, "the return, with estimates for later steps", _ends(fit.estimates), ".")
+    discount = f"{first.discount:g}" if first.is_exact else "a discount"
     choice = f"the {meaning(first.choice)[:3]}imum of " if first.choice else ""
-    estimators = _networks(index, [each.node for each in fit.estimates])
-    return say(start, "reward + ", discount, choice, estimators, ", cut at episode ends." if first.is_cut else ".")
+    bonus = next((each for each, _ in horizons.soft_bonuses(fit) if each.sign), None)
+    return say(
+        start,
+        "reward",
+        _MINUS if first.sign < 0 else " + ",
+        "" if discount == "1" else discount + _TIMES,
+        choice,
+        _networks(index, [each.node for each in fit.estimates]),
+        _state(index, first, fit),
+        _ends(fit.estimates),
+        f", with an entropy {'bonus' if bonus.sign < 0 else 'penalty'}." if bonus else ".",
+    )
+
+
+def _state(index: Index, estimate: Part, fit: Fit) -> str:
+    if horizons.is_of_current_state(estimate, fit, index.recording):
+        return " of the same observation"
+    return " of the next observation" * horizons.is_of_next_observation(estimate, fit, index.recording.networks)
+
+
+def _ends(estimates: list[Part]) -> str:
+    if any(each.is_cut for each in estimates):
+        return ", cut at episode ends"
+    return ", counted only at episode ends" * all(each.is_only_at_end for each in estimates)

@@ -3,34 +3,50 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from functools import cached_property
+from itertools import permutations
 
-from gradpath.autograd.events import Backward, GradientWrite, OptimizerStep
-from gradpath.autograd.graph import Node
+from gradpath.autograd.events import Backward, GradientWrite, OptimizerStep, Write
+from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.values import Dict, Instance, List
 from gradpath.record import holdings
 from gradpath.record.backups import Fit, fits
 from gradpath.record.comparisons import Comparison, comparisons
+from gradpath.record.formulas import Operand, meaning, operands, sources
 from gradpath.record.ledger import Use
-from gradpath.record.operations import CLAMPS, is_layer, operation, weights
+from gradpath.record.operations import CLAMPS, ancestors, is_layer, operation, weights
 from gradpath.record.recording import Recording
 from gradpath.record.regressions import regressions
 from gradpath.record.scales import Scale, Scales
+from gradpath.record.scores import own_draw
 from gradpath.record.signals import Signals
 from gradpath.record.slopes import Slope, slopes
-from gradpath.record.training import Training
+from gradpath.record.training import Training, copied_from
+
+_MAX_NODES = 1500
+_MAX_STEPS = 8
 
 
 class Aim:
     """One pass through a backward. Each view of it is worked out on first use."""
 
-    def __init__(self, backward: Backward, signals: Signals, scales: Scales) -> None:
+    def __init__(self, backward: Backward, steps: Iterable[OptimizerStep], signals: Signals, scales: Scales) -> None:
+        """`steps` are those that follow it."""
         self.backward, self._signals, self._scales = backward, signals, scales
+        own = (step for step in steps if not backward.reached.keys().isdisjoint(step.leaves))
+        self.way = next(map(_way_of, own), 0) or 1
+        """-1 if its optimizer is set to maximise."""
+
+    @cached_property
+    def behind(self) -> list[Node]:
+        """What the loss is computed from, back to the networks' outputs and the environment's."""
+        return list(ancestors(self.backward.roots, lambda node, _: not is_layer(node) and not node.signal, _MAX_NODES))
 
     @cached_property
     def slopes(self) -> list[Slope]:
-        return slopes(self.backward, self._signals)
+        return slopes(self.backward, self.way, self._signals)
 
     @cached_property
     def fits(self) -> list[Fit]:
@@ -44,7 +60,38 @@ class Aim:
     def scores(self) -> list[Slope]:
         """The probabilities of taken actions that are weighted by the reward, or their logarithms."""
         weighted = ((slope, self._scales.of([slope.node])) for slope in self.slopes if slope.weight)
-        return [slope for slope, scaled in weighted if scaled and slope.node in scaled.picks]
+        return [
+            slope
+            for slope, scaled in weighted
+            if (slope.node in scaled.picks if scaled else self._is_picked_by_data(slope.node))
+        ]
+
+    def _is_picked_by_data(self, product: Node) -> bool:
+        """Whether every action's log-probability is multiplied by data that is no reward, as one-hot actions are."""
+        return any(
+            self._scale(scores) is Scale.LOG_PROBABILITIES
+            and not _has_graph(data)
+            and not self._signals.reward(data.nodes)
+            for scores, data in (permutations(operands(product)) if meaning(product) == "mul" else ())
+        )
+
+    def _scale(self, value: Operand) -> Scale | None:
+        scaled = self._scales.of(value.nodes)
+        return scaled and scaled.scale
+
+    @cached_property
+    def entropies(self) -> list[Slope]:
+        """The policy's entropy, or its estimate from the policy's own draw, however it is written."""
+        found = []
+        for slope in (each for each in self.slopes if not each.weight and not each.is_transformed):
+            node, kind = slope.node, meaning(slope.node)
+            is_sampled = kind == "log_prob" and (draw := own_draw(node)) is not None and bool(draw.attached)
+            scales = {self._scale(each) for each in operands(node) if kind == "mul" and _has_graph(each)}
+            if is_sampled or scales == {Scale.PROBABILITIES, Scale.LOG_PROBABILITIES}:
+                found.append(slope._replace(sign=-slope.sign))
+            elif kind == "entropy":
+                found.append(slope)
+        return found
 
     def is_plain_probability(self, score: Slope) -> bool:
         scaled = self._scales.of([score.node])
@@ -56,12 +103,19 @@ class Aim:
         return [slope for slope in outputs if weights(slope.node) & critics]
 
 
+def _has_graph(value: Operand) -> bool:
+    return any(node.attached for node in value.nodes)
+
+
 class Aims:
     def __init__(self, recording: Recording) -> None:
         self.training = recording.view(Training)
         self.signals, self.scales = Signals(), Scales()
         self.by_call = [
-            [Aim(each, self.signals, self.scales) for each in dict.fromkeys([*passes[:2], passes[-1]])]
+            [
+                Aim(each, self.training.events(OptimizerStep, each.time)[:_MAX_STEPS], self.signals, self.scales)
+                for each in dict.fromkeys([*passes[:2], passes[-1]])
+            ]
             for passes in self.training.passes()
         ]
         """For each `backward()`, its first passes and its last."""
@@ -73,12 +127,31 @@ class Aims:
         rewarded = (fit for aim in self.all for fit in aim.fits if fit.is_rewarded)
         return LeafSet.union(weights(layer) for fit in rewarded for layer in fit.predictions)
 
+    @cached_property
+    def _lagged(self) -> dict[Leaf, Leaf]:
+        """Each parameter that is copied or blended into another, with that other."""
+        written = {write.leaf: write for write in self.training.events(Write) if write.sources}
+        copies = {leaf: copied_from(write) for leaf, write in written.items() if leaf and leaf.is_parameter}
+        return {giver: leaf for leaf, giver in copies.items() if giver and leaf not in self.training.stepped}
+
+    def copies_of(self, leaves: LeafSet) -> LeafSet:
+        return LeafSet.of(copy for giver, copy in self._lagged.items() if giver in leaves)
+
+    def chooses_between_twins(self, choice: Node) -> bool:
+        """Whether its two operands are the outputs of two critics, or of their copies."""
+        sides = [sources(each.nodes) for each in operands(choice)]
+        heads = [LeafSet.union(map(weights, side)) for side in sides if side and all(map(is_layer, side))]
+        if len(heads) != 2 or heads[0] & heads[1]:
+            return False
+        critics = self.critics | self.copies_of(self.critics)
+        return all(head & critics for head in heads)
+
     def use(self, aim: Aim, node: Node) -> Use | None:
         """An update that really uses the gradient which a backward sends through a node."""
         return self.training.use_of(aim.backward, node.reach, node.guard)
 
-    def descends(self, use: Use) -> bool:
-        """Whether an update certainly goes down the loss as it is written."""
+    def follows(self, aim: Aim, use: Use) -> bool:
+        """Whether an update certainly goes the way that the slopes say."""
         step, call = use.update, use.backward.site.node
         is_seeded = isinstance(call, ast.Call) and (
             any(keyword.arg in ("gradient", "grad_tensors") for keyword in call.keywords)
@@ -87,7 +160,7 @@ class Aims:
         changes = self.training.events(GradientWrite, use.backward.time, step.time)
         if is_seeded or any(each.op.rstrip("_") not in CLAMPS for each in changes):
             return False
-        return isinstance(step, OptimizerStep) and minimises(step)
+        return isinstance(step, OptimizerStep) and _way_of(step) == aim.way
 
 
 def _is_given_loss(backward: Backward) -> bool:
@@ -98,13 +171,12 @@ def _is_given_loss(backward: Backward) -> bool:
     return isinstance(first, ast.Name) and first.id in names and operation(backward.roots[0]) != "unknown"
 
 
-def minimises(step: OptimizerStep) -> bool:
-    """Whether it is one of PyTorch's optimizers, and no group of it may have `maximize` set."""
+def _way_of(step: OptimizerStep) -> int:
+    """1 for one of PyTorch's optimizers, -1 if all its groups have `maximize` set, and 0 if we cannot tell."""
     optimizer = step.optimizer
     if type(optimizer) is not Instance or optimizer.cls.node is not None:
-        return False
+        return 0
     groups = holdings.alternatives(optimizer.attrs.get("param_groups"))
     settings = [each for group in groups if type(group) is List for each in group.elements]
-    return bool(settings) and all(
-        type(each) is Dict and each.slots.get("maximize", False) is False for each in settings
-    )
+    flags = [each.slots.get("maximize", False) if type(each) is Dict else None for each in settings]
+    return all(flag is False for flag in flags) - all(flag is True for flag in flags)

@@ -29,6 +29,8 @@ class Comparison(NamedTuple):
     new: Half
     old: Half
     """The half with no graph."""
+    halves: list[Half]
+    """These two, and the other scores in the same sum."""
 
     @property
     def is_ratio(self) -> bool:
@@ -42,14 +44,14 @@ def comparisons(backward: Backward, scales: Scales) -> Iterator[Comparison]:
         if kind == "div":
             parts = zip(operands(node), (1, -1), strict=True)
             found = (half for part, way in parts for half in _halves(part.nodes, way, scales, 0))
-            halves = [half for half in found if half.scaled.scale is Scale.PROBABILITY]
+            halves = [half for half in found if half.scaled.picks]
         elif kind == "exp" or kind in _PREFERENCES:
             halves = list(_halves(operand(node, 0), 1, scales, _MAX_DEPTH))
         else:
             continue
         for new in halves:
             olds = (old for old in halves if new.node.attached and not old.node.attached and old.sign != new.sign)
-            yield from (Comparison(node, new, old) for old in olds)
+            yield from (Comparison(node, new, old, halves) for old in olds)
 
 
 def _halves(nodes: list[Node], way: int, scales: Scales, depth: int) -> Iterator[Half]:
@@ -89,7 +91,7 @@ def are_computed_alike(first: Node, second: Node) -> bool:
 
 
 def _constants(node: Node) -> object:
-    """A subscript keeps no arguments, so its place in the source stands for them."""
+    """A subscript's place in the source stands for its key."""
     if node.op == "__getitem__":
         return node.site.node
     return [value for value in node.arguments.values() if is_constant(value)] if node.arguments else None

@@ -11,6 +11,7 @@ from gradpath.autograd.events import Write
 from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.objects import is_module
+from gradpath.domain.solver import Answer
 from gradpath.domain.values import Instance
 from gradpath.record.formulas import addends, carried, is_copy, meaning, number, operands, option
 from gradpath.record.networks import Network
@@ -26,6 +27,8 @@ class Refresh(NamedTuple):
     write: Write
     share: float | None
     """The weight of the giver in the new value."""
+    kept: float | None
+    """That of the old value, if the write says so."""
 
 
 class Following(NamedTuple):
@@ -37,6 +40,12 @@ class Following(NamedTuple):
     giving: Leaf
     refreshes: list[Refresh]
 
+    def may_happen(self, recording: Recording) -> bool:
+        """The arithmetic of a periodic copy is often left undecided."""
+        write = self.refreshes[0].write
+        verdict = recording.reach(write.guard, write.time)
+        return verdict.answer is Answer.UNDECIDED or recording.view(Training).occurs(write)
+
 
 def followings(recording: Recording) -> list[Following]:
     """Those after the first update, one for each pair of networks. Use it through `recording.view`."""
@@ -45,16 +54,17 @@ def followings(recording: Recording) -> list[Following]:
         return []
     by_leaf: dict[Leaf, list[Write]] = defaultdict(list)
     for write in training.events(Write, after=training.updates[0].time):
-        if write.leaf and write.leaf.is_parameter and write.sources:
+        if write.leaf and write.leaf.is_parameter:
             by_leaf[write.leaf].append(write)
     found: dict[tuple[Network, Network], Following] = {}
     for network in recording.networks.all:
-        leaf = next(filter(by_leaf.__contains__, network.leaves), None)
-        for write in by_leaf[leaf] if leaf else ():
+        leaf = next((each for each in network.leaves if any(write.sources for write in by_leaf[each])), None)
+        writes = by_leaf[leaf] if leaf else []
+        for earlier, write in zip([None, *writes], writes, strict=False):
             giver = copied_from(write)
             if leaf and giver and giver.is_parameter and network_of[giver] is not network:
                 new = Following(network, network_of[giver], leaf, giver, [])
-                refresh = Refresh(write, _share_written(recording, write, giver))
+                refresh = _refresh(recording, write, earlier, leaf, giver)
                 found.setdefault((network, new.giver), new).refreshes.append(refresh)
     return list(found.values())
 
@@ -82,12 +92,23 @@ def _writes_weights(function: ast.AST) -> bool:
     return bool(used & {"parameters", "named_parameters", "state_dict"} and used & {"lerp_", "mul_", "add_", "copy_"})
 
 
-def _share_written(recording: Recording, write: Write, giver: Leaf) -> float | None:
-    if write.op in ("load_state_dict", "data", "copy_"):
-        return _share(list(write.sources), giver)
-    position = bisect_left(recording.nodes, write.time, key=lambda node: node.time)
-    node = recording.nodes[position - 1]
-    return _share([node], giver) if node.op == write.op else None
+def _refresh(recording: Recording, write: Write, earlier: Write | None, taker: Leaf, giver: Leaf) -> Refresh:
+    replaces = write.op in ("load_state_dict", "data", "copy_")
+    nodes = list(write.sources) if replaces else _operation_of(recording, write)
+    if not nodes:
+        return Refresh(write, None, None)
+    kept = _share(nodes, taker)
+    if meaning(nodes[0]) == "add" and not replaces and all(meaning(each) != "mul" for each in operand(nodes[0], 0)):
+        # The old value was scaled by a statement of its own.
+        scaling = _operation_of(recording, earlier) if earlier and earlier.op == "mul_" else []
+        kept = operands(scaling[0])[1].number if scaling else None
+    is_blend = meaning(nodes[0]) in ("add", "lerp") or bool(kept)
+    return Refresh(write, _share(nodes, giver), kept if is_blend else None)
+
+
+def _operation_of(recording: Recording, write: Write) -> list[Node]:
+    node = recording.nodes[bisect_left(recording.nodes, write.time, key=lambda node: node.time) - 1]
+    return [node] if node.op == write.op else []
 
 
 def _share(nodes: list[Node], giver: Leaf, depth: int = _MAX_DEPTH) -> float | None:

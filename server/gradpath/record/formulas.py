@@ -14,7 +14,7 @@ _MAX_PARTS = 60
 _ON_DATA = {"truediv": "div", "divide": "div", "multiply": "mul", "subtract": "sub", "negative": "neg"}
 _ARRAY_COPIES = frozenset({"array", "asarray", "ascontiguousarray", "astype", "expand_dims", "append", "tolist"})
 _COPIES = RESHAPES | SELECTIONS | CUTS | _ARRAY_COPIES
-_REFLECTED = frozenset({"__rsub__", "__rtruediv__", "__rpow__"})
+_REFLECTED = frozenset({"__radd__", "__rsub__", "__rmul__", "__rtruediv__", "__rpow__"})
 
 
 class Operand(NamedTuple):
@@ -52,7 +52,18 @@ def operands(node: Node) -> tuple[Operand, Operand]:
     """Those of a binary operation, in the order of the source."""
     values = [*(node.arguments.values() if node.arguments else ()), None, None]
     left, right = (Operand(operand(node, position), number(values[position])) for position in (0, 1))
+    if meaning(node) == "mul":
+        left, right = (Operand([], None) if _is_unseen_number(each) else each for each in (left, right))
     return (right, left) if node.op in _REFLECTED else (left, right)
+
+
+def _is_unseen_number(factor: Operand) -> bool:
+    """Whether it comes from nothing that we know, as a setting that cannot be seen does."""
+    return (
+        len(factor.nodes) == 1
+        and factor.nodes[0].op == "unknown"
+        and not (factor.nodes[0].inputs or factor.nodes[0].signal)
+    )
 
 
 def addends(node: Node) -> list[tuple[Operand, float | None]]:

@@ -117,6 +117,13 @@ def _masks(product: Node) -> set[Node]:
     return originals(edge.node for edge in product.inputs if not edge.flows)
 
 
+def own_draw(pick: Node) -> Node | None:
+    """The action that a `log_prob` scores, if its own distribution drew it."""
+    actions = originals(action_of(pick))
+    are_own = all(operation(each) in ("sample", "rsample") and each.owner is pick.owner for each in actions)
+    return next(iter(actions), None) if are_own else None
+
+
 def action_of(pick: Node) -> list[Node]:
     """The action whose probability a pick evaluates."""
     if operation(pick) in PRODUCTS:

@@ -24,6 +24,8 @@ from gradpath.record.operations import CLAMPS, REDUCTIONS, is_layer, operand
 _RISING = CLAMPS | REDUCTIONS | {"cumsum", "sign", "tanh"}
 _POSITIVE = frozenset({"exp", "sigmoid", "softmax", "softplus"})
 _COMPLEMENTS = frozenset({"invert", "logical_not", "bitwise_not"})
+_SELECTS = {"where": (0, 1, 2), "Tensor.where": (1, 0, 2), "masked_fill": (1, 2, 0), "setitem": (1, 2, 0)}
+"""The positions of the condition, of what is taken where it holds, and of what is taken elsewhere."""
 _ON_MASKS: dict[str, Callable[[float, float], float]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -52,6 +54,10 @@ class Mask(NamedTuple):
     def keeps_only_end(self) -> bool:
         return self.terminates and bool(self.at_end) and not self.otherwise
 
+    @property
+    def complement(self) -> Mask:
+        return Mask(not self.at_end, not self.otherwise, self.terminates)
+
 
 class Signals:
     def __init__(self) -> None:
@@ -72,7 +78,7 @@ class Signals:
             return 1 if node.signal is Signal.REWARD else None
         if is_layer(node) or is_blank(node):
             return 0
-        if is_copy(node):
+        if is_copy(node) or kind in ("where", "masked_fill"):
             return self.reward(carried(node), depth)
         if kind in _RISING:
             return self.reward(operand(node, 0), depth)
@@ -108,6 +114,8 @@ class Signals:
         if mask := self.mask(factor.nodes):
             return sign(mask.at_end + mask.otherwise) if mask.at_end * mask.otherwise >= 0 else 0
         found = sources(factor.nodes)
+        if len(found) == 1 and meaning(found[0]) == "neg":
+            return -self.sign_of(operands(found[0])[0])
         return int(bool(found) and all(meaning(each) in _POSITIVE for each in found))
 
     def mask(self, nodes: list[Node], depth: int = 0) -> Mask | None:
@@ -120,13 +128,21 @@ class Signals:
             masks.append(mask)
         return max(masks) if len({mask[:2] for mask in masks}) == 1 else None
 
+    def arms(self, node: Node) -> list[tuple[list[Node], Mask]]:
+        """What an operation selects between by the end of an episode, each with where it is taken."""
+        layout = _SELECTS.get(node.op if node.op == "Tensor.where" else meaning(node))
+        mask = layout and self.mask(operand(node, layout[0]))
+        if not layout or not mask:
+            return []
+        return [(operand(node, layout[1]), mask), (operand(node, layout[2]), mask.complement)]
+
     def _mask(self, node: Node, depth: int) -> Mask | None:
         kind = meaning(node)
         if node.signal in (Signal.TERMINATION, Signal.TRUNCATION):
             return Mask(1, 0, node.signal is Signal.TERMINATION)
         if kind in _COMPLEMENTS:
             inner = self.mask(operand(node, 0), depth)
-            return inner and Mask(not inner.at_end, not inner.otherwise, inner.terminates)
+            return inner and inner.complement
         if kind not in _ON_MASKS or node.attached:
             return None
         a, b = (

@@ -15,7 +15,7 @@ _RISING = REDUCTIONS | CLAMPS | CHOICES | {"exp", "log", "tanh", "transform"}
 
 
 class Slope(NamedTuple):
-    """The loss rises (`sign` is 1) or falls with a value. Where there is a `weight`, that is for a high reward."""
+    """A step lowers (`sign` is 1) or raises a value. Where there is a `weight`, that is for a high reward."""
 
     node: Node
     sign: int
@@ -27,9 +27,9 @@ class Slope(NamedTuple):
     """The outermost operation on the way that changes the sign."""
 
 
-def slopes(backward: Backward, signals: Signals) -> list[Slope]:
+def slopes(backward: Backward, way: int, signals: Signals) -> list[Slope]:
     """Those whose sign is certain, from the loss down to the first operation that is not monotone."""
-    found = [Slope(root, 1) for root in backward.roots]
+    found = [Slope(root, way) for root in backward.roots]
     seen = {each[:2] for each in found}
     for slope in found:
         if len(found) > MAX_VISITS:

@@ -101,6 +101,7 @@ def _uncertain(vm: Machine, items: List, entries: Sequence[Entry], index: Value)
         constants = {value for _, value in values}
         return values[0][1] if items.is_exact and len(constants) == 1 else some(scalar_of(*(v for _, v in values)))
     if type(index) is Unknown and index.draw is not None:
+        vm.history.has_offset_draw |= index.formula is not None
         return _drawn(vm, items, [Guarded(guard, value) for guard, value in values])
     claims = _claims(items)
     if index not in claims.by_index:

@@ -160,7 +160,9 @@ def _binary(vm: Machine, node: ast.BinOp) -> Value:
 
 def _unary(vm: Machine, node: ast.UnaryOp) -> Value:
     if type(node.op) is ast.Not:
-        return boolean(test(vm, node))
+        guard = test(vm, node)
+        chosen = vm.host.chosen(guard, True, False) if is_open(guard) else ABSENT
+        return boolean(guard) if chosen is ABSENT else chosen
     value = evaluate(vm, node.operand)
     vm.node = node
     return operators.unary(vm, OPERATORS[type(node.op)], value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from gradpath.autograd.graph import Edge, Node, Signal
-from gradpath.domain.guards import ALWAYS, NEVER, Guard, negate
+from gradpath.domain.guards import ALWAYS, NEVER, Guard, literal, negate
 from gradpath.domain.values import ABSENT, Dict, Instance, List, Origin, Truth, Unknown, Value, scalar_of, some
 from gradpath.models import api
 from gradpath.models.api import Machine
@@ -63,7 +63,9 @@ def _as(vm: Machine, kind: Signal, value: Value) -> Value:
     elif kind is Signal.REWARD and scalar_of(value):
         return some(scalar_of(value), (signal(vm, kind, sources),))
     elif kind in _ENDS and type(value) in (bool, Truth):
-        return _flag(vm, api.truth(vm, value), (signal(vm, kind),))
+        node = signal(vm, kind)
+        node.has_constant = type(value) is bool
+        return _flag(vm, api.truth(vm, value), (node,))
     return value
 
 
@@ -76,17 +78,20 @@ def _flag(vm: Machine, holds: Guard, sources: tuple[Origin, ...]) -> Unknown:
 
 
 def mask(vm: Machine, guard: Guard, then: Value, otherwise: Value) -> Value:
-    """`0.0 if done else 1.0`, as the arithmetic on the episode's end that it is."""
+    """`0.0 if done else 1.0` or `not done`, as the arithmetic on the episode's end that it is."""
     if not isinstance(then, (int, float)) or not isinstance(otherwise, (int, float)) or {then, otherwise} != {0, 1}:
         return ABSENT
     tests = vm.logic.support(guard)
     about = [vm.logic.decisions[index].about for index in tests]
     ends = [node for each in about for node in each if isinstance(node, Node) and node.signal in _ENDS]
     at_end, before = (vm.logic.cofactor(guard, dict.fromkeys(tests, outcome)) for outcome in (True, False))
-    if len(ends) != len(tests) or at_end == before or bool in (type(then), type(otherwise)):
+    if len(ends) != len(tests) or at_end == before:
         return ABSENT
     flag = some("bool", tuple(ends))
     is_flag = (then if at_end else otherwise) == 1
-    result = some(scalar_of(then, otherwise), flag.sources if is_flag else vm.host.computed("sub", (1, flag)))
+    sources = flag.sources if is_flag else vm.host.computed("sub", (1, flag))
+    if bool in (type(then), type(otherwise)):
+        return _flag(vm, literal(guard, bool(then)), sources)
+    result = some(scalar_of(then, otherwise), sources)
     result.number = vm.numbers.pick(guard, int(then), int(otherwise))
     return result

@@ -133,7 +133,7 @@ class Array(NumpyArray, Model):
         return result
 
     def item(self, vm: Machine, key: Value) -> Value:
-        question = ("item", api.key_of(key), self.version)
+        question = ("item", api.key_of(key), self.version, type(key) is Array and key.version)
         if question not in self._items:
             parts = key.entries if type(key) is List and key.kind == "tuple" else [key]
             keeps_an_axis = any(type(part) in (Slice, Array, List) or part is None for part in parts)

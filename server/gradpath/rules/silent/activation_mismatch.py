@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gradpath.autograd.graph import Node
+from gradpath.autograd.objects import is_module
 from gradpath.record.aims import Aims
 from gradpath.record.formulas import meaning, option
 from gradpath.record.operations import operand
@@ -84,15 +85,21 @@ def _scores(aims: Aims) -> Iterator[tuple[Node, Scaled, str]]:
         for score in filter(aim.is_plain_probability, aim.scores):
             if score.weight and (given := aims.scales.of([score.node])):
                 yield score.weight, given, "a log-probability"
-        for node, *halves in aim.comparisons:
-            plain, other = sorted((half.scaled for half in halves), key=lambda each: each.scale in _LOGARITHMS)
-            if plain.scale not in _LOGARITHMS and other.scale in _LOGARITHMS:
+        for node, new, old, _ in aim.comparisons:
+            plain, other = sorted((new.scaled, old.scaled), key=lambda each: each.scale in _LOGARITHMS)
+            if meaning(node) == "div":
+                if other.scale in _LOGARITHMS:
+                    yield node, other, "probabilities"
+            elif plain.scale not in _LOGARITHMS and other.scale in _LOGARITHMS:
                 yield node, plain, "a difference of log-probabilities"
 
 
 def _explain(node: Node, given: Scaled, wanted: str) -> Diagnosis[Node]:
     trace = Trace()
     trace.tell(given.made, f"gives {given.scale.value}")
+    network = given.made.site.user().frame.receiver
+    if is_module(network) and network.site:
+        trace.add(0, network.site, f"{quote(network.site)} makes the network", 1)
     trace.add_callers(node.time, node.site, explains=True)
     trace.end(node.site, f"{quote(node.site)} expects {wanted}")
     harm = "PyTorch may refuse them or give NaN" if given.scale is Scale.RAW else "The result is another function"

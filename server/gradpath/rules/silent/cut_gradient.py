@@ -63,11 +63,11 @@ class _Cut(NamedTuple):
     leaves: LeafSet
 
 
-def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[CutGradient]]:
+def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[CutGradient]]:
     training = recording.view(Training)
     # A loss whose step goes to the wrong network is rightly cut off from that network.
     misdirected = {each.backward.site.node for each in recording.view(misdirections)}
-    losses, unreached = list(training.losses(but=misdirected)), _unreached(training)
+    losses, unreached = list(training.losses(but=misdirected)), _unreached(training) - claimed.leaves
     cuts = [
         (backward, cut, False)
         for backward in losses

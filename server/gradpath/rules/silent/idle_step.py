@@ -1,4 +1,4 @@
-"""`idle-step`: an optimizer steps after a loss is computed, and no backward ever gives it a gradient."""
+"""`idle-step`: an optimizer never has a gradient to step on, or its step can never be reached."""
 
 from __future__ import annotations
 
@@ -6,21 +6,23 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gradpath.autograd.events import Backward, GradientWrite, OptimizerStep
+from gradpath.autograd.events import Backward, GradientWrite, NewOptimizer, OptimizerStep
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
-from gradpath.domain.values import Value
-from gradpath.record.operations import ancestors
+from gradpath.domain.values import Instance, Value
+from gradpath.record.gates import Gate, gate_before
+from gradpath.record.operations import DISTANCES, REDUCTIONS, ancestors, operation
 from gradpath.record.recording import Recording
+from gradpath.record.slips import IdleStep
 from gradpath.record.training import Training
 from gradpath.record.wording import code, quote, value_name
-from gradpath.rules.declaration import Claim, Diagnosis, Rule
+from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
 from gradpath.rules.trace import Trace
 
 _MAX_NODES_BACK = 2000
 
 
-def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[None]]:
+def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[IdleStep | None]]:
     training = recording.view(Training)
     if not recording.is_script or not training.sees_every_backward or training.crashing:
         return
@@ -28,36 +30,74 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[None]]:
     for step in training.events(OptimizerStep):
         steps[step.optimizer].append(step)
     assigned = LeafSet.of(event.leaf for event in training.events(GradientWrite) if event.op == "assign")
-    may_have_gradient = training.reached | assigned | training.presumed | training.unseen.reach
+    may_learn = training.trained | assigned | training.presumed | training.unseen.reach
     for own in steps.values():
         held = LeafSet.of(leaf for step in own for leaf in step.leaves)
-        if held and not held & may_have_gradient:
+        if held and not held & may_learn:
             abandoned = ((step, _abandoned_loss(training, step, held)) for step in (own[0], own[-1]))
             if found := next(((step, loss) for step, loss in abandoned if loss and training.occurs(step)), None):
                 yield _explain(training, *found, held)
+    for made in training.events(NewOptimizer):
+        held = LeafSet.of(made.leaves)
+        if type(made.optimizer) is Instance and held and not held & (training.stepped | training.unseen.leaves):
+            gate = gate_before(recording, made.optimizer)
+            # Beside a network that learns, a threshold out of reach is a way to leave another out.
+            if gate and (gate.is_periodic or not steps):
+                yield _explain_gate(training, gate, made, held)
 
 
 def _abandoned_loss(training: Training, step: OptimizerStep, held: LeafSet) -> Node | None:
-    """The last value with a graph before the step, unless it goes into a loss by way of a cut."""
+    """The last value with a graph before the step that goes into no loss, not even by way of a cut."""
     nodes = training.recording.nodes
     end = bisect_left(nodes, step.time, key=lambda node: node.time)
-    recent = reversed(nodes[max(0, end - _MAX_NODES_BACK) : end])
-    loss = next((node for node in recent if node.reach & held and node.attached), None)
-    if loss is None:
+    recent = [node for node in nodes[max(0, end - _MAX_NODES_BACK) : end] if node.reach & held and node.attached]
+    if not recent:
         return None
-    roots = [root for event in training.events(Backward, loss.time, step.time) for root in event.roots]
-    return None if loss in ancestors(roots, lambda _, edge: edge.node.time >= loss.time) else loss
+    roots = [root for event in training.events(Backward, recent[0].time) for root in event.roots]
+    used = ancestors(roots, lambda _, edge: edge.node.time >= recent[0].time, len(nodes))
+    unused = [node for node in recent if node not in used and node not in training.last_walked]
+    # A total is a loss even if other losses are computed after it.
+    totals: set[Node] = set()
+    for node in unused:
+        if operation(node) in DISTANCES | REDUCTIONS or any(edge.node in totals for edge in node.inputs):
+            totals.add(node)
+    is_only_loss = not held & training.reached and unused[-1:] == recent[-1:]
+    return max(totals, key=lambda node: node.time, default=unused[-1] if is_only_loss else None)
 
 
-def _explain(training: Training, step: OptimizerStep, loss: Node, held: LeafSet) -> Diagnosis[None]:
+def _explain(training: Training, step: OptimizerStep, loss: Node, held: LeafSet) -> Diagnosis[IdleStep | None]:
     trace = Trace()
     trace.tell(loss, "has a graph, and no backward goes through it")
     trace.end(step.site, f"{quote(step.site)} finds no gradient")
     message = (
-        f"{quote(step.site)} never has a gradient to step on. No backward reaches {training.names(held)}, so those "
-        f"weights never change. Before the step, call `backward()` on {code(value_name(loss))} or a loss made from it."
+        f"{quote(step.site)} never has a gradient to step on, so the weights of {training.names(held)} never change. "
+        f"Before the step, call `backward()` on {code(value_name(loss))} or a loss made from it."
     )
-    return Diagnosis(step.site, message, trace, None, Claim(leaves=held))
+    return Diagnosis(step.site, message, trace, IdleStep(step, loss), Claim(leaves=held))
 
 
-RULE = Rule("idle-step", _check, supersedes=("ineffective-clip",))
+def _explain_gate(training: Training, gate: Gate, made: NewOptimizer, held: LeafSet) -> Diagnosis[IdleStep | None]:
+    trace = Trace()
+    trace.tell(made, "makes the optimizer")
+    trace.end(gate.step, f"{quote(gate.step)} never runs")
+    message = (
+        f"{quote(gate.step)} can never be reached. {quote(gate.test)} is {str(gate.outcome).lower()} every time, so "
+        f"the weights of {training.names(held)} never change. Correct the test, or the numbers in it."
+    )
+    backwards = frozenset(each.site.node for each in training.backwards if LeafSet.of(each.reached) & held)
+    unchanging = LeafSet.of(training.recording.leaves) - training.trained
+    return Diagnosis(gate.test, message, trace, None, Claim(backwards, leaves=unchanging))
+
+
+def _fixes() -> Builders[IdleStep | None]:
+    from gradpath.fixes.builders import upkeep
+
+    return (upkeep.missing_backward,)
+
+
+RULE = Rule(
+    "idle-step",
+    _check,
+    _fixes,
+    supersedes=("ineffective-clip", "cut-gradient", "untrained-parameters", "frozen-target"),
+)

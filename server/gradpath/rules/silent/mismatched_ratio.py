@@ -7,17 +7,19 @@ from collections.abc import Iterator
 from gradpath.autograd.events import Escape, Write
 from gradpath.autograd.graph import Node
 from gradpath.record.aims import Aim, Aims
-from gradpath.record.comparisons import Comparison, are_computed_alike
+from gradpath.record.comparisons import Comparison, Half, are_computed_alike
 from gradpath.record.formulas import meaning, sources
+from gradpath.record.networks import Network
+from gradpath.record.operations import originals
 from gradpath.record.recording import Recording
 from gradpath.record.scores import action_of
 from gradpath.record.training import Training
 from gradpath.record.wording import quote
-from gradpath.rules.declaration import Claim, Diagnosis, Rule
+from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
 from gradpath.rules.trace import Trace
 
 
-def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[None]]:
+def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[Network | None]]:
     aims = recording.view(Aims)
     for passes in aims.by_call:
         # The first pass alone may compare a policy with itself, before any step has parted the two.
@@ -26,9 +28,9 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[None]]:
             yield found[0]
 
 
-def _faults(aims: Aims, aim: Aim) -> Iterator[Diagnosis[None]]:
+def _faults(aims: Aims, aim: Aim) -> Iterator[Diagnosis[Network | None]]:
     for comparison in aim.comparisons:
-        node, new, old = comparison
+        node, new, old, _ = comparison
         trace = Trace()
         if comparison.is_ratio and (sample := _fresh_action(comparison)) and aims.use(aim, node):
             trace.tell(old.scaled.picks[-1], "scores the action that was taken")
@@ -50,7 +52,28 @@ def _faults(aims: Aims, aim: Aim) -> Iterator[Diagnosis[None]]:
                 "scores from the same weights, so it sees no drift, however far the policy goes. Take the reference "
                 "from a `copy.deepcopy` made before training."
             )
+            yield Diagnosis(node.site, message, trace, network)
+        elif not comparison.is_ratio and _lacks_reference(comparison) and aims.use(aim, node):
+            trace.add_origin(new.node, "is the policy's score of one answer", node.site)
+            trace.add_origin(old.node, "is the reference's score of the other", node.site)
+            message = (
+                f"A score and its reference are of different answers. In {quote(node.site)}, the policy's score of "
+                "each answer needs the reference's score of the same answer, with the opposite sign."
+            )
             yield Diagnosis(node.site, message, trace, None)
+
+
+def _lacks_reference(comparison: Comparison) -> bool:
+    """Whether a score is set only against the reference's score of what the policy scores with the other sign."""
+    own = _actions(comparison.new)
+    opposed = [half for half in comparison.halves if half.sign != comparison.new.sign]
+    references = [_actions(half) for half in opposed if not half.node.attached]
+    rivals = [_actions(half) for half in opposed if half.node.attached]
+    return bool(own) and all(each and each.isdisjoint(own) and each in rivals for each in references)
+
+
+def _actions(half: Half) -> set[Node]:
+    return originals(action for pick in half.scaled.picks for action in action_of(pick))
 
 
 def _fresh_action(ratio: Comparison) -> Node | None:
@@ -76,4 +99,10 @@ def _is_own_reference(training: Training, comparison: Comparison) -> bool:
     return not (is_touched or training.updates_between(since, until) or training.events(Write, since, until))
 
 
-RULE = Rule("mismatched-ratio", _check)
+def _fixes() -> Builders[Network | None]:
+    from gradpath.fixes.builders import upkeep
+
+    return (upkeep.own_reference,)
+
+
+RULE = Rule("mismatched-ratio", _check, _fixes)

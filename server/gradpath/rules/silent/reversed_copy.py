@@ -15,6 +15,7 @@ from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
 from gradpath.rules.trace import Trace
 
 _NEARLY_ALL = 0.9
+_ROUNDING = 1e-6
 
 
 def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[Write]]:
@@ -22,7 +23,7 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[Write]]:
     told = set()
     for following in recording.view(followings):
         write = following.refreshes[0].write
-        if (fault := _fault(training, following)) and training.occurs(write):
+        if (fault := _fault(training, following)) and following.may_happen(recording):
             is_new = write.site.user().node not in told
             told.add(write.site.user().node)
             if is_new:
@@ -33,20 +34,28 @@ def _fault(training: Training, following: Following) -> str:
     recording = training.recording
     taker, giver = code(following.taker.name), code(following.giver.name)
     meant = LeafSet.union(each.meant for each in recording.view(misdirections))
-    learning = training.trained | training.optimized | meant
+    learning = training.trained | training.stepped | meant
     in_losses = LeafSet.union(root.influence for each in training.losses() for root in each.roots)
     if following.taking in training.trained and following.giving not in learning | training.rewritten | training.hidden:
         # Weights that no loss reads are a snapshot, and going back to one is meant.
-        is_target = recording.is_script and following.giving in in_losses & recording.view(evaluated)
+        is_blend = any(refresh.kept for refresh in following.refreshes)
+        is_target = (recording.is_script or is_blend) and following.giving in in_losses & recording.view(evaluated)
         return is_target * (
             f"This copies the wrong way, from {giver} into {taker}. {taker} is trained and {giver} never changes, so "
             "the copy undoes the learning. Swap the two."
         )
     if following.taking in learning or following.giving not in training.trained:
         return ""
-    share, *others = {refresh.share for refresh in following.refreshes}
+    (share, kept), *others = {refresh[1:] for refresh in following.refreshes}
     if share is None or others:
         return ""
+    if kept is not None and abs(share + kept - 1) > _ROUNDING:
+        return (
+            f"{taker} does not follow {giver}. The weights of the blend, {share:g} and {kept:g}, do not add up to 1, "
+            "so it settles on a multiple of the trained weights. Give the old value the complement."
+        )
+    if kept == 0 and _names_giver_twice(following):
+        return f"{taker} does not lag. Both terms of the blend are taken from {giver}. Take one from the old value."
     if share == 0 or _NEARLY_ALL <= share < 1:
         effect = "hardly lags" if share else "never moves"
         return (
@@ -54,6 +63,10 @@ def _fault(training: Training, following: Following) -> str:
             "Swap the two weights."
         )
     return ""
+
+
+def _names_giver_twice(following: Following) -> bool:
+    return all(following.taking not in node.influence for each in following.refreshes for node in each.write.sources)
 
 
 def _explain(following: Following, message: str, recording: Recording) -> Diagnosis[Write]:
@@ -68,9 +81,9 @@ def _explain(following: Following, message: str, recording: Recording) -> Diagno
 
 
 def _fixes() -> Builders[Write]:
-    from gradpath.fixes.builders import objectives
+    from gradpath.fixes.builders import upkeep
 
-    return (objectives.other_direction,)
+    return upkeep.other_direction, upkeep.other_weights
 
 
 RULE = Rule("reversed-copy", _check, _fixes, supersedes=("frozen-target",))

@@ -1,4 +1,4 @@
-"""`wrong-bootstrap`: a target looks at the current state, keeps the future only at the end, or overestimates it."""
+"""`wrong-bootstrap`: a target looks at the current state, masks the future wrongly, or overestimates it."""
 
 from __future__ import annotations
 
@@ -6,118 +6,135 @@ import ast
 from collections.abc import Iterator
 
 from gradpath.autograd.graph import Node
+from gradpath.domain.sites import Site
+from gradpath.record import horizons
 from gradpath.record.aims import Aim, Aims
-from gradpath.record.backups import Estimate, Fit, call_of
-from gradpath.record.formulas import as_product, meaning, operands
-from gradpath.record.networks import Networks
-from gradpath.record.operations import CUTS, ancestors, is_layer, operation
+from gradpath.record.backups import EXTREMES, Fit, projected
+from gradpath.record.formulas import meaning
 from gradpath.record.recording import Recording
 from gradpath.record.wording import outside_networks, quote, value_name
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
 from gradpath.rules.trace import Trace
 
-_MAX_NODES = 1500
+_Found = Iterator[Diagnosis[Node]]
 
 
-def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[Node]]:
+def _check(recording: Recording, _: Claim) -> _Found:
     aims = recording.view(Aims)
     told: set[ast.AST] = set()
     for passes in aims.by_call:
         aim = passes[-1]
-        for each in (*_inverted_masks(aims, aim), *(found for fit in aim.fits for found in _of_fit(aims, aim, fit))):
+        # Late in a loop one summary may stand for two states, so the first pass has to agree.
+        states = [*_states(aims, aim)] if any(_states(aims, passes[0])) else [*_baselines(aims, aim)]
+        for each in (*_masks(aims, aim), *states, *_optimism(aims, aim)):
             if each.site.node not in told and aims.training.use_of(aim.backward, where=each.evidence.guard):
                 told.add(each.site.node)
                 yield each
 
 
-def _of_fit(aims: Aims, aim: Aim, fit: Fit) -> Iterator[Diagnosis[Node]]:
-    networks = aims.training.networks
-    current = [each for each in fit.estimates if _is_of_current_state(each, fit, networks)]
+def _diagnosis(site: Site, message: str, evidence: Node, *steps: tuple[Node, str]) -> Diagnosis[Node]:
+    trace = Trace()
+    for node, what in steps:
+        trace.add_origin(node, what, site)
+    return Diagnosis(site, message, trace, evidence)
+
+
+def _states(aims: Aims, aim: Aim) -> _Found:
+    for fit in (*aim.fits, *map(projected, aims.training.objective(aim.backward).projections)):
+        yield from _state_of(aims, aim, fit) if fit.predictions else ()
+
+
+def _state_of(aims: Aims, aim: Aim, fit: Fit) -> _Found:
+    recording = aims.training.recording
+    steps = (fit.predictions[0], "predicts from the same input"), (fit.node, "fits the one to the other")
+    current = [each for each in fit.estimates if horizons.is_of_current_state(each, fit, recording)]
+    # Another estimate may be the one that looks ahead, unless the two are alternatives.
+    rivals = {each.choice for each in fit.estimates if each not in current}
     for estimate in current:
-        # Another estimate may be the one that looks ahead, unless the two are alternatives.
-        rivals = [each for each in fit.estimates if each not in current]
-        if not rivals or (estimate.choice and all(each.choice is estimate.choice for each in rivals)):
+        if not rivals or (estimate.choice and rivals == {estimate.choice}):
             call = outside_networks(estimate.node.site, aim.backward.site)
-            trace = Trace()
-            trace.add_origin(fit.predictions[0], "predicts from the same input", aim.backward.site)
-            trace.tell(fit.node, "fits the one to the other")
             message = (
                 f"The target bootstraps from the current state. {quote(call)} is given the same input as the "
                 "prediction, so no value ever flows back from the next step. Give it the next observation."
             )
-            yield Diagnosis(call, message, trace, estimate.node)
+            yield _diagnosis(call, message, estimate.node, *steps)
             return
-    choices = {each.choice for each in fit.estimates}
-    twins = {each.node.owner for each in fit.estimates}
-    if fit.is_rewarded and len(choices) == 1 and len(twins) > 1 and (choice := choices.pop()) and _is_larger(choice):
-        trace = Trace()
-        trace.tell(fit.node, "fits a critic to it")
-        message = (
-            f"The target takes the larger of two critics. {quote(choice.site)} picks whichever overestimates more, and "
-            "each backup adds to that error. Take the minimum."
-        )
-        yield Diagnosis(choice.site, message, trace, choice)
+    for estimate in fit.estimates[:1]:
+        if chooser := horizons.stale_chooser(estimate, fit, recording.networks):
+            call = outside_networks(chooser.site, estimate.node.site)
+            call = next((each for each in call.stack() if each.frame is fit.node.site.user().frame), call)
+            message = (
+                f"The next action is chosen for the current state. {quote(call)} is given the same input as the "
+                "prediction, and its choice is valued in the next state. Give it the next observation."
+            )
+            yield _diagnosis(call, message, chooser, (estimate.node, "values that choice"), *steps)
 
 
-def _is_larger(choice: Node) -> bool:
-    return meaning(choice) in ("max", "maximum")
+def _baselines(aims: Aims, aim: Aim) -> _Found:
+    for node in aim.behind:
+        if horizons.is_own_baseline(node, aims.signals):
+            message = (
+                f"This error bootstraps from the current state. {quote(node.site)} discounts the very value that it "
+                "subtracts, so the next step has no say in it. Discount the next state's value."
+            )
+            yield _diagnosis(node.site, message, node)
+            return
 
 
-def _is_of_current_state(estimate: Estimate, fit: Fit, networks: Networks) -> bool:
-    """Whether a copy of the fitted network reads the same first input, and beside it only other networks' outputs."""
-    if estimate.is_moved or not estimate.is_discounted or estimate.node in fit.predictions:
-        return False
-    own = call_of(estimate.node, networks)
-    # One node stands for all the parts of a split.
-    if not own.inputs or operation(own.inputs[0]) in ("split", "chunk", "unbind", "summary"):
-        return False
-    return any(
-        own.layers == other.layers
-        and own.inputs[:1] == other.inputs[:1]
-        and all(node in other.inputs or _is_computed(node) for node in own.inputs)
-        for other in (call_of(each, networks) for each in fit.predictions)
-    )
-
-
-def _is_computed(node: Node) -> bool:
-    found = ancestors([node], lambda each, _: operation(each) not in CUTS - {"detach", "data"}, 60)
-    return any(map(is_layer, found))
-
-
-def _inverted_masks(aims: Aims, aim: Aim) -> Iterator[Diagnosis[Node]]:
+def _masks(aims: Aims, aim: Aim) -> _Found:
     signals = aims.signals
-    nodes = ancestors(aim.backward.roots, lambda node, _: not is_layer(node) and node.signal is None, _MAX_NODES)
-    inverted, has_right_mask = [], False
-    for node in nodes:
-        if meaning(node) != "add":
-            continue
-        left, right = operands(node)
-        for now, later in ((left, right), (right, left)):
-            product = as_product(later.nodes[-1]) if later.nodes else None
-            if product is None or len(product.factors) < 2 or signals.reward(now.nodes) != 1:
-                continue
-            masks = {factor: mask for factor in product.factors if (mask := signals.mask([factor]))}
-            has_right_mask |= any(mask.cuts_at_end for mask in masks.values())
-            future = [factor for factor in product.factors if factor not in masks]
-            is_discounted = 0.5 <= product.coefficient < 1 or not product.is_exact
-            if future and is_discounted and masks and all(mask.keeps_only_end for mask in masks.values()):
-                inverted.append((node, next(iter(masks)), signals.reward(future) == 1))
-    for node, flag, is_return in inverted:
+    carries = list(horizons.carries(aim.behind, signals))
+    masked = [carry for carry in carries if any(mask.cuts_at_end for mask in carry.masks.values())]
+    for carry in {each.node.site.node: each for each in reversed(carries)}.values():
+        node = carry.node
+        is_inverted = carry.masks and all(mask.keeps_only_end for mask in carry.masks.values())
         # Beside a right mask, an estimate that counts only at the end is that of a state cut off by a time limit.
-        if is_return or not has_right_mask:
-            trace = Trace()
-            trace.tell(flag, "is 1 at the end of an episode, and 0 before")
+        is_beside = (each.node.time > node.time or not signals.reward(each.future) for each in masked)
+        if is_inverted and (signals.reward(carry.future) == 1 or not any(is_beside)):
+            flag = next(iter(carry.masks))
             message = (
                 f"The mask of the future is inverted. `{value_name(flag)}` is zero until the episode ends, so "
                 f"{quote(node.site)} looks ahead only where there is nothing ahead. Multiply by its complement."
             )
-            yield Diagnosis(node.site, message, trace, node)
+            yield _diagnosis(node.site, message, node, (flag, "is 1 at the end of an episode, and 0 before"))
+        elif horizons.crosses_episodes(carry, signals, aims.training.recording):
+            message = (
+                f"Part of the future is outside the mask. {quote(node.site)} carries later errors back across the end "
+                "of an episode, though each error is masked. Multiply the running sum by the mask too."
+            )
+            yield _diagnosis(node.site, message, node, (carry.now[-1], "is masked"))
+    for fit in aim.fits:
+        selections = {each.selection if each.is_only_at_end else None for each in fit.estimates}
+        if len(selections) == 1 and (selection := selections.pop()):
+            message = (
+                f"The mask of the future is inverted. {quote(selection.site)} keeps the estimate only where the "
+                "episode ends, and there is nothing ahead. Select by its complement."
+            )
+            yield _diagnosis(selection.site, message, selection, (fit.node, "fits a critic to it"))
+        for bonus, estimate in horizons.soft_bonuses(fit):
+            if estimate.is_cut and not bonus.is_cut and bonus.addition:
+                message = (
+                    f"Part of the future is outside the mask. {quote(bonus.addition.site)} drops the next state's "
+                    "estimate where an episode ends, and keeps the next action's entropy. Mask the two together."
+                )
+                yield _diagnosis(bonus.addition.site, message, bonus.addition, (bonus.node, "is of the next action"))
+
+
+def _optimism(aims: Aims, aim: Aim) -> _Found:
+    choices = [node for node in aim.behind if meaning(node) in EXTREMES and aims.chooses_between_twins(node)]
+    # A minimum beside the maximum makes a blend of the two, which is meant.
+    for choice in choices if all(meaning(each).startswith("max") for each in choices) else ():
+        message = (
+            f"This takes the larger of two critics. {quote(choice.site)} picks whichever overestimates more, and "
+            "training builds on that error. Take the minimum."
+        )
+        yield _diagnosis(choice.site, message, choice, (aim.backward.roots[0], "is the loss"))
 
 
 def _fixes() -> Builders[Node]:
     from gradpath.fixes.builders import objectives
 
-    return (objectives.other_extreme,)
+    return objectives.other_extreme, objectives.other_mask, objectives.next_observation
 
 
 RULE = Rule("wrong-bootstrap", _check, _fixes)

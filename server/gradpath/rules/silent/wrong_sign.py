@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from gradpath.autograd.graph import Node
 from gradpath.record.aims import Aim, Aims
 from gradpath.record.formulas import meaning, operands, sources
+from gradpath.record.horizons import soft_bonuses
 from gradpath.record.operations import CLAMPS, DISTANCES, ancestors, is_layer, weights
 from gradpath.record.recording import Recording
+from gradpath.record.slips import Misdirected
 from gradpath.record.slopes import Slope
 from gradpath.record.wording import outside_networks, quote
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
@@ -16,28 +19,44 @@ from gradpath.rules.trace import Trace
 
 _ERRORS = DISTANCES | {"pow", "square", "abs"}
 _TAKES_LARGER = {"max": 1, "maximum": 1, "min": -1, "minimum": -1}
+_MISFITS = {"exp": 1, "softplus": 1, "logsigmoid": -1, "log_sigmoid": -1}
 
 
-def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[Node]]:
+class _Fault(NamedTuple):
+    node: Node
+    """What is pushed the wrong way."""
+    weight: Node | None
+    place: Node
+    message: str
+    pushed: list[Node]
+
+
+def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[Misdirected]]:
     aims = recording.view(Aims)
     policies = {aim: _policy_terms(aims, aim) for aim in aims.all}
     # Where one network climbs the reward, another that goes down it is an adversary.
     has_climber = any(slope.sign < 0 for slopes in policies.values() for slope in slopes)
     told = set()
     for passes in aims.by_call:
-        faults = [(aim, *each) for aim in passes for each in _faults(aims, aim, [] if has_climber else policies[aim])]
+        faults = [(aim, each) for aim in passes for each in _faults(aims, aim, policies[aim], has_climber)]
         # A term with the wrong sign also turns its clip around.
-        for aim, slope, place, message in sorted(faults, key=lambda fault: meaning(fault[2]) in _TAKES_LARGER):
-            if place.site.node not in told and (use := aims.use(aim, slope.node)) and aims.descends(use):
+        for aim, (node, weight, place, message, pushed) in sorted(faults, key=lambda each: _is_choice(each[1].place)):
+            where = node if node.attached else aim.backward.roots[0]
+            if place.site.node not in told and (use := aims.use(aim, where)) and aims.follows(aim, use):
                 told.add(place.site.node)
                 trace = Trace()
-                trace.add_origin(slope.node, "is pushed the wrong way", aim.backward.site)
-                if slope.weight:
-                    trace.tell(slope.weight, "weights it by the reward")
+                trace.add_origin(node, "is pushed the wrong way", aim.backward.site)
+                if weight:
+                    trace.tell(weight, "weights it by the reward")
                 trace.tell(aim.backward.roots[0], "is the loss")
-                trace.end(use.update.site, f"{quote(use.update.site)} makes the loss smaller")
-                yield Diagnosis(place.site, message, trace, place)
+                way = "smaller" if aim.way > 0 else "larger, since `maximize` is set"
+                trace.end(use.update.site, f"{quote(use.update.site)} makes the loss {way}")
+                yield Diagnosis(place.site, message, trace, Misdirected(aim.backward.roots[0], place, pushed))
                 break
+
+
+def _is_choice(node: Node) -> bool:
+    return meaning(node) in _TAKES_LARGER
 
 
 def _policy_terms(aims: Aims, aim: Aim) -> list[Slope]:
@@ -47,37 +66,61 @@ def _policy_terms(aims: Aims, aim: Aim) -> list[Slope]:
     return [*aim.scores, *(slope for slope in estimates if slope.node.reach & trained)]
 
 
-def _faults(aims: Aims, aim: Aim, policy: list[Slope]) -> Iterator[tuple[Slope, Node, str]]:
-    for slope in policy[:1]:
+def _faults(aims: Aims, aim: Aim, policy: list[Slope], has_climber: bool) -> Iterator[_Fault]:
+    loss = aim.backward.roots[0]
+    weighted = {slope.node for slope in aim.slopes if slope.weight}
+    inverted = [each.node for each in aim.comparisons if not each.is_ratio and each.node in weighted]
+    for slope in () if has_climber else policy[:1]:
+        for ratio in inverted:
+            message = (
+                f"This ratio is upside down. {quote(ratio.site)} has the old probability on top, so each step lowers "
+                "the probability of the actions that did best. Swap its halves."
+            )
+            yield _Fault(slope.node, slope.weight, ratio, message, [])
         call = quote(outside_networks(slope.node.site, aim.backward.site))
         what = "the probability of the actions that did best" if slope.weight else f"the critic's estimate {call}"
-        message = f"This loss trains the policy to lose reward. Making it smaller lowers {what}. Negate the term."
-        yield slope, slope.weight or aim.backward.roots[0], message
-    errors = {fit.node for fit in aim.fits if fit.is_rewarded}
-    for slope in aim.slopes:
-        node, kind = slope.node, meaning(slope.node)
-        if slope.weight:
-            continue
-        if (
-            kind in _ERRORS
-            and slope.sign < 0
-            and errors & {node, *sources(operands(node)[0].nodes)}
-            and _trains(aims, aim)
-        ):
-            message = f"This loss drives the critic away from its target. {quote(node.site)} is subtracted. Add it."
-            yield slope, slope.turn or node, message
-        elif kind == "entropy" and slope.sign > 0 and aim.scores and all(each.sign < 0 for each in aim.scores):
+        message = f"This loss trains the policy to lose reward. Each step lowers {what}. Negate the term."
+        yield _Fault(slope.node, slope.weight, slope.weight or loss, message, [each.node for each in policy])
+    if policy and all(each.sign < 0 for each in policy) and all(each.sign > 0 for each in aim.entropies):
+        for slope in aim.entropies[:1]:
             message = (
-                f"This loss penalises entropy. {quote(node.site)} is added, so the policy is pushed to stop exploring. "
-                "Subtract it."
+                f"This loss penalises entropy. With the sign that {quote(slope.node.site)} has in it, the policy is "
+                "pushed to stop exploring. Negate that term."
             )
-            yield slope, aim.backward.roots[0], message
-        elif _TAKES_LARGER.get(kind) == -slope.sign and _is_clipped_pair(node):
+            # A draw's log-probability may have a correction beside it, which has to turn with it.
+            whole = [each.node for each in aim.entropies if meaning(each.node) != "log_prob"]
+            yield _Fault(slope.node, None, loss, message, whole)
+    for bonus, estimate in (pair for fit in aim.fits if fit.is_rewarded for pair in soft_bonuses(fit)):
+        if bonus.sign > 0 and estimate.sign > 0 and bonus.addition:
+            message = (
+                f"This target penalises entropy. {quote(bonus.node.site)} is added to the next state's value, so "
+                "states with fewer good actions seem better. Subtract it."
+            )
+            yield _Fault(bonus.node, None, bonus.addition, message, [])
+    errors = _errors(aims, aim)
+    for node, sign, weight, _, turn in aim.slopes:
+        kind = meaning(node)
+        if not weight and errors.get(node) == -sign:
+            message = f"This loss grows the error that it should shrink. {quote(node.site)} has the wrong sign in it."
+            yield _Fault(node, None, turn or node, f"{message} Negate the term.", [node])
+        elif not weight and _TAKES_LARGER.get(kind) == -sign and _is_clipped_pair(node):
             message = (
                 f"This takes the better of the clipped and the unclipped term. {quote(node.site)} then rewards a step "
-                f"beyond the clip, and does not limit it. Take the {'maximum' if slope.sign > 0 else 'minimum'}."
+                f"beyond the clip, and does not limit it. Take the {'maximum' if sign > 0 else 'minimum'}."
             )
-            yield slope, node, message
+            yield _Fault(node, None, node, message, [])
+
+
+def _errors(aims: Aims, aim: Aim) -> dict[Node, int]:
+    """The values that measure a misfit (1) or a fit (-1): to a critic's target, to a preference or to a reference."""
+    residuals = {fit.node for fit in aim.fits if fit.is_rewarded} if _trains(aims, aim) else set()
+    distances = (slope.node for slope in aim.slopes if residuals and meaning(slope.node) in _ERRORS)
+    found = {node: 1 for node in distances if residuals & {node, *sources(operands(node)[0].nodes)}}
+    for projection in aims.training.objective(aim.backward).projections:
+        found[projection.loss] = -1 if meaning(projection.loss) == "mul" else 1
+    references = (each.node for each in aim.comparisons if not each.is_ratio)
+    ratios = {each.node for each in aim.comparisons if each.is_ratio}
+    return found | {node: _MISFITS.get(meaning(node), 0) for node in references if node not in ratios}
 
 
 def _trains(aims: Aims, aim: Aim) -> bool:
@@ -96,10 +139,10 @@ def _is_clipped_pair(choice: Node) -> bool:
     return kinds <= _ERRORS | {"mul", "neg"} and bool(a & b) and clamped[0] != clamped[1]
 
 
-def _fixes() -> Builders[Node]:
+def _fixes() -> Builders[Misdirected]:
     from gradpath.fixes.builders import objectives
 
-    return objectives.other_extreme, objectives.other_sign
+    return (objectives.other_sign,)
 
 
 RULE = Rule("wrong-sign", _check, _fixes)
