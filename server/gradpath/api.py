@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from gradpath.analysis import Analyser, Analysis
-from gradpath.analysis.callers import callers
+from gradpath.analysis.cache import Cache
+from gradpath.analysis.callers import Identity
 from gradpath.results import DEFAULT_HINTS, Finding, Fix, FixedTexts, GradientMap, Hint, HintKind, Hover, Report, Span
 from gradpath.workspace import Workspace
+from gradpath.workspace.store import user_store
+from gradpath.workspace.workspace import file_in
 
 
 class Project:
@@ -17,15 +21,19 @@ class Project:
     One thread at a time may use a project. A `Result` can be read while the next `check` runs.
     """
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, *, cache: bool = False) -> None:
+        """With `cache`, it also reuses the work of other processes, from the user's cache folder."""
         self.workspace = workspace
-        self._analyser = Analyser(workspace)
+        store = user_store() if cache else None
+        self._cache = Cache(store, workspace) if store else None
+        self._analyser = Analyser(workspace, self._cache)
 
     def check(
         self,
         files: Iterable[Path],
         *,
         explain: bool = False,
+        lazily: bool = False,
         alone: bool = False,
         jobs: int = 1,
         cancelled: Callable[[], bool] | None = None,
@@ -33,20 +41,44 @@ class Project:
     ) -> Result:
         """Report on `files`, starting from them and from the scripts that import them.
 
-        `explain` keeps what hovers, hints and the map need. `alone` leaves out those scripts, for a quick first result.
+        `explain` keeps what hovers, hints and the map need. `lazily` runs nothing only for their sake: see
+        `Result.is_explained`. `alone` leaves out those scripts, for a quick first result.
         `progress` gets the entry points done and in all.
         Raises `Cancelled` soon after `cancelled` returns true.
         """
         analysis = self._analyser.analyse(
-            files, explain=explain, alone=alone, jobs=jobs, cancelled=cancelled, progress=progress
+            files, explain=explain, lazily=lazily, alone=alone, jobs=jobs, cancelled=cancelled, progress=progress
         )
         return Result(analysis)
 
+    def report(
+        self, files: Collection[Path], *, jobs: int = 1, progress: Callable[[int, int], None] | None = None
+    ) -> Report:
+        """The report of `check`. If the cache has it, no file is even parsed. If not, it has it afterwards."""
+
+        def check() -> Report:
+            result = self.check(files, jobs=jobs, progress=progress)
+            self.save()
+            return result.report
+
+        if self._cache is None:
+            return check()
+        key = [os.path.abspath(path) for path in files]
+        return self._cache.remembered(key, Report, check, lambda report: not report.failures)
+
+    def save(self, cancelled: Callable[[], bool] | None = None) -> None:
+        """Put the runs of the checks so far in the cache, if there is one."""
+        self._analyser.save(cancelled)
+
     def fixes(self, finding: Finding, *, cancelled: Callable[[], bool] | None = None) -> Sequence[Fix]:
         """The checked fixes for a finding in the current text, best first."""
-        from gradpath.analysis import fixing
 
-        return fixing.checked_fixes(self._analyser, finding, cancelled=cancelled)
+        def search() -> list[Fix]:
+            from gradpath.analysis import fixing
+
+            return fixing.checked_fixes(self._analyser, finding, cancelled=cancelled)
+
+        return search() if self._cache is None else self._cache.remembered(finding, list[Fix], search, lambda _: True)
 
     def why(self, log: str, *, cancelled: Callable[[], bool] | None = None) -> Sequence[Finding]:
         """The causes of the error in a traceback or a whole log, the likeliest first.
@@ -88,10 +120,15 @@ class Result:
         return self._analysis.report
 
     @property
+    def is_explained(self) -> bool:
+        """False if `lazily` spared a run. Hovers, hints and maps then need another check, without it."""
+        return self._analysis.is_explained
+
+    @property
     def files_read(self) -> frozenset[Path]:
         """Every file, of any kind, that a run read or looked for, but gradpath's own stubs."""
-        read = {path for outcome in self._analysis.outcomes for path in (*outcome.texts, *outcome.reads.files)}
-        return frozenset(path for path in read if not path.is_relative_to(Path(__file__).parent))
+        read = {file_in(asked) for outcome in self._analysis.outcomes for asked in outcome.answers}
+        return frozenset(path for path in read if path and not path.is_relative_to(Path(__file__).parent))
 
     @property
     def findings_everywhere(self) -> Sequence[Finding]:
@@ -106,8 +143,8 @@ class Result:
         return path if path in scripts else next(iter(scripts), None)
 
     def callers(self, finding: Finding) -> Sequence[Span]:
-        """The user's calls that are under way when a crash raises, innermost first. This needs `explain=True`."""
-        return callers(self._analysis.runs, finding)
+        """The user's calls that are under way when a crash raises, innermost first."""
+        return [span for each in self._analysis.outcomes for span in each.callers.get(Identity.of(finding), ())]
 
     def hover(self, path: Path, line: int, column: int | None = None) -> Hover | None:
         """Explain what is at a position or, without a column, the main thing on the line."""

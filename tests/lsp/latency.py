@@ -11,7 +11,6 @@ import time
 import timeit
 from pathlib import Path
 
-from gradpath.lsp.scheduler import DEBOUNCE
 from tests.lsp.editor import SERVER, Editor, make_client, until
 
 
@@ -27,7 +26,7 @@ async def published(editor, name):
 
 
 async def hover_during_analysis(editor, name, waits):
-    await asyncio.sleep(DEBOUNCE + 0.01)
+    await asyncio.sleep(0.01)
     waits.append(await seconds(editor.hover(name, "backward" if "backward" in editor.texts[editor.uri(name)] else "")))
 
 

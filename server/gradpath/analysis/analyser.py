@@ -11,15 +11,18 @@ from pathlib import Path
 from typing import TypeVar
 
 from gradpath.analysis import configurations, unchecked, workers
+from gradpath.analysis.cache import Cache
 from gradpath.analysis.call_sites import CallSites
+from gradpath.analysis.callers import Identity
+from gradpath.analysis.carrying import carried
 from gradpath.analysis.outline import Outline
 from gradpath.analysis.planning import Planner
-from gradpath.analysis.runs import Entry, Outcome, Run, run_entry, text_hash
+from gradpath.analysis.runs import Entry, Outcome, Run, run_entry
 from gradpath.analysis.runtime import with_deep_stack, without_collecting
 from gradpath.record.recording import Recording
 from gradpath.results import BackwardCall, BlockerKind, Finding, Report, Severity, Span
 from gradpath.rules import without_echoes
-from gradpath.workspace import Workspace, apply_settings
+from gradpath.workspace import Workspace, apply_settings, questions
 
 _Kept = TypeVar("_Kept")
 _MAX_OUTCOMES = 2_000
@@ -38,6 +41,8 @@ class Analysis:
     """With `explain`, the whole of each run. Scripts come first."""
     everywhere: tuple[Finding, ...] = ()
     """With `explain`, the findings of those runs in any file."""
+    is_explained: bool = False
+    """None of the runs that `explain` keeps was spared."""
 
     @property
     def recordings(self) -> list[Recording]:
@@ -45,8 +50,10 @@ class Analysis:
 
 
 class Analyser:
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
+    def __init__(self, workspace: Workspace, cache: Cache | None = None) -> None:
+        self.workspace, self._cache = workspace, cache
+        self._stored: dict[Entry, Outcome | None] = {}
+        """What the cache is known to hold."""
         self._outcomes: OrderedDict[Entry, Outcome] = OrderedDict()
         self._runs: OrderedDict[Entry, Run] = OrderedDict()
         self._outlines: dict[Path, tuple[str, Outline]] = {}
@@ -62,18 +69,20 @@ class Analyser:
         files: Iterable[Path],
         *,
         explain: bool = False,
+        lazily: bool = False,
         alone: bool = False,
         jobs: int = 1,
         cancelled: Callable[[], bool] | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> Analysis:
         paths = dict.fromkeys(Path(os.path.abspath(path)) for path in files)
+        scope = self.workspace.confined_to(paths) if alone else self.workspace
         with workers.Pool(self.workspace, 1 if explain else jobs) as pool, without_collecting():
-            batch = _Batch(self, pool, paths if explain else None, cancelled, progress)
-            return with_deep_stack(partial(self._analyse, paths, batch, alone))
+            batch = _Batch(self, CallSites(scope), pool, paths if explain else None, lazily, cancelled, progress)
+            planner = Planner(scope, self._outlines, cancelled)
+            return with_deep_stack(partial(self._analyse, paths, planner, batch, alone))
 
-    def _analyse(self, files: dict[Path, None], batch: _Batch, alone: bool) -> Analysis:
-        planner = Planner(self.workspace, self._outlines, alone)
+    def _analyse(self, files: dict[Path, None], planner: Planner, batch: _Batch, alone: bool) -> Analysis:
         batch.run(configurations.as_configured(self.workspace, planner.scripts(files)))
         calls = planner.backward_calls(planner.neighbours(files))
 
@@ -96,8 +105,8 @@ class Analyser:
         findings = without_echoes(apply_settings(self.workspace, raw, list(files)))
         failures = tuple(outcome.failure for outcome in outcomes if outcome.failure)
         report = Report(tuple(files), tuple(findings), tuple(coverage), failures, tuple(steps))
-        analysis = Analysis(self.workspace, report, outcomes, batch.runs)
-        if batch.runs:
+        analysis = Analysis(self.workspace, report, outcomes, batch.runs, is_explained=not batch.has_spared)
+        if batch.explains:
             paths = list({finding.location.path for finding in raw})
             analysis.everywhere = tuple(apply_settings(self.workspace, raw, paths))
         return analysis
@@ -121,25 +130,35 @@ class Analyser:
         for _ in range(configurations.TRIES):
             batch.run(search.next_round(waiting(), batch.calls))
 
-    def is_current(self, outcome: Outcome) -> bool:
-        workspace = self.workspace
-        if not outcome.reads.are_current(workspace):
-            return False
-        return all(text_hash(workspace.text(path)) == known for path, known in outcome.texts.items()) and all(
-            workspace.resolve(*question) == answer for question, answer in outcome.lookups.items()
-        )
-
     def known_outcome(self, entry: Entry) -> Outcome | None:
         outcome = self._outcomes.get(entry)
-        return outcome if outcome is not None and self.is_current(outcome) else None
+        if outcome is None and self._cache is not None and entry not in self._stored:
+            outcome = self._stored[entry] = self._cache.outcome(entry)
+        return outcome and carried(self.workspace, outcome)
+
+    def known_run(self, entry: Entry) -> Run | None:
+        run = self._runs.get(entry)
+        return None if run is None or any(questions.changed(self.workspace, run.outcome.answers)) else run
+
+    def save(self, cancelled: Callable[[], bool] | None = None) -> None:
+        """Put the new outcomes in the cache, but for those that the next process would have no use for."""
+        if self._cache is None:
+            return
+        unsaved = self.workspace.unsaved()
+        for entry, outcome in self._outcomes.items():
+            if cancelled is not None and cancelled():
+                return
+            if self._stored.get(entry) != outcome and not outcome.failure and unsaved.isdisjoint(outcome.texts):
+                self._cache.keep(outcome)
+                self._stored[entry] = outcome
 
     def remember(self, outcome: Outcome) -> None:
         _keep(self._outcomes, outcome.entry, outcome, _MAX_OUTCOMES)
 
     def run(self, entry: Entry, cancelled: Callable[[], bool] | None = None) -> Run:
         """The whole run of an entry point on the current text, with the value of every expression."""
-        run = self._runs.get(entry)
-        if run is None or not self.is_current(run.outcome):
+        run = self.known_run(entry)
+        if run is None:
             self._runs.pop(entry, None)
             run = run_entry(self.workspace, entry, observe=True, cancelled=cancelled)
             self.remember(run.outcome)
@@ -160,13 +179,16 @@ class _Batch:
     def __init__(
         self,
         analyser: Analyser,
+        call_sites: CallSites,
         pool: workers.Pool,
         explained: Collection[Path] | None,
+        lazily: bool,
         cancelled: Callable[[], bool] | None,
         progress: Callable[[int, int], None] | None,
     ) -> None:
         self._analyser, self._pool, self._explained = analyser, pool, explained
-        self._call_sites = CallSites(analyser.workspace)
+        self._call_sites, self._lazily = call_sites, lazily
+        self.explains, self.has_spared = explained is not None, False
         self._cancelled, self._progress = cancelled, progress
         self.outcomes: dict[Entry, Outcome] = {}
         self.runs: list[Run] = []
@@ -215,6 +237,10 @@ class _Batch:
         total = len(self.outcomes) + len(entries)
         whole = self._to_explain(entries)
         known = {entry: analyser.known_outcome(entry) for entry in entries if entry not in whole}
+        for entry in whole.copy() if self._lazily else ():
+            if analyser.known_run(entry) is None and (outcome := analyser.known_outcome(entry)):
+                known[entry], self.has_spared = outcome, True
+                whole.remove(entry)
         computed = self._pool.outcomes([entry for entry in known if known[entry] is None], self._cancelled)
         for entry in entries:
             if entry in whole:
@@ -235,10 +261,10 @@ class _Batch:
 
 def merged(outcomes: Iterable[Outcome]) -> list[Finding]:
     """Entry points overlap. Keep the most certain finding of each rule at each place."""
-    best: dict[tuple[str, Span, Span | None], Finding] = {}
+    best: dict[Identity, Finding] = {}
     for outcome in outcomes:
         for finding in outcome.findings:
-            key = (finding.rule, finding.location, finding.raises_at)
+            key = Identity.of(finding)
             if key not in best or _RANK[finding.severity] < _RANK[best[key].severity]:
                 best[key] = finding
     return list(best.values())

@@ -27,18 +27,12 @@ _ADVICE = {
 }
 
 
-def _head(source: Source, node: ast.stmt) -> Span:
-    """The first line of a compound statement."""
-    span = source.span(node)
-    return Span(span.path, span.line, span.column, span.line, len(source.lines[span.line - 1].rstrip()) + 1)
-
-
 def _place(site: Site) -> Span:
     site = site.user()
     source, node = site.frame.source, site.node
     if not hasattr(node, "lineno"):
         return Span(source.path, 1, 1, 1, 1)
-    return _head(source, node) if isinstance(node, ast.stmt) else site.span
+    return source.head(node) if isinstance(node, ast.stmt) else site.span
 
 
 def unseen(lead: str, label: str, use: Site) -> Blocker:
@@ -107,11 +101,11 @@ def undecided(site: Site, doubt: Doubt) -> Blocker:
 
 def not_taken(source: Source, statement: ast.stmt) -> Blocker:
     """`statement` ran, and the backward call inside it did not."""
-    span = _head(source, statement)
+    span = source.head(statement)
     if not isinstance(statement, _COMPOUND):
-        text = f"{code(source.lines[span.line - 1].strip())} runs, but no tensor is known to get to its backward call."
+        text = f"{code(source.text_at(span))} runs, but no tensor is known to get to its backward call."
         return Blocker(BlockerKind.UNKNOWN_VALUE, span, text, "Hover over the loss to see where it is lost.")
-    header = source.lines[span.line - 1].strip().removesuffix(":")
+    header = source.text_at(span).removesuffix(":")
     text = f"No run gets to the backward call inside {code(header)}."
     advice = "If a flag decides this, give the script its flags in the `arguments` setting."
     return Blocker(BlockerKind.UNREACHED, span, text, advice)

@@ -54,7 +54,7 @@ class DeclaringHost(Libraries):
         if cls.inherits(MODULE):
             is_involved = cls.find("forward") is not ABSENT
         else:
-            is_involved = any(name in cls.frame.source.text for name in self.tracked_packages)
+            is_involved = self._vm.imports.workspace.mentions(cls.frame.source.path, self.tracked_packages)
         return is_involved and not _is_abstract(cls.node) and not self._is_extended(cls.node.name)
 
     def _is_extended(self, name: str) -> bool:
@@ -62,7 +62,7 @@ class DeclaringHost(Libraries):
         loaded = [each.source.path for each in imports.modules.values() if each.is_user_code and each.source]
         paths = {*loaded, *(imported for path in loaded for imported in imports.workspace.imports(path))}
         subclass = re.compile(rf"\bclass \w+\s*\([^)]*\b{name}\b")
-        return any(subclass.search(imports.reads.text(imports.workspace, path)) for path in sorted(paths))
+        return any(subclass.search(imports.workspace.text(path)) for path in sorted(paths))
 
     def _built(self, value: Unknown, cls: Class) -> Value:
         vm = self._vm

@@ -66,7 +66,7 @@ def _outside_definitions(frame: Frame) -> Iterator[ast.AST]:
 
 def launch(vm: Machine, frame: Frame) -> None:
     """Call the main function of a script that leaves that to a library, as with `@click.command` or `app.run(main)`."""
-    if autograd_of(vm).has_run_backward or "__main__" not in frame.source.text:
+    if autograd_of(vm).has_run_backward or not vm.imports.workspace.mentions(frame.source.path, ("__main__",)):
         return
     calls_made = (node for node in _outside_definitions(frame) if isinstance(node, ast.Call))
     given = {argument.id for call in calls_made for argument in call.args if isinstance(argument, ast.Name)}

@@ -106,6 +106,17 @@ def _read(source: Source) -> Outline:
     return Outline(any(map(_acts, body)), tuple(sorted(calls)), tuple(definitions), dict(_hooks(source)))
 
 
+def functions(source: Source) -> Iterator[tuple[str, ast.FunctionDef]]:
+    """The top-level functions, and the methods of the top-level classes, each after its dotted name."""
+    for each in source.tree.body:
+        if isinstance(each, ast.FunctionDef):
+            yield each.name, each
+        elif isinstance(each, ast.ClassDef):
+            yield from (
+                (f"{each.name}.{inner.name}", inner) for inner in each.body if isinstance(inner, ast.FunctionDef)
+            )
+
+
 def _hooks(source: Source) -> Iterator[tuple[ast.AST, Hook]]:
     for owner in (each for each in source.tree.body if isinstance(each, ast.ClassDef)):
         for method in (each for each in owner.body if isinstance(each, ast.FunctionDef)):

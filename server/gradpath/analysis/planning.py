@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gradpath.analysis.outline import BACKWARD, HOOK, STEP_HOOK, Hook, Outline, outline
 from gradpath.analysis.runs import Entry
-from gradpath.results import Span
+from gradpath.results import Cancelled, Span
 from gradpath.syntax import Source
 from gradpath.workspace import Workspace, is_notebook
 
@@ -32,10 +32,13 @@ def _mentions_framework(text: str) -> bool:
 
 
 class Planner:
-    def __init__(self, workspace: Workspace, outlines: dict[Path, tuple[str, Outline]], alone: bool = False) -> None:
-        """With `alone`, the files that import the checked ones are left out."""
-        self._workspace, self._outlines = workspace, outlines
-        self._importers: Callable[[Path], list[Path]] = (lambda _: []) if alone else workspace.importers
+    def __init__(
+        self,
+        workspace: Workspace,
+        outlines: dict[Path, tuple[str, Outline]],
+        cancelled: Callable[[], bool] | None = None,
+    ) -> None:
+        self._workspace, self._outlines, self._cancelled = workspace, outlines, cancelled
         self._relevant: dict[Path, bool] = {}
         self._in_frameworks: dict[Path, bool] = {}
         self._trains: bool | None = None
@@ -46,6 +49,8 @@ class Planner:
         text = self._workspace.text(path)
         known = self._outlines.get(path)
         if known is None or known[0] != text:
+            if self._cancelled is not None and self._cancelled():
+                raise Cancelled
             known = self._outlines[path] = (text, outline(self._workspace.source(path)))
         return known[1]
 
@@ -74,7 +79,7 @@ class Planner:
         for path in files:
             found.update(each for each in self._workspace.settings(path).entry_points if self._workspace.text(each))
         for path in self._with_outsiders(files):
-            scripts = [each for each in self._importers(path) if each not in files and self._is_script(each)]
+            scripts = [each for each in self._workspace.importers(path) if each not in files and self._is_script(each)]
             scripts.sort(key=lambda each: not self._runs_a_program(each))
             found.update(scripts[:MAX_IMPORTING_SCRIPTS])
             if any(map(self._runs_a_program, scripts[MAX_IMPORTING_SCRIPTS:][:1])):
@@ -124,7 +129,7 @@ class Planner:
 
     def neighbours(self, files: Collection[Path]) -> list[Path]:
         """The files, and those whose backward calls may depend on them."""
-        nearby = [each for path in self._with_outsiders(files) for each in self._importers(path)]
+        nearby = [each for path in self._with_outsiders(files) for each in self._workspace.importers(path)]
         return list(dict.fromkeys((*files, *nearby)))
 
     def users(self, entry: Entry) -> list[Entry]:
@@ -132,7 +137,7 @@ class Planner:
         name = re.escape(entry.definition)
         mention, subclass = re.compile(rf"\b{name}\b"), re.compile(rf"class \w+\s*\([^)]*\b{name}\b")
         found: list[tuple[bool, Entry]] = []
-        for path in [entry.path, *self._importers(entry.path)]:
+        for path in [entry.path, *self._workspace.importers(entry.path)]:
             if mention.search(self._workspace.text(path)) and len(found) < _MAX_CANDIDATES:
                 lines = self._workspace.source(path).lines
                 for other, first, last in self.outline(path).definitions:

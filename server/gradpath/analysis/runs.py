@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import traceback
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,9 +11,10 @@ from pathlib import Path
 from gradpath import rules
 from gradpath.analysis import coverage, driver, steps
 from gradpath.analysis.call_sites import Usage
+from gradpath.analysis.callers import Identity, callers
 from gradpath.analysis.coarsening import Coarsening, CoarserRestart, watch
 from gradpath.analysis.declarations import DeclaringHost
-from gradpath.analysis.outline import outline
+from gradpath.analysis.outline import functions, outline
 from gradpath.analysis.runtime import with_deep_stack, without_collecting
 from gradpath.analysis.skipped import Skipped, skipped_by
 from gradpath.autograd.engine import Autograd
@@ -28,8 +28,8 @@ from gradpath.models.torch import modules
 from gradpath.record.recording import Recording
 from gradpath.results import BackwardCall, Cancelled, Failure, Finding, Severity, Span, TrainingStep
 from gradpath.rules.declaration import Diagnosis
-from gradpath.workspace import ModuleLocation, Workspace
-from gradpath.workspace.reads import Reads
+from gradpath.workspace import ModuleLocation, Workspace, questions
+from gradpath.workspace.questions import Answers
 
 _DEFAULTS_ONLY = "there are too many settings, so only their defaults were followed"
 
@@ -51,20 +51,18 @@ class Entry:
 
 @dataclass(frozen=True)
 class Outcome:
-    """The picklable part of a run."""
+    """The part of a run that is plain data, and so can be kept on disk or sent between processes."""
 
     entry: Entry
     findings: tuple[Finding, ...] = ()
     backward_calls: tuple[BackwardCall, ...] = ()
     failure: Failure | None = None
-    texts: dict[Path, int] = field(default_factory=dict)
-    """The hash of each file that it read."""
-    lookups: dict[tuple[str, Path, int, tuple[Path, ...]], ModuleLocation | None] = field(default_factory=dict)
+    texts: frozenset[Path] = frozenset()
+    """The files of the modules that ran."""
     is_coarsened: bool = False
     """It left out a package that took too long to follow."""
     skipped: Skipped = field(default_factory=Skipped)
     """Known only for a script that was followed in full."""
-    reads: Reads = field(default_factory=Reads)
     alternatives: tuple[Alternative, ...] = ()
     """The other configurations that the script could be started with."""
     steps: tuple[TrainingStep, ...] = ()
@@ -73,6 +71,11 @@ class Outcome:
     """What kept the run from the others."""
     entered: frozenset[Span] = frozenset()
     """The hooks that ran, and those that a method which ran overrides."""
+    callers: dict[Identity, tuple[Span, ...]] = field(default_factory=dict)
+    ran: dict[Path, frozenset[str]] = field(default_factory=dict)
+    """For each of the user's modules, the dotted names of the functions that were entered."""
+    answers: Answers = field(default_factory=dict)
+    """All that the run asked of the workspace."""
 
 
 @dataclass(eq=False)
@@ -83,16 +86,19 @@ class Run:
     diagnoses: list[tuple[Finding, Diagnosis[object]]]
 
 
-def text_hash(text: str) -> int:
-    return zlib.crc32(text.encode("utf-8", "surrogatepass")) | len(text) << 32
-
-
 def run_entry(
     workspace: Workspace, entry: Entry, *, observe: bool = False, cancelled: Callable[[], bool] | None = None
 ) -> Run:
     """With `observe`, the machine also keeps the value of every expression."""
+
+    def noted_run() -> Run:
+        with questions.noting() as answers:
+            run = _run_affordably(workspace, entry, observe, cancelled)
+        run.outcome = replace(run.outcome, answers=answers)
+        return run
+
     with without_collecting():
-        return with_deep_stack(lambda: _run_affordably(workspace, entry, observe, cancelled))
+        return with_deep_stack(noted_run)
 
 
 def outcome_of(workspace: Workspace, entry: Entry, cancelled: Callable[[], bool] | None = None) -> Outcome:
@@ -105,6 +111,7 @@ def outcome_of(workspace: Workspace, entry: Entry, cancelled: Callable[[], bool]
 
 def _run_affordably(workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[[], bool] | None) -> Run:
     coarsening = Coarsening()
+    ran: dict[Path, frozenset[str]] = {}
     while True:
         vm = Machine(workspace, cancelled)
         watch(vm, coarsening, entry.path, not entry.definition)
@@ -113,7 +120,11 @@ def _run_affordably(workspace: Workspace, entry: Entry, observe: bool, cancelled
         except CoarserRestart as request:
             coarsening = request.coarsening
             continue
+        finally:
+            # What an abandoned attempt entered has decided how the next one runs.
+            ran |= {path: names.union(ran.get(path, ())) for path, names in _ran(vm).items()}
         if not coarsening.defaults_only or vm.history.exhaustions or _reaches_its_backwards(workspace, run.outcome):
+            run.outcome = replace(run.outcome, ran=ran)
             return run
         coarsening = replace(coarsening, defaults_only=False, keeps_settings=True)
 
@@ -189,13 +200,17 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
                 where if where.path == entry.path else Span(entry.path, 1, 1, 1, 1),
             )
         ]
-    texts = {each.source.path: text_hash(each.source.text) for each in vm.imports.modules.values() if each.source}
-    outcome = Outcome(
-        entry, tuple(findings), calls, failure, texts, vm.imports.lookups, bool(vm.imports.left_out), skipped
-    )
-    outcome = replace(outcome, reads=vm.imports.reads, alternatives=tuple(launch.alternatives))
+    texts = frozenset(each.source.path for each in vm.imports.modules.values() if each.source)
+    outcome = Outcome(entry, tuple(findings), calls, failure, texts, bool(vm.imports.left_out), skipped)
+    outcome = replace(outcome, alternatives=tuple(launch.alternatives), callers=callers(diagnoses))
     outcome = replace(outcome, steps=reached, missed_steps=missed, entered=_entered_hooks(vm))
     return Run(outcome, recording, diagnoses)
+
+
+def _ran(vm: Machine) -> dict[Path, frozenset[str]]:
+    sources = (each.source for each in vm.imports.modules.values() if each.is_user_code and each.source is not None)
+    entered = vm.history.activations
+    return {each.path: frozenset(name for name, node in functions(each) if node in entered) for each in sources}
 
 
 def _entered_hooks(vm: Machine) -> frozenset[Span]:

@@ -8,6 +8,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gradpath.analysis.runs import Entry, Outcome, outcome_of
@@ -54,12 +55,19 @@ class Pool:
         for done, entry in enumerate(entries):
             processes = min(self._jobs, (len(entries) - done) // _ENTRIES_PER_PROCESS)
             if self._executor is not None or (processes > 1 and self._spent > _SECONDS_ALONE):
-                yield from self._in_parallel(entries[done:], processes)
+                yield from map(self._adopted, self._in_parallel(entries[done:], processes))
                 return
             started = time.process_time()
             outcome = outcome_of(self._workspace, entry, cancelled)
             self._spent += time.process_time() - started
             yield outcome
+
+    def _adopted(self, outcome: Outcome) -> Outcome:
+        """Ask here what another process asked, and drop its copies of the texts."""
+        own = {asked: asked.put_to(self._workspace) for asked in outcome.answers}
+        if own == outcome.answers:
+            return replace(outcome, answers=own)
+        return outcome_of(self._workspace, outcome.entry)  # A file has changed meanwhile.
 
     def _in_parallel(self, entries: Sequence[Entry], processes: int) -> Iterator[Outcome]:
         import multiprocessing

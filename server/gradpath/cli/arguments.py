@@ -68,6 +68,7 @@ def _add_check_options(check: argparse.ArgumentParser) -> None:
     add("--select", type=_names, action="extend", metavar="RULES", help="report only these rules (comma-separated)")
     add("--ignore", type=_names, action="extend", metavar="RULES", help="do not report these rules")
     add("--jobs", "-j", type=_count, default=_cores(), metavar="N", help="processes to use (default: all cores)")
+    add("--no-cache", action="store_true", help="neither read nor write the cache of earlier checks")
     add("--stdin-filename", metavar="PATH", help="the file that standard input stands for")
 
 

@@ -51,7 +51,7 @@ class _Check:
         self._files = workspace.discover(paths)
         if not self._files:
             complain(f"no Python files or notebooks in {', '.join(map(str, paths))}")
-        self._project = Project(workspace)
+        self._project = Project(workspace, cache=not options.no_cache)
         self._addresses = Addresses(workspace)
         self._in_trouble = False
 
@@ -81,7 +81,7 @@ class _Check:
 
     def _analyse(self) -> Report:
         with progress_bar(sys.stderr) as progress:
-            return self._project.check(self._files, jobs=self._options.jobs, progress=progress).report
+            return self._project.report(self._files, jobs=self._options.jobs, progress=progress)
 
     def _show_diff(self, report: Report) -> None:
         applied = 0

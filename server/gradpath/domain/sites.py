@@ -91,10 +91,9 @@ class Site:
         """The source on one line, with long arguments left out."""
         if isinstance(self.node, (ast.ClassDef, ast.FunctionDef)):
             return self.node.name
-        segment = self.frame.source.segment
-        text = " ".join(segment(self.node).split())
+        text = self.frame.source.quotation(self.node)
         if len(text) > 48 and isinstance(self.node, ast.Call):
-            text = " ".join(segment(self.node.func).split()) + "(...)"
+            text = self.frame.source.quotation(self.node.func) + "(...)"
         return text if len(text) <= 60 else f"{text[:28]}...{text[-28:]}"
 
 

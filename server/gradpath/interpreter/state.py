@@ -14,7 +14,6 @@ from gradpath.domain.integers import Symbol
 from gradpath.domain.sites import Frame, Module
 from gradpath.domain.values import Content, Dict, Function, List, Value
 from gradpath.workspace import ModuleLocation, Workspace
-from gradpath.workspace.reads import Reads
 
 MAX_WORK = 160_000
 """Statements, calls, loop passes and library operations for one entry point."""
@@ -45,9 +44,7 @@ class Imports:
     modules: dict[Path, Module] = field(default_factory=dict)
     search: list[Path] = field(default_factory=list)
     lookups: dict[tuple[str, Path, int, tuple[Path, ...]], ModuleLocation | None] = field(default_factory=dict)
-    """What each import resolved to. The run is out of date once one resolves differently."""
-    reads: Reads = field(default_factory=Reads)
-    """The other files that the run has read or looked for."""
+    """What each import resolved to."""
     left_out: tuple[Path, ...] = ()
     """The packages and modules that are not to be followed."""
 

@@ -31,5 +31,5 @@ def serve() -> NoReturn:
     sys.setswitchinterval(_SWITCH_INTERVAL)
     server = Server()
     server.start_io(sys.stdin.buffer, channel.buffer)
-    # The server writes no file, so there is nothing to finish, and an analysis must not delay the end.
+    # A write to the cache is whole or absent, so there is nothing to finish, and an analysis must not delay the end.
     os._exit(server.exit_status)

@@ -12,9 +12,8 @@ from gradpath.lsp.overview import Overview
 from gradpath.lsp.view import View
 from gradpath.lsp.worker import Snapshot, Worker, log
 
-DEBOUNCE = 0.03
 _PREVIEW_AFTER = 0.7
-# Finding the scripts of closed files cannot be cancelled, so it must not begin between two keystrokes.
+# Work that the diagnostics of the open documents do not need must not begin between two keystrokes.
 _PAUSE_IN_TYPING = 0.25
 
 
@@ -47,7 +46,7 @@ class Scheduler:
     def last_view(self, document: Document) -> View | None:
         return self._views.get(document.uri)
 
-    def invalidate(self, uri: str | None = None, *, delay: float = 0) -> None:
+    def invalidate(self, uri: str | None = None, *, delay: float = 0, is_typing: bool = False) -> None:
         """Drop the analysis that is running and start again, with the document at `uri` first."""
         self._generation += 1
         if uri is not None:
@@ -58,7 +57,7 @@ class Scheduler:
             [*(still_open.keys() - self._last_wanted.keys()), *(uri for uri in self._last_wanted if uri in still_open)]
         )
         self._start_at = asyncio.get_running_loop().time() + delay
-        self._rest_at = self._start_at + (_PAUSE_IN_TYPING if delay else 0)
+        self._rest_at = self._start_at + (_PAUSE_IN_TYPING if delay or is_typing else 0)
         self._overview.work_begins()
         self._wake_waiters()
         if self._task is None or self._task.done():
@@ -72,6 +71,19 @@ class Scheduler:
             self._want(document.uri)
             await self._progress.wait()
         return None
+
+    async def explained_view(self, uri: str, *, after_typing: bool = False) -> View | None:
+        """A fresh view that can give hovers and hints. That takes a run if its findings did not."""
+        while (view := await self.fresh_view(uri)) and not view.is_explained:
+            if after_typing and (wait := self._rest_at - asyncio.get_running_loop().time()) > 0:
+                await asyncio.sleep(wait)
+                continue
+            snapshot = self.snapshot()
+            is_outdated = self.outdates(snapshot)
+            whole = await self._worker.run(self._worker.analyse, snapshot, view.document, is_outdated, lazily=False)
+            if whole is not None and not is_outdated():
+                self._views[view.document.uri] = whole
+        return view
 
     async def settled(self) -> None:
         """Wait until everything in scope is up to date."""
@@ -115,6 +127,7 @@ class Scheduler:
         if is_complete:
             self._settled = snapshot.generation
             self._wake_waiters()
+            await self._worker.run_when_free(self._worker.project.save)
 
     async def _analyse(self, uri: str) -> None:
         snapshot = self.snapshot()
@@ -124,7 +137,7 @@ class Scheduler:
         clock = asyncio.get_running_loop().time
         deadline = clock() + _PREVIEW_AFTER
         preview = None if uri in self._views else await self._worker.run(analyse, alone=True)
-        whole = asyncio.ensure_future(self._worker.run(analyse, alone=False))
+        whole = asyncio.ensure_future(self._worker.run(analyse))
         await asyncio.wait([whole], timeout=max(0, deadline - clock()))
         if preview is not None and not whole.done() and not is_outdated():
             self._publish(preview)

@@ -18,7 +18,6 @@ from gradpath import __version__
 from gradpath.lsp import actions, commands, watchdog
 from gradpath.lsp.documents import file_path
 from gradpath.lsp.lifecycle import StrictProtocol
-from gradpath.lsp.scheduler import DEBOUNCE
 from gradpath.lsp.session import Session
 from gradpath.lsp.worker import BUG, log
 from gradpath.results import GradpathError
@@ -101,7 +100,7 @@ def _documents(server: Server) -> None:
 
     @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
     def changed(params: types.DidChangeTextDocumentParams) -> None:
-        with server.session.editing(params.text_document.uri, delay=DEBOUNCE) as documents:
+        with server.session.editing(params.text_document.uri, is_typing=True) as documents:
             documents.change(params)
 
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
@@ -120,7 +119,7 @@ def _documents(server: Server) -> None:
 
     @server.feature(types.NOTEBOOK_DOCUMENT_DID_CHANGE)
     def notebook_changed(params: types.DidChangeNotebookDocumentParams) -> None:
-        with server.session.editing(params.notebook_document.uri, delay=DEBOUNCE) as documents:
+        with server.session.editing(params.notebook_document.uri, is_typing=True) as documents:
             documents.change_notebook(params)
 
     @server.feature(types.NOTEBOOK_DOCUMENT_DID_SAVE)
@@ -164,8 +163,8 @@ def _workspace(server: Server) -> None:
 
 def _requests(server: Server) -> None:
     @server.feature(types.TEXT_DOCUMENT_HOVER)
-    def hover(params: types.HoverParams) -> types.Hover | None:
-        return server.session.hover(params.text_document.uri, params.position)
+    async def hover(params: types.HoverParams) -> types.Hover | None:
+        return await server.session.hover(params.text_document.uri, params.position)
 
     @server.feature(types.TEXT_DOCUMENT_INLAY_HINT)
     async def hints(params: types.InlayHintParams) -> Sequence[types.InlayHint]:

@@ -24,7 +24,7 @@ from gradpath.lsp.options import SECTION, Scope, own_section
 from gradpath.lsp.overview import Overview
 from gradpath.lsp.progress import Progress
 from gradpath.lsp.publisher import Publisher
-from gradpath.lsp.scheduler import DEBOUNCE, Scheduler
+from gradpath.lsp.scheduler import Scheduler
 from gradpath.lsp.status import Json
 from gradpath.lsp.watching import Watcher
 from gradpath.lsp.worker import Snapshot, Worker
@@ -35,6 +35,7 @@ T = TypeVar("T")
 
 # A checkout reports thousands of files at once.
 _MOST_SINGLE_REFRESHES = 20
+_DEBOUNCE = 0.03
 
 
 class Session:
@@ -72,7 +73,7 @@ class Session:
     # Documents and the disk
 
     @contextmanager
-    def editing(self, uri: str, *, delay: float = 0) -> Iterator[Documents]:
+    def editing(self, uri: str, *, is_typing: bool = False) -> Iterator[Documents]:
         """Let a document be opened, changed or closed, then analyse what follows from it."""
         before = self._documents.find(uri)
         self._documents.recall(uri)
@@ -83,7 +84,7 @@ class Session:
         if before is None and after is not None:
             self._reread(after.path)
         self._clear_closed()
-        self._scheduler.invalidate(uri, delay=delay)
+        self._scheduler.invalidate(uri, is_typing=is_typing)
 
     def _in_use(self, uri: str) -> None:
         """The editor shows this document, so it counts even if its file is gone."""
@@ -126,7 +127,7 @@ class Session:
             self._documents.follow_disk(paths)
             self._clear_closed()
             self._refresh(set(paths))
-            self._scheduler.invalidate(delay=DEBOUNCE)
+            self._scheduler.invalidate(delay=_DEBOUNCE)
 
     def _watch(self, files: Collection[Path]) -> None:
         self.watcher.cover(files, self._roots(), self._became_watched)
@@ -193,10 +194,12 @@ class Session:
 
     # Requests
 
-    def hover(self, uri: str, position: types.Position) -> types.Hover | None:
+    async def hover(self, uri: str, position: types.Position) -> types.Hover | None:
         self._in_use(uri)
         document = self._documents.find(uri)
         view = self._scheduler.last_view(document) if document else None
+        if view is not None and not view.is_explained:
+            view = await self._scheduler.explained_view(uri)
         buffer = document.buffer(uri) if document else None
         if view is None or buffer is None:
             return None
@@ -205,8 +208,10 @@ class Session:
     async def hints(self, uri: str, within: types.Range) -> Sequence[types.InlayHint]:
         self._shows_hints = True
         self._in_use(uri)
-        view = await self._scheduler.fresh_view(uri)
-        return view.hints(uri, within, self._configuration.options(view.document.path).hints) if view else []
+        document = self._documents.find(uri)
+        kinds = self._configuration.options(document.path).hints if document else ()
+        view = await self._scheduler.explained_view(uri, after_typing=True) if kinds else None
+        return view.hints(uri, within, kinds) if view else []
 
     async def code_actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
         """Actions that hold for the text as it is when they are sent. There are none once the document is edited."""

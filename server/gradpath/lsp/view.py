@@ -57,6 +57,11 @@ class View:
         inputs = frozenset([mistake.settings_file] if mistake and mistake.settings_file else [])
         return cls(document, generation, found, status=FileStatus(mistake=mistake), inputs=inputs)
 
+    @property
+    def is_explained(self) -> bool:
+        """False if its findings needed no run, and so there is none for hovers and hints to read."""
+        return self.result is None or self.result.is_explained
+
     def hover(self, current: Buffer, position: types.Position, *, markdown: bool) -> types.Hover | None:
         """Explain a position in `current`, which may have been edited since. Text that is new has no answer yet."""
         analysed = self.document.buffer(current.uri)

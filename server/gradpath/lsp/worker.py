@@ -50,7 +50,7 @@ class Snapshot:
 
 class Worker:
     def __init__(self, workspace: Workspace, encoding: str) -> None:
-        self.project = Project(workspace)
+        self.project = Project(workspace, cache=True)
         self._encoding = encoding
         self._applied: dict[Path, Document] = {}
         self._changes: SimpleQueue[Callable[[Workspace], None]] = SimpleQueue()
@@ -96,7 +96,7 @@ class Worker:
         return Locator(workspace, wanted, self._encoding)
 
     def analyse(
-        self, snapshot: Snapshot, document: Document, cancelled: Callable[[], bool], *, alone: bool
+        self, snapshot: Snapshot, document: Document, cancelled: Callable[[], bool], *, alone: bool = False, lazily: bool = True
     ) -> View | None:
         """The view of a document, or None if the analysis was cancelled."""
         try:
@@ -106,9 +106,9 @@ class Worker:
             if not document.buffers or not workspace.is_user_code(document.path):
                 return View(document, snapshot.generation)
             workspace.settings(document.path)
-            result = self.project.check([document.path], explain=True, alone=alone, cancelled=cancelled)
-            # The whole analysis follows, and logs the same failures.
-            if not alone:
+            result = self.project.check([document.path], explain=True, lazily=lazily, alone=alone, cancelled=cancelled)
+            # Every view has one analysis of this kind, and the others would log the same failures.
+            if lazily and not alone:
                 log_failures(result.report)
             # This loads the code that explains, so that the first hover does not have to.
             result.hints(document.path, ())

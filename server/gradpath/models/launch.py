@@ -55,10 +55,10 @@ class Launch:
         return self.vm.imports.workspace.project_of(self.script)
 
     def ask(self, question: reads.Question[_Answer], path: Path) -> _Answer:
-        return self.vm.imports.reads.ask(self.vm.imports.workspace, question, path)
+        return question(self.vm.imports.workspace, path)
 
     def text(self, path: Path) -> str:
-        return self.vm.imports.reads.text(self.vm.imports.workspace, path)
+        return self.vm.imports.workspace.text(path)
 
     def source(self, path: Path) -> Source:
         self.text(path)

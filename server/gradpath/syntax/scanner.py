@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gradpath.syntax.strings import Literal, literal_at
+from gradpath.syntax.text import with_lf
 
 STRING = '"'
 UNCLOSED_STRING = "'"
@@ -59,6 +60,17 @@ def scan(text: str, unclosed_at: int | None = None) -> Scan:
         pieces += (text[done:start], filler)
         done = end
     return Scan(text, "".join((*pieces, text[done:])), tuple(literals), tuple(comments))
+
+
+def code_lines(text: str) -> dict[int, str]:
+    """By number, the lines that are not blank, without their comments. All that lies in a string is kept."""
+    scanned, found, start = scan(with_lf(text)), {}, 0
+    for number, line in enumerate(scanned.text.split("\n"), 1):
+        code = scanned.code[start : start + len(line) + 1]
+        if length := len(code.rstrip(" \t\f\n")):
+            found[number] = line[:length]
+        start += len(line) + 1
+    return found
 
 
 def suspect_quotes(scanned: Scan, fault: int) -> list[int]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gradpath.results import Span
 from gradpath.syntax.notebook import Cell
-from gradpath.syntax.scanner import scan
+from gradpath.syntax.scanner import code_lines, scan
 from gradpath.syntax.text import code_points, line_starts, split_lines, with_lf
 
 _POSITIONED = (ast.expr, ast.stmt, ast.arg, ast.keyword, ast.alias, ast.excepthandler, ast.pattern)
@@ -78,6 +78,17 @@ class Source:
 
     def segment(self, node: ast.AST) -> str:
         return self.text_at(self.span(node))
+
+    def quotation(self, node: ast.AST) -> str:
+        """Its code on one line, without comments."""
+        text = self.segment(node)
+        return " ".join((" ".join(code_lines(text).values()) if "#" in text else text).split())
+
+    def head(self, statement: ast.stmt) -> Span:
+        """The code on its first line."""
+        span = self.span(statement)
+        code = code_lines(self.lines[span.line - 1][span.column - 1 :]).get(1, "")
+        return Span(span.path, span.line, span.column, span.line, span.column + len(code))
 
     def text_at(self, span: Span) -> str:
         starts = self._line_starts

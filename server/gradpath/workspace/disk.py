@@ -5,11 +5,13 @@ from __future__ import annotations
 import codecs
 import contextlib
 import glob
+import hashlib
 import os
 import stat
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from gradpath import syntax
@@ -34,6 +36,11 @@ class Content:
     def of_cells(cls, cells: Iterable[tuple[int, str]]) -> Content:
         return cls(*syntax.join_cells(cells))
 
+    @cached_property
+    def digest(self) -> str:
+        places = self.cells and [(cell.index, cell.first_line) for cell in self.cells]
+        return digest(f"{places}\0{self.unreadable}\0{self.text}".encode("utf-8", "surrogatepass"))
+
     def edited(self, text: str) -> Content:
         return Content.of_cells(syntax.split_cells(self.cells, text)) if self.cells else Content(text)
 
@@ -43,6 +50,10 @@ class Content:
         if self.cells is not None:
             return syntax.parse_cells(path, [(cell.index, cell.text) for cell in self.cells])
         return syntax.parse(path, self.text)
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
 
 
 def absolute(path: Path) -> Path:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -15,6 +15,7 @@ from gradpath.workspace import discovery, disk, importers
 from gradpath.workspace.disk import Content, absolute
 from gradpath.workspace.files import Folders, SourceCache
 from gradpath.workspace.importers import ImportGraph, Imports
+from gradpath.workspace.questions import Answers, Question, question
 from gradpath.workspace.resolution import ModuleLocation, Resolver
 from gradpath.workspace.settings import Choices, Layer, Settings, SettingsFinder
 
@@ -45,6 +46,8 @@ class Workspace:
     One thread changes a workspace. Others may read it meanwhile, as `index_importers` does. It can be pickled, without
     its caches.
     """
+
+    _only: list[Path] | None = None
 
     def __init__(
         self,
@@ -85,16 +88,19 @@ class Workspace:
 
     # Settings
 
+    @question
     def settings(self, path: Path) -> Settings:
         """The settings for a file or folder. Raises `GradpathError` if they have a mistake."""
         path, layout = absolute(path), self._layout
         is_folder = path.name in layout.folders[path.parent].folders
         return layout.settings.strict(path if is_folder else path.parent)
 
+    @question
     def usable_settings(self, path: Path) -> Settings:
         """The settings for a file that was not asked for. A settings file with a mistake counts as empty."""
         return self._layout.settings.lenient(absolute(path).parent)
 
+    @question
     def settings_mistake(self, path: Path) -> str | None:
         try:
             self.settings(path)
@@ -102,6 +108,7 @@ class Workspace:
             return str(error)
         return None
 
+    @question
     def settings_file(self, path: Path) -> Path | None:
         """The file that holds the settings for a file, even if it has a mistake."""
         return self._layout.settings.file(absolute(path).parent)
@@ -129,12 +136,29 @@ class Workspace:
     def source(self, path: Path) -> Source:
         """The parsed file: the same object until its text changes. If it cannot be read, its `problems` say why."""
         path = absolute(path)
-        return self._sources.get(path, self._content(path), is_trial=path in self._trials)
+        return self._sources.get(path, self._code(path), is_trial=path in self._trials)
+
+    def parsed(self, path: Path, content: Content) -> Source:
+        """What `source` gives, or gave, for a content."""
+        is_current = content == self._content(path)
+        return self._sources.get(path, content, is_trial=path in self._trials or not is_current)
+
+    @question
+    def _code(self, path: Path) -> Content:
+        """Asked by those who want only the tree, and so may not mind an edit."""
+        return self._content(path)
+
+    @question
+    def mentions(self, path: Path, words: tuple[str, ...]) -> bool:
+        """Whether the text has any of some words. Unlike one who asks for `text`, the asker minds no other edit."""
+        text = self.text(path)
+        return any(word in text for word in words)
 
     def text(self, path: Path) -> str:
         """What `source(path).text` would be, without parsing. Empty if the file cannot be read."""
         return self._content(absolute(path)).text
 
+    @question
     def encoding(self, path: Path) -> str:
         """The encoding in which `text(path)` is stored, or would be if it were saved."""
         path = absolute(path)
@@ -142,6 +166,7 @@ class Workspace:
             self.text(path).encode(errors="replace") if path in self._buffers else disk.read_data(path)
         )
 
+    @question
     def why_unreadable(self, path: Path) -> str | None:
         """Why `text` has nothing to give."""
         return self._content(absolute(path)).unreadable
@@ -161,6 +186,7 @@ class Workspace:
             *(replace(each, whole_file=False) for s in written.values() for each in s.problems),
         )
 
+    @question
     def _content(self, path: Path) -> Content:
         saved = self._saved
         content = self._buffers.get(path) or saved.get(path)
@@ -235,6 +261,16 @@ class Workspace:
             copy._set_buffer(absolute(path), self._edited(absolute(path), text))
         return copy
 
+    def confined_to(self, files: Collection[Path]) -> Workspace:
+        """A copy in which no other file of the project is looked for, unless by an import."""
+        copy = self.with_texts({})
+        copy._only = list(files)
+        return copy
+
+    def unsaved(self) -> set[Path]:
+        """The files whose text is not that on the disk."""
+        return {path for path, content in self._buffers.items() if content.text != disk.read(path).text}
+
     def write(self, path: Path, before: str, after: str) -> None:
         """Replace a file's text atomically. Unless it still is `before`, raise `GradpathError` instead."""
         path = absolute(path)
@@ -261,24 +297,29 @@ class Workspace:
         self._named.update(path for path in found if not layout.resolver.is_user_folder(path.parent))
         return sorted(found)
 
+    @question
     def all_files(self) -> list[Path]:
         """The files under the roots. Unlike `discover`, it passes over a mistake in a folder's settings."""
         return sorted(set(self._indexed_files(self._layout)))
 
+    @question
     def listing(self, folder: Path) -> disk.Listing:
         return self._layout.folders[absolute(folder)]
 
-    def walk(self, folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    @question
+    def walk(self, folder: Path, suffixes: tuple[str, ...], most: int) -> tuple[Path, ...]:
         """The files of some kinds under a folder, shallowest first, passing over what `discover` does."""
         layout = self._layout
         found = discovery.walk(absolute(folder), layout.folders, layout.settings.lenient, suffixes)
-        return (path for path in found if path.name.endswith(suffixes))
+        return tuple(islice((path for path in found if path.name.endswith(suffixes)), most))
 
+    @question
     def project_of(self, path: Path) -> Path:
         """The top of the project that holds a file, else the file's own folder."""
         folder = absolute(path).parent
         return self._layout.resolver.project_folder(folder) or folder
 
+    @question
     def is_user_code(self, path: Path) -> bool:
         """False for a file of the environment, unless it was asked for by `discover`."""
         path = absolute(path)
@@ -291,11 +332,17 @@ class Workspace:
 
         `search` is the running script's folder and what it added to `sys.path`.
         """
+        return self._resolved(name, importer, level, tuple(search))
+
+    @question
+    def _resolved(self, name: str, importer: Path, level: int, search: tuple[Path, ...]) -> ModuleLocation | None:
         return self._layout.resolver.resolve(name, absolute(importer), level, tuple(map(absolute, search)))
 
+    @question
     def submodule(self, package: ModuleLocation, name: str) -> ModuleLocation | None:
         return self._layout.resolver.submodule(package, name)
 
+    @question
     def imports(self, path: Path) -> list[Path]:
         """The user's files that a file imports directly, with the `__init__.py` of their packages."""
         path = absolute(path)
@@ -306,33 +353,51 @@ class Workspace:
 
         `known` holds the answers so far, and gets the new ones.
         """
+        return self._reaches(path, lambda file: test(self.text(file)), known)
+
+    def involves(self, path: Path, words: tuple[str, ...], known: dict[Path, bool]) -> bool:
+        """`reaches`, for a file that `mentions` one of some words."""
+        return self._reaches(path, lambda file: self.mentions(file, words), known)
+
+    @question
+    def _used(self, path: Path) -> tuple[Path, ...]:
+        return tuple(self._layout.graph.used(path, self._scanned(path)))
+
+    def _reaches(self, path: Path, test: Callable[[Path], bool], known: dict[Path, bool]) -> bool:
         if path not in known:
             seen, pending = {path}, [path]
             found = False
             while pending and not found:
                 current = pending.pop()
-                found = known[current] if current in known else test(self.text(current))
+                found = known[current] if current in known else test(current)
                 if not found and current not in known:
-                    imported = set(self._layout.graph.used(current, self._scanned(current))) - seen
+                    imported = [each for each in dict.fromkeys(self._used(current)) if each not in seen]
                     seen.update(imported)
                     pending += imported
             known.update({path: True} if found else dict.fromkeys(seen, False))
         return known[path]
 
+    @question
     def importers(self, path: Path) -> list[Path]:
         """The user's files that import a file, directly or not, nearest first."""
         path = absolute(path)
         return self._layout.graph.importers(path, self._possible_importers(path))
 
+    @question
     def project_files(self) -> list[Path]:
         """The user's files in the projects that hold the roots, and the unsaved ones."""
+        if self._only is not None:
+            return self._only
         return [*filter(self.is_user_code, tuple(self._buffers)), *self._project_files(self._layout)]
 
+    @question
     def is_imported(self, path: Path) -> bool:
         path = absolute(path)
         return self._layout.graph.is_imported(path, self._possible_importers(path))
 
     def _possible_importers(self, path: Path) -> list[tuple[Path, Imports]]:
+        if self._only is not None:
+            return []
         layout = self._layout
         files = self._project_files(layout)
         if not any(path.is_relative_to(root) for root in self.roots) and self.is_user_code(path):
@@ -369,6 +434,23 @@ class Workspace:
             # The text is not kept: most indexed files are never analysed.
             table[path] = importers.scan((self._saved.get(path) or disk.read(path)).text)
         return table[path]
+
+
+def code_of(path: Path) -> Question:
+    """What `Workspace.source` asks."""
+    return Question("_code", (path,))
+
+
+def content_in(answers: Answers, path: Path) -> Content:
+    content = answers[code_of(path)]
+    assert isinstance(content, Content)
+    return content
+
+
+def file_in(asked: Question) -> Path | None:
+    """The file that a question reads or looks for."""
+    path = asked.arguments[0] if asked.name in ("_code", "_content", "why_unreadable", "is_file") else None
+    return path if isinstance(path, Path) else None
 
 
 def _require_readable(path: Path) -> None:

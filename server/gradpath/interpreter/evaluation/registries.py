@@ -62,6 +62,6 @@ def _imported(vm: Machine, loaded: int) -> dict[Path, str]:
         if len(paths) < _MAX_MODULES:
             imported = workspace.imports(path)
             if _IMPORTS_A_FOLDER.search(workspace.text(path)):
-                imported += vm.imports.reads.ask(workspace, reads.modules_under, path.parent)
+                imported += reads.modules_under(workspace, path.parent)
             paths += [each for each in dict.fromkeys(imported) if each not in paths]
-    return {path: f"{path.name}\n{vm.imports.reads.text(workspace, path)}".lower() for path in paths}
+    return {path: f"{path.name}\n{workspace.text(path)}".lower() for path in paths}

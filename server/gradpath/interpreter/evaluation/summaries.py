@@ -180,8 +180,8 @@ def _is_bystander(vm: Machine, scope: Frame) -> bool:
     """Whether a module has nothing to do with a tracked package, and imports none that has."""
     module = scope.module
     if module.is_bystander is None:
-        module.is_bystander = not vm.imports.workspace.reaches(
-            scope.source.path, lambda text: any(name in text for name in vm.host.tracked_packages), _involved_files(vm)
+        module.is_bystander = not vm.imports.workspace.involves(
+            scope.source.path, vm.host.tracked_packages, _involved_files(vm)
         )
     return module.is_bystander
 

@@ -36,7 +36,7 @@ def _forward(vm: Machine, value: Unknown, arguments: Arguments) -> Tensor:
     call = Call(autograd, "forward", operands, lambda _: behaviour, ("weights",))
     node = call.node
     callee = vm.node.func if isinstance(vm.node, ast.Call) else vm.node
-    called = vm.frame.source.segment(callee).removesuffix(".forward")
+    called = vm.frame.source.quotation(callee).removesuffix(".forward")
     node.assumption, node.owner = f"`{called}`, which cannot be seen, is a network with weights", value
     result = call.output(0)
     result.dense = False
@@ -75,7 +75,7 @@ def _as_optimizer(vm: Machine, receiver: Unknown, name: str) -> bool:
     elif name == "zero_grad":
         autograd.clear([(ALWAYS, leaf)], ALWAYS, receiver)
     else:
-        text = vm.frame.source.segment(vm.node)
+        text = vm.frame.source.quotation(vm.node)
         autograd.step(receiver, [(ALWAYS, leaf)], assumption=f"`{text}` updates the network that it belongs to")
     return leaf is not None
 
@@ -87,7 +87,8 @@ def _as_tensor(vm: Machine, receiver: Unknown, name: str, arguments: Arguments) 
         # `accelerator.backward(loss)` and its like.
         gradients.backward(vm, Arguments(arguments.positional[:1], arguments.keywords))
         return None
-    if name == "backward" and not receiver.is_plain and "torch" in vm.frame.source.text:
+    is_unseen_backward = name == "backward" and not receiver.is_plain
+    if is_unseen_backward and vm.imports.workspace.mentions(vm.frame.source.path, vm.host.tracked_packages):
         gradients.backward(vm, arguments.after(receiver))
         return None
     if name == "detach":
