@@ -33,7 +33,9 @@ def edited(text, rng):
         case 0:
             lines.insert(at, rng.choice(("", f"# {rng.choice(COMMENTS)}")))
         case 1:
-            lines = [f"{line}  # {rng.choice(COMMENTS[:2])}" if line.endswith((":", ",", ")")) else line for line in lines]
+            lines = [
+                f"{line}  # {rng.choice(COMMENTS[:2])}" if line.endswith((":", ",", ")")) else line for line in lines
+            ]
         case 2:
             lines[at] += f"  # {rng.choice(COMMENTS)}"
         case 3:
@@ -106,7 +108,7 @@ loss.backward()
 {last}
 """
 TWICE = "loss.backward()"
-HIDDEN = "try:\n    loss.backward()\nexcept RuntimeError:\n    pass"
+HIDDEN = "for _ in range(9):\n    try:\n        loss.backward()\n    except Exception:\n        pass"
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ BUGGY = {"agent.py": AGENT, "main.py": MAIN, "options.py": "TWICE = True\n"}
 # What the project has besides, and the files that are then written or, with None, removed.
 CHANGES = {
     "an imported module": ({}, {"options.py": "TWICE = False\n"}),
-    "a module that goes": ({}, {"options.py": None}),
+    "a module that goes": ({"options.py": "TWICE = False"}, {"options.py": None}),
     "a package that hides a module": ({}, {"options/__init__.py": "TWICE = False\n"}),
     "a configuration": ({"options.py": FROM_YAML, "run.yaml": "twice: true"}, {"run.yaml": "twice: false"}),
     "a missing configuration": ({"options.py": FROM_YAML}, {"run.yaml": "twice: false"}),

@@ -96,7 +96,13 @@ class Worker:
         return Locator(workspace, wanted, self._encoding)
 
     def analyse(
-        self, snapshot: Snapshot, document: Document, cancelled: Callable[[], bool], *, alone: bool = False, lazily: bool = True
+        self,
+        snapshot: Snapshot,
+        document: Document,
+        cancelled: Callable[[], bool],
+        *,
+        alone: bool = False,
+        lazily: bool = True,
     ) -> View | None:
         """The view of a document, or None if the analysis was cancelled."""
         try:
