@@ -99,12 +99,7 @@ class _Edit:
             for lines, numbers in ((old, gone), (new, come)):
                 for number in numbers:
                     lines.pop(number, None)
-        if list(old.values()) != list(new.values()):
-            raise _Matters
-        if (
-            len(old) + len(new) < len(self._old.lines) + len(self._new.lines)
-            and self._old.overview != self._new.overview
-        ):
+        if list(old.values()) != list(new.values()) or self._old.overview != self._new.overview:
             raise _Matters
         return dict(zip(old, new, strict=True))
 

@@ -208,8 +208,8 @@ class Session:
     async def hints(self, uri: str, within: types.Range) -> Sequence[types.InlayHint]:
         self._shows_hints = True
         self._in_use(uri)
-        document = self._documents.find(uri)
-        kinds = self._configuration.options(document.path).hints if document else ()
+        view = await self._scheduler.fresh_view(uri)
+        kinds = self._configuration.options(view.document.path).hints if view else ()
         view = await self._scheduler.explained_view(uri, after_typing=True) if kinds else None
         return view.hints(uri, within, kinds) if view else []
 
