@@ -48,8 +48,8 @@ def misdirections(recording: Recording) -> list[Misdirection]:
     made = {event.optimizer: event.time for event in training.events(NewOptimizer)}
 
     def innocence(each: Misdirection) -> tuple[bool, int]:
-        """Of two optimizers of one network, blame the one that its loss gives nothing, or else the later."""
-        is_fed = bool(LeafSet.of(each.step.leaves) & LeafSet.of(each.backward.reached))
+        """Of two steps of one network, blame the one whose loss has no term for it, or else the later optimizer."""
+        is_fed = _has_term_for(training, each.backward, LeafSet.of(each.step.leaves), each.meant)
         return is_fed, -made.get(each.step.optimizer, 0) if each.mixup is Mixup.DUPLICATE else 0
 
     found: list[Misdirection] = []
@@ -63,6 +63,11 @@ def _predicted(training: Training, backward: Backward) -> LeafSet:
     parameters = LeafSet.of(leaf for leaf in backward.reached if leaf.is_parameter or leaf in training.optimized)
     unaccountable = training.presumed | training.read | backward.doubtful
     return parameters & LeafSet.union(map(training.roles.trains, backward.roots)) - unaccountable
+
+
+def _has_term_for(training: Training, backward: Backward, leaves: LeafSet, others: LeafSet) -> bool:
+    """Whether a part of a loss is there for these leaves, and does not just pass through them to the others."""
+    return any(term.reach & leaves and not term.reach & others for term in training.roles.terms(backward.roots))
 
 
 def _judge(training: Training, backward: Backward, step: OptimizerStep) -> Misdirection | None:
@@ -133,8 +138,8 @@ def _steps_again(training: Training, step: OptimizerStep) -> bool:
     """Whether the optimizer also steps on another line, just before it or in turn with it."""
     place = call_string(step.site)
     later = training.events(OptimizerStep, after=step.time)
-    again = next((index for index, each in enumerate(later) if call_string(each.site) == place), 1)
-    near = [*training.events(OptimizerStep, before=step.time)[-1:], *later[:again]]
+    again = max((index for index, each in enumerate(later) if call_string(each.site) == place), default=0)
+    near = [*training.events(OptimizerStep, before=step.time)[-1:], *later[: again or 1]]
     return any(each.optimizer is step.optimizer and call_string(each.site) != place for each in near)
 
 
@@ -146,6 +151,7 @@ def _is_swapped(training: Training, backward: Backward, held: LeafSet) -> bool:
     return any(
         _predicted(training, other) & held
         and any(LeafSet.of(step.leaves) & predicted for step in training.steps_after(other))
+        and not _has_term_for(training, other, predicted, held)
         for other, *_ in training.passes()
         if other is not backward
     )

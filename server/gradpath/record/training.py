@@ -226,8 +226,16 @@ class Training:
 
     @cached_property
     def rewritten(self) -> LeafSet:
-        """Those that something other than an optimizer changes once training has begun."""
-        return LeafSet.of(event.leaf for event in self.events(Write, after=self.start))
+        """Those that something other than an optimizer changes while training goes on."""
+        return LeafSet.of(each.leaf for each in self.events(Write, after=self.start) if not self._is_for_testing(each))
+
+    def _is_for_testing(self, write: Write) -> bool:
+        """Whether a checkpoint is loaded once training is over, or in a mode that does not train."""
+        if write.op != "load_state_dict" or not self.backwards or write.time < self.backwards[-1].time:
+            return False
+        guards = {event.guard for event in self.backwards}
+        is_apart = not any(self.logic.and_(guard, write.guard) for guard in guards)
+        return is_apart or (self.logic.implies(self.backwards[0].guard, write.guard) and not copied_from(write))
 
     @cached_property
     def variables(self) -> LeafSet:
@@ -243,7 +251,7 @@ class Training:
 
         loaded: dict[Leaf | None, Guard] = defaultdict(lambda: NEVER)
         for write in self.events(Write):
-            if write.leaf in leaves and (write.op == "load_state_dict" or copied_from(write)):
+            if write.leaf in leaves and (write.op == "load_state_dict" or copied_from(write)) and not self._is_for_testing(write):
                 loaded[write.leaf] = self.logic.or_(loaded[write.leaf], write.guard)
         # Weights that an ordinary run does not load, as when it resumes nothing, start at random.
         optional = {guard for guard in set(loaded.values()) if self.occurs(backward, negate(guard))}

@@ -150,7 +150,7 @@ def _dead_terms(training: Training, backward: Backward) -> Iterator[_Cut]:
             continue
         given = _given(training, backward, intended)
         cut = _find_cut(training, term.node, intended | training.stepped - training.reached, given)
-        if cut is None or (is_constant and _is_baseline(term) and not _is_only_score(backward, cut, intended)):
+        if cut is None or (is_constant and _is_baseline(term) and not _is_only_score(training, backward, cut, intended)):
             continue
         is_data_under_no_grad = cut.before is None and is_constant and term.is_reduced
         if not is_data_under_no_grad and training.occurs(backward, cut.way[0].guard):
@@ -274,9 +274,13 @@ def _is_baseline(term: Term) -> bool:
     return operation(term.parent) not in SUMS or is_elementwise
 
 
-def _is_only_score(backward: Backward, cut: _Cut, intended: LeafSet) -> bool:
-    """Whether a critic's score of an attached output is cut off, and no other is left for it to be the baseline of."""
-    if cut.before is None or any(weights(node) and not weights(node) & intended for node in backward.nodes):
+def _is_only_score(training: Training, backward: Backward, cut: _Cut, intended: LeafSet) -> bool:
+    """Whether a log-probability or a critic's score is cut off, and no other is left for it to be the baseline of."""
+    if cut.before is None:
+        return False
+    if training.scores.kind_of(cut.before) is Kind.LOG_PROBABILITY:
+        return not any(map(training.scores.of, backward.nodes))
+    if any(weights(node) and not weights(node) & intended for node in backward.nodes):
         return False
     scorers = last_layers([cut.before]) if cut.way[0].cut is None else [*filter(weights, cut.way)]
     return bool(scorers) and not any(weights(layer) & intended for layer in scorers)
