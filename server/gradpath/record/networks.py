@@ -72,7 +72,8 @@ def name_of(holder: Value, otherwise: str = "") -> str:
 
 def _made_at(module: Instance, name: str) -> Site | None:
     """The call that makes a module, in the scope that gives it this name: a factory's caller, not its body."""
-    scope = next((site.frame for site in module.names if site.text == name), None)
+    scopes = {site.text: site.frame for site in reversed(module.names)}
+    scope = scopes.get(name) or scopes.get(best_name(module.names))
     return module.site and next((site for site in module.site.stack() if site.frame is scope), module.site)
 
 

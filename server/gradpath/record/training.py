@@ -16,6 +16,7 @@ from gradpath.autograd.events import (
     Escape,
     Event,
     GradientRead,
+    GradientWrite,
     NewOptimizer,
     OptimizerStep,
     UnseenCall,
@@ -30,7 +31,7 @@ from gradpath.record import holdings
 from gradpath.record.crashes import Crash, crashes_of
 from gradpath.record.ledger import Ledger, Update, Use
 from gradpath.record.objectives import Objective
-from gradpath.record.operations import origins
+from gradpath.record.operations import CLAMPS, operation, origins, weights
 from gradpath.record.recording import Recording
 from gradpath.record.roles import Roles
 from gradpath.record.scores import Scores
@@ -41,6 +42,8 @@ _Event = TypeVar("_Event", bound=Event)
 _SAMPLED_FIRST, _SAMPLED_LAST = 3, 2
 _MAX_USES_JUDGED = 4
 _MAX_PASSES_JUDGED = 8
+_KEEPS_GRADIENT = CLAMPS | {"data", "detach", "abs", "pow", "to", "pick", "rebase"}
+_MEASURES = frozenset({"norm", "vector_norm", "sum", "mean", "max", "isnan", "isfinite"})
 
 
 def by_place(events: Iterable[_Event]) -> list[list[_Event]]:
@@ -220,14 +223,31 @@ class Training:
         return LeafSet.of(event.leaf for event in self.events(GradientRead))
 
     @cached_property
+    def taken(self) -> LeafSet:
+        """Those whose `.grad` may be applied by hand: the program does more than clamp it or take its norm."""
+        reads = {event.node: event.leaf for event in self.events(GradientRead)}
+        taken = [event.shares for event in self.events(GradientWrite)]
+        for node in self.recording.nodes if reads else ():
+            kind, sources = operation(node), [reads[edge.node] for edge in node.inputs if edge.node in reads]
+            if sources and kind in _KEEPS_GRADIENT:
+                reads[node] = sources[0]
+            elif kind not in _MEASURES:
+                taken += sources
+        taken += (leaf for node, leaf in reads.items() if node.escaped or any(store.holder is not None for store in node.stores))
+        taken += (reads.get(node) for write in self.events(Write) for node in write.sources)
+        moves = ((write.leaf, reads.get(node)) for write in self.events(GradientWrite) for node in write.sources)
+        return LeafSet.of([*taken, *(giver for leaf, giver in moves if giver is not leaf)])
+
+    @cached_property
     def cleared(self) -> LeafSet:
         """Those whose gradients something clears."""
         return LeafSet.union(map(LeafSet.of, {clear.leaves for clear in self.events(Clear)}))
 
     @cached_property
     def rewritten(self) -> LeafSet:
-        """Those that something other than an optimizer changes while training goes on."""
-        return LeafSet.of(each.leaf for each in self.events(Write, after=self.start) if not self._is_for_testing(each))
+        """Those that something other than an optimizer changes while training goes on. A clamp only bounds them."""
+        writes = (each for each in self.events(Write, after=self.start) if each.op.rstrip("_") not in CLAMPS)
+        return LeafSet.of(each.leaf for each in writes if not self._is_for_testing(each))
 
     def _is_for_testing(self, write: Write) -> bool:
         """Whether a checkpoint is loaded once training is over, or in a mode that does not train."""
@@ -246,8 +266,13 @@ class Training:
     def held_fixed(self, backward: Backward, leaves: LeafSet) -> LeafSet:
         """Those of the leaves that are copies of others, in evaluation mode, or loaded whenever the backward runs."""
 
+        training = LeafSet.union(weights(node) for node in backward.nodes if node.in_training)
+
         def is_in_eval_mode(owner: Value) -> bool:
-            return type(owner) is Instance and set(holdings.alternatives(owner.attrs.get("training"))) == {False}
+            """A module keeps only its last mode, so its layers tell whether it had another for this loss."""
+            if type(owner) is not Instance or set(holdings.alternatives(owner.attrs.get("training"))) != {False}:
+                return False
+            return not LeafSet.of(self.recording.parameters_of(owner)) & training
 
         loaded: dict[Leaf | None, Guard] = defaultdict(lambda: NEVER)
         for write in self.events(Write):

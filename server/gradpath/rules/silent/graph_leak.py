@@ -11,8 +11,9 @@ from math import inf
 from gradpath.autograd.events import Event
 from gradpath.autograd.graph import Node, Store
 from gradpath.domain.guards import NEVER, Guard
+from gradpath.domain.integers import Number, bounds
 from gradpath.domain.sites import call_string
-from gradpath.domain.values import Content, Dict, List, Value
+from gradpath.domain.values import Content, Dict, List, Segment, Value
 from gradpath.record import holdings
 from gradpath.record.evidence import GraphLeak
 from gradpath.record.operations import BOOKKEEPING, ancestors, flowing, is_layer, route
@@ -94,11 +95,21 @@ def _grows(training: Training, holder: List | Dict, store: Store, last: Store) -
     is_bounded = isinstance(holder, List) and (
         holder.emptied
         or (type(holder.limit) is int and holder.limit <= _SHORT_HISTORY)
-        or isinstance(store.site.node, ast.Subscript)
+        or (isinstance(store.site.node, ast.Subscript) and not _is_long(holder))
     )
     # Unseen code that has the container may empty it, but not before it gets it.
     handed = training.unseen.reaching(training.reached, store.time) if holder.escaped else None
     return not is_bounded and (not holder.escaped or (handed is not None and handed.time > last.time))
+
+
+def _is_long(items: List) -> bool:
+    """Whether it was made with many slots, or a long loop has added them, as for a replay memory."""
+
+    def is_many(size: Number) -> bool:
+        most = bounds(size)[1]
+        return _SHORT_HISTORY <= most < inf
+
+    return any(type(entry) is Segment and is_many(entry.size) for entry in items.entries)
 
 
 def _still_holds(holder: List | Dict, node: Node) -> bool:

@@ -35,7 +35,9 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[Untrained
     sees_the_steps = recording.is_script or (training.events(OptimizerStep) and not training.has_unseen_step)
     if not recording.is_complete or not training.events(NewOptimizer) or not sees_the_steps:
         return
-    used = training.stepped | training.rewritten | training.read | training.variables
+    # A plain leaf, such as an input, may be there for the size of its gradient alone.
+    inputs = LeafSet.of(leaf for leaf in recording.leaves if not leaf.is_parameter)
+    used = training.stepped | training.rewritten | training.taken | training.read & inputs | training.variables
     idle = training.reached - (used | training.presumed)
     idle -= LeafSet.union(each.meant for each in recording.view(misdirections))
     found: dict[Span, Diagnosis[UntrainedParameters]] = {}
