@@ -37,7 +37,10 @@ for _ in range(100):
 @pytest.mark.parametrize(
     ("start", "sentence"),
     [
-        ("fitting =", "It fits `critic` to reward + 0.99 \u00d7 `lagged` of the next observation, cut at episode ends."),
+        (
+            "fitting =",
+            "It fits `critic` to reward + 0.99 \u00d7 `lagged` of the next observation, cut at episode ends.",
+        ),
         ("acting =", "It raises the log-probability of taken actions, weighted by the advantage."),
         ("acting.backward", "It raises the policy's entropy."),
     ],

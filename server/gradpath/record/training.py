@@ -233,7 +233,11 @@ class Training:
                 reads[node] = sources[0]
             elif kind not in _MEASURES:
                 taken += sources
-        taken += (leaf for node, leaf in reads.items() if node.escaped or any(store.holder is not None for store in node.stores))
+        taken += (
+            leaf
+            for node, leaf in reads.items()
+            if node.escaped or any(store.holder is not None for store in node.stores)
+        )
         taken += (reads.get(node) for write in self.events(Write) for node in write.sources)
         moves = ((write.leaf, reads.get(node)) for write in self.events(GradientWrite) for node in write.sources)
         return LeafSet.of([*taken, *(giver for leaf, giver in moves if giver is not leaf)])
@@ -276,7 +280,11 @@ class Training:
 
         loaded: dict[Leaf | None, Guard] = defaultdict(lambda: NEVER)
         for write in self.events(Write):
-            if write.leaf in leaves and (write.op == "load_state_dict" or copied_from(write)) and not self._is_for_testing(write):
+            if (
+                write.leaf in leaves
+                and (write.op == "load_state_dict" or copied_from(write))
+                and not self._is_for_testing(write)
+            ):
                 loaded[write.leaf] = self.logic.or_(loaded[write.leaf], write.guard)
         # Weights that an ordinary run does not load, as when it resumes nothing, start at random.
         optional = {guard for guard in set(loaded.values()) if self.occurs(backward, negate(guard))}

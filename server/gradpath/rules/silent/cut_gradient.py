@@ -150,7 +150,9 @@ def _dead_terms(training: Training, backward: Backward) -> Iterator[_Cut]:
             continue
         given = _given(training, backward, intended)
         cut = _find_cut(training, term.node, intended | training.stepped - training.reached, given)
-        if cut is None or (is_constant and _is_baseline(term) and not _is_only_score(training, backward, cut, intended)):
+        if cut is None or (
+            is_constant and _is_baseline(term) and not _is_only_score(training, backward, cut, intended)
+        ):
             continue
         is_data_under_no_grad = cut.before is None and is_constant and term.is_reduced
         if not is_data_under_no_grad and training.occurs(backward, cut.way[0].guard):
