@@ -69,7 +69,7 @@ def faults_of_fixing(checked: Survey) -> list[str]:
     involved = {span.path for each in findings for span in (each.location, *(step.span for step in each.related))}
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(shutil.copytree(checked.root, Path(scratch, "copy")))
-        options = ["--fix", "--output-format=concise", f"--environment={checked.environment}"]
+        options = ["--fix", "--no-cache", "--output-format=concise", f"--environment={checked.environment}"]
         done = subprocess.run([sys.executable, "-m", "gradpath", "check", *options], cwd=copy, capture_output=True)
         before, after = _contents(checked.root), _contents(copy)
     changed = sorted(name for name in before.keys() | after.keys() if before.get(name) != after.get(name))

@@ -74,5 +74,6 @@ def finished(command: Sequence[str | Path], folder: Path) -> Cost:
     return result
 
 
-def gradpath_check(*options: str) -> list[str]:
-    return [sys.executable, "-m", "gradpath", "check", f"--environment={empty_environment()}", *options]
+def gradpath_check(*options: str, cached: bool = False) -> list[str]:
+    flags = [f"--environment={empty_environment()}", *(() if cached else ["--no-cache"])]
+    return [sys.executable, "-m", "gradpath", "check", *flags, *options]

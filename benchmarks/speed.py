@@ -16,6 +16,10 @@ from benchmarks.figures import Figure
 from tests.robustness.limits import NAMES
 
 
+def _releases(options: argparse.Namespace) -> list[str]:
+    return ["rsl-rl-lib"] if options.quick else ["stable-baselines3", "cleanrl"]
+
+
 def _typing(options: argparse.Namespace) -> Iterator[Figure]:
     from benchmarks import editing
 
@@ -30,9 +34,9 @@ def _opening(options: argparse.Namespace) -> Iterator[Figure]:
 
 # A child's peak memory starts from its parent's, so the sections that import the test editor come last.
 _SECTIONS: dict[str, Callable[[argparse.Namespace], Iterator[Figure]]] = {
-    "peers": lambda given: batch.beside_peers(
-        ["rsl-rl-lib"] if given.quick else ["stable-baselines3", "cleanrl"], given.repeats
-    ),
+    "peers": lambda given: batch.beside_peers(_releases(given), given.repeats),
+    "second": lambda given: batch.second_check([*_releases(given), "examples"], given.repeats),
+    "fixes": lambda given: batch.with_fixes([*_releases(given), "examples"], given.repeats),
     "scaling": lambda given: batch.scaling(given.repeats),
     "memory": lambda given: batch.memory("rsl-rl-lib" if given.quick else "torchrl"),
     "limits": lambda given: limits.measure(NAMES[:3] if given.quick else NAMES),

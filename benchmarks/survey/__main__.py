@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from benchmarks.survey import listing, runs, sources
-from benchmarks.survey.changes import changes
+from benchmarks.survey.changes import changes, times
 from benchmarks.survey.listing import Repository
 from benchmarks.survey.scores import Score, score, totals
 
@@ -58,6 +58,7 @@ def _options(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--cache", default=cache, type=Path, metavar="FOLDER", help="where the sources go (default: %(default)s)")
     add("--save", type=Path, metavar="FILE", help="write every finding, count and time")
     add("--against", type=read_runs, metavar="FILE", help="also print the difference from a saved run")
+    add("--beside", type=_checked(_command), metavar="COMMAND", help="also time another gradpath, in turns")
     options = parser.parse_args(arguments)
     options.list = [each for each in options.list if options.only.search(each.name) or options.only.search(each.group)]
     if not options.list:
@@ -69,14 +70,16 @@ def _options(arguments: Sequence[str] | None) -> argparse.Namespace:
     return options
 
 
-def _survey(options: argparse.Namespace) -> Iterator[Score | str]:
-    """For each repository in order, its score or why it was skipped."""
+def _survey(options: argparse.Namespace, others: dict[str, runs.Run]) -> Iterator[Score | str]:
+    """For each repository in order, its score or why it was skipped. `others` gets the runs of `--beside`."""
 
     def visit(repository: Repository) -> Score | str:
         try:
             folder = sources.export(repository, options.clones, options.cache)
         except sources.Unavailable as reason:
             return f"Skipped {repository.name}: {reason}."
+        if options.beside:
+            others[repository.name] = runs.check(options.beside, folder, repository.commit)
         return score(repository, runs.check(options.command or runs.OWN_COMMAND, folder, repository.commit))
 
     pool = ThreadPoolExecutor(options.jobs)
@@ -94,7 +97,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     print(f"Checking with {shlex.join(options.command) if options.command else runs.SERVER}\n", flush=True)
     scores, skipped = [], []
-    for result in _survey(options):
+    others: dict[str, runs.Run] = {}
+    for result in _survey(options, others):
         if isinstance(result, str):
             skipped.append(result)
         else:
@@ -106,6 +110,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     print("", *totals(scores), *skipped, sep="\n")
     if options.against is not None:
         print("", *changes(options.against, done), sep="\n")
+    if options.beside:
+        print("", *times(others, done), sep="\n")
     return 0 if all(each.passes for each in scores) else 1
 
 

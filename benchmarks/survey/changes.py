@@ -30,6 +30,17 @@ def changes(saved: Mapping[str, Run], runs: Mapping[str, Run]) -> Iterator[str]:
         yield f"CPU: {old_cpu:.1f} s -> {new_cpu:.1f} s, a ratio of {new_cpu / old_cpu:.2f}."
 
 
+def times(others: Mapping[str, Run], runs: Mapping[str, Run]) -> Iterator[str]:
+    """The repositories that are slower than with another gradpath, and the ratio over all."""
+    for name, run in runs.items():
+        if run.cpu > (other := others[name]).cpu:
+            more = run.traced - other.traced
+            yield f"{name} is slower, with {more:+} backward calls traced: {other.cpu:.1f} s -> {run.cpu:.1f} s."
+    if runs:
+        before, after = (sum(side[name].cpu for name in runs) for side in (others, runs))
+        yield f"CPU beside the other: {before:.1f} s -> {after:.1f} s, a ratio of {after / before:.2f}."
+
+
 def _findings(before: Run, after: Run) -> Iterator[str]:
     added = [each for each in after.findings if each not in before.findings]
     for old in (each for each in before.findings if each not in after.findings):

@@ -98,7 +98,9 @@ def check(command: Sequence[str], folder: Path, commit: str) -> Run:
 def _execute(command: Sequence[str], folder: Path) -> tuple[int, str, str, float]:
     """The exit status, standard output, standard error and CPU seconds."""
     variables = {**os.environ, "PYTHONSAFEPATH": "1", "PYTHONIOENCODING": "utf-8", "NO_COLOR": "1"}
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as notes:
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as notes, tempfile.TemporaryDirectory() as cache:
+        # Every check is cold. An older release has no `--no-cache`.
+        variables["XDG_CACHE_HOME"] = cache
         process = subprocess.Popen(command, cwd=folder, env=variables, stdout=output, stderr=notes)
         timer = threading.Timer(_PATIENCE, process.kill)
         timer.start()

@@ -170,6 +170,13 @@ def test_a_saved_run_is_compared_in_full(bench: Bench) -> None:
     assert "differ from the saved run: 1 of 1" in output
 
 
+def test_another_gradpath_is_timed_in_the_same_run(bench: Bench) -> None:
+    bench.add("ann/dqn", {"train.py": CORRECT})
+    _, output = bench.run(f"--beside={shlex.quote(sys.executable)} -c pass")
+    assert "ann/dqn is slower, with +1 backward calls traced" in output
+    assert "CPU beside the other: " in output
+
+
 def test_changes_show_findings_wording_fixes_coverage_and_time() -> None:
     before = run_with(finding(1), finding(2), finding(3))
     reworded = finding(2, message="Gone.", fixes=[{"title": "Detach"}])

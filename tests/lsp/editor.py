@@ -253,7 +253,15 @@ class Editor:
 async def fresh_check(folder, *names):
     """The findings of a new `gradpath check`, by file."""
     process = await asyncio.create_subprocess_exec(
-        *SERVER[:-1], "check", *names, "--output-format=json", "--jobs=1", cwd=folder, stdout=PIPE, stderr=PIPE
+        *SERVER[:-1],
+        "check",
+        "--no-cache",
+        *names,
+        "--output-format=json",
+        "--jobs=1",
+        cwd=folder,
+        stdout=PIPE,
+        stderr=PIPE,
     )
     output, errors = await process.communicate()
     assert process.returncode in (0, 1), errors

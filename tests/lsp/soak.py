@@ -16,6 +16,7 @@ from lsprotocol import types
 from tests.cli.programs import BUGGY, CAUSE, COLLECT, CORRECT, DRIVER, MENDED, SILENT
 from tests.lsp.editor import SERVER, Editor, fresh_check, make_client
 from tests.lsp.programs import AGENT, CONFIGURED, MAIN, REPLAY
+from tests.support.caches import empty_cache
 
 FILES = {
     "rollout.py": COLLECT,
@@ -184,7 +185,7 @@ async def soak(editor, *, edits, every, seed):
 
 
 async def main(options):
-    with tempfile.TemporaryDirectory() as root:
+    with tempfile.TemporaryDirectory() as root, empty_cache():
         client = make_client()
         await client.start_io(*SERVER)
         editor = Editor(client, Path(root))

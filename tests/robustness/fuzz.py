@@ -1,4 +1,4 @@
-"""Damage programs as typing does, and look for crashes and hangs. Keeps the smallest input for each cause."""
+"""Damage programs, configurations, stubs and tracebacks. Keeps the smallest input for each crash or hang."""
 
 import argparse
 import asyncio
@@ -14,7 +14,7 @@ from tests.robustness.inputs import fuzzed
 from tests.robustness.serving import through_server
 from tests.robustness.watched import Watched
 
-_FEATURES_EVERY = 4
+_FEATURES_EVERY = 8
 
 
 class Tally:
@@ -70,7 +70,7 @@ def main():
     add("--inputs", type=int, default=20_000)
     add("--seed", type=int, default=0, help="the seed of the first input")
     add("--jobs", type=int, default=1)
-    add("--served", type=float, default=0.05, metavar="SHARE", help="of the inputs, typed into the server")
+    add("--served", type=float, default=0.01, metavar="SHARE", help="of the inputs, typed into the server")
     add("--check-only", action="store_true", help="ask the analyser for no hovers, hints, maps or fixes")
     add("--patience", type=float, default=60, metavar="SECONDS", help="after which an input counts as a hang")
     add("--programs", type=Path, metavar="FOLDER", help="damage these scripts, and not the suite's programs")

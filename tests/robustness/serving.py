@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tests.lsp.editor import SERVER, Editor, make_client
 from tests.robustness.watched import Fault
+from tests.support.caches import empty_cache
 
 _LOG_TO_FILE = """\
 import os, sys
@@ -37,6 +38,7 @@ class Served:
 
     async def faults_in(self, files):
         editor = self.editor
+        files = {name: text for name, text in files.items() if name.endswith(".py")}
         for name, text in files.items():
             # The test editor counts columns by encoding its text, which half a character does not allow.
             text = _LONE_SURROGATE.sub("\ufffd", text)
@@ -63,7 +65,7 @@ class Served:
 
 async def through_server(programs):
     """Yield the faults for each program in turn. A server that hangs or dies is replaced."""
-    with tempfile.TemporaryDirectory(prefix="gradpath-") as root:
+    with tempfile.TemporaryDirectory(prefix="gradpath-") as root, empty_cache():
         served = Served()
         await served.start(Path(root).resolve())
         try:

@@ -4,11 +4,15 @@ import os
 import sys
 import time
 
-from tests.robustness import serving
+from gradpath.api import Project
+from gradpath.workspace import Workspace
+from tests.robustness import seeds, serving
 from tests.robustness.fuzz import Tally
 from tests.robustness.inputs import fuzzed, programs
 from tests.robustness.serving import through_server
 from tests.robustness.watched import Fault, Watched, faults_in
+from tests.support.cases import CASES
+from tests.support.programs import write
 
 PATIENCE = 120
 
@@ -26,7 +30,16 @@ async def test_the_server_answers_for_damaged_programs():
 def test_inputs_repeat_and_are_damaged():
     inputs = [fuzzed(seed) for seed in range(50)]
     assert inputs == [fuzzed(seed) for seed in range(50)]
-    assert sum(files not in programs() for files in inputs) > 40
+    intact = [*programs(), *seeds.CONFIGURED, *seeds.STUBBED, *(case.files for case in CASES)]
+    assert sum(files not in intact for files in inputs) > 40
+
+
+def test_the_intact_projects_use_their_configuration_and_stubs(tmp_path):
+    for number, files in enumerate([*seeds.CONFIGURED, *seeds.STUBBED]):
+        write(root := tmp_path / str(number), files)
+        result = Project(Workspace([root], environment=root)).check([root / "main.py"])
+        assert result.files_read >= {root / name for name in files.keys() - {"gradpath.toml"}}
+        assert [step.checked for step in result.report.training_steps] == [True]
 
 
 def misbehave(files, root):

@@ -1,17 +1,23 @@
 """Checks one program at a time in another process, which is ended if it hangs."""
 
 import faulthandler
+import gc
 import multiprocessing
 import re
 import signal
 import tempfile
 import time
 import traceback
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from gradpath.api import Project
-from gradpath.workspace import Workspace
+from gradpath.results import GradpathError
+from gradpath.workspace import SETTINGS_FILES, Workspace
+from gradpath.workspace.settings import STUBS_FOLDER
+from tests.robustness.seeds import LOG
 
 _FRAME = re.compile(r'File ".*[/\\]gradpath[/\\](.+)", line (\d+),? in (\S+)')
 _MAX_HOVERS = 6
@@ -34,23 +40,53 @@ class Fault:
         return f"{self.kind} at {file}:{line} in {function}"
 
 
-def faults_in(files, root, *, features=False):
-    """Check unsaved texts. With `features`, also ask for what an editor would: hints, the map, hovers and fixes."""
+@cache
+def _workspace(root):
+    """It keeps the trees of gradpath's own stubs from one input to the next."""
+    return Workspace([root], environment=root)
+
+
+@contextmanager
+def _holding(files, root):
+    """Settings are read from the disk. The other files are unsaved texts."""
+    workspace, settings = _workspace(root), root / SETTINGS_FILES[0]
+    if settings.name in files:
+        settings.write_bytes(files[settings.name].encode("utf-8", "surrogatepass"))
     try:
-        workspace = Workspace([root], environment=root)
-        paths = [root / name for name in files]
-        for path, text in zip(paths, files.values(), strict=True):
-            workspace.set_text(path, text)
-        project = Project(workspace)
-        result = project.check(paths, explain=features)
-        for path in paths if features else ():
-            result.hints(path)
-            result.gradient_map(path)
-            lines = len(workspace.source(path).lines)
-            for line in range(1, lines + 1, lines // _MAX_HOVERS + 1):
-                result.hover(path, line)
-        for finding in result.report.findings[:2] if features else ():
-            project.fixes(finding)
+        for name, text in files.items():
+            workspace.set_text(root / name, text)
+        yield workspace
+    finally:
+        settings.unlink(missing_ok=True)
+        for name in files:
+            workspace.close(root / name)
+
+
+def _use_features(project, result, paths):
+    for path in paths:
+        result.hints(path)
+        result.gradient_map(path)
+        lines = len(project.workspace.source(path).lines)
+        for line in range(1, lines + 1, lines // _MAX_HOVERS + 1):
+            result.hover(path, line)
+    for finding in result.report.findings[:2]:
+        project.fixes(finding)
+
+
+def faults_in(files, root, *, features=False):
+    """With `features`, also ask for what an editor would: hints, the map, hovers and fixes."""
+    paths = [root / name for name in files if name.endswith(".py") and not name.startswith(STUBS_FOLDER)]
+    try:
+        with _holding(files, root) as workspace:
+            project = Project(workspace)
+            if LOG in files:
+                project.why(files[LOG])
+                return []
+            result = project.check(paths, explain=features)
+            if features:
+                _use_features(project, result, paths)
+    except GradpathError:
+        return []  # A refusal in one line is an answer.
     except Exception:
         return [Fault("crash", traceback.format_exc())]
     return [Fault("crash", failure.traceback) for failure in result.report.failures]
@@ -61,6 +97,8 @@ def _serve(connection, check, root, dump):
         faulthandler.enable(stacks)
         if hasattr(faulthandler, "register"):
             faulthandler.register(signal.SIGTERM, stacks, chain=True)
+        # A collection would otherwise walk all the modules that are loaded by now.
+        gc.freeze()
         connection.send("ready")
         while True:
             files, options = connection.recv()

@@ -61,7 +61,8 @@ class _Version:
     def overview(self) -> object:
         """What a run takes from the file as a whole."""
         tree, found = self.source.tree, outline(self.source)
-        return gym_versions.is_new(tree, tree), len(found.backward_calls), [hook.name for hook in found.hooks.values()]
+        hooks = [{**vars(hook), "span": None} for hook in found.hooks.values()]
+        return gym_versions.is_new(tree, tree), len(found.backward_calls), hooks
 
 
 _version = lru_cache(maxsize=8)(_Version)
