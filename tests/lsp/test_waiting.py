@@ -7,8 +7,8 @@ import pytest_lsp
 
 from gradpath.api import Project
 from gradpath.workspace import Workspace, disk
+from tests.cli.programs import BUGGY
 from tests.lsp.editor import Editor, make_client, until
-from tests.lsp.programs import BUGGY
 
 SERVER = [sys.executable, "-m", "tests.lsp.faulty_server"]
 COUNTED = f"# counted\n{BUGGY}"
