@@ -18,7 +18,7 @@ from gradpath.record.formulas import Operand, meaning, operands, sources
 from gradpath.record.ledger import Use
 from gradpath.record.operations import CLAMPS, ancestors, is_layer, operation, weights
 from gradpath.record.recording import Recording
-from gradpath.record.regressions import regressions
+from gradpath.record.regressions import Projection, regressions
 from gradpath.record.scales import Scale, Scales
 from gradpath.record.scores import own_draw
 from gradpath.record.signals import Signals
@@ -27,6 +27,7 @@ from gradpath.record.training import Training, copied_from
 
 _MAX_NODES = 1500
 _MAX_STEPS = 8
+_ADDS_TO_BINS = frozenset({"index_add", "scatter_add"})
 
 
 class Aim:
@@ -133,6 +134,11 @@ class Aims:
         written = {write.leaf: write for write in self.training.events(Write) if write.sources}
         copies = {leaf: copied_from(write) for leaf, write in written.items() if leaf and leaf.is_parameter}
         return {giver: leaf for leaf, giver in copies.items() if giver and leaf not in self.training.stepped}
+
+    def projections(self, aim: Aim) -> list[Projection]:
+        """Those whose target is nothing but the mass that was added up in bins."""
+        found = self.training.objective(aim.backward).projections
+        return [each for each in found if {*map(meaning, sources([each.target]))} & _ADDS_TO_BINS]
 
     def copies_of(self, leaves: LeafSet) -> LeafSet:
         return LeafSet.of(copy for giver, copy in self._lagged.items() if giver in leaves)

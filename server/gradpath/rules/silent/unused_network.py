@@ -62,7 +62,7 @@ def _bootstraps(aims: Aims) -> Iterator[tuple[Node, LeafSet]]:
             for estimate in fit.estimates:
                 layers = [*fit.predictions, *_recent(estimate.node)]
                 yield estimate.node, LeafSet.union(map(weights, layers))
-        for projection in aims.training.objective(aim.backward).projections:
+        for projection in aims.projections(aim):
             yield projection.layer, projection.prediction.reach
 
 

@@ -40,7 +40,7 @@ def _diagnosis(site: Site, message: str, evidence: Node, *steps: tuple[Node, str
 
 
 def _states(aims: Aims, aim: Aim) -> _Found:
-    for fit in (*aim.fits, *map(projected, aims.training.objective(aim.backward).projections)):
+    for fit in (*aim.fits, *map(projected, aims.projections(aim))):
         yield from _state_of(aims, aim, fit) if fit.predictions else ()
 
 

@@ -116,7 +116,7 @@ def _errors(aims: Aims, aim: Aim) -> dict[Node, int]:
     residuals = {fit.node for fit in aim.fits if fit.is_rewarded} if _trains(aims, aim) else set()
     distances = (slope.node for slope in aim.slopes if residuals and meaning(slope.node) in _ERRORS)
     found = {node: 1 for node in distances if residuals & {node, *sources(operands(node)[0].nodes)}}
-    for projection in aims.training.objective(aim.backward).projections:
+    for projection in aims.projections(aim):
         found[projection.loss] = -1 if meaning(projection.loss) == "mul" else 1
     references = (each.node for each in aim.comparisons if not each.is_ratio)
     ratios = {each.node for each in aim.comparisons if each.is_ratio}
