@@ -13,6 +13,7 @@ from torch import nn
 device = torch.device("cuda")
 net, x = nn.Linear(4, 2).to(device), torch.randn(8, 4).to(device)
 """
+EITHER = PRELUDE.replace('"cuda"', '"cuda" if torch.cuda.is_available() else "cpu"')
 MODULE = """\
 class Scaled(nn.Module):
     def __init__(self):
@@ -41,11 +42,12 @@ Scaled().to(device)(x)
         (MODULE.format("self.scale = torch.ones(4)"), True),
         (MODULE.format('self.register_buffer("scale", torch.ones(4))'), False),
         ("torch.set_default_device(device)\nx + torch.ones(4)", False),
+        ('w = torch.ones(4, device="cuda:0", requires_grad=True).to(device)\ntorch.optim.SGD([w], lr=1)', False),
         ("with device:\n    y = torch.ones(4)\nx + y", False),
     ],
 )
 def test_a_device_is_refused_where_pytorch_refuses_it(code, raises):
-    run = oracle.run(PRELUDE.replace("cuda", "meta") + code, detailed=False)
+    run = oracle.run((PRELUDE + code).replace("cuda:0", "cuda").replace("cuda", "meta"), detailed=False)
     assert bool(run.error) == raises
     assert [finding.rule for finding in analyse(PRELUDE + code).problems] == ["device-mismatch"] * raises
 
@@ -57,8 +59,39 @@ def test_numpy_is_refused_in_the_words_of_pytorch():
 
 
 def test_a_crash_that_needs_a_gpu_is_a_warning_that_says_so():
-    code = PRELUDE.replace('"cuda"', '"cuda" if torch.cuda.is_available() else "cpu"') + "net(x) + torch.ones(2)"
+    code = EITHER + "net(x) + torch.ones(2)"
     (finding,) = analyse(code).problems
     assert oracle.run(code, detailed=False).error == ""
     assert finding.severity is Severity.WARNING
     assert finding.message.endswith("This holds if the machine has a GPU.")
+
+
+def test_the_crashes_that_need_a_gpu_are_one_warning():
+    (finding,) = analyse(EITHER + "x + torch.ones(4)\nx * torch.zeros(4)\nx.numpy()").problems
+    assert finding.location.line == 6
+    assert {6, 7, 8} <= {step.span.line for step in finding.related}
+
+
+def test_a_network_that_is_wrapped_on_one_path_moves_on_both():
+    code = """\
+outer = nn.Module()
+outer.body = nn.Sequential(nn.Linear(4, 4))
+if torch.cuda.device_count() > 1:
+    outer.body = nn.DataParallel(outer.body)
+net(outer.to(device).body(x))
+"""
+    assert not analyse(PRELUDE + code).problems
+
+
+def test_a_caller_that_is_not_seen_may_move_a_network():
+    code = """\
+class Learner(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.net = nn.Linear(4, 1)
+
+    def learn(self):
+        self.net(x).sum().backward()
+"""
+    assert not analyse(EITHER + code).problems
+    assert [each.rule for each in analyse(EITHER + code + "Learner().learn()").problems] == ["device-mismatch"]

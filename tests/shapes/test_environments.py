@@ -1,12 +1,12 @@
 """What we say of Gymnasium's environments, against the real ones where they are installed."""
 
+import gymnasium as gym
 import pytest
 
 from gradpath.models.tables.environments import ENVIRONMENTS
 from tests.support import oracle
 from tests.support.analyse import analyse
 
-gym = pytest.importorskip("gymnasium")
 PRELUDE = "import gymnasium as gym\nimport numpy as np\nimport torch\nfrom torch import nn\n"
 VECTOR = 'envs = gym.vector.SyncVectorEnv([lambda: gym.make("CartPole-v1") for _ in range(3)])\nobs, _ = envs.reset()\n'
 

@@ -51,6 +51,30 @@ opt.step()
             "loss = policy(states).gather(1, actions.float()).mean()",
             "loss = policy(states).gather(1, actions.float().long()).mean()",
         ),
+        (
+            "loss = nn.CrossEntropyLoss()(policy(states), actions)",
+            "loss = nn.CrossEntropyLoss()(policy(states), actions.squeeze(1))",
+        ),
+        (
+            "loss = nn.Conv1d(4, 2, 3).requires_grad_(False)(torch.ones(8, 6, 4)).sum()",
+            "loss = nn.Conv1d(4, 2, 3).requires_grad_(False)(torch.ones(8, 6, 4).permute(0, 2, 1)).sum()",
+        ),
+        (
+            "loss = nn.Linear(9, 1).requires_grad_(False)(policy(states).repeat(1, 4).view(8, -1, 4).flatten(1)).sum()",
+            "loss = nn.Linear(12, 1).requires_grad_(False)(policy(states).repeat(1, 4).view(8, -1, 4).flatten(1)).sum()",
+        ),
+        (
+            "loss = policy(states)[:, actions[:, 0]].pow(2).mean()",
+            "loss = policy(states)[range(len(actions[:, 0])), actions[:, 0]].pow(2).mean()",
+        ),
+        (
+            "loss = min(states, -states).sum()",
+            "loss = torch.min(states, -states).sum()",
+        ),
+        (
+            "loss = states[::-1].sum()",
+            "loss = states.flip(0).sum()",
+        ),
     ],
 )
 def test_the_first_fix_is_the_repair(bad, good):
@@ -67,7 +91,11 @@ def first_fix(code):
 
 
 @pytest.mark.parametrize(
-    ("bad", "good"), [("x + torch.ones(3)", "x + torch.ones(3).to(device)"), ("x.numpy()", "x.cpu().numpy()")]
+    ("bad", "good"),
+    [
+        ("x + torch.ones(3)\nx.numpy()", "x + torch.ones(3).to(device)\nx.cpu().numpy()"),
+        ("net = torch.nn.Linear(3, 1)\nnet(x)", "net = torch.nn.Linear(3, 1).to(device)\nnet(x)"),
+    ],
 )
 def test_a_tensor_is_moved(bad, good):
     start = 'import torch\n\ndevice = "cuda" if torch.cuda.is_available() else "cpu"\n'

@@ -116,8 +116,6 @@ def _check_outcomes(outcomes: Counter[str]) -> None:
 
 @pytest.mark.parametrize("name", ROWS)
 def test_a_row_agrees_with_the_library(name: str) -> None:
-    if name.startswith("einops."):
-        pytest.importorskip("einops")
     check = _check_layer if is_layer(name) else _check_function
     outcomes: Counter[str] = Counter()
     for number in range(DRAWS * (10 if "item__" in name or name in ("view", "cat", "__add__") else 1)):

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from gradpath.autograd.types import DType, TensorType
+from gradpath.autograd.types import Axes, DType, TensorType
 
 HAS_GPU = "the machine has a GPU"
 """The note of the decision that `torch.cuda.is_available()` makes."""
+HAS_SEVERAL = "the batch has several samples"
 
 
 class Problem(Enum):
@@ -32,3 +33,7 @@ class Refusal:
     operation: str = ""
     advice: str = ""
     """For an unsupported operation: what to do instead."""
+    expected: Axes | None = None
+    """A shape that the culprit could have instead."""
+    assumption: str = ""
+    """What the call needs in order to raise, if its operands' types do not settle that."""

@@ -75,6 +75,8 @@ class TensorType(NamedTuple):
     """Where its dtype was decided."""
     computed: Site | None = None
     """Where its values last came from more than one tensor. Rearrangements and unary functions keep this."""
+    arranged: Site | None = None
+    """Where its axes were last rearranged since then."""
 
     @property
     def shape(self) -> tuple[Number, ...] | None:
@@ -94,6 +96,8 @@ class Crossing:
     site: Site | None
     left: TensorType
     right: TensorType
+    is_subscript: bool = False
+    """`right` indexes the features of `left`, as in `left[:, right]`."""
 
 
 def is_exact(dtype: DType | None) -> bool:

@@ -109,7 +109,7 @@ def unchecked(vm: Machine, problem: Problem = Problem.SHAPE) -> Iterator[None]:
 def refuse(vm: Machine, refusal: Refusal, guard: Guard = ALWAYS) -> None:
     if vm.restrict(guard) and refusal.problem not in _suspensions(vm):
         autograd = autograd_of(vm)
-        autograd.fault(refusal, autograd.node("refused"), guard)
+        autograd.fault(refusal, autograd.node("refused"), guard, assumption=refusal.assumption)
 
 
 def refuse_on_gpu(vm: Machine, guard: Guard, error: str, text: str, *operands: TensorType) -> bool:

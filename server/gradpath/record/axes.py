@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
-from gradpath.autograd.types import Axes, Axis, AxisKind, Crossing, TensorType, find_axis, sizes_differ
+from gradpath.autograd.types import Axes, Axis, AxisKind, Crossing, TensorType, find_axis, same_size, sizes_differ
+from gradpath.domain.sites import Site
+from gradpath.domain.values import Instance
 from gradpath.record.operations import (
     BOOKKEEPING,
     CUTS,
@@ -32,6 +35,7 @@ _OF_MARGINS = frozenset(["relu", "softplus", "sigmoid", "logsigmoid", "clamp", "
 _SQUARES = frozenset({"pow", "square", "abs"})
 _SOFTMAXES = frozenset({"softmax", "log_softmax", "logsoftmax"})
 _PICKS = frozenset({"categorical", "onehotcategorical", "gather", "multinomial", "nll_loss", "nllloss"})
+_DIVERGENCES = frozenset({"kl_div", "kldivloss"})
 _COLLAPSES = frozenset({"sum", "prod", "max", "min", "amax", "amin", "argmax", "argmin", "logsumexp"})
 _MAX_STEPS = 12
 
@@ -58,6 +62,11 @@ class WrongAxis(NamedTuple):
     use: Node
     """It treats the result as one for each sample."""
     backward: Backward
+
+    @property
+    def chosen_at(self) -> Site:
+        """Where its axis is chosen: for a layer, in the constructor."""
+        return (self.node.owner.site if type(self.node.owner) is Instance else None) or self.node.site
 
 
 def _trailing_ones(operand: TensorType) -> int:
@@ -100,7 +109,7 @@ class _Flow:
         if not self._is_linear(node):
             steps = (*steps, operation(node))[:_MAX_STEPS]
         pairs = _Pairs(crossings, places if len(places) > 1 or not earlier else earlier[0].places, steps)
-        if self._treats_as_matrix(node, pairs) or len(places) == 1:
+        if self._treats_as_matrix(node, pairs, is_new=made is not None) or len(places) == 1:
             self.meant |= crossings
         elif places or operation(node) in BOOKKEEPING:
             self.held[node] = pairs
@@ -113,11 +122,11 @@ class _Flow:
         varying = [edge for edge in node.inputs if any(size != 1 for size in edge.node.type.shape or ())]
         return len({edge.position for edge in varying}) == 1
 
-    def _treats_as_matrix(self, node: Node, pairs: _Pairs) -> bool:
+    def _treats_as_matrix(self, node: Node, pairs: _Pairs, is_new: bool) -> bool:
         """Whether the program knows that it has pairs: it scores them, or has another value for each."""
         others = (edge.node.type.axes or () for edge in node.inputs if edge.node not in self.held)
         has_partner = (
-            node.crossing is None
+            not is_new
             and len(pairs.places) > 1
             and any(all(-place <= len(axes) and axes[place].size != 1 for place in pairs.places) for axes in others)
         )
@@ -137,13 +146,23 @@ def _is_output(operand: TensorType) -> bool:
 
 
 def _is_prepared(crossing: Crossing) -> bool:
-    return not _is_output(crossing.left) and not _is_output(crossing.right)
+    """Whether the program gave an operand an axis to make the pairs with."""
+    left, right = crossing.left, crossing.right
+    return len(left.axes or ()) == len(right.axes or ()) or not (_is_output(left) or _is_output(right))
 
 
 def _is_laid_out(crossing: Crossing) -> bool:
-    """Whether both operands were given their places, as in `a[:, None] - b[None, :]` and `a - b.T`."""
+    """Whether the operands were given their places, as in `a[:, None] - b[None, :]` and `a - b.T`."""
     left, right = crossing.left, crossing.right
-    return len(left.axes or ()) == len(right.axes or ()) and _is_output(left) == _is_output(right)
+    is_even = len(left.axes or ()) == len(right.axes or ()) and _is_output(left) == _is_output(right)
+    return is_even or _is_opened(crossing, left) or _is_opened(crossing, right)
+
+
+def _is_opened(crossing: Crossing, operand: TensorType) -> bool:
+    """Whether the broadcast's own expression puts an axis between the samples and their features."""
+    axes, site = operand.axes or (), crossing.site
+    made = {axis.made.node for axis in axes[1:-1] if axis.size == 1 and axis.made and axes[-1].size != 1}
+    return site is not None and not made.isdisjoint(ast.walk(site.node))
 
 
 def crossed_batches(recording: Recording) -> list[CrossedBatch]:
@@ -176,20 +195,34 @@ def _works_along_batch(node: Node) -> TensorType | None:
     """The operand, if it is a batch of a network's outputs and the node works along its first axis."""
     operand = node.inputs[0].node.type if node.inputs else TensorType()
     axes = operand.axes or ()
-    if node.along is None or len(axes) < 2 or not node.influence or axes[-1].kind is not AxisKind.FEATURES:
+    if len(axes) < 2 or not node.influence or axes[-1].kind is not AxisKind.FEATURES:
         return None
+    is_batch = len(axes) == 2 and axes[0].kind is AxisKind.BATCH and axes[0].size != 1
+    if node.along is None:
+        return operand if is_batch and axes[1].size != 1 and _is_meant_per_sample(node) else None
     if operation(node) in _SOFTMAXES:
         is_other = node.along is not axes[-1] and (node.along.kind is AxisKind.BATCH or node.along.size == 1)
         return operand if is_other and axes[-1].size != 1 else None
-    is_batch = len(axes) == 2 and node.along is axes[0] and axes[0].kind is AxisKind.BATCH and axes[0].size != 1
+    is_batch = is_batch and node.along is axes[0]
     if operation(node) == "gather":
         # One column of positions can then only ever read the first feature.
         return operand if is_batch and axes[1].size != 1 and (node.type.shape or ())[1:] == (1,) else None
     return operand if is_batch and operation(node) in _COLLAPSES else None
 
 
+def _is_meant_per_sample(total: Node) -> bool:
+    """Whether a reduction of all the axes adds up log-probabilities, or takes the best of a network's values."""
+    source = total.inputs[0].node
+    if operation(total) == "sum":
+        return operation(source) == "log_prob"
+    while operation(source) in CUTS and source.inputs:
+        source = source.inputs[0].node
+    return operation(total) in ("max", "amax") and not total.attached and is_layer(source)
+
+
 def wrong_axes(recording: Recording) -> Iterator[WrongAxis]:
-    suspects = {node: operand for node in recording.nodes if node.along and (operand := _works_along_batch(node))}
+    reductions = (node for node in recording.nodes if node.along or node.type.axes == ())
+    suspects = {node: operand for node in reductions if (operand := _works_along_batch(node))}
     if not suspects:
         return
     readers: dict[Node, list[Node]] = {}
@@ -225,11 +258,27 @@ def _uses(start: Node, readers: dict[Node, list[Node]]) -> Iterator[Node]:
             if reader not in seen:
                 seen.add(reader)
                 others = (edge.node.type.axes for edge in reader.inputs if edge.node not in seen)
-                is_passing = operation(reader) not in _PICKS | REDUCTIONS | JOINS and not any(map(_is_long, others))
+                is_passing = operation(
+                    reader
+                ) not in _PICKS | _DIVERGENCES | REDUCTIONS | JOINS and not _picks_by_index(reader)
+                is_passing = is_passing and (_keeps_shape(start, reader) or not any(map(_is_long, others)))
                 if is_passing and not is_layer(reader):
                     pending.append(reader)
                 else:
                     yield reader
+
+
+def _picks_by_index(node: Node) -> bool:
+    """Whether it is a subscript that takes one entry of each row, as `rows[arange(n), actions]` does."""
+    if operation(node) != "getitem" or node.type.axes is None or not any(edge.position == 1 for edge in node.inputs):
+        return False
+    return len(node.type.axes) < len(node.inputs[0].node.type.axes or ())
+
+
+def _keeps_shape(start: Node, reader: Node) -> bool:
+    """Whether a softmax's result is only weighed or shifted, entry by entry."""
+    is_entrywise = operation(reader) in SUMS | _SCALINGS and reader.type.shape == start.type.shape
+    return operation(start) in _SOFTMAXES and is_entrywise
 
 
 def _is_long(axes: Axes | None) -> bool:
@@ -239,7 +288,11 @@ def _is_long(axes: Axes | None) -> bool:
 def _is_per_sample(node: Node, operand: TensorType, use: Node) -> bool:
     axes = operand.axes or ()
     if operation(node) in _SOFTMAXES:
-        return operation(use) in _PICKS and (use.along is None or use.along.kind is AxisKind.FEATURES)
+        return _reads_distributions(use)
+    if operation(use) == "gather":
+        return operation(node).startswith("arg") and use.along is not None and use.along.kind is AxisKind.FEATURES
+    if node.along is None and operation(use) not in (("mul",) if operation(node) == "sum" else ("add", "mul")):
+        return False
     if operation(use) == "div" or is_layer(use) or operation(use) in JOINS | REDUCTIONS:
         return False
     # To take a column's maximum or total off that column, or off what it was computed from, is to normalise it.
@@ -251,7 +304,17 @@ def _is_per_sample(node: Node, operand: TensorType, use: Node) -> bool:
     batches = [
         each.type.axes[i] for each in partners if each.type.axes and (i := _batch_of(each.type.axes)) is not None
     ]
+    if node.along is None:
+        return any(same_size(batch.size, axes[0].size) for batch in batches)
     return any(is_joined or not sizes_differ(batch.size, axes[0].size) for batch in batches)
+
+
+def _reads_distributions(use: Node) -> bool:
+    """Whether it takes each row for a distribution: it draws from it, picks from it or takes an expectation."""
+    if use.along is None:
+        return operation(use) in _PICKS | _DIVERGENCES or _picks_by_index(use)
+    is_expectation = operation(use) == "sum" and operation(use.inputs[0].node) == "mul"
+    return use.along.kind is AxisKind.FEATURES and (operation(use) in _PICKS or is_expectation)
 
 
 def _batch_of(axes: Axes) -> int | None:

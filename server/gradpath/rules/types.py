@@ -20,13 +20,17 @@ def shape_text(operand: TensorType) -> str:
 
 def tell_shapes(trace: Trace, operands: Iterable[TensorType], seen_from: Site) -> None:
     """Where each operand got its axes, and then its values. Types keep no times, so these steps come first."""
+
+    def tell(time: float, site: Site | None, what: str, priority: int) -> None:
+        """What happens inside a network is told there, and at the network's call."""
+        if site is not None and site.user().node is not seen_from.user().node:
+            for place in (site.user(), outside_networks(site, seen_from)):
+                trace.add(time, place, f"{quote(place)} {what}", priority)
+
     for order, operand in enumerate(operands):
         for axis in operand.axes or ():
-            if axis.made is not None and axis.made.user().node is not seen_from.user().node:
-                site = outside_networks(axis.made, seen_from)
-                what = "the batch axis," if axis.kind is AxisKind.BATCH else "an axis"
-                is_odd = axis.size == 1 or axis.kind is not AxisKind.BATCH
-                trace.add(order / 10, site, f"{quote(site)} makes {what} of size {sized(axis)}", 1 if is_odd else 3)
-        if operand.computed is not None and operand.computed.user().node is not seen_from.user().node:
-            site = outside_networks(operand.computed, seen_from)
-            trace.add(0.5 + order / 10, site, f"{quote(site)} leads to the operand {shape_text(operand)}", 2)
+            what = "the batch axis," if axis.kind is AxisKind.BATCH else "an axis"
+            is_odd = axis.size == 1 or axis.kind is not AxisKind.BATCH
+            tell(order / 10, axis.made, f"makes {what} of size {sized(axis)}", 1 if is_odd else 3)
+        tell(0.5 + order / 10, operand.computed, f"leads to the operand {shape_text(operand)}", 2)
+        tell(0.55 + order / 10, operand.arranged, f"arranges it as {shape_text(operand)}", 2)

@@ -237,7 +237,8 @@ def refuse_reversed(vm: Machine, data: Value) -> None:
     if type(data) is Array and data.direction < 0:
         text = "At least one stride in the given numpy array is negative"
         advice = "An array that a slice has reversed needs `.copy()` first."
-        shapes.refuse(vm, Refusal(Problem.UNSUPPORTED, "ValueError", text, (data.type,), advice=advice))
+        subject = data.type._replace(arranged=data.site)
+        shapes.refuse(vm, Refusal(Problem.UNSUPPORTED, "ValueError", text, (subject,), advice=advice))
 
 
 def refuse_attached(vm: Machine, value: Value, how: str, when: Guard = ALWAYS, assumption: str = "") -> None:
@@ -279,6 +280,7 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
         and len(vm.node.args) < len(arguments.positional)
     ):
         subject.type = subject.type._replace(axes=None)
+        return None
     converts = tables.numpy_function(name, "tensor") == "raises-attached"
     if isinstance(subject, Tensor) and not converts and name not in ("shape", "ndim", "size", "isscalar"):
         return Unknown(f"`np.{name}` may give a tensor here", sources=subject.provenance())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from gradpath.autograd.refusals import HAS_SEVERAL
 from gradpath.autograd.types import Axes, Axis, AxisKind, Crossing, TensorType, same_size, sizes_differ
 from gradpath.domain.integers import bounds
 from gradpath.models.shape_table.calls import (
@@ -45,6 +46,13 @@ def _is_never_one(axis: Axis) -> bool:
     return low > 1 or high < 1
 
 
+def _is_misplaced(call: Call, samples: Axis, other: Axis, others: Axes) -> bool:
+    """Whether a batch of unknown size meets the features of an operand that has the same batch elsewhere."""
+    if not call.sizes.is_collected(samples.size) or not isinstance(other.size, int) or other.size == 1:
+        return False
+    return any(axis.size is samples.size for axis in others)
+
+
 def _meet(call: Call, a: Axis, b: Axis) -> Axis:
     if b.size == 1:
         return b if a is _MISSING else unify(a, b) if a.size == 1 and b is not _MISSING else a
@@ -65,16 +73,16 @@ def pair(call: Call, left: TensorType, right: TensorType) -> Axes:
         return b
     columns = list(zip_longest(reversed(a), reversed(b), fillvalue=_MISSING))
     for from_end, (x, y) in enumerate(columns):
-        if clash(x, y) and call.is_numpy:
+        is_misplaced = _is_misplaced(call, x, y, b) or _is_misplaced(call, y, x, a)
+        if not is_misplaced and not clash(x, y):
+            continue
+        assumption = HAS_SEVERAL if is_misplaced else ""
+        if call.is_numpy:
             text = f"operands could not be broadcast together with shapes {parenthesised(a)} {parenthesised(b)}"
-            call.refuse(text, left, right, error="ValueError")
-        if clash(x, y):
-            call.refuse(
-                f"The size of tensor a ({x.number}) must match the size of tensor b ({y.number}) "
-                f"at non-singleton dimension {len(columns) - 1 - from_end}",
-                left,
-                right,
-            )
+            call.refuse(text, left, right, error="ValueError", assumption=assumption)
+        text = f"The size of tensor a ({x.number}) must match the size of tensor b ({y.number})"
+        text += f" at non-singleton dimension {len(columns) - 1 - from_end}"
+        call.refuse(text, left, right, assumption=assumption)
     columns.reverse()
     result = [_meet(call, x, y) for x, y in columns]
     crossed = _crossed(columns)

@@ -169,9 +169,13 @@ class Call:
         problem: Problem = Problem.SHAPE,
         error: str = "RuntimeError",
         wanted: DType | None = None,
+        expected: Axes | None = None,
+        assumption: str = "",
     ) -> NoReturn:
         """Say that the library raises. The operand that is most likely at fault comes first."""
-        raise Refused(Refusal(problem, error, text, operands or (self.subject(),), wanted, self.name))
+        raise Refused(
+            Refusal(problem, error, text, operands or (self.subject(),), wanted, self.name, "", expected, assumption)
+        )
 
     def refuse_call(self, error: str, text: str, advice: str) -> NoReturn:
         raise Refused(Refusal(Problem.UNSUPPORTED, error, text, (self.tensor(),), None, self.name, advice))

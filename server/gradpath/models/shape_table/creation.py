@@ -43,7 +43,7 @@ def list_axis(call: Call, items: Items) -> Axis:
     is_fixed = all(isinstance(element, (int, float)) for element in items.elements)
     if items.is_exact:
         return call.axis(items.length, AxisKind.FEATURES if is_fixed and items.length != 1 else AxisKind.OTHER)
-    return call.axis(items.length, AxisKind.OTHER if is_fixed else AxisKind.BATCH)
+    return call.axis(items.length) if is_fixed else call.axis(call.sizes.collected(items.length), AxisKind.BATCH)
 
 
 def typical(call: Call, elements: Sequence[TensorType], is_exact: bool) -> Axes | None:
@@ -166,6 +166,7 @@ define(
     lambda call: chosen(call, same(call)),
 )
 define("np.zeros_like np.ones_like np.empty_like", lambda call: call.axes(), lambda call: chosen(call, same(call), 1))
+define("np.resize", lambda call: shape_argument(call, call.get(1, "new_shape")), same)
 define("np.astype", lambda call: call.axes(), lambda call: chosen(call, None, 1), rearranges=True)
 
 

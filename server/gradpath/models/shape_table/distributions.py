@@ -6,6 +6,7 @@ family's name and the number of reinterpreted axes (as in `Independent`) as keyw
 
 from __future__ import annotations
 
+from gradpath.autograd.refusals import HAS_SEVERAL
 from gradpath.autograd.types import Axes, AxisKind, DType, TensorType, sizes_differ
 from gradpath.models.shape_table import broadcasting, dtypes
 from gradpath.models.shape_table.calls import Call, Items, Undecided, axes_of, bracketed, listed
@@ -100,11 +101,14 @@ def _log_prob(call: Call) -> Axes:
     axes = axes_of(value)
     own = call.tensor()._replace(axes=(*batch, *event))
     is_validated = call.get(None, "validate_args") is None
-    if event and (not axes or sizes_differ(axes[-1].size, event[0].size)):
+    is_batch_last = bool(event and axes) and event[0].size == 1 and call.sizes.is_collected(axes[-1].size)
+    if event and (not axes or is_batch_last or sizes_differ(axes[-1].size, event[0].size)):
         if not is_validated:
             raise Undecided
         shapes = f"torch.Size({bracketed(axes)}) vs torch.Size({bracketed(event)})"
-        call.refuse(f"The right-most size of value must match event_shape: {shapes}.", value, own, error="ValueError")
+        text = f"The right-most size of value must match event_shape: {shapes}."
+        assumption = HAS_SEVERAL if is_batch_last else ""
+        call.refuse(text, value, own, error="ValueError", expected=(*axes, *event), assumption=assumption)
     if is_validated and any(map(broadcasting.clash, reversed(axes), reversed((*batch, *event)))):
         shapes = f"torch.Size({bracketed(axes)}) vs torch.Size({bracketed((*batch, *event))})"
         call.refuse(

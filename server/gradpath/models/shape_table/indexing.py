@@ -5,7 +5,18 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from gradpath.autograd.types import FLOATS, INTEGERS, Axes, Axis, AxisKind, DType, TensorType, sizes_differ
+from gradpath.autograd.types import (
+    FLOATS,
+    INTEGERS,
+    Axes,
+    Axis,
+    AxisKind,
+    Crossing,
+    DType,
+    TensorType,
+    same_size,
+    sizes_differ,
+)
 from gradpath.domain.integers import Number, SymInt, difference
 from gradpath.models.shape_table import broadcasting, dtypes
 from gradpath.models.shape_table.calls import (
@@ -98,9 +109,10 @@ def _under_mask(call: Call, mask: TensorType, covered: Sequence[Axis]) -> Tensor
 def _picked(call: Call, index: TensorType, axis: Axis) -> TensorType:
     """Positions along an axis run over what that axis does, and over samples if nothing says otherwise."""
     own = axes_of(index)
-    if len(own) != 1 or own[0].kind is AxisKind.BATCH or own[0].size == 1:
+    long = [position for position, each in enumerate(own) if each.size != 1]
+    if len(long) != 1 or own[long[0]].kind is AxisKind.BATCH:
         return index
-    return index._replace(axes=(own[0]._replace(kind=axis.kind),))
+    return index._replace(axes=replaced(own, long[0], own[long[0]]._replace(kind=axis.kind)))
 
 
 def _check_position(call: Call, position: Argument, axis: Axis) -> None:
@@ -150,7 +162,20 @@ def selected(call: Call, axes: Axes, key: Argument) -> Axes:
             raise Undecided
         place = places[0] if len(set(places)) == 1 else 0
         result[place:place] = _together(call, picks)
+        if parts[0] == Range() and len(parts) == len(axes) == 2 and indices[1] and indices[1].dtype in INTEGERS:
+            return _each_with_each(call, (*result,), indices[1])
     return (*result, *rest)
+
+
+def _each_with_each(call: Call, result: Axes, index: TensorType) -> Axes:
+    """`rows[:, index]` with a position for each sample gives every sample all the positions."""
+    rows, columns = call.axes()
+    samples = axes_of(index)[0]
+    is_one_batch = rows.kind is samples.kind is AxisKind.BATCH and same_size(rows.size, samples.size)
+    if not is_one_batch or columns.kind is not AxisKind.FEATURES or rows.size == 1:
+        return result
+    crossing = Crossing(call.site, call.tensor(), index, is_subscript=True)
+    return (*(axis._replace(crossing=crossing) for axis in result[:2]), *result[2:])
 
 
 def _together(call: Call, picks: Sequence[TensorType]) -> Axes:

@@ -90,7 +90,7 @@ def _joined_axis(call: Call, parts: Sequence[Axis], items: Items, is_whole: bool
     is_regular = all(same_size(axis.size, parts[0].size) for axis in parts) and isinstance(parts[0].size, int)
     size = call.sizes.product([items.length, parts[0].size]) if is_regular else call.sizes.fresh()
     # Single rows that a loop has collected are samples, whatever they were on their own.
-    return call.axis(size, AxisKind.BATCH if parts[0].size == 1 else kind)
+    return call.axis(call.sizes.collected(size), AxisKind.BATCH) if parts[0].size == 1 else call.axis(size, kind)
 
 
 def _concatenated(call: Call, items: Items, elements: list[TensorType], dim: Argument) -> Axes:
@@ -100,8 +100,10 @@ def _concatenated(call: Call, items: Items, elements: list[TensorType], dim: Arg
     if items.is_exact and any(element.axes == () for element in elements):
         scalar = next(element for element in elements if element.axes == ())
         if call.is_numpy:
-            call.refuse("dimension", scalar, error="ValueError")
-        call.refuse("cannot be concatenated", scalar)
+            call.refuse(
+                "zero-dimensional arrays cannot be concatenated" * (scalar is elements[0]), scalar, error="ValueError"
+            )
+        call.refuse(f"zero-dimensional tensor (at position {elements.index(scalar)}) cannot be concatenated", scalar)
     for first, other in _pairs(elements, items.is_exact):
         _check_pair(call, first, other, dim)
     known = [element.axes for element in elements if element.axes is not None]

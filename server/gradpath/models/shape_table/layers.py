@@ -101,7 +101,9 @@ def _linear(call: Call) -> Axes:
     if sizes_differ(axes[-1].size, inputs.size):
         rows = call.axis(call.sizes.product(axis.size for axis in axes[:-1]))
         shapes = f"{rows.number}x{axes[-1].number} and {inputs.number}x{outputs.number}"
-        call.refuse(f"mat1 and mat2 shapes cannot be multiplied ({shapes})", call.tensor(), weight)
+        call.refuse(
+            f"mat1 and mat2 shapes cannot be multiplied ({shapes})", call.tensor(), weight, expected=(axes[0], inputs)
+        )
     return (*as_batch(axes[:-1]), _features(call, outputs))
 
 
@@ -159,8 +161,11 @@ def _conv(call: Call) -> Axes:
         raise Undecided
     wanted = call.axis(call.sizes.product([weight[1].size, call.size(call.get(6, "groups", 1))]))
     if sizes_differ(channels.size, wanted.size):
-        text = f"to have {wanted.number} channels, but got {channels.number} channels instead"
-        call.refuse(text, call.tensor(), call.tensor(1, "weight"))
+        given = bracketed((*(batch or [call.axis(1)]), channels, *sides))
+        text = f"expected input{given} to have {wanted.number} channels, but got {channels.number} channels instead"
+        # Its channels may be last, or it may be a batch with none.
+        expected = (*batch, wanted, channels, *sides[:-1]) if batch or wanted.size != 1 else (channels, wanted, *sides)
+        call.refuse(text, call.tensor(), call.tensor(1, "weight"), expected=expected)
     padding = call.get(4, "padding", 0)
     if padding != "same":
         options = (call.get(3, "stride", 1), 0 if padding == "valid" else padding, call.get(5, "dilation", 1))
@@ -280,14 +285,24 @@ def _recurrent_dtype(call: Call) -> DType | None:
     return _like_weight(call, weight, text, "ValueError")
 
 
-def _check_state(call: Call, wanted: Axes, text: str) -> Axes:
+def _rank_of_states(call: Call, rank: int) -> str:
+    ranks = ", ".join(f"{len(state.axes or ())}-D" for state in _states(call))
+    start = f"For {'batched' if rank == 3 else 'unbatched'} {rank}-D input, hx"
+    if call.name == "LSTM":
+        return f"{start} and cx should also be {rank}-D but got ({ranks}) tensors"
+    return "" if call.name.endswith("Cell") else f"{start} should also be {rank}-D but got {ranks} tensor"
+
+
+def _check_state(call: Call, wanted: Axes) -> Axes:
     """The state that the layer gives back, with what the one that it was given says of the batch."""
-    for state in _states(call):
+    for position, state in enumerate(_states(call)):
         own = state.axes or ()
         if len(own) != len(wanted):
-            call.refuse("", state, call.tensor())
+            call.refuse(_rank_of_states(call, len(wanted)), state, call.tensor(), expected=wanted)
         if any(sizes_differ(a.size, b.size) for a, b in zip(own, wanted, strict=True)):
-            call.refuse(text, state, call.tensor())
+            which = f"[{position}]" * (call.name == "LSTM")
+            text = f"Expected hidden{which} size ({bracketed(wanted)[1:-1]}), got {bracketed(own)}"
+            call.refuse(text * (len(own) == 3), state, call.tensor(), expected=wanted)
         wanted = tuple(map(broadcasting.unify, wanted, own))
     return wanted
 
@@ -306,8 +321,7 @@ def _recurrent(call: Call) -> list[Axes]:
     hidden = call.named_axis(call.get(None, "hidden_size"), AxisKind.FEATURES)
     layers = call.axis(call.sizes.product([directions, call.size(call.get(None, "num_layers", 1))]), AxisKind.FEATURES)
     batch = () if len(axes) == 2 else (axes[0 if call.flag(None, "batch_first") else 1],)
-    shown = ", ".join(axis.number for axis in (layers, *(batch or [call.axis(1)]), hidden))
-    state = _check_state(call, (layers, *batch, hidden), f"size ({shown}), got")
+    state = _check_state(call, (layers, *batch, hidden))
     output = call.resized(hidden, call.sizes.product([directions, hidden.size]))
     return [(*as_batch(axes[:-1]), output), state]
 
@@ -320,4 +334,4 @@ def _cell(call: Call) -> Axes:
     if sizes_differ(axes[-1].size, width):
         call.refuse("", call.tensor(), call.tensor(None, "weight_ih"))
     hidden = call.named_axis(call.get(None, "hidden_size"), AxisKind.FEATURES)
-    return _check_state(call, (*as_batch(axes[:-1]), hidden), "")
+    return _check_state(call, (*as_batch(axes[:-1]), hidden))

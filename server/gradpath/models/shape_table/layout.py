@@ -72,10 +72,15 @@ def reshaped(call: Call, source: Axes | None, given: Sequence[Argument]) -> Axes
     sizes = _target_sizes(call, source, given)
     target = [call.axis(size) if each == -1 else call.named_axis(each) for each, size in zip(given, sizes, strict=True)]
     long = [position for position, size in enumerate(sizes) if size != 1]
-    left = [axis for axis in source if axis.size != 1]
+    left, new = [axis for axis in source if axis.size != 1], [*target]
     _carry_over(call, left, target, long)
     left.reverse()
     _carry_over(call, left, target, long[::-1])
+    if left and all(axis.kind is AxisKind.FEATURES for axis in left):
+        # What is split off the features still runs over features.
+        parts = [position for position in long if target[position] is new[position]]
+        for position in parts:
+            target[position] = target[position]._replace(kind=AxisKind.FEATURES)
     return tuple(target)
 
 
@@ -138,7 +143,8 @@ def _squeeze(call: Call) -> Axes:
         return tuple(axis for position, axis in enumerate(axes) if position not in dims)
     # A squeeze that has an axis of size 1 to drop is not aimed at a batch.
     has_aim = any(axis.size == 1 for axis in named) or dim == -1
-    if not all(isinstance(axis.size, int) or (axis.kind is AxisKind.BATCH and has_aim) for axis in named):
+    unsized = (axis for axis in named if not isinstance(axis.size, int) and not call.sizes.is_collected(axis.size))
+    if not all(axis.kind is AxisKind.BATCH and has_aim for axis in unsized):
         raise Undecided
     return tuple(axis for position, axis in enumerate(axes) if axis.size != 1 or position not in dims)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradpath.autograd.types import FLOATS, Axes, DType, TensorType, sizes_differ
+from gradpath.autograd.types import FLOATS, Axes, AxisKind, DType, TensorType, sizes_differ
 from gradpath.models.shape_table import broadcasting, dtypes
 from gradpath.models.shape_table.calls import Call, Undecided, axes_of, bracketed, replaced
 from gradpath.models.shape_table.dtypes import TITLES, only_float
@@ -36,7 +36,17 @@ def _pair(call: Call) -> tuple[TensorType, TensorType]:
 
 
 def _pointwise(call: Call) -> Axes:
-    return broadcasting.broadcast(call, _pair(call)[:: -1 if "kl" in call.name.lower() else 1])
+    """To a loss, a column and a vector of one length hold samples, whatever made them."""
+    pair = _pair(call)
+    column, flat = sorted((each.shape or () for each in pair), key=len, reverse=True)
+    if len(flat) == 1 and column == (*flat, 1):
+        pair = _as_samples(pair[0]), _as_samples(pair[1])
+    return broadcasting.broadcast(call, pair[:: -1 if "kl" in call.name.lower() else 1])
+
+
+def _as_samples(operand: TensorType) -> TensorType:
+    first, *rest = axes_of(operand)
+    return operand._replace(axes=(first._replace(kind=AxisKind.BATCH), *rest))
 
 
 def _promoted(call: Call) -> DType | None:
@@ -96,11 +106,14 @@ def _classes(call: Call) -> Axes:
         text = f"Expected input batch_size ({a[0].number}) to match target batch_size ({b[0].number})."
         call.refuse(text * (len(a) == 2), target, given, error="ValueError")
     if len(a) == 2 and len(b) > 1:
-        call.refuse("0D or 1D target tensor expected, multi-target not supported", target, given)
-    if len(b) != len(per_sample):
+        call.refuse("0D or 1D target tensor expected, multi-target not supported", target, given, expected=per_sample)
+    if len(a) == 2 and not b:
         raise Undecided
-    if any(sizes_differ(x.size, y.size) for x, y in zip(per_sample, b, strict=True)):
-        call.refuse("", target, given)
+    if len(b) != len(per_sample) or any(sizes_differ(x.size, y.size) for x, y in zip(per_sample, b, strict=True)):
+        text = f"Expected target size {bracketed(per_sample)}, got {bracketed(b)}" * (len(a) == 3 and len(b) > 1)
+        if len(b) == len(per_sample):
+            call.refuse(text, given, target, expected=(b[0], a[-1], *b[1:]))
+        call.refuse(text, target, given, expected=per_sample)
     return tuple(map(broadcasting.unify, per_sample, b))
 
 

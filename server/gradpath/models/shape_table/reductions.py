@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gradpath.autograd.refusals import HAS_SEVERAL
 from gradpath.autograd.types import Axes, AxisKind, DType, TensorType
 from gradpath.models.shape_table import broadcasting, dtypes
 from gradpath.models.shape_table.calls import Argument, Call, Items, Undecided, replaced, scalar_kind
@@ -181,5 +182,8 @@ def _number(call: Call) -> Axes:
 @row("backward", same)
 def _backward(call: Call) -> Axes:
     if call.get(1, "gradient") is None and not isinstance(call.get(0), Items):
-        needs_one_element(call, call.tensor(), "grad can be implicitly created only for scalar outputs")
+        text = "grad can be implicitly created only for scalar outputs"
+        needs_one_element(call, call.tensor(), text)
+        if any(map(call.sizes.is_collected, call.tensor().shape or ())):
+            call.refuse(text, assumption=HAS_SEVERAL)
     return ()

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from gradpath.domain.integers import Arithmetic, Number, SymInt
 
+_FEW = 3
+
 
 class Product(NamedTuple):
     constant: int
@@ -25,9 +27,20 @@ class Sizes:
         self._numbers = numbers
         self._symbols: dict[Hashable, SymInt] = {}
         self._products: dict[SymInt, Product] = {}
+        self._collected: set[SymInt] = set()
 
     def fresh(self) -> SymInt:
         return self._numbers.symbol(1)
+
+    def collected(self, count: Number) -> Number:
+        """Note that a loop or a loader has gathered this many samples."""
+        if isinstance(count, SymInt) and count.high > _FEW:
+            self._collected.add(count)
+        return count
+
+    def is_collected(self, size: Number) -> bool:
+        """Such a size may be 1, but a program that needs it to be is wrong. Any other unknown size may always be 1."""
+        return size in self._collected
 
     def answer(self, *question: Hashable) -> SymInt:
         """A size that we cannot work out. The same question gives the same size."""

@@ -80,12 +80,16 @@ def infer(found: Row, call: Call) -> list[TensorType]:
     is_first = found.rearranges or found.mixes_devices
     device = CPU if call.is_numpy else call.tensor().device if is_first else device_of(call, given)
     is_unary = len(given) == 1 and shapes[0] is given[0].axes
-    computed = call.tensor().computed if found.rearranges or call.rearranges or is_unary else call.site
+    computed, arranged = call.site, None
+    if found.rearranges or call.rearranges or is_unary:
+        source = call.tensor()
+        computed, arranged = source.computed, source.arranged if shapes[0] == source.axes else call.site
     results = []
     for index in range(max(len(shapes), len(dtypes))):
         own = dtypes[min(index, len(dtypes) - 1)]
         cast = next((operand.cast for operand in given if operand.dtype == own and operand.cast), call.site)
-        results.append(TensorType(shapes[min(index, len(shapes) - 1)], own, device, call.is_numpy, cast, computed))
+        shape = shapes[min(index, len(shapes) - 1)]
+        results.append(TensorType(shape, own, device, call.is_numpy, cast, computed, arranged))
     return results
 
 

@@ -82,6 +82,12 @@ def _hand_back(vm: Machine, loader: Instance, batch: Value, is_collated: bool) -
             autograd.fault(GraphCopied(is_deepcopy=False, is_collated=is_collated), tensor.node, where)
 
 
+def _batch_size(vm: Machine, loader: Instance) -> Number:
+    """The last batch may be short."""
+    most, sizes = api.get_attribute(vm, loader, "batch_size"), shapes.sizes_of(vm)
+    return sizes.collected(sizes.fresh()) if isinstance(most, int) and most > 1 else sizes.fresh()
+
+
 def _batches(vm: Machine, loader: Instance, arguments: Arguments) -> Value:
     """Batch number n holds sample number n, so no sample comes twice in one epoch."""
     dataset, custom = api.get_attribute(vm, loader, "dataset"), api.get_attribute(vm, loader, "collate_fn")
@@ -97,7 +103,7 @@ def _batches(vm: Machine, loader: Instance, arguments: Arguments) -> Value:
         elif custom is not None:
             result = api.call(vm, custom, Arguments([List(vm, [sample, Segment(ALWAYS, vm.numbers.symbol(0))])]))
         else:
-            result = vm.each(sample, partial(collate, vm))
+            result = vm.each(sample, partial(collate, vm, size=_batch_size(vm, loader)))
         vm.node = node
         _hand_back(vm, loader, result, is_collated=custom is None)
         return result

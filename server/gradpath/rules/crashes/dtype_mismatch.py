@@ -18,6 +18,9 @@ def _explain(recording: Recording, fault: Fault[Refusal]) -> Refused:
         trace.add(0, culprit.cast, f"{quote(culprit.cast)} gives {code(str(culprit.dtype))}")
         trace.add_callers(0.5, culprit.cast, fault.site, 1)
         origin = f" The dtype comes from {quote(culprit.cast)}."
+    made = culprit.device.made
+    if made is not None and made.user().node is not fault.site.user().node:
+        trace.add(0.7, made, f"{quote(made)} makes the tensor", 1)
     needs = f", and needs {code(wanted)}" if wanted else ""
     message = f"{quote(fault.site)} is given {code(str(culprit.dtype))}{needs}. It will {raises(fault)}.{origin}"
     return Diagnosis(fault.site, message, trace.end(fault.site, ending(fault)), fault)
@@ -29,4 +32,6 @@ def _fixes() -> Builders[Fault[Refusal]]:
     return (casts.cast,)
 
 
-RULE = Rule("dtype-mismatch", check_refusals(Problem.DTYPE, _explain, lambda refusal: refusal.operands[0].cast), _fixes)
+RULE = Rule(
+    "dtype-mismatch", check_refusals(Problem.DTYPE, _explain, lambda _, fault: fault.cause.operands[0].cast), _fixes
+)

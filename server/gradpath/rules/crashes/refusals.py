@@ -28,7 +28,9 @@ def ending(fault: Fault[Refusal]) -> str:
 
 
 def check_refusals(
-    problem: Problem, explain: Callable[[Recording, Fault[Refusal]], Refused], root: Callable[[Refusal], Site | None]
+    problem: Problem,
+    explain: Callable[[Recording, Fault[Refusal]], Refused],
+    root: Callable[[Recording, Fault[Refusal]], Site | None],
 ) -> Callable[[Recording, Claim], Iterator[Refused]]:
     """The check for one problem. Refusals with the same `root` are told of once, where the first is."""
     crashes = check_for(Refusal, explain, lambda refusal: refusal.problem is problem)
@@ -37,7 +39,7 @@ def check_refusals(
         told = set()
         found = (each for crash in crashes(recording, claimed) if (each := _judged(recording, crash)))
         for each in sorted(found, key=lambda each: (each.severity is not Severity.ERROR, each.evidence.time)):
-            cause = root(each.evidence.cause) or each.site
+            cause = root(recording, each.evidence) or each.site
             if cause.node not in told:
                 told.add(cause.node)
                 yield each

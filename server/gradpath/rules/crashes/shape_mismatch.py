@@ -16,16 +16,18 @@ def _explain(recording: Recording, fault: Fault[Refusal]) -> Refused:
     operands, trace = fault.cause.operands, Trace()
     tell_shapes(trace, operands, fault.site)
     shapes = " with ".join(shape_text(operand) for operand in operands[:2])
-    message = f"{quote(fault.site)} cannot take {shapes}. It will {raises(fault)}."
+    is_tested = fault.cause.operation.endswith("__bool__")
+    what = f"is taken for one truth value, and has {shapes}" if is_tested else f"cannot take {shapes}"
+    message = f"{quote(fault.site)} {what}. It will {raises(fault)}."
     return Diagnosis(fault.site, message, trace.end(fault.site, ending(fault)), fault)
 
 
 def _fixes() -> Builders[Fault[Refusal]]:
-    from gradpath.fixes.builders import shapes
+    from gradpath.fixes.builders import calls, shapes
 
-    return (shapes.refused_shape,)
+    return calls.for_several, shapes.refused_shape, shapes.fit_layer
 
 
 RULE = Rule(
-    "shape-mismatch", check_refusals(Problem.SHAPE, _explain, lambda refusal: refusal.operands[0].computed), _fixes
+    "shape-mismatch", check_refusals(Problem.SHAPE, _explain, lambda _, fault: fault.cause.operands[0].computed), _fixes
 )

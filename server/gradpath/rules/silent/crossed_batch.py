@@ -26,10 +26,12 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[CrossedBatch]]:
         tell_shapes(trace, (column, flat), site)
         trace.add(found.first.time, site, f"{quote(site)} pairs each sample with every other")
         trace.tell(found.collapse, "reduces all the pairs to a loss", 1)
+        how, advice = f"broadcasts {shape_text(column)} against {shape_text(flat)}", "Give both operands the same shape"
+        if found.crossing.is_subscript:
+            how, advice = "takes all the positions from every row", "Index the rows too, or use `gather`"
         message = (
-            f"{quote(site)} pairs each sample with every other. It broadcasts {shape_text(column)} against "
-            f"{shape_text(flat)}, so {quote(found.backward.site)} trains each sample on the whole batch's values. "
-            "Give both operands the same shape."
+            f"{quote(site)} pairs each sample with every other. It {how}, so {quote(found.backward.site)} trains each "
+            f"sample on the whole batch's values. {advice}."
         )
         yield Diagnosis(site, message, trace, found)
 

@@ -17,9 +17,9 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[WrongAxis]]:
     for found in wrong_axes(recording):
         node = found.node
         path = recording.logic.and_(found.use.guard, found.backward.guard)
-        if node.site.node in told or recording.conditions(path, path, node.time, node.time) != ():
+        if found.chosen_at.node in told or recording.conditions(path, path, node.time, node.time) != ():
             continue
-        told.add(node.site.node)
+        told.add(found.chosen_at.node)
         trace = Trace()
         tell_shapes(trace, [found.operand], node.site)
         trace.tell(node, "works along the batch")
@@ -29,10 +29,10 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[WrongAxis]]:
             trace.tell(found.use, "takes the result as one for each sample")
             harm = f"{quote(found.use.site)} takes the result as one for each sample"
         message = (
-            f"{quote(node.site)} works along the batch, not along the last axis. Its operand is "
+            f"{quote(found.chosen_at)} works along the batch, not along the last axis. Its operand is "
             f"{shape_text(found.operand)}, and {harm}."
         )
-        yield Diagnosis(node.site, message, trace, found)
+        yield Diagnosis(found.chosen_at, message, trace, found)
 
 
 def _fixes() -> Builders[WrongAxis]:
@@ -41,4 +41,4 @@ def _fixes() -> Builders[WrongAxis]:
     return (shapes.last_axis,)
 
 
-RULE = Rule("wrong-axis", _check, _fixes)
+RULE = Rule("wrong-axis", _check, _fixes, uncovers=("crossed-batch",))
