@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from gradpath.analysis import Analyser, Analysis
-from gradpath.analysis.cache import Cache
-from gradpath.analysis.callers import Identity
 from gradpath.results import DEFAULT_HINTS, Finding, Fix, FixedTexts, GradientMap, Hint, HintKind, Hover, Report, Span
 from gradpath.workspace import Workspace
+from gradpath.workspace.cache import Cache
 from gradpath.workspace.store import user_store
 from gradpath.workspace.workspace import file_in
+
+if TYPE_CHECKING:
+    from gradpath.analysis import Analyser, Analysis
 
 
 class Project:
@@ -26,7 +29,13 @@ class Project:
         self.workspace = workspace
         store = user_store() if cache else None
         self._cache = Cache(store, workspace) if store else None
-        self._analyser = Analyser(workspace, self._cache)
+
+    @cached_property
+    def _analyser(self) -> Analyser:
+        # Loading the analysis takes longer than answering from the cache.
+        from gradpath.analysis import Analyser
+
+        return Analyser(self.workspace, self._cache)
 
     def check(
         self,
@@ -144,7 +153,7 @@ class Result:
 
     def callers(self, finding: Finding) -> Sequence[Span]:
         """The user's calls that are under way when a crash raises, innermost first."""
-        return [span for each in self._analysis.outcomes for span in each.callers.get(Identity.of(finding), ())]
+        return self._analysis.callers(finding)
 
     def hover(self, path: Path, line: int, column: int | None = None) -> Hover | None:
         """Explain what is at a position or, without a column, the main thing on the line."""

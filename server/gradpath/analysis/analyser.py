@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from gradpath.analysis import configurations, unchecked, workers
-from gradpath.analysis.cache import Cache
 from gradpath.analysis.call_sites import CallSites
 from gradpath.analysis.callers import Identity
 from gradpath.analysis.carrying import carried
@@ -23,6 +22,7 @@ from gradpath.record.recording import Recording
 from gradpath.results import BackwardCall, BlockerKind, Finding, Report, Severity, Span
 from gradpath.rules import without_echoes
 from gradpath.workspace import Workspace, apply_settings, questions
+from gradpath.workspace.cache import Cache
 
 _Kept = TypeVar("_Kept")
 _MAX_OUTCOMES = 2_000
@@ -47,6 +47,9 @@ class Analysis:
     @property
     def recordings(self) -> list[Recording]:
         return [run.recording for run in self.runs if run.recording is not None]
+
+    def callers(self, finding: Finding) -> list[Span]:
+        return [span for each in self.outcomes for span in each.callers.get(Identity.of(finding), ())]
 
 
 class Analyser:
@@ -133,7 +136,8 @@ class Analyser:
     def known_outcome(self, entry: Entry) -> Outcome | None:
         outcome = self._outcomes.get(entry)
         if outcome is None and self._cache is not None and entry not in self._stored:
-            outcome = self._stored[entry] = self._cache.outcome(entry)
+            stored = self._cache.get(entry, Outcome)
+            outcome = self._stored[entry] = replace(stored[0], answers=stored[1]) if stored else None
         return outcome and carried(self.workspace, outcome)
 
     def known_run(self, entry: Entry) -> Run | None:
@@ -149,7 +153,7 @@ class Analyser:
             if cancelled is not None and cancelled():
                 return
             if self._stored.get(entry) != outcome and not outcome.failure and unsaved.isdisjoint(outcome.texts):
-                self._cache.keep(outcome)
+                self._cache.put(entry, replace(outcome, answers={}), outcome.answers, editable=outcome.ran)
                 self._stored[entry] = outcome
 
     def remember(self, outcome: Outcome) -> None:

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any
 
 from gradpath.analysis.outline import BACKWARD, functions, outline
-from gradpath.analysis.plain import field_names
 from gradpath.analysis.runs import Outcome
 from gradpath.models.frameworks import gym_versions
 from gradpath.results import Span
@@ -25,6 +24,7 @@ from gradpath.syntax.nodes import first_line, last_line
 from gradpath.syntax.scanner import code_lines
 from gradpath.workspace import Workspace, questions
 from gradpath.workspace.disk import Content
+from gradpath.workspace.plain import field_names
 from gradpath.workspace.workspace import code_of, content_in
 
 _QUOTES_A_LINE_NUMBER = re.compile(r"\bline \d")

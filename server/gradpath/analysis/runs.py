@@ -90,15 +90,10 @@ def run_entry(
     workspace: Workspace, entry: Entry, *, observe: bool = False, cancelled: Callable[[], bool] | None = None
 ) -> Run:
     """With `observe`, the machine also keeps the value of every expression."""
-
-    def noted_run() -> Run:
-        with questions.noting() as answers:
-            run = _run_affordably(workspace, entry, observe, cancelled)
-        run.outcome = replace(run.outcome, answers=answers)
-        return run
-
-    with without_collecting():
-        return with_deep_stack(noted_run)
+    with without_collecting(), questions.noting() as answers:
+        run = with_deep_stack(lambda: _run_affordably(workspace, entry, observe, cancelled))
+    run.outcome = replace(run.outcome, answers=answers)
+    return run
 
 
 def outcome_of(workspace: Workspace, entry: Entry, cancelled: Callable[[], bool] | None = None) -> Outcome:

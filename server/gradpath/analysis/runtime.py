@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import TypeVar
 
 _Result = TypeVar("_Result")
@@ -40,7 +41,7 @@ def with_deep_stack(action: Callable[[], _Result]) -> _Result:
 
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     previous = threading.stack_size(_STACK_BYTES)
-    thread = threading.Thread(target=target, daemon=True)
+    thread = threading.Thread(target=copy_context().run, args=(target,), daemon=True)
     thread.start()
     threading.stack_size(previous)
     thread.join()

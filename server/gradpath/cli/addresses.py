@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from gradpath.cli.terminal import printable
 from gradpath.results import Finding, Span
+from gradpath.syntax import split_lines
 from gradpath.workspace import Workspace, is_notebook, repository_of
 
 
@@ -25,6 +27,9 @@ class Address:
     def __str__(self) -> str:
         cell = "" if self.cell is None else f":cell_{self.cell}"
         return printable(f"{self.path}{cell}:{self.line}:{self.column}").replace("\n", "\\n")
+
+
+_lines_of = lru_cache(maxsize=32)(split_lines)
 
 
 class Addresses:
@@ -55,7 +60,7 @@ class Addresses:
         )
 
     def line_text(self, path: Path, line: int) -> str:
-        lines = self._workspace.source(path).lines
+        lines = _lines_of(self._workspace.text(path))
         return lines[line - 1] if line <= len(lines) else ""
 
 

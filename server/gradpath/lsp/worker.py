@@ -14,7 +14,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import ParamSpec, TypeVar
 
-from gradpath import __version__
+from gradpath import __version__, analysis  # noqa: F401  (loaded now, for the collector to set aside)
 from gradpath.api import Project
 from gradpath.lsp.documents import Document
 from gradpath.lsp.garbage import Collector

@@ -93,7 +93,7 @@ class ImportGraph:
         return any(self._direct(target, self._index_of(files).by_word, {target}))
 
     def _index_of(self, files: list[tuple[Path, Imports]]) -> _ReverseIndex:
-        if self._index.files != files:
+        if self._index.files is not files and self._index.files != files:
             self._index = _ReverseIndex(files)
         return self._index
 

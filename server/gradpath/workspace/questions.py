@@ -54,7 +54,7 @@ def _frozen(answer: object) -> object:
 
 @contextmanager
 def noting() -> Iterator[Answers]:
-    """Collect the questions that this thread asks. They also count for any work that this is a part of."""
+    """Collect the questions that are asked in this context. They also count for any work that this is a part of."""
     answers: Answers = {}
     outer = _noted.set(answers)
     try:

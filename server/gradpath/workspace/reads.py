@@ -8,7 +8,7 @@ from typing import TypeAlias, TypeVar
 
 from gradpath.workspace.questions import question
 from gradpath.workspace.settings import STUBS_FOLDER
-from gradpath.workspace.workspace import Workspace
+from gradpath.workspace.workspace import Workspace, layout_question
 
 CONFIGURATION_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 _MAX_LISTED = 2_000
@@ -41,7 +41,7 @@ def modules_under(workspace: Workspace, folder: Path) -> tuple[Path, ...]:
     return workspace.walk(folder, (".py",), _MAX_LISTED)
 
 
-@question
+@layout_question
 def stub_folders(workspace: Workspace, script: Path) -> tuple[Path, ...]:
     """The folders of the user's stubs for a program. The first that defines a name wins."""
     chosen = workspace.usable_settings(script).stubs

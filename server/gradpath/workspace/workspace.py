@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import wraps
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from gradpath.results import GradpathError
 from gradpath.syntax import Problem, Source
@@ -19,6 +20,7 @@ from gradpath.workspace.questions import Answers, Question, question
 from gradpath.workspace.resolution import ModuleLocation, Resolver
 from gradpath.workspace.settings import Choices, Layer, Settings, SettingsFinder
 
+_Function = TypeVar("_Function", bound=Callable[..., object])
 MAX_INDEXED_FILES = 20_000
 """Per workspace folder, shallowest first. People open their home folder."""
 
@@ -32,12 +34,28 @@ class _Layout:
         self.resolver = Resolver(roots, self.folders, self.settings)
         self.graph = ImportGraph(self.resolver)
         self._indexed: dict[Path, list[Path]] = {}
+        self.answers: dict[tuple[object, ...], Any] = {}
+        self.scanned: tuple[object, list[tuple[Path, Imports]]] = (None, [])
+        """The imports of the project's files, after the state of the texts that they are for."""
 
     def files_under(self, folder: Path) -> list[Path]:
         if folder not in self._indexed:
             files = discovery.walk(folder, self.folders, self.settings.lenient)
             self._indexed[folder] = list(islice(files, MAX_INDEXED_FILES))
         return self._indexed[folder]
+
+
+def layout_question(function: _Function) -> _Function:
+    """A question that reads no text, and so is answered once for each layout."""
+
+    @wraps(function)
+    def answer(workspace: Workspace, *arguments: Any, **keywords: Any) -> object:
+        known, key = workspace._layout.answers, (function, *arguments, *keywords.items())
+        if (found := known.get(key, known)) is known:
+            found = known[key] = function(workspace, *arguments, **keywords)
+        return found
+
+    return question(cast(_Function, answer))
 
 
 class Workspace:
@@ -306,14 +324,14 @@ class Workspace:
     def listing(self, folder: Path) -> disk.Listing:
         return self._layout.folders[absolute(folder)]
 
-    @question
+    @layout_question
     def walk(self, folder: Path, suffixes: tuple[str, ...], most: int) -> tuple[Path, ...]:
         """The files of some kinds under a folder, shallowest first, passing over what `discover` does."""
         layout = self._layout
         found = discovery.walk(absolute(folder), layout.folders, layout.settings.lenient, suffixes)
         return tuple(islice((path for path in found if path.name.endswith(suffixes)), most))
 
-    @question
+    @layout_question
     def project_of(self, path: Path) -> Path:
         """The top of the project that holds a file, else the file's own folder."""
         folder = absolute(path).parent
@@ -334,7 +352,7 @@ class Workspace:
         """
         return self._resolved(name, importer, level, tuple(search))
 
-    @question
+    @layout_question
     def _resolved(self, name: str, importer: Path, level: int, search: tuple[Path, ...]) -> ModuleLocation | None:
         return self._layout.resolver.resolve(name, absolute(importer), level, tuple(map(absolute, search)))
 
@@ -398,15 +416,21 @@ class Workspace:
     def _possible_importers(self, path: Path) -> list[tuple[Path, Imports]]:
         if self._only is not None:
             return []
-        layout = self._layout
-        files = self._project_files(layout)
+        layout, others = self._layout, []
         if not any(path.is_relative_to(root) for root in self.roots) and self.is_user_code(path):
             if project := layout.resolver.project_folder(path.parent):
-                files += layout.files_under(project)
+                others += layout.files_under(project)
             else:
-                files += [path.parent / n for n in layout.folders[path.parent].files if n.endswith(discovery.SUFFIXES)]
-        files += filter(self.is_user_code, tuple(self._buffers))
-        return [(file, self._scanned(file)) for file in dict.fromkeys(files)]
+                others += [path.parent / n for n in layout.folders[path.parent].files if n.endswith(discovery.SUFFIXES)]
+        unsaved = [file for file in tuple(self._buffers) if self.is_user_code(file)]
+        # Most edits leave the imports alone, and a large project must not be listed at each keystroke.
+        state = self._saved_imports, others, [(file, self._scanned(file)) for file in unsaved]
+        known, files = layout.scanned
+        if known != state:
+            listed = dict.fromkeys((*self._project_files(layout), *others, *unsaved))
+            files = [(file, self._scanned(file)) for file in listed]
+            layout.scanned = state, files
+        return files
 
     def index_importers(self) -> None:
         """Do the slow part of `importers` in advance. Any thread may call this at any time."""
