@@ -64,8 +64,8 @@ class _Case:
 class Search:
     """For an event at `time`. In a witness, no skipped pass has to make one of the kills in `avoid`."""
 
-    def __init__(self, logic: Logic, time: int, avoid: Sequence[Kill]) -> None:
-        self._logic, self._time, self._avoid = logic, time, avoid
+    def __init__(self, logic: Logic, time: int, avoid: Sequence[Kill], limit: int = _MAX_WORK) -> None:
+        self._logic, self._time, self._avoid, self._limit = logic, time, avoid, limit
         self._variables: dict[object, int] = {}
         self._forms: dict[SymInt, tuple[Form, frozenset[SymInt]]] = {}
         self._work = self._spoilt = 0
@@ -95,7 +95,7 @@ class Search:
 
     def _spend(self, amount: int) -> None:
         self._work += amount
-        if self._work > _MAX_WORK:
+        if self._work > self._limit:
             raise _GaveUp
 
     def _tests(self, guard: Guard) -> dict[int, Comparison]:

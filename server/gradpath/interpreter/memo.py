@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 if TYPE_CHECKING:
     from gradpath.interpreter.machine import Machine
@@ -20,9 +20,12 @@ def per_run(
 
     @wraps(function)
     def memoised(vm: Machine, /, *arguments: _Key.args, **keywords: _Key.kwargs) -> _Result:
-        key = (function, *arguments, *keywords.items())
-        if key not in vm.memos:
-            vm.memos[key] = function(vm, *arguments, **keywords)
-        return cast("_Result", vm.memos[key])  # The key starts with the function that made it.
+        key = (function, *arguments, *keywords.items()) if arguments or keywords else function
+        try:
+            return vm.memos[key]  # type: ignore[return-value]  # The key names the function that made it.
+        except KeyError:
+            pass
+        made = vm.memos[key] = function(vm, *arguments, **keywords)
+        return made
 
     return memoised

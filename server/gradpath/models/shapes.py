@@ -115,7 +115,8 @@ def refuse(vm: Machine, refusal: Refusal, guard: Guard = ALWAYS) -> None:
 def refuse_on_gpu(vm: Machine, guard: Guard, error: str, text: str, *operands: TensorType) -> bool:
     """Log a refusal that needs a GPU, and say whether it can happen."""
     guard = vm.restrict(guard if guard <= ALWAYS else vm.logic.and_(guard, has_gpu(vm)))
-    refuse(vm, Refusal(Problem.DEVICE, error, text, operands), guard)
+    if guard:
+        refuse(vm, Refusal(Problem.DEVICE, error, text, operands), guard)
     return guard != NEVER
 
 
@@ -125,7 +126,7 @@ def _on_one_device(vm: Machine, operands: Sequence[TensorType]) -> bool:
     for away in operands:
         if away.device.on_gpu:
             for home in operands:
-                if home.axes and home.device.on_gpu is not None and not home.is_array:
+                if home.axes and home.device.on_gpu not in (None, away.device.on_gpu) and not home.is_array:
                     apart = vm.logic.and_not(away.device.on_gpu, home.device.on_gpu)
                     text = "Expected all tensors to be on the same device"
                     is_consistent = is_consistent and not refuse_on_gpu(vm, apart, "RuntimeError", text, home, away)

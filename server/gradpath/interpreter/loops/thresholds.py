@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Collection
 from functools import cache
 
 from gradpath.domain.guards import NEVER, Guard, is_open, negate
@@ -12,6 +13,9 @@ from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.state import Test, WriteSet
 
+_SOLVER_WORK = 600
+"""To prove that a test goes both ways. Beyond this, another pass costs less than the proof."""
+
 
 class Tests:
     """The tests that one run of a loop has made."""
@@ -20,31 +24,34 @@ class Tests:
         self._vm, self._outer = vm, outer
         self._passes: list[dict[ast.AST, Test]] = []
         self._first: dict[ast.AST, Test] = {}
-        self._moving: dict[ast.AST, Guard] = {}
-        """The latest outcome of each test that is not the same in every pass."""
+        self._outcomes: dict[ast.AST, Guard] = {}
+        """The latest outcome of each test."""
+        self.moving: set[ast.AST] = set()
+        """The tests that are not the same in every pass."""
 
     def note(self, write_set: WriteSet) -> None:
         for place, test in write_set.tests.items():
             is_new = place not in self._first
             first = self._first.setdefault(place, test)
             has_moved = (first.opening, first.operands) != (test.opening, test.operands)
-            if place in self._moving or (self._passes and (is_new or has_moved)):
-                self._moving[place] = test.outcome
+            self._outcomes[place] = test.outcome
+            if self._passes and (is_new or has_moved):
+                self.moving.add(place)
             if self._outer is not None:
                 # The operands of later passes hold this run's own symbols, which would look new to the outer loop.
                 self._outer.tests[place] = first._replace(outcome=test.outcome)
         self._passes.append(write_set.tests)
 
-    def may_turn(self) -> bool:
-        """Whether a later pass may take a way that no pass so far is proved to take."""
-        outcomes = sorted(self._moving.values())
+    def may_turn(self, places: Collection[ast.AST]) -> bool:
+        """Whether at one of these tests a later pass may take a way that no pass so far is proved to take."""
+        outcomes = sorted(outcome for place, outcome in self._outcomes.items() if place in places)
         return not all(is_open(outcome) and _goes_both_ways(self._vm, outcome) for outcome in outcomes)
 
     def passes_to_threshold(self) -> int | None:
         """In how many passes, at the pace of the last, the operands of some test will have crossed."""
         before, last = self._passes[-2:]
         found = []
-        for place in self._moving.keys() & before.keys() & last.keys():
+        for place in self.moving & before.keys() & last.keys():
             was, gap = _gap(before[place]), _gap(last[place])
             if was is not None and gap is not None and was != gap and gap * (was - gap) >= 0:
                 found.append(gap // (was - gap) + 1)
@@ -58,7 +65,7 @@ def _gap(test: Test) -> int | None:
 
 @per_run
 def _goes_both_ways(vm: Machine, outcome: Guard) -> bool:
-    return all(Search(vm.logic, vm.clock, ()).run(way) is Found.WITNESS for way in (outcome, negate(outcome)))
+    return all(Search(vm.logic, vm.clock, (), _SOLVER_WORK).run(way) is Found.WITNESS for way in (outcome, negate(outcome)))
 
 
 def seldom_moves(vm: Machine, before: Number, after: Number) -> bool:

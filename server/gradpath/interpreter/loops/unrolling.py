@@ -6,8 +6,8 @@
 3. What the loop wrote is updated for the passes that are left (`acceleration.py`), and a pass that is known to end
    the loop is run.
 
-Each budget is the loop's own, under one call string. So that nested loops do not multiply, a loop that has had two
-full runs, and whose first pass shows nothing new, runs one pass in each of the first two stages.
+Each budget is the loop's own, under one call string. So that nested loops do not multiply, a later run whose first
+pass shows nothing new is abridged: it has one exact pass, and one more only for a test that this pass left one-sided.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from gradpath.domain.integers import INFINITY, Number, Symbol, bounds
 from gradpath.domain.sites import call_string
 from gradpath.domain.values import Consumer, Part, is_structural
 from gradpath.interpreter import unknowns
+from gradpath.interpreter.containers import lists
 from gradpath.interpreter.loops import thresholds
 from gradpath.interpreter.loops.acceleration import Effects
 from gradpath.interpreter.machine import Machine
@@ -33,6 +34,8 @@ _MAX_PASSES = 8
 _MAX_NOVEL_PASSES = 16
 _ROUTINE_WORK = 600
 """For passes that only repeat each other."""
+_ABRIDGED_WORK = 300
+"""For the runs of a loop before any is abridged."""
 _LISTED_STEPS = 1_200
 """For passes that each take a value of their own."""
 _NOVEL_STEPS = 6_000
@@ -46,14 +49,22 @@ _LOOP_WORK = MAX_WORK * 3 // 10
 @dataclass(slots=True)
 class _EarlierRuns:
     work: int = 0
-    full_runs: int = 0
+    has_run_in_full: bool = False
     tests: set[ast.AST] = field(default_factory=set)
-    has_accelerated: bool = False
+    moving: set[ast.AST] = field(default_factory=set)
+    """The tests that were not the same in every pass of a run."""
+    structure: set[tuple[ast.AST, int]] = field(default_factory=set)
+    walks_structure: bool = False
+    """A pass met another part of the program's structure than the passes before it."""
 
 
 @per_run
 def _earlier_runs(vm: Machine, calls: tuple[ast.AST, ...]) -> _EarlierRuns:
     return _EarlierRuns()
+
+
+def _overwrites_graph(vm: Machine, write_set: WriteSet) -> bool:
+    return any(lists.is_attached(vm, value) for items in write_set.overwritten for value in vm.contents(items))
 
 
 class Loop:
@@ -80,7 +91,7 @@ class Loop:
         vm, earlier = self._vm, self._earlier
         if not vm.path_condition:
             return
-        work, built = vm.work, vm.counts.built
+        work, built, executed = vm.work, vm.counts.built, len(vm.history.executed)
         vm.step()
         self._starts.append(vm.tick())
         write_set = vm.passes.write_set = WriteSet()
@@ -94,13 +105,17 @@ class Loop:
         if self._outer is not None:
             self._outer.lookups.update(write_set.lookups)
         if len(self._starts) == 1:
-            is_familiar = (
-                not self._met_structure and vm.host.faults == self._faults and earlier.tests >= write_set.tests.keys()
-            )
-            is_spent = earlier.work > (_ROUTINE_WORK if earlier.full_runs >= 2 else _NOVEL_STEPS)
-            self._is_abridged = is_spent and is_familiar and not write_set.overwritten
-        earlier.full_runs += len(self._starts) == 2 and not self._is_abridged
+            met_new_code = len(vm.history.executed) > executed or not earlier.tests >= write_set.tests.keys()
+            is_familiar = not met_new_code and vm.counts.built == built and vm.host.faults == self._faults
+            is_spent = earlier.work > (_ABRIDGED_WORK if earlier.has_run_in_full else _NOVEL_STEPS)
+            picks_by_pass = earlier.walks_structure or not structure <= earlier.structure
+            self._is_abridged = is_spent and is_familiar and not picks_by_pass and not _overwrites_graph(vm, write_set)
+        else:
+            earlier.walks_structure |= self._met_structure
+        earlier.structure |= structure
+        earlier.has_run_in_full |= len(self._starts) == 2 and not self._is_abridged
         earlier.tests.update(write_set.tests)
+        earlier.moving |= self._tests.moving
         earlier.work += vm.work - work
         self._work += vm.work - work
 
@@ -145,9 +160,8 @@ class Loop:
         return self._earlier.work <= _LOOP_WORK
 
     def _wants_later_passes(self) -> bool:
-        is_wanted = self._earlier.has_accelerated if self._is_abridged else self._tests.may_turn()
-        self._earlier.has_accelerated |= is_wanted
-        return is_wanted and self._is_within_budget()
+        moving = self._earlier.moving if self._is_abridged else self._tests.moving
+        return self._tests.may_turn(moving) and self._is_within_budget()
 
     def run_rest(self, position: Number, left: Number | None, visit: Callable[[Number], None]) -> None:
         """Accelerate over the `left` passes from `position` on, or over any number of them."""
