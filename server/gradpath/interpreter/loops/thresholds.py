@@ -14,7 +14,7 @@ from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.state import Test, WriteSet
 
 _SOLVER_WORK = 600
-"""To prove that a test goes both ways. Beyond this, another pass costs less than the proof."""
+"""For a question that only saves passes. Beyond this, the passes cost less than the answer."""
 
 
 class Tests:
@@ -64,8 +64,16 @@ def _gap(test: Test) -> int | None:
 
 
 @per_run
+def _search(vm: Machine, guard: Guard) -> Found:
+    return Search(vm.logic, vm.clock, (), _SOLVER_WORK).run(guard)
+
+
 def _goes_both_ways(vm: Machine, outcome: Guard) -> bool:
-    return all(Search(vm.logic, vm.clock, (), _SOLVER_WORK).run(way) is Found.WITNESS for way in (outcome, negate(outcome)))
+    return all(_search(vm, way) is Found.WITNESS for way in (outcome, negate(outcome)))
+
+
+def may_hold(vm: Machine, guard: Guard) -> bool:
+    return _search(vm, guard) in (Found.WITNESS, Found.GAVE_UP)
 
 
 def seldom_moves(vm: Machine, before: Number, after: Number) -> bool:

@@ -50,12 +50,16 @@ _LOOP_WORK = MAX_WORK * 3 // 10
 class _EarlierRuns:
     work: int = 0
     has_run_in_full: bool = False
+    """On a path that a real run may take."""
     tests: set[ast.AST] = field(default_factory=set)
     moving: set[ast.AST] = field(default_factory=set)
     """The tests that were not the same in every pass of a run."""
     structure: set[tuple[ast.AST, int]] = field(default_factory=set)
-    walks_structure: bool = False
-    """A pass met another part of the program's structure than the passes before it."""
+    needs_passes: bool = False
+    """A later pass met a fault, or another part of the program's structure than the passes before it."""
+
+    def may_be_abridged(self) -> bool:
+        return not self.needs_passes and self.work > (_ABRIDGED_WORK if self.has_run_in_full else _NOVEL_STEPS)
 
 
 @per_run
@@ -91,7 +95,8 @@ class Loop:
         vm, earlier = self._vm, self._earlier
         if not vm.path_condition:
             return
-        work, built, executed = vm.work, vm.counts.built, len(vm.history.executed)
+        path, work, built, faults = vm.path_condition, vm.work, vm.counts.built, vm.host.faults
+        executed = len(vm.history.executed)
         vm.step()
         self._starts.append(vm.tick())
         write_set = vm.passes.write_set = WriteSet()
@@ -104,16 +109,16 @@ class Loop:
         self._structure |= structure
         if self._outer is not None:
             self._outer.lookups.update(write_set.lookups)
-        if len(self._starts) == 1:
+        if len(self._starts) > 1:
+            earlier.needs_passes |= self._met_structure or vm.host.faults > faults
+        elif earlier.may_be_abridged():
             met_new_code = len(vm.history.executed) > executed or not earlier.tests >= write_set.tests.keys()
-            is_familiar = not met_new_code and vm.counts.built == built and vm.host.faults == self._faults
-            is_spent = earlier.work > (_ABRIDGED_WORK if earlier.has_run_in_full else _NOVEL_STEPS)
-            picks_by_pass = earlier.walks_structure or not structure <= earlier.structure
-            self._is_abridged = is_spent and is_familiar and not picks_by_pass and not _overwrites_graph(vm, write_set)
-        else:
-            earlier.walks_structure |= self._met_structure
+            met_structure = vm.counts.built > built or not structure <= earlier.structure
+            is_novel = met_new_code or met_structure or vm.host.faults > faults
+            self._is_abridged = not is_novel and not _overwrites_graph(vm, write_set)
+        if len(self._starts) == 2 and not (self._is_abridged or earlier.has_run_in_full) and self._outer is not None:
+            earlier.has_run_in_full = thresholds.may_hold(vm, path)
         earlier.structure |= structure
-        earlier.has_run_in_full |= len(self._starts) == 2 and not self._is_abridged
         earlier.tests.update(write_set.tests)
         earlier.moving |= self._tests.moving
         earlier.work += vm.work - work
