@@ -53,9 +53,12 @@ def test_the_defaults_do_not_count_if_they_miss_a_backward(impatient):
     assert [finding.rule for finding in analysed.problems] == ["freed-graph"]
 
 
-def test_a_package_that_takes_too_long_is_left_out(impatient):
-    library = f"import torch\ndef prepare(args):\n  count = 0\n  for _ in [1, 2, 3, 4, 5, 6, 7, 8]:\n{BRANCHES}"
+@pytest.mark.parametrize(("body", "left_out"), [("pass", "prepare"), ("torch.nn.Linear(1, 1)", "kit.setup")])
+def test_what_takes_too_long_is_left_out(impatient, body, left_out):
+    """A function that makes weights is left out only with its package."""
+    loop = f"  count = 0\n  for _ in [1, 2, 3, 4, 5, 6, 7, 8]:\n{BRANCHES}"
+    library = f"import torch\ndef prepare(args):\n  {body}\n{loop}"
     script = f"import torch, unseen\nfrom kit.setup import prepare\nprepare(unseen.args)\n{TWICE}"
     analysed = analyse({"main.py": script, "kit/__init__.py": "", "kit/setup.py": library})
-    assert notes(analysed) == ["Not fully analysed: `kit.setup` takes too long to follow."]
+    assert notes(analysed) == [f"Not fully analysed: `{left_out}` takes too long to follow."]
     assert [finding.rule for finding in analysed.errors] == ["freed-graph"]

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import ast
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gradpath.autograd.events import NewOptimizer
 from gradpath.autograd.host import autograd_of
+from gradpath.domain.sites import Site
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.state import MAX_WORK
 from gradpath.workspace import ModuleLocation
 
 _FEW_SETTINGS = 3
@@ -14,7 +19,12 @@ _FEW_SETTINGS = 3
 _SCRIPT_PATIENCE = 60_000
 _DRIVEN_PATIENCE = 4_000
 _PATIENCE_BEFORE_BACKWARD = 25_000
+_WORK_BEFORE_BACKWARD = MAX_WORK // 2
 _MAX_LEFT_OUT = 2
+_MAX_ROUNDS = 2
+"""Of leaving functions out."""
+_COSTLY, _DOMINANT = 0.15, 0.5
+"""The shares of the work for which a function is left out: once it has returned, and while it still runs."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,8 @@ class Coarsening:
     defaults_only: bool = False
     left_out: tuple[Path, ...] = ()
     """The packages and modules that count as unseen code."""
+    functions: tuple[frozenset[ast.AST], ...] = ()
+    """The functions that do, as each round has found them."""
     keeps_settings: bool = False
     """The defaults alone were tried, and were not enough."""
 
@@ -33,22 +45,66 @@ class CoarserRestart(Exception):
         self.coarsening = coarsening
 
 
+def _functions_at(site: Site) -> list[ast.AST]:
+    """The user's functions that are running there, innermost first."""
+    frames = (each.frame for each in site.stack() if each.frame.module.is_user_code)
+    return list(dict.fromkeys(frame.function.node for frame in frames if frame.function is not None))
+
+
+class _Profile:
+    """Where a run spends its work before the first backward."""
+
+    def __init__(self, vm: Machine) -> None:
+        self._vm, self._seen = vm, 0
+        self._stacks: Counter[tuple[ast.AST, ...]] = Counter()
+
+    def sample(self) -> None:
+        spent = self._vm.work + self._vm.logic.work
+        self._stacks[tuple(_functions_at(self._vm.site()))] += spent - self._seen
+        self._seen = spent
+
+    def costly_functions(self) -> frozenset[ast.AST]:
+        """Among those that made no weights, graph or optimizer: the outermost that returned, else one that runs."""
+        autograd, total = autograd_of(self._vm), self._stacks.total()
+        sites = [node.site for node in autograd.nodes if node.attached or node.leaf]
+        sites += [event.site for event in autograd.events if isinstance(event, NewOptimizer)]
+        needed = {each for site in {site.frame: site for site in sites}.values() for each in _functions_at(site)}
+        running = [each for each in _functions_at(self._vm.site()) if each not in needed]
+        whole: Counter[ast.AST] = Counter()
+        outermost: Counter[ast.AST] = Counter()
+        for stack, work in self._stacks.items():
+            whole.update(dict.fromkeys(stack, work))
+            returned = [each for each in stack if each not in needed and each not in running]
+            outermost.update(dict.fromkeys(returned[-1:], work))
+        found = [each for each, work in outermost.items() if work >= _COSTLY * total]
+        return frozenset(found or [each for each in running if whole[each] >= _DOMINANT * total > 0][:1])
+
+
 def watch(vm: Machine, coarsening: Coarsening, start: Path, is_script: bool) -> None:
     """Apply a coarsening to a new run, and have it raise `CoarserRestart` if that is not enough."""
+    profile, tried = _Profile(vm), len(coarsening.left_out)
+    patience = _PATIENCE_BEFORE_BACKWARD // (1 + tried)
+    may_profile = len(coarsening.functions) < _MAX_ROUNDS
 
     def check() -> None:
-        spent = vm.logic.work
-        patience = _PATIENCE_BEFORE_BACKWARD // (1 + len(coarsening.left_out))
-        is_stuck = spent > patience and not autograd_of(vm).has_run_backward
+        nonlocal may_profile
+        spent, is_preparing = vm.logic.work, not autograd_of(vm).has_run_backward
+        is_stuck = spent > patience and is_preparing
         may_pin = len(vm.history.settings) > _FEW_SETTINGS and not (
             coarsening.defaults_only or coarsening.keeps_settings
         )
         if may_pin and (is_stuck or spent > (_SCRIPT_PATIENCE if is_script else _DRIVEN_PATIENCE)):
             raise CoarserRestart(replace(coarsening, defaults_only=True))
-        tried = len(coarsening.left_out)
+        if may_profile and is_preparing:
+            profile.sample()
+            if is_stuck or vm.work > _WORK_BEFORE_BACKWARD:
+                if functions := profile.costly_functions():
+                    raise CoarserRestart(replace(coarsening, functions=(*coarsening.functions, functions)))
+                may_profile = False
         if is_stuck and tried < _MAX_LEFT_OUT and (package := _busy_package(vm, start, whole=tried > 0)):
             raise CoarserRestart(replace(coarsening, left_out=(*coarsening.left_out, package)))
 
+    vm.budget.left_out = dict.fromkeys(each for found in coarsening.functions for each in found)
     vm.budget.defaults_only, vm.imports.left_out, vm.budget.checkpoint = (
         coarsening.defaults_only,
         coarsening.left_out,

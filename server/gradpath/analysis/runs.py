@@ -158,6 +158,8 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
             elif frame is not None:
                 driver.launch(vm, frame)
         except (OutOfBudget, RecursionError):
+            if vm.budget.checkpoint is not None:
+                vm.budget.checkpoint()  # Conditions can outgrow the budget between two checkpoints.
             vm.note_exhaustion("the work limit for one entry point was reached here, and the rest was not followed")
         vm.budget.checkpoint = None
         vm.path_condition, vm.logic.limit = ALWAYS, vm.logic.work + MAX_PRODUCTS

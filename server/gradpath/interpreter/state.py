@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gradpath.domain.guards import Guard
 from gradpath.domain.integers import Symbol
 from gradpath.domain.sites import Frame, Module
-from gradpath.domain.values import Content, Dict, Function, List, Value
+from gradpath.domain.values import Content, Dict, Function, List, Unknown, Value
 from gradpath.workspace import ModuleLocation, Workspace
 
 MAX_WORK = 160_000
@@ -36,6 +36,8 @@ class Budget:
     """The functions for which that budget was too small."""
     cut_off: set[ast.AST] = field(default_factory=set)
     """The functions whose recursion has reached its limit."""
+    left_out: dict[ast.AST, Unknown | None] = field(default_factory=dict)
+    """The functions that took too long in an earlier attempt, each with what stands for it once it has been called."""
 
 
 @dataclass(eq=False, slots=True)

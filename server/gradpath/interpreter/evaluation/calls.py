@@ -203,8 +203,20 @@ def _too_deep(vm: Machine, function: Function, arguments: Arguments, site: Site)
     return site.frame.depth >= MAX_DEPTH or (running > 1 and function.node in vm.budget.cut_off)
 
 
+def _leave_out(vm: Machine, function: Function, arguments: Arguments, consumer: Consumer | None) -> Value:
+    """The function counts as unseen code."""
+    unseen = vm.budget.left_out[function.node] or vm.note_exhaustion(f"`{function.name}` takes too long to follow")
+    vm.budget.left_out[function.node] = unseen
+    result = call(vm, Unknown(unseen.label, Basis.UNSEEN), arguments)
+    if consumer is not None:
+        iteration.for_each(vm, result, consumer)
+    return result
+
+
 def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, consumer: Consumer | None) -> Value:
     vm.step()
+    if function.node in vm.budget.left_out:
+        return _leave_out(vm, function, arguments, consumer)
     if _too_deep(vm, function, arguments, site):
         for value in arguments.values():
             vm.escape(value)

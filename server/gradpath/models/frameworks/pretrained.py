@@ -16,7 +16,7 @@ from gradpath.models.api import Machine, Model, Native
 from gradpath.models.dtypes import DTYPES
 from gradpath.models.operands import operand, unknown_tensor
 from gradpath.models.tables import Behaviour
-from gradpath.models.torch import modules, unseen
+from gradpath.models.torch import escapes, modules, unseen
 from gradpath.models.torch.call import Call
 
 _GIVES_TENSOR = "torch.nn.Pretrained"
@@ -117,8 +117,9 @@ def _part(vm: Machine, module: Instance, arguments: Arguments) -> Value:
     return _member(vm, module, name if isinstance(name, str) else "")
 
 
-def _listing(name: str, vm: Machine, module: Instance, arguments: Arguments) -> Value:
-    return _part(vm, module, Arguments([name]))
+def _listing(vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    """Its layers are an unseen object that keeps its weights, so a look at them changes nothing later on."""
+    return escapes.call(vm, Unknown(_UNSEEN, Basis.UNSEEN), Arguments([_weights(vm, module)]))
 
 
 def _initialise(vm: Machine, module: Instance, arguments: Arguments) -> None:
@@ -147,7 +148,7 @@ def _network_class(name: str, find: api.Find) -> Value:
 _SHARED: dict[str, api.Method] = {
     "__init__": _initialise,
     "__getattr__": _part,
-    **{name: partial(_listing, name) for name in ("children", "named_children", "modules", "named_modules")},
+    "children named_children modules named_modules": _listing,
 }
 _RECORD_METHODS: dict[str, api.Method] = {
     "forward": _forward_to_record,

@@ -9,6 +9,7 @@ from gradpath.models.api import Machine
 from gradpath.models.config.settings import setting
 from gradpath.models.operands import operand
 from gradpath.models.tables import Behaviour
+from gradpath.models.torch import escapes
 from gradpath.models.torch.call import Call
 
 _MODULE = "gradpath.intrinsics"
@@ -40,7 +41,7 @@ def _tensor(vm: Machine, arguments: Arguments) -> Value:
 @api.function(_MODULE, "unknown", whole=True)
 def _unknown(vm: Machine, arguments: Arguments) -> Value:
     why = arguments.get(0, "why")
-    return api.call_unseen(vm, Unknown(why if isinstance(why, str) else ""), Arguments(arguments.positional[1:]))
+    return escapes.call(vm, Unknown(why if isinstance(why, str) else ""), Arguments(arguments.positional[1:]))
 
 
 @api.function(_MODULE, "derived")

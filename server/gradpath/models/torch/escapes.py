@@ -106,6 +106,13 @@ def wake(vm: Machine, callee: Unknown) -> None:
     _log(vm, callee, owner, _kept_by(vm, owner))
 
 
+def give_up(vm: Machine, part: Unknown) -> None:
+    """The parameters of an unseen object may be the weights that it keeps. The program can use them from now on."""
+    kept = _keepers(vm).get(_owner(part), _NOTHING).leaves
+    for leaf in (each for each in autograd_of(vm).leaves if each in kept) if kept else ():
+        vm.escape(leaf.tensor)
+
+
 def call(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
     """A call about which nothing is known."""
     owner, keepers = _owner(callee), _keepers(vm)

@@ -48,6 +48,8 @@ def _as_network(vm: Machine, receiver: Unknown, name: str, arguments: Arguments)
     autograd = autograd_of(vm)
     if name == "forward":
         return _forward(vm, receiver, arguments)
+    if name in ("parameters", "named_parameters"):
+        escapes.give_up(vm, receiver)
     if name == "parameters":
         return List(vm, [unseen.network(vm, receiver).tensor])
     if name == "named_parameters":

@@ -29,7 +29,7 @@ class TensorDictModule(TensorDictModuleBase):
         self.module, self.in_keys, self.out_keys, self.inplace = module, _keys(in_keys), _keys(out_keys), inplace
 
     def forward(self, tensordict=None, tensordict_out=None, **kwargs):
-        if tensordict is None or not is_known(self.out_keys):
+        if (is_known(tensordict) and tensordict is None) or not is_known(self.out_keys):
             return unknown("its keys cannot be seen", self, tensordict, kwargs)
         if is_known(self.in_keys) and isinstance(self.in_keys, dict):
             return unknown("its keys are given by name", self, tensordict)
