@@ -176,6 +176,10 @@ def _overloaded(vm: Machine, name: str, a: Value, b: Value, inplace: bool) -> Va
     return ABSENT
 
 
+def _is_whole_set(value: Value) -> bool:
+    return type(value) is List and value.kind == "set" and not any(type(entry) is Segment for entry in value.entries)
+
+
 def _list_operation(vm: Machine, name: str, items: List, a: Value, b: Value, inplace: bool) -> Value:
     """`items` is the first of the operands that is a list."""
     if name == "mul":
@@ -185,6 +189,9 @@ def _list_operation(vm: Machine, name: str, items: List, a: Value, b: Value, inp
             return lists.like(vm, items, entries * times)
         extra = vm.numbers.apply("mul", vm.numbers.subtract(iteration.number(vm, times), 2), len(entries))
         return lists.like(vm, items, [*entries, *entries, Segment(ALWAYS, vm.numbers.apply("max", extra, 0))])
+    if name == "sub" and not inplace and _is_whole_set(a) and _is_whole_set(b):
+        kept = [(vm.logic.and_not(guard, contains(vm, b, each)), each) for guard, each in lists.present(items.entries)]
+        return List(vm, [lists.restrict(vm, each, guard) for guard, each in kept if guard], "set")
     if name not in ("add", "or"):
         vm.escape(a)
         return Unknown(sources=sources_of((a, b)))

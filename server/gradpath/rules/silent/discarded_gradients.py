@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from gradpath.autograd.events import Backward, Clear, OptimizerStep, UnseenCall, Write
 from gradpath.autograd.leaves import LeafSet
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
+from gradpath.domain.guards import NEVER, Basis, Guard
 from gradpath.domain.sites import call_string
 from gradpath.record.evidence import DiscardedGradients
 from gradpath.record.handovers import shared_buffer
@@ -30,20 +30,16 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[Discarded
             continue  # The loss is there for weights that never step, and only passes through the others.
         used = next((index for index, event in enumerate(passes) if training.trained_by(event)), None)
         accumulates = used is not None
-        was_used = ALWAYS if used is None else _where_used(training, passes[used])
         for position, backward in [*enumerate(passes)][: (used or 0) + 1 + _MAX_PASSES]:
             clear, guard = _discarding(training, backward)
-            guard = training.logic.and_(guard, was_used)
             if clear is None or not guard or clear.site.node in told:
                 continue
-            update = _next_update(training, backward)
-            is_habit = (
-                used is None
-                or _runs_with_each_step(training, clear, passes)
+            if used is not None and not _runs_with_each_step(training, clear, passes):
                 # A warm-up may well throw gradients away, so it counts only after a pass that was used.
-                or (position > used and _runs_every_pass(training, clear, passes))
-            )
-            if update is not None and is_habit and training.happens(guard, backward, clear):
+                is_habit = position > used and _runs_every_pass(training, clear, passes)
+                guard = training.logic.and_(guard, _where_used(training, passes[used])) if is_habit else NEVER
+            update = _next_update(training, backward)
+            if update is not None and guard and training.happens(guard, backward, clear):
                 told.add(clear.site.node)
                 yield _explain(training, DiscardedGradients(backward, clear, update, accumulates))
                 break
