@@ -89,6 +89,24 @@ class Project:
 
         return search() if self._cache is None else self._cache.remembered(finding, list[Fix], search, lambda _: True)
 
+    def listed_fixes(self, report: Report) -> Sequence[Sequence[Fix] | None]:
+        """The fixes to name beside each finding of a current report, for a share of the work that the check took.
+
+        With many findings, each gets only its best fix, and those that the work did not suffice for get None.
+        To edit a file, ask `fixes` or `fix_all`.
+        """
+
+        def search() -> list[list[Fix] | None]:
+            from gradpath.analysis import fixing
+
+            return fixing.listed_fixes(self._analyser, report)
+
+        if not report.findings:
+            return []
+        if self._cache is None:
+            return search()
+        return self._cache.remembered((report.files, report.findings), list[list[Fix] | None], search, lambda _: True)
+
     def why(self, log: str, *, cancelled: Callable[[], bool] | None = None) -> Sequence[Finding]:
         """The causes of the error in a traceback or a whole log, the likeliest first.
 

@@ -161,7 +161,7 @@ def test_an_internal_failure_is_logged_and_the_findings_are_kept(gradpath, write
     assert all(part in run.err for part in ("train.py (the script)", __version__, "Python 3.", "KeyError"))
 
 
-@pytest.mark.parametrize(("method", "findings"), [("fixes", 1), ("check", 0)])
+@pytest.mark.parametrize(("method", "findings"), [("listed_fixes", 1), ("check", 0)])
 def test_an_exception_in_gradpath_is_status_2(gradpath, write, monkeypatch, method, findings):
     write("train.py", BUGGY)
     monkeypatch.setattr(Project, method, lambda *_, **__: 1 / 0)

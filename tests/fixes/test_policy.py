@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from gradpath.analysis.fixing import search
+from gradpath.analysis.fixing import listing, search
 from gradpath.fixes.case import Candidate
-from gradpath.results import Applicability, Cancelled, Edit
+from gradpath.results import Applicability, Cancelled, Edit, Severity
 from gradpath.rules import RULES
 from gradpath.syntax import apply_edits
 from tests.fixes.support import PRELUDE, fix_all, offers
@@ -240,3 +240,28 @@ for _ in range(2):
 """
     titles = [fix.title for _, fixes in offers(text) for fix, _ in fixes]
     assert any("backward once" in title for title in titles) == merges
+
+
+def listed(tmp_path, files):
+    write(tmp_path, files)
+    project = open_project(tmp_path)
+    report = project.check(sorted(tmp_path.rglob("*.py"))).report
+    titles = [fixes and [fix.title for fix in fixes] for fixes in project.listed_fixes(report)]
+    return project, report, titles
+
+
+def test_a_long_report_lists_each_best_fix_from_one_trial(tmp_path, monkeypatch):
+    text = "import torch\n" + "".join(f"{name} = torch.nn.Parameter(torch.ones(2))\n{name} -= 1\n" for name in "uvw")
+    monkeypatch.setattr(listing, "SMALL", 0)
+    trials, is_readable = [], search.Trial.is_readable
+    monkeypatch.setattr(search.Trial, "is_readable", lambda trial: trials.append(trial) or is_readable(trial))
+    project, report, titles = listed(tmp_path, {"main.py": text})
+    assert (len(titles), len(trials)) == (3, 1)
+    assert titles == [[project.fixes(finding)[0].title] for finding in report.findings]
+
+
+def test_a_long_report_says_which_findings_it_left_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(listing, "SMALL", 0)
+    monkeypatch.setitem(listing._AT_LEAST, Severity.ERROR, 0)
+    _, _, titles = listed(tmp_path, {"a.py": WRITTEN_LEAF, "b.py": WRITTEN_LEAF})
+    assert titles == [["Run `w -= 1` under `torch.no_grad()`"], None]

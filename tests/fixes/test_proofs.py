@@ -148,6 +148,14 @@ UNPROVED = {
         "print(Logger().show(out))",
         "import plugin\nclass Logger(plugin.Base):\n    def show(self, v):\n        return np.linalg.norm(v)",
     ),
+    "a ufunc's result is used as an array": program("print(np.exp(out).size / 2)"),
+    "an optimizer has it": program(
+        "extra = out * rate\nrate *= 0.5\nopt.step()", "rate = torch.tensor(0.1)\nopt.param_groups[0]['lr'] = rate"
+    ),
+    "a schedule has it": program(
+        "extra = out * rate\nrate *= 0.5\nplan.step()",
+        "rate = torch.tensor(0.1)\nplan = torch.optim.lr_scheduler.LambdaLR(opt, lambda _, r=rate: float(r))",
+    ),
     "a copy returns to the loss": program("extra = copy.deepcopy(out)"),
 }
 SAME_OUTPUT = {

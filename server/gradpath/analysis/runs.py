@@ -71,6 +71,8 @@ class Outcome:
     """What kept the run from the others."""
     entered: frozenset[Span] = frozenset()
     """The hooks that ran, and those that a method which ran overrides."""
+    work: int = 0
+    """The steps of the interpreter that it took."""
     callers: dict[Identity, tuple[Span, ...]] = field(default_factory=dict)
     ran: dict[Path, frozenset[str]] = field(default_factory=dict)
     """For each of the user's modules, the dotted names of the functions that were entered."""
@@ -200,7 +202,7 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
     texts = frozenset(each.source.path for each in vm.imports.modules.values() if each.source)
     outcome = Outcome(entry, tuple(findings), calls, failure, texts, bool(vm.imports.left_out), skipped)
     outcome = replace(outcome, alternatives=tuple(launch.alternatives), callers=callers(diagnoses))
-    outcome = replace(outcome, steps=reached, missed_steps=missed, entered=_entered_hooks(vm))
+    outcome = replace(outcome, steps=reached, missed_steps=missed, entered=_entered_hooks(vm), work=vm.budget.steps)
     return Run(outcome, recording, diagnoses)
 
 

@@ -114,29 +114,30 @@ class _Check:
         findings, addresses, terminal = report.findings, self._addresses, Terminal(self._out)
         match self._options.output_format:
             case "full":
-                offers = []
-                for finding in findings:
-                    offers.append(self._fixes(finding))
-                    write(self._out, Drawing(finding, addresses, terminal).draw(offers[-1]))
-                output = summary.totals(report) + summary.fixable(offers)
+                offers = self._fixes(report)
+                drawings = (Drawing(each, addresses, terminal).draw(offers[each] or ()) for each in findings)
+                output = "".join(drawings) + summary.totals(report) + summary.fixable(offers.values())
+                output += summary.unsearched(offers.values())
             case "concise":
                 output = formats.concise(findings, addresses, terminal) + summary.totals(report)
             case "json":
-                output = formats.as_json(findings, self._fixes, addresses)
+                offers = self._fixes(report)
+                output = formats.as_json(findings, lambda each: offers[each] or (), addresses)
+                write(self._notes, summary.unsearched(offers.values()))
             case "sarif":
                 output = sarif(report, addresses)
             case _:
                 output = formats.github(findings, addresses)
         write(self._out, output)
 
-    def _fixes(self, finding: Finding) -> Sequence[Fix]:
+    def _fixes(self, report: Report) -> dict[Finding, Sequence[Fix] | None]:
         try:
-            return self._project.fixes(finding)
+            return dict(zip(report.findings, self._project.listed_fixes(report), strict=True))
         except Exception:
-            # The finding is worth showing without its fixes.
-            report_bug(f"looking for fixes at {self._addresses.of(finding.location)}", traceback.format_exc())
+            # The findings are worth showing without their fixes.
+            report_bug("looking for fixes", traceback.format_exc())
             self._in_trouble = True
-            return ()
+            return dict.fromkeys(report.findings, ())
 
 
 def _piped_file(options: argparse.Namespace) -> PipedFile | None:

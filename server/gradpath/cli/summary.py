@@ -25,11 +25,17 @@ def steps_checked(report: Report) -> str:
     return f"Checked {sum(step.checked for step in steps)} of {counted(len(steps), 'training step')} in full.\n"
 
 
-def fixable(fixes_by_finding: Iterable[Sequence[Fix]]) -> str:
+def fixable(fixes_by_finding: Iterable[Sequence[Fix] | None]) -> str:
     kinds = [{fix.applicability for fix in fixes} for fixes in fixes_by_finding if fixes]
     safe = sum(Applicability.SAFE in kind for kind in kinds)
     offers = ((safe, "--fix"), (len(kinds) - safe, "--fix --unsafe-fixes"))
     return "".join(f"{count} can be fixed with `{flags}`.\n" for count, flags in offers if count)
+
+
+def unsearched(fixes_by_finding: Iterable[Sequence[Fix] | None]) -> str:
+    count = sum(fixes is None for fixes in fixes_by_finding)
+    advice = "`--diff --unsafe-fixes` looks for all."
+    return f"To save time, no fix was looked for in {counted(count, 'finding')}. {advice}\n" if count else ""
 
 
 def applied(fixed: FixedTexts) -> str:

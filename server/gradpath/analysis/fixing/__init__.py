@@ -3,43 +3,38 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterator
-from itertools import islice
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from gradpath.analysis import Analyser
+from gradpath.analysis.fixing.listing import listed_fixes
+from gradpath.analysis.fixing.offers import Sources, is_searched, offered, without_search
+from gradpath.analysis.runs import Outcome
 from gradpath.analysis.runtime import with_deep_stack
-from gradpath.fixes.ignoring import ignore_comment, remove_unused
+from gradpath.fixes.ignoring import ignore_comment
 from gradpath.results import Applicability, Finding, Fix, FixedTexts
 from gradpath.rules import RULES
 from gradpath.syntax import apply_edits
 
-__all__ = ["checked_fixes", "fix_all", "ignore_comment"]
+__all__ = ["checked_fixes", "fix_all", "ignore_comment", "listed_fixes"]
 
-_MAX_OFFERED = 2
 _MAX_APPLIED = 500
 _Cancel = Callable[[], bool] | None
 
 
-def _search(
-    analyser: Analyser, finding: Finding, cancelled: _Cancel, safe_only: bool, editable: Collection[Path] | None
-) -> Iterator[Fix]:
-    if finding.rule == "unused-ignore":
-        for fix in remove_unused(analyser.workspace, finding):
-            is_allowed = not safe_only or fix.applicability is Applicability.SAFE
-            if is_allowed and (editable is None or finding.location.path in editable):
-                yield fix
-    elif finding.rule in RULES and not analyser.workspace.settings_mistake(finding.location.path):
-        # This loads libcst, which a run without findings should not wait for.
-        from gradpath.analysis.fixing.search import Search
-
-        yield from Search(analyser, finding, cancelled, safe_only=safe_only, editable=editable).fixes()
-
-
 def checked_fixes(analyser: Analyser, finding: Finding, *, cancelled: _Cancel = None) -> list[Fix]:
     """The fixes for a finding in the current text, best first."""
-    found = with_deep_stack(lambda: list(islice(_search(analyser, finding, cancelled, False, None), _MAX_OFFERED)))
-    return sorted(found, key=lambda fix: fix.applicability is not Applicability.SAFE)
+
+    def search() -> list[Fix]:
+        places = [finding.location, *(step.span for step in finding.related)]
+        for paths in (
+            ({finding.location.path}, {span.path for span in places}) if is_searched(analyser, finding) else ()
+        ):
+            if source := Sources(analyser.analyse(sorted(paths), cancelled=cancelled).outcomes).of(finding):
+                return offered(analyser, finding, source, cancelled)
+        return without_search(analyser, finding)
+
+    return with_deep_stack(search)
 
 
 def fix_all(
@@ -63,24 +58,45 @@ def _fix_all(
     texts: dict[Path, str] = {}
     applied: list[str] = []
     editable: set[Path] | None = None
-    refused: set[tuple[str, Path, str]] = set()
+    refused: dict[tuple[str, Path, str], Outcome | None] = {}
     while len(applied) < _MAX_APPLIED:
-        findings = analyser.analyse(files, cancelled=cancelled).report.findings
+        analysis = analyser.analyse(files, cancelled=cancelled)
+        findings, sources = analysis.report.findings, Sources(analysis.outcomes)
         if findings and editable is None:
             editable = {path for path in allowed if not original.workspace.problems(path)}
-        # One fix can clear the way for another, so those without a fix are tried again, after all the others.
+        # One fix can clear the way for another, so a finding without one is tried again once its run has changed.
         for finding in sorted(findings, key=lambda each: (_key(each) in refused, _urgency(each))):
-            if editable and (fix := next(_search(analyser, finding, cancelled, not unsafe, editable), None)):
+            source = sources.of(finding)
+            is_as_refused = source is not None and refused.get(_key(finding)) is source
+            if (
+                editable
+                and not is_as_refused
+                and (found := _next_fix(analyser, finding, source, editable, unsafe, cancelled))
+            ):
                 break
-            refused.add(_key(finding))
+            refused[_key(finding)] = source
         else:
             break
-        for path, text in fix.basis.items():
-            texts[path] = apply_edits(text, [edit for edit in fix.edits if edit.span.path == path])
+        fix, analyser = found
+        texts |= {path: analyser.workspace.text(path) for path in fix.basis}
         applied.append(fix.title)
-        analyser = analyser.with_texts({path: texts[path] for path in fix.basis})
     before = {path: original.workspace.text(path) for path in texts}
     return FixedTexts(before, {path: text for path, text in texts.items() if text != before[path]}, tuple(applied))
+
+
+def _next_fix(
+    analyser: Analyser, finding: Finding, source: Outcome | None, editable: set[Path], unsafe: bool, cancelled: _Cancel
+) -> tuple[Fix, Analyser] | None:
+    """The best fix that is allowed, and the program after it, with the runs that checked it."""
+    if source is not None and is_searched(analyser, finding):
+        from gradpath.analysis.fixing.search import Search
+
+        search = Search(analyser, finding, source.entry, cancelled, safe_only=not unsafe, editable=editable)
+        return next(((fix, trial.analyser) for fix, trial in search.fixes()), None)
+    for fix in without_search(analyser, finding):
+        if (unsafe or fix.applicability is Applicability.SAFE) and finding.location.path in editable:
+            return fix, analyser.with_texts({path: apply_edits(text, fix.edits) for path, text in fix.basis.items()})
+    return None
 
 
 def _key(finding: Finding) -> tuple[str, Path, str]:

@@ -34,8 +34,9 @@ def may_be_safe(steps: Sequence[Step]) -> bool:
 
 
 def is_safe(trial: Trial, steps: Sequence[Step], entries: Sequence[Entry]) -> bool:
+    """For steps that `may_be_safe`."""
     # At the limit, more scripts may import the file than were followed.
-    if not may_be_safe(steps) or sum(not entry.definition for entry in entries) >= MAX_IMPORTING_SCRIPTS:
+    if sum(not entry.definition for entry in entries) >= MAX_IMPORTING_SCRIPTS:
         return False
     return all(_runs_alike(trial, entry) for entry in entries) and all(_is_proved(each, entries) for each in steps)
 

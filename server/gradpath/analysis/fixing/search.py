@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice, product
 from pathlib import Path
+from typing import NamedTuple
 
 from gradpath.analysis import Analyser, Entry
 from gradpath.analysis.fixing import retaining, safety
@@ -14,7 +15,7 @@ from gradpath.analysis.fixing.trial import Step, Trial, is_same
 from gradpath.fixes.case import Candidate, Case
 from gradpath.fixes.learning import learning_of
 from gradpath.fixes.statements import Unsuitable
-from gradpath.results import Applicability, Cancelled, Finding, Fix
+from gradpath.results import Applicability, Cancelled, Finding, Fix, Severity
 from gradpath.rules import RULES
 
 MAX_TRIALS = 24
@@ -30,57 +31,89 @@ _Proposal = tuple[Case[object], Candidate]
 logger = logging.getLogger(__name__)
 
 
+class Checked(NamedTuple):
+    """A fix, and the copy of the program that it was checked on."""
+
+    fix: Fix
+    trial: Trial
+
+
 class Search:
     def __init__(
         self,
         analyser: Analyser,
         finding: Finding,
+        entry: Entry,
         cancelled: Callable[[], bool] | None,
         *,
         safe_only: bool = False,
         editable: Collection[Path] | None = None,
+        is_brief: bool = False,
     ) -> None:
-        self._analyser, self._finding, self._cancelled = analyser, finding, cancelled
+        """`entry` gives the finding. A brief search has few trials, and checks an unsafe fix on that entry alone."""
+        self._analyser, self._finding, self._entry, self._cancelled = analyser, finding, entry, cancelled
         self._trusted = finding.rule in analyser.workspace.settings(finding.location.path).safe_fixes
-        self._safe_only, self._editable = safe_only and not self._trusted, editable
+        self._safe_only, self._editable, self._is_brief = safe_only and not self._trusted, editable, is_brief
+        self._start = Trial(analyser, {}, cancelled)
         self._tried: dict[tuple[tuple[Path, str], ...], Trial | None] = {}
         self._finished: set[Trial] = set()
         self._causes: dict[Case[object], tuple[str, ...]] = {}
         """Equal for two cases if an edit has left the trouble as it was."""
 
-    def fixes(self) -> Iterator[Fix]:
+    @property
+    def trials(self) -> int:
+        return len(self._tried)
+
+    def fixes(self) -> Iterator[Checked]:
         """The fixes that pass, best first. Each is worked out when it is asked for."""
-        finding = self._finding
-        is_wanted = finding.rule not in self._analyser.workspace.settings(finding.location.path).no_fixes
-        if not is_wanted or (self._safe_only and finding.raises_at is None) or not RULES[finding.rule].fixes():
-            return
-        start = Trial(self._analyser, {}, self._cancelled)
-        entry = self._entry()
-        case = self._case(start, entry, finding) if entry else None
-        if entry is None or case is None:
-            return
         done: set[str] = set()
-        for group in self._candidates(case):
+        for case, group in self._groups():
             # Among one builder's candidates, one edit that is enough is better than several together.
             for most, candidate in product((1, _MAX_STEPS), group):
-                fix = None if candidate.approach in done else self._guarded(start, entry, (case, candidate), most)
-                if fix is not None and (fix.applicability is Applicability.SAFE or not self._safe_only):
+                is_wanted = candidate.approach not in done and (candidate.proof or not self._safe_only)
+                found = self._guarded((case, candidate), most) if is_wanted else None
+                if found is not None and (found.fix.applicability is Applicability.SAFE or not self._safe_only):
                     done.add(candidate.approach)
-                    yield fix
+                    yield found
 
-    def _entry(self) -> Entry | None:
-        """The entry point that gives the finding, a script if there is one."""
-        finding = self._finding
-        places = [finding.location, *(step.span for step in finding.related)]
-        for paths in ({finding.location.path}, {span.path for span in places}):
-            outcomes = self._analyser.analyse(sorted(paths), cancelled=self._cancelled).outcomes
-            found = [(each, o.entry) for o in outcomes for each in o.findings if is_same(each, finding)]
-            if found:
-                return min(found, key=lambda pair: pair[0].message != finding.message)[1]
+    def best(self) -> Checked | None:
+        """The first safe fix, or else the first."""
+        fixes = self.fixes()
+        first = next(fixes, None)
+        if first is None or first.fix.applicability is Applicability.SAFE or not self._can_be_proved():
+            return first
+        self._safe_only = True
+        return next(fixes, first)
+
+    def likeliest(self) -> Step | None:
+        """The first candidate, unchecked, if it can share a trial: it moves nothing, and has no proof to give."""
+        for case, group in self._groups():
+            for candidate in group:
+                is_plain = not (candidate.reorders or candidate.keeps_readers_of or self._trusted)
+                if not is_plain or (candidate.proof and self._can_be_proved()):
+                    return None
+                try:
+                    return Step(case, candidate, self._start.edited(candidate.edits()))
+                except Unsuitable:
+                    continue
+                except Exception:  # Its own search logs it.
+                    return None
         return None
 
-    def _case(self, trial: Trial, entry: Entry, finding: Finding) -> Case[object] | None:
-        run = trial.analyser.run(entry, self._cancelled)
+    def _can_be_proved(self) -> bool:
+        """Only an error has a safe fix, whatever severity the settings give its rule."""
+        outcome = self._analyser.known_outcome(self._entry)
+        found = outcome.findings if outcome else ()
+        return any(is_same(each, self._finding) and each.severity is Severity.ERROR for each in found) or not outcome
+
+    def _groups(self) -> Iterator[tuple[Case[object], list[Candidate]]]:
+        if self._safe_only and not self._can_be_proved():
+            return
+        if (case := self._case(self._start, self._finding)) is not None:
+            yield from ((case, group) for group in self._candidates(case))
+
+    def _case(self, trial: Trial, finding: Finding) -> Case[object] | None:
+        run = trial.analyser.run(self._entry, self._cancelled)
         for found, diagnosis in run.diagnoses:
             if run.recording and is_same(found, finding):
                 case = Case(found, diagnosis.evidence, run.recording)
@@ -104,20 +137,20 @@ class Search:
                 logger.debug("the fix builder %s failed", builder.__name__, exc_info=True)
             yield sorted(found, key=lambda candidate: candidate.proof is None)
 
-    def _guarded(self, start: Trial, entry: Entry, step: _Proposal, most: int) -> Fix | None:
+    def _guarded(self, step: _Proposal, most: int) -> Checked | None:
         try:
-            found = self._pursue(start, entry, [], step, most)
+            found = self._pursue(self._start, [], step, most)
             if found is None or found[0] in self._finished:
                 return None
             self._finished.add(found[0])
-            return self._finish(entry, *found)
+            return self._finish(*found)
         except Cancelled:
             raise
         except Exception:  # Likewise, this fix only.
             logger.debug("the fix %r failed", step[1].title, exc_info=True)
             return None
 
-    def _trial(self, start: Trial, entry: Entry, earlier: _Steps, proposal: _Proposal) -> Trial | None:
+    def _trial(self, start: Trial, earlier: _Steps, proposal: _Proposal) -> Trial | None:
         """The program after one more step, if it is allowed, parses and still learns."""
         if self._cancelled is not None and self._cancelled():
             raise Cancelled
@@ -127,33 +160,32 @@ class Search:
         except Unsuitable:
             return None
         key = tuple(sorted(trial.texts.items()))
-        allowed = min(MAX_TRIALS, max(_MIN_TRIALS, _TRIAL_STEPS // (case.recording.steps + 1)))
+        affordable = 0 if self._is_brief else _TRIAL_STEPS // (case.recording.steps + 1)
+        allowed = min(MAX_TRIALS, max(_MIN_TRIALS, affordable))
         if key not in self._tried and len(self._tried) < allowed and self._may_edit(trial):
             step = Step(case, candidate, trial.since(start))
-            passes = trial.is_readable() and _keeps_learning(trial, entry, [*earlier, step])
-            if passes and (writes := candidate.keeps_readers_of) and (after := trial.runs(entry)[1].recording):
+            passes = trial.is_readable() and keeps_learning(trial, self._entry, [*earlier, step])
+            if passes and (writes := candidate.keeps_readers_of) and (after := trial.runs(self._entry)[1].recording):
                 passes = keeps_readers(step.edit, writes, case.recording, after)
             self._tried[key] = trial if passes else None
         return self._tried.get(key)
 
-    def _pursue(
-        self, start: Trial, entry: Entry, earlier: _Steps, proposal: _Proposal, most: int
-    ) -> tuple[Trial, _Steps] | None:
+    def _pursue(self, start: Trial, earlier: _Steps, proposal: _Proposal, most: int) -> tuple[Trial, _Steps] | None:
         """Take one more step and, if that uncovers another cause of the same trouble, mend that too."""
-        trial = self._trial(start, entry, earlier, proposal)
+        trial = self._trial(start, earlier, proposal)
         if trial is None:
             return None
         steps = [*earlier, Step(*proposal, trial.since(start))]
-        left = trial.unresolved(entry, self._finding)
+        left = trial.unresolved(self._entry, self._finding)
         if not left:
             return trial, steps
         if len(steps) >= most or steps[-1].candidate.is_whole or not all(self._was_hidden(trial, e) for e in left):
             return None
-        case = self._case(trial, entry, left[0])
+        case = self._case(trial, left[0])
         if case is None or self._causes[case] in [self._causes[each.case] for each in steps]:
             return None
         candidates = (candidate for group in self._candidates(case) for candidate in group[:2])
-        attempts = (self._pursue(trial, entry, steps, (case, each), most) for each in islice(candidates, 3))
+        attempts = (self._pursue(trial, steps, (case, each), most) for each in islice(candidates, 3))
         return next(filter(None, attempts), None)
 
     def _was_hidden(self, trial: Trial, finding: Finding) -> bool:
@@ -164,32 +196,35 @@ class Search:
     def _may_edit(self, trial: Trial) -> bool:
         return self._editable is None or all(path in self._editable for path in trial.texts)
 
-    def _finish(self, entry: Entry, trial: Trial, steps: _Steps) -> Fix | None:
+    def _finish(self, trial: Trial, steps: _Steps) -> Checked | None:
         title, more = steps[0].candidate.title, len(steps) - 1
         title += f", with {more} more change{'s' * (more > 1)} for the same error" if more else ""
-        tidy = trial.edited(retaining.drop_needless(trial, entry))
+        tidy = trial.edited(retaining.drop_needless(trial, self._entry))
         options = [(trial, title)]
         if tidy.texts != trial.texts and self._may_edit(tidy) and tidy.is_readable():
             options.insert(0, (tidy, f"{title}, and drop `retain_graph=True`"))
-        passed = None
+        may_be_safe, passed = safety.may_be_safe(steps), None
         for option, name in options:
-            entries = list(dict.fromkeys((entry, *option.affected())))
-            judged = (each for each in entries if self._analyser.run(each, self._cancelled).recording)
-            if all(not option.unresolved(e, self._finding) and _keeps_learning(option, e, steps) for e in judged):
-                is_proved = safety.is_safe(option, steps, entries)
-                safe = self._trusted or (
-                    is_proved and (option is trial or safety.frees_nothing_needed(option, entries))
-                )
-                edits = tuple(edit for difference in option.differences.values() for edit in difference.edits())
-                basis = {path: self._analyser.workspace.text(path) for path in option.texts}
-                fix = Fix(name, Applicability.SAFE if safe else Applicability.UNSAFE, edits, basis)
-                if safe or not is_proved:
-                    return fix
-                passed = fix
+            is_alone = self._is_brief and not (may_be_safe or self._trusted)
+            entries = list(dict.fromkeys((self._entry, *(() if is_alone else option.affected()))))
+            if all(self._passes(option, each, steps) for each in entries):
+                is_proved = may_be_safe and safety.is_safe(option, steps, entries)
+                is_safe = is_proved and (option is trial or safety.frees_nothing_needed(option, entries))
+                passed = Checked(option.as_fix(name, is_safe=is_safe or self._trusted), option)
+                # If only the dropped flag is unproved, the fix without that is safe.
+                if is_safe or self._trusted or not is_proved:
+                    break
         return passed
 
+    def _passes(self, trial: Trial, entry: Entry, steps: _Steps) -> bool:
+        if entry != self._entry and (
+            trial.leaves_alone(entry) or not self._analyser.run(entry, self._cancelled).recording
+        ):
+            return True
+        return not trial.unresolved(entry, self._finding) and keeps_learning(trial, entry, steps)
 
-def _keeps_learning(trial: Trial, entry: Entry, steps: _Steps) -> bool:
+
+def keeps_learning(trial: Trial, entry: Entry, steps: _Steps) -> bool:
     if (recordings := trial.recordings(entry)) is None:
         return False
     before, after = map(learning_of, recordings)

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from gradpath import catalogue
 from gradpath.analysis import Analyser, Entry, Run
+from gradpath.analysis.carrying import carried
 from gradpath.fixes.case import Candidate, Case
 from gradpath.fixes.differences import Difference
 from gradpath.record.recording import Recording
-from gradpath.results import Edit, Finding, Span
+from gradpath.results import Applicability, Edit, Finding, Fix, Span
 from gradpath.rules import RULES
 from gradpath.syntax import apply_edits
 
@@ -42,6 +43,13 @@ class Trial:
     def differences(self) -> dict[Path, Difference]:
         return {path: Difference(path, self.original.workspace.text(path), text) for path, text in self.texts.items()}
 
+    def edits(self) -> list[Edit]:
+        return [edit for difference in self.differences.values() for edit in difference.edits()]
+
+    def as_fix(self, title: str, *, is_safe: bool) -> Fix:
+        basis = {path: self.original.workspace.text(path) for path in self.texts}
+        return Fix(title, Applicability.SAFE if is_safe else Applicability.UNSAFE, tuple(self.edits()), basis)
+
     def is_readable(self) -> bool:
         """Only the user's own files changed, they parse as well as they did, and notebooks keep their cells."""
         before, after = self.original.workspace, self.analyser.workspace
@@ -64,6 +72,11 @@ class Trial:
         """Every known entry point that reads an edited file."""
         outcomes = self.original.analyse(self.texts, cancelled=self._cancelled).outcomes
         return [outcome.entry for outcome in outcomes if not self.texts.keys().isdisjoint(outcome.texts)]
+
+    def leaves_alone(self, entry: Entry) -> bool:
+        """Whether the entry point reads an edited file, but runs none of the edited code."""
+        before = self.original.known_outcome(entry)
+        return before is not None and carried(self.analyser.workspace, before) is not None
 
     def unresolved(self, entry: Entry, target: Finding) -> list[Finding]:
         """The findings after the edit that are new, or that still are the one to be fixed."""

@@ -60,7 +60,9 @@ def _is_given_away(code: Code, node: ast.AST, kinds: Mapping[ast.AST, set[type]]
     parent = code.parent(node)
     is_called = isinstance(parent, ast.Call) and parent.func is node
     call = next(calls, None) if kinds[node] & {Function, Bound, Class} and not is_called else None
-    return call is not None and Unknown in kinds.get(call.func, ())
+    # A scheduler or a loader keeps the function that it is made with, and calls it when it likes.
+    keeping = {Unknown} if Class in kinds[node] else {Unknown, Class}
+    return call is not None and not keeping.isdisjoint(kinds.get(call.func, ()))
 
 
 def _reads_variables(code: Code, node: ast.AST) -> bool:

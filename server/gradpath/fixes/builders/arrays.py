@@ -144,7 +144,8 @@ def detach_for_numpy(case: Case[Fault[NumpyUse]]) -> Iterator[Candidate]:
         operands = [each.node for each in direct]
         may_share = not isinstance(site.node, ast.Subscript) and not shares_nothing(site.node)
         copied = [e for e in operands if may_share and changes.sharing(case.recording, site.node, e).needs_copy]
-        suffixes = [(each, _off_graph(case) + ".clone()" * (each.node in copied)) for each in direct]
+        last = ".numpy()" * changes.needs_array(case.recording, site.node)
+        suffixes = [(each, _off_graph(case) + ".clone()" * (each.node in copied) + last) for each in direct]
         title = f"Detach {quote(direct[0])} before NumPy reads it"
         proof = partial(changes.converts, site, operands, may_share)
         yield Candidate(title, lambda: [edit for pair in suffixes for edit in cuts.detach(*pair)], "detach", proof)

@@ -19,6 +19,7 @@ from gradpath.fixes.builders import cuts
 from gradpath.fixes.case import Candidate, Case, Comparison, attribute_of, code_at, is_read, is_true
 from gradpath.fixes.code import Code, dotted, keyword, method_call
 from gradpath.fixes.proofs import changes
+from gradpath.fixes.proofs.uses import Relation, Uses
 from gradpath.record.operations import operation
 from gradpath.record.wording import code as quoted
 from gradpath.record.wording import quote
@@ -59,7 +60,7 @@ def _is_expandable(case: Case[object], statement: ast.AugAssign) -> bool:
 
 
 def _has_other_readers(case: Case[object], saved: Saved, results: tuple[Node, ...], time: int) -> bool:
-    """Reads through a view, a detached alias or an array do not show as reads of the write's result."""
+    """A view, a detached alias, an array or a library's object reads it where the write's result does not show."""
     seen = {each.tensor for alike in case.occurrences.values() for each in alike}
     sharing = {real for tensor in seen for _, real in tensor.variants() if real.storage is saved.storage}
     views = {each for each in sharing if each.base is not None}
@@ -70,6 +71,7 @@ def _has_other_readers(case: Case[object], saved: Saved, results: tuple[Node, ..
         len(sharing - views - later) > 1
         or any(each.node in written or _outlasts(case, each, time) for each in views)
         or _has_array_alias(case, saved.node)
+        or Uses(case.recording, sharing, Relation.IDENTITY).is_kept_by_library
     )
 
 

@@ -18,7 +18,7 @@ from gradpath.domain.history import Observation
 from gradpath.domain.sites import Site
 from gradpath.domain.values import Dict, Instance, List, Unknown, Value
 from gradpath.fixes.case import Comparison, attribute_of, code_at
-from gradpath.fixes.code import called_name, dotted, keyword
+from gradpath.fixes.code import called_name, dotted, keyword, method_call
 from gradpath.fixes.imports import meaning
 from gradpath.fixes.proofs.memory import Memory
 from gradpath.fixes.proofs.onward import WITHOUT_DERIVATIVE, losses_of, onward
@@ -44,6 +44,12 @@ _SHARING_UNSEEN = frozenset({"share_memory", "share_memory_", "data_ptr", "untyp
 _LISTING_BUFFERS = frozenset({"state_dict", "buffers", "named_buffers"})
 _UNLIKE_TENSORS = frozenset({"matrix", "asmatrix", "mat", "ma", "masked_array"})
 """NumPy's arrays whose operators mean something else."""
+_GIVING_ARRAYS = frozenset({"numpy", "array", "asarray", "concatenate", "stack", "vstack", "hstack"})
+_ONLY_OF_ARRAYS = frozenset({"astype", "copy", "fill", "flat", "size", "strides", "tobytes", "tofile"})
+_UNLIKE_ON_ARRAYS = frozenset(
+    {"cumsum", "dot", "dtype", "max", "min", "nonzero", "repeat", "sort", "std", "take", "transpose", "var"}
+)
+"""Arrays and tensors both have these members, which mean something else for each."""
 _SHOWING = frozenset({"print", "format", "round", "float", "plot", "add_scalar", "log", "info", "append"})
 _OF_ANY_NUMBERS = frozenset({"average", "convolve", "cumsum", "max", "mean", "median", "min", "std", "var", "plot"})
 """They make the same of a list of numbers as of a list of tensors that each hold one."""
@@ -136,9 +142,29 @@ def converts(conversion: Site, operands: Collection[ast.AST], may_share: bool, e
     results = _written_into(conversion)
     if isinstance(conversion.node, ast.Subscript) and not all(map(owns_memory, index.results(conversion.node.value))):
         return False
+    if _members_of_result(before, conversion.node) & (_ONLY_OF_ARRAYS | _UNLIKE_ON_ARRAYS):
+        return False
     # A NumPy function can give a tensor back, which would be on the CPU where its operand was not.
-    stays_tensor = not stays_on_cpu(before) and called_name(conversion.node) not in ("numpy", "array", "asarray")
+    stays_tensor = not stays_on_cpu(before) and called_name(conversion.node) not in _GIVING_ARRAYS
     return _is_only_data(edit, results) and not (stays_tensor and onward(before, results).uses.tensors)
+
+
+def _members_of_result(recording: Recording, call: ast.AST) -> set[str]:
+    """What is asked of a NumPy function's result, which may be a tensor if it is given one, and of what that makes."""
+    if not isinstance(call, ast.Call) or called_name(call) in _GIVING_ARRAYS:
+        return set()
+    sites = (use.site for use in onward(recording, [call]).uses.reads)
+    return {attribute_of(site) for site in sites if not _is_tensor_size(site)}
+
+
+def _is_tensor_size(site: Site) -> bool:
+    """A tensor's `size` is a method, and an array's a number."""
+    code = code_at(site)
+    return method_call(code.parent(code.parent(site.node) or site.node)) == (site.node, "size")
+
+
+def needs_array(recording: Recording, call: ast.AST) -> bool:
+    return not _members_of_result(recording, call).isdisjoint(_ONLY_OF_ARRAYS)
 
 
 def _may_have_half_precision(recording: Recording) -> bool:

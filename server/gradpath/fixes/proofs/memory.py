@@ -118,7 +118,9 @@ class Memory:
     @cached_property
     def is_lost(self) -> bool:
         """Code that we cannot see may have it."""
-        return self.uses.is_lost or any(node.escaped or (node.leaf and node.leaf.escaped) for node in self.nodes)
+        # What an optimizer does with a weight is in the log.
+        is_lost = self.uses.is_lost or (self.uses.is_kept_by_library and not self.is_weight)
+        return is_lost or any(node.escaped or (node.leaf and node.leaf.escaped) for node in self.nodes)
 
     @property
     def is_borrowed(self) -> bool:

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from itertools import chain
 
 from gradpath.autograd.graph import Node, Tensor
-from gradpath.autograd.objects import NumpyArray, is_module, tensor_behind
+from gradpath.autograd.objects import Distribution, NumpyArray, is_module, tensor_behind
 from gradpath.domain.history import Observation
 from gradpath.domain.sites import Frame
 from gradpath.domain.values import Bound, Dict, Function, Holder, Instance, List, Unknown, Value, is_constant
@@ -128,6 +128,8 @@ class Uses:
         """Where one is written in a way that autograd does not count."""
         self.is_lost = False
         """One goes where we cannot follow."""
+        self.is_kept_by_library = False
+        """A library's object has one, as an optimizer has its learning rate, and reads it where no expression shows."""
         self.names: set[Name] = set()
         self._follow(values)
         for value in self._pending:
@@ -150,6 +152,7 @@ class Uses:
 
     def _visit(self, value: Value) -> None:
         self.is_lost |= value.escaped if isinstance(value, Holder) else isinstance(value, Tensor) and value.node.escaped
+        self.is_kept_by_library |= _is_library_object(value)
         for accessor, holder in self._index.holders.get(id(value), ()):
             if accessor.startswith("."):
                 self.names.add(Name(accessor[1:]))
@@ -170,7 +173,12 @@ class Uses:
             self.names.add(Name(node.attr))
         elif isinstance(node, (ast.Name, ast.arg)):
             text = node.id if isinstance(node, ast.Name) else node.arg
-            self.names.add(Name(text, _owner(use.site.frame, text)))
+            frame = use.site.frame
+            self.names.add(Name(text, _owner(frame, text)))
+            # Whoever can call the function can get at a variable from outside it, at any time.
+            if frame.function is not None and not _is_own_variable(frame, text):
+                self.names |= function_names(frame)
+                self.is_kept_by_library |= isinstance(frame.function.node, ast.Lambda)
 
     def _use(self, use: Observation, value: Value, node: ast.AST) -> None:
         parent = code_at(use.site).parent(node)
@@ -209,6 +217,8 @@ class Uses:
                     self._follow(self._index.beside(use, parent))
             case _ if isinstance(parent, COMPREHENSIONS):
                 self._follow(self._index.beside(use, parent), as_holders=True)
+            case ast.arguments():
+                self.is_kept_by_library = self.is_lost = True  # Any caller of the function gets its default.
             case ast.Expr() | ast.Delete() | ast.Call():
                 pass
             case _ if is_holder and _is_test(parent, node):
@@ -284,6 +294,8 @@ class Uses:
         callees = index.kinds.get(call.func, set())
         if Unknown in callees and not all(type(each) is Unknown and each.is_plain for each in index.results(call.func)):
             self.is_lost = True
+        if name not in _READING:
+            self.is_kept_by_library |= any(map(_is_library_object, (*receivers, *index.beside(use, call))))
         is_users = not callees.isdisjoint({Function, Bound}) or call in index.entered
         if is_users and (id(value) in index.entered.get(call, ()) or isinstance(argument, ast.Starred)):
             return
@@ -333,6 +345,20 @@ def _is_option_of(holder: Value, value: Value) -> bool:
     """A library's layer reads a tensor that it was built with, such as class weights, where no expression shows it."""
     is_library_layer = is_module(holder) and type(holder.cls.find("forward")) is not Function
     return is_library_layer and isinstance(value, Tensor) and value.node.leaf is None
+
+
+def _is_library_object(value: Value) -> bool:
+    """What layers, distributions and records do with a tensor is in the graph, or in the user's expressions."""
+    if type(value) is not Instance or is_module(value) or isinstance(value.state, Distribution) or value.cls.fields:
+        return False
+    return value.cls.frame is None or not value.cls.frame.module.is_user_code or value.cls.structural
+
+
+def _is_own_variable(frame: Frame, name: str) -> bool:
+    scope: Frame | None = frame
+    while scope is not None and scope.is_comprehension and name not in scope.names:
+        scope = scope.parent
+    return scope is not None and name in scope.names
 
 
 def owns_memory(array: Value) -> bool:
