@@ -46,7 +46,10 @@ def _aims(index: Index, aim: Aim, critics: LeafSet) -> Iterator[Line]:
         yield say("It ", _way(score), " the log-probability of taken actions, weighted by ", weight, ".")
     for estimate in estimates:
         yield say("It ", _way(estimate), " the estimate of ", _networks(index, [estimate.node]), ".")
-    yield from (_fit(index, fit) for fit in fits)
+    yield from (_fit(index, fit, aim.looks_steps_ahead) for fit in fits)
+    for fit in aim.projections:
+        own, other = _networks(index, fit.predictions), _networks(index, [fit.estimates[0].node])
+        yield say("It fits the distribution of ", own, " to a projection of ", other, _state(index, fit), ".")
     for slope in aim.entropies if aim.scores or estimates else ():
         yield say("It ", _way(slope), " the policy's entropy.")
 
@@ -65,12 +68,12 @@ def _networks(index: Index, layers: list[Node]) -> Line:
     return listing(index.names.weights(LeafSet.union(network.leaf_set for network in owners)))
 
 
-def _fit(index: Index, fit: Fit) -> Line:
+def _fit(index: Index, fit: Fit, looks_steps_ahead: bool) -> Line:
     start = say("It fits ", _networks(index, fit.predictions), " to ")
     first = next(iter(fit.estimates), None)
     if first is None:
         return say(start, "the return.")
-    if any(each.is_moved or each.discount != first.discount for each in fit.estimates):
+    if looks_steps_ahead or any(each.is_moved or each.discount != first.discount for each in fit.estimates):
         return say(start, "the return, with estimates for later steps", _ends(fit.estimates), ".")
     discount = f"{first.discount:g}" if first.is_exact else "a discount"
     choice = f"the {meaning(first.choice)[:3]}imum of " if first.choice else ""
@@ -82,13 +85,14 @@ def _fit(index: Index, fit: Fit) -> Line:
         "" if discount == "1" else discount + _TIMES,
         choice,
         _networks(index, [each.node for each in fit.estimates]),
-        _state(index, first, fit),
+        _state(index, fit),
         _ends(fit.estimates),
         f", with an entropy {'bonus' if bonus.sign < 0 else 'penalty'}." if bonus else ".",
     )
 
 
-def _state(index: Index, estimate: Part, fit: Fit) -> str:
+def _state(index: Index, fit: Fit) -> str:
+    estimate = fit.estimates[0]
     if horizons.is_of_current_state(estimate, fit, index.recording):
         return " of the same observation"
     return " of the next observation" * horizons.is_of_next_observation(estimate, fit, index.recording.networks)

@@ -12,15 +12,16 @@ from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.values import Dict, Instance, List
 from gradpath.record import holdings
-from gradpath.record.backups import Fit, fits
+from gradpath.record.backups import Fit, fits, parts_of, projected
 from gradpath.record.comparisons import Comparison, comparisons
 from gradpath.record.formulas import Operand, meaning, operands, sources
+from gradpath.record.horizons import Carry, carries
 from gradpath.record.ledger import Use
 from gradpath.record.operations import CLAMPS, ancestors, is_layer, operation, weights
 from gradpath.record.recording import Recording
-from gradpath.record.regressions import Projection, regressions
+from gradpath.record.regressions import projections, regressions
 from gradpath.record.scales import Scale, Scales
-from gradpath.record.scores import own_draw
+from gradpath.record.scores import Scores, own_draw
 from gradpath.record.signals import Signals
 from gradpath.record.slopes import Slope, slopes
 from gradpath.record.training import Training, copied_from
@@ -52,6 +53,23 @@ class Aim:
     @cached_property
     def fits(self) -> list[Fit]:
         return [fit for each in regressions(self.backward.nodes) for fit in fits(each, self._signals)]
+
+    @cached_property
+    def carries(self) -> list[Carry]:
+        return list(carries(self.behind, self._signals))
+
+    @cached_property
+    def looks_steps_ahead(self) -> bool:
+        """Whether a discounted future has both rewards and an estimate in it."""
+        returns = (each.future for each in self.carries if self._signals.reward(each.future) == 1)
+        return any(is_layer(part.node) for future in returns for part in parts_of(future, self._signals))
+
+    @cached_property
+    def projections(self) -> list[Fit]:
+        """The distributional targets that are nothing but mass added up in bins."""
+        found = projections(self.backward.nodes, Scores())
+        fitted = (projected(each) for each in found if {*map(meaning, sources([each.target]))} & _ADDS_TO_BINS)
+        return [fit for fit in fitted if fit.predictions]
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
@@ -134,11 +152,6 @@ class Aims:
         written = {write.leaf: write for write in self.training.events(Write) if write.sources}
         copies = {leaf: copied_from(write) for leaf, write in written.items() if leaf and leaf.is_parameter}
         return {giver: leaf for leaf, giver in copies.items() if giver and leaf not in self.training.stepped}
-
-    def projections(self, aim: Aim) -> list[Projection]:
-        """Those whose target is nothing but the mass that was added up in bins."""
-        found = self.training.objective(aim.backward).projections
-        return [each for each in found if {*map(meaning, sources([each.target]))} & _ADDS_TO_BINS]
 
     def copies_of(self, leaves: LeafSet) -> LeafSet:
         return LeafSet.of(copy for giver, copy in self._lagged.items() if giver in leaves)

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from gradpath.domain.guards import ALWAYS
-from gradpath.domain.sites import Frame, Module, Site
+from gradpath.domain.sites import Frame, Site
 from gradpath.domain.values import Instance
 from gradpath.record.recording import Recording
 
 _MAX_CALL_DEPTH = 3
+_OUTLINE = (ast.Module, ast.stmt)
+
+
+class _Closed(NamedTuple):
+    test: Site
+    outcome: bool
+    blocked: list[ast.stmt]
 
 
 class Gate(NamedTuple):
@@ -29,48 +36,55 @@ class Gate(NamedTuple):
 
 def gate_before(recording: Recording, optimizer: Instance) -> Gate | None:
     """The code behind a closed gate has no record, so the way from there to the step is read from the source."""
-    modules = [each for each in recording.modules.values() if each.is_user_code and each.source]
-    uncalled: dict[str, list[Site]] = defaultdict(list)
-    for site in _sites(modules):
-        if isinstance(site.node, ast.FunctionDef) and site.node not in recording.history.activations:
-            uncalled[site.node.name].append(site)
     names = {_identifier(site.node) for site in optimizer.names} - {""}
-    for test, outcome, blocked in _closed(recording, modules):
-        behind = [Site(each, test.frame) for each in blocked]
-        for _ in range(_MAX_CALL_DEPTH):
-            calls = [
-                (node, each.frame) for each in behind for node in ast.walk(each.node) if isinstance(node, ast.Call)
-            ]
-            for call, frame in calls:
-                if _identifier(call.func) == "step" and not names.isdisjoint(map(_identifier, ast.walk(call))):
-                    return Gate(test, outcome, Site(call, frame))
-            behind = [
-                each for name in dict.fromkeys(_identifier(call.func) for call, _ in calls) for each in uncalled[name]
-            ]
+    gates, uncalled = recording.view(_read)
+    for test, outcome, blocked in gates:
+        if step := _step_in([Site(each, test.frame) for each in blocked], names, uncalled, _MAX_CALL_DEPTH):
+            return Gate(test, outcome, step)
     return None
 
 
-def _sites(modules: Iterable[Module]) -> Iterator[Site]:
-    for module in modules:
-        if module.source:
+def _step_in(code: list[Site], names: set[str], uncalled: dict[str, list[Site]], depth: int) -> Site | None:
+    calls = [(node, each.frame) for each in code for node in ast.walk(each.node) if isinstance(node, ast.Call)]
+    for call, frame in calls:
+        callee = _identifier(call.func)
+        if callee == "step" and not names.isdisjoint(map(_identifier, ast.walk(call))):
+            return Site(call, frame)
+        for function in uncalled.get(callee, ()) if depth else ():
+            # A function that is handed the optimizer has its own name for it.
+            parameters = (each.arg for each in ast.walk(function.node) if isinstance(each, ast.arg))
+            inner = names if names.isdisjoint(map(_identifier, call.args)) else {*names, *parameters}
+            if step := _step_in([function], inner, uncalled, depth - 1):
+                return step
+    return None
+
+
+def _read(recording: Recording) -> tuple[list[_Closed], dict[str, list[Site]]]:
+    """The closed gates of the user's code, and its functions that never ran, by name."""
+    sites: list[Site] = []
+    for module in recording.modules.values():
+        if module.is_user_code and module.source:
             frame = Frame(module, module.source, None, None, ALWAYS)
-            yield from (Site(node, frame) for node in ast.walk(module.source.tree))
+            sites += [Site(node, frame) for node in ast.walk(module.source.tree) if isinstance(node, _OUTLINE)]
+    uncalled = defaultdict(list)
+    for site in sites:
+        if isinstance(site.node, ast.FunctionDef) and site.node not in recording.history.activations:
+            uncalled[site.node.name].append(site)
+    return list(_closed(sites, recording.history.executed)), uncalled
 
 
-def _closed(recording: Recording, modules: list[Module]) -> Iterator[tuple[Site, bool, list[ast.stmt]]]:
-    executed, sites = recording.history.executed, list(_sites(modules))
+def _closed(sites: list[Site], executed: set[ast.stmt]) -> Iterator[_Closed]:
     changes = (each.node.target for each in sites if isinstance(each.node, (ast.For, ast.AugAssign)))
     counters = {_identifier(node) for target in changes for node in getattr(target, "elts", [target])} - {""}
-    for site in sites:
-        block = getattr(site.node, "body", None)
-        for statements in (block, getattr(site.node, "orelse", [])) if isinstance(block, list) else ():
-            for position, each in enumerate(statements):
-                if isinstance(each, ast.If) and each in executed and _counts(each.test, counters):
-                    leaves_early = isinstance(each.body[-1], (ast.Return, ast.Continue))
-                    otherwise = each.orelse + statements[position + 1 :] * leaves_early
-                    for outcome, blocked in ((False, each.body), (True, otherwise)):
-                        if blocked and blocked[0] not in executed:
-                            yield Site(each.test, site.frame), outcome, blocked
+    blocks = ((getattr(site.node, part, []), site.frame) for site in sites for part in ("body", "orelse"))
+    for block, frame in blocks:
+        for position, each in enumerate(block):
+            if isinstance(each, ast.If) and each in executed and _counts(each.test, counters):
+                leaves_early = isinstance(each.body[-1], (ast.Return, ast.Continue))
+                otherwise = each.orelse + block[position + 1 :] * leaves_early
+                for outcome, blocked in ((False, each.body), (True, otherwise)):
+                    if blocked and blocked[0] not in executed:
+                        yield _Closed(Site(each.test, frame), outcome, blocked)
 
 
 def _counts(test: ast.expr, counters: set[str]) -> bool:

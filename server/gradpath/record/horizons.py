@@ -67,13 +67,13 @@ def _behind_choice(choosers: tuple[Node, ...]) -> list[Node]:
 
 def is_of_next_observation(estimate: Part, fit: Fit, networks: Networks) -> bool:
     """Whether it is given what the very steps returned that gave the rewards, and is not of the current state."""
-    inputs = call_of(estimate.node, networks).inputs[:1]
-    behind = ancestors(inputs, lambda node, edge: not node.signal and edge.position >= 0, 120)
+    own = call_of(estimate.node, networks)
+    behind = ancestors(own.inputs, lambda node, edge: not node.signal and edge.position >= 0, 120)
     seen = {node.time for node in behind if node.signal is Signal.OBSERVATION}
     rewards = ancestors(fit.target, lambda node, _: not node.signal and not is_layer(node), 120)
     # A step marks its observation just before its reward.
     steps = {node.time - 1 for node in rewards if node.signal is Signal.REWARD}
-    is_current = any(call_of(estimate.node, networks).reads(call_of(each, networks)) for each in fit.predictions)
+    is_current = any(own.reads(call_of(each, networks)) for each in fit.predictions)
     return bool(steps) and max(steps) in seen and not is_current
 
 

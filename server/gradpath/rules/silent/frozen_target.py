@@ -10,6 +10,7 @@ from gradpath.autograd.events import Backward, Write
 from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import ALWAYS
+from gradpath.domain.sites import call_string
 from gradpath.record.followers import evaluated, uncalled_refresh
 from gradpath.record.ledger import Use
 from gradpath.record.networks import Network
@@ -43,10 +44,15 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[None]]:
             continue
         reliances = list(_reliances(training, backward, frozen))
         # Where a copy that does follow a network goes into the targets, another copy of it has some other use.
-        lagging = LeafSet.union(weights(each.call) for each in reliances) & training.rewritten - training.trained
+        lagging = (
+            LeafSet.union(weights(each.call) for each in reliances) & training.rewritten - training.trained - frozen
+        )
         followed = LeafSet.of(leaf.copy_of for leaf in recording.leaves if leaf in lagging)
         frozen -= LeafSet.of(leaf for leaf, twin in twins.items() if twin in followed)
-        for reliance in reliances:
+        # Where the same call comes to run the trained network, that has been put in the place of a copy.
+        later = (each for event in later_passes[:2] for each in _reliances(training, event, frozen))
+        rebound = {call_string(each.call.site) for each in later if weights(each.call) & training.trained}
+        for reliance in (each for each in reliances if call_string(each.call.site) not in rebound):
             if leaf := next((leaf for leaf in twins if leaf in frozen & weights(reliance.call)), None):
                 frozen -= network_of[leaf].leaf_set
                 if use := training.use_of(backward):
@@ -70,22 +76,28 @@ def _explain_average(copy: Network, online: Network, method: str) -> Diagnosis[N
 
 def _unrefreshed(training: Training) -> dict[Leaf, Leaf]:
     """Each parameter that never changes, with the trained one that it was copied from or built like."""
-    refreshed = LeafSet.union(network.leaf_set for network in training.networks.among(training.rewritten))
+    written = LeafSet.of(each.leaf for each in training.events(Write, training.start) if not _is_from_itself(each))
+    refreshed = LeafSet.union(network.leaf_set for network in training.networks.among(written))
     changing = training.trained | refreshed | training.presumed
     twins = _built_alike(training)
     for write in training.events(Write):
-        if write.leaf is not None and write.leaf not in changing:
+        if write.leaf is not None and not _is_from_itself(write):
             if giver := copied_from(write):
                 twins[write.leaf] = giver
-            elif write.op == "load_state_dict" and write.guard == ALWAYS:
+            elif write.op == "load_state_dict" and write.guard == ALWAYS and write.leaf not in changing:
                 twins.pop(write.leaf, None)
     # A copy that is made during training is a refresh of the earlier ones.
     start = training.updates[0].time if training.updates else 0
     end = training.backwards[-1].time if training.backwards else 0
     first_reached = {leaf: event.time for event in reversed(training.backwards) for leaf in event.reached}
-    remade = {twin for leaf, twin in twins.items() if max(start, first_reached.get(twin, end)) < leaf.node.time < end}
+    copies = ((leaf, twin) for leaf, twin in twins.items() if leaf not in training.trained)
+    remade = {twin for leaf, twin in copies if max(start, first_reached.get(twin, end)) < leaf.node.time < end}
     followed = training.trained - LeafSet.of(remade)
     return {leaf: twin for leaf, twin in twins.items() if leaf not in changing and twin in followed}
+
+
+def _is_from_itself(write: Write) -> bool:
+    return bool(write.sources) and all(node.influence == LeafSet.of([write.leaf]) for node in write.sources)
 
 
 def _built_alike(training: Training) -> dict[Leaf, Leaf]:
@@ -149,6 +161,10 @@ def _calls_behind(layers: list[Node]) -> Iterator[Node]:
 def _tell_failed_refresh(training: Training, trace: Trace, target: Network, online: Network) -> None:
     """A copy in the wrong direction, or a blend of the two networks that is never written to the target."""
     for write in training.events(Write):
+        if write.leaf in target.leaf_set and _is_from_itself(write):
+            trace.tell(write, f"takes its values from {code(target.name)} itself")
+            trace.add_callers(write.time, write.site)
+            return
         if write.leaf in online.leaf_set and any(node.influence & target.leaf_set for node in write.sources):
             trace.tell(write, f"copies the wrong way, into {code(online.name)}")
             trace.add_callers(write.time, write.site)
@@ -163,7 +179,7 @@ def _tell_failed_refresh(training: Training, trace: Trace, target: Network, onli
 def _explain(training: Training, use: Use, reliance: _Reliance, target: Network, online: Network) -> Diagnosis[None]:
     trace = Trace()
     trace.add(target.leaves[0].node.time, target.site, f"{quote(target.site)} makes the target network")
-    if copies := [write for write in training.events(Write) if write.leaf in target.leaf_set and write.sources]:
+    if copies := [write for write in training.events(Write) if write.leaf in target.leaf_set and copied_from(write)]:
         trace.tell(copies[-1], "gives it its weights, before training starts")
     _tell_failed_refresh(training, trace, target, online)
     trace.add_origin(reliance.call, "gives an estimate from those first weights", use.backward.site)

@@ -61,7 +61,8 @@ def _abandoned_loss(training: Training, step: OptimizerStep, held: LeafSet) -> N
     for node in unused:
         if operation(node) in DISTANCES | REDUCTIONS or any(edge.node in totals for edge in node.inputs):
             totals.add(node)
-    is_only_loss = not held & training.reached and unused[-1:] == recent[-1:]
+    has_backward = held & training.reached or training.events(Backward, recent[-1].time, step.time)
+    is_only_loss = not has_backward and unused[-1:] == recent[-1:]
     return max(totals, key=lambda node: node.time, default=unused[-1] if is_only_loss else None)
 
 

@@ -58,12 +58,10 @@ def _recent(estimate: Node) -> list[Node]:
 def _bootstraps(aims: Aims) -> Iterator[tuple[Node, LeafSet]]:
     """Each estimate in a target, with the weights that are fitted to it and those that give it its action."""
     for aim in aims.all:
-        for fit in aim.fits:
+        for fit in (*aim.fits, *aim.projections):
             for estimate in fit.estimates:
                 layers = [*fit.predictions, *_recent(estimate.node)]
                 yield estimate.node, LeafSet.union(map(weights, layers))
-        for projection in aims.projections(aim):
-            yield projection.layer, projection.prediction.reach
 
 
 def _twins(aims: Aims) -> Iterator[Diagnosis[Unread | None]]:

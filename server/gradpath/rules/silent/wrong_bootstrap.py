@@ -9,10 +9,10 @@ from gradpath.autograd.graph import Node
 from gradpath.domain.sites import Site
 from gradpath.record import horizons
 from gradpath.record.aims import Aim, Aims
-from gradpath.record.backups import EXTREMES, Fit, projected
+from gradpath.record.backups import EXTREMES, Fit
 from gradpath.record.formulas import meaning
 from gradpath.record.recording import Recording
-from gradpath.record.wording import outside_networks, quote, value_name
+from gradpath.record.wording import outside_networks, quote
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
 from gradpath.rules.trace import Trace
 
@@ -40,8 +40,8 @@ def _diagnosis(site: Site, message: str, evidence: Node, *steps: tuple[Node, str
 
 
 def _states(aims: Aims, aim: Aim) -> _Found:
-    for fit in (*aim.fits, *map(projected, aims.projections(aim))):
-        yield from _state_of(aims, aim, fit) if fit.predictions else ()
+    for fit in (*aim.fits, *aim.projections):
+        yield from _state_of(aims, aim, fit)
 
 
 def _state_of(aims: Aims, aim: Aim, fit: Fit) -> _Found:
@@ -82,8 +82,7 @@ def _baselines(aims: Aims, aim: Aim) -> _Found:
 
 
 def _masks(aims: Aims, aim: Aim) -> _Found:
-    signals = aims.signals
-    carries = list(horizons.carries(aim.behind, signals))
+    signals, carries = aims.signals, aim.carries
     masked = [carry for carry in carries if any(mask.cuts_at_end for mask in carry.masks.values())]
     for carry in {each.node.site.node: each for each in reversed(carries)}.values():
         node = carry.node
@@ -93,10 +92,10 @@ def _masks(aims: Aims, aim: Aim) -> _Found:
         if is_inverted and (signals.reward(carry.future) == 1 or not any(is_beside)):
             flag = next(iter(carry.masks))
             message = (
-                f"The mask of the future is inverted. `{value_name(flag)}` is zero until the episode ends, so "
-                f"{quote(node.site)} looks ahead only where there is nothing ahead. Multiply by its complement."
+                f"The mask of the future is inverted. It is zero until the episode ends, so {quote(node.site)} "
+                "looks ahead only where there is nothing ahead. Multiply by its complement."
             )
-            yield _diagnosis(node.site, message, node, (flag, "is 1 at the end of an episode, and 0 before"))
+            yield _diagnosis(node.site, message, node, (flag, "gives a mask that is 1 at the end of an episode"))
         elif horizons.crosses_episodes(carry, signals, aims.training.recording):
             message = (
                 f"Part of the future is outside the mask. {quote(node.site)} carries later errors back across the end "

@@ -116,8 +116,8 @@ def _errors(aims: Aims, aim: Aim) -> dict[Node, int]:
     residuals = {fit.node for fit in aim.fits if fit.is_rewarded} if _trains(aims, aim) else set()
     distances = (slope.node for slope in aim.slopes if residuals and meaning(slope.node) in _ERRORS)
     found = {node: 1 for node in distances if residuals & {node, *sources(operands(node)[0].nodes)}}
-    for projection in aims.projections(aim):
-        found[projection.loss] = -1 if meaning(projection.loss) == "mul" else 1
+    for projection in aim.projections:
+        found[projection.node] = -1 if meaning(projection.node) == "mul" else 1
     references = (each.node for each in aim.comparisons if not each.is_ratio)
     ratios = {each.node for each in aim.comparisons if each.is_ratio}
     return found | {node: _MISFITS.get(meaning(node), 0) for node in references if node not in ratios}
