@@ -9,7 +9,7 @@ from gradpath.autograd.graph import Node
 from gradpath.record.aims import Aim, Aims
 from gradpath.record.formulas import meaning, operands, sources
 from gradpath.record.horizons import soft_bonuses
-from gradpath.record.operations import CLAMPS, DISTANCES, ancestors, is_layer, weights
+from gradpath.record.operations import CLAMPS, DISTANCES, ancestors, is_layer, operand, same_values, weights
 from gradpath.record.recording import Recording
 from gradpath.record.slips import Misdirected
 from gradpath.record.slopes import Slope
@@ -102,7 +102,9 @@ def _faults(aims: Aims, aim: Aim, policy: list[Slope], has_climber: bool) -> Ite
         kind = meaning(node)
         if not weight and errors.get(node) == -sign:
             message = f"This loss grows the error that it should shrink. {quote(node.site)} has the wrong sign in it."
-            yield _Fault(node, None, turn or node, f"{message} Negate the term.", [node])
+            # The estimate of a KL divergence has its exponent beside the exponential.
+            beside = [each for inner in operand(node, 0) for each in same_values(inner, aim.behind) if kind == "exp"]
+            yield _Fault(node, None, turn or node, f"{message} Negate the term.", [node, *beside])
         elif not weight and _TAKES_LARGER.get(kind) == -sign and _is_clipped_pair(node):
             message = (
                 f"This takes the better of the clipped and the unclipped term. {quote(node.site)} then rewards a step "
