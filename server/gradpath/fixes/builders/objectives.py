@@ -58,7 +58,7 @@ def other_sign(case: Case[Misdirected]) -> Iterator[Candidate]:
         ways = [edge for edge in flowing(node) if not set(pushed).isdisjoint(ancestors([edge.node]))]
         if len(ways) != 1:
             break
-        if meaning(node) in ("add", "sub"):
+        if meaning(node) in ("add", "sub") and len(flowing(node)) > 1:
             addition, term = node, ways[0].node
         node = ways[0].node
     site = (addition or loss).site
