@@ -60,8 +60,8 @@ opt.step()
             "loss = nn.Conv1d(4, 2, 3).requires_grad_(False)(torch.ones(8, 6, 4).permute(0, 2, 1)).sum()",
         ),
         (
-            "loss = nn.Linear(9, 1).requires_grad_(False)(policy(states).repeat(1, 4).view(8, -1, 4).flatten(1)).sum()",
-            "loss = nn.Linear(12, 1).requires_grad_(False)(policy(states).repeat(1, 4).view(8, -1, 4).flatten(1)).sum()",
+            "loss = nn.Linear(9, 1).requires_grad_(False)(policy(states).tile(4).view(8, -1, 4).flatten(1)).sum()",
+            "loss = nn.Linear(12, 1).requires_grad_(False)(policy(states).tile(4).view(8, -1, 4).flatten(1)).sum()",
         ),
         (
             "loss = policy(states)[:, actions[:, 0]].pow(2).mean()",
