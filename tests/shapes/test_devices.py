@@ -43,6 +43,7 @@ Scaled().to(device)(x)
         (MODULE.format('self.register_buffer("scale", torch.ones(4))'), False),
         ("torch.set_default_device(device)\nx + torch.ones(4)", False),
         ('w = torch.ones(4, device="cuda:0", requires_grad=True).to(device)\ntorch.optim.SGD([w], lr=1)', False),
+        ('x.numpy() if "cuda" not in str(device) or device != torch.device("cuda") else x', False),
         ("with device:\n    y = torch.ones(4)\nx + y", False),
     ],
 )

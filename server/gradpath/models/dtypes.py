@@ -7,7 +7,7 @@ from typing import final, get_args
 
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.refusals import HAS_GPU
-from gradpath.autograd.types import CPU, FLOATS, SOME_DEVICE, Device, DType, join_devices
+from gradpath.autograd.types import CPU, FLOATS, SOME_DEVICE, Device, DType, TensorType, join_devices
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.domain.values import ABSENT, Choice, Class, Consumer, Option, Unknown, Value, boolean
 from gradpath.models import api
@@ -21,6 +21,11 @@ _OF_NUMPY: dict[str, DType] = {"float": "float64", "int": "int64", "bool_": "boo
 """These are also what Python's own types mean as a dtype."""
 
 
+def untold() -> Unknown:
+    """An answer about a type that we do not work out. Unlike data it is fixed, so a test of it is no free choice."""
+    return Unknown(basis=Basis.UNSEEN, is_plain=True)
+
+
 @final
 class DataType(Model):
     type_names = ("torch.dtype",)
@@ -29,11 +34,13 @@ class DataType(Model):
         self.name = name
 
     def attribute(self, vm: Machine, name: str) -> Value:
-        return self.name in FLOATS if name == "is_floating_point" and self.name else ABSENT
+        return self.name in FLOATS if name == "is_floating_point" and self.name else untold()
 
     def operate(self, vm: Machine, name: str, other: Value, reflected: bool = False, inplace: bool = False) -> Value:
-        is_decided = name in ("eq", "ne") and self.name is not None and dtype_of(other) is not None
-        return (self.name == dtype_of(other)) == (name == "eq") if is_decided else ABSENT
+        if name not in ("eq", "ne"):
+            return ABSENT
+        is_decided = self.name is not None and dtype_of(other) is not None
+        return (self.name == dtype_of(other)) == (name == "eq") if is_decided else untold()
 
 
 _INTERNED = {name: DataType(name) for name in DTYPES.values()}
@@ -64,7 +71,10 @@ class TorchDevice(Model):
     def attribute(self, vm: Machine, name: str) -> Value:
         if name == "type" and self.device.on_gpu is not None:
             return vm.select(self.device.on_gpu, "cuda", "cpu")
-        return Unknown(basis=Basis.UNSEEN, is_plain=True)
+        return untold()
+
+    def operate(self, vm: Machine, name: str, other: Value, reflected: bool = False, inplace: bool = False) -> Value:
+        return untold() if name in ("eq", "ne") else ABSENT
 
     def within(self, vm: Machine, body: Consumer) -> None:
         current = defaults(vm)
@@ -81,7 +91,7 @@ def has_gpu(vm: Machine) -> Guard:
 
 
 def is_on_gpu(device: Device) -> Value:
-    return Unknown(basis=Basis.UNSEEN, is_plain=True) if device.on_gpu is None else boolean(device.on_gpu)
+    return untold() if device.on_gpu is None else boolean(device.on_gpu)
 
 
 def device_of(vm: Machine, value: Value) -> Device:
@@ -96,6 +106,12 @@ def device_of(vm: Machine, value: Value) -> Device:
     on_gpu = NEVER if value == "cpu" else ALWAYS if value.startswith("cuda") else None
     is_open = type(value) is Option and value != "cpu"
     return Device((Option, value) if is_open else value.removesuffix(":0"), on_gpu)
+
+
+def classes_of(typed: TensorType) -> tuple[str, ...]:
+    """The types such as `torch.FloatTensor` that a tensor may be an instance of."""
+    homes = ["torch"] * (typed.device.on_gpu != ALWAYS) + ["torch.cuda"] * (typed.device.on_gpu != NEVER)
+    return tuple(f"{home}.{name.title()}Tensor" for home in homes for name in DTYPES if DTYPES[name] == typed.dtype)
 
 
 def device_of_class(cls: Value) -> Device:

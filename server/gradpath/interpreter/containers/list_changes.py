@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Sequence
 from functools import reduce
 from operator import or_
@@ -118,7 +119,9 @@ def _evict(vm: Machine, items: List, limit: int, direction: int) -> None:
 
 def set_element(vm: Machine, items: List, index: Value, value: Value) -> None:
     vm.note_store(value, items)
-    if vm.passes.write_set is not None:
+    # Skipped passes cannot move an index that is written out.
+    is_field = isinstance(vm.node, ast.Subscript) and isinstance(vm.node.slice, ast.Constant)
+    if vm.passes.write_set is not None and not is_field:
         vm.passes.write_set.overwritten.setdefault(items, []).append((index, value))
     if isinstance(index, int):
         entries, start, stop = cut(vm, items, Slice(index, index + 1 or None))

@@ -73,6 +73,8 @@ def _convert(kind: Callable[..., Constant], vm: Machine, arguments: Arguments) -
         if kind is int or kind is float:
             value.needs_scalar(vm, kind)
         value = value.scalar(vm)
+        if kind is str and value is True:
+            return Unknown(basis=Basis.UNSEEN, is_plain=True)
     if type(value) in CONSTANTS:
         try:
             return value if isinstance(value, str) and kind is str else kind(value)

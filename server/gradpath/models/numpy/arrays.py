@@ -49,7 +49,7 @@ from gradpath.domain.values import (
 )
 from gradpath.models import api, shapes, tables
 from gradpath.models.api import Library, Machine, Model, Native, autograd_of
-from gradpath.models.dtypes import dtype_of, dtype_value
+from gradpath.models.dtypes import DataType, dtype_of, dtype_value, untold
 from gradpath.models.operands import nodes_of, operand
 
 
@@ -66,6 +66,7 @@ _AT_LEAST_RANK_ONE = _names("""
     stack vstack hstack dstack column_stack concatenate append tile repeat convolve expand_dims atleast_1d atleast_2d
     linspace arange eye identity flatten ravel unique outer diag
 """)
+_ABOUT_TYPES = _names("shape ndim size isscalar issubdtype")
 _IN_PLACE = _names("fill put place putmask copyto")
 _SYNONYMS = {"ascontiguousarray": "asarray", "identity": "eye"}
 _SCALARS: dict[DType | None, ScalarKind] = {"bool": "bool", "int64": "int", "float64": "float64"}
@@ -109,8 +110,8 @@ class Array(NumpyArray, Model):
             return dtype_value(self.dtype)
         if name == "T":
             return self._derived(vm, shapes.infer(vm, "numpy.T", Arguments([self])).result())
-        if name in ("ndim", "dtype", "nbytes", "flags"):
-            return api.unknown_attribute(self.scalar(vm), name)
+        if name in ("ndim", "dtype", "nbytes", "flags", "strides", "itemsize"):
+            return asked(vm, self, name, untold)
         if name in ("item", "tolist"):
             return Native(partial(self._read, name))
         return Native(lambda vm, arguments: _function(name, vm, arguments.after(self)), whole=True)
@@ -224,6 +225,13 @@ def make(vm: Machine, typed: TensorType, sources: tuple[Node, ...] = (), certain
     return some(None if typed.axes is None else _SCALARS.get(typed.dtype, "number"), sources)
 
 
+def copied(value: Value) -> Value:
+    """An array stands for its own copy, whose strides may differ."""
+    if type(value) is Array:
+        value.direction = 0
+    return value
+
+
 def refuse_on_gpu(vm: Machine, tensor: Tensor) -> None:
     """Where it is attached too, that is the fault which is told, and its fix moves the tensor as well."""
     autograd = autograd_of(vm)
@@ -266,6 +274,10 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
     if type(subject) in (api.Stream, Instance) and name in ("array", "asarray", "stack"):
         subject = api.collect(vm, subject)
         arguments = arguments.replace([subject, *arguments.positional[1:]])
+    if name in ("shape", "ndim", "size") and type(subject) is Array and len(arguments.values()) == 1:
+        return subject.attribute(vm, name)
+    if name in _ABOUT_TYPES and isinstance(subject, (Array, Tensor, DataType)):
+        return name != "isscalar" and untold()
     wanted = arguments.get(1 if name in ("array", "asarray", "astype", "zeros", "ones", "empty") else None, "dtype")
     if type(wanted) is Class and wanted.name == "builtins.object":
         vm.escape(subject)
@@ -282,7 +294,7 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
         subject.type = subject.type._replace(axes=None)
         return None
     converts = tables.numpy_function(name, "tensor") == "raises-attached"
-    if isinstance(subject, Tensor) and not converts and name not in ("shape", "ndim", "size", "isscalar"):
+    if isinstance(subject, Tensor) and not converts:
         return Unknown(f"`np.{name}` may give a tensor here", sources=subject.provenance())
     holds_objects = type(subject) is List and any(type(value) is Instance for value in vm.contents(subject))
     if holds_objects and name not in ("array", "asarray"):
@@ -294,7 +306,7 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
         return subject
     if type(wanted) is str and len(arguments.positional) == 2:
         arguments = arguments.replace([subject, dtype_value(dtype_of(wanted))])
-    sizes = _whole_numbers(vm, subject)
+    sizes = whole_numbers(vm, subject)
     if name == "prod" and sizes and len(arguments.values()) == 1:
         return shapes.sizes_of(vm).product(sizes)
     if name == "arange" and arguments.values() and all(isinstance(each, (int, SymInt)) for each in arguments.values()):
@@ -304,7 +316,7 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
     if name in _ELEMENTWISE and any(isinstance(value, Tensor) for value in arguments.positional):
         return Unknown(is_plain=True, sources=sources)
     result = make(vm, typed, sources, _keeps_an_axis(name, arguments))
-    if type(result) is Array and name in _NEW_MEMORY:
+    if type(result) is Array and name in _NEW_MEMORY and "copy" not in arguments.keywords:
         result.direction = 1
     if type(result) is Array and name in ("array", "asarray"):
         result.sizes = sizes
@@ -324,7 +336,7 @@ def _keeps_an_axis(name: str, arguments: Arguments) -> bool:
     return name in _FILLED or name in _AT_LEAST_RANK_ONE
 
 
-def _whole_numbers(vm: Machine, value: Value) -> Sequence[Number]:
+def whole_numbers(vm: Machine, value: Value) -> Sequence[Number]:
     """The entries of a shape, of which programs take the product."""
     if type(value) is Array:
         return () if value.version else value.sizes

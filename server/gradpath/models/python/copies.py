@@ -11,6 +11,7 @@ from gradpath.autograd.objects import presumed_weights
 from gradpath.domain.values import ABSENT, Arguments, Bound, Choice, Content, Dict, Instance, List, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Machine
+from gradpath.models.numpy import arrays
 from gradpath.models.torch import unseen
 
 _MAX_DEPTH = 24
@@ -63,7 +64,7 @@ class _Copier:
             if value.hidden_state is not None:
                 unseen.network(vm, other).copy_of = presumed_weights(value)
             return other
-        return value
+        return arrays.copied(value)
 
     def _keep(self, original: Value, copy: _Copy) -> _Copy:
         self._copies[id(original)] = (original, copy)
@@ -117,7 +118,7 @@ def _shallow_copy(vm: Machine, arguments: Arguments) -> Value:
     if isinstance(value, Tensor):
         return Unknown("it is a shallow copy of a tensor", sources=value.provenance())
     if type(value) is not Instance:
-        return value
+        return arrays.copied(value)
     if value.cls.find("__copy__") is not ABSENT:
         return api.call_method(vm, value, "__copy__")
     copy = Instance(vm, value.cls)

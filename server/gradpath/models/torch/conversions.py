@@ -21,6 +21,7 @@ from gradpath.models.dtypes import (
     dtype_of,
     dtype_value,
     has_gpu,
+    untold,
 )
 from gradpath.models.numpy import arrays
 from gradpath.models.operands import each_real, read_out
@@ -113,7 +114,7 @@ def _numpy(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
 def _type(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
     wanted = arguments.get(0, "dtype")
     if wanted is None:
-        return Unknown(is_plain=True)
+        return untold()
     return vm.each(wanted, lambda arm: convert(vm, tensor, *_like(vm, arm)))
 
 
@@ -170,5 +171,11 @@ def _set_default_device(vm: Machine, arguments: Arguments) -> None:
     defaults(vm).device = device_of(vm, api.first(vm, arguments)) if is_certain else SOME_DEVICE
 
 
+@api.per_run
+def _gpu_count(vm: Machine) -> Unknown:
+    return untold()
+
+
 api.define("torch", "get_default_dtype", lambda vm, _: dtype_value(defaults(vm).dtype))
 api.define("torch.cuda", "is_available", lambda vm, _: boolean(has_gpu(vm)))
+api.define("torch.cuda", "device_count", lambda vm, _: _gpu_count(vm))

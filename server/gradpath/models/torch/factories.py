@@ -147,6 +147,10 @@ def _is_tensor(vm: Machine, arguments: Arguments) -> Value:
     return boolean(api.is_instance(vm, arguments.get(0), vm.host.library("torch.Tensor")))
 
 
+def _as_method(name: str, vm: Machine, arguments: Arguments) -> Value:
+    return api.call_method(vm, arguments.get(0), name)
+
+
 def _new(name: str, vm: Machine, tensor: Tensor, arguments: Arguments) -> Tensor:
     return _like(name, vm, arguments.after(tensor))
 
@@ -176,5 +180,5 @@ api.alias("torch.nn.parameter.Parameter", "torch.nn.Parameter")
 api.alias("torch.autograd.variable", "torch.autograd")
 api.define("torch", "as_tensor", _as_tensor)
 api.define("torch", "is_tensor", _is_tensor, whole=True)
-api.define("torch", "is_floating_point", lambda vm, given: api.call_method(vm, given.get(0), "is_floating_point"))
-api.define("torch", "detach", lambda vm, given: api.call_method(vm, given.get(0), "detach"))
+for _name in ("is_floating_point", "detach", "numel"):
+    api.define("torch", _name, partial(_as_method, _name))

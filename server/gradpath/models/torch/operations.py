@@ -25,6 +25,7 @@ from gradpath.domain.values import (
 from gradpath.interpreter.containers import lists
 from gradpath.models import api, shapes, tables
 from gradpath.models.api import Machine, autograd_of, flag
+from gradpath.models.dtypes import untold
 from gradpath.models.operands import Operand, in_place, operand, unknown_tensor
 from gradpath.models.tables import Behaviour
 from gradpath.models.torch import readings
@@ -36,6 +37,7 @@ _ZEROED_BY_ZERO = frozenset({"mul_", "__imul__", "fill_"})
 _AFTERWARDS = frozenset({"inplace", "out", "requires_grad"})
 _RESHAPING_IN_PLACE = frozenset({"squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_", "as_strided_"})
 _ITERABLES = (api.Generator, api.Stream, Instance)
+_ABOUT_TYPES = frozenset({"element_size", "stride", "is_contiguous"})
 _ATTACHED = {"t": "g", "T": "G"}
 
 
@@ -192,7 +194,7 @@ def _results(vm: Machine, call: Call, typed: shapes.Typed, count: Callable[[], N
     if behaviour.outputs == 1:
         return call.output(0, typed.result())
     if behaviour.outputs == 0:
-        return datum((call.node,))
+        return untold() if call.node.op in _ABOUT_TYPES else datum((call.node,))
     size = behaviour.outputs if behaviour.outputs > 0 else count()
     if not isinstance(size, int) or size > 12:
         typical = shapes.typical(vm, typed.results)

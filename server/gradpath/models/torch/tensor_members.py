@@ -12,7 +12,7 @@ from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.values import Arguments, Unknown, Value, boolean, datum
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of, flag
-from gradpath.models.dtypes import TorchDevice, dtype_value, is_on_gpu
+from gradpath.models.dtypes import TorchDevice, dtype_value, is_on_gpu, untold
 from gradpath.models.operands import cut_off, detached, each_real, in_place, operand, read_out
 from gradpath.models.torch import conversions, factories, gradients, operations, readings
 from gradpath.models.torch.hooks import Hooks
@@ -151,6 +151,7 @@ PROPERTIES: dict[str, Callable[[Machine, Tensor], Value]] = {
     "is_leaf": _by_graph(lambda vm, real, has_graph: boolean(negate(has_graph))),
     "grad_fn": _by_graph(lambda vm, real, has_graph: vm.select(has_graph, TorchDevice(SOME_DEVICE), None)),
     "is_cuda": lambda vm, tensor: is_on_gpu(autograd_of(vm).type_of(tensor).device),
+    "is_cpu": lambda vm, tensor: untold(),
     "is_sparse": lambda vm, tensor: False,
 }
 METHODS: dict[str, Callable[[Machine, Tensor, Arguments], Value]] = {
@@ -171,6 +172,7 @@ METHODS: dict[str, Callable[[Machine, Tensor, Arguments], Value]] = {
     **dict.fromkeys(("numel", "nelement"), lambda vm, tensor, _: shapes.count(vm, tensor)),
     **{name: partial(_resize, name) for name in ("resize_", "resize_as_", "set_")},
     "is_floating_point": lambda vm, tensor, _: datum() if tensor.dtype is None else tensor.dtype in FLOATS,
+    **dict.fromkeys(("get_device", "is_complex"), lambda vm, tensor, _: untold()),
     "share_memory_": lambda vm, tensor, _: tensor,
     **conversions.METHODS,
     **factories.METHODS,

@@ -14,6 +14,7 @@ from gradpath.domain.integers import Number
 from gradpath.domain.values import ABSENT, Arguments, Arm, Instance, List, Part, Unknown, Value
 from gradpath.models import api, shapes, tables
 from gradpath.models.api import Machine, Model, Native, autograd_of
+from gradpath.models.dtypes import classes_of
 from gradpath.models.numpy import arrays
 from gradpath.models.operands import in_place, nodes_of, unknown_tensor
 from gradpath.models.torch import indexing, operations, readings, tensor_members
@@ -29,7 +30,7 @@ class TorchTensor(Tensor, Model):
     @property
     def type_names(self) -> tuple[str, ...]:
         leaf = self.node.leaf
-        names = ("torch.Tensor", "torch.autograd.Variable")
+        names = ("torch.Tensor", "torch.autograd.Variable", *classes_of(self.type))
         return ("torch.nn.Parameter", *names) if leaf is not None and leaf.is_parameter else names
 
     @property
