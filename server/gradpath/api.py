@@ -148,8 +148,12 @@ class Result:
 
     @property
     def is_explained(self) -> bool:
-        """False if `lazily` spared a run. Hovers, hints and maps then need another check, without it."""
+        """False if `lazily` spared a run. Hovers and maps then need another check, without it."""
         return self._analysis.is_explained
+
+    def can_hint(self, path: Path) -> bool:
+        """Likewise for hints, which an earlier run can often still give."""
+        return self._analysis.can_hint(path)
 
     @property
     def files_read(self) -> frozenset[Path]:
@@ -182,7 +186,7 @@ class Result:
     def hints(self, path: Path, kinds: Collection[HintKind] = DEFAULT_HINTS) -> Sequence[Hint]:
         from gradpath import explain
 
-        return explain.hints(self._analysis.recordings, path, kinds)
+        return self._analysis.moved(explain.hints(self._analysis.recordings, path, kinds), path)
 
     def gradient_map(self, path: Path) -> GradientMap:
         from gradpath import explain

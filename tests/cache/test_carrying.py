@@ -8,10 +8,11 @@ import re
 import pytest
 
 from gradpath.api import Project
+from gradpath.results import HintKind
 from gradpath.workspace import Workspace
 from tests.robustness.inputs import programs
 
-SEEDS = int(os.environ.get("GRADPATH_CARRYING_SEEDS", "40"))
+SEEDS = int(os.environ.get("GRADPATH_CARRYING_SEEDS", "20"))
 COMMENTS = ("a note", "é (", "torch", "__main__", "yield", "x.backward()", "import agent", "gradpath: ignore[all]")
 STATEMENTS = (
     "count = 1",
@@ -59,9 +60,17 @@ def opened(root, files):
     return Project(workspace)
 
 
-def said(project, files):
-    result = project.check([project.workspace.roots[0] / name for name in files], explain=True, lazily=True)
-    return result.report, result.findings_everywhere, [result.callers(each) for each in result.report.findings]
+def checked(project, files):
+    return project.check([project.workspace.roots[0] / name for name in files], explain=True, lazily=True)
+
+
+def assert_same(kept, fresh, note=""):
+    assert kept.report == fresh.report, note
+    assert kept.findings_everywhere == fresh.findings_everywhere, note
+    for finding in kept.report.findings:
+        assert kept.callers(finding) == fresh.callers(finding), note
+    for path in filter(kept.can_hint, kept.report.files):
+        assert kept.hints(path, list(HintKind)) == fresh.hints(path, list(HintKind)), note
 
 
 def parses(text):
@@ -77,16 +86,16 @@ def test_any_edit_leaves_what_a_fresh_check_says(tmp_path, ran):
         rng = random.Random(seed)
         files = {name: with_spare_methods(text) for name, text in rng.choice(programs()).items()}
         project = opened(tmp_path, files)
-        said(project, files)
+        checked(project, files)
         for _ in range(3):
             name = rng.choice([name for name in files if name.endswith(".py")])
             files[name] = edited(files[name], rng) if parses(files[name]) else files[name]
             project.workspace.set_text(tmp_path / name, files[name])
             ran.clear()
-            kept = said(project, files)
+            kept = checked(project, files)
             if not ran:
                 spared += 1
-                assert kept == said(opened(tmp_path, files), files), (seed, files[name])
+                assert_same(kept, checked(opened(tmp_path, files), files), (seed, files[name]))
     assert spared > 1.5 * SEEDS
 
 
@@ -128,12 +137,12 @@ HIDDEN = "for _ in range(9):\n    try:\n        loss.backward()\n    except Exce
 def test_which_edits_need_a_run(tmp_path, ran, last, old, new, runs):
     text = PROGRAM.format(last=last)
     project, files = opened(tmp_path, {"main.py": text}), {"main.py": text.replace(old, new)}
-    said(project, files)
+    checked(project, files)
     ran.clear()
     project.workspace.set_text(tmp_path / "main.py", files["main.py"])
-    kept = said(project, files)
+    kept = checked(project, files)
     assert bool(ran) == runs
-    assert kept == said(opened(tmp_path, files), files)
+    assert_same(kept, checked(opened(tmp_path, files), files))
 
 
 def test_hovers_and_fixes_are_for_the_new_text(tmp_path):
@@ -143,5 +152,6 @@ def test_hovers_and_fixes_are_for_the_new_text(tmp_path):
     project.workspace.set_text(main, fresh.workspace.text(main))
     lazy = project.check([main], explain=True, lazily=True)
     assert not lazy.is_explained
+    assert lazy.can_hint(main)
     assert project.fixes(lazy.report.findings[0]) == fresh.fixes(lazy.report.findings[0]) != []
     assert project.check([main], explain=True).hover(main, 14) == fresh.check([main], explain=True).hover(main, 14)

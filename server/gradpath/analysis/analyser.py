@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -13,16 +13,17 @@ from typing import TypeVar
 from gradpath.analysis import configurations, unchecked, workers
 from gradpath.analysis.call_sites import CallSites
 from gradpath.analysis.callers import Identity
-from gradpath.analysis.carrying import carried
+from gradpath.analysis.carrying import Carried, Moves, carried, moved_hints
 from gradpath.analysis.outline import Outline
 from gradpath.analysis.planning import Planner
 from gradpath.analysis.runs import Entry, Outcome, Run, run_entry
 from gradpath.analysis.runtime import with_deep_stack, without_collecting
 from gradpath.record.recording import Recording
-from gradpath.results import BackwardCall, BlockerKind, Finding, Report, Severity, Span
+from gradpath.results import BackwardCall, BlockerKind, Finding, Hint, Report, Severity, Span
 from gradpath.rules import without_echoes
 from gradpath.workspace import Workspace, apply_settings, questions
 from gradpath.workspace.cache import Cache
+from gradpath.workspace.workspace import code_of
 
 _Kept = TypeVar("_Kept")
 _MAX_OUTCOMES = 2_000
@@ -41,8 +42,21 @@ class Analysis:
     """With `explain`, the whole of each run. Scripts come first."""
     everywhere: tuple[Finding, ...] = ()
     """With `explain`, the findings of those runs in any file."""
-    is_explained: bool = False
-    """None of the runs that `explain` keeps was spared."""
+    moves: list[Moves] | None = None
+    """For each run, the harmless edits since. None if a run was left out because its outcome was known."""
+
+    @property
+    def is_explained(self) -> bool:
+        return self.moves is not None and not any(self.moves)
+
+    def can_hint(self, path: Path) -> bool:
+        """Hints survive harmless edits, provided that all the runs are of one text."""
+        texts = {run.outcome.answers.get(code_of(path)) for run in self.runs}
+        return self.moves is not None and len(texts - {None}) <= 1
+
+    def moved(self, hints: Sequence[Hint], path: Path) -> Sequence[Hint]:
+        lines = {old: new for each in self.moves or () for old, new in each.get(path, {}).items()}
+        return list(moved_hints(hints, {path: lines})) if lines else hints
 
     @property
     def recordings(self) -> list[Recording]:
@@ -108,7 +122,7 @@ class Analyser:
         findings = without_echoes(apply_settings(self.workspace, raw, list(files)))
         failures = tuple(outcome.failure for outcome in outcomes if outcome.failure)
         report = Report(tuple(files), tuple(findings), tuple(coverage), failures, tuple(steps))
-        analysis = Analysis(self.workspace, report, outcomes, batch.runs, is_explained=not batch.has_spared)
+        analysis = Analysis(self.workspace, report, outcomes, batch.runs, moves=batch.moves)
         if batch.explains:
             paths = list({finding.location.path for finding in raw})
             analysis.everywhere = tuple(apply_settings(self.workspace, raw, paths))
@@ -138,7 +152,16 @@ class Analyser:
         if outcome is None and self._cache is not None and entry not in self._stored:
             stored = self._cache.get(entry, Outcome)
             outcome = self._stored[entry] = replace(stored[0], answers=stored[1]) if stored else None
-        return outcome and carried(self.workspace, outcome)
+        found = outcome and carried(self.workspace, outcome)
+        return found.outcome if found else None
+
+    def earlier_run(self, entry: Entry) -> tuple[Run, Carried] | None:
+        """The last whole run, if no edit since has mattered to it."""
+        run = self._runs.get(entry)
+        if run is None or (found := carried(self.workspace, run.outcome)) is None:
+            return None
+        self._runs.move_to_end(entry)
+        return run, found
 
     def known_run(self, entry: Entry) -> Run | None:
         run = self._runs.get(entry)
@@ -192,10 +215,11 @@ class _Batch:
     ) -> None:
         self._analyser, self._pool, self._explained = analyser, pool, explained
         self._call_sites, self._lazily = call_sites, lazily
-        self.explains, self.has_spared = explained is not None, False
+        self.explains = explained is not None
         self._cancelled, self._progress = cancelled, progress
         self.outcomes: dict[Entry, Outcome] = {}
         self.runs: list[Run] = []
+        self.moves: list[Moves] | None = []
         self.calls: dict[Span, BackwardCall] = {}
         self._within_limits: set[Span] = set()
 
@@ -235,21 +259,27 @@ class _Batch:
         others = [entry for entry in entries if entry.path not in self._explained]
         return set(entries).difference(others[_MAX_OTHERS_EXPLAINED:])
 
+    def _explain(self, entry: Entry) -> Outcome:
+        earlier = self._analyser.earlier_run(entry) if self._lazily else None
+        if earlier is None and self._lazily and (known := self._analyser.known_outcome(entry)):
+            self.moves = None
+            return known
+        run = earlier[0] if earlier else self._analyser.run(entry, self._cancelled)
+        outcome, moves = earlier[1] if earlier else (run.outcome, {})
+        self.runs.append(run)
+        if self.moves is not None:
+            self.moves.append(moves)
+        return outcome
+
     def run(self, wanted: Iterable[Entry]) -> None:
         analyser = self._analyser
         entries = [entry for entry in dict.fromkeys(wanted) if entry not in self.outcomes]
         total = len(self.outcomes) + len(entries)
         whole = self._to_explain(entries)
         known = {entry: analyser.known_outcome(entry) for entry in entries if entry not in whole}
-        for entry in whole.copy() if self._lazily else ():
-            if analyser.known_run(entry) is None and (outcome := analyser.known_outcome(entry)):
-                known[entry], self.has_spared = outcome, True
-                whole.remove(entry)
         computed = self._pool.outcomes([entry for entry in known if known[entry] is None], self._cancelled)
         for entry in entries:
-            if entry in whole:
-                self.runs.append(analyser.run(entry, self._cancelled))
-            outcome = self.outcomes[entry] = self.runs[-1].outcome if entry in whole else known[entry] or next(computed)
+            outcome = self.outcomes[entry] = self._explain(entry) if entry in whole else known[entry] or next(computed)
             analyser.remember(outcome)
             for call in outcome.backward_calls:
                 if not self.traced(call.span):

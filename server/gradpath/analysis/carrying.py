@@ -10,15 +10,16 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import is_dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from gradpath.analysis.outline import BACKWARD, functions, outline
 from gradpath.analysis.runs import Outcome
 from gradpath.models.frameworks import gym_versions
-from gradpath.results import Span
+from gradpath.results import Hint, Span
 from gradpath.syntax import Source
 from gradpath.syntax.nodes import first_line, last_line
 from gradpath.syntax.scanner import code_lines
@@ -27,6 +28,7 @@ from gradpath.workspace.disk import Content
 from gradpath.workspace.plain import field_names
 from gradpath.workspace.workspace import code_of, content_in
 
+Moves: TypeAlias = Mapping[Path, Mapping[int, int]]
 _QUOTES_A_LINE_NUMBER = re.compile(r"\bline \d")
 _FINDS_NAMES_AT_RUN_TIME = re.compile(
     r"\b(?:getattr|hasattr|globals|locals|vars|dir|eval|exec|getmembers|Fire)\(|__dict__|\$\{"
@@ -68,7 +70,13 @@ class _Version:
 _version = lru_cache(maxsize=8)(_Version)
 
 
-def carried(workspace: Workspace, outcome: Outcome) -> Outcome | None:
+class Carried(NamedTuple):
+    outcome: Outcome
+    moves: Moves
+    """For each edited file, the new number of each line that the run may have seen."""
+
+
+def carried(workspace: Workspace, outcome: Outcome) -> Carried | None:
     """The outcome that a run would have now, if that is known without one."""
     modules = {code_of(path): path for path in outcome.ran}
     edited = []
@@ -77,14 +85,20 @@ def carried(workspace: Workspace, outcome: Outcome) -> Outcome | None:
             return None
         edited.append(asked)
     if not edited:
-        return outcome
+        return Carried(outcome, {})
     now = replace(outcome, answers=outcome.answers | {asked: asked.put_to(workspace) for asked in edited})
     try:
         moves = {modules[asked]: _Edit(workspace, modules[asked], outcome, now).moves() for asked in edited}
         moved: Outcome = _moved(replace(outcome, answers={}), moves)
     except _Matters:
         return None
-    return replace(moved, answers=now.answers)
+    return Carried(replace(moved, answers=now.answers), moves)
+
+
+def moved_hints(hints: Iterable[Hint], moves: Moves) -> Iterator[Hint]:
+    for hint in hints:
+        with suppress(_Matters):
+            yield _moved(hint, moves)
 
 
 class _Edit:
@@ -94,7 +108,7 @@ class _Edit:
         self._old, self._new = map(_version, sources)
 
     def moves(self) -> dict[int, int]:
-        """The new number of each line that the run may have seen. Raises `_Matters`."""
+        """Raises `_Matters`."""
         old, new = dict(self._old.lines), dict(self._new.lines)
         for gone, come in self._unseen_changes():
             for lines, numbers in ((old, gone), (new, come)):
@@ -155,7 +169,7 @@ def _texts(outcome: Outcome) -> Iterable[str]:
     return (*contents, *outcome.entry.arguments)
 
 
-def _moved(value: Any, moves: Mapping[Path, Mapping[int, int]]) -> Any:
+def _moved(value: Any, moves: Moves) -> Any:
     if type(value) is Span:
         lines = moves.get(value.path)
         if lines is None or value == Span(value.path, 1, 1, 1, 1):

@@ -13,7 +13,7 @@ from gradpath.lsp.view import View
 from gradpath.lsp.worker import Snapshot, Worker, log
 
 _PREVIEW_AFTER = 0.7
-# Work that the diagnostics of the open documents do not need must not begin between two keystrokes.
+# The check of closed files cannot be cancelled at every point, so it must not begin between two keystrokes.
 _PAUSE_IN_TYPING = 0.25
 
 
@@ -72,12 +72,9 @@ class Scheduler:
             await self._progress.wait()
         return None
 
-    async def explained_view(self, uri: str, *, after_typing: bool = False) -> View | None:
+    async def explained_view(self, uri: str) -> View | None:
         """A fresh view that can give hovers and hints. That takes a run if its findings did not."""
         while (view := await self.fresh_view(uri)) and not view.is_explained:
-            if after_typing and (wait := self._rest_at - asyncio.get_running_loop().time()) > 0:
-                await asyncio.sleep(wait)
-                continue
             snapshot = self.snapshot()
             is_outdated = self.outdates(snapshot)
             whole = await self._worker.run(self._worker.analyse, snapshot, view.document, is_outdated, lazily=False)

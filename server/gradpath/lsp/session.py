@@ -210,7 +210,8 @@ class Session:
         self._in_use(uri)
         view = await self._scheduler.fresh_view(uri)
         kinds = self._configuration.options(view.document.path).hints if view else ()
-        view = await self._scheduler.explained_view(uri, after_typing=True) if kinds else None
+        if kinds and view and not view.can_hint:
+            view = await self._scheduler.explained_view(uri)
         return view.hints(uri, within, kinds) if view else []
 
     async def code_actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:

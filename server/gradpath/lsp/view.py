@@ -59,8 +59,12 @@ class View:
 
     @property
     def is_explained(self) -> bool:
-        """False if its findings needed no run, and so there is none for hovers and hints to read."""
+        """False if its findings needed no run, and so there is none of this text for hovers to read."""
         return self.result is None or self.result.is_explained
+
+    @property
+    def can_hint(self) -> bool:
+        return self.result is None or self.result.can_hint(self.document.path)
 
     def hover(self, current: Buffer, position: types.Position, *, markdown: bool) -> types.Hover | None:
         """Explain a position in `current`, which may have been edited since. Text that is new has no answer yet."""
