@@ -81,13 +81,9 @@ class Project:
 
     def fixes(self, finding: Finding, *, cancelled: Callable[[], bool] | None = None) -> Sequence[Fix]:
         """The checked fixes for a finding in the current text, best first."""
+        from gradpath.analysis import fixing
 
-        def search() -> list[Fix]:
-            from gradpath.analysis import fixing
-
-            return fixing.checked_fixes(self._analyser, finding, cancelled=cancelled)
-
-        return search() if self._cache is None else self._cache.remembered(finding, list[Fix], search, lambda _: True)
+        return fixing.checked_fixes(self._analyser, finding, cancelled=cancelled)
 
     def listed_fixes(self, report: Report) -> Sequence[Sequence[Fix] | None]:
         """The fixes to name beside each finding of a current report, for a share of the work that the check took.
@@ -105,7 +101,7 @@ class Project:
             return []
         if self._cache is None:
             return search()
-        return self._cache.remembered((report.files, report.findings), list[list[Fix] | None], search, lambda _: True)
+        return self._cache.remembered((report.files, report.findings), list[list[Fix] | None], search)
 
     def why(self, log: str, *, cancelled: Callable[[], bool] | None = None) -> Sequence[Finding]:
         """The causes of the error in a traceback or a whole log, the likeliest first.

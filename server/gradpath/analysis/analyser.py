@@ -167,6 +167,9 @@ class Analyser:
         run = self._runs.get(entry)
         return None if run is None or any(questions.changed(self.workspace, run.outcome.answers)) else run
 
+    def remembered(self, key: object, kind: type[_Kept], compute: Callable[[], _Kept]) -> _Kept:
+        return compute() if self._cache is None else self._cache.remembered(key, kind, compute)
+
     def save(self, cancelled: Callable[[], bool] | None = None) -> None:
         """Put the new outcomes in the cache, but for those that the next process would have no use for."""
         if self._cache is None:

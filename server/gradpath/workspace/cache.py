@@ -26,7 +26,11 @@ class Cache:
         self._stored_texts: set[str] = set()
 
     def remembered(
-        self, key: object, kind: type[_Result], compute: Callable[[], _Result], is_sound: Callable[[_Result], bool]
+        self,
+        key: object,
+        kind: type[_Result],
+        compute: Callable[[], _Result],
+        is_sound: Callable[[_Result], bool] = lambda _: True,
     ) -> _Result:
         """What `compute` gives, from the disk unless something that it would ask has changed."""
         if known := self.get(key, kind):

@@ -6,6 +6,7 @@ Work is counted in the interpreter's steps, whether or not a run was at hand, so
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from gradpath.analysis import Analyser, Entry
 from gradpath.analysis.fixing.offers import Sources, is_searched, offered, without_search
@@ -35,21 +36,35 @@ def _searched(analyser: Analyser, outcomes: Sequence[Outcome], wanted: list[Find
     given = {each: source for each in wanted if (source := sources.of(each))}
     found: dict[Finding, list[Fix]] = {each: [] for each in wanted if each not in given}
     if sum(source.work for source in given.values()) <= SMALL:
-        return found | {each: offered(analyser, each, source, None) for each, source in given.items()}
-
-    from gradpath.analysis.fixing.together import Together
+        for each, source in given.items():
+            search = partial(offered, analyser, each, source, None)
+            found[each] = analyser.remembered(("offered", each, source.entry), list[Fix], search)
+        return found
 
     groups: dict[Entry, list[Finding]] = {}
     for each in sorted(given, key=lambda each: (_URGENCY.index(each.severity), given[each].work)):
         groups.setdefault(given[each].entry, []).append(each)
     share, spent = _SHARE * sum(each.work for each in outcomes), 0
     for entry, findings in groups.items():
-        together, work = Together(analyser, entry, findings), given[findings[0]].work
-        for each in findings:
-            # However long its run, the first bug gets its fix.
-            is_first_bug = not spent and not together.runs and each.severity is not Severity.INFO
-            has_room = spent + work * max(2, together.runs + 1) <= max(share, _AT_LEAST[each.severity])
-            if is_first_bug or has_room or together.is_settled(each):
-                found[each] = together.best(each)
-        spent += work * together.runs
+        work = max(1, given[findings[0]].work)
+        allowed = {each: max(0, int(max(share, _AT_LEAST[each.severity]) - spent) // work) for each in findings}
+        group = (entry, allowed, not spent)
+        best, runs = analyser.remembered(group, tuple[dict[Finding, list[Fix]], int], partial(_best, analyser, *group))
+        found |= best
+        spent += work * runs
     return found
+
+
+def _best(
+    analyser: Analyser, entry: Entry, allowed: dict[Finding, int], is_first: bool
+) -> tuple[dict[Finding, list[Fix]], int]:
+    """The fixes of one entry point, and the runs that they took. A finding is searched within its `allowed` runs."""
+    from gradpath.analysis.fixing.together import Together
+
+    together, found = Together(analyser, entry, list(allowed)), {}
+    for each, most in allowed.items():
+        # However long its run, the first bug gets its fix.
+        is_first_bug = is_first and not together.runs and each.severity is not Severity.INFO
+        if is_first_bug or max(2, together.runs + 1) <= most or together.is_settled(each):
+            found[each] = together.best(each)
+    return found, together.runs
