@@ -65,7 +65,7 @@ def _visible(vm: Machine, content: Content) -> list[Arm]:
     logic, path, left = vm.logic, vm.path_condition, ALWAYS
     arms = []
     while type(content) is Layered and path:
-        guard = logic.restrict(path, content.guard)
+        guard = vm.beside(left, logic.restrict(path, content.guard))
         if guard:
             rest = logic.restrict(path, logic.and_not(left, guard))
             if not rest:
@@ -105,9 +105,9 @@ def write(
 
 def _may_move(older: Content, value: Value) -> bool:
     """Whether a write may be one step of a count, or of a size, that further passes take further."""
-    if type(value) in NUMBERS or type(value) is Choice:
-        return True
-    return is_resized(older.value if type(older) is Layered else older, value)
+    if type(value) is Choice:
+        return any(type(arm) in NUMBERS for _, arm in value.arms)
+    return type(value) in NUMBERS or is_resized(older.value if type(older) is Layered else older, value)
 
 
 def is_resized(old: Value, new: Value) -> bool:

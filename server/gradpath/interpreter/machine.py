@@ -117,6 +117,11 @@ class Machine:
             return guard
         return self.restrict(merging.opaque(self, guard))
 
+    def beside(self, gathered: Guard, guard: Guard) -> Guard:
+        """What to combine with a guard that grows term by term. Once that is unwieldy, each term could double it."""
+        is_harmless = guard <= ALWAYS or not self.logic.is_unwieldy(gathered)
+        return guard if is_harmless else self.restrict(merging.opaque(self, guard))
+
     def under(self, guard: Guard, action: Callable[[], _Result]) -> _Result | Absent:
         """Run `action` where `guard` holds. Gives ABSENT if that is nowhere."""
         if guard == ALWAYS:

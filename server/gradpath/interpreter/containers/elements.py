@@ -37,7 +37,8 @@ def _walk(vm: Machine, entries: Sequence[Entry], index: int) -> tuple[list[Arm],
         size = entry.size if type(entry) is Segment else 1
         following: dict[int, Guard] = {}
         for remaining, where in wanted.items():
-            here, elsewhere = logic.and_(where, guard), logic.and_not(where, guard)
+            there = vm.beside(where, guard)
+            here, elsewhere = logic.and_(where, there), logic.and_not(where, there)
             if elsewhere:
                 following[remaining] = logic.or_(following.get(remaining, NEVER), elsewhere)
             if not here:
