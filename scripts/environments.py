@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import hashlib
 import os
 import subprocess
@@ -49,6 +50,9 @@ def prepare(environment: Path, *requirements: str) -> None:
     if not python.exists() and not succeeds(sys.executable, "-m", "venv", environment):
         python.unlink(missing_ok=True)  # or the next run would take the half-made environment for a whole one
         sys.exit("Python could not make a virtual environment. On Debian and Ubuntu, install python3-venv.")
+
+    # Where PYTHONDONTWRITEBYTECODE is set, each start of an editable install would compile the whole package.
+    compileall.compile_dir(ROOT / "server", quiet=1)
 
     stamp = environment / "gradpath.stamp"
     inputs = repr((ROOT, requirements, (ROOT / "pyproject.toml").read_bytes()))

@@ -66,5 +66,7 @@ class Libraries(AutogradHost):
 
 
 # A model registers itself as it is imported, so a new file anywhere in this package is enough.
+# A private module waits until it is needed.
 for _module in pkgutil.walk_packages(models.__path__, f"{models.__name__}."):
-    import_module(_module.name)
+    if "._" not in _module.name:
+        import_module(_module.name)

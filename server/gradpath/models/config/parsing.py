@@ -44,9 +44,9 @@ def _load(text: str, kind: Format) -> object:
         else:
             import tomli as tomllib
         return tomllib.loads(text)
-    from gradpath.models.config import safe_yaml
+    from gradpath.models.config import _safe_yaml
 
-    return safe_yaml.load(text, is_omegaconf=kind == "omegaconf")
+    return _safe_yaml.load(text, is_omegaconf=kind == "omegaconf")
 
 
 def _tree(loaded: object, depth: int) -> Tree:
