@@ -82,13 +82,21 @@ def uncalled_refresh(recording: Recording, copy: Network) -> ast.FunctionDef | N
     maker = copy.site.frame.receiver
     if type(maker) is not Instance or is_module(maker) or maker.cls.node is None:
         return None
-    methods = [each for each in maker.cls.node.body if isinstance(each, ast.FunctionDef) and _writes_weights(each)]
+    trees = (each.source.tree for each in recording.modules.values() if each.is_user_code and each.source)
+    helpers = {each.name: each for tree in trees for each in tree.body if isinstance(each, ast.FunctionDef)}
+    own = (each for each in maker.cls.node.body if isinstance(each, ast.FunctionDef))
+    methods = [each for each in own if _writes_weights(each, helpers)]
     has_run = any(each in recording.history.activations for each in methods)
     return None if has_run else next(iter(methods), None)
 
 
-def _writes_weights(function: ast.AST) -> bool:
-    used = {node.attr for node in ast.walk(function) if isinstance(node, ast.Attribute)}
+def _writes_weights(method: ast.FunctionDef, helpers: dict[str, ast.FunctionDef]) -> bool:
+    """By itself, or in the functions that it names."""
+    functions, used = [method], set[str]()
+    for function in functions:
+        names = {getattr(node, "attr", getattr(node, "id", "")) for node in ast.walk(function)} - used
+        functions += (helpers[name] for name in names if name in helpers)
+        used |= names
     return bool(used & {"parameters", "named_parameters", "state_dict"} and used & {"lerp_", "mul_", "add_", "copy_"})
 
 
