@@ -68,6 +68,7 @@ RULE_OF_ERROR = {
     "Expected all tensors to be on the same device": "device-mismatch",
     "device type tensor to numpy": "device-mismatch",
     "stride in the given numpy array is negative": "unsupported-operation",
+    "torch.utils.checkpoint is incompatible with": "unsupported-operation",
     "step must be greater than zero": "unsupported-operation",
 }
 

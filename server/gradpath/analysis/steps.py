@@ -11,6 +11,7 @@ from gradpath.analysis.outline import outline
 from gradpath.autograd.events import Backward, Escape, NewOptimizer, UnseenCall
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
+from gradpath.autograd.refusals import Refusal
 from gradpath.domain import reasons
 from gradpath.domain.guards import Basis, Guard, OutOfBudget
 from gradpath.domain.solver import Doubt
@@ -114,11 +115,11 @@ class _Judge:
     def _undecided(self, passes: list[Backward]) -> Blocker | None:
         """A fault that is not in a backward belongs to the step that follows it, or else to the last."""
         for fault, doubt in undecided_of(self._recording):
-            # Nearly every correct periodic update has a fault that only the skipped passes rule out.
-            if doubt is not Doubt.SKIPPED_PASSES:
-                later = self.training.events(Backward, after=fault.time) or self.training.events(Backward)[-1:]
-                if (fault.backward or later[0]) in passes:
-                    return blockers.undecided(fault.site, doubt)
+            if isinstance(fault.cause, Refusal) and doubt is Doubt.UNSEEN_TESTS:
+                continue  # Programs test types in ways that we cannot see, so a refusal counts only with nothing assumed.
+            later = self.training.events(Backward, after=fault.time) or self.training.events(Backward)[-1:]
+            if (fault.backward or later[0]) in passes:
+                return blockers.undecided(fault.site, doubt)
         return None
 
     def _is_usual(self, guard: Guard, step: Backward) -> bool:

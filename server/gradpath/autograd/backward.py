@@ -10,9 +10,17 @@ from gradpath.autograd.events import Backward
 from gradpath.autograd.faults import Cause, FreedGraph, NoGraph, StaleSave
 from gradpath.autograd.graph import Edge, Node, Tensor
 from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.refusals import Problem, Refusal
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, certainly
 
 _MAX_CULPRITS = 6
+_REENTRANT = Refusal(
+    Problem.UNSUPPORTED,
+    "RuntimeError",
+    "When use_reentrant=True, torch.utils.checkpoint is incompatible with .grad() or passing an `inputs` parameter",
+    (),
+    advice="Give the checkpoint `use_reentrant=False`.",
+)
 _EXACT_GRADIENT = "the gradient is meant to be that of the loss"
 
 
@@ -111,6 +119,8 @@ class _Walk:
                     checked = NEVER
                     self._free_partly(node, needed, sure)
                 edges = needed
+                if node.is_reentrant and checked:
+                    self._raise(_REENTRANT, node, logic.and_(checked, node.guard), node.assumption)
             if checked and (node.frees or node.saved):
                 sure = logic.and_not(sure, self._execute(node, checked))
             if node.compiled_into is not None:

@@ -92,6 +92,8 @@ class Node:
     """It is one node in PyTorch too. Of one that is several, a backward with `inputs=` may run only some."""
     frees_towards: Callable[[int], bool] | None = None
     """For one that is several: whether those on the way to the argument at a position release something."""
+    is_reentrant: bool = False
+    """It runs a whole backward of its own, so it cannot be asked for some gradients only."""
     soft: bool = False
     """Gradient may flow on through it, but nothing can be proved about the graph behind it."""
     assumption: str = ""

@@ -21,7 +21,7 @@ class SoundnessGap(NamedTuple):
 
 
 class Kill(NamedTuple):
-    """A pass after an acceleration emptied a list or dropped an attached value. Skipped passes may have done so too."""
+    """A pass after an acceleration emptied a list, reset a count or dropped an attached value, as skipped ones may."""
 
     skipped: Symbol
     """How many passes were skipped."""

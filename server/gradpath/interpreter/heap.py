@@ -97,7 +97,7 @@ def write(
         slots[key] = value
     elif path:
         if vm.passes.accelerated and type(older) not in CONSTANTS:
-            _note_overwrite(vm, older.value if type(older) is Layered else older, value)
+            _note_overwrite(vm, older, value)
         while type(older) is Layered and vm.logic.implies(older.guard, path):
             older = older.older
         slots[key] = value if older is value else Layered(path, value, older)
@@ -117,14 +117,21 @@ def is_resized(old: Value, new: Value) -> bool:
     return isinstance(new, Model) and not new.is_like(old) and not new.structural
 
 
-def _note_overwrite(vm: Machine, old: Value, new: Value) -> None:
+def _note_overwrite(vm: Machine, older: Content, new: Value) -> None:
+    old = older.value if type(older) is Layered else older
+    if type(new) is int and isinstance(count := read(vm, older), SymInt):
+        note_kill(vm, count)
     was_attached = isinstance(old, Model) and any(source.reach for source in old.provenance())
-    if (was_attached or type(old) is List) and not any(source.reach for source in sources_of([new])):
-        note_kill(vm, old)
+    if not (was_attached or type(old) is List) or any(source.reach for source in sources_of([new])):
+        return
+    for each in [old] if was_attached else [value for _, value in _visible(vm, older) if type(value) is List]:
+        note_kill(vm, each)
+        if type(each) is List and type(new) is List and vm.passes.write_set is not None:
+            vm.passes.write_set.successors[new] = each
 
 
 def note_kill(vm: Machine, value: Value) -> None:
-    """Note that the current path empties a list, or puts something that is not attached in the place of `value`."""
+    """Note that the current path empties a list, resets a count, or lets go of the attached `value`."""
     if len(vm.history.kills) < _MAX_KILLS:
         for skipped, start, entry in vm.passes.accelerated:
             if is_open(guard := vm.logic.restrict(entry, vm.path_condition)):

@@ -124,6 +124,8 @@ class WriteSet:
     """The index and the value of each write."""
     extended: list[Dict] = field(default_factory=list)
     """The dictionaries that it gave a new key."""
+    successors: dict[List, List] = field(default_factory=dict)
+    """Each new list that it put in the place of another on some paths, with that one."""
     emptied: list[List] = field(default_factory=list)
     taken: dict[List, int] = field(default_factory=dict)
     """How many more elements it took out of each list than it put in."""

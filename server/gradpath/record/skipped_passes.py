@@ -6,7 +6,7 @@ from gradpath.autograd.faults import Cause, Fault, MissingGraph
 from gradpath.autograd.graph import Node
 from gradpath.domain.guards import Decision, Guard
 from gradpath.domain.history import Kill
-from gradpath.domain.integers import symbols_in
+from gradpath.domain.integers import SymInt, symbols_in
 from gradpath.domain.values import List, sources_of
 from gradpath.record.recording import Recording
 
@@ -17,15 +17,22 @@ def kills_of(recording: Recording, fault: Fault[Cause]) -> list[Kill]:
         return []
     holders = {store.holder for node in fault.route for store in node.stores if type(store.holder) is List}
     sites = {node.site.node for node in fault.route}
+    logic = recording.logic
 
     def spares(kill: Kill) -> bool:
+        if isinstance(kill.value, SymInt):
+            # Had a skipped pass reset the count that times the update, the count would be out of step with the others.
+            shared = set(logic.support(kill.guard)).intersection(logic.support(fault.guard))
+            tests = filter(None, (logic.decisions[index].test for index in shared))
+            return any(test.operator == "lt" and kill.value in test[1:] for test in tests)
+        if kill.since <= fault.route[-1].time:
+            return False
         if type(kill.value) is List:
             return kill.value in holders
         # A variable lets go of the graph only if no list has it too.
         return not holders and any(node.site.node in sites for node in sources_of([kill.value]))
 
-    start = fault.route[-1].time
-    return [each for each in recording.history.kills if start < each.since < fault.time and spares(each)]
+    return [each for each in recording.history.kills if each.since < fault.time and spares(each)]
 
 
 def surely_bare(recording: Recording, fault: Fault[Cause], guard: Guard) -> Guard:

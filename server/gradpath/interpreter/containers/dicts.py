@@ -53,9 +53,10 @@ def find(vm: Machine, mapping: Dict, key: Value) -> tuple[Guard, Value]:
     if isinstance(key, str) and key not in mapping.slots:
         registries.complete(vm, mapping, key)
     guard, value = _split(vm, mapping.slots.get(hashed, ABSENT))
-    if guard or not (mapping.open or (_is_vague(hashed) and mapping.slots)):
+    if guard == ALWAYS or not (mapping.open or (not guard and _is_vague(hashed) and mapping.slots)):
         return guard, value
-    return _unseen_lookup(vm, mapping, hashed)
+    unseen, other = _unseen_lookup(vm, mapping, hashed)
+    return vm.logic.or_(guard, unseen), vm.select(guard, value, other) if guard else other
 
 
 @per_run

@@ -79,7 +79,8 @@ def element(vm: Machine, items: List, index: Value) -> Value:
     for _, value in arms:
         _handed_out(items, value)
     if in_segment:
-        arms.append((in_segment, _uncertain(vm, items, entries if is_varied(vm, items) else entries[:position], index)))
+        like = entries if is_varied(vm, items) or not present(entries[:position]) else entries[:position]
+        arms.append((in_segment, _uncertain(vm, items, like, index)))
     return vm.merge(arms)
 
 

@@ -89,7 +89,7 @@ def _operand_truth(vm: Machine, value: Value) -> Guard:
     return value.guard if type(value) is Truth else certainly(value is True)
 
 
-def _fold(name: str, a: Constant, b: Constant) -> Value:
+def _fold(name: str, a: Constant, b: Constant | tuple[Constant, ...]) -> Value:
     """Arithmetic on constants, unless the result would be huge."""
     if _is_explosive(name, a, b):
         return datum()
@@ -101,7 +101,7 @@ def _fold(name: str, a: Constant, b: Constant) -> Value:
     return datum() if is_huge or (isinstance(result, (str, bytes)) and len(result) > MAX_TEXT) else result
 
 
-def _is_explosive(name: str, a: Constant, b: Constant) -> bool:
+def _is_explosive(name: str, a: Constant, b: object) -> bool:
     """Whether even computing the result could exhaust memory."""
     match name, a, b:
         case "pow" | "lshift", int(), int(exponent):
@@ -125,6 +125,9 @@ def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) ->
     result = _overloaded(vm, name, a, b, inplace)
     if result is not ABSENT:
         return result
+    if name == "mod" and isinstance(a, str) and type(b) is List:
+        fields = [each for each in b.entries if is_constant(each)]
+        return _fold(name, a, tuple(fields)) if b.kind == "tuple" and len(fields) == len(b.entries) else datum(sources_of([b]))
     if type(items := a if type(a) is List else b) is List:
         return _list_operation(vm, name, items, a, b, inplace)
     if type(a) is Dict and type(b) is Dict:

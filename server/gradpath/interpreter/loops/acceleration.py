@@ -55,8 +55,9 @@ class Effects:
         """How many passes have run or been skipped."""
         self._drained: list[List] = []
         """The lists from before the loop that its last pass made shorter."""
+        self._extended: set[Dict] = set()
         self._filling: list[Dict] = []
-        """The dictionaries from before the loop to which its last pass, and not only its first, added a key."""
+        """The dictionaries to which each of its last two passes added a key."""
         self._emptied_first: list[List] = []
         self._cycling: list[List] = []
         """The lists that an exact pass emptied for certain, and the first did not."""
@@ -74,8 +75,8 @@ class Effects:
         elif isinstance(self._passed, int):
             emptied = (items for items in write_set.emptied if items not in (*self._emptied_first, *self._cycling))
             self._cycling += [items for items in emptied if lists.exact(vm, items) is not None]
-        if self._passed != 0:
-            self._filling = [each for each in dict.fromkeys(write_set.extended) if each.time <= self._started]
+        self._filling = [each for each in dict.fromkeys(write_set.extended) if each in self._extended]
+        self._extended = set(write_set.extended)
         self._passed = vm.numbers.add(self._passed, 1)
         if self._outer is not None:
             self._outer.include(write_set)
@@ -86,7 +87,8 @@ class Effects:
 
     def skip(self, passes: Number) -> None:
         """Accelerate over some passes, before another is run."""
-        self._accelerate(passes)
+        if self._accelerate(passes):
+            self._pace.refill(passes)
         self._overwrites.turn(self._vm, self._passed)
 
     def finish(self, passes: Number) -> None:
@@ -116,6 +118,7 @@ class _Pace:
         self._vm = vm
         self._strides: dict[Hashable, tuple[NumberSlot, _Stride]] = {}
         self._growth: dict[List, Growth] = {}
+        self._inherited: dict[List, Growth] = {}
         self._resized: dict[Hashable, NumberSlot] = {}
         self._drifting: list[NumberSlot] = []
         """Those that the pass before resized too, as `x = pool(x)` does."""
@@ -138,6 +141,13 @@ class _Pace:
             for items, growth in write_set.growth.items()
             if items.time < started
         }
+        self._inherited = {new: self._growth[old] for new, old in write_set.successors.items() if old in self._growth}
+
+    def refill(self, passes: Number) -> None:
+        """A list that has taken the place of another grows as that one did."""
+        for items, growth in self._inherited.items():
+            if not growth.is_replaced and items not in self._growth:
+                list_changes.accelerate(self._vm, items, growth, passes)
 
     def _number(self, content: Content) -> Value:
         """A slot's value, with a choice between two integers as one term."""

@@ -2,7 +2,8 @@
 
 1. Passes run exactly until one repeats the earlier ones in kind, or for as long as the end is cheap to reach.
 2. If a test in the loop has gone only one way while its operands moved, the loop skips an unknown number of passes
-   and runs another, twice. The solver later chooses those numbers.
+   and runs another, twice. The solver later chooses those numbers. The first of them that uses the work of earlier
+   passes is followed by the very next pass, and by one more skip.
 3. What the loop wrote is updated for the passes that are left (`acceleration.py`), and a pass that is known to end
    the loop is run.
 
@@ -175,7 +176,7 @@ class Loop:
         skips: list[Symbol] = []
         ends_itself = False
         if (left is None or bounds(left)[1] >= 2) and self._wants_later_passes():
-            later = [1] if self._is_abridged else [2, 1]
+            later, may_add_sequel = [1] if self._is_abridged else [2, 1], not self._is_abridged
             for reserved in later:
                 if left is not None:
                     unknowns.assume_repeats(left, reserved)
@@ -188,11 +189,13 @@ class Loop:
                 if complete is not None and (left is None or bounds(numbers.subtract(left, complete))[0] > 0):
                     left, ends_itself = complete, True
                     skipped.limit = numbers.add(left, -int(min(reserved, bounds(left)[1])))
-                if later == [2, 1] and len(skips) == 2 and vm.host.did_more(self._starts[0], self._starts[-1]):
-                    # Only another pass shows what one of a new kind leaves behind.
-                    skipped.limit = None if left is None else numbers.add(left, -2)
-                    later.append(1)
                 passed = numbers.add(skipped, 1)
+                if may_add_sequel and self._has_a_sequel(left):
+                    may_add_sequel = False
+                    later += [1] if reserved == 1 else []
+                    skipped.limit = None if left is None else numbers.add(left, -3)
+                    skips.append(self._run_later_pass(numbers.add(position, passed), 0, visit))
+                    passed = numbers.add(passed, 1)
                 position, left = numbers.add(position, passed), None if left is None else numbers.subtract(left, passed)
         if left is None:
             left = vm.havoc()
@@ -205,6 +208,12 @@ class Loop:
         vm.history.accelerations.append(Acceleration(min(self._starts, default=vm.clock), vm.clock, most))
         if ends_itself:
             self.run_pass(partial(visit, numbers.add(position, left)))
+
+    def _has_a_sequel(self, left: Number | None) -> bool:
+        """Whether the last pass used what earlier ones made. Only the very next shows what outlives that."""
+        if not self._vm.host.reached_back(self._starts[0], self._starts[-1]):
+            return False
+        return left is None or unknowns.assume_repeats(left, 3) or bounds(left)[1] >= 3
 
     def _passes_before_exit(self, skipped: Symbol, since: int) -> Number | None:
         """A pass ends the loop by leaving it, or by setting what the next one tests."""

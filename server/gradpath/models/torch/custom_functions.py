@@ -130,6 +130,7 @@ def _checkpoint(vm: Machine, arguments: Arguments) -> Value:
 
     def output(tensor: Tensor) -> Tensor:
         node = autograd.derived("checkpoint", tensor, True)
+        node.is_reentrant = reentrant is True
         # The other kind reads its inputs back only if some operation inside asks for a saved tensor.
         needs_inputs = node.attached if reentrant is not False else vm.logic.and_(node.attached, saves_inside)
         node.frees = node.attached if reentrant is not False else NEVER

@@ -79,7 +79,8 @@ def _leaking_stores(training: Training) -> Iterator[tuple[Node, Store]]:
         ):
             continue
         kept, again = training.logic.and_(first.guard, node.attached), Event(last.site, last.time, last.guard)
-        if _still_holds(holder, node) and training.occurs(updates[0], kept) and training.occurs(again, kept):
+        outlives = training.logic.and_(kept, updates[0].guard)
+        if _still_holds(holder, node) and training.occurs(updates[0], kept) and training.occurs(again, outlives):
             yield node, first
 
 
