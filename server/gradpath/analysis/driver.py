@@ -19,7 +19,7 @@ from gradpath.domain.history import SoundnessGap
 from gradpath.domain.sites import Frame
 from gradpath.domain.values import Arguments, Class, Descriptor, Function, Instance, Value
 from gradpath.interpreter.evaluation import attributes, calls, scopes
-from gradpath.interpreter.loops import iteration
+from gradpath.interpreter.loops import iteration, unrolling
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.state import MAX_WORK
 from gradpath.syntax import Source
@@ -236,7 +236,8 @@ def _drive_class(vm: Machine, cls: Class, usage: Usage) -> None:
         _call(vm, attributes.get(vm, instance, name), arguments, has_grad)
         return before != (vm.host.operations, vm.counts.effects)
 
-    order, orphans = _as_the_project_calls(_plan(methods), usage), _orphans(methods, cls)
+    order = plan = _as_the_project_calls(_plan(methods), usage)
+    orphans = _orphans(methods, cls)
     for _ in range(_ROUNDS):
         repeat = []
         for name in order:
@@ -252,6 +253,19 @@ def _drive_class(vm: Machine, cls: Class, usage: Usage) -> None:
             ):
                 repeat.append(name)
         order = repeat
+
+    def one_round() -> None:
+        for name in plan:
+            call(name)
+
+    def many_rounds() -> bool:
+        unrolling.while_true(vm, one_round, lambda: ALWAYS)
+        return True
+
+    updates = (each.differentiates for name in plan for each in _closure(methods, name))
+    if not autograd_of(vm).has_run_backward and any(updates):
+        # The update waits for something, such as a buffer that holds a whole batch.
+        _within_share(vm, many_rounds)
 
 
 def _steps(vm: Machine) -> list[OptimizerStep]:

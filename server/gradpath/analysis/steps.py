@@ -116,7 +116,7 @@ class _Judge:
         """A fault that is not in a backward belongs to the step that follows it, or else to the last."""
         for fault, doubt in undecided_of(self._recording):
             if isinstance(fault.cause, Refusal) and doubt is Doubt.UNSEEN_TESTS:
-                continue  # Programs test types in ways that we cannot see, so a refusal counts only with nothing assumed.
+                continue  # Programs test types in ways that we cannot see, so refusals count with nothing assumed.
             later = self.training.events(Backward, after=fault.time) or self.training.events(Backward)[-1:]
             if (fault.backward or later[0]) in passes:
                 return blockers.undecided(fault.site, doubt)

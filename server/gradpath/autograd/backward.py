@@ -11,6 +11,7 @@ from gradpath.autograd.faults import Cause, FreedGraph, NoGraph, StaleSave
 from gradpath.autograd.graph import Edge, Node, Tensor
 from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.refusals import Problem, Refusal
+from gradpath.autograd.types import UNKNOWN_TYPE
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, certainly
 
 _MAX_CULPRITS = 6
@@ -18,7 +19,7 @@ _REENTRANT = Refusal(
     Problem.UNSUPPORTED,
     "RuntimeError",
     "When use_reentrant=True, torch.utils.checkpoint is incompatible with .grad() or passing an `inputs` parameter",
-    (),
+    (UNKNOWN_TYPE,),
     advice="Give the checkpoint `use_reentrant=False`.",
 )
 _EXACT_GRADIENT = "the gradient is meant to be that of the loss"

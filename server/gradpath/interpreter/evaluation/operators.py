@@ -127,7 +127,11 @@ def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) ->
         return result
     if name == "mod" and isinstance(a, str) and type(b) is List:
         fields = [each for each in b.entries if is_constant(each)]
-        return _fold(name, a, tuple(fields)) if b.kind == "tuple" and len(fields) == len(b.entries) else datum(sources_of([b]))
+        return (
+            _fold(name, a, tuple(fields))
+            if b.kind == "tuple" and len(fields) == len(b.entries)
+            else datum(sources_of([b]))
+        )
     if type(items := a if type(a) is List else b) is List:
         return _list_operation(vm, name, items, a, b, inplace)
     if type(a) is Dict and type(b) is Dict:

@@ -87,6 +87,8 @@ class Loop:
         self._structure: set[tuple[ast.AST, int]] = set()
         """The parts of the program's structure that its subscripts have given."""
         self._met_structure = self._has_reached_back = self._is_abridged = False
+        self.repeats_structure = False
+        """The next elements are networks that the run never made. They are unknown, so a pass would show nothing."""
 
     @property
     def has_run(self) -> bool:
@@ -166,6 +168,8 @@ class Loop:
         return self._earlier.work <= _LOOP_WORK
 
     def _wants_later_passes(self) -> bool:
+        if self.repeats_structure:
+            return False
         moving = self._earlier.moving if self._is_abridged else self._tests.moving
         return self._tests.may_turn(moving) and self._is_within_budget()
 
@@ -237,7 +241,8 @@ class Loop:
 
 def over_parts(vm: Machine, parts: Sequence[Part], body: Consumer) -> None:
     loop = Loop(vm)
-    for part in parts:
+    for before, part in zip([*parts[:1], *parts], parts, strict=False):
+        loop.repeats_structure = part.is_summary and before.listed and is_structural(before.at(0))
         outside = vm.logic.and_not(vm.path_condition, part.guard)
         vm.path_condition = vm.logic.and_(vm.path_condition, part.guard)
         entry = vm.path_condition
