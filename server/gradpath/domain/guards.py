@@ -78,6 +78,8 @@ class Decision:
     """The provenance of the number whose size it tests."""
     outcomes: tuple[str, str] | None = None
     """In words, what it is to be false and to be true, where that is known. They are more exact than `note`."""
+    mixes_values: bool = False
+    """It chooses between values in the place of guards that grew too large, so it may pair the wrong ones."""
 
 
 class OutOfBudget(Exception):

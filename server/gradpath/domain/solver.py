@@ -72,7 +72,8 @@ def judge(
     notes = tuple(dict.fromkeys(decision.note for decision in assumed))
     unseen = len({decision.place for decision in assumed if decision.basis is Basis.UNSEEN})
     is_on_other_assumptions = found is Found.NOTHING
-    return replace(_verdict(Found.GAVE_UP if is_on_other_assumptions else found), conditions=notes, unseen=unseen)
+    is_unsure = is_on_other_assumptions or any(decision.mixes_values for decision in assumed)
+    return replace(_verdict(Found.GAVE_UP if is_unsure else found), conditions=notes, unseen=unseen)
 
 
 def _assume_little(

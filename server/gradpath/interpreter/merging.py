@@ -110,7 +110,9 @@ def _blur(vm: Machine, arms: list[Arm]) -> list[Arm]:
     """The same values, chosen between by decisions that we cannot see into."""
     blurred, rest = [], ALWAYS
     for guard, value in arms[:-1]:
-        here = vm.logic.and_(rest, opaque(vm, guard))
+        decision = opaque(vm, guard)
+        vm.logic.decisions[vm.logic.top(decision)].mixes_values = True
+        here = vm.logic.and_(rest, decision)
         blurred.append((here, value))
         rest = vm.logic.and_not(rest, here)
     return [*blurred, (rest, arms[-1][1])]

@@ -107,6 +107,12 @@ def _remove_hook(is_kept: bool, vm: Machine, module: Instance, name: str, weight
         api.set_own_attribute(vm, module, name, restored)
 
 
+def _prune_all(vm: Machine, arguments: Arguments) -> None:
+    prune = _changing(partial(_by_hook, "prune"), None)
+    for guard, pair in api.elements(vm, api.collect(vm, arguments.get(0, "parameters"))):
+        vm.under(guard, partial(prune, vm, api.spread(vm, pair)))
+
+
 def _lists(vm: Machine, module: Value) -> Dict | None:
     held = vm.read(module.attrs.get("parametrizations")) if type(module) is Instance else None
     return held.payload if type(held) is Instance and type(held.payload) is Dict else None
@@ -233,6 +239,7 @@ api.define(
     "identity random_unstructured l1_unstructured random_structured ln_structured custom_from_mask",
     _changing(partial(_by_hook, "prune"), None),
 )
+api.define(f"{_PACKAGE}.prune", "global_unstructured", _prune_all)
 api.define(f"{_PACKAGE}.prune", "remove", _changing(partial(_remove_hook, True), None))
 api.define(f"{_PACKAGE}.parametrize", "register_parametrization", _changing(_register, None))
 api.define(f"{_PACKAGE}.parametrize", "remove_parametrizations", _changing(_unregister, None))
