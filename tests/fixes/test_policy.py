@@ -265,3 +265,15 @@ def test_a_long_report_says_which_findings_it_left_out(tmp_path, monkeypatch):
     monkeypatch.setitem(listing._AT_LEAST, Severity.ERROR, 0)
     _, _, titles = listed(tmp_path, {"a.py": WRITTEN_LEAF, "b.py": WRITTEN_LEAF})
     assert titles == [["Run `w -= 1` under `torch.no_grad()`"], None]
+
+
+def test_no_fix_calls_a_method_on_what_another_pass_makes_a_number():
+    text = f"""{PRELUDE}\
+device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+net = mlp().to(device)
+for _ in range(5):
+    action = net(torch.randn(4).to(device)).argmax() if random.random() > 0.5 else random.randrange(2)
+    print(np.array(action))
+"""
+    [(_, fixes)] = offers(text)
+    assert not [fix.title for fix, fixed in fixes if "action.cpu()" in fixed["main.py"]]

@@ -212,6 +212,13 @@ def test_a_change_that_something_can_observe_is_not_made_on_save(name):
     assert fix_all(UNPROVED[name], unsafe=False)[1] == ()
 
 
+def test_an_unsafe_fix_also_spares_a_script_that_builds_no_graph():
+    files = UNPROVED["a helper has another script"]
+    fixed, applied = fix_all(files, unsafe=True)
+    assert applied
+    assert fixed["util.py"] == files["util.py"]
+
+
 @pytest.mark.parametrize("name", SAME_OUTPUT)
 def test_every_safe_fix_of_a_write_keeps_what_its_aliases_show(name):
     text, saved = SAME_OUTPUT[name]

@@ -96,7 +96,17 @@ def moved(code: Code, statements: Sequence[ast.stmt], anchor: ast.stmt, *, behin
     """Put statements before or `behind` another."""
     lines = [line for statement in statements for line in lines_of(code, [statement])]
     placed = after(code, anchor, lines) if behind else before(code, anchor, lines, above_comments=True)
-    return [placed, *removed(code, statements)]
+    return [placed, *(_without_gap(code, each) for each in removed(code, statements))]
+
+
+def _without_gap(code: Code, removal: Edit) -> Edit:
+    """Of the blank lines on both sides of what is removed, one stays."""
+    span, lines = removal.span, code.source.lines
+    is_inside = {span.line - 1, span.end_line + 1} <= set(code.cell_lines(span.line))
+    is_whole_lines = not removal.text and span.end_column == 1
+    if not (is_whole_lines and is_inside) or (lines[span.line - 2] + lines[span.end_line - 1]).strip():
+        return removal
+    return Edit(replace(span, end_line=span.end_line + 1), "")
 
 
 def removed(code: Code, statements: Iterable[ast.stmt]) -> list[Edit]:

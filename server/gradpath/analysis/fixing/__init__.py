@@ -92,7 +92,8 @@ def _next_fix(
         from gradpath.analysis.fixing.search import Search
 
         search = Search(analyser, finding, source.entry, cancelled, safe_only=not unsafe, editable=editable)
-        return next(((fix, trial.analyser) for fix, trial in search.fixes()), None)
+        found = search.best()
+        return (found.fix, found.trial.analyser) if found else None
     for fix in without_search(analyser, finding):
         if (unsafe or fix.applicability is Applicability.SAFE) and finding.location.path in editable:
             return fix, analyser.with_texts({path: apply_edits(text, fix.edits) for path, text in fix.basis.items()})

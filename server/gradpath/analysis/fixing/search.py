@@ -118,7 +118,9 @@ class Search:
             if run.recording and is_same(found, finding):
                 case = Case(found, diagnosis.evidence, run.recording)
                 route = diagnosis.fault.route if diagnosis.fault else ()
-                self._causes[case] = found.rule, found.message, *(node.op for node in route)
+                # Without a route, the same words on another line are another cause.
+                place = () if route or not diagnosis.fault else (str(found.location.line),)
+                self._causes[case] = found.rule, found.message, *(node.op for node in route), *place
                 return case
         return None
 
@@ -225,7 +227,7 @@ class Search:
 
 
 def keeps_learning(trial: Trial, entry: Entry, steps: _Steps) -> bool:
-    if (recordings := trial.recordings(entry)) is None:
+    if (recordings := trial.recordings(entry)) is None or trial.misuses_a_value(entry):
         return False
     before, after = map(learning_of, recordings)
     released = frozenset().union(*(case.learning.names(candidate.releases) for case, candidate, _ in steps))

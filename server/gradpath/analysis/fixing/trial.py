@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import ast
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +11,22 @@ from typing import NamedTuple
 from gradpath import catalogue
 from gradpath.analysis import Analyser, Entry, Run
 from gradpath.analysis.carrying import carried
+from gradpath.analysis.outline import outline
+from gradpath.autograd.objects import NumpyArray
+from gradpath.domain.integers import SymInt
+from gradpath.domain.values import List, Unknown
 from gradpath.fixes.case import Candidate, Case
+from gradpath.fixes.code import FUNCTIONS
 from gradpath.fixes.differences import Difference
+from gradpath.record import holdings
 from gradpath.record.recording import Recording
 from gradpath.results import Applicability, Edit, Finding, Fix, Span
 from gradpath.rules import RULES
 from gradpath.syntax import apply_edits
+from gradpath.syntax.nodes import last_line
+
+_MAX_OTHER_CALLERS = 8
+_OF_TENSORS = frozenset({"clone", "cpu", "detach", "double", "float", "long", "to", "unsqueeze"})
 
 
 class Trial:
@@ -71,12 +82,39 @@ class Trial:
     def affected(self) -> list[Entry]:
         """Every known entry point that reads an edited file."""
         outcomes = self.original.analyse(self.texts, cancelled=self._cancelled).outcomes
-        return [outcome.entry for outcome in outcomes if not self.texts.keys().isdisjoint(outcome.texts)]
+        entries = [outcome.entry for outcome in outcomes if not self.texts.keys().isdisjoint(outcome.texts)]
+        known = {each.path for each in entries}
+        return entries + [Entry(path) for path in self._other_callers() if path not in known][:_MAX_OTHER_CALLERS]
+
+    def _other_callers(self) -> Iterator[Path]:
+        """The scripts that name an edited function. One that builds no graph is no entry point of a check."""
+        workspace = self.original.workspace
+        for path, difference in self.differences.items():
+            lines = difference.changed_lines()
+            functions = (each for each in ast.walk(workspace.source(path).tree) if isinstance(each, FUNCTIONS))
+            names = [each.name for each in functions if any(each.lineno <= line <= last_line(each) for line in lines)]
+            for other in workspace.importers(path):
+                if any(name in workspace.text(other) for name in names) and outline(workspace.source(other)).is_script:
+                    yield other
 
     def leaves_alone(self, entry: Entry) -> bool:
         """Whether the entry point reads an edited file, but runs none of the edited code."""
         before = self.original.known_outcome(entry)
         return before is not None and carried(self.analyser.workspace, before) is not None
+
+    def misuses_a_value(self, entry: Entry) -> bool:
+        """Whether an edited line calls a tensor's method on what may be a number, a list or an array."""
+        recording = self.runs(entry)[1].recording
+        if recording is None:
+            return False
+        written = {path: difference.new_lines() for path, difference in self.differences.items()}
+        sources = (each.source for each in recording.modules.values() if each.source and each.source.path in written)
+        return any(
+            _may_be_plain(recording, node.value)
+            for source in sources
+            for node in ast.walk(source.tree)
+            if isinstance(node, ast.Attribute) and node.attr in _OF_TENSORS and node.end_lineno in written[source.path]
+        )
 
     def unresolved(self, entry: Entry, target: Finding) -> list[Finding]:
         """The findings after the edit that are new, or that still are the one to be fixed."""
@@ -109,6 +147,13 @@ class Step(NamedTuple):
     case: Case[object]
     candidate: Candidate
     edit: Trial
+
+
+def _may_be_plain(recording: Recording, expression: ast.expr) -> bool:
+    kinds, seen = recording.history.kinds.get(expression, ()), (recording.history.observed or {}).get(expression, ())
+    values = (value for each in seen for value in holdings.alternatives(each.value))
+    is_number = any(type(value) is Unknown and value.scalar is not None for value in values)
+    return is_number or any(issubclass(kind, (int, float, SymInt, List, NumpyArray)) for kind in kinds)
 
 
 def is_same(a: Finding, b: Finding) -> bool:

@@ -149,6 +149,9 @@ def detach_for_numpy(case: Case[Fault[NumpyUse]]) -> Iterator[Candidate]:
         title = f"Detach {quote(direct[0])} before NumPy reads it"
         proof = partial(changes.converts, site, operands, may_share)
         yield Candidate(title, lambda: [edit for pair in suffixes for edit in cuts.detach(*pair)], "detach", proof)
+        # If the helper's other callers give it arrays, this caller must do so too.
+        outside = [point for point in cuts.places(case, node) if point.site.frame is not site.frame]
+        yield from _passed_as_arrays(case, outside, "detach")
         return
     found = cuts.places(case, node)
     for stage, occurrence in found:
@@ -169,11 +172,16 @@ def detach_for_numpy(case: Case[Fault[NumpyUse]]) -> Iterator[Candidate]:
             yield Candidate(title, partial(_each_as_array, place), "detach", partial(changes.converts_each, site, each))
     # A helper that is also given arrays, or a list that is extended by a tensor's rows, takes the cut further up.
     whole = [edge.node for edge in node.inputs if edge.flows] if node.op == "__getitem__" else []
-    for _, occurrence in (*found, *(pair for each in whole for pair in cuts.places(case, each))):
-        parent = code_at(occurrence.site).parent(occurrence.site.node)
-        if isinstance(parent, ast.Call) and occurrence.site.node in parent.args:
-            title = f"Pass {quote(occurrence.site)} as a NumPy array"
-            yield Candidate(title, partial(_as_arrays, case, [occurrence.site]), "pass")
+    yield from _passed_as_arrays(
+        case, [*found, *(point for each in whole for point in cuts.places(case, each))], "pass"
+    )
+
+
+def _passed_as_arrays(case: Case[object], points: list[cuts.CutPoint], approach: str) -> Iterator[Candidate]:
+    for site in (point.site for point in points):
+        parent = code_at(site).parent(site.node)
+        if isinstance(parent, ast.Call) and site.node in parent.args:
+            yield Candidate(f"Pass {quote(site)} as a NumPy array", partial(_as_arrays, case, [site]), approach)
 
 
 def _off_graph(case: Case[object]) -> str:

@@ -15,7 +15,8 @@ from gradpath.autograd.types import DType, TensorType
 from gradpath.domain.sites import Site
 from gradpath.fixes import operands
 from gradpath.fixes.builders.shapes import suffixed
-from gradpath.fixes.case import Candidate, Case, is_editable
+from gradpath.fixes.case import Candidate, Case, code_at, is_editable
+from gradpath.fixes.code import method_call
 from gradpath.record.devices import left_behind
 from gradpath.results import Edit
 
@@ -91,7 +92,15 @@ def _moves(case: Case[object], fault: Fault[Refusal]) -> Iterator[Candidate]:
     made = left_behind(case.recording, fault)
     for place in (made if made and _can_move(case, made) else None, operands.written(case, site, on_cpu[0])):
         if place is not None and (device := _device_text(case, site, on_gpu, place)):
-            yield from suffixed(place, f".to({device})", "move")
+            yield from suffixed(_with_casts(place), f".to({device})", "move")
+
+
+def _with_casts(site: Site) -> Site:
+    """A tensor is moved once it is cast, since not every device has 64-bit numbers."""
+    code = code_at(site)
+    call = code.parent(code.parent(site.node) or site.node)
+    is_cast = any(method_call(call) == (site.node, each.strip(".()")) for each in _METHODS.values())
+    return _with_casts(Site(call, site.frame)) if call and is_cast else site
 
 
 def move(case: Case[Sequence[Fault[Refusal]]]) -> Iterator[Candidate]:

@@ -165,6 +165,9 @@ def misplaced_clip(case: Case[IneffectiveClip]) -> Iterator[Candidate]:
     code = code_at(step.site.user())
     # Scaled gradients must be unscaled first, or the clip would shrink them to nearly nothing.
     if _arguments(step.site.user()) and "unscale_" not in code.text(code.scope(step.site.user().node)):
+        if mistake is not ClipMistake.OTHER_NETWORK:
+            for move in _move(case, clip, step, behind=False):
+                yield from _unscaled_first(move, step.site.user())
         return
     if mistake is not ClipMistake.OTHER_NETWORK:
         if isinstance(step, OptimizerStep):
@@ -177,3 +180,20 @@ def misplaced_clip(case: Case[IneffectiveClip]) -> Iterator[Candidate]:
         text = weights[0][1:] if len(weights) == 1 and weights[0].startswith("*") else f"[{', '.join(weights)}]"
         edit = expressions.replace(code_at(site), given[0], text)
         yield Candidate(f"Clip `{text}`, which is about to step", lambda: [edit], "clip")
+
+
+def _unscaled_first(move: Candidate, step: Site) -> Iterator[Candidate]:
+    """A move of a clip to just before `scaler.step(optimizer)`, with `scaler.unscale_(optimizer)` before it."""
+    code, call, given = code_at(step), method_call(step.node), _arguments(step)
+    if call is None or call[1] != "step" or not (dotted(call[0]) and dotted(given[0])):
+        return
+    line = f"{dotted(call[0])}.unscale_({dotted(given[0])})"
+
+    def edits() -> list[Edit]:
+        unscale = statements.before(code, code.statement(step.node), [line], above_comments=True)
+        placed, *removals = move.edits()
+        if placed.span != unscale.span:
+            raise statements.Unsuitable
+        return [Edit(placed.span, unscale.text + placed.text), *removals]
+
+    yield Candidate(f"{move.title}, and call `{line}` first", edits, "move")

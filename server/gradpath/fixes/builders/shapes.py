@@ -112,6 +112,8 @@ def refused_shape(case: Case[Fault[Refusal]]) -> Iterator[Candidate]:
     if any(each.operation == "backward" and each.operands[0].computed is first.computed for each in refusals):
         for source in list(operands.sources(case, site, first))[-1:]:
             yield from suffixed(source, ".mean()", "mean")
+    elif first.axes == () and isinstance(site.user().node, ast.Subscript):
+        yield from _as_number(site.user())
     elif refusal.text.startswith("Dimension out of range") or (
         refusal.operation in JOINS and _fit_side_by_side(refusal)
     ):
@@ -129,6 +131,15 @@ def refused_shape(case: Case[Fault[Refusal]]) -> Iterator[Candidate]:
         if any(operation(node) in JOINS for node in case.nodes_at(made)):
             edits = one_edit(partial(_along_last, case), made)
             yield Candidate(f"Join along the last axis in {quote(made)}", edits, "dim")
+
+
+def _as_number(site: Site) -> Iterator[Candidate]:
+    """Before torch 0.4 a loss had one axis, and `loss.data[0]` was its number."""
+    match site.node if is_editable(site) else None:
+        case ast.Subscript(ast.Attribute(tensor, "data"), ast.Constant(0), ast.Load()):
+            text = f"{expressions.operand(code_at(site).text(tensor))}.item()"
+            edits = one_edit(expressions.replace, code_at(site), site.node, text)
+            yield Candidate(f"Use `.item()` in place of {quote(site)}", edits, "item")
 
 
 def _rearrangements(axes: Axes, expected: Axes) -> Iterator[str]:
