@@ -66,3 +66,17 @@ def test_a_parser_follows_what_the_program_gives_it(tmp_path, width):
         torch.nn.Linear(4, 1)(torch.ones({width}.width))
         """
     assert Folder(tmp_path, {"main.py": program}).problems() == []
+
+
+def test_a_size_from_unseen_code_is_no_network(tmp_path):
+    program = """
+        import torch, unseen
+        class Critic(torch.nn.Module):
+            def __init__(self, size):
+                super().__init__()
+                self.size, self.layer = size, torch.nn.Linear(size + 1, 1)
+        optimizer = torch.optim.SGD(Critic(unseen.observations().size).parameters())
+        """
+    script = tmp_path / "main.py"
+    drawn = Folder(tmp_path, {"main.py": program}).project.check([script], explain=True).gradient_map(script)
+    assert [node.kind for node in drawn.nodes] == ["network", "optimizer"]

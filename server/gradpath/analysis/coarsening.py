@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gradpath.autograd.events import NewOptimizer
 from gradpath.autograd.host import autograd_of
+from gradpath.domain.guards import MAX_PRODUCTS
 from gradpath.domain.sites import Site
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.state import MAX_WORK
@@ -19,7 +20,8 @@ _FEW_SETTINGS = 3
 _SCRIPT_PATIENCE = 60_000
 _DRIVEN_PATIENCE = 4_000
 _PATIENCE_BEFORE_BACKWARD = 25_000
-_WORK_BEFORE_BACKWARD = MAX_WORK // 2
+_LOGIC_BEFORE_BACKWARD, _WORK_BEFORE_BACKWARD = MAX_PRODUCTS // 4, MAX_WORK // 2
+"""Past these, too little is left for the training itself, wherever the work went."""
 _MAX_LEFT_OUT = 2
 _MAX_ROUNDS = 2
 """Of leaving functions out."""
@@ -95,13 +97,14 @@ def watch(vm: Machine, coarsening: Coarsening, start: Path, is_script: bool) -> 
         )
         if may_pin and (is_stuck or spent > (_SCRIPT_PATIENCE if is_script else _DRIVEN_PATIENCE)):
             raise CoarserRestart(replace(coarsening, defaults_only=True))
+        package = _busy_package(vm, start, whole=tried > 0) if is_stuck and tried < _MAX_LEFT_OUT else None
         if may_profile and is_preparing:
             profile.sample()
-            if is_stuck or vm.work > _WORK_BEFORE_BACKWARD:
+            if package or spent > _LOGIC_BEFORE_BACKWARD or vm.work > _WORK_BEFORE_BACKWARD:
                 if functions := profile.costly_functions():
                     raise CoarserRestart(replace(coarsening, functions=(*coarsening.functions, functions)))
                 may_profile = False
-        if is_stuck and tried < _MAX_LEFT_OUT and (package := _busy_package(vm, start, whole=tried > 0)):
+        if package:
             raise CoarserRestart(replace(coarsening, left_out=(*coarsening.left_out, package)))
 
     vm.budget.left_out = dict.fromkeys(each for found in coarsening.functions for each in found)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from gradpath.autograd.graph import Leaf
 from gradpath.autograd.objects import presumed_weights
 from gradpath.domain.guards import ALWAYS, Basis
+from gradpath.domain.integers import ARITHMETIC
 from gradpath.domain.values import Unknown
 from gradpath.models.api import Machine, autograd_of
 
@@ -14,7 +15,10 @@ ALL_WEIGHTS = "weights of its own"
 
 def may_be_network(value: Unknown) -> bool:
     """Whether an unknown attribute of a module may be a submodule."""
-    return value.hidden_state is not None or (value.basis is Basis.DATA and not is_data(value) and value.proxy is None)
+    if value.hidden_state is not None:
+        return True
+    is_operand = any(type(question) is tuple and question[0] in ARITHMETIC for question in value.derived or ())
+    return value.basis is Basis.DATA and not (is_data(value) or is_operand) and value.proxy is None
 
 
 def is_data(value: Unknown) -> bool:
