@@ -117,6 +117,14 @@ loss.backward()
 {last}
 """
 TWICE = "loss.backward()"
+GATED = """\
+net = torch.nn.Linear(2, 1)
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+for step in range(9):
+    net(torch.ones(2)).sum().backward()
+    if step > 20:
+        plot(optimizer)
+"""
 HIDDEN = "for _ in range(9):\n    try:\n        loss.backward()\n    except Exception:\n        pass"
 
 
@@ -131,6 +139,7 @@ HIDDEN = "for _ in range(9):\n    try:\n        loss.backward()\n    except Exce
         (TWICE, "def plot", "def Agent():\n    return None\n\ndef plot", True),
         (TWICE, 'return "an agent"', "self.size = 2", True),
         ("globals()['oth' + 'er']()", "def plot", "def other():\n    return 1\n\ndef plot", True),
+        (GATED, "return values", "values.step()", True),
         (HIDDEN, "import torch", "\nimport torch", True),
     ],
 )

@@ -75,7 +75,7 @@ class Outcome:
     """The steps of the interpreter that it took."""
     callers: dict[Identity, tuple[Span, ...]] = field(default_factory=dict)
     ran: dict[Path, frozenset[str]] = field(default_factory=dict)
-    """For each of the user's modules, the dotted names of the functions that were entered."""
+    """For each of the user's modules, the dotted names of the functions that were entered or read."""
     answers: Answers = field(default_factory=dict)
     """All that the run asked of the workspace."""
 
@@ -208,8 +208,10 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
 
 def _ran(vm: Machine) -> dict[Path, frozenset[str]]:
     sources = (each.source for each in vm.imports.modules.values() if each.is_user_code and each.source is not None)
-    entered = vm.history.activations
-    return {each.path: frozenset(name for name, node in functions(each) if node in entered) for each in sources}
+    entered, all_count = vm.history.activations, vm.history.has_read_unrun_code
+    return {
+        each.path: frozenset(name for name, node in functions(each) if all_count or node in entered) for each in sources
+    }
 
 
 def _entered_hooks(vm: Machine) -> frozenset[Span]:

@@ -82,6 +82,8 @@ class History:
     """The statements that have run on some path."""
     ran_ahead: list[range] = field(default_factory=list)
     """The times at which a generator was run to its end, where the program takes one element at a time."""
+    has_read_unrun_code: bool = False
+    """A verdict rests on the text of functions that were not entered, so no edit of one is harmless."""
     observed: dict[ast.AST, list[Observation]] | None = None
     """If kept: a sample of what each expression of the user's evaluated to."""
     kinds: dict[ast.AST, set[type]] = field(default_factory=dict)

@@ -61,6 +61,7 @@ def _step_in(code: list[Site], names: set[str], uncalled: dict[str, list[Site]],
 
 def _read(recording: Recording) -> tuple[list[_Closed], dict[str, list[Site]]]:
     """The closed gates of the user's code, and its functions that never ran, by name."""
+    recording.history.has_read_unrun_code = True
     sites: list[Site] = []
     for module in recording.modules.values():
         if module.is_user_code and module.source:
