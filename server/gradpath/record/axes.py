@@ -161,8 +161,9 @@ def _is_laid_out(crossing: Crossing) -> bool:
 def _is_opened(crossing: Crossing, operand: TensorType) -> bool:
     """Whether the broadcast's own expression puts an axis between the samples and their features."""
     axes, site = operand.axes or (), crossing.site
-    made = {axis.made.node for axis in axes[1:-1] if axis.size == 1 and axis.made and axes[-1].size != 1}
-    return site is not None and not made.isdisjoint(ast.walk(site.node))
+    made = {axis.made.node for axis in axes[1:-1] if axis.size == 1 and axis.made}
+    has_features = bool(made) and axes[-1].kind is AxisKind.FEATURES and axes[-1].size != 1
+    return has_features and site is not None and not made.isdisjoint(ast.walk(site.node))
 
 
 def crossed_batches(recording: Recording) -> list[CrossedBatch]:
