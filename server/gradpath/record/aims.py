@@ -17,7 +17,7 @@ from gradpath.record.comparisons import Comparison, comparisons
 from gradpath.record.formulas import Operand, meaning, operands, sources
 from gradpath.record.horizons import Carry, carries
 from gradpath.record.ledger import Use
-from gradpath.record.operations import CLAMPS, ancestors, is_layer, operation, weights
+from gradpath.record.operations import CLAMPS, ancestors, is_layer, operand, operation, weights
 from gradpath.record.recording import Recording
 from gradpath.record.regressions import projections, regressions
 from gradpath.record.scales import Scale, Scales
@@ -112,6 +112,21 @@ class Aim:
                 found.append(slope)
         return found
 
+    @cached_property
+    def temperatures(self) -> list[Slope]:
+        """Lone weights that multiply a drawn action's fixed log-probability, with their slope where it is high."""
+        return [
+            slope._replace(node=weight, sign=slope.sign * part.sign, weight=slope.node)
+            for slope in self.slopes
+            if meaning(slope.node) == "mul" and len(slope.node.reach) == 1 and not slope.weight
+            for own, other in permutations(operands(slope.node))
+            if _has_graph(own) and not _has_graph(other)
+            for weight in sources(own.nodes)
+            if weight.leaf or (meaning(weight) == "exp" and any(each.leaf for each in operand(weight, 0)))
+            for part in parts_of(other.nodes, self._signals)
+            if meaning(part.node) == "log_prob" and part.addition and own_draw(part.node)
+        ]
+
     def is_plain_probability(self, score: Slope) -> bool:
         scaled = self._scales.of([score.node])
         return scaled is not None and scaled.scale is Scale.PROBABILITY and not score.is_transformed
@@ -119,11 +134,24 @@ class Aim:
     def estimates(self, critics: LeafSet) -> list[Slope]:
         """The outputs of critics that are terms of the loss, and are computed from another network's output."""
         outputs = (slope for slope in self.slopes if not slope.weight and is_layer(slope.node))
-        return [slope for slope in outputs if weights(slope.node) & critics]
+        return [slope for slope in (*outputs, *self.expected) if weights(slope.node) & critics]
+
+    @cached_property
+    def expected(self) -> list[Slope]:
+        """The outputs that are averaged over a policy's probabilities. A step moves that mean, if not them."""
+        return [
+            slope._replace(node=part.node, sign=slope.sign * part.sign)
+            for slope in self.slopes
+            if meaning(slope.node) == "mul" and not slope.weight and not slope.is_transformed
+            for policy, values in permutations(operands(slope.node))
+            if _has_graph(policy) and self._scale(policy) is Scale.PROBABILITIES
+            for part in parts_of(values.nodes, self._signals)
+            if is_layer(part.node) and part.sign
+        ]
 
 
 def _has_graph(value: Operand) -> bool:
-    return any(node.attached for node in value.nodes)
+    return any(node.reach for node in value.nodes)
 
 
 class Aims:

@@ -7,7 +7,7 @@ from functools import reduce
 from math import isclose
 from typing import NamedTuple
 
-from gradpath.autograd.graph import Node
+from gradpath.autograd.graph import Node, Signal
 from gradpath.autograd.types import AxisKind
 from gradpath.domain.values import List, Slice
 from gradpath.record.calls import MOVES_ROWS
@@ -44,10 +44,13 @@ class Part(NamedTuple):
     is_only_at_end: bool = False
     selection: Node | None = None
     """The operation that takes or leaves it by whether the episode ends, if that is no product."""
+    is_beside_reward: bool = False
+    """The reward is added to it whole, so a factor of it that we cannot see is a discount."""
 
     @property
     def is_discounted(self) -> bool:
-        return LEAST_DISCOUNT <= self.discount < 1 or (self.is_cut and not self.is_exact)
+        is_scaled = self.discount < 1 or self.is_cut or (self.is_beside_reward and not self.is_exact)
+        return self.discount >= LEAST_DISCOUNT and is_scaled
 
 
 class Fit(NamedTuple):
@@ -68,7 +71,9 @@ def fits(regression: Regression, signals: Signals) -> Iterator[Fit]:
         layers = [each for node in prediction if node.attached for each in producers(node) if is_layer(each)]
         if layers and not signals.reward(prediction):
             is_rewarded, parts = signals.reward(target) == 1, parts_of(target, signals)
-            estimates = [each for each in parts if is_layer(each.node) and each.addition and not _is_averaged(each)]
+            is_whole = any(each.node.signal is Signal.REWARD and each.is_exact and each.discount == 1 for each in parts)
+            outputs = (each for each in parts if is_layer(each.node) and each.addition and not _is_averaged(each))
+            estimates = [each._replace(is_beside_reward=is_whole) for each in outputs]
             bonuses = [each for each in parts if meaning(each.node) == "log_prob"]
             if is_rewarded or any(each.is_discounted for each in estimates):
                 yield Fit(regression.node, layers, target, estimates, bonuses, is_rewarded)

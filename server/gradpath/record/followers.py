@@ -42,9 +42,11 @@ class Following(NamedTuple):
 
     def may_happen(self, recording: Recording) -> bool:
         """The arithmetic of a periodic copy is often left undecided."""
-        write = self.refreshes[0].write
-        verdict = recording.reach(write.guard, write.time)
-        return verdict.answer is Answer.UNDECIDED or recording.view(Training).occurs(write)
+        return any(
+            recording.reach(write.guard, write.time).answer is Answer.UNDECIDED
+            or recording.view(Training).occurs(write)
+            for write in (self.refreshes[0].write, self.refreshes[-1].write)
+        )
 
 
 def followings(recording: Recording) -> list[Following]:

@@ -102,8 +102,9 @@ class Signals:
     def _of_sum(self, parts: list[tuple[Operand, float | None]], depth: int) -> int | None:
         signs = [self._scaled(part, sign(coefficient), depth) for part, coefficient in parts]
         if {1, -1} <= set(signs):
-            # Subtracting the mean moves no sample past another.
-            is_mean = [all(meaning(each) == "mean" for each in sources(part.nodes)) for part, _ in parts]
+            # Subtracting the mean moves no sample past another. A sum taken from a bare reward is a running mean.
+            kinds = [{each.signal or meaning(each) for each in sources(part.nodes)} for part, _ in parts]
+            is_mean = [each == {"mean"} or ("add" in each and kinds[0] == {Signal.REWARD}) for each in kinds]
             return signs[is_mean.index(False)] if is_mean.count(False) == 1 else None
         return next(filter(None, signs), None if None in signs else 0)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Node
-from gradpath.record.formulas import Operand, addends, carried, is_copy, meaning, operands, sign
+from gradpath.record.formulas import Operand, addends, carried, is_copy, meaning, operands, sign, sources
 from gradpath.record.operations import CHOICES, CLAMPS, MAX_VISITS, REDUCTIONS, is_layer
 from gradpath.record.signals import Signals
 
@@ -71,5 +71,7 @@ def _parts(slope: Slope, signals: Signals) -> Iterator[tuple[list[Node], Slope]]
 
 
 def _sign_of_divisor(divisor: Operand) -> int:
-    """One that is computed is a count, a spread or a probability."""
+    """One that is computed is a count, a spread or a probability, unless it is a logarithm."""
+    if any(meaning(each).startswith("log") for each in sources(divisor.nodes)):
+        return 0
     return 1 if divisor.number is None else sign(divisor.number)

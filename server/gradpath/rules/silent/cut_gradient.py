@@ -221,7 +221,7 @@ def _dead_draws(training: Training, backward: Backward) -> Iterator[_Cut]:
     """Draws that a trained network decodes, from one that otherwise learns only from a penalty on its own output."""
     trained = training.trained_by(backward)
     inputs = [node for layer in backward.nodes if weights(layer) & trained for node in operand(layer, 0)]
-    found = ancestors((node for node in inputs if not node.attached), lambda node, _: operation(node) in RESHAPES)
+    found = ancestors(inputs, lambda node, _: operation(node) in RESHAPES)
     for draw in (node for node in found if operation(node) == "sample"):
         encoder = LeafSet.union(map(weights, last_layers([draw]))) & trained
         users = (passes for passes in training.all_passes if LeafSet.of(passes[0].reached) & encoder)
@@ -233,7 +233,9 @@ def _dead_draws(training: Training, backward: Backward) -> Iterator[_Cut]:
 
 
 def _is_penalty(term: Node, network: LeafSet) -> bool:
-    """Whether a term is computed from a network's output and nothing else, but for a fixed prior."""
+    """Whether a term is computed from a network's output and nothing else, but for a prior."""
+    if operation(term) == "kl_divergence":
+        return True
     found = ancestors([term], lambda node, edge: edge.flows and not is_layer(node))
     given = (node for node in found if not is_layer(node) and len(flowing(node)) < len(node.inputs))
     is_own = all(weights(layer) <= network for layer in last_layers([term]))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from gradpath.autograd.events import Write
 from gradpath.autograd.leaves import LeafSet
 from gradpath.record.followers import Following, evaluated, followings
+from gradpath.record.formulas import addends
 from gradpath.record.misdirection import misdirections
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
@@ -49,12 +50,12 @@ def _fault(training: Training, following: Following) -> str:
     (share, kept), *others = {refresh[1:] for refresh in following.refreshes}
     if share is None or others:
         return ""
-    if kept is not None and abs(share + kept - 1) > _ROUNDING:
+    if kept and kept < 1 and abs(share + kept - 1) > _ROUNDING:
         return (
             f"{taker} does not follow {giver}. The weights of the blend, {share:g} and {kept:g}, do not add up to 1, "
             "so it settles on a multiple of the trained weights. Give the old value the complement."
         )
-    if kept == 0 and _names_giver_twice(following):
+    if kept == 0 and _blends_giver_twice(following):
         return f"{taker} does not lag. Both terms of the blend are taken from {giver}. Take one from the old value."
     if share == 0 or _NEARLY_ALL <= share < 1:
         effect = "hardly lags" if share else "never moves"
@@ -65,8 +66,10 @@ def _fault(training: Training, following: Following) -> str:
     return ""
 
 
-def _names_giver_twice(following: Following) -> bool:
-    return all(following.taking not in node.influence for each in following.refreshes for node in each.write.sources)
+def _blends_giver_twice(following: Following) -> bool:
+    """Noise that is added to a copy has no part of the giver in it, and a weight of 0 on the old value is a refresh."""
+    terms = [part.nodes for source in following.refreshes[0].write.sources for part, _ in addends(source)]
+    return bool(terms) and all(following.giving in LeafSet.union(node.influence for node in each) for each in terms)
 
 
 def _explain(following: Following, message: str, recording: Recording) -> Diagnosis[Write]:

@@ -11,6 +11,7 @@ from gradpath.record import horizons
 from gradpath.record.aims import Aim, Aims
 from gradpath.record.backups import EXTREMES, Fit
 from gradpath.record.formulas import meaning
+from gradpath.record.operations import operand
 from gradpath.record.recording import Recording
 from gradpath.record.wording import outside_networks, quote
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
@@ -88,7 +89,10 @@ def _masks(aims: Aims, aim: Aim) -> _Found:
         node = carry.node
         is_inverted = carry.masks and all(mask.keeps_only_end for mask in carry.masks.values())
         # Beside a right mask, an estimate that counts only at the end is that of a state cut off by a time limit.
-        is_beside = (each.node.time > node.time or not signals.reward(each.future) for each in masked)
+        is_error = any(meaning(each) == "sub" and node in operand(each, 0) for each in aim.behind if is_inverted)
+        is_beside = (
+            not signals.reward(each.future) or (each.node.time > node.time and not is_error) for each in masked
+        )
         if is_inverted and (signals.reward(carry.future) == 1 or not any(is_beside)):
             flag = next(iter(carry.masks))
             message = (

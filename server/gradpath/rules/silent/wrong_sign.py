@@ -41,7 +41,7 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[Misdirected]]:
         faults = [(aim, each) for aim in passes for each in _faults(aims, aim, policies[aim], has_climber)]
         # A term with the wrong sign also turns its clip around.
         for aim, (node, weight, place, message, pushed) in sorted(faults, key=lambda each: _is_choice(each[1].place)):
-            where = node if node.attached else aim.backward.roots[0]
+            where = node if node in aim.backward.nodes else aim.backward.roots[0]
             if place.site.node not in told and (use := aims.use(aim, where)) and aims.follows(aim, use):
                 told.add(place.site.node)
                 trace = Trace()
@@ -62,8 +62,8 @@ def _is_choice(node: Node) -> bool:
 def _policy_terms(aims: Aims, aim: Aim) -> list[Slope]:
     """The values that a policy is there to raise."""
     trained = aims.training.trained_by(aim.backward)
-    estimates = aim.estimates(aims.critics - trained)
-    return [*aim.scores, *(slope for slope in estimates if slope.node.reach & trained)]
+    estimates = aim.estimates((aims.critics | aims.copies_of(aims.critics)) - trained)
+    return [*aim.scores, *(slope for slope in estimates if slope.node.reach & trained or slope in aim.expected)]
 
 
 def _faults(aims: Aims, aim: Aim, policy: list[Slope], has_climber: bool) -> Iterator[_Fault]:
@@ -80,7 +80,13 @@ def _faults(aims: Aims, aim: Aim, policy: list[Slope], has_climber: bool) -> Ite
         call = quote(outside_networks(slope.node.site, aim.backward.site))
         what = "the probability of the actions that did best" if slope.weight else f"the critic's estimate {call}"
         message = f"This loss trains the policy to lose reward. Each step lowers {what}. Negate the term."
-        yield _Fault(slope.node, slope.weight, slope.weight or loss, message, [each.node for each in policy])
+        yield _Fault(
+            slope.node,
+            slope.weight,
+            slope.weight or loss,
+            message,
+            [each.node for each in policy if each not in aim.expected],
+        )
     if policy and all(each.sign < 0 for each in policy) and all(each.sign > 0 for each in aim.entropies):
         for slope in aim.entropies[:1]:
             message = (
@@ -97,6 +103,12 @@ def _faults(aims: Aims, aim: Aim, policy: list[Slope], has_climber: bool) -> Ite
                 "states with fewer good actions seem better. Subtract it."
             )
             yield _Fault(bonus.node, None, bonus.addition, message, [])
+    for slope in (each for each in aim.temperatures if each.sign > 0):
+        message = (
+            "This loss lowers the temperature where the policy's entropy is below its "
+            "target, so the entropy falls further. Negate the term."
+        )
+        yield _Fault(slope.node, None, slope.weight or loss, message, [slope.node])
     errors = _errors(aims, aim)
     for node, sign, weight, _, turn in aim.slopes:
         kind = meaning(node)
