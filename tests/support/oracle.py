@@ -61,6 +61,7 @@ RULE_OF_ERROR = {
     "invalid index of a 0-dim tensor": "shape-mismatch",
     "expected target dtype to be Long": "dtype-mismatch",
     "and bias type": "dtype-mismatch",
+    "iteration over a 0-d tensor": "shape-mismatch",
     "must have the same dtype": "dtype-mismatch",
     "the `-` operator, with a bool tensor": "dtype-mismatch",
     "Expected dtype int32/int64 for index": "dtype-mismatch",

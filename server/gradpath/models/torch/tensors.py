@@ -8,6 +8,7 @@ from functools import partial
 
 from gradpath.autograd.faults import MeetsArray
 from gradpath.autograd.graph import Store, Tensor
+from gradpath.autograd.refusals import Problem, Refusal
 from gradpath.autograd.types import SOME_DEVICE, UNKNOWN_TYPE, shapes_differ
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, negate
 from gradpath.domain.integers import Number
@@ -96,7 +97,13 @@ class TorchTensor(Tensor, Model):
         return shapes.size(vm, self)
 
     def parts(self, vm: Machine) -> list[Part]:
-        return [Part(ALWAYS, self.length(vm), lambda position: self.item(vm, position))]
+        return [Part(ALWAYS, self.length(vm), partial(self._row, vm))]
+
+    def _row(self, vm: Machine, position: Number) -> Value:
+        if self.shape != ():
+            return self.item(vm, position)
+        shapes.refuse(vm, Refusal(Problem.SHAPE, "TypeError", "iteration over a 0-d tensor", (self.type,)))
+        return Unknown(sources=self.provenance())
 
     def item(self, vm: Machine, key: Value) -> Value:
         return indexing.item(vm, self, key)
