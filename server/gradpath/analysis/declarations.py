@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 
 from gradpath.analysis.arguments import PLAIN_CLASSES, build
 from gradpath.autograd.objects import MODULE
@@ -61,8 +60,8 @@ class DeclaringHost(Libraries):
         imports = self._vm.imports
         loaded = [each.source.path for each in imports.modules.values() if each.is_user_code and each.source]
         paths = {*loaded, *(imported for path in loaded for imported in imports.workspace.imports(path))}
-        subclass = re.compile(rf"\bclass \w+\s*\([^)]*\b{name}\b")
-        return any(subclass.search(imports.workspace.text(path)) for path in sorted(paths))
+        subclass = rf"\bclass \w+\s*\([^)]*\b{name}\b"
+        return any(imports.workspace.matches(path, subclass) for path in sorted(paths))
 
     def _built(self, value: Unknown, cls: Class) -> Value:
         vm = self._vm

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import wraps
@@ -171,6 +172,11 @@ class Workspace:
         """Whether the text has any of some words. Unlike one who asks for `text`, the asker minds no other edit."""
         text = self.text(path)
         return any(word in text for word in words)
+
+    @question
+    def matches(self, path: Path, pattern: str) -> bool:
+        """`mentions`, for a regular expression."""
+        return re.search(pattern, self.text(path)) is not None
 
     def text(self, path: Path) -> str:
         """What `source(path).text` would be, without parsing. Empty if the file cannot be read."""

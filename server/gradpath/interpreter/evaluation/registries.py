@@ -5,7 +5,6 @@ So when a table that was made at import time lacks a key, the imported modules t
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 
 from gradpath.domain.values import Class, Dict, Function, Instance, Layered
@@ -15,9 +14,7 @@ from gradpath.interpreter.memo import per_run
 from gradpath.workspace import ModuleLocation, reads
 
 _MAX_MODULES = 400
-_IMPORTS_A_FOLDER = re.compile(
-    r"(?s)\A(?=.*\bimport_module\().*\b(iter_modules|walk_packages|listdir|scandir|r?glob)\("
-)
+_IMPORTS_A_FOLDER = r"(?s)\A(?=.*\bimport_module\().*\b(iter_modules|walk_packages|listdir|scandir|r?glob)\("
 _ENTRIES = (Class, Function, Instance, Layered, Dict)
 
 
@@ -55,13 +52,13 @@ def run_modules_that_mention(vm: Machine, word: str) -> None:
 
 @per_run
 def _imported(vm: Machine, loaded: int) -> dict[Path, str]:
-    """The user's files that the modules so far import, directly or not, each with its name and text in lower case."""
+    """The user's files that are imported, directly or not, and have not run: name and text, in lower case."""
     workspace = vm.imports.workspace
     paths = [path for path, module in vm.imports.modules.items() if module.is_user_code and module.source is not None]
     for path in paths:
         if len(paths) < _MAX_MODULES:
             imported = workspace.imports(path)
-            if _IMPORTS_A_FOLDER.search(workspace.text(path)):
+            if workspace.matches(path, _IMPORTS_A_FOLDER):
                 imported += reads.modules_under(workspace, path.parent)
             paths += [each for each in dict.fromkeys(imported) if each not in paths]
-    return {path: f"{path.name}\n{workspace.text(path)}".lower() for path in paths}
+    return {path: f"{path.name}\n{workspace.text(path)}".lower() for path in paths if path not in vm.imports.modules}
