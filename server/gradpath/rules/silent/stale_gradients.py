@@ -52,6 +52,10 @@ def _repeated_use(training: Training, contribution: Contribution) -> tuple[Use, 
         may_be_cleared_unseen = not training.recording.is_script and contribution.handed is None
         if may_be_cleared_unseen and training.events(UnseenCall, first.update.time, second.update.time):
             continue
+        # One line that steps again and again, with no clearing anywhere, is wrong whatever chose its network.
+        is_habit = never_cleared and first.update.site.node is second.update.site.node
+        if is_habit and training.recording.can_reach(guard, second.update.time):
+            return first, second
         if training.happens(guard, backward, second.update, guessing=never_cleared):
             return first, second
     return None
