@@ -174,12 +174,11 @@ class Ledger:
         buffer = self._buffers[leaf]
         buffer.append(pending)
         if len(buffer) > _MAX_PENDING:
-            # Only a pass that a later one repeats may go, so each of many different losses stays in sight.
+            # The oldest pass of the commonest call goes, so each of many different losses stays in sight.
             calls = [each.contribution.backward.site.node for each in buffer]
-            last = {call: index for index, call in enumerate(calls)}
-            repeated = next((index for index, call in enumerate(calls) if index < last[call]), None)
-            if repeated is not None:
-                del buffer[repeated]
+            commonest = max(calls, key=calls.count)
+            if calls.count(commonest) > 1:
+                del buffer[calls.index(commonest)]
 
     def _backward(self, event: Backward) -> None:
         for leaf in self._replayed(event.reached):

@@ -79,7 +79,7 @@ class Training:
         """Those that store their gradients."""
         self.start = min((event.time for event in self.events(Backward)), default=0)
         """When training begins."""
-        self.unseen = Unseen(self.events(Escape))
+        self.unseen = Unseen(self.events(Escape), self.logic)
         self.scores = Scores()
         self.roles = Roles(self.events(Backward))
         self._objectives: dict[Backward, Objective] = {}

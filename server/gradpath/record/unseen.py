@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gradpath.autograd.events import Backward, Escape
 from gradpath.autograd.leaves import LeafSet
+from gradpath.domain.guards import Guard, Logic
 
 
 class Proviso(NamedTuple):
@@ -27,8 +28,12 @@ def proviso(escape: Escape | None, backward: Backward, question: str) -> Proviso
 class Unseen:
     """Unseen code can do anything with what it has, but only while it runs."""
 
-    def __init__(self, escapes: Sequence[Escape]) -> None:
-        self._escapes = escapes
+    def __init__(self, escapes: Sequence[Escape], logic: Logic) -> None:
+        self._escapes, self._logic = escapes, logic
+
+    def on(self, path: Guard) -> Unseen:
+        """Without what runs only on other paths, as under another setting."""
+        return Unseen([each for each in self._escapes if self._logic.and_(each.guard, path)], self._logic)
 
     @cached_property
     def leaves(self) -> LeafSet:

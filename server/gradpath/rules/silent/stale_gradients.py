@@ -21,13 +21,18 @@ from gradpath.rules.trace import Trace
 
 
 def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[StaleGradients]]:
-    training, stale = recording.view(Training), claimed.leaves
+    training = recording.view(Training)
     by_line: dict[ast.AST, list[tuple[Contribution, Use, Use]]] = defaultdict(list)
     reused = ([each for each in passes if _is_used_twice(training, each)] for passes in training.all_passes)
     for backward in chain.from_iterable(map(sample, reused)):
         for contribution in training.ledger.contributions[backward]:
-            if not contribution.leaves & stale and (pair := _repeated_use(training, contribution)):
-                stale |= contribution.leaves
+            # Each arm of a branch that has its own step lacks its own clear.
+            told = (each for found in by_line.values() for each, *_ in found if each.leaves & contribution.leaves)
+            if contribution.leaves & claimed.leaves or any(
+                training.logic.and_(each.guard, backward.guard) for each in told
+            ):
+                continue
+            if pair := _repeated_use(training, contribution):
                 by_line[pair[1].update.site.user().node].append((contribution, *pair))
     for found in by_line.values():
         yield _explain(training, *found[0], LeafSet.union(contribution.leaves for contribution, *_ in found))
@@ -95,7 +100,7 @@ def _explain(
         f"what an earlier {quote(backward.site)} left there. {advice}"
     )
     evidence = StaleGradients(backward, first.update, leaves)
-    escape = training.unseen.changing(leaves, backward.time, second.update.time)
+    escape = training.unseen.on(second.guard).changing(leaves, backward.time, second.update.time)
     unless = proviso(escape, backward, f"the gradients of {network} are cleared between steps")
     return Diagnosis(second.update.site, message, trace, evidence, Claim(leaves=leaves), unless=unless)
 

@@ -191,7 +191,9 @@ def _explain(training: Training, found: UntrainedParameters) -> Diagnosis[Untrai
     if step := training.next_step(backward):
         trace.tell(step, "updates other weights only")
     # Weights that no optimizer has may have been frozen at any time.
-    escape = training.unseen.changing(leaves, training.start if isinstance(cause, NewOptimizer) else -inf)
+    escape = training.unseen.on(backward.guard).changing(
+        leaves, training.start if isinstance(cause, NewOptimizer) else -inf
+    )
     unless = proviso(escape, backward, f"{names} is trained or frozen")
     return Diagnosis(site, message, trace, found, Claim(leaves=leaves), unless=unless)
 
@@ -234,7 +236,7 @@ def _explain_misdirection(training: Training, found: Misdirection) -> Diagnosis[
         site, lead = step.site, f"{quote(step.site)} steps {wrong} in place of {right}"
         advice = f"Step the optimizer of {right} here"
     message = f"{lead}. {because}, so {quote(backward.site)} does not train {right}. {advice}."
-    escape = training.unseen.changing(meant, training.start)
+    escape = training.unseen.on(backward.guard).changing(meant, training.start)
     claim = Claim(backwards=frozenset({backward.site.node}), leaves=meant | held)
     evidence = UntrainedParameters(backward, leaves, None, made if is_given_wrong else None)
     return Diagnosis(site, message, trace, evidence, claim, unless=proviso(escape, backward, f"{right} is trained"))
