@@ -174,11 +174,12 @@ class Ledger:
         buffer = self._buffers[leaf]
         buffer.append(pending)
         if len(buffer) > _MAX_PENDING:
-            # The oldest pass of the commonest call goes, so each of many different losses stays in sight.
+            # The commonest call loses a pass, so each loss stays in sight. Its first and last are kept longest.
             calls = [each.contribution.backward.site.node for each in buffer]
             commonest = max(calls, key=calls.count)
-            if calls.count(commonest) > 1:
-                del buffer[calls.index(commonest)]
+            older = [index for index, call in enumerate(calls) if call is commonest][:-1]
+            if older:
+                del buffer[older[:2][-1]]
 
     def _backward(self, event: Backward) -> None:
         for leaf in self._replayed(event.reached):

@@ -105,10 +105,10 @@ def _looks_ahead(estimates: list[Term], predictions: list[Term], is_two_sided: b
     is_written_as_target = (
         is_two_sided and estimated.isdisjoint(predicted) and not all(term.is_scaled for term in predictions)
     )
-    # A value is one number a sample. Whole vectors are bootstrapped only from themselves, as successor features are.
+    # A value is one number a sample. A vector, such as successor features, is bootstrapped only with a discount.
     if all(_is_vector(term.node) for term in estimates):
-        is_own = any(weights(a) & weights(b) for a in estimated for b in predicted)
-        return is_discounted and is_own and estimated != predicted
+        is_latent_dynamics = any(weights(b) & a.reach - weights(a) for a in estimated for b in predicted)
+        return is_discounted and not is_latent_dynamics and estimated != predicted
     # One forward over a whole trajectory gives both, at different steps.
     are_slices = all(any(operation(term.node) in SELECTIONS for term in side) for side in (estimates, predictions))
     return (is_discounted or is_written_as_target) and (estimated != predicted or are_slices)

@@ -165,10 +165,13 @@ def _is_switched_off(term: Node) -> bool:
 
 def _given(training: Training, backward: Backward, intended: LeafSet) -> set[Node]:
     """The constants that a loss needs as they are: the trained networks' inputs, and the advantages."""
-    inputs = [node for layer in backward.nodes if weights(layer) & intended for node in operand(layer, 0)]
     advantages = [node for each in training.objective(backward).weightings for node in each.factors]
-    constants = (node for node in (*inputs, *advantages) if not node.attached)
+    constants = (node for node in (*_inputs(backward, intended), *advantages) if not node.attached)
     return set(ancestors(constants, lambda node, _: operation(node) in RESHAPES))
+
+
+def _inputs(backward: Backward, leaves: LeafSet) -> list[Node]:
+    return [node for layer in backward.nodes if weights(layer) & leaves for node in operand(layer, 0)]
 
 
 def _dead_twins(training: Training, backward: Backward) -> Iterator[_Cut]:
@@ -220,8 +223,7 @@ def _addends(constant: Term) -> list[Term]:
 def _dead_draws(training: Training, backward: Backward) -> Iterator[_Cut]:
     """Draws that a trained network decodes, from one that otherwise learns only from a penalty on its own output."""
     trained = training.trained_by(backward)
-    inputs = [node for layer in backward.nodes if weights(layer) & trained for node in operand(layer, 0)]
-    found = ancestors(inputs, lambda node, _: operation(node) in RESHAPES)
+    found = ancestors(_inputs(backward, trained), lambda node, _: operation(node) in RESHAPES)
     for draw in (node for node in found if operation(node) == "sample"):
         encoder = LeafSet.union(map(weights, last_layers([draw]))) & trained
         users = (passes for passes in training.all_passes if LeafSet.of(passes[0].reached) & encoder)
