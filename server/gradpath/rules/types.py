@@ -15,6 +15,8 @@ def sized(axis: Axis) -> str:
 
 
 def shape_text(operand: TensorType) -> str:
+    if operand.axes == ():
+        return "a single number"
     return "an unknown shape" if operand.axes is None else code(f"[{', '.join(map(sized, operand.axes))}]")
 
 
