@@ -12,7 +12,17 @@ from gradpath.autograd.types import AxisKind
 from gradpath.domain.values import List, Slice
 from gradpath.record.calls import MOVES_ROWS
 from gradpath.record.formulas import Operand, addends, as_product, carried, is_copy, meaning, operands, sign, sources
-from gradpath.record.operations import CHOICES, CLAMPS, REDUCTIONS, is_layer, last_layers, operand, operation, producers
+from gradpath.record.operations import (
+    CHOICES,
+    CLAMPS,
+    JOINS,
+    REDUCTIONS,
+    is_layer,
+    last_layers,
+    operand,
+    operation,
+    producers,
+)
 from gradpath.record.regressions import Projection, Regression
 from gradpath.record.signals import Mask, Signals
 
@@ -108,7 +118,7 @@ def _inside(part: Part, signals: Signals) -> Iterator[tuple[list[Node], Part]]:
         yield from ((each.nodes, part._replace(addition=addition, sign=part.sign * sign(way))) for each, way in terms)
     elif arms := signals.arms(node):
         yield from ((nodes, _masked(part._replace(selection=node), mask)) for nodes, mask in arms)
-    elif kind in EXTREMES and all(each.nodes for each in operands(node)):
+    elif kind in EXTREMES and (all(each.nodes for each in operands(node)) or _is_over_join(node)):
         yield carried(node), part._replace(choice=node)
     elif kind == "gather" or _picks_feature(node):
         indices = tuple(edge.node for edge in node.inputs if edge.position > 0)
@@ -117,6 +127,10 @@ def _inside(part: Part, signals: Signals) -> Iterator[tuple[list[Node], Part]]:
         yield operand(node, 1) or carried(node), part
     elif is_copy(node) or kind in _KEEPS_ESTIMATE:
         yield carried(node), part._replace(is_moved=part.is_moved or operation(node) in MOVES_ROWS)
+
+
+def _is_over_join(extreme: Node) -> bool:
+    return any(operation(each) in JOINS for each in operand(extreme, 0))
 
 
 def _masked(part: Part, mask: Mask) -> Part:

@@ -20,6 +20,7 @@ class _Closed(NamedTuple):
     test: Site
     outcome: bool
     blocked: list[ast.stmt]
+    is_periodic: bool
 
 
 class Gate(NamedTuple):
@@ -28,19 +29,16 @@ class Gate(NamedTuple):
     """What it gives every time."""
     step: Site
     """The call behind it, which never runs."""
-
-    @property
-    def is_periodic(self) -> bool:
-        return any(isinstance(each, (ast.Mod, ast.Eq)) for each in ast.walk(self.test.node))
+    is_periodic: bool
 
 
 def gate_before(recording: Recording, optimizer: Instance) -> Gate | None:
     """The code behind a closed gate has no record, so the way from there to the step is read from the source."""
     names = {_identifier(site.node) for site in optimizer.names} - {""}
     gates, uncalled = recording.view(_read)
-    for test, outcome, blocked in gates:
+    for test, outcome, blocked, is_periodic in gates:
         if step := _step_in([Site(each, test.frame) for each in blocked], names, uncalled, _MAX_CALL_DEPTH):
-            return Gate(test, outcome, step)
+            return Gate(test, outcome, step, is_periodic)
     return None
 
 
@@ -77,15 +75,29 @@ def _read(recording: Recording) -> tuple[list[_Closed], dict[str, list[Site]]]:
 def _closed(sites: list[Site], executed: set[ast.stmt]) -> Iterator[_Closed]:
     changes = (each.node.target for each in sites if isinstance(each.node, (ast.For, ast.AugAssign)))
     counters = {_identifier(node) for target in changes for node in getattr(target, "elts", [target])} - {""}
+    flags = {
+        _identifier(target): each.node.value
+        for each in sites
+        if isinstance(each.node, ast.Assign) and each.node in executed
+        for target in each.node.targets
+    }
     blocks = ((getattr(site.node, part, []), site.frame) for site in sites for part in ("body", "orelse"))
     for block, frame in blocks:
         for position, each in enumerate(block):
-            if isinstance(each, ast.If) and each in executed and _counts(each.test, counters):
+            if isinstance(each, ast.If) and each in executed and _counts(test := _asked(each.test, flags), counters):
+                is_periodic = any(isinstance(part, (ast.Mod, ast.Eq)) for part in ast.walk(test))
                 leaves_early = isinstance(each.body[-1], (ast.Return, ast.Continue))
                 otherwise = each.orelse + block[position + 1 :] * leaves_early
                 for outcome, blocked in ((False, each.body), (True, otherwise)):
                     if blocked and blocked[0] not in executed:
-                        yield _Closed(Site(each.test, frame), outcome, blocked)
+                        yield _Closed(Site(each.test, frame), outcome, blocked, is_periodic)
+
+
+def _asked(test: ast.expr, flags: dict[str, ast.expr]) -> ast.expr:
+    """What a test rests on, behind a negation or a variable that holds its answer."""
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return _asked(test.operand, flags)
+    return flags.get(test.id, test) if isinstance(test, ast.Name) else test
 
 
 def _counts(test: ast.expr, counters: set[str]) -> bool:

@@ -118,6 +118,8 @@ def _built_alike(training: Training) -> dict[Leaf, Leaf]:
         fitted = LeafSet.union(weights(layer) for each in fits for layer in last_layers([each.node])) & training.trained
         twins = LeafSet.union(network.leaf_set for network in training.networks.among(fitted)) - givers
         trained |= {blueprint(leaf): leaf for leaf in leaves if leaf in twins and blueprint(leaf) in copied}
+    # One that has an optimizer and gets gradients is meant to learn.
+    leaves = [leaf for leaf in leaves if leaf.copy_of or leaf not in training.optimized or leaf not in training.reached]
     return {
         leaf: twin for leaf in leaves if leaf.is_parameter and (twin := leaf.copy_of or trained.get(blueprint(leaf)))
     }
