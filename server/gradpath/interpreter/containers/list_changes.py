@@ -145,10 +145,13 @@ def _weaken(vm: Machine, items: List, index: Value) -> None:
     """A write at an uncertain index may have replaced any entry in its interval, unless a loop knows better."""
     low, high = bounds(index) if isinstance(index, (int, SymInt)) else (-INFINITY, INFINITY)
     lasting = items.lasting or {}
+    # What a loop knew holds for the pass that it skipped to, and not for later writes.
+    known = dict(lasting) if vm.passes.accelerated else {}
     least = most = 0.0
     for entry in items.entries:
         if type(entry) is not Segment and (low < 0 or (low <= most and least <= high)) and lists.origins(vm, entry):
-            lasting.setdefault(id(present([entry])[0][1]), NEVER)
+            key = id(present([entry])[0][1])
+            lasting[key] = known.get(key, NEVER)
         shortest, longest = _size_range(entry)
         least, most = least + shortest, most + longest
     if lasting:

@@ -94,8 +94,11 @@ class Effects:
     def finish(self, passes: Number) -> None:
         """Accelerate over the last passes."""
         if self._accelerate(passes):
-            for items in self._cycling:
-                list_changes.doubt_leftovers(self._vm, items)
+            self.doubt_leftovers()
+
+    def doubt_leftovers(self) -> None:
+        for items in self._cycling:
+            list_changes.doubt_leftovers(self._vm, items)
 
     def _accelerate(self, passes: Number) -> bool:
         vm = self._vm

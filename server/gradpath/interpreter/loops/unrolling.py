@@ -140,10 +140,7 @@ class Loop:
             return True
         if any(self._is_cheap(each) for each in (left, self._tests.passes_to_threshold()) if isinstance(each, int)):
             return True
-        if steps < _NOVEL_STEPS and done < _MAX_NOVEL_PASSES and self._is_novel(left):
-            return True
-        # The two passes after an acceleration would cost as much.
-        return isinstance(left, int) and left <= 2 and self._wants_later_passes()
+        return steps < _NOVEL_STEPS and done < _MAX_NOVEL_PASSES and self._is_novel(left)
 
     def _is_cheap(self, more: int) -> bool:
         done = len(self._starts)
@@ -212,6 +209,7 @@ class Loop:
         vm.history.accelerations.append(Acceleration(min(self._starts, default=vm.clock), vm.clock, most))
         if ends_itself:
             self.run_pass(partial(visit, numbers.add(position, left)))
+            self._effects.doubt_leftovers()
 
     def _has_a_sequel(self, left: Number | None) -> bool:
         """Whether the last pass used what earlier ones made. Only the very next shows what outlives that."""
