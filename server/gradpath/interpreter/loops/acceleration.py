@@ -94,11 +94,8 @@ class Effects:
     def finish(self, passes: Number) -> None:
         """Accelerate over the last passes."""
         if self._accelerate(passes):
-            self.doubt_leftovers()
-
-    def doubt_leftovers(self) -> None:
-        for items in self._cycling:
-            list_changes.doubt_leftovers(self._vm, items)
+            for items in self._cycling:
+                list_changes.doubt_leftovers(self._vm, items)
 
     def _accelerate(self, passes: Number) -> bool:
         vm = self._vm

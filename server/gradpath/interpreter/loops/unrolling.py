@@ -209,7 +209,6 @@ class Loop:
         vm.history.accelerations.append(Acceleration(min(self._starts, default=vm.clock), vm.clock, most))
         if ends_itself:
             self.run_pass(partial(visit, numbers.add(position, left)))
-            self._effects.doubt_leftovers()
 
     def _has_a_sequel(self, left: Number | None) -> bool:
         """Whether the last pass used what earlier ones made. Only the very next shows what outlives that."""
