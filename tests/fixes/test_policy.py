@@ -277,3 +277,13 @@ for _ in range(5):
 """
     [(_, fixes)] = offers(text)
     assert not [fix.title for fix, fixed in fixes if "action.cpu()" in fixed["main.py"]]
+
+
+def test_no_fix_moves_the_tensor_that_a_statement_writes_into():
+    text = f"""{PRELUDE}\
+device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+total = torch.zeros(2, 2)
+total.view(-1).index_add_(0, torch.arange(4).to(device), torch.ones(4).to(device))
+"""
+    [(_, fixes)] = offers(text)
+    assert not [fix.title for fix, fixed in fixes if ").to(device).index_add_" in fixed["main.py"]]

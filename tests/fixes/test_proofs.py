@@ -156,6 +156,15 @@ UNPROVED = {
         "extra = out * rate\nrate *= 0.5\nplan.step()",
         "rate = torch.tensor(0.1)\nplan = torch.optim.lr_scheduler.LambdaLR(opt, lambda _, r=rate: float(r))",
     ),
+    "the write may be the bug": program("h = out + 0\nskip = h\nh += net(h)\nextra = h - skip"),
+    "a path is written in place": program(
+        "h = x + 0\nfor _ in range(2):\n    h += net(h)\n    kept.append(h)\nextra = sum(kept)"
+    ),
+    "only a penalty would train the encoder": program(
+        "with torch.inference_mode():\n    z = body(x)\nextra = net(z)\n"
+        "sum(p.pow(2).sum() for p in body.parameters()).backward()",
+        "body = mlp(4, 4)\nopt = sgd(body, net, head)",
+    ),
     "a copy returns to the loss": program("extra = copy.deepcopy(out)"),
 }
 SAME_OUTPUT = {
@@ -220,11 +229,16 @@ def test_an_unsafe_fix_also_spares_a_script_that_builds_no_graph():
 
 
 @pytest.mark.parametrize("name", SAME_OUTPUT)
-def test_every_safe_fix_of_a_write_keeps_what_its_aliases_show(name):
+def test_every_clone_and_safe_fix_of_a_write_keeps_what_its_aliases_show(name):
     text, saved = SAME_OUTPUT[name]
     reference = oracle.run(text.replace(saved, f"{saved}.clone()"), fork=False)
     [(_, fixes)] = offers(text)
-    runs = [oracle.run(fixed, fork=False) for fix, fixed in fixes if fix.applicability.value == "safe"]
+    literal = [
+        fixed
+        for fix, fixed in fixes
+        if fix.applicability.value == "safe" or "Clone the" in fix.title or "a clone" in fix.title
+    ]
+    runs = [oracle.run(fixed, fork=False) for fixed in literal]
     assert runs
     for run in runs:
         assert (run.error, run.output) == ("", reference.output)

@@ -32,7 +32,8 @@ def names_at(case: Case[object], site: Site, wanted: Callable[[Value], bool]) ->
         owners = {
             f"{name}.{attribute}": held[0]
             for name, owner in owners.items()
-            if type(owner) is Instance
+            # A stub's attributes need not be those of the real library.
+            if type(owner) is Instance and (owner.cls.frame is None or owner.cls.frame.module.is_user_code)
             for attribute, content in owner.attrs.items()
             if isinstance(attribute, str) and attribute.isidentifier() and "__" not in attribute
             if len(held := list(holdings.alternatives(content))) == 1

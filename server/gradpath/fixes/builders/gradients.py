@@ -32,10 +32,10 @@ def _arguments(call: Site) -> list[ast.expr]:
 def _clearing(case: Case[object], site: Site, update: Event, leaves: LeafSet) -> list[str]:
     """Statements that clear some gradients at `site`: by the optimizer that steps them, or by their networks."""
     if isinstance(update, OptimizerStep) and leaves <= LeafSet.of(update.leaves):
-        name = name_at(case, site, update.optimizer)
-        call = method_call(site.node if site.node is update.site.node else None)
-        name = name or (dotted(call[0]) if call and not _arguments(site) else "")
-        if name:
+        # The object that steps may wrap the optimizer, and know when an accumulation ends.
+        call = method_call(site.node if site.node is update.site.user().node else None)
+        stepping = dotted(call[0]) if call and call[1] == "step" and not _arguments(site) else ""
+        if name := stepping or name_at(case, site, update.optimizer):
             return [f"{name}.zero_grad()"]
     networks = case.recording.networks.among(leaves)
     names = {each: name_at(case, site, each.module or each.leaves[0].tensor) for each in networks}
@@ -61,7 +61,7 @@ def missing_clear(case: Case[StaleGradients]) -> Iterator[Candidate]:
                 title = f"Call `{lines[0]}` in place of {summary(code, statement)}"
                 yield Candidate(title, one_edit(expressions.replace, code, statement, lines[0]), "clear", is_whole=True)
         # A step that does not follow every backward is accumulating them, so its clear must come after it.
-        if not isinstance(stepping, ast.If):
+        if not isinstance(stepping, ast.If) and (update.site.frame.module.is_user_code or _arguments(sites[1])):
             title = f"Call `{lines[0]}` before {summary(code, first)}"
             yield Candidate(title, partial(_inserted, code, first, lines, behind=False), "clear")
     for site in user_frames(update.site):

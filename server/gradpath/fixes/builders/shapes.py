@@ -12,20 +12,30 @@ from gradpath.autograd.refusals import Refusal
 from gradpath.autograd.types import Axes, Axis, AxisKind, TensorType, shapes_differ, sizes_differ
 from gradpath.domain.sites import Site
 from gradpath.fixes import expressions, operands
-from gradpath.fixes.case import Candidate, Case, code_at, is_editable, one_edit
+from gradpath.fixes.case import Candidate, Case, attribute_of, code_at, is_editable, is_read, one_edit
 from gradpath.fixes.statements import Unsuitable
 from gradpath.record.axes import CrossedBatch, WrongAxis
 from gradpath.record.operations import JOINS, operation
 from gradpath.record.wording import code, quote
 from gradpath.results import Edit
 
+_COPYING = (".to(", ".cpu(", ".float(", ".double(", ".long(", ".bool(", ".astype(")
 _FLATTENING = frozenset({"flatten", "view", "reshape"})
 
 
 def suffixed(site: Site, suffix: str, approach: str) -> Iterator[Candidate]:
-    if isinstance(site.node, ast.expr):
+    if isinstance(site.node, ast.expr) and not (suffix.startswith(_COPYING) and _is_written(site)):
         edits = one_edit(expressions.suffixed, code_at(site), site.node, suffix)
         yield Candidate(f"Add {code(suffix)} to {quote(site)}", edits, approach)
+
+
+def _is_written(site: Site) -> bool:
+    """Whether the statement is there to write into it, which it would then do to a copy."""
+    code = code_at(site)
+    parent, statement = code.parent(site.node), code.statement(site.node)
+    if isinstance(parent, ast.Subscript):
+        return parent.value is site.node and not is_read(parent)
+    return isinstance(statement, ast.Expr) and attribute_of(site).endswith("_")
 
 
 def _at_sources(case: Case[object], site: Site, operand: TensorType, suffix: str) -> Iterator[Candidate]:

@@ -17,9 +17,10 @@ from gradpath.domain.values import Dict, Instance, List
 from gradpath.fixes import expressions, statements
 from gradpath.fixes.builders import cuts
 from gradpath.fixes.case import Candidate, Case, Comparison, attribute_of, code_at, is_read, is_true
-from gradpath.fixes.code import Code, dotted, keyword, method_call
+from gradpath.fixes.code import Code, binds, dotted, keyword, method_call
 from gradpath.fixes.proofs import changes
 from gradpath.fixes.proofs.uses import Relation, Uses
+from gradpath.record import holdings
 from gradpath.record.operations import operation
 from gradpath.record.wording import code as quoted
 from gradpath.record.wording import quote
@@ -208,5 +209,25 @@ def clone_what_is_saved(case: Case[Fault[StaleSave]]) -> Iterator[Candidate]:
     for depth, site in sorted(found, key=lambda pair: pair[0]):
         direct = callers[depth] is node.site.user().node and not node.op.endswith("_") and "inplace" not in site.text
         title = f"Clone the result of {quote(site)}" if is_result else f"Pass a clone of {quote(site)}"
-        proof = partial(changes.clones, site.node) if direct else None
+        proof = partial(changes.clones, site.node) if direct and _is_one_value(case) else None
         yield Candidate(title, partial(cuts.detach, site, ".clone()"), "clone", proof)
+
+
+def _is_one_value(case: Case[Fault[StaleSave]]) -> bool:
+    """Whether only the name that is written sees the write. If another does, that may be the bug behind the crash."""
+    write, saved = case.evidence.cause.write, case.evidence.cause.saved
+    site = write.site.user()
+    code = code_at(site)
+    statement = code.statement(site.node)
+    call = method_call(site.node) if isinstance(statement, ast.Expr) else None
+    target = call[0] if call else statement.target if isinstance(statement, ast.AugAssign) else site.node
+    while isinstance(target, ast.Subscript):
+        target = target.value
+    own = binds(statement) | {dotted(target)}
+    tensors = [each for each in holdings.tensors(value for _, value in case.sites()) if each.storage is saved.storage]
+    for use in Uses(case.recording, tensors, Relation.MEMORY).reads:
+        name, is_beside = dotted(use.site.node), code.encloses(statement, use.site.node)
+        is_operand = is_beside and (isinstance(statement, ast.AugAssign) or code.encloses(site.node, use.site.node))
+        if name and not is_operand and (is_beside or (use.time >= write.time and name not in own)):
+            return False
+    return True

@@ -294,10 +294,17 @@ def detaches(expression: ast.AST | None, edit: Comparison) -> bool:
 
 
 def _trains_all_it_uses(recording: Recording) -> bool:
-    """Whether each weight that an optimizer holds, and that a loss depends on, gets a gradient."""
+    """Whether each weight that an optimizer holds, and that a loss depends on, gets a gradient from data."""
     training = recording.view(Training)
-    reached = LeafSet.of(leaf for event in training.events(Backward) for leaf in event.reached)
+    terms = (term for event in training.events(Backward) for term in training.roles.terms(event.roots))
+    # A penalty on the weights themselves only shrinks them.
+    of_data = (term for term in terms if any(map(_applies_weights, ancestors([term], lambda *_: True, inf))))
+    reached = LeafSet.union(term.reach for term in of_data)
     return LeafSet.union(each.influence for each in losses_of(recording)) & training.optimized <= reached
+
+
+def _applies_weights(node: Node) -> bool:
+    return is_layer(node) or operation(node) in ("matmul", "mm", "linear")
 
 
 def leaves_inference_mode(edit: Comparison) -> bool:
