@@ -74,6 +74,8 @@ class History:
     mode_switches: list[ModeSwitch] = field(default_factory=list)
     settings: list[Site] = field(default_factory=list)
     """Where each decision on a setting was made."""
+    overridable: dict[int, Site] = field(default_factory=dict)
+    """The numbers in a dictionary that was updated from one that cannot be seen, each with that update."""
     structures: list[Instance] = field(default_factory=list)
     """Every instance of a structural class."""
     activations: dict[ast.AST, int] = field(default_factory=dict)

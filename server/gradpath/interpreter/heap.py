@@ -111,7 +111,9 @@ def _may_move(older: Content, value: Value) -> bool:
 
 
 def is_resized(old: Value, new: Value) -> bool:
-    """Whether `new` has another shape than `old`, or is a longer list that starts with it."""
+    """Whether `new` has another shape than `old`, or is a longer list or text that starts with it."""
+    if type(new) is str and type(old) is str:
+        return len(new) > len(old) and new.startswith(old)
     if type(new) is List and type(old) is List:
         return len(new.entries) > len(old.entries) and all(map(is_, old.entries, new.entries))
     return isinstance(new, Model) and not new.is_like(old) and not new.structural

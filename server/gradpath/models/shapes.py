@@ -109,7 +109,15 @@ def unchecked(vm: Machine, problem: Problem = Problem.SHAPE) -> Iterator[None]:
 def refuse(vm: Machine, refusal: Refusal, guard: Guard = ALWAYS) -> None:
     if vm.restrict(guard) and refusal.problem not in _suspensions(vm):
         autograd = autograd_of(vm)
-        autograd.fault(refusal, autograd.node("refused"), guard, assumption=refusal.assumption)
+        autograd.fault(refusal, autograd.node("refused"), guard, assumption=_assumption(vm, refusal))
+
+
+def _assumption(vm: Machine, refusal: Refusal) -> str:
+    if refusal.problem is Problem.SHAPE and not refusal.assumption:
+        for size in (axis.size for operand in refusal.operands for axis in operand.axes or ()):
+            if isinstance(size, int) and (update := vm.history.overridable.get(size)):
+                return f"`{update.user().text}` leaves the size {size} as it is"
+    return refusal.assumption
 
 
 def refuse_on_gpu(vm: Machine, guard: Guard, error: str, text: str, *operands: TensorType) -> bool:

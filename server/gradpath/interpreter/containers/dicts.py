@@ -127,10 +127,19 @@ def view(vm: Machine, mapping: Dict, which: str) -> list[Entry]:
     return [*found, Segment(ALWAYS, mapping.skipped)] if mapping.skipped != 0 else found
 
 
+def update_unseen(vm: Machine, mapping: Dict) -> None:
+    """Entries that we cannot see are added. Those that are there stand, like the defaults of settings."""
+    mapping.open = True
+    for value in vm.contents(mapping):
+        if type(value) is int and value > 1:
+            vm.history.overridable.setdefault(value, vm.site())
+
+
 def update(vm: Machine, mapping: Dict, other: Dict) -> None:
+    if other.open:
+        update_unseen(vm, mapping)
     for guard, key, value in entries(vm, other):
         vm.under(guard, partial(put, vm, mapping, key, value))
-    mapping.open = mapping.open or other.open
 
 
 def copy(vm: Machine, mapping: Dict) -> Dict:

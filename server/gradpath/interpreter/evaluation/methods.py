@@ -251,7 +251,7 @@ def fill_dict(vm: Machine, mapping: Dict, arguments: Arguments) -> None:
         if type(source) is Dict:
             dicts.update(vm, mapping, source)
         elif type(source) in (Unknown, Instance):
-            mapping.open = True
+            dicts.update_unseen(vm, mapping)
         elif source is not None:
             iteration.for_each(
                 vm, source, lambda pair: operators.set_subscript(vm, mapping, *iteration.unpack(vm, pair, 2))

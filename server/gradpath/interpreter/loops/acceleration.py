@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from gradpath.domain import integers
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.integers import INFINITY, Number, SymInt, bounds
-from gradpath.domain.values import Choice, Content, Dict, List, Segment, Value, some
+from gradpath.domain.values import Choice, Content, Dict, List, Segment, Value, datum, some
 from gradpath.interpreter.containers import list_changes, lists
 from gradpath.interpreter.heap import is_resized
 from gradpath.interpreter.loops import thresholds
@@ -181,6 +181,8 @@ class _Pace:
         for slot in self._drifting:
             if type(last := vm.read(slot.content())) is List:
                 slot.write(List(vm, [*last.entries, Segment(ALWAYS, vm.havoc())], last.kind))
+            elif type(last) is str:
+                slot.write(datum())
             elif isinstance(last, Model):
                 slot.write(last.among(vm, [vm.read(slot.before)]))
         for items, growth in self._growth.items():
