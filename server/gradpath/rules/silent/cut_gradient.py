@@ -155,7 +155,7 @@ def _dead_terms(training: Training, backward: Backward) -> Iterator[_Cut]:
         ):
             continue
         is_data_under_no_grad = cut.before is None and is_constant and term.is_reduced
-        if not is_data_under_no_grad and training.occurs(backward, cut.way[0].guard):
+        if not (is_data_under_no_grad or _is_shift(backward, cut)) and training.occurs(backward, cut.way[0].guard):
             yield cut
 
 
@@ -264,9 +264,27 @@ def _trains_another(training: Training, backward: Backward, term: Node) -> bool:
 
 
 def _cancels_a_term(constant: Term, total: Sum) -> bool:
-    """As `(hard - soft).detach()` does beside `soft`."""
-    found = ancestors([constant.node], lambda node, _: not node.attached and operation(node) in _KEEPS_VALUE, 30)
-    return any(node.attached and node in total.spine for node in found)
+    """As `(hard - soft).detach()` does beside `soft`, and `0.5 * x.detach()` beside `0.5 * x`."""
+
+    def keeps_value(node: Node, _: Edge) -> bool:
+        is_scaling = operation(node) == "mul" and len(node.inputs) == 1
+        return not node.attached and (is_scaling or operation(node) in _KEEPS_VALUE)
+
+    return any(node.attached and node in total.spine for node in ancestors([constant.node], keeps_value, 30))
+
+
+def _is_shift(backward: Backward, cut: _Cut) -> bool:
+    """Whether it is the maximum of a live value and is subtracted from that, to keep an exponential in range."""
+    if cut.before is None:
+        return False
+    shifted = {
+        node
+        for each in backward.nodes
+        if operation(each) == "sub" and cut.way[0] in operand(each, 1)
+        for node in operand(each, 0)
+    }
+    maxima = (node for node in ancestors([cut.before], limit=10) if operation(node) in ("max", "amax"))
+    return any(not shifted.isdisjoint(operand(node, 0)) for node in maxima)
 
 
 def _is_baseline(term: Term) -> bool:
