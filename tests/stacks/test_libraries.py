@@ -80,3 +80,14 @@ def test_a_size_from_unseen_code_is_no_network(tmp_path):
     script = tmp_path / "main.py"
     drawn = Folder(tmp_path, {"main.py": program}).project.check([script], explain=True).gradient_map(script)
     assert [node.kind for node in drawn.nodes] == ["network", "optimizer"]
+
+
+def test_an_unseen_simulator_may_pass_on_the_graph_of_an_unseen_action(tmp_path):
+    program = """
+        import torch, unseen
+        env = unseen.Simulator()
+        state = env.reset()
+        state, reward, done, info = env.step(unseen.policy(state))
+        (torch.zeros(1) + reward).mean().backward()
+        """
+    assert Folder(tmp_path, {"main.py": program}).problems() == []

@@ -62,6 +62,8 @@ class Libraries(AutogradHost):
         result = evidence.call_unknown(vm, callee, arguments)
         # With an event logged, the object holds weights or was given a graph, as a learned simulator is.
         is_step = callee.name == "step" and len(self.autograd.events) == logged and transitions.is_step(vm, callee)
+        # An action from unseen code may have a graph, which a differentiable simulator would pass on.
+        is_step = is_step and not any(type(each) is Unknown and not each.is_plain for each in arguments.values())
         return transitions.marked(vm, datum(sources_of(arguments.values()))) if is_step else result
 
 
