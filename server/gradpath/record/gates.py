@@ -7,8 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gradpath.domain.guards import ALWAYS
+from gradpath.autograd.events import OptimizerStep
+from gradpath.domain.guards import ALWAYS, Basis
 from gradpath.domain.sites import Frame, Site
+from gradpath.domain.solver import Answer
 from gradpath.domain.values import Instance
 from gradpath.record.recording import Recording
 
@@ -18,27 +20,44 @@ _OUTLINE = (ast.Module, ast.stmt)
 
 class _Closed(NamedTuple):
     test: Site
-    outcome: bool
     blocked: list[ast.stmt]
     is_periodic: bool
 
 
 class Gate(NamedTuple):
     test: Site
-    outcome: bool
-    """What it gives every time."""
     step: Site
     """The call behind it, which never runs."""
     is_periodic: bool
+
+
+def refuting_gate(recording: Recording, steps: list[OptimizerStep]) -> Gate | None:
+    """For steps that were followed: the nearest test around them, if no values of the counters lead to any of them."""
+    if any(recording.reach(step.guard, step.time).answer is not Answer.REFUTED for step in steps):
+        return None
+    logic, step = recording.logic, steps[0]
+    if any(logic.decisions[index].basis is not Basis.COUNTER for index in logic.support(step.guard)):
+        return None
+    for site in (each for each in step.site.stack() if each.frame.module.is_user_code):
+        branches = (each for each in ast.walk(site.frame.source.tree) if isinstance(each, ast.If))
+        # A branch at the top of a file, such as the test of `__name__`, is no gate.
+        inner = (each for each in branches if each not in site.frame.source.tree.body)
+        if around := [each.test for each in inner if site.node in ast.walk(each)]:
+            return Gate(Site(around[-1], site.frame), step.site, _is_periodic(around[-1]))
+    return None
+
+
+def _is_periodic(test: ast.expr) -> bool:
+    return any(isinstance(part, (ast.Mod, ast.Eq)) for part in ast.walk(test))
 
 
 def gate_before(recording: Recording, optimizer: Instance) -> Gate | None:
     """The code behind a closed gate has no record, so the way from there to the step is read from the source."""
     names = {_identifier(site.node) for site in optimizer.names} - {""}
     gates, uncalled = recording.view(_read)
-    for test, outcome, blocked, is_periodic in gates:
+    for test, blocked, is_periodic in gates:
         if step := _step_in([Site(each, test.frame) for each in blocked], names, uncalled, _MAX_CALL_DEPTH):
-            return Gate(test, outcome, step, is_periodic)
+            return Gate(test, step, is_periodic)
     return None
 
 
@@ -85,12 +104,11 @@ def _closed(sites: list[Site], executed: set[ast.stmt]) -> Iterator[_Closed]:
     for block, frame in blocks:
         for position, each in enumerate(block):
             if isinstance(each, ast.If) and each in executed and _counts(test := _asked(each.test, flags), counters):
-                is_periodic = any(isinstance(part, (ast.Mod, ast.Eq)) for part in ast.walk(test))
                 leaves_early = isinstance(each.body[-1], (ast.Return, ast.Continue))
                 otherwise = each.orelse + block[position + 1 :] * leaves_early
-                for outcome, blocked in ((False, each.body), (True, otherwise)):
+                for blocked in (each.body, otherwise):
                     if blocked and blocked[0] not in executed:
-                        yield _Closed(Site(each.test, frame), outcome, blocked, is_periodic)
+                        yield _Closed(Site(each.test, frame), blocked, _is_periodic(test))
 
 
 def _asked(test: ast.expr, flags: dict[str, ast.expr]) -> ast.expr:

@@ -10,7 +10,7 @@ from gradpath.autograd.events import Backward, GradientWrite, NewOptimizer, Opti
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.values import Instance, Value
-from gradpath.record.gates import Gate, gate_before
+from gradpath.record.gates import Gate, gate_before, refuting_gate
 from gradpath.record.operations import DISTANCES, REDUCTIONS, ancestors, operation
 from gradpath.record.recording import Recording
 from gradpath.record.slips import IdleStep
@@ -39,10 +39,13 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[IdleStep | None
                 yield _explain(training, *found, held)
     for made in training.events(NewOptimizer):
         held = LeafSet.of(made.leaves)
-        if type(made.optimizer) is Instance and held and not held & (training.stepped | training.unseen.leaves):
-            gate = gate_before(recording, made.optimizer)
+        others = [step for own in steps.values() if own[0].optimizer is not made.optimizer for step in own[:1]]
+        elsewhere = LeafSet.of(leaf for step in others for leaf in step.leaves) | training.unseen.leaves
+        if type(made.optimizer) is Instance and held and not held & elsewhere:
+            followed = steps.get(made.optimizer)
+            gate = refuting_gate(recording, followed) if followed else gate_before(recording, made.optimizer)
             # Beside a network that learns, a threshold out of reach is a way to leave another out.
-            if gate and (gate.is_periodic or not steps):
+            if gate and (gate.is_periodic or not any(map(training.occurs, others))):
                 yield _explain_gate(training, gate, made, held)
 
 
@@ -82,7 +85,7 @@ def _explain_gate(training: Training, gate: Gate, made: NewOptimizer, held: Leaf
     trace.tell(made, "makes the optimizer")
     trace.end(gate.step, f"{quote(gate.step)} never runs")
     message = (
-        f"{quote(gate.step)} can never be reached. {quote(gate.test)} is {str(gate.outcome).lower()} every time, so "
+        f"{quote(gate.step)} can never be reached. {quote(gate.test)} never lets a run through to it, so "
         f"the weights of {training.names(held)} never change. Correct the test, or the numbers in it."
     )
     backwards = frozenset(each.site.node for each in training.backwards if LeafSet.of(each.reached) & held)
