@@ -102,8 +102,8 @@ class _Judge:
     def _single_pass(self, passes: list[Backward]) -> Blocker | None:
         """The loop around a step that we called ourselves, and that ran once, is in a caller that we did not see."""
         first, recording = passes[0], self._recording
-        ran = sum(event.site.node is first.site.node for event in self.training.events(Backward))
-        is_alone = ran == 1 and not recording.is_script and self.training.trained_by(first)
+        again = (event.site.node is first.site.node for event in self.training.events(Backward) if event is not first)
+        is_alone = not recording.is_script and not any(again) and self.training.trained_by(first)
         return blockers.no_loop(recording, first.site) if is_alone else None
 
     def _gap(self, passes: list[Backward]) -> Blocker | None:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from math import inf
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from gradpath.autograd.events import (
     Backward,
@@ -129,7 +129,7 @@ class Training:
     def events(self, kind: type[_Event], after: float = -inf, before: float = inf) -> list[_Event]:
         events = self._events[kind]
         window = events[bisect_right(events, after, key=_time) : bisect_left(events, before, key=_time)]
-        return [event for event in window if isinstance(event, kind)]
+        return cast("list[_Event]", window)  # They are filed by kind.
 
     def passes(self, but: Collection[ast.AST] = ()) -> list[list[Backward]]:
         """The passes through each `backward()`, but for some calls and those that crash."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from pathlib import Path
 from types import UnionType
 from typing import TypeGuard, TypeVar
 
@@ -59,15 +60,15 @@ def _completed(recording: Recording, diagnosis: Diagnosis[_Evidence], crash: Cra
 
 def _distinct(recording: Recording, found: Iterable[tuple[Diagnosis[_Evidence], Crash]]) -> list[Diagnosis[_Evidence]]:
     """One place is told of once, unless a run can get past the line that raises first and raise at another."""
-    told: list[tuple[Diagnosis[_Evidence], Span, list[Fault[Cause]]]] = []
+    by_start: dict[tuple[Path, int, int], list[tuple[Diagnosis[_Evidence], Span, list[Fault[Cause]]]]] = {}
     for new, crash in found:
         raises_at, is_error = crash.fault.site.user().span, new.severity is Severity.ERROR
-        entry = new, raises_at, [*crash.faults]
+        entry, span = (new, raises_at, [*crash.faults]), new.site.span
+        told = by_start.setdefault((span.path, span.line, span.column), [])
         for position, (old, raised_at, faults) in enumerate(told):
             # The calls of a chain such as `weight.mul_(2).add_(1)` start together, and each raises where it stands.
-            starts = {(each.path, each.line, each.column) for each in (raised_at, raises_at)}
-            is_chained = len(starts) == 1 and (old.site.span, new.site.span) == (raised_at, raises_at)
-            if not is_chained and old.site.span != new.site.span:
+            is_chained = (old.site.span, span) == (raised_at, raises_at)
+            if not is_chained and old.site.span != span:
                 continue
             if is_error and old.severity is Severity.WARNING:
                 told[position] = entry
@@ -78,7 +79,7 @@ def _distinct(recording: Recording, found: Iterable[tuple[Diagnosis[_Evidence], 
             break
         else:
             told.append(entry)
-    return [diagnosis for diagnosis, _, _ in told]
+    return [diagnosis for told in by_start.values() for diagnosis, _, _ in told]
 
 
 def history(fault: Fault[Cause]) -> Trace:

@@ -51,9 +51,10 @@ def _first_call(backward: Backward, leaves: LeafSet) -> Node | None:
 
 def _meant_for(training: Training, stray: Backward, own: Backward, step: OptimizerStep, leaf: Leaf) -> LeafSet:
     """The leaves that `stray` is there to train, if `leaf` only lies on its way."""
+    is_one_loss = stray.site.node is own.site.node and stray.reached.keys() == own.reached.keys()
     stepped = LeafSet.of(step.leaves)
     others, own_others = training.trained_by(stray) - stepped, training.trained_by(own) - stepped
-    if not others or own_others & others:
+    if is_one_loss or not others or own_others & others:
         return NO_LEAVES
     call, own_call = _first_call(stray, stepped), _first_call(own, stepped)
     if call and own_call and (upstream := others & call.reach):
