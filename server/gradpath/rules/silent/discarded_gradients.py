@@ -11,10 +11,10 @@ from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import NEVER, Basis, Guard
 from gradpath.domain.sites import call_string
 from gradpath.record.evidence import DiscardedGradients
-from gradpath.record.handovers import shared_buffer
+from gradpath.record.handovers import severed, shared_buffer
 from gradpath.record.ledger import Update
 from gradpath.record.recording import Recording
-from gradpath.record.training import Training
+from gradpath.record.training import Training, sample
 from gradpath.record.unseen import proviso
 from gradpath.record.wording import quote
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
@@ -28,6 +28,12 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[Discarded
     for passes in training.passes(but=claimed.backwards):
         if LeafSet.of(passes[0].reached) & claimed.leaves - training.stepped:
             continue  # The loss is there for weights that never step, and only passes through the others.
+        given = (each for backward in sample(passes) for each in training.ledger.contributions[backward])
+        if found := next(filter(None, (severed(training, each) for each in given)), None):
+            if found.clear.site.node not in told:
+                told.add(found.clear.site.node)
+                yield _explain(training, found)
+            continue
         used = next((index for index, event in enumerate(passes) if training.trained_by(event)), None)
         accumulates = used is not None
         for position, backward in [*enumerate(passes)][: (used or 0) + 1 + _MAX_PASSES]:

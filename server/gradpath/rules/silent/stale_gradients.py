@@ -11,6 +11,7 @@ from gradpath.autograd.events import Backward, Clear, UnseenCall, Write
 from gradpath.autograd.graph import Leaf
 from gradpath.autograd.leaves import LeafSet
 from gradpath.record.evidence import StaleGradients
+from gradpath.record.handovers import severed
 from gradpath.record.ledger import Contribution, Use
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training, sample
@@ -32,7 +33,8 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[StaleGrad
                 training.logic.and_(each.guard, backward.guard) for each in told
             ):
                 continue
-            if pair := _repeated_use(training, contribution):
+            # Where the giver has cleared its own, the cause is the buffer that it dropped.
+            if not severed(training, contribution) and (pair := _repeated_use(training, contribution)):
                 by_line[pair[1].update.site.user().node].append((contribution, *pair))
     for found in by_line.values():
         yield _explain(training, *found[0], LeafSet.union(contribution.leaves for contribution, *_ in found))
