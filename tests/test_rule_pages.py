@@ -82,7 +82,8 @@ def test_pytorch_raises_the_quoted_errors(rule):
         return
     assert run(rule, "Bad").error.startswith(first)
     for text in others:
-        assert any(error.startswith(text) for error in errors_of_cases(rule)), text
+        # The error of a loader's worker ends that worker's traceback, inside the error that the loader raises.
+        assert any(line.startswith(text) for error in errors_of_cases(rule) for line in error.splitlines()), text
 
 
 @pytest.mark.parametrize("rule", [rule for rule in SILENT_RULES if rule != "graph-leak"])

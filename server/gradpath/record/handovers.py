@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradpath.autograd.events import Backward, Clear, GradientWrite, OptimizerStep, Write
+from gradpath.autograd.events import Backward, Clear, GradientWrite, OptimizerStep, UnseenCall, Write
 from gradpath.record.evidence import DiscardedGradients
 from gradpath.record.ledger import Contribution, Update
 from gradpath.record.training import Training
@@ -21,13 +21,17 @@ def severed(training: Training, given: Contribution) -> DiscardedGradients | Non
     if handover is None or handover.shares is None or dropped is None:
         return None
     clear, where = dropped
-    refill = next((each for each in training.events(Backward, clear.time) if given.leaf in each.reached), None)
-    if refill is None or training.ledger.may_use(refill):
+    refill = next((each for each in training.backwards if each.time > clear.time and given.leaf in each.reached), None)
+    if refill is None or any(each.uses or each.handed for each in training.ledger.contributions[refill]):
         return None
-    updates: list[Update] = [each for each in training.events(OptimizerStep, refill.time) if handover.leaf in each.leaves]
+    updates: list[Update] = [
+        each for each in training.events(OptimizerStep, refill.time) if handover.leaf in each.leaves
+    ]
     updates += (each for each in training.events(Write, refill.time) if each.leaf is handover.leaf)
     guard = logic.and_(logic.and_(where, handover.guard), refill.guard)
     update = next((each for each in updates if logic.and_(guard, each.guard)), None)
     if update is None or not training.happens(logic.and_(guard, update.guard), given.backward, update):
+        return None
+    if training.events(UnseenCall, refill.time, update.time):
         return None
     return DiscardedGradients(refill, clear, update, accumulates=False)
