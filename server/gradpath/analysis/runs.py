@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import gc
 import traceback
 from collections.abc import Callable
@@ -25,6 +26,7 @@ from gradpath.interpreter.evaluation import imports, unseen_calls
 from gradpath.interpreter.machine import Machine
 from gradpath.models.launch import Alternative, launch_of
 from gradpath.models.torch import modules
+from gradpath.record.gates import Gate, closed_tests
 from gradpath.record.recording import Recording
 from gradpath.results import BackwardCall, Cancelled, Failure, Finding, Severity, Span, TrainingStep
 from gradpath.rules.declaration import Diagnosis
@@ -32,6 +34,8 @@ from gradpath.workspace import ModuleLocation, Workspace, questions
 from gradpath.workspace.questions import Answers
 
 _DEFAULTS_ONLY = "there are too many settings, so only their defaults were followed"
+
+Ran = dict[Path, frozenset[str]]
 
 
 @dataclass(frozen=True, order=True)
@@ -74,8 +78,8 @@ class Outcome:
     work: int = 0
     """The steps of the interpreter that it took."""
     callers: dict[Identity, tuple[Span, ...]] = field(default_factory=dict)
-    ran: dict[Path, frozenset[str]] = field(default_factory=dict)
-    """For each of the user's modules, the dotted names of the functions that were entered or read."""
+    ran: Ran = field(default_factory=dict)
+    """For each of the user's modules, the dotted names of the functions that were entered."""
     answers: Answers = field(default_factory=dict)
     """All that the run asked of the workspace."""
 
@@ -93,7 +97,7 @@ def run_entry(
 ) -> Run:
     """With `observe`, the machine also keeps the value of every expression."""
     with without_collecting(), questions.noting() as answers:
-        run = with_deep_stack(lambda: _run_affordably(workspace, entry, observe, cancelled))
+        run = with_deep_stack(lambda: _run_behind_gates(workspace, entry, observe, cancelled))
     run.outcome = replace(run.outcome, answers=answers)
     return run
 
@@ -106,11 +110,35 @@ def outcome_of(workspace: Workspace, entry: Entry, cancelled: Callable[[], bool]
     return outcome
 
 
-def _run_affordably(workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[[], bool] | None) -> Run:
+def _run_behind_gates(workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[[], bool] | None) -> Run:
+    """Code behind a test that never passes has no record, so a second run looks there for a step that is missing."""
+    run = _run_affordably(workspace, entry, observe, cancelled)
+    if run.recording is None or not (closed := closed_tests(run.recording)):
+        return run
+    opened = _run_affordably(workspace, entry, observe, cancelled, closed)
+    ran = _joined(run.outcome.ran, opened.outcome.ran)
+    if any(isinstance(diagnosis.evidence, Gate) for _, diagnosis in opened.diagnoses):
+        run = opened
+    run.outcome = replace(run.outcome, ran=ran)
+    return run
+
+
+def _joined(first: Ran, second: Ran) -> Ran:
+    return first | {path: names.union(first.get(path, ())) for path, names in second.items()}
+
+
+def _run_affordably(
+    workspace: Workspace,
+    entry: Entry,
+    observe: bool,
+    cancelled: Callable[[], bool] | None,
+    closed: frozenset[ast.AST] = frozenset(),
+) -> Run:
     coarsening = Coarsening()
-    ran: dict[Path, frozenset[str]] = {}
+    ran: Ran = {}
     while True:
         vm = Machine(workspace, cancelled)
+        vm.budget.closed_tests = closed
         watch(vm, coarsening, entry.path, not entry.definition)
         try:
             run = _run(vm, entry, observe)
@@ -119,7 +147,7 @@ def _run_affordably(workspace: Workspace, entry: Entry, observe: bool, cancelled
             continue
         finally:
             # What an abandoned attempt entered has decided how the next one runs.
-            ran |= {path: names.union(ran.get(path, ())) for path, names in _ran(vm).items()}
+            ran = _joined(ran, _ran(vm))
         if not coarsening.defaults_only or vm.history.exhaustions or _reaches_its_backwards(workspace, run.outcome):
             run.outcome = replace(run.outcome, ran=ran)
             return run
@@ -206,12 +234,10 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
     return Run(outcome, recording, diagnoses)
 
 
-def _ran(vm: Machine) -> dict[Path, frozenset[str]]:
+def _ran(vm: Machine) -> Ran:
     sources = (each.source for each in vm.imports.modules.values() if each.is_user_code and each.source is not None)
-    entered, all_count = vm.history.activations, vm.history.has_read_unrun_code
-    return {
-        each.path: frozenset(name for name, node in functions(each) if all_count or node in entered) for each in sources
-    }
+    entered = vm.history.activations
+    return {each.path: frozenset(name for name, node in functions(each) if node in entered) for each in sources}
 
 
 def _entered_hooks(vm: Machine) -> frozenset[Span]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -84,8 +85,12 @@ class History:
     """The statements that have run on some path."""
     ran_ahead: list[range] = field(default_factory=list)
     """The times at which a generator was run to its end, where the program takes one element at a time."""
-    has_read_unrun_code: bool = False
-    """A verdict rests on the text of functions that were not entered, so no edit of one is harmless."""
+    moving_tests: set[ast.AST] = field(default_factory=set)
+    """The tests of numbers whose operands were not the same in every pass of a loop."""
+    outcomes: defaultdict[ast.AST, set[Guard]] = field(default_factory=lambda: defaultdict(set))
+    """What each comparison of numbers gave."""
+    opened: dict[ast.AST, tuple[Site, Guard]] = field(default_factory=dict)
+    """The comparisons that were also followed the way that they never go, each with the guard of that way."""
     observed: dict[ast.AST, list[Observation]] | None = None
     """If kept: a sample of what each expression of the user's evaluated to."""
     kinds: dict[ast.AST, set[type]] = field(default_factory=dict)

@@ -277,6 +277,10 @@ class Arithmetic:
     def equal(self, a: Number | float, b: Number | float) -> Guard:
         return self._test("eq", a, b)
 
+    def impossible(self) -> Guard:
+        """A new open decision that no numbers satisfy."""
+        return self._open_test("lt", self.symbol(low=0), 0)
+
     def _test(self, name: _Relation, a: Number | float, b: Number | float) -> Guard:
         if isinstance(a, SymInt) and isinstance(b, SymInt) and (step := difference(a, b)) is not None:
             a, b = step, 0

@@ -148,6 +148,12 @@ class Machine:
     def select(self, guard: Guard, then: Value, otherwise: Value) -> Value:
         return self.merge([(guard, then), (negate(guard), otherwise)])
 
+    def dead_end(self) -> Guard:
+        """A guard for the way that the running test never goes. The code behind it runs, and the solver refutes it."""
+        if self.node not in self.history.opened:
+            self.history.opened[self.node] = (self.site(), self.numbers.impossible())
+        return self.history.opened[self.node][1]
+
     def note_test(self, *operands: Value, outcome: Guard = ALWAYS) -> None:
         """Tell the enclosing loops that these numbers decide what happens here."""
         if self.passes.write_set is not None:

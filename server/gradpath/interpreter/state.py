@@ -38,6 +38,8 @@ class Budget:
     """The functions whose recursion has reached its limit."""
     left_out: dict[ast.AST, Unknown | None] = field(default_factory=dict)
     """The functions that took too long in an earlier attempt, each with what stands for it once it has been called."""
+    closed_tests: frozenset[ast.AST] = frozenset()
+    """The comparisons that went only one way in an earlier attempt, and are now followed both ways."""
 
 
 @dataclass(eq=False, slots=True)

@@ -12,6 +12,7 @@ from gradpath.fixes import expressions, imports, statements
 from gradpath.fixes.case import Candidate, Case, code_at, is_editable, one_edit
 from gradpath.fixes.naming import name_at
 from gradpath.fixes.timeline import user_frames
+from gradpath.record.gates import Gate
 from gradpath.record.networks import Network
 from gradpath.record.slips import IdleStep, Unread, WrongMode
 
@@ -50,9 +51,9 @@ def _swap(title: str, site: Site, first: ast.expr, second: ast.expr) -> Candidat
     return Candidate(title, lambda: [expressions.replace(code, a, code.text(b)) for a, b in pairs], "swap")
 
 
-def missing_backward(case: Case[IdleStep | None]) -> Iterator[Candidate]:
+def missing_backward(case: Case[IdleStep | Gate]) -> Iterator[Candidate]:
     """It goes after the gradients are cleared, and before they are clipped."""
-    if case.evidence is None:
+    if isinstance(case.evidence, Gate):
         return
     step, loss = case.evidence
     cleared = max((each.time for each in case.events(Clear) if each.time < step.time), default=0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from contextlib import suppress
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, certainly, literal, negate
+from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, certainly, is_open, literal, negate
 from gradpath.domain.integers import ARITHMETIC, Number, SymInt
 from gradpath.domain.values import (
     ABSENT,
@@ -266,6 +266,10 @@ def _order_numbers(vm: Machine, name: str, a: Number | float, b: Number | float)
     else:
         guard = certainly(a < b if name == "lt" else a == b)
     vm.note_test(a, b, outcome=guard)
+    vm.history.outcomes[vm.node].add(guard)
+    if vm.node in vm.budget.closed_tests and not is_open(guard):
+        other_way = vm.dead_end()
+        guard = vm.logic.select(other_way, negate(guard), guard)
     return vm.restrict(guard)
 
 

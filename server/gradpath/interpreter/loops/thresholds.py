@@ -41,6 +41,7 @@ class Tests:
                 # The operands of later passes hold this run's own symbols, which would look new to the outer loop.
                 self._outer.tests[place] = first._replace(outcome=test.outcome)
         self._passes.append(write_set.tests)
+        self._vm.history.moving_tests |= self.moving
 
     def may_turn(self, places: Collection[ast.AST]) -> bool:
         """Whether at one of these tests a later pass may take a way that no pass so far is proved to take."""

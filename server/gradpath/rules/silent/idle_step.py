@@ -10,7 +10,7 @@ from gradpath.autograd.events import Backward, GradientWrite, NewOptimizer, Opti
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.values import Instance, Value
-from gradpath.record.gates import Gate, gate_before, refuting_gate
+from gradpath.record.gates import Gate, refuting_gate
 from gradpath.record.operations import DISTANCES, REDUCTIONS, ancestors, operation
 from gradpath.record.recording import Recording
 from gradpath.record.slips import IdleStep
@@ -22,7 +22,7 @@ from gradpath.rules.trace import Trace
 _MAX_NODES_BACK = 2000
 
 
-def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[IdleStep | None]]:
+def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[IdleStep | Gate]]:
     training = recording.view(Training)
     if not recording.is_script or not training.sees_every_backward or training.crashing:
         return
@@ -43,7 +43,7 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[IdleStep | None
         elsewhere = LeafSet.of(leaf for step in others for leaf in step.leaves) | training.unseen.leaves
         if type(made.optimizer) is Instance and held and not held & elsewhere:
             followed = steps.get(made.optimizer)
-            gate = refuting_gate(recording, followed) if followed else gate_before(recording, made.optimizer)
+            gate = refuting_gate(recording, followed) if followed else None
             # Beside a network that learns, a threshold out of reach is a way to leave another out.
             if gate and (gate.is_periodic or not any(map(training.occurs, others))):
                 yield _explain_gate(training, gate, made, held)
@@ -69,7 +69,7 @@ def _abandoned_loss(training: Training, step: OptimizerStep, held: LeafSet) -> N
     return max(totals, key=lambda node: node.time, default=unused[-1] if is_only_loss else None)
 
 
-def _explain(training: Training, step: OptimizerStep, loss: Node, held: LeafSet) -> Diagnosis[IdleStep | None]:
+def _explain(training: Training, step: OptimizerStep, loss: Node, held: LeafSet) -> Diagnosis[IdleStep | Gate]:
     trace = Trace()
     trace.tell(loss, "has a graph, and no backward goes through it")
     trace.end(step.site, f"{quote(step.site)} finds no gradient")
@@ -80,7 +80,7 @@ def _explain(training: Training, step: OptimizerStep, loss: Node, held: LeafSet)
     return Diagnosis(step.site, message, trace, IdleStep(step, loss), Claim(leaves=held))
 
 
-def _explain_gate(training: Training, gate: Gate, made: NewOptimizer, held: LeafSet) -> Diagnosis[IdleStep | None]:
+def _explain_gate(training: Training, gate: Gate, made: NewOptimizer, held: LeafSet) -> Diagnosis[IdleStep | Gate]:
     trace = Trace()
     trace.tell(made, "makes the optimizer")
     trace.end(gate.step, f"{quote(gate.step)} never runs")
@@ -90,10 +90,10 @@ def _explain_gate(training: Training, gate: Gate, made: NewOptimizer, held: Leaf
     )
     backwards = frozenset(each.site.node for each in training.backwards if LeafSet.of(each.reached) & held)
     unchanging = LeafSet.of(training.recording.leaves) - training.trained
-    return Diagnosis(gate.test, message, trace, None, Claim(backwards, leaves=unchanging))
+    return Diagnosis(gate.test, message, trace, gate, Claim(backwards, leaves=unchanging))
 
 
-def _fixes() -> Builders[IdleStep | None]:
+def _fixes() -> Builders[IdleStep | Gate]:
     from gradpath.fixes.builders import upkeep
 
     return (upkeep.missing_backward,)
