@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -44,7 +45,23 @@ def best_name(sites: list[Site] | tuple[Site, ...]) -> str:
             return site.text
         if first is not None and site.frame.depth < first.frame.depth:
             first = site
-    return first.text if first else ""
+    return _spelling(first) if first else ""
+
+
+def _spelling(name: Site) -> str:
+    """A loop's variable stands for each element in turn, so the collection's name says more."""
+    for loop in _around(name.frame.source.tree, getattr(name.node, "lineno", 0)):
+        if isinstance(loop, (ast.For, ast.comprehension)) and loop.target is name.node:
+            return Site(loop.iter, name.frame).text if isinstance(loop.iter, (ast.Name, ast.Attribute)) else name.text
+    return name.text
+
+
+def _around(node: ast.AST, line: int) -> Iterator[ast.AST]:
+    """The nodes that may hold a line, outermost first."""
+    for child in ast.iter_child_nodes(node):
+        if getattr(child, "lineno", line) <= line <= getattr(child, "end_lineno", line):
+            yield child
+            yield from _around(child, line)
 
 
 def _path_to(holder: Value, depth: int = _MAX_OWNERS) -> str:
