@@ -39,6 +39,8 @@ class Acceleration(NamedTuple):
     start: int
     end: int
     most_passes: float
+    is_over_data: bool
+    """It takes batches or the like, or runs until a test ends it. Other loops count, or go through networks."""
 
 
 class ModeSwitch(NamedTuple):

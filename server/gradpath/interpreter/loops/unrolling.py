@@ -20,7 +20,7 @@ from functools import partial
 
 from gradpath.domain.guards import NEVER, Guard
 from gradpath.domain.history import Acceleration
-from gradpath.domain.integers import INFINITY, Number, Symbol, bounds
+from gradpath.domain.integers import INFINITY, Number, Symbol, SymInt, bounds
 from gradpath.domain.sites import call_string
 from gradpath.domain.values import Consumer, Part, is_structural
 from gradpath.interpreter import unknowns
@@ -89,6 +89,7 @@ class Loop:
         self._met_structure = self._has_reached_back = self._is_abridged = False
         self.repeats_structure = False
         """The next elements are networks that the run never made. They are unknown, so a pass would show nothing."""
+        self.is_over_data = True
 
     @property
     def has_run(self) -> bool:
@@ -206,7 +207,8 @@ class Loop:
             skipped.finished_at, skipped.trailing = vm.clock + 1, left if skipped is skips[-1] else None
         vm.tick()
         self._effects.finish(left)
-        vm.history.accelerations.append(Acceleration(min(self._starts, default=vm.clock), vm.clock, most))
+        start = min(self._starts, default=vm.clock)
+        vm.history.accelerations.append(Acceleration(start, vm.clock, most, self.is_over_data))
         if ends_itself:
             self.run_pass(partial(visit, numbers.add(position, left)))
 
@@ -253,7 +255,9 @@ def _over_part(vm: Machine, loop: Loop, part: Part, body: Consumer) -> Guard:
     """Run one part, and return the paths on which it turned out to be shorter."""
 
     def visit(position: Number) -> None:
-        body(part.at(position))
+        element = part.at(position)
+        loop.is_over_data &= part.endless or not (isinstance(element, (int, SymInt)) or is_structural(element))
+        body(element)
 
     repeats = unknowns.assume_repeats(part.size)
     ended, done = NEVER, 0
