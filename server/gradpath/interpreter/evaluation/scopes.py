@@ -45,7 +45,10 @@ def store(vm: Machine, name: str, value: Value) -> None:
         frame = frame.declared.get(name, frame)
     older = frame.names.get(name)
     if type(older) is Deferred:
-        del frame.names[name]
+        if older.started or vm.logic.implies(frame.born, vm.path_condition):
+            del frame.names[name]
+        else:
+            imports.force(vm, older, frame.names, name)  # The other paths keep the import.
     vm.write(frame.names, name, value, frame.born)
 
 
