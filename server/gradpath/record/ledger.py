@@ -276,11 +276,18 @@ class Ledger:
         else:
             self._assign(event, leaf)
 
+    def _may_come_back(self, event: GradientWrite, leaf: Leaf) -> bool:
+        """Whether a gradient was read, and is now set from data that we lost track of, as when MPI averages it."""
+        is_read = any(pending.contribution.read for pending in self._buffers[leaf])
+        return is_read and any(node.opaque or node.op == "tensor" for node in origins(event.sources))
+
     def _assign(self, event: GradientWrite, leaf: Leaf) -> None:
         logic = self._logic
         if leaf.presumed and event.op == "assign":
             self._given[leaf] = None
         readings = self._gradients_in(event.sources)
+        if not readings and self._may_come_back(event, leaf):
+            return
         if event.op == "assign":
             self._drop(leaf, event.guard, None)
         elif event.op in _OVERWRITES:

@@ -66,7 +66,10 @@ def _abandoned_loss(training: Training, step: OptimizerStep, held: LeafSet) -> N
             totals.add(node)
     has_backward = held & training.reached or training.events(Backward, recent[-1].time, step.time)
     is_only_loss = not has_backward and unused[-1:] == recent[-1:]
-    return max(totals, key=lambda node: node.time, default=unused[-1] if is_only_loss else None)
+    loss = max(totals, key=lambda node: node.time, default=unused[-1] if is_only_loss else None)
+    # A crash on the way explains why no backward has got the loss.
+    faults = (fault for crash in training.crashes for fault in crash.faults)
+    return None if loss is None or any(loss.time < fault.time < step.time for fault in faults) else loss
 
 
 def _explain(training: Training, step: OptimizerStep, loss: Node, held: LeafSet) -> Diagnosis[IdleStep | Gate]:
