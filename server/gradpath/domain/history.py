@@ -39,8 +39,8 @@ class Acceleration(NamedTuple):
     start: int
     end: int
     most_passes: float
-    is_over_data: bool
-    """It takes batches or the like, or runs until a test ends it. Other loops count, or go through networks."""
+    has_large_count: bool
+    """The number of its passes is unknown, but seldom small."""
 
 
 class ModeSwitch(NamedTuple):

@@ -41,12 +41,14 @@ class SymInt:
 class Symbol(SymInt):
     """A number that a witness chooses. It may count the passes that an acceleration left out."""
 
-    __slots__ = ("counts_passes", "finished_at", "is_loose", "limit", "order", "trailing")
+    __slots__ = ("counts_passes", "finished_at", "is_large", "is_loose", "limit", "order", "trailing")
 
     def __init__(self, order: int, low: float, high: float) -> None:
         super().__init__("symbol", 0, 0, low, high)
         self.order = order
         self.counts_passes = False
+        self.is_large = False
+        """It counts something that is seldom small, such as the batches of a dataset."""
         self.is_loose: Callable[[], bool] = bool
         """Whether it counts what few of the skipped passes do, or none, so that its bounds are not all reached."""
         self.limit: Number | None = None

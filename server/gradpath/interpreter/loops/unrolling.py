@@ -20,7 +20,7 @@ from functools import partial
 
 from gradpath.domain.guards import NEVER, Guard
 from gradpath.domain.history import Acceleration
-from gradpath.domain.integers import INFINITY, Number, Symbol, SymInt, bounds
+from gradpath.domain.integers import INFINITY, Number, Symbol, bounds, symbols_in
 from gradpath.domain.sites import call_string
 from gradpath.domain.values import Consumer, Part, is_structural
 from gradpath.interpreter import unknowns
@@ -89,7 +89,6 @@ class Loop:
         self._met_structure = self._has_reached_back = self._is_abridged = False
         self.repeats_structure = False
         """The next elements are networks that the run never made. They are unknown, so a pass would show nothing."""
-        self.is_over_data = True
 
     @property
     def has_run(self) -> bool:
@@ -175,6 +174,7 @@ class Loop:
         """Accelerate over the `left` passes from `position` on, or over any number of them."""
         vm, numbers = self._vm, self._vm.numbers
         most = INFINITY if left is None else len(self._starts) + bounds(left)[1]
+        is_large = any(symbol.is_large for symbol in symbols_in([left]))
         skips: list[Symbol] = []
         ends_itself = False
         if (left is None or bounds(left)[1] >= 2) and self._wants_later_passes():
@@ -207,8 +207,7 @@ class Loop:
             skipped.finished_at, skipped.trailing = vm.clock + 1, left if skipped is skips[-1] else None
         vm.tick()
         self._effects.finish(left)
-        start = min(self._starts, default=vm.clock)
-        vm.history.accelerations.append(Acceleration(start, vm.clock, most, self.is_over_data))
+        vm.history.accelerations.append(Acceleration(min(self._starts, default=vm.clock), vm.clock, most, is_large))
         if ends_itself:
             self.run_pass(partial(visit, numbers.add(position, left)))
 
@@ -255,9 +254,7 @@ def _over_part(vm: Machine, loop: Loop, part: Part, body: Consumer) -> Guard:
     """Run one part, and return the paths on which it turned out to be shorter."""
 
     def visit(position: Number) -> None:
-        element = part.at(position)
-        loop.is_over_data &= part.endless or not (isinstance(element, (int, SymInt)) or is_structural(element))
-        body(element)
+        body(part.at(position))
 
     repeats = unknowns.assume_repeats(part.size)
     ended, done = NEVER, 0

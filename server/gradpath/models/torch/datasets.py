@@ -42,7 +42,10 @@ def _hold_loader(vm: Machine, loader: Instance, arguments: Arguments) -> None:
         num_workers=arguments.get(5, "num_workers", 0),
         collate_fn=arguments.get(7, "collate_fn"),
     )
-    loader.state = _Loader(vm.numbers.symbol(1))
+    batches = vm.numbers.symbol(1)
+    # A loader that is made anew in a loop holds a rollout or the like, and not a whole dataset.
+    batches.is_large = vm.passes.write_set is None
+    loader.state = _Loader(batches)
 
 
 def _batch_count(vm: Machine, loader: Instance, arguments: Arguments) -> Number:

@@ -11,7 +11,6 @@ from math import inf
 from gradpath.autograd.events import Event
 from gradpath.autograd.graph import Node, Store
 from gradpath.domain.guards import NEVER, Guard
-from gradpath.domain.history import Acceleration
 from gradpath.domain.integers import Number, bounds
 from gradpath.domain.sites import call_string
 from gradpath.domain.values import Content, Dict, List, Segment, Value
@@ -47,16 +46,19 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[GraphLeak]]:
 
 
 def _periods(recording: Recording) -> list[tuple[float, float]]:
-    """The times over which a pile gets large: a whole script, and each run of a long loop that trains."""
+    """The times over which a pile gets large: a whole run, and each run of a long loop that trains.
+
+    Another loop of unknown length may as well go through a few agents or minibatches, so a pile must outlast it.
+    """
     training = recording.view(Training)
-    loops = [(each.start, each.end) for each in recording.history.accelerations if _is_long_loop(each)]
-    whole = [(-inf, inf)] if recording.is_script else []
-    return [*whole, *[loop for loop in loops if len(training.updates_between(*loop)) > 1][:_MAX_PERIODS]]
-
-
-def _is_long_loop(loop: Acceleration) -> bool:
-    """A count that cannot be seen may as well be that of a few agents or minibatches."""
-    return loop.is_over_data if loop.most_passes == inf else loop.most_passes >= _SHORT_HISTORY
+    loops = [
+        each for each in recording.history.accelerations if len(training.updates_between(each.start, each.end)) > 1
+    ]
+    whole = [(-inf, inf)] if recording.is_script or any(each.most_passes == inf for each in loops) else []
+    long = [
+        (each.start, each.end) for each in loops if each.has_large_count or _SHORT_HISTORY <= each.most_passes < inf
+    ]
+    return [*whole, *long[:_MAX_PERIODS]]
 
 
 def _leaking_stores(training: Training) -> Iterator[tuple[Node, Store]]:
