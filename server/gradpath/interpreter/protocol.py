@@ -95,6 +95,8 @@ class Constructor(Foreign):
     """Builds the values of a class whose instances are not `Instance`s."""
 
     run: Callable[[Machine, Class, Arguments], Value]
+    whole: bool = False
+    """It takes a choice as it is, and not arm by arm."""
 
 
 class Host(Protocol):

@@ -14,6 +14,7 @@ from gradpath.domain.values import (
     CONSTANTS,
     Arguments,
     Bound,
+    Choice,
     Class,
     Constant,
     Consumer,
@@ -42,6 +43,7 @@ from gradpath.interpreter.containers import elements, lists
 from gradpath.interpreter.evaluation import attributes, calls, imports, methods, operators, statements
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.loops.iteration import Stream
+from gradpath.interpreter.loops.unrolling import MAX_NOVEL_PASSES
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.protocol import Constructor, Model, Native
 
@@ -50,10 +52,10 @@ _MAX_PLAIN_TERMS = 32
 """Later numbers are left out of a sum, which then is any number. Anything else may bring a graph, and counts."""
 
 
-def builtin_type(name: str, make: Builtin | None = None) -> Class:
+def builtin_type(name: str, make: Builtin | None = None, whole: bool = False) -> Class:
     cls = Class(name)
     if make is not None:
-        cls.make = Constructor(lambda vm, _, arguments: make(vm, arguments))
+        cls.make = Constructor(lambda vm, _, arguments: make(vm, arguments), whole)
     return cls
 
 
@@ -95,6 +97,13 @@ def _convert(kind: Callable[..., Constant], vm: Machine, arguments: Arguments) -
 
 
 def _range(vm: Machine, arguments: Arguments) -> Value:
+    """A choice of counts that are all too large to unroll gives one loop, and any other a loop for each."""
+    arms = (arm for value in arguments.positional if type(value) is Choice for _, arm in value.arms)
+    is_one_loop = all(type(arm) is int and arm > MAX_NOVEL_PASSES for arm in arms)
+    return calls.call(vm, Native(_one_range, whole=is_one_loop), arguments)
+
+
+def _one_range(vm: Machine, arguments: Arguments) -> Value:
     numbers = vm.numbers
     given = [iteration.number(vm, value) for value in arguments.positional[:3]] or [0]
     start, stop, step = (0, given[0], 1) if len(given) == 1 else (*given, 1)[:3]
@@ -349,7 +358,7 @@ _TYPES: dict[str, Builtin | None] = {
 def lookup(name: str, library: Callable[[str], Value]) -> Value:
     """The model of a built-in, or ABSENT. `library` finds other models by their dotted name."""
     if name in _TYPES:
-        return builtin_type(f"builtins.{name}", _TYPES[name])
+        return builtin_type(f"builtins.{name}", _TYPES[name], whole=name == "range")
     if name in _FUNCTIONS or name in _WHOLE_FUNCTIONS:
         return Native(_FUNCTIONS.get(name) or _WHOLE_FUNCTIONS[name], whole=name in _WHOLE_FUNCTIONS)
     real = getattr(builtins, name, None)

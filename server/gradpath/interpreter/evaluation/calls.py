@@ -248,7 +248,9 @@ def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, cons
 
 def instantiate(vm: Machine, cls: Class, arguments: Arguments) -> Value:
     if type(make := cls.make) is Constructor:
-        return call(vm, Native(lambda vm, given: make.run(vm, cls, given), whole=bool(cls.fields)), arguments)
+        return call(
+            vm, Native(lambda vm, given: make.run(vm, cls, given), whole=make.whole or bool(cls.fields)), arguments
+        )
     initialiser = cls.find("__init__")
     base = next((base for base in cls.mro if base.make is not None), cls)
     inherited = base.make if type(base.make) is Constructor else None

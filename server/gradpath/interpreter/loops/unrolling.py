@@ -32,7 +32,7 @@ from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.state import MAX_WORK, AcceleratedPass, WriteSet
 
 _MAX_PASSES = 8
-_MAX_NOVEL_PASSES = 16
+MAX_NOVEL_PASSES = 16
 _ROUTINE_WORK = 600
 """For passes that only repeat each other."""
 _ABRIDGED_WORK = 300
@@ -140,7 +140,7 @@ class Loop:
             return True
         if any(self._is_cheap(each) for each in (left, self._tests.passes_to_threshold()) if isinstance(each, int)):
             return True
-        return steps < _NOVEL_STEPS and done < _MAX_NOVEL_PASSES and self._is_novel(left)
+        return steps < _NOVEL_STEPS and done < MAX_NOVEL_PASSES and self._is_novel(left)
 
     def _is_cheap(self, more: int) -> bool:
         done = len(self._starts)
@@ -149,7 +149,7 @@ class Loop:
     def _is_novel(self, left: Number | None) -> bool:
         """Whether the last pass was of a new kind, so that only another shows what it does to the next."""
         host, starts = self._vm.host, self._starts
-        if self._met_structure and isinstance(left, int) and len(starts) + left <= _MAX_NOVEL_PASSES:
+        if self._met_structure and isinstance(left, int) and len(starts) + left <= MAX_NOVEL_PASSES:
             return True
         if host.faults != self._faults:
             return False
