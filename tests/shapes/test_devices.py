@@ -41,6 +41,10 @@ Scaled().to(device)(x)
         ("x[0] = torch.ones(4)", False),
         (MODULE.format("self.scale = torch.ones(4)"), True),
         (MODULE.format('self.register_buffer("scale", torch.ones(4))'), False),
+        (
+            MODULE.format('self.register_buffer("scale", torch.ones(4) if torch.rand(()) < 0.5 else torch.zeros(4))'),
+            False,
+        ),
         ("torch.set_default_device(device)\nx + torch.ones(4)", False),
         ('w = torch.ones(4, device="cuda:0", requires_grad=True).to(device)\ntorch.optim.SGD([w], lr=1)', False),
         ('x.numpy() if "cuda" not in str(device) or device != torch.device("cuda") else x', False),

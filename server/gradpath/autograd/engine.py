@@ -214,7 +214,8 @@ class Autograd:
         """On the current path. Unseen code that holds a weight may have moved it, or cast it."""
         if tensor.arms:
             arms = [(guard, arm) for guard, arm in tensor.arms if self.vm.restrict(guard)]
-            is_as_joined = len(arms) == len(tensor.arms) and not any(arm.storage.leaf for _, arm in arms)
+            may_have_changed = any(arm.storage.leaf or arm.is_retyped for _, arm in arms)
+            is_as_joined = len(arms) == len(tensor.arms) and not may_have_changed
             return tensor.type if is_as_joined or not arms else self._common_type(arms)
         leaf = tensor.node.leaf
         return tensor.type._replace(dtype=None, device=SOME_DEVICE) if leaf and leaf.escaped else tensor.type

@@ -187,6 +187,8 @@ class Tensor(Foreign):
     is_random: bool = False
     """It holds whole numbers that were drawn at random."""
     retains_grad: bool = False
+    is_retyped: bool = False
+    """Its type was changed in place, so a join that has it as an arm is out of date."""
 
     is_tracked = True
 

@@ -200,7 +200,7 @@ def retype(vm: Machine, real: Tensor, new: TensorType) -> None:
     if not vm.logic.implies(real.born, vm.path_condition):
         here = vm.logic.restrict(real.born, vm.path_condition)
         new = join_types(vm.logic, sizes_of(vm).fresh, [(here, new), (negate(here), real.type)])
-    real.type = new
+    real.type, real.is_retyped = new, True
 
 
 def typical(vm: Machine, types: Sequence[TensorType]) -> TensorType:
