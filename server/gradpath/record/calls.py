@@ -102,6 +102,9 @@ def _is_same_value(a: Value, b: Value, since: int) -> bool:
         entries = [
             [each.value if type(each) is Guarded else each for each in items.entries[:count]] for items in (a, b)
         ]
+        # A write at an uncertain index leaves the constants of a list as they were, so equal ones prove nothing.
+        if a.kind != "tuple" and any(map(is_constant, entries[0])):
+            return False
         return len(a.entries) == len(b.entries) and all(
             not isinstance(x, Segment) and not isinstance(y, Segment) and _is_same_value(x, y, since)
             for x, y in zip(*entries, strict=True)
