@@ -27,3 +27,23 @@ def test_the_libraries_confirm_the_cases():
     command = [sys.executable, "-m", "tests.frameworks.confirm"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_list_inside_a_library_is_not_blamed_for_untrained_weights():
+    code = """\
+import torch
+from torchrl.modules import MLP, Actor, ValueOperator
+from torchrl.objectives import TD3Loss
+from tensordict import TensorDict
+
+actor, critic = Actor(MLP(4, 2)), ValueOperator(MLP(6, 1), in_keys=["observation", "action"])
+losses = TD3Loss(actor, critic, bounds=(-1, 1))
+optimizer = torch.optim.Adam(actor.parameters())
+for _ in range(3):
+    parts = losses(TensorDict({"observation": torch.randn(8, 4)}, [8]))
+    optimizer.zero_grad()
+    (parts["loss_actor"] + parts["loss_qvalue"]).backward()
+    optimizer.step()
+"""
+    (finding,) = (each for each in analyse(code).problems if each.rule == "untrained-parameters")
+    assert finding.message.startswith("No optimizer is given the weights of `losses.qvalue_network`")

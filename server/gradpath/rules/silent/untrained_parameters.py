@@ -122,7 +122,7 @@ def _replaces(training: Training, backward: Backward, leaf: Leaf) -> bool:
 
 
 def _plain_containers(recording: Recording) -> dict[Leaf | None, List | Dict]:
-    """The list or dictionary in a module's attribute that holds each leaf."""
+    """The user's list or dictionary in a module's attribute that holds each leaf."""
     found: dict[Leaf | None, List | Dict] = {}
 
     def note(value: Value, container: List | Dict, depth: int) -> None:
@@ -136,7 +136,7 @@ def _plain_containers(recording: Recording) -> dict[Leaf | None, List | Dict]:
 
     for module in recording.members:
         for value in (each for content in module.attrs.values() for each in holdings.alternatives(content)):
-            if isinstance(value, (List, Dict)):
+            if isinstance(value, (List, Dict)) and all(name.frame.module.is_user_code for name in value.names[:1]):
                 note(value, value, 1)
     return found
 
