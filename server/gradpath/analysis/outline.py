@@ -46,6 +46,7 @@ class Outline:
 
 
 _OUTLINES: WeakKeyDictionary[Source, Outline] = WeakKeyDictionary()
+_AROUND: WeakKeyDictionary[Source, dict[Span, list[ast.stmt]]] = WeakKeyDictionary()
 
 
 def is_backward_call(node: ast.AST, source: Source) -> bool:
@@ -104,6 +105,24 @@ def _read(source: Source) -> Outline:
         (each.name, each.lineno, each.end_lineno or each.lineno) for each in body if isinstance(each, _DEFINITIONS)
     ]
     return Outline(any(map(_acts, body)), tuple(sorted(calls)), tuple(definitions), dict(_hooks(source)))
+
+
+def statements_around(source: Source, span: Span) -> list[ast.stmt]:
+    """Outermost first. Every entry point that reads a file asks this of each of its backward calls."""
+    known = _AROUND.setdefault(source, {})
+    if span not in known:
+        known[span] = list(_statements_around(source, source.tree, span))
+    return known[span]
+
+
+def _statements_around(source: Source, node: ast.AST, span: Span) -> Iterator[ast.stmt]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.match_case):
+            yield from _statements_around(source, child, span)
+        elif isinstance(child, (ast.stmt, ast.excepthandler)) and source.span(child).contains(span.line, span.column):
+            if isinstance(child, ast.stmt):
+                yield child
+            yield from _statements_around(source, child, span)
 
 
 def functions(source: Source) -> Iterator[tuple[str, ast.FunctionDef]]:

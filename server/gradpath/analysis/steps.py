@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from gradpath.analysis import blockers
-from gradpath.analysis.outline import outline
+from gradpath.analysis.outline import outline, statements_around
 from gradpath.autograd.events import Backward, Escape, NewOptimizer, UnseenCall
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
@@ -57,22 +57,10 @@ def missed(recording: Recording, ran: set[Span]) -> tuple[TrainingStep, ...]:
 
 def _obstacle(recording: Recording, source: Source, span: Span) -> Blocker | None:
     history = recording.history
-    around = list(_statements_around(source, source.tree, span))
-    last = next((each for each in reversed(around) if each in history.executed), None)
+    last = next((each for each in reversed(statements_around(source, span)) if each in history.executed), None)
     if last is None or isinstance(last, (*_FUNCTIONS, ast.ClassDef)):
         return _limit(recording) if last in history.activations else None
     return _limit(recording) or blockers.not_taken(source, last)
-
-
-def _statements_around(source: Source, node: ast.AST, span: Span) -> Iterator[ast.stmt]:
-    """Outermost first."""
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.match_case):
-            yield from _statements_around(source, child, span)
-        elif isinstance(child, (ast.stmt, ast.excepthandler)) and source.span(child).contains(span.line, span.column):
-            if isinstance(child, ast.stmt):
-                yield child
-            yield from _statements_around(source, child, span)
 
 
 def _limit(recording: Recording) -> Blocker | None:
