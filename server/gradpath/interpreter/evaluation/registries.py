@@ -5,6 +5,7 @@ So when a table that was made at import time lacks a key, the imported modules t
 
 from __future__ import annotations
 
+from functools import lru_cache
 from pathlib import Path
 
 from gradpath.domain.values import Class, Dict, Function, Instance, Layered
@@ -14,7 +15,7 @@ from gradpath.interpreter.memo import per_run
 from gradpath.workspace import ModuleLocation, reads
 
 _MAX_MODULES = 400
-_IMPORTS_A_FOLDER = r"(?s)\A(?=.*\bimport_module\().*\b(iter_modules|walk_packages|listdir|scandir|r?glob)\("
+_LISTS_A_FOLDER = ("iter_modules(", "walk_packages(", "listdir(", "scandir(", "glob(")
 _ENTRIES = (Class, Function, Instance, Layered, Dict)
 
 
@@ -55,10 +56,17 @@ def _imported(vm: Machine, loaded: int) -> dict[Path, str]:
     """The user's files that are imported, directly or not, and have not run: name and text, in lower case."""
     workspace = vm.imports.workspace
     paths = [path for path, module in vm.imports.modules.items() if module.is_user_code and module.source is not None]
+    known = set(paths)
     for path in paths:
         if len(paths) < _MAX_MODULES:
             imported = workspace.imports(path)
-            if workspace.matches(path, _IMPORTS_A_FOLDER):
+            if workspace.mentions(path, ("import_module(",)) and workspace.mentions(path, _LISTS_A_FOLDER):
                 imported += reads.modules_under(workspace, path.parent)
-            paths += [each for each in dict.fromkeys(imported) if each not in paths]
-    return {path: f"{path.name}\n{workspace.text(path)}".lower() for path in paths if path not in vm.imports.modules}
+            paths += [each for each in dict.fromkeys(imported) if each not in known]
+            known.update(imported)
+    return {path: _lowered(path.name, workspace.text(path)) for path in paths if path not in vm.imports.modules}
+
+
+@lru_cache(maxsize=_MAX_MODULES)
+def _lowered(name: str, text: str) -> str:
+    return f"{name}\n{text}".lower()
