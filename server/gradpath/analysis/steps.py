@@ -102,7 +102,7 @@ class _Judge:
 
     def _undecided(self, passes: list[Backward]) -> Blocker | None:
         """A fault that is not in a backward belongs to the step that follows it, or else to the last."""
-        for fault, doubt in undecided_of(self._recording):
+        for fault, doubt in self._recording.view(undecided_of):
             if isinstance(fault.cause, Refusal) and doubt is Doubt.UNSEEN_TESTS:
                 continue  # Programs test types in ways that we cannot see, so refusals count with nothing assumed.
             later = self.training.events(Backward, after=fault.time) or self.training.events(Backward)[-1:]

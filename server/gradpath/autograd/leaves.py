@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import TYPE_CHECKING, Final, final
 
@@ -24,6 +24,13 @@ class LeafSet:
     @staticmethod
     def union(sets: Iterable[LeafSet]) -> LeafSet:
         return reduce(LeafSet.__or__, sets, NO_LEAVES)
+
+    def indices(self) -> Iterator[int]:
+        bits = self._bits
+        while bits:
+            index = bits.bit_length() - 1
+            yield index
+            bits ^= 1 << index
 
     def __or__(self, other: LeafSet) -> LeafSet:
         bits = self._bits | other._bits

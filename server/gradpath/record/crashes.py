@@ -44,6 +44,7 @@ def crashes_of(recording: Recording) -> list[Crash]:
 
 
 def undecided_of(recording: Recording) -> list[Undecided]:
+    """Use it through `recording.view`."""
     return [each for each in recording.view(_unrefuted) if isinstance(each, Undecided)]
 
 

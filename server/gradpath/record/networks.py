@@ -50,7 +50,9 @@ def best_name(sites: list[Site] | tuple[Site, ...]) -> str:
 
 def _spelling(name: Site) -> str:
     """A loop's variable stands for each element in turn, so the collection's name says more."""
-    for loop in _around(name.frame.source.tree, getattr(name.node, "lineno", 0)):
+    source, line = name.frame.source, getattr(name.node, "lineno", 1)
+    may_be_target = any("for " in text for text in source.lines[line - 1 : line])
+    for loop in _around(source.tree, line) if may_be_target else ():
         if isinstance(loop, (ast.For, ast.comprehension)) and loop.target is name.node:
             return Site(loop.iter, name.frame).text if isinstance(loop.iter, (ast.Name, ast.Attribute)) else name.text
     return name.text
@@ -111,6 +113,8 @@ class Networks:
                     self.optimizers[leaf].append(event.optimizer)
         self.of_leaf: dict[Leaf, Network] = {}
         self.all: list[Network] = []
+        self._positions: dict[int, int] = {}
+        """By the index of a leaf, where its network is in `all`."""
         self._children = {
             module: [(n, v) for n, v in members if is_module(v)] for module, members in recording.members.items()
         }
@@ -171,8 +175,9 @@ class Networks:
 
     def _add(self, name: str, site: Site, leaves: list[Leaf], module: Instance | None) -> None:
         network = Network(name, site.user(), leaves, module)
+        self._positions.update((leaf.index, len(self.all)) for leaf in leaves)
         self.all.append(network)
         self.of_leaf.update(dict.fromkeys(leaves, network))
 
     def among(self, leaves: LeafSet) -> list[Network]:
-        return [network for network in self.all if network.leaf_set & leaves]
+        return [self.all[position] for position in sorted({self._positions[index] for index in leaves.indices()})]
