@@ -69,6 +69,15 @@ def _fields(vm: Machine, arguments: Arguments) -> Value:
     return api.make_tuple(vm, [namespace(vm, {"name": name}) for name in dataclass_fields(cls)])
 
 
+@api.function("dataclasses", "is_dataclass")
+def _is_dataclass(vm: Machine, arguments: Arguments) -> Value:
+    given = arguments.get(0, "obj")
+    cls = given.cls if type(given) is Instance else given
+    if type(cls) is Class and cls.find("__dataclass_fields__") is not ABSENT:
+        return True
+    return Unknown() if type(cls) is Unknown or (type(cls) is Class and cls.opaque) else False
+
+
 @api.function("dataclasses", "asdict")
 def _as_dict(vm: Machine, arguments: Arguments) -> Value:
     return Dict(vm, _field_values(vm, arguments.get(0))) if type(arguments.get(0)) is Instance else Unknown()
