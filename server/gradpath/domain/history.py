@@ -74,6 +74,8 @@ class History:
     """When and where a list was emptied in place."""
     has_offset_draw: bool = False
     """A list was indexed beside a random position, as in `states[i + 1]`. One entry stands for both elements."""
+    undefined: set[str] = field(default_factory=set)
+    """The names that were read where nothing had bound them."""
     mode_switches: list[ModeSwitch] = field(default_factory=list)
     settings: list[Site] = field(default_factory=list)
     """Where each decision on a setting was made."""

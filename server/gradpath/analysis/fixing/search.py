@@ -229,6 +229,8 @@ class Search:
 def keeps_learning(trial: Trial, entry: Entry, steps: _Steps) -> bool:
     if (recordings := trial.recordings(entry)) is None or trial.misuses_a_value(entry):
         return False
+    if recordings[1].history.undefined - recordings[0].history.undefined:
+        return False
     before, after = map(learning_of, recordings)
     released = frozenset().union(*(case.learning.names(candidate.releases) for case, candidate, _ in steps))
     reorders = any(step.candidate.reorders for step in steps)

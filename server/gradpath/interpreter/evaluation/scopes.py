@@ -36,7 +36,10 @@ def load(vm: Machine, name: str) -> Value:
 
 @per_run
 def _undefined(vm: Machine, module: Module, name: str) -> Unknown:
-    return Unknown(f"`{name}` is not {'modelled' if hasattr(builtins, name) else 'defined'}", Basis.UNSEEN)
+    if hasattr(builtins, name):
+        return Unknown(f"`{name}` is not modelled", Basis.UNSEEN)
+    vm.history.undefined.add(name)
+    return Unknown(f"`{name}` is not defined", Basis.UNSEEN)
 
 
 def store(vm: Machine, name: str, value: Value) -> None:
