@@ -79,6 +79,17 @@ def test_a_step_does_not_deny_a_gradient_that_unseen_code_may_give(explained):
     assert program.says("optimizer.^step")[-1] == "Cannot see whether there is a gradient for `second` here."
 
 
+@pytest.mark.parametrize(
+    ("between", "is_open"),
+    [("lost.prepare(second)", True), ("", False), ("lost.prepare(second); second.requires_grad_(False)", False)],
+)
+def test_a_backward_does_not_deny_weights_that_unseen_code_may_have_thawed(explained, between, is_open):
+    update = "loss = second(first(data)).sum()\nloss.backward()\n"
+    program = explained(f"{PRELUDE}import lost\nsecond.requires_grad_(False)\n{between}\n{update}")
+    hedge = "Cannot see whether it reaches more: unseen code may have unfrozen `second`."
+    assert (hedge in program.says("loss.^backward")) is is_open
+
+
 def test_a_shared_backward_answers_for_each_loss(explained):
     assert explained(HELPER).says("loss.^backward")[1:3] == [
         "For `one` it reaches `first`.",

@@ -43,6 +43,7 @@ def run_backward(
     edges = [edge for guard, root in roots for edge in autograd.edges(root, ALWAYS, present=guard)]
     nodes = tuple(edge.node for edge in edges)
     event = autograd.log(Backward, roots=nodes, retains=retains, creates_graph=creates_graph, functional=functional)
+    event.handed = autograd.doubts.handed
     for edge in edges:
         leaf = edge.node.leaf
         if not edge.node.opaque and not (leaf is not None and leaf.escaped):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gradpath.autograd.events import Escape
 from gradpath.autograd.faults import Cause, Fault, MissingGraph, NeedsGraph
-from gradpath.autograd.graph import Node
+from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain.guards import ALWAYS
 
@@ -18,16 +18,16 @@ class Doubts:
     def __init__(self, faults: list[Fault[Cause]]) -> None:
         self._faults = faults
         self._first_escapes: list[tuple[LeafSet, Escape]] = []
-        self._handed = self._trained = NO_LEAVES
+        self.handed = self._trained = NO_LEAVES
 
     def hand_over(self, escape: Escape, leaves: LeafSet) -> None:
-        if not leaves <= self._handed:
+        if not leaves <= self.handed:
             self._first_escapes.append((leaves, escape))
-            self._handed |= leaves
+            self.handed |= leaves
 
     def settle(self, leaves: LeafSet) -> None:
         """The program itself has just said whether these require grad."""
-        self._handed -= leaves
+        self.handed -= leaves
 
     def trains(self, leaves: LeafSet) -> None:
         """The program means to train these, so the faults that only their freezing would prevent stand."""
@@ -40,7 +40,7 @@ class Doubts:
                 insort(self._faults, _assuming(fault, escape), key=lambda each: each.time)
 
     def report(self, fault: Fault[Cause]) -> None:
-        deciding = self._deciding(fault) if self._handed else NO_LEAVES
+        deciding = self._deciding(fault) if self.handed else NO_LEAVES
         escape = next((escape for leaves, escape in self._first_escapes if leaves & deciding), None)
         if escape is None:
             self._faults.append(fault)
@@ -52,24 +52,23 @@ class Doubts:
     def _deciding(self, fault: Fault[Cause]) -> LeafSet:
         """The leaves by freezing or thawing which unseen code could have prevented a fault."""
         node = fault.node
-        if isinstance(fault.cause, NeedsGraph) and node.reach <= self._handed:
+        if isinstance(fault.cause, NeedsGraph) and node.reach <= self.handed:
             return node.reach
         if isinstance(fault.cause, MissingGraph):
-            return self._frozen_behind(node)
+            return LeafSet.of(leaf for leaf in uncut_behind(node, self.handed) if leaf.tensor.trainable != ALWAYS)
         return NO_LEAVES
 
-    def _frozen_behind(self, start: Node) -> LeafSet:
-        """The frozen leaves in unseen hands that a value was computed from, but for those behind a visible cut."""
-        seen, pending = {start}, [start]
-        while pending:
-            node = pending.pop()
-            for source, _, flows, _ in node.inputs if node.cut is None else ():
-                if source not in seen and source.influence & self._handed and (flows or not source.attached):
-                    seen.add(source)
-                    pending.append(source)
-        return (
-            LeafSet.of(node.leaf for node in seen if node.leaf and node.leaf.tensor.trainable != ALWAYS) & self._handed
-        )
+
+def uncut_behind(start: Node, among: LeafSet) -> list[Leaf]:
+    """Those of the leaves, frozen or not, that a value was computed from, but for those behind a visible cut."""
+    seen, pending = {start}, [start]
+    while pending:
+        node = pending.pop()
+        for source, _, flows, _ in node.inputs if node.cut is None else ():
+            if source not in seen and source.influence & among and (flows or not source.attached):
+                seen.add(source)
+                pending.append(source)
+    return [node.leaf for node in seen if node.leaf and node.leaf in among]
 
 
 def _assuming(fault: Fault[Cause], escape: Escape) -> Fault[Cause]:

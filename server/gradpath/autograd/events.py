@@ -33,6 +33,8 @@ class Backward(Event):
     """Where each leaf gets a gradient, given that the call happens."""
     doubtful: LeafSet = NO_LEAVES
     """The leaves that it reaches only through soft nodes."""
+    handed: LeafSet = NO_LEAVES
+    """The leaves that unseen code has had since the program last said whether they require grad."""
     nodes: list[Node] = field(default_factory=list)
     """The nodes that it walked, from the loss back."""
     faulty: bool = False

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import and_
 
+from gradpath.autograd.doubts import uncut_behind
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
@@ -32,6 +33,8 @@ class Reach:
     """Why there may be more."""
     blind: bool = False
     """Some passes show nothing but an unknown, and `always` leaves those out."""
+    thawable: LeafSet = NO_LEAVES
+    """Frozen leaves that it reaches too if unseen code has thawed them."""
 
     @classmethod
     def over(cls, passes: Sequence[Reach]) -> Reach:
@@ -39,7 +42,8 @@ class Reach:
         always = reduce(and_, (each.always for each in seen))
         ever = LeafSet.union(each.always | each.sometimes for each in seen)
         unseen = next((each.unseen for each in passes if each.unseen), "")
-        return cls(always, ever - always, unseen, len(seen) < len(passes) or any(each.blind for each in seen))
+        blind = len(seen) < len(passes) or any(each.blind for each in seen)
+        return cls(always, ever - always, unseen, blind, LeafSet.union(each.thawable for each in passes))
 
     def words(self, index: Index, most: int = MAX_LISTED) -> Line:
         """The weights, each with how sure it is. Empty if there are none."""
@@ -97,7 +101,8 @@ def of_backward(index: Index, event: Backward) -> Reach:
         always &= LeafSet.union(certain(index, root) for root in event.roots)
     unseen = next((root.opaque for root in event.roots if root.opaque), "")
     fold = index.names.fold
-    return Reach(fold(always), fold(ever) - fold(always), unseen)
+    thawable = LeafSet.of(leaf for root in event.roots for leaf in uncut_behind(root, event.handed - root.reach))
+    return Reach(fold(always), fold(ever) - fold(always), unseen, thawable=fold(thawable))
 
 
 def of_backwards(index: Index, events: Sequence[Backward]) -> Reach:

@@ -28,6 +28,9 @@ def backward(index: Index, events: Sequence[Backward]) -> list[Line]:
         lines = [_reaches(index, say("Reaches "), overall)]
     if overall.unseen:
         lines.append(say("Cannot see whether it reaches more: an input is unknown ", reach.reason(overall.unseen), "."))
+    elif overall.thawable:
+        weights = listing(index.names.weights(overall.thawable))
+        lines.append(say("Cannot see whether it reaches more: unseen code may have unfrozen ", weights, "."))
     if events[0].functional:
         return [*lines, say("It returns the gradients, and stores none in ", Code(".grad"), ".")]
     return (
@@ -38,7 +41,8 @@ def backward(index: Index, events: Sequence[Backward]) -> list[Line]:
 
 
 def _reaches(index: Index, start: Line, found: Reach) -> Line:
-    return say(start, found.words(index, _MAX_REACHED) or f"no parameter{' in sight' * bool(found.unseen)}", ".")
+    is_open = bool(found.unseen or found.thawable)
+    return say(start, found.words(index, _MAX_REACHED) or f"no parameter{' in sight' * is_open}", ".")
 
 
 def trained(index: Index, events: Sequence[Backward], carried: Callable[[Backward], LeafSet], how: str) -> list[Line]:
