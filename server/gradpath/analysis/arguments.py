@@ -108,8 +108,7 @@ def build(vm: Machine, cls: Class, depth: int = _MAX_DEPTH) -> Value:
         arguments = invent_arguments(vm, initialiser.node, initialiser.closure, 1, depth)
     else:
         arguments = Arguments()
-        is_dataclass = cls.find("__dataclass_fields__") is not ABSENT
-        for name, field in classes.dataclass_fields(cls).items() if is_dataclass else ():
+        for name, field in classes.dataclass_fields(cls).items() if cls.is_dataclass else ():
             owner = next(base for base in cls.mro if name in base.annotations)
             if field.default is ABSENT and field.factory is ABSENT and field.init and owner.frame is not None:
                 arguments.keywords[name] = from_annotation(vm, name, owner.annotations[name], owner.frame, depth)

@@ -347,6 +347,10 @@ class Class:
     def inherits(self, name: str) -> bool:
         return any(cls.name == name for cls in self.mro)
 
+    @property
+    def is_dataclass(self) -> bool:
+        return self.find("__dataclass_fields__") is not ABSENT
+
 
 def is_structural(value: Entry) -> bool:
     if type(value) is List:

@@ -210,10 +210,6 @@ def bounded(vm: Machine, action: Callable[[], Value]) -> Value:
         return Unknown("its configuration could not be followed")
 
 
-def _is_dataclass(cls: Class) -> bool:
-    return cls.find("__dataclass_fields__") is not ABSENT
-
-
 def to_tree(vm: Machine, given: Value, resolve: bool = False) -> Tree:
     """The tree of a node, a dictionary, a list or a dataclass. Raises `Unusable`."""
     walk = Walk()
@@ -232,7 +228,7 @@ def to_tree(vm: Machine, given: Value, resolve: bool = False) -> Tree:
             }
             return Structured(table, node.schema) if node and node.schema else table
         cls = value.cls if type(value) is Instance else value
-        if type(cls) is Class and _is_dataclass(cls) and (cls is not value or not depth):
+        if type(cls) is Class and cls.is_dataclass and (cls is not value or not depth):
             return Structured({name: tree(each, depth + 1) for name, each in _fields(vm, cls, value).items()}, cls)
         return value
 

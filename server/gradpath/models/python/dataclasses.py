@@ -73,7 +73,7 @@ def _fields(vm: Machine, arguments: Arguments) -> Value:
 def _is_dataclass(vm: Machine, arguments: Arguments) -> Value:
     given = arguments.get(0, "obj")
     cls = given.cls if type(given) is Instance else given
-    if type(cls) is Class and cls.find("__dataclass_fields__") is not ABSENT:
+    if type(cls) is Class and cls.is_dataclass:
         return True
     return Unknown() if type(cls) is Unknown or (type(cls) is Class and cls.opaque) else False
 
