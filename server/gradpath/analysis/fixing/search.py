@@ -15,6 +15,7 @@ from gradpath.analysis.fixing.trial import Step, Trial, is_same
 from gradpath.fixes.case import Candidate, Case
 from gradpath.fixes.learning import learning_of
 from gradpath.fixes.statements import Unsuitable
+from gradpath.record.recording import Recording
 from gradpath.results import Applicability, Cancelled, Finding, Fix, Severity
 from gradpath.rules import RULES
 
@@ -227,11 +228,14 @@ class Search:
 
 
 def keeps_learning(trial: Trial, entry: Entry, steps: _Steps) -> bool:
-    if (recordings := trial.recordings(entry)) is None or trial.misuses_a_value(entry):
-        return False
-    if recordings[1].history.undefined - recordings[0].history.undefined:
+    recordings = trial.recordings(entry)
+    if recordings is None or trial.misuses_a_value(entry) or _reads_an_unbound_name(*recordings):
         return False
     before, after = map(learning_of, recordings)
     released = frozenset().union(*(case.learning.names(candidate.releases) for case, candidate, _ in steps))
     reorders = any(step.candidate.reorders for step in steps)
     return before.survives_in(after, released) and (not reorders or before.gains_nothing_in(after))
+
+
+def _reads_an_unbound_name(before: Recording, after: Recording) -> bool:
+    return not after.history.undefined <= before.history.undefined
