@@ -31,7 +31,16 @@ from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import dicts, list_changes, lists
 from gradpath.interpreter.containers.elements import element as element
 from gradpath.interpreter.containers.elements import sample as sample
-from gradpath.interpreter.evaluation import attributes, builtins, calls, classes, expressions, imports, operators
+from gradpath.interpreter.evaluation import (
+    attributes,
+    builtins,
+    calls,
+    classes,
+    expressions,
+    imports,
+    operators,
+    subscripts,
+)
 from gradpath.interpreter.evaluation.imports import Library as Library
 from gradpath.interpreter.evaluation.methods import is_instance as is_instance
 from gradpath.interpreter.loops import iteration
@@ -196,8 +205,8 @@ get_attribute = attributes.get
 own_attribute = attributes.own
 set_attribute = attributes.assign
 set_own_attribute = attributes.set_own
-get_item = operators.subscript
-set_item = operators.set_subscript
+get_item = subscripts.subscript
+set_item = subscripts.set_subscript
 truth = operators.truth
 compare = operators.compare
 MIRRORED = operators.MIRRORED

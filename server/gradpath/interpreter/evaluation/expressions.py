@@ -25,7 +25,7 @@ from gradpath.domain.values import (
     datum,
 )
 from gradpath.interpreter.containers import dicts
-from gradpath.interpreter.evaluation import attributes, calls, classes, operators, scopes
+from gradpath.interpreter.evaluation import attributes, calls, classes, operators, scopes, subscripts
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.protocol import Model
@@ -110,7 +110,7 @@ def _attribute(vm: Machine, node: ast.Attribute) -> Value:
 def _subscript(vm: Machine, node: ast.Subscript) -> Value:
     container, key = evaluate(vm, node.value), evaluate(vm, node.slice)
     vm.node = node
-    return operators.subscript(vm, container, key)
+    return subscripts.subscript(vm, container, key)
 
 
 def _slice(vm: Machine, node: ast.Slice) -> Value:
@@ -232,7 +232,7 @@ def _dict(vm: Machine, node: ast.Dict) -> Value:
         else:
             key, value = evaluate(vm, key_node), evaluate(vm, value_node)
             vm.node = value_node
-            operators.set_subscript(vm, mapping, key, value)
+            subscripts.set_subscript(vm, mapping, key, value)
     return mapping
 
 
@@ -279,7 +279,7 @@ def _dict_comprehension(vm: Machine, node: ast.DictComp) -> Value:
     def add() -> None:
         key, value = evaluate(vm, node.key), evaluate(vm, node.value)
         vm.node = node.value
-        operators.set_subscript(vm, mapping, key, value)
+        subscripts.set_subscript(vm, mapping, key, value)
 
     iteration.for_each(vm, _producer(vm, node.generators, add), lambda _: None)
     return mapping

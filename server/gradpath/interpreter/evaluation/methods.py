@@ -37,7 +37,7 @@ from gradpath.domain.values import (
 )
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import dicts, list_changes, lists
-from gradpath.interpreter.evaluation import attributes, calls, operators
+from gradpath.interpreter.evaluation import attributes, calls, operators, subscripts
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
@@ -224,7 +224,7 @@ def _get(vm: Machine, mapping: Dict, arguments: Arguments) -> Value:
 
 def _pop(vm: Machine, mapping: Dict, arguments: Arguments) -> Value:
     value = _get(vm, mapping, arguments if len(arguments.positional) > 1 else Arguments([arguments.get(0), Unknown()]))
-    operators.set_subscript(vm, mapping, arguments.get(0), ABSENT)
+    subscripts.set_subscript(vm, mapping, arguments.get(0), ABSENT)
     return value
 
 
@@ -254,7 +254,7 @@ def fill_dict(vm: Machine, mapping: Dict, arguments: Arguments) -> None:
             dicts.update_unseen(vm, mapping)
         elif source is not None:
             iteration.for_each(
-                vm, source, lambda pair: operators.set_subscript(vm, mapping, *iteration.unpack(vm, pair, 2))
+                vm, source, lambda pair: subscripts.set_subscript(vm, mapping, *iteration.unpack(vm, pair, 2))
             )
 
     vm.each(arguments.get(0), add)
@@ -273,9 +273,9 @@ def _view(which: str, vm: Machine, mapping: Dict, arguments: Arguments) -> Value
 
 
 _CONTAINER: dict[str, Method[Value]] = {
-    "__getitem__": lambda vm, this, given: operators.subscript(vm, this, given.get(0)),
-    "__setitem__": lambda vm, this, given: operators.set_subscript(vm, this, given.get(0), given.get(1)),
-    "__delitem__": lambda vm, this, given: operators.set_subscript(vm, this, given.get(0), ABSENT),
+    "__getitem__": lambda vm, this, given: subscripts.subscript(vm, this, given.get(0)),
+    "__setitem__": lambda vm, this, given: subscripts.set_subscript(vm, this, given.get(0), given.get(1)),
+    "__delitem__": lambda vm, this, given: subscripts.set_subscript(vm, this, given.get(0), ABSENT),
     "__contains__": lambda vm, this, given: boolean(operators.contains(vm, this, given.get(0))),
     "__len__": lambda vm, this, given: iteration.length(vm, this),
     "__iter__": lambda vm, this, given: iteration.Stream(iteration.parts(vm, this)),
@@ -368,7 +368,7 @@ def unbound(name: str) -> Native:
         receiver = arguments.get(0)
         if name == "fromkeys":
             mapping = Dict(vm)
-            iteration.for_each(vm, receiver, lambda key: operators.set_subscript(vm, mapping, key, arguments.get(1)))
+            iteration.for_each(vm, receiver, lambda key: subscripts.set_subscript(vm, mapping, key, arguments.get(1)))
             return mapping
         method = find(receiver.payload if type(receiver) is Instance else receiver, name)
         if type(method) is not Native:

@@ -9,7 +9,7 @@ from functools import partial
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.values import ABSENT, Choice, Class, Dict, List, Slice, Unknown, Value, boolean
 from gradpath.interpreter.containers import elements, lists
-from gradpath.interpreter.evaluation import attributes, classes, expressions, methods, operators, scopes
+from gradpath.interpreter.evaluation import attributes, classes, expressions, methods, operators, scopes, subscripts
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
 
@@ -77,7 +77,7 @@ def _mapping(vm: Machine, pattern: ast.MatchMapping, subject: Value) -> Guard:
         guard = vm.logic.and_(guard, operators.contains(vm, subject, key))
     if pattern.rest:
         scopes.store(vm, pattern.rest, Unknown())
-    return _all(vm, guard, zip(pattern.patterns, (operators.subscript(vm, subject, key) for key in keys), strict=True))
+    return _all(vm, guard, zip(pattern.patterns, (subscripts.subscript(vm, subject, key) for key in keys), strict=True))
 
 
 def _object(vm: Machine, pattern: ast.MatchClass, subject: Value) -> Guard:

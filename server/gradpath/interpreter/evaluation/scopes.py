@@ -9,7 +9,7 @@ from gradpath.domain.guards import Basis
 from gradpath.domain.sites import Frame, Module
 from gradpath.domain.values import ABSENT, Choice, Deferred, Layered, Slice, Unknown, Value
 from gradpath.interpreter.containers import elements, lists
-from gradpath.interpreter.evaluation import attributes, expressions, imports, operators
+from gradpath.interpreter.evaluation import attributes, expressions, imports, subscripts
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
@@ -79,7 +79,7 @@ def assign(vm: Machine, target: ast.expr, value: Value) -> None:
     elif type(target) is ast.Subscript:
         container, key = expressions.evaluate(vm, target.value), expressions.evaluate(vm, target.slice)
         vm.node = target
-        operators.set_subscript(vm, container, key, value)
+        subscripts.set_subscript(vm, container, key, value)
     elif isinstance(target, (ast.Tuple, ast.List)):
         vm.node = target
         values = [ABSENT] * len(target.elts) if value is ABSENT else _unpack(vm, target.elts, value)

@@ -22,6 +22,7 @@ from gradpath.interpreter.evaluation import (
     operators,
     patterns,
     scopes,
+    subscripts,
 )
 from gradpath.interpreter.loops import iteration, unrolling
 from gradpath.interpreter.machine import Machine
@@ -77,7 +78,7 @@ def _augmented(vm: Machine, node: ast.AugAssign) -> None:
     elif isinstance(target, ast.Attribute):
         old = attributes.get(vm, owner, target.attr)
     else:
-        old = operators.subscript(vm, owner, key)
+        old = subscripts.subscript(vm, owner, key)
     operand = expressions.evaluate(vm, node.value)
     vm.node = node
     new = operators.binary(vm, expressions.OPERATORS[type(node.op)], old, operand, inplace=True)
@@ -88,7 +89,7 @@ def _augmented(vm: Machine, node: ast.AugAssign) -> None:
     if isinstance(target, ast.Attribute):
         attributes.assign(vm, owner, target.attr, new)
     else:
-        operators.set_subscript(vm, owner, key, new)
+        subscripts.set_subscript(vm, owner, key, new)
     vm.observe(target, new)
 
 
