@@ -68,6 +68,8 @@ class Autograd:
         """Inside a checkpoint, where operations keep no tensors."""
         self.mode_site: Site | None = None
         """Where the grad mode was last switched."""
+        self.wrappers: tuple[Site, ...] = ()
+        """The unseen decorators and context managers that were entered since then."""
         self.leaves: list[Leaf] = []
         self.nodes: list[Node] = []
         self.events: list[Event] = []
@@ -128,7 +130,7 @@ class Autograd:
         if assumed is None:
             return
         assumption = assumption or assumed
-        fault = Fault(vm.site(), time, guard, vm.path_condition, cause, node, backward, route, assumption)
+        fault = Fault(vm.site(), time, guard, vm.reached, cause, node, backward, route, assumption, self.wrappers)
         key = (type(cause), call_string(fault.site))
         self._fault_counts.update((key, (key, vm.path_condition)))
         # The first passes can be on paths that no run takes, so each later path gets a few too.
@@ -164,7 +166,7 @@ class Autograd:
     def node(self, op: str, inputs: Sequence[Edge] = ()) -> Node:
         vm = self.vm
         vm.clock += 1
-        node = Node(op, Site(vm.node, vm.frame), vm.clock, vm.path_condition, tuple(inputs))
+        node = Node(op, Site(vm.node, vm.frame), vm.clock, vm.path_condition, tuple(inputs), self.wrappers)
         for source, _, flows, _ in inputs:
             # Most nodes have one input with leaves behind it. They share its sets, and pay for no union.
             if source.influence is not NO_LEAVES:

@@ -133,6 +133,8 @@ class Fault(Generic[_Cause]):
     route: tuple[Node, ...] = ()
     """From the loss back to `node`."""
     assumption: str = ""
+    wrappers: tuple[Site, ...] = ()
+    """As for a node."""
 
     @property
     def culprit(self) -> Backward | Write | None:

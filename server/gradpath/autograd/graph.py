@@ -67,6 +67,8 @@ class Node:
     time: int
     guard: Guard
     inputs: tuple[Edge, ...]
+    wrappers: tuple[Site, ...] = ()
+    """The unseen decorators and context managers around it, any of which may have switched the grad mode."""
     type: TensorType = UNKNOWN_TYPE
     """That of its result, or of the first of several."""
     along: Axis | None = None

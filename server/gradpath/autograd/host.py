@@ -10,6 +10,7 @@ from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.objects import as_nodes
 from gradpath.domain.guards import ALWAYS, NEVER
+from gradpath.domain.sites import Site
 from gradpath.domain.values import Arguments, Value, sources_of
 from gradpath.interpreter.machine import Machine
 
@@ -58,12 +59,20 @@ class AutogradHost:
 
     def isolated(self, action: Callable[[], None]) -> None:
         autograd = self.autograd
-        modes = autograd.enabled, autograd.inference, autograd.autocast
-        autograd.enabled, autograd.inference, autograd.autocast = ALWAYS, NEVER, NEVER
+        modes = autograd.enabled, autograd.inference, autograd.autocast, autograd.wrappers
+        autograd.enabled, autograd.inference, autograd.autocast, autograd.wrappers = ALWAYS, NEVER, NEVER, ()
         try:
             action()
         finally:
-            autograd.enabled, autograd.inference, autograd.autocast = modes
+            autograd.enabled, autograd.inference, autograd.autocast, autograd.wrappers = modes
+
+    def wrapped(self, wrappers: tuple[Site, ...], action: Callable[[], None]) -> None:
+        outside = self.autograd.wrappers
+        self.autograd.wrappers += wrappers
+        try:
+            action()
+        finally:
+            self.autograd.wrappers = outside
 
 
 def autograd_of(vm: Machine) -> Autograd:

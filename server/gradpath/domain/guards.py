@@ -61,6 +61,8 @@ class Basis(Enum):
     """A setting with a known default."""
     UNSEEN = auto()
     """Something fixed by code or configuration that we cannot see."""
+    FIXED = auto()
+    """Something that the program's constants fix, and that we do not compute: an element of a table."""
     ASSUMED = auto()
     """An assumption of ours, which holds where the decision is true."""
 

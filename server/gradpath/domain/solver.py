@@ -13,6 +13,8 @@ from gradpath.domain.history import Kill
 from gradpath.domain.search import Found, Search
 
 _MAX_SEARCHES = 12
+_HIDDEN = (Basis.UNSEEN, Basis.FIXED)
+"""Such a test has one outcome, and we do not know which."""
 _Outcomes: TypeAlias = dict[int, bool | None]
 """By a decision's index. None quantifies it universally."""
 
@@ -31,6 +33,7 @@ class Doubt(Enum):
     ARITHMETIC = "the tests of counters and lengths on the way to it are too involved"
     SKIPPED_PASSES = "it depends on what the passes of a loop that were not followed do"
     UNSEEN_TESTS = "it depends on several tests of values that cannot be seen"
+    FIXED_VALUE = "it depends on a test of a constant tensor, whose values are not worked out"
     SOUNDNESS_GAP = "part of the way to it was not followed"
 
 
@@ -68,6 +71,8 @@ def judge(
     if search(narrowed) is Found.NOTHING and search(guard) is Found.WITNESS and len(cautious) <= _MAX_SEARCHES:
         # The diagram could do without some assumption, but the numbers cannot.
         narrowed, assumed = _assume_little(logic, guard, cautious, lambda each: search(each) is Found.WITNESS)
+    if any(decision.basis is Basis.FIXED for decision in assumed):
+        return Verdict(Answer.UNDECIDED, doubt=Doubt.FIXED_VALUE)
     found = search(narrowed) if assumed else search(unassuming)
     notes = tuple(dict.fromkeys(decision.note for decision in assumed))
     unseen = len({decision.place for decision in assumed if decision.basis is Basis.UNSEEN})
@@ -117,10 +122,10 @@ def _without_assumptions(logic: Logic, guard: Guard, reached: Guard, aborted: li
             cautious[index] = decision.default
         elif decision.basis is Basis.ASSUMED:
             cautious[index] = False
-        elif decision.basis is Basis.UNSEEN and decision.place not in exempt:
+        elif decision.basis in _HIDDEN and decision.place not in exempt:
             cautious[index] = None
     unassuming = logic.cofactor(surviving, cautious)
-    gates = [index for index in deciding if index in on_the_way and decisions[index].basis is Basis.UNSEEN]
+    gates = [index for index in deciding if index in on_the_way and decisions[index].basis in _HIDDEN]
     if unassuming and gates:
         # These decide both. Whichever way they go, reaching the line must imply the guard.
         fixed = {index: outcome for index, outcome in cautious.items() if outcome is not None}

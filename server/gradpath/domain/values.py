@@ -139,6 +139,8 @@ class Unknown:
     is_setting = False
     """It was written in a configuration, or computed from what was, so it is no array."""
     is_not_none = False
+    is_verdict = False
+    """An unseen function returned it. As data it may be anything, but that code decides whether it is true."""
     is_read_out = False
     """It is the very number that `sources` hold, so a test of it is a test of them."""
     proxy: Foreign | None = None
@@ -295,7 +297,7 @@ class Slice(NamedTuple):
 
 @final
 class Function:
-    __slots__ = ("attrs", "closure", "defaults", "name", "node", "owner")
+    __slots__ = ("attrs", "closure", "defaults", "name", "node", "owner", "wrappers")
 
     def __init__(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, closure: Frame) -> None:
         self.node, self.closure = node, closure
@@ -303,6 +305,8 @@ class Function:
         self.defaults: dict[str, Value] = {}
         self.attrs: dict[str, Content] = {}
         self.owner: Class | None = None
+        self.wrappers: tuple[Site, ...] = ()
+        """Its decorators that cannot be seen."""
 
 
 @final

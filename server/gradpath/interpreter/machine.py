@@ -40,6 +40,8 @@ class Machine:
         self.path_condition: Guard = ALWAYS
         self.unwinding: Guard = NEVER
         """The paths that are unwinding to a handler, or out of a generator."""
+        self._split: tuple[ast.AST, Frame, Guard] | None = None
+        """The operation that is running on a part of its paths, and all of those paths."""
         self.handlers: list[Handler] = []
         self.clock = 0
         self.budget = Budget(cancelled)
@@ -53,6 +55,12 @@ class Machine:
     @property
     def work(self) -> int:
         return self.budget.steps + self.clock + self.logic.work // 4
+
+    @property
+    def reached(self) -> Guard:
+        """Where the running operation runs at all, whichever arms its operands are."""
+        split = self._split
+        return split[2] if split and split[0] is self.node and split[1] is self.frame else self.path_condition
 
     def site(self) -> Site:
         return Site(self.node, self.frame)
@@ -126,9 +134,11 @@ class Machine:
         """Run `action` where `guard` holds. Gives ABSENT if that is nowhere."""
         if guard == ALWAYS:
             return action()
-        before, unwinding = self.path_condition, self.unwinding
+        before, unwinding, split = self.path_condition, self.unwinding, self._split
+        self._split = (self.node, self.frame, self.reached)
         self.path_condition = self.logic.and_(before, self.logic.restrict(before, guard))
         result = action() if self.path_condition else ABSENT
+        self._split = split
         self.path_condition = before if self.unwinding == unwinding else self.logic.and_not(before, self.unwinding)
         return result
 

@@ -74,7 +74,7 @@ def _pool_unknowns(vm: Machine, arms: list[Arm]) -> list[Arm]:
 @per_run
 def _pool(vm: Machine, *arms: tuple[Guard, Unknown]) -> Unknown:
     members = [value for _, value in arms]
-    basis = Basis.DATA if all(value.basis is Basis.DATA for value in members) else Basis.UNSEEN
+    basis = members[0].basis if all(value.basis is members[0].basis for value in members) else Basis.UNSEEN
     one = Unknown(members[0].label, basis, is_plain=all(v.is_plain for v in members), sources=sources_of(members))
     one.is_not_none = all(value.is_not_none for value in members)
     one.scalar, one.is_setting = scalar_of(*members), all(value.is_setting for value in members)

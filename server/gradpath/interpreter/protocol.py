@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol, final
 
 from gradpath.domain.guards import Guard
 from gradpath.domain.integers import Number
+from gradpath.domain.sites import Site
 from gradpath.domain.values import ABSENT, Arguments, Class, Consumer, Foreign, Function, Origin, Part, Unknown, Value
 
 if TYPE_CHECKING:
@@ -113,6 +114,9 @@ class Host(Protocol):
 
     def isolated(self, action: Callable[[], None]) -> None:
         """Run an action with the libraries' modes as they are when a program starts."""
+
+    def wrapped(self, wrappers: tuple[Site, ...], action: Callable[[], None]) -> None:
+        """Run an action inside unseen decorators or context managers, which may have switched the libraries' modes."""
 
     def declared(self, value: Unknown, cls: Value, is_signature: bool) -> Value:
         """What stands for an unknown that the program says is of a class."""

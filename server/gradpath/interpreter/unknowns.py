@@ -81,7 +81,7 @@ def as_scalar(value: Unknown, kind: ScalarKind) -> Unknown:
     """Plain data as `int` or `float` gives it. A test of the one is a test of the other."""
     if value.scalar == kind:
         return value
-    if value.basis is not Basis.DATA:
+    if value.basis not in (Basis.DATA, Basis.FIXED):
         value.scalar = value.scalar or "number"
         return value
     if ("as", kind) not in value.derived:
@@ -112,10 +112,14 @@ def random_draw(distinct: bool = False, scalar: ScalarKind | None = None) -> Unk
 
 def fact(vm: Machine, value: Unknown, question: Question, basis: Basis | None = None) -> Guard:
     if question not in value.tests:
-        basis, about = basis or value.basis, value.sources if value.is_read_out else ()
+        basis, about = basis or _basis_of_tests(value), value.sources if value.is_read_out else ()
         outcomes = _outcomes(vm, question[0]) if basis is Basis.UNSEEN else None
         value.tests[question] = vm.decide(basis, about=about, outcomes=outcomes)
     return value.tests[question]
+
+
+def _basis_of_tests(value: Unknown) -> Basis:
+    return Basis.UNSEEN if value.is_verdict else value.basis
 
 
 def _outcomes(vm: Machine, question: Hashable) -> tuple[str, str] | None:
@@ -208,7 +212,8 @@ def equals(vm: Machine, value: Unknown | Option, other: Value) -> Guard:
             note = f"{value.name} is not {other!r}" if default else f"{value.name} is {other!r}"
             guard = vm.decide(Basis.SETTING, note, default)
         else:
-            guard = vm.decide(value.basis, outcomes=_outcomes(vm, "equals") if value.basis is Basis.UNSEEN else None)
+            basis = _basis_of_tests(value)
+            guard = vm.decide(basis, outcomes=_outcomes(vm, "equals") if basis is Basis.UNSEEN else None)
         for earlier in tests.values():
             guard = vm.logic.and_not(guard, earlier)
         tests[other] = guard

@@ -16,6 +16,7 @@ from gradpath.domain.guards import Guard
 from gradpath.domain.solver import Answer, Doubt, Verdict
 from gradpath.record.recording import Recording
 from gradpath.record.skipped_passes import kills_of, surely_bare
+from gradpath.record.wrappers import deciding_wrapper
 
 _MAX_ATTEMPTS = 24
 _IS_REACHED = "the counters and lengths ever let this line run"
@@ -105,13 +106,19 @@ def _is_manifest(recording: Recording, fault: Fault[Cause]) -> bool:
     return is_local and is_certain and not kills_of(recording, fault)
 
 
+def _assumptions(recording: Recording, fault: Fault[Cause]) -> list[str]:
+    wrapper = deciding_wrapper(recording, fault)
+    about_mode = wrapper and f"`{wrapper.text}`, which cannot be seen, leaves the grad mode as it is"
+    return [each for each in (fault.assumption, about_mode) if each]
+
+
 def _most_certain(recording: Recording, faults: Sequence[Fault[Cause]]) -> Crash | Undecided | None:
     found, undecided = [], []
     # Many faults lie on passes that no values of the counters lead to.
     possible = (each for each in faults if recording.reach(each.reached, each.time).answer is not Answer.REFUTED)
     for fault in islice(possible, _MAX_ATTEMPTS):
         verdict = _judge(recording, fault, fault.guard)
-        conditions = (*verdict.conditions, fault.assumption) if fault.assumption else verdict.conditions
+        conditions = (*verdict.conditions, *_assumptions(recording, fault))
         if verdict.answer is Answer.PROVED:
             found.append(Crash(fault, conditions, faults))
             if not conditions:
@@ -120,17 +127,20 @@ def _most_certain(recording: Recording, faults: Sequence[Fault[Cause]]) -> Crash
             found.append(Crash(fault, (*conditions, _IS_REACHED), faults))
         elif verdict.doubt:
             undecided.append(Undecided(fault, verdict.doubt))
-    first = next((fault for fault in faults if fault.backward and not fault.assumption), None)
-    if first and _always_raises(recording, first):
+    first = next((fault for fault in faults if not fault.assumption), None)
+    if first and not _assumptions(recording, first) and _always_raises(recording, first, faults):
         return Crash(first, (), faults)
     if found:
         return min(found, key=lambda crash: len(crash.conditions))
     return min(undecided, key=lambda each: each.doubt is Doubt.SKIPPED_PASSES, default=None)
 
 
-def _always_raises(recording: Recording, first: Fault[Cause]) -> bool:
-    """One backward can raise at one operation on some paths and at another on the rest, and so on all of them."""
-    alike = [each for each in recording.faults if each.backward is first.backward and not each.assumption]
+def _always_raises(recording: Recording, first: Fault[Cause], faults: Sequence[Fault[Cause]]) -> bool:
+    """A line can raise for one value on some paths and for another on the rest, and so on all of them."""
+    if first.backward:
+        alike = [each for each in recording.faults if each.backward is first.backward and not each.assumption]
+    else:
+        alike = [each for each in faults if each.reached == first.reached and not each.assumption][:_MAX_ATTEMPTS]
     guard = reduce(recording.logic.or_, (surely_bare(recording, each, each.guard) for each in alike))
     since = min(_start_of(recording, each) for each in alike)
     avoid = list(dict.fromkeys(kill for each in alike for kill in kills_of(recording, each)))

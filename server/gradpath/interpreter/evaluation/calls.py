@@ -93,6 +93,7 @@ def call_unseen(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
     label = callee.label if plain else reasons.after_call(callee.label, vm.site(), is_method)
     sources = vm.host.computed(callee.name or "call", [callee, *values]) if plain else sources_of([callee, *values])
     result = Unknown(label, is_plain=plain, sources=sources)
+    result.is_verdict = unseen_calls.is_imported(callee)
     if callee.draw is not None:
         result.draw = Draw.WITH_REPLACEMENT
     return result
@@ -236,7 +237,10 @@ def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, cons
         if vm.history.observed is not None:
             for parameter in (*function.node.args.args, *function.node.args.kwonlyargs):
                 vm.observe(parameter, bound[parameter.arg])
-        statements.run(vm, function.node.body)
+        if function.wrappers:
+            vm.host.wrapped(function.wrappers, partial(statements.run, vm, function.node.body))
+        else:
+            statements.run(vm, function.node.body)
         if vm.path_condition:
             frame.returns.append((vm.path_condition, None))
     vm.history.activations[function.node] -= 1

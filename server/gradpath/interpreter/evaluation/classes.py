@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import final
 
 from gradpath.domain.guards import Basis
+from gradpath.domain.sites import Site
 from gradpath.domain.values import (
     ABSENT,
     Arguments,
@@ -22,7 +23,7 @@ from gradpath.domain.values import (
     Value,
 )
 from gradpath.interpreter.containers import lists
-from gradpath.interpreter.evaluation import attributes, calls, expressions, statements
+from gradpath.interpreter.evaluation import attributes, calls, expressions, statements, unseen_calls
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.protocol import Native
 
@@ -62,9 +63,11 @@ def decorate(vm: Machine, value: Value, decorators: list[ast.expr]) -> Value:
         decorator = expressions.evaluate(vm, node)
         vm.node = node
         # A decorator that we cannot see most likely registers or wraps, and leaves the behaviour alone.
-        if type(decorator) is not Unknown:
-            decorated = calls.call(vm, decorator, Arguments([value]))
-            value = value if type(decorated) is Unknown else decorated
+        decorated = decorator if type(decorator) is Unknown else calls.call(vm, decorator, Arguments([value]))
+        if type(decorated) is not Unknown:
+            value = decorated
+        elif type(value) is Function and unseen_calls.may_switch_modes(vm, decorated):
+            value.wrappers += (Site(node, vm.frame),)
     return value
 
 

@@ -23,11 +23,14 @@ from gradpath.interpreter.evaluation import (
     patterns,
     scopes,
     subscripts,
+    unseen_calls,
 )
 from gradpath.interpreter.loops import iteration, unrolling
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.protocol import Model
 from gradpath.interpreter.state import Handler
+
+_DATA = (Basis.DATA, Basis.FIXED)
 
 
 def run(vm: Machine, body: Sequence[ast.stmt]) -> None:
@@ -152,7 +155,7 @@ def _while(vm: Machine, node: ast.While) -> None:
         nonlocal finished, is_first
         known = len(vm.logic.decisions)
         guard = expressions.test(vm, node.test)
-        if is_first and (top := vm.logic.top(guard)) >= known and vm.logic.decisions[top].basis is Basis.DATA:
+        if is_first and (top := vm.logic.top(guard)) >= known and vm.logic.decisions[top].basis in _DATA:
             # The data that a loop waits for is set up so that the loop starts.
             vm.history.aborted.append(vm.logic.and_not(vm.path_condition, guard))
         is_first = False
@@ -226,7 +229,9 @@ def within(vm: Machine, manager: Value, body: Consumer) -> None:
         enclosed(calls.call_method(vm, manager, "__enter__"))
         calls.call_method(vm, manager, "__exit__", None, None, None)
     else:
-        enclosed(Unknown(manager.label if type(manager) is Unknown else ""))
+        is_inherited = type(manager) is Instance and manager.cls.opaque
+        wrappers = (vm.site(),) if is_inherited or unseen_calls.may_switch_modes(vm, manager) else ()
+        vm.host.wrapped(wrappers, partial(enclosed, Unknown(manager.label if type(manager) is Unknown else "")))
     vm.path_condition = end
 
 

@@ -28,6 +28,8 @@ def _finish(vm: Machine, typed: TensorType, op: str, arguments: Arguments, *data
     has_unseen_keywords = arguments.open and isinstance(vm.node, ast.Call) and not all(k.arg for k in vm.node.keywords)
     device = SOME_DEVICE if has_unseen_keywords else device._replace(made=vm.site())
     tensor = autograd_of(vm).constant(typed._replace(device=device, is_array=False), op, nodes_of(*data))
+    if "full" in op:
+        tensor.node.arguments = Arguments([arguments.keywords.get("fill_value", (arguments.positional or [None])[-1])])
     if not operations.require_grad_if_asked(vm, tensor, arguments) and has_unseen_keywords:
         tensor.node.opaque = "keywords that cannot be seen may make it require grad"
     return tensor

@@ -65,7 +65,9 @@ def set_item(vm: Machine, tensor: Tensor, key: Value, value: Value) -> None:
         filled = shapes.infer(vm, "__setitem__", Arguments([real, key, value])).result()
         real.type = real.type._replace(axes=filled.axes or real.type.axes)
         operands = [((ALWAYS, real),), indices, values]
-        Call(autograd, "setitem", operands, partial(_index_writing, basic is False)).overwrite(real)
+        call = Call(autograd, "setitem", operands, partial(_index_writing, basic is False))
+        call.node.arguments = Arguments([real, key, value])
+        call.overwrite(real)
 
     in_place(vm, tensor, write)
     vm.note_store(value, tensor)

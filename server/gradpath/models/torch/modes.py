@@ -22,6 +22,7 @@ class _Outside(NamedTuple):
     inference: Guard
     autocast: Guard
     site: Site | None
+    wrappers: tuple[Site, ...]
 
 
 class Mode(Model):
@@ -37,10 +38,13 @@ class Mode(Model):
     def enter(self, vm: Machine) -> None:
         autograd, here = autograd_of(vm), partial(vm.logic.select, vm.path_condition)
         if self._outside is None:
-            self._outside = _Outside(autograd.enabled, autograd.inference, autograd.autocast, autograd.mode_site)
+            self._outside = _Outside(
+                autograd.enabled, autograd.inference, autograd.autocast, autograd.mode_site, autograd.wrappers
+            )
         if self._enabled is not None:
             autograd.enabled = here(self._enabled, autograd.enabled)
             autograd.mode_site = autograd.mode_site if self._enabled == ALWAYS else self._site
+            autograd.wrappers = ()
         if self._inference is not None:
             autograd.inference = here(self._inference, autograd.inference)
         if self._autocast is not None:
@@ -52,7 +56,7 @@ class Mode(Model):
             autograd.enabled = autograd.enabled if self._enabled is None else outside.enabled
             autograd.inference = autograd.inference if self._inference is None else outside.inference
             autograd.autocast = autograd.autocast if self._autocast is None else outside.autocast
-            autograd.mode_site = outside.site
+            autograd.mode_site, autograd.wrappers = outside.site, outside.wrappers
 
     def _current(self, vm: Machine) -> Mode:
         """One that sets the same modes to what they are now."""

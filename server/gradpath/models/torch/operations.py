@@ -20,7 +20,6 @@ from gradpath.domain.values import (
     Part,
     Unknown,
     Value,
-    datum,
 )
 from gradpath.interpreter.containers import lists
 from gradpath.models import api, shapes, tables
@@ -28,7 +27,7 @@ from gradpath.models.api import Machine, autograd_of, flag
 from gradpath.models.dtypes import untold
 from gradpath.models.operands import Operand, in_place, operand, unknown_tensor
 from gradpath.models.tables import Behaviour
-from gradpath.models.torch import readings
+from gradpath.models.torch import constancy, readings
 from gradpath.models.torch.call import Call
 
 _OPTIONS = frozenset({"dim", "axis", "keepdim", "device", "dtype", "reduction", "size", "shape", "generator", "p"})
@@ -194,7 +193,9 @@ def _results(vm: Machine, call: Call, typed: shapes.Typed, count: Callable[[], N
     if behaviour.outputs == 1:
         return call.output(0, typed.result())
     if behaviour.outputs == 0:
-        return untold() if call.node.op in _ABOUT_TYPES else datum((call.node,))
+        if call.node.op in _ABOUT_TYPES:
+            return untold()
+        return Unknown(basis=constancy.basis_of(vm, call.node), is_plain=True, sources=(call.node,))
     size = behaviour.outputs if behaviour.outputs > 0 else count()
     if not isinstance(size, int) or size > 12:
         typical = shapes.typical(vm, typed.results)

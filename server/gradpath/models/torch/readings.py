@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from gradpath.autograd.graph import Tensor
+from gradpath.domain.guards import Basis
 from gradpath.domain.values import Draw, Unknown, Value, datum
 from gradpath.models import api
 from gradpath.models.api import Machine
 from gradpath.models.operands import read_out
+from gradpath.models.torch import constancy
 
 
 def note_question(answer: Value, subject: Value, question: Hashable) -> None:
@@ -37,6 +39,7 @@ def scalar(vm: Machine, tensor: Tensor) -> Value:
 def _number(vm: Machine, tensor: Tensor, version: int) -> Unknown:
     number = datum(read_out(vm, tensor, "item"))
     number.is_read_out = True
+    number.basis = Basis.DATA if tensor.arms else constancy.basis_of(vm, tensor.node)
     if tensor.question is not None:
         number = _answers(vm).setdefault(identity(tensor), number)
     if tensor.node.op in ("randint", "multinomial") or tensor.is_random:
