@@ -176,3 +176,16 @@ def test_a_step_that_only_an_unseen_loop_repeats_is_unchecked():
     step = "def train(x):\n    model(x).sum().backward()\n    optimizer.step()\nabsent.Engine(train).run()\n"
     (step,) = analyse(loop().partition("for _")[0] + step).report.training_steps
     assert (step.blocker.kind, step.blocker.subject) == (BlockerKind.NO_CALLER, "train")
+
+
+@pytest.mark.parametrize(
+    ("call", "rules"),
+    [
+        ("if torch.rand(()) < 0.1: absent.save(model)", ["stale-gradients"]),
+        ("absent.save(model)", []),
+        ("if absent.FLAG: absent.save(model)", []),
+    ],
+)
+def test_unseen_code_clears_nothing_on_the_passes_that_skip_it(call, rules):
+    program = loop(after=call).replace("optimizer.zero_grad()", "pass")
+    assert [finding.rule for finding in analyse(program).problems] == rules

@@ -140,6 +140,8 @@ class Escape(Event):
     """Those behind the computed tensors that it has. It may send them gradient."""
     callee: Unknown | None = None
     """What was called. None if a model gave the tensors up, as to a hook or another process."""
+    clears: bool = True
+    """False if the program only took out a part of a network. What clears through that part is another event."""
     optimizers: tuple[Instance, ...] = ()
     keeper: Value = None
     """The unseen object that still has leaves from an earlier call, at `kept_since`."""

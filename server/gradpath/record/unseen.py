@@ -49,6 +49,10 @@ class Unseen:
         """The first call in that time which may step, clear, write or freeze one of these leaves."""
         return next((each for each in self._running(since, until) if each.leaves & leaves), None)
 
+    def clearing(self, leaves: LeafSet, since: float, until: float) -> list[Escape]:
+        """The calls in that time which may clear the gradient of one of these leaves."""
+        return [each for each in self._running(since, until) if each.clears and each.leaves & leaves]
+
     def reaching(self, leaves: LeafSet, since: float = -inf, until: float = inf) -> Escape | None:
         """The first call in that time which may run a backward into one of these leaves."""
         return next((each for each in self._running(since, until) if (each.leaves | each.reach) & leaves), None)

@@ -112,9 +112,10 @@ def _member(vm: Machine, module: Instance, name: Value) -> Unknown:
 def _part(vm: Machine, module: Instance, arguments: Arguments) -> Value:
     """The program reaches inside, where it can freeze or step weights without our seeing which."""
     name = arguments.get(0)
+    part = _member(vm, module, name if isinstance(name, str) else "")
     if name not in _DESCRIPTIONS:
-        vm.escape(_weights(vm, module))
-    return _member(vm, module, name if isinstance(name, str) else "")
+        escapes.take_out(vm, part, _weights(vm, module))
+    return part
 
 
 def _listing(vm: Machine, module: Instance, arguments: Arguments) -> Value:

@@ -52,6 +52,12 @@ def _keepers(vm: Machine) -> dict[Value, _Held]:
     return {}
 
 
+@api.per_run
+def _parts(vm: Machine) -> set[Value]:
+    """The keepers that are layers or methods of a network."""
+    return set()
+
+
 def _owner(value: Unknown) -> Value:
     """The object of which an unknown is an attribute or an item, at any depth."""
     while type(value.parent) is Unknown:
@@ -83,7 +89,21 @@ def _held_in(vm: Machine, values: Iterable[Value], seen: set[Holder], depth: int
     return held
 
 
-def _kept_by(vm: Machine, owner: Value) -> _Held:
+def take_out(vm: Machine, part: Unknown, weights: Value) -> None:
+    """The program has a part of a network, through which it may freeze or write any of the weights at any time."""
+    events = autograd_of(vm).events
+    logged = len(events)
+    vm.escape(weights)
+    for event in events[logged:]:
+        if isinstance(event, Escape):
+            event.clears = False
+    _keepers(vm)[part] = _held_in(vm, [weights], set())
+    _parts(vm).add(part)
+
+
+def _kept_by(vm: Machine, owner: Value, callee: Unknown) -> _Held:
+    if owner in _parts(vm) and callee.name not in _CHANGES_GRADIENTS:
+        return _NOTHING
     kept = _keepers(vm).get(owner, _NOTHING)
     return kept | _held_in(vm, [owner], set()) if type(owner) is Instance else kept
 
@@ -103,7 +123,7 @@ def as_scheduler(vm: Machine, callee: Unknown) -> bool:
 def wake(vm: Machine, callee: Unknown) -> None:
     """A method whose meaning we presume runs with what its object keeps."""
     owner = _owner(callee)
-    _log(vm, callee, owner, _kept_by(vm, owner))
+    _log(vm, callee, owner, _kept_by(vm, owner, callee))
 
 
 def give_up(vm: Machine, part: Unknown) -> None:
@@ -117,10 +137,13 @@ def call(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
     """A call about which nothing is known."""
     owner, keepers = _owner(callee), _keepers(vm)
     given = _held_in(vm, arguments.values(), set())
-    held = _kept_by(vm, owner) | given
+    held = _kept_by(vm, owner, callee) | given
     _log(vm, callee, owner, held)
     result = api.call_unseen(vm, callee, arguments)
-    if held.leaves or held.optimizers:
+    if owner in _parts(vm) and not arguments.values() and result.parent is None:
+        keepers[result] = keepers[owner]
+        _parts(vm).add(result)
+    elif held.leaves or held.optimizers:
         # A graph that it keeps is of no use once it is freed, so only what lasts is remembered.
         lasting = _Held(held.leaves, held.optimized, held.optimizers, since=held.since or vm.site())
         is_imported = type(owner) is Unknown and owner.basis is Basis.UNSEEN

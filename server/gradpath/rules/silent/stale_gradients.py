@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, combinations
 
-from gradpath.autograd.events import Backward, Clear, UnseenCall, Write
+from gradpath.autograd.events import Backward, Clear, Escape, UnseenCall, Write
 from gradpath.autograd.graph import Leaf
 from gradpath.autograd.leaves import LeafSet
 from gradpath.record.evidence import StaleGradients
@@ -24,6 +24,7 @@ from gradpath.rules.trace import Trace
 def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[StaleGradients]]:
     training = recording.view(Training)
     by_line: dict[ast.AST, list[tuple[Contribution, Use, Use]]] = defaultdict(list)
+    undecided: dict[ast.AST, list[tuple[Contribution, Use, Use]]] = defaultdict(list)
     reused = ([each for each in passes if _is_used_twice(training, each)] for passes in training.all_passes)
     for backward in chain.from_iterable(map(sample, reused)):
         for contribution in training.ledger.contributions[backward]:
@@ -35,8 +36,9 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[StaleGrad
                 continue
             # Where the giver has cleared its own, the cause is the buffer that it dropped.
             if not severed(training, contribution) and (pair := _repeated_use(training, contribution)):
-                by_line[pair[1].update.site.user().node].append((contribution, *pair))
-    for found in by_line.values():
+                kept = undecided if _clearer(training, contribution, *pair) else by_line
+                kept[pair[1].update.site.user().node].append((contribution, *pair))
+    for found in (undecided | by_line).values():
         yield _explain(training, *found[0], LeafSet.union(contribution.leaves for contribution, *_ in found))
 
 
@@ -66,6 +68,18 @@ def _repeated_use(training: Training, contribution: Contribution) -> tuple[Use, 
         if training.happens(guard, backward, second.update, guessing=never_cleared):
             return first, second
     return None
+
+
+def _clearer(training: Training, contribution: Contribution, first: Use, second: Use) -> Escape | None:
+    """Unseen code that may clear between two uses. One that some passes skip, as a checkpoint is, does not count."""
+    span = contribution.backward.time, second.update.time
+    escapes = training.unseen.on(second.guard).clearing(contribution.leaves, *span)
+    spared = both = training.logic.and_(first.guard, second.guard)
+    for escape in escapes:
+        spared = training.logic.and_not(spared, escape.guard)
+    needed = training.recording.conditions(spared, both, *span) if escapes and spared else None
+    is_skipped = needed is not None and set(needed) <= set(training.recording.conditions(both, both, *span) or ())
+    return None if is_skipped else next(iter(escapes), None)
 
 
 def _are_one_update(training: Training, leaf: Leaf, first: Use, second: Use) -> bool:
@@ -102,7 +116,7 @@ def _explain(
         f"what an earlier {quote(backward.site)} left there. {advice}"
     )
     evidence = StaleGradients(backward, first.update, leaves)
-    escape = training.unseen.on(second.guard).changing(leaves, backward.time, second.update.time)
+    escape = _clearer(training, contribution, first, second)
     unless = proviso(escape, backward, f"the gradients of {network} are cleared between steps")
     return Diagnosis(second.update.site, message, trace, evidence, Claim(leaves=leaves), unless=unless)
 

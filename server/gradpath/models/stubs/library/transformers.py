@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import torch
 from transformers.modeling_utils import Pretrained
 
-from gradpath.intrinsics import data, defines, is_known
+from gradpath.intrinsics import data, defines, is_known, tensor, unknown
 
 
 def _nothing(*args, **options):
@@ -14,6 +14,89 @@ def _nothing(*args, **options):
 
 def _data(*args, **options):
     return data()
+
+
+class ModelOutput(dict):
+    """Its entries are the attributes that are not `None`."""
+
+    def to_tuple(self):
+        return tuple(self.values())
+
+    def items(self):
+        return [(name, value) for name, value in vars(self).items() if value is not None]
+
+    def keys(self):
+        return [name for name, _ in self.items()]
+
+    def values(self):
+        return [value for _, value in self.items()]
+
+    def get(self, name, default=None):
+        return vars(self)[name] if name in self else default
+
+    def __getitem__(self, key):
+        return getattr(self, key) if isinstance(key, str) else self.to_tuple()[key]
+
+    def __setitem__(self, name, value):
+        setattr(self, name, value)
+
+    def __contains__(self, name):
+        return vars(self).get(name) is not None
+
+    def __iter__(self):
+        return iter(self.keys())
+
+    def __len__(self):
+        return len(self.items())
+
+
+class _Output(ModelOutput):
+    """Any of the library's own. They all have their first fields in this order."""
+
+    def __init__(self, *values, **fields):
+        for name in ("loss", "aux_loss", "logits", "last_hidden_state", "pooler_output"):
+            if name in fields:
+                setattr(self, name, fields[name])
+        for name, value in fields.items():
+            setattr(self, name, value)
+        self._other = unknown("the fields of this output are not named", values) if values else None
+
+    def __getattr__(self, name):
+        return self._other
+
+
+class PretrainedConfig:
+    to_dict = to_json_string = _data
+    save_pretrained = _nothing
+    from_pretrained = staticmethod(_data)
+
+    def __init__(self, **options):
+        for name, value in options.items():
+            setattr(self, name, value)
+
+    def __getattr__(self, name):
+        return data()
+
+
+PreTrainedConfig = PretrainedConfig
+
+
+class GenerationMixin:
+    generate = _data
+
+
+class _Activation(torch.nn.Module):
+    def forward(self, x):
+        # Some save their input and some their output.
+        return tensor(tensor(x), saves=True)
+
+
+class _Activations:
+    def __getitem__(self, name):
+        return _Activation()
+
+
+ACT2FN = _Activations()
 
 
 class PreTrainedModel(torch.nn.Module):
@@ -162,8 +245,10 @@ def get_scheduler(name, optimizer, *args, **options):
 def __getattr__(name):
     if name.startswith("get_") and "_schedule" in name:
         return _schedule
-    if not name[0].isupper() or "Output" in name or name.startswith("DataCollator"):
+    if not name[0].isupper() or name.startswith("DataCollator"):
         return None
+    if "Output" in name:
+        return None if name.endswith(("SelfOutput", "PredictionOutput", "LoopOutput", "TrainOutput")) else _Output
     if name.endswith(("Tokenizer", "TokenizerFast", "AutoProcessor", "ImageProcessor")):
         return PreTrainedTokenizerBase
     if name.endswith("PreTrainedModel"):
