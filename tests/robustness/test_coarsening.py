@@ -62,3 +62,22 @@ def test_what_takes_too_long_is_left_out(impatient, body, left_out):
     analysed = analyse({"main.py": script, "kit/__init__.py": "", "kit/setup.py": library})
     assert notes(analysed) == [f"Not fully analysed: `{left_out}` takes too long to follow."]
     assert [finding.rule for finding in analysed.errors] == ["freed-graph"]
+
+
+@pytest.mark.parametrize("entry", ["main.py", "einops/examples/main.py"])
+def test_a_copy_of_a_library_that_takes_too_long_is_replaced_by_its_model(impatient, entry):
+    loop = f"  count = 0\n  for _ in [1, 2, 3, 4, 5, 6, 7, 8]:\n{BRANCHES}"
+    library = f"import torch, unseen\ndef rearrange(x, pattern, args=unseen.args):\n  x = x.exp()\n{loop}  return x\n"
+    script = """\
+import torch
+from einops.einops import rearrange
+loss = rearrange(torch.ones(2, 2, requires_grad=True).exp(), "a b -> b a").sum()
+loss.backward()
+loss.backward()
+"""
+    packages = {f"einops/{folder}__init__.py": "" for folder in ("", "examples/")}
+    analysed = analyse({entry: script, "einops/einops/__init__.py": library, **packages})
+    assert not notes(analysed)
+    (finding,) = analysed.problems
+    assert (finding.rule, analysed.errors) == ("freed-graph", [])
+    assert "the project's own `einops` behaves as the library does" in finding.message

@@ -11,6 +11,8 @@ from gradpath.autograd.events import NewOptimizer
 from gradpath.autograd.host import autograd_of
 from gradpath.domain.guards import MAX_PRODUCTS
 from gradpath.domain.sites import Site
+from gradpath.domain.values import ABSENT
+from gradpath.interpreter.evaluation import imports
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.state import MAX_WORK
 from gradpath.workspace import ModuleLocation
@@ -22,6 +24,7 @@ _DRIVEN_PATIENCE = 4_000
 _PATIENCE_BEFORE_BACKWARD = 25_000
 _LOGIC_BEFORE_BACKWARD, _WORK_BEFORE_BACKWARD = MAX_PRODUCTS // 4, MAX_WORK // 2
 """Past these, too little is left for the training itself, wherever the work went."""
+_SOONER_WITH_A_MODEL = 5
 _MAX_LEFT_OUT = 2
 _MAX_ROUNDS = 2
 """Of leaving functions out."""
@@ -97,6 +100,8 @@ def watch(vm: Machine, coarsening: Coarsening, start: Path, is_script: bool) -> 
         )
         if may_pin and (is_stuck or spent > (_SCRIPT_PATIENCE if is_script else _DRIVEN_PATIENCE)):
             raise CoarserRestart(replace(coarsening, defaults_only=True))
+        if is_preparing and spent > patience // _SOONER_WITH_A_MODEL and (library := _busy_library(vm, start)):
+            raise CoarserRestart(replace(coarsening, left_out=(*coarsening.left_out, library)))
         package = _busy_package(vm, start, whole=tried > 0) if is_stuck and tried < _MAX_LEFT_OUT else None
         if may_profile and is_preparing:
             profile.sample()
@@ -113,6 +118,16 @@ def watch(vm: Machine, coarsening: Coarsening, start: Path, is_script: bool) -> 
         coarsening.left_out,
         check,
     )
+
+
+def _busy_library(vm: Machine, start: Path) -> Path | None:
+    """The project's own copy of a library that has a model, if that is running and the entry point is outside it."""
+    frames = (each.frame for each in vm.site().stack() if each.frame.module.is_user_code)
+    for path in dict.fromkeys(frame.source.path for frame in frames):
+        for package in imports.packages_around(vm, path)[:1]:
+            if not start.is_relative_to(package) and vm.host.module(package.name) is not ABSENT:
+                return package
+    return None
 
 
 def _busy_package(vm: Machine, start: Path, whole: bool) -> Path | None:

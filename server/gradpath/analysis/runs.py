@@ -193,7 +193,9 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
             vm.note_exhaustion("the work limit for one entry point was reached here, and the rest was not followed")
         vm.budget.checkpoint = None
         vm.path_condition, vm.logic.limit = ALWAYS, vm.logic.work + MAX_PRODUCTS
-        recording = _record(vm, libraries.autograd, replace(entry, assumption=entry.assumption or libraries.assumption))
+        copies = (f"the project's own `{name}` behaves as the library does" for name in imports.replaced_by_models(vm))
+        assumption = entry.assumption or libraries.assumption or next(copies, "")
+        recording = _record(vm, libraries.autograd, replace(entry, assumption=assumption))
         try:
             diagnoses.extend(rules.diagnose(recording))
         except OutOfBudget:

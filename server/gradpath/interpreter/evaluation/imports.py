@@ -6,6 +6,7 @@ import ast
 import sys
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from gradpath.domain import reasons
@@ -94,12 +95,37 @@ def run_module(vm: Machine, module: Module) -> Frame | None:
     return frame
 
 
+@per_run
+def packages_around(vm: Machine, path: Path) -> list[Path]:
+    """The packages that hold a file or a folder, outermost first."""
+    is_package = partial(vm.imports.workspace.submodule, name="__init__")
+    return [*takewhile(lambda each: is_package(ModuleLocation(None, (each,))), path.parents)][::-1]
+
+
+@per_run
+def replaced_by_models(vm: Machine) -> dict[str, None]:
+    """The project's own copies of libraries that were left out, and for which the libraries' models stood in."""
+    return {}
+
+
+def _model_of(vm: Machine, path: Path) -> Value:
+    """The model for a module in the project's own copy of a library, or ABSENT."""
+    packages = [each.name for each in packages_around(vm, path)]
+    dotted = ".".join(packages if path.stem == "__init__" else [*packages, path.stem])
+    model = vm.host.module(dotted) if packages else ABSENT
+    if model is not ABSENT:
+        replaced_by_models(vm)[packages[0]] = None
+    return model
+
+
 def load(vm: Machine, name: str, location: ModuleLocation) -> Value:
     key = location.file or location.folders[0]
     module = vm.imports.modules.get(key)
     if module is None:
         is_user_code = vm.imports.workspace.is_user_code(key)
         if left_out := next((each for each in vm.imports.left_out if key.is_relative_to(each)), None):
+            if (model := _model_of(vm, key)) is not ABSENT:
+                return model
             parts = name.split(".")
             shown = parts[: parts.index(left_out.stem) + 1] if left_out.stem in parts else [left_out.stem]
             reason = f"`{'.'.join(shown)}` takes too long to follow"

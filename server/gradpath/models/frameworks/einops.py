@@ -29,3 +29,4 @@ def _apply(name: str, vm: Machine, arguments: Arguments) -> Value:
 
 for _name in ("rearrange", "reduce", "repeat"):
     api.define("einops", _name, partial(_apply, _name))
+api.alias("einops.einops", "einops")
