@@ -8,12 +8,13 @@ import os
 import re
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 
 from tests.frameworks.listing import CASES, library_of
 from tests.support.labels import refuted
 
-NOT_INSTALLED = {"torchvision", "timm"}
-"""These need a build of torchvision that matches torch's, which the `test` extra does not bring."""
+OPTIONAL = {"torchvision", "timm", "bitsandbytes", "deepspeed"}
+"""These are large, or need a build that matches torch's, so their cases run only where they are installed."""
 _IMPORT = re.compile(r"^ *(?:from \S+ import [\w, ]+|import \S+)", re.MULTILINE)
 
 
@@ -29,7 +30,8 @@ def _import_libraries(case) -> None:
 def main(pattern: str = "") -> int:
     os.environ.update(HF_HUB_OFFLINE="1", CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1")
     logging.disable(logging.WARNING)
-    chosen = [case for case in CASES if re.search(pattern, case.name) and library_of(case) not in NOT_INSTALLED]
+    absent = {each for each in OPTIONAL if find_spec(each) is None}
+    chosen = [case for case in CASES if re.search(pattern, case.name) and library_of(case) not in absent]
     for case in chosen:
         _import_libraries(case)
     faults = [f"{case.name}: {fault}" for case in chosen if (fault := refuted(case))]

@@ -49,6 +49,7 @@ def _copies_itself(training: Training, write: Write) -> bool:
         return len(found) == 2 and (names_differ or _is_snapshot(training, write, states[0]))
     computed = min((node.time for node in found if node.leaf is None), default=write.time)
     has_two_names = len({node.site.text for node in states}) > 1 or _names_a_leaf_twice(write.site, found)
+    has_two_names = has_two_names or _joins_two_collections(write.site)
     return has_two_names and not training.updates_between(computed, write.time)
 
 
@@ -69,6 +70,15 @@ def _names_a_leaf_twice(site: Site, computed: Iterable[Node]) -> bool:
         for tensor in holdings.tensors(holdings.alternatives(site.frame.names.get(name))):
             names[tensor].add(name)
     return any(tensor.node.leaf and len(each) > 1 for tensor, each in names.items())
+
+
+def _joins_two_collections(site: Site) -> bool:
+    """Whether a library writes entry by entry, for a call whose receiver and first argument are named apart."""
+    match site.user().node:
+        case ast.Call(ast.Attribute(receiver), [given, *_]) if not site.frame.module.is_user_code:
+            pairs = ((receiver, given), (given, receiver))
+            return not any(ast.dump(one) in map(ast.dump, ast.walk(other)) for one, other in pairs)
+    return False
 
 
 def _is_shared_part(recording: Recording, part: LeafSet) -> bool:

@@ -39,6 +39,11 @@ class TensorDict(TensorDictBase):
             leaf for _, each in _entries(self) for leaf in (each.values(True, True) if _is_tensordict(each) else [each])
         ]
 
+    def sum(self, *args, reduce=False, **options):
+        return tensor(self.values(True, True)) if reduce else self.apply(tensor)
+
+    mean = sum
+
     def lock_(self, *args):
         return self
 

@@ -120,4 +120,13 @@ class NormalParamExtractor(torch.nn.Module):
         return (tensor(values), tensor(tensor(values), saves=True), *others)
 
 
+class AddStateIndependentNormalScale(torch.nn.Module):
+    def __init__(self, *args, make_param=True, **options):
+        super().__init__()
+        self.state_independent_scale = torch.nn.Parameter(tensor()) if make_param else tensor()
+
+    def forward(self, loc, *others):
+        return (loc, tensor(tensor(self.state_independent_scale), saves=True), *others)
+
+
 _DISCRETE = (torch.distributions.Categorical, torch.distributions.OneHotCategorical, torch.distributions.Bernoulli)

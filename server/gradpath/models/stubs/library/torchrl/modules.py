@@ -1,6 +1,7 @@
 """TorchRL's networks, actors and exploration."""
 
 import torch
+from tensordict.nn import AddStateIndependentNormalScale as AddStateIndependentNormalScale
 from tensordict.nn import NormalParamExtractor as NormalParamExtractor
 from tensordict.nn import (
     ProbabilisticTensorDictModule,
@@ -31,6 +32,18 @@ ConvNet = MultiAgentMLP = MultiAgentConvNet = DuelingCnnDQNet = DuelingMlpDQNet 
 SafeModule, SafeSequential = TensorDictModule, TensorDictSequential
 SafeProbabilisticModule = ProbabilisticTensorDictModule
 SafeProbabilisticTensorDictSequential = ProbabilisticTensorDictSequential
+
+
+class NormalParamWrapper(torch.nn.Module):
+    """As it was in the releases that had it."""
+
+    def __init__(self, operator, *args, **options):
+        super().__init__()
+        self.operator, self._extract = operator, NormalParamExtractor()
+
+    def forward(self, *tensors):
+        outputs = self.operator(*tensors)
+        return self._extract(*outputs) if is_known(outputs) and isinstance(outputs, tuple) else self._extract(outputs)
 
 
 class TanhNormal(torch.distributions.Independent):

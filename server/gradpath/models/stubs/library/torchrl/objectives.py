@@ -71,6 +71,15 @@ class _Weights:
         return getattr(TensorDict.from_module(self._network), name)
 
 
+class _Keys:
+    """The `tensor_keys` of a loss module."""
+
+    priority = "td_error"
+
+    def __getattr__(self, name):
+        return name
+
+
 class LossModule(torch.nn.Module):
     def __init__(self):
         super().__init__()
@@ -106,7 +115,13 @@ class LossModule(torch.nn.Module):
             return -_outputs(critic, acted).mean()
 
 
-class DQNLoss(LossModule):
+class _OwnLoss(LossModule):
+    """One of the library's, whose keys have their defaults."""
+
+    tensor_keys = _Keys()
+
+
+class DQNLoss(_OwnLoss):
     def __init__(self, value_network, *, delay_value=True, **options):
         super().__init__()
         self.convert_to_functional(value_network, "value_network", create_target_params=delay_value)
@@ -118,7 +133,7 @@ class DQNLoss(LossModule):
 DistributionalDQNLoss = DQNLoss
 
 
-class DDPGLoss(LossModule):
+class DDPGLoss(_OwnLoss):
     def __init__(self, actor_network, value_network, *, delay_actor=False, delay_value=True, **options):
         super().__init__()
         self.convert_to_functional(actor_network, "actor_network", create_target_params=delay_actor)
@@ -136,7 +151,7 @@ class DDPGLoss(LossModule):
         return TensorDict({**losses, "pred_value": tensor(), "target_value": tensor(), "td_error": tensor()})
 
 
-class TD3Loss(LossModule):
+class TD3Loss(_OwnLoss):
     def __init__(self, actor_network, qvalue_network, *, delay_actor=True, delay_qvalue=True, **options):
         super().__init__()
         self.convert_to_functional(actor_network, "actor_network", create_target_params=delay_actor)
@@ -155,13 +170,20 @@ class TD3Loss(LossModule):
         return TensorDict({"loss_actor": self.actor_loss(tensordict)[0], "loss_qvalue": self.value_loss(tensordict)[0]})
 
 
-class SACLoss(TD3Loss):
+class TD3BCLoss(TD3Loss):
+    qvalue_loss = qvalue_v2_loss = TD3Loss.value_loss
+
+
+class SACLoss(TD3BCLoss):
     def __init__(self, actor_network, qvalue_network, *args, delay_qvalue=True, fixed_alpha=False, **options):
         super().__init__(actor_network, qvalue_network, delay_actor=False, delay_qvalue=delay_qvalue)
         self.log_alpha = tensor() if fixed_alpha else torch.nn.Parameter(tensor())
 
+    def alpha_loss(self, *args, **options):
+        return (self.log_alpha * tensor()).mean()
+
     def forward(self, tensordict):
-        alpha = {"loss_alpha": (self.log_alpha * tensor()).mean(), "alpha": tensor(), "entropy": tensor()}
+        alpha = {"loss_alpha": SACLoss.alpha_loss(self), "alpha": tensor(), "entropy": tensor()}
         return super().forward(tensordict).update(alpha)
 
 
@@ -171,7 +193,51 @@ class CrossQLoss(SACLoss):
 
 
 DiscreteSACLoss = REDQLoss = TQCLoss = SACLoss
-TD3BCLoss = TD3Loss
+
+
+class CQLLoss(SACLoss):
+    """The penalty shares its pass through the critic with the Bellman error."""
+
+    def __init__(self, actor_network, qvalue_network, *, with_lagrange=False, **options):
+        super().__init__(actor_network, qvalue_network, **options)
+        self.with_lagrange = with_lagrange
+        self.log_alpha_prime = torch.nn.Parameter(tensor()) if with_lagrange else None
+
+    def q_loss(self, tensordict):
+        with torch.no_grad():
+            following = _acted(self.actor_network, _of_data())
+            target = tensor() + 0.99 * _outputs(self.target_qvalue_network_params._network, following)
+        self._predicted = _outputs(self.qvalue_network, tensordict)
+        return F.mse_loss(self._predicted, target), data()
+
+    def cql_loss(self, tensordict):
+        return tensor(self._predicted, _outputs(self.qvalue_network, _of_data()), saves=True).mean(), data()
+
+    def actor_bc_loss(self, tensordict):
+        return tensor(_policy(self.actor_network, tensordict), saves=True).mean(), data()
+
+    def alpha_loss(self, *args, **options):
+        return super().alpha_loss(), data()
+
+    def alpha_prime_loss(self, tensordict):
+        return (self.log_alpha_prime.exp() * tensor()).mean(), data()
+
+    def forward(self, tensordict):
+        losses = {"loss_qvalue": self.q_loss, "loss_cql": self.cql_loss, "loss_actor_bc": self.actor_bc_loss}
+        losses.update(loss_actor=self.actor_loss, loss_alpha=self.alpha_loss)
+        if self.with_lagrange:
+            losses["loss_alpha_prime"] = self.alpha_prime_loss
+        statistics = {"alpha": tensor(), "entropy": tensor()}
+        return TensorDict({**statistics, **{name: loss(tensordict)[0] for name, loss in losses.items()}})
+
+
+class DiscreteCQLLoss(DQNLoss):
+    def forward(self, tensordict):
+        with torch.no_grad():
+            target = tensor() + 0.99 * _outputs(self.target_value_network_params._network, _of_data())
+        values = _outputs(self.value_network, tensordict)
+        losses = {"loss_qvalue": F.mse_loss(values, target), "loss_cql": tensor(values, saves=True).mean()}
+        return TensorDict({**losses, "td_error": tensor(), "pred_value": tensor(), "target_value": tensor()})
 
 
 class IQLLoss(TD3Loss):
@@ -200,7 +266,7 @@ class IQLLoss(TD3Loss):
 DiscreteIQLLoss = IQLLoss
 
 
-class PPOLoss(LossModule):
+class PPOLoss(_OwnLoss):
     """The objective and the entropy share one pass through the actor."""
 
     def __init__(self, actor_network=None, critic_network=None, *, actor=None, critic=None, **options):
@@ -240,7 +306,7 @@ class GAE:
     set_keys = to
 
 
-TD0Estimator = TD1Estimator = TDLambdaEstimator = GAE
+TD0Estimator = TD1Estimator = TDLambdaEstimator = VTrace = GAE
 
 
 class TargetNetUpdater:
