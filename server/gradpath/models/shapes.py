@@ -13,7 +13,7 @@ from gradpath.autograd.refusals import Problem, Refusal
 from gradpath.autograd.types import CPU, UNKNOWN_TYPE, Axis, AxisKind, Crossing, TensorType, join_types
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, negate
 from gradpath.domain.integers import Number
-from gradpath.domain.sites import call_string
+from gradpath.domain.sites import Site, call_string
 from gradpath.domain.values import Arguments, Unknown, Value, datum
 from gradpath.models import api
 from gradpath.models.api import Machine, autograd_of
@@ -117,7 +117,17 @@ def _assumption(vm: Machine, refusal: Refusal) -> str:
         for size in (axis.size for operand in refusal.operands for axis in operand.axes or ()):
             if isinstance(size, int) and (update := vm.history.overridable.get(size)):
                 return f"`{update.user().text}` leaves the size {size} as it is"
+    is_of_type = refusal.problem in (Problem.SHAPE, Problem.DTYPE)
+    made = (axis.made for operand in refusal.operands for axis in operand.axes or ())
+    if is_of_type and not refusal.assumption and not replaceable(vm).isdisjoint(made):
+        return "the unseen code that was given the network leaves its layers as they are"
     return refusal.assumption
+
+
+@api.per_run
+def replaceable(vm: Machine) -> set[Site]:
+    """Where axes came from layers that unseen code has had, and may have swapped for others."""
+    return set()
 
 
 def refuse_on_gpu(vm: Machine, guard: Guard, error: str, text: str, *operands: TensorType) -> bool:

@@ -6,13 +6,19 @@ from collections.abc import Mapping, Sequence
 
 from gradpath.autograd.types import TensorType
 from gradpath.domain.guards import NEVER, Guard
-from gradpath.domain.values import Arguments, Instance, Unknown, Value
+from gradpath.domain.values import ABSENT, Arguments, Instance, Unknown, Value
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine
 from gradpath.models.arguments import Names, describe
 from gradpath.models.dtypes import defaults, device_of, dtype_of
 from gradpath.models.shape_table import elementwise, layers, table
 from gradpath.models.tables import Layer
+
+_STAGES = """
+    _conv_forward _output_padding _check_input_dim _get_no_batch_dim _handle_no_batch_input _apply_instance_norm
+    _sa_block _mha_block _ff_block check_forward_args check_input permute_hidden merge_masks
+"""
+"""The methods that torch's own `forward`s call. A subclass that has one of its own may take and give other types."""
 
 
 def weight_types(vm: Machine, layer: Layer, options: Mapping[str, Value], given: Arguments) -> dict[str, TensorType]:
@@ -64,7 +70,12 @@ def result_types(
         own = {name: describe(vm, vm.read(module.attrs[name])) for name in names if name in module.attrs}
         call.keywords = {**own, **{key: describe(vm, value) for key, value in given.keywords.items()}}
         call.keywords = {**call.keywords, "training": training}
-    return shapes.apply(vm, call, is_seen=module not in _unseen_options(vm) and not given.open)
+        if module.escaped:
+            weights = (each for each in own.values() if isinstance(each, TensorType))
+            made = (axis.made for each in weights for axis in each.axes or () if axis.made)
+            shapes.replaceable(vm).update(made, filter(None, [call.site]))
+    is_redefined = any(module.cls.find(name) is not ABSENT for name in _STAGES.split())
+    return shapes.apply(vm, call, is_seen=not (module in _unseen_options(vm) or given.open or is_redefined))
 
 
 def note_options(vm: Machine, module: Instance, given: Arguments) -> None:
