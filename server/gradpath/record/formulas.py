@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gradpath.autograd.graph import Node
+from gradpath.autograd.graph import Edge, Node
 from gradpath.domain.values import Value
-from gradpath.record.operations import CUTS, RESHAPES, SELECTIONS, ancestors, carries_value, operand, operation
+from gradpath.record.operations import CUTS, RESHAPES, SELECTIONS, SUMS, ancestors, carries_value, operand, operation
 
 MAX_DEPTH = 120
 _MAX_PARTS = 60
@@ -77,6 +77,13 @@ def addends(node: Node) -> list[tuple[Operand, float | None]]:
     alpha = option(node, "alpha")
     scale = 1.0 if alpha is None else number(alpha)
     return [(left, 1.0), (right, scale and (scale if kind == "add" else -scale))]
+
+
+def has_zero_coefficient(node: Node, edge: Edge) -> bool:
+    """Whether an input is multiplied by zero, so that the result does not depend on it."""
+    if meaning(node) == "mul":
+        return node.arguments is not None and any(part.number == 0 for part in operands(node))
+    return edge.position == 1 and meaning(node) in SUMS and number(option(node, "alpha")) == 0
 
 
 def is_copy(node: Node) -> bool:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from gradpath.autograd.graph import Edge, Node
+from gradpath.record.formulas import has_zero_coefficient
 from gradpath.record.operations import (
     MAX_VISITS,
     PRODUCTS,
@@ -31,7 +33,21 @@ class Term(NamedTuple):
     """It is inside a sum or a mean over elements."""
     is_added: bool = False
     """It is inside an addition or a subtraction."""
-    parent: Node | None = None
+    outer: Term | None = None
+    """The part of the sum that it is an operand of."""
+    position: int = 0
+    """Which operand."""
+
+    @property
+    def parent(self) -> Node | None:
+        return self.outer.node if self.outer else None
+
+    def enclosing(self) -> Iterator[Node]:
+        """The operations between it and the whole sum, the nearest first."""
+        outer = self.outer
+        while outer is not None:
+            yield outer.node
+            outer = outer.outer
 
 
 @dataclass
@@ -44,8 +60,12 @@ class Sum:
 
     A known number is an offset only beside a product, as a fixed reward is beside a discounted value.
     """
-    spine: set[Node] = field(default_factory=set)
-    """Every node from the value down to its terms."""
+    parts: list[Term] = field(default_factory=list)
+    """The value, its terms and the partial sums between them."""
+
+    @cached_property
+    def spine(self) -> set[Node]:
+        return {part.node for part in self.parts}
 
 
 def linear_inputs(
@@ -75,7 +95,7 @@ def as_sum(
 ) -> Sum:
     """Expand values along the edges that count, but not the terms that are to stay whole.
 
-    `through` names further operations to treat as linear.
+    `through` names further operations to treat as linear. What has a coefficient of zero is no part of the sum.
     """
     result = Sum()
     pending = [*(Term(node, 1) for node in added), *(Term(node, -1) for node in subtracted)]
@@ -83,10 +103,10 @@ def as_sum(
     while pending and len(seen) < MAX_VISITS:
         term = pending.pop()
         node = term.node
+        result.parts.append(term)
         if term[:3] in seen:
             continue
         seen.add(term[:3])
-        result.spine.add(node)
         edges = None if is_whole(term) else linear_inputs(node, through, counts)
         if edges is None:
             result.terms.append(term)
@@ -97,10 +117,12 @@ def as_sum(
             term.is_scaled or kind in PRODUCTS or kind == "div",
             term.is_reduced or kind in REDUCTIONS,
             term.is_added or adds,
-            node,
+            term,
         )
         for edge in edges:
-            part = Term(edge.node, term.sign * _sign(node, edge.position), *context)
+            if has_zero_coefficient(node, edge):
+                continue
+            part = Term(edge.node, term.sign * _sign(node, edge.position), *context, edge.position)
             if counts(node, edge):
                 pending.append(part)
             elif not (adds and any(other.position == edge.position and counts(node, other) for other in edges)):

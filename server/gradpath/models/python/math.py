@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from gradpath.domain.integers import SymInt
-from gradpath.domain.values import ABSENT, Arguments, Value, some, sources_of
+from gradpath.domain.values import ABSENT, Arguments, Value, some
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine, Native
 from gradpath.models.numpy import arrays
@@ -26,7 +26,7 @@ def _apply(name: str, vm: Machine, arguments: Arguments) -> Value:
         with suppress(ArithmeticError, TypeError, ValueError):
             result: float = vars(math)[name](*given)
             return result
-    return some(None if name in ("modf", "frexp") else "number", sources_of(given))
+    return some(None if name in ("modf", "frexp") else "number", vm.host.computed(name, given))
 
 
 def _member(name: str, find: api.Find) -> Value:

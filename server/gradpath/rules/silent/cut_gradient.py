@@ -2,42 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from gradpath.autograd.events import Backward, OptimizerStep
-from gradpath.autograd.graph import Edge, Node
-from gradpath.autograd.leaves import NO_LEAVES, LeafSet
-from gradpath.record.comparisons import are_computed_alike
+from gradpath.autograd.events import Backward
+from gradpath.autograd.leaves import NO_LEAVES
 from gradpath.record.cuts import is_discrete_draw
 from gradpath.record.evidence import CutGradient
-from gradpath.record.formulas import meaning, operands
 from gradpath.record.misdirection import misdirections
 from gradpath.record.operations import (
     BOOKKEEPING,
-    CHOICES,
-    CUTS,
-    PRODUCTS,
-    REDUCTIONS,
-    RESHAPES,
-    SELECTIONS,
-    SUMS,
-    ancestors,
-    carries_value,
-    flowing,
-    is_layer,
-    last_layers,
-    operand,
     operation,
-    producers,
-    route,
-    weights,
 )
 from gradpath.record.recording import Recording
-from gradpath.record.regressions import regressions
-from gradpath.record.roles import Role, role_of_constant
-from gradpath.record.scores import Kind
-from gradpath.record.terms import Sum, Term, as_sum
+from gradpath.record.severed import Cut, cuts_in_loss, next_steps, starving_cuts, stepped_in_vain
 from gradpath.record.training import Training
 from gradpath.record.unseen import proviso
 from gradpath.record.wording import code, outside_networks, quote, value_name
@@ -50,34 +27,18 @@ _ADVICE = {
     "tensor": "Keep the values as tensors, and join them with `torch.stack`.",
     "argmax": "Use a differentiable choice, such as `gumbel_softmax`, or train through `log_prob`.",
 }
-_POOLS = REDUCTIONS | SELECTIONS | CHOICES - {"where", "masked_fill"}
-_LOG_SIGMOIDS = frozenset({"logsigmoid", "log_sigmoid"})
-_KEEPS_VALUE = CUTS | SUMS | {"neg"}
-
-
-class _Cut(NamedTuple):
-    way: list[Node]
-    """From the cut forward to the part of the loss."""
-    before: Node | None
-    """The attached input of the cut, or None if grad mode was off."""
-    leaves: LeafSet
 
 
 def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[CutGradient]]:
     training = recording.view(Training)
     # A loss whose step goes to the wrong network is rightly cut off from that network.
     misdirected = {each.backward.site.node for each in recording.view(misdirections)}
-    losses, unreached = list(training.losses(but=misdirected)), _unreached(training) - claimed.leaves
-    cuts = [
-        (backward, cut, False)
-        for backward in losses
-        for find in (_dead_terms, _dead_twins, _dead_rivals, _dead_draws)
-        for cut in find(training, backward)
-    ]
+    losses, unreached = list(training.losses(but=misdirected)), stepped_in_vain(training) - claimed.leaves
+    cuts = [(backward, cut, False) for backward in losses for cut in cuts_in_loss(training, backward)]
     if unreached:
         # Of the losses that are cut off from starved parameters, their own is to blame before any other.
-        losses.sort(key=lambda backward: not _next_steps(training, backward) & unreached)
-        cuts += [(backward, cut, True) for backward in losses for cut in _starving(training, backward, unreached)]
+        losses.sort(key=lambda backward: not next_steps(training, backward) & unreached)
+        cuts += [(backward, cut, True) for backward in losses for cut in starving_cuts(training, backward, unreached)]
     told, explained = set(), NO_LEAVES
     for backward, cut, only_starves in cuts:
         line = cut.way[0].site.node
@@ -87,273 +48,7 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[CutGradie
             yield _explain(training, backward, cut)
 
 
-def _unreached(training: Training) -> LeafSet:
-    """The parameters that an optimizer steps in vain. A lagged copy is not meant to be reached."""
-    if not training.sees_every_backward:
-        return NO_LEAVES
-    recording = training.recording
-    starved = LeafSet.of(leaf for leaf in recording.leaves if leaf.tensor.trainable and leaf.gradient is None)
-    return starved & training.stepped - (
-        training.reached | training.presumed | training.rewritten | training.disconnected
-    )
-
-
-def _next_steps(training: Training, backward: Backward) -> LeafSet:
-    """The leaves that are stepped before the next backward."""
-    stepped = LeafSet.of(leaf for step in training.steps_after(backward) for leaf in step.leaves)
-    return stepped - (training.presumed | training.rewritten)
-
-
-def _stepped(training: Training, since: float, until: float) -> LeafSet:
-    return LeafSet.of(leaf for step in training.events(OptimizerStep, since, until) for leaf in step.leaves)
-
-
-def _find_cut(training: Training, start: Node, leaves: LeafSet, data: Collection[Node] = ()) -> _Cut | None:
-    """The nearest place behind `start` where a value lost its graph to these leaves since they last changed.
-
-    None is looked for behind `data`, or behind a result of an environment.
-    """
-
-    def follows(node: Node, edge: Edge) -> bool:
-        is_given = edge.node in data or edge.node.signal is not None
-        return (
-            bool(edge.node.influence & leaves) and not (node.reach & leaves or is_given) and carries_value(node, edge)
-        )
-
-    found = ancestors([start], follows, 200)
-    for node, later in found.items():
-        if node.reach & leaves and later is not None:
-            cut = _Cut(route(found, later), node, node.reach & leaves)
-        elif node.cut is not None and weights(node) & leaves:
-            cut = _Cut(route(found, node), None, node.influence & leaves)
-        else:
-            continue
-        if not _stepped(training, node.time, start.time) & cut.leaves:
-            return cut
-    return None
-
-
-def _dead_terms(training: Training, backward: Backward) -> Iterator[_Cut]:
-    """Cuts that keep a whole term from the leaves that its loss steps, or that the next optimizer steps in vain."""
-    intended = training.trained_by(backward) or _next_steps(training, backward)
-    if not intended or not all(root.attached for root in backward.roots):
-        return
-    total = training.objective(backward).sum
-    parts = [term for term in (*total.terms, *total.offsets) if term.node.influence & intended]
-    dead = [term for term in parts if not term.node.reach & intended and not term.node.opaque]
-    dead = [term for term in dead if not _is_boundary_value(backward, term.node, intended)]
-    is_straight_through = any(_cancels_a_term(term, total) for term in dead if not term.node.reach)
-    for term in dead:
-        is_constant = not term.node.reach
-        is_meant = is_straight_through if is_constant else _trains_another(training, backward, term.node)
-        if is_meant or _is_switched_off(term.node):
-            continue
-        given = _given(training, backward, intended)
-        cut = _find_cut(training, term.node, intended | training.stepped - training.reached, given)
-        if cut is None or (
-            is_constant and _is_baseline(term) and not _is_only_score(training, backward, cut, intended)
-        ):
-            continue
-        is_data_under_no_grad = cut.before is None and is_constant and term.is_reduced
-        if not (is_data_under_no_grad or _is_shift(backward, cut)) and training.occurs(backward, cut.way[0].guard):
-            yield cut
-
-
-def _is_switched_off(term: Node) -> bool:
-    return operation(term) == "mul" and any(part.number == 0 for part in operands(term))
-
-
-def _given(training: Training, backward: Backward, intended: LeafSet) -> set[Node]:
-    """The constants that a loss needs as they are: the trained networks' inputs, and the advantages."""
-    advantages = [node for each in training.objective(backward).weightings for node in each.factors]
-    constants = (node for node in (*_inputs(backward, intended), *advantages) if not node.attached)
-    return set(ancestors(constants, lambda node, _: operation(node) in RESHAPES))
-
-
-def _inputs(backward: Backward, leaves: LeafSet) -> list[Node]:
-    return [node for layer in backward.nodes if weights(layer) & leaves for node in operand(layer, 0)]
-
-
-def _dead_twins(training: Training, backward: Backward) -> Iterator[_Cut]:
-    """Cuts behind one of several networks that score the same attached value, and whose scores are pooled."""
-    intended = training.trained_by(backward)
-    total = as_sum(backward.roots, through=_POOLS)
-    parts = [term for term in (*total.terms, *total.offsets) if term.node.influence & intended]
-    live = [term for term in parts if term.node.reach & intended and is_layer(term.node)]
-    for term in parts:
-        twins = [each.node for each in live if each.sign == term.sign]
-        cut = _find_cut(training, term.node, intended) if twins and not term.node.reach & intended else None
-        if cut is None or cut.before is None or term.node.opaque:
-            continue
-        scorers = [node for node in (term.node, *producers(cut.before)) if is_layer(node)][:1]
-        twins = [twin for twin in twins if scorers and not (weights(twin) | weights(scorers[0])) & intended]
-        scored = {node for node in ancestors([cut.before]) if node.leaf is None and node.reach & intended}
-        if not scored.isdisjoint(ancestors(twins)) and training.occurs(backward, cut.way[0].guard):
-            yield cut
-
-
-def _dead_rivals(training: Training, backward: Backward) -> Iterator[_Cut]:
-    """Cuts behind one of the two answers that a preference loss ranks."""
-    intended = training.trained_by(backward)
-    for margin in (node for node in backward.nodes if meaning(node) in _LOG_SIGMOIDS):
-        total = as_sum(operand(margin, 0), is_whole=lambda term: operation(term.node) in REDUCTIONS)
-        live = [term for term in total.terms if term.node.reach & intended]
-        if len({term.sign for term in live}) != 1:
-            continue
-        dead = (term for each in total.offsets for term in _addends(each) if term.sign != live[0].sign)
-        for term in (term for term in dead if _is_rival(term.node, [each.node for each in live])):
-            cut = _find_cut(training, term.node, intended) if term.node.influence & intended else None
-            if cut is not None and training.occurs(backward, cut.way[0].guard):
-                yield cut
-
-
-def _is_rival(constant: Node, scores: list[Node]) -> bool:
-    """Whether it is such a score too, and so no baseline, but of another answer, and so no reference."""
-    *_, uncut = ancestors([constant], lambda node, _: operation(node) in CUTS, 10)
-    is_score = any(operation(uncut) == operation(each) for each in scores)
-    return is_score and not any(are_computed_alike(uncut, each) for each in scores)
-
-
-def _addends(constant: Term) -> list[Term]:
-    """The parts of a sum that has no graph."""
-    parts = as_sum([constant.node], counts=carries_value, is_whole=lambda term: operation(term.node) not in SUMS).terms
-    return [part._replace(sign=part.sign * constant.sign) for part in parts]
-
-
-def _dead_draws(training: Training, backward: Backward) -> Iterator[_Cut]:
-    """Draws that a trained network decodes, from one that otherwise learns only from a penalty on its own output."""
-    trained = training.trained_by(backward)
-    found = ancestors(_inputs(backward, trained), lambda node, _: operation(node) in RESHAPES)
-    for draw in (node for node in found if operation(node) == "sample"):
-        encoder = LeafSet.union(map(weights, last_layers([draw]))) & trained
-        users = (passes for passes in training.all_passes if LeafSet.of(passes[0].reached) & encoder)
-        terms = [term.node for term in training.objective(backward).sum.terms if term.node.reach & encoder]
-        if terms and all(backward in passes for passes in users) and all(_is_penalty(each, encoder) for each in terms):
-            cut = _find_cut(training, draw, encoder)
-            if cut is not None and training.occurs(backward, draw.guard):
-                yield cut
-
-
-def _is_penalty(term: Node, network: LeafSet) -> bool:
-    """Whether a term is computed from a network's output and nothing else, but for a prior."""
-    if operation(term) == "kl_divergence":
-        return True
-    found = ancestors([term], lambda node, edge: edge.flows and not is_layer(node))
-    given = (node for node in found if not is_layer(node) and len(flowing(node)) < len(node.inputs))
-    is_own = all(weights(layer) <= network for layer in last_layers([term]))
-    return is_own and all(operation(node) == "kl_divergence" for node in given)
-
-
-def _is_boundary_value(backward: Backward, term: Node, intended: LeafSet) -> bool:
-    """Whether its line gives a live term on other passes, as all but the bootstrap at a rollout's end do."""
-    alike = (node for node in backward.nodes if node.site.node is term.site.node and operation(node) == operation(term))
-    return not is_layer(term) and any(node.reach & intended for node in alike)
-
-
-def _trains_another(training: Training, backward: Backward, term: Node) -> bool:
-    """Whether an attached term is there for the network that it does reach."""
-    if term.leaf is not None:
-        return False
-    # The same line may step that network on other passes only, as after a warm-up.
-    passes = next(each for each in training.all_passes if backward in each)
-    others = (event for event in training.backwards if event in passes or term in event.nodes)
-    if any(training.trained_by(event) & term.reach for event in others):
-        return True
-    fits = any(regressions([term])) or not term.reach & (training.trained | training.rewritten)
-    return fits and bool(training.trained_by(backward))
-
-
-def _cancels_a_term(constant: Term, total: Sum) -> bool:
-    """As `(hard - soft).detach()` does beside `soft`, and `0.5 * x.detach()` beside `0.5 * x`."""
-
-    def keeps_value(node: Node, _: Edge) -> bool:
-        is_scaling = operation(node) == "mul" and len(node.inputs) == 1
-        return not node.attached and (is_scaling or operation(node) in _KEEPS_VALUE)
-
-    return any(node.attached and node in total.spine for node in ancestors([constant.node], keeps_value, 30))
-
-
-def _is_shift(backward: Backward, cut: _Cut) -> bool:
-    """Whether it is the maximum of a live value and is subtracted from that, to keep an exponential in range."""
-    if cut.before is None:
-        return False
-    shifted = {
-        node
-        for each in backward.nodes
-        if operation(each) == "sub" and cut.way[0] in operand(each, 1)
-        for node in operand(each, 0)
-    }
-    maxima = (node for node in ancestors([cut.before], limit=10) if operation(node) in ("max", "amax"))
-    return any(not shifted.isdisjoint(operand(node, 0)) for node in maxima)
-
-
-def _is_baseline(term: Term) -> bool:
-    """An element-wise difference from a constant, as in `q - value` or `old_log_prob - log_prob`."""
-    node = term.node
-    has_coefficient = operation(node) in PRODUCTS and not (operand(node, 0) and operand(node, 1))
-    if term.parent is None or has_coefficient:
-        return False
-    uncut = ancestors([node], lambda each, _: operation(each) in CUTS, 10)
-    is_elementwise = term.is_reduced and not any(operation(each) in REDUCTIONS for each in uncut)
-    return operation(term.parent) not in SUMS or is_elementwise
-
-
-def _is_only_score(training: Training, backward: Backward, cut: _Cut, intended: LeafSet) -> bool:
-    """Whether a log-probability or a critic's score is cut off, and no other is left for it to be the baseline of."""
-    if cut.before is None:
-        return False
-    if training.scores.kind_of(cut.before) is Kind.LOG_PROBABILITY:
-        return not any(map(training.scores.of, backward.nodes))
-    if any(weights(node) and not weights(node) & intended for node in backward.nodes):
-        return False
-    scorers = last_layers([cut.before]) if cut.way[0].cut is None else [*filter(weights, cut.way)]
-    return bool(scorers) and not any(weights(layer) & intended for layer in scorers)
-
-
-def _starving(training: Training, backward: Backward, unreached: LeafSet) -> Iterator[_Cut]:
-    """Cuts that keep every gradient from some stepped parameters."""
-    if not any(root.influence & unreached for root in backward.roots):
-        return
-    compared = {node for each in training.objective(backward).regressions for node in (*each.left, *each.right)}
-    layers = [node for node in backward.nodes if is_layer(node)]
-    features = ancestors([edge.node for layer in layers for edge in flowing(layer)], limit=len(backward.nodes))
-    for node in backward.nodes:
-        for edge in node.inputs:
-            is_constant = edge.position >= 0 and not edge.node.attached and edge.node not in compared
-            cut = _find_cut(training, edge.node, unreached) if is_constant and edge.node.influence & unreached else None
-            role = role_of_constant(node, edge)
-            # Weights and baselines belong to a loss. What goes on into a layer is a feature.
-            is_feature = node in features and role in (Role.WEIGHT, Role.OFFSET)
-            if cut is not None and not _is_meant(training, Role.DATA if is_feature else role, cut):
-                yield cut._replace(way=[*cut.way, node])
-
-
-def _is_meant(training: Training, role: Role, cut: _Cut) -> bool:
-    switch = cut.way[0].cut
-    if switch is not None and any(node.op == "checkpoint" and node.site.node is switch.node for node in cut.way):
-        # It is a re-entrant checkpoint of plain data that turned gradients off, and not the program.
-        return False
-    steps = [operation(node) for node in cut.way]
-    is_action_for_environment = steps[0] == "sample" and not {"detach", "numpy", "item"}.isdisjoint(steps)
-    if _is_own_parameter(training, cut):
-        return False
-    if is_action_for_environment or role not in (Role.WEIGHT, Role.DATA):
-        return True
-    if role is Role.WEIGHT:
-        return cut.before is None or training.scores.kind_of(cut.before) is not Kind.LOG_PROBABILITY
-    # Features under `no_grad` are meant as data, provided that the optimizer has something else to train.
-    optimizers = map(LeafSet.of, {step.leaves for step in training.events(OptimizerStep)})
-    return cut.before is None and any(held & cut.leaves and held & training.reached for held in optimizers)
-
-
-def _is_own_parameter(training: Training, cut: _Cut) -> bool:
-    """Whether it is a parameter itself that is cut off, in a network whose other parameters learn."""
-    leaf = cut.before.leaf if cut.before else None
-    is_used_as_it_is = not any(operation(node) in REDUCTIONS or operation(node) == "norm" for node in cut.way)
-    return leaf is not None and is_used_as_it_is and bool(training.networks.of_leaf[leaf].leaf_set & training.trained)
-
-
-def _explain(training: Training, backward: Backward, cut: _Cut) -> Diagnosis[CutGradient]:
+def _explain(training: Training, backward: Backward, cut: Cut) -> Diagnosis[CutGradient]:
     way = [node for node in cut.way if node.op not in BOOKKEEPING] or cut.way
     node, term, network = cut.way[0], way[-1], training.names(cut.leaves)
     trace = Trace()
