@@ -20,6 +20,7 @@ from gradpath.record.misdirection import Misdirection, Mixup, misdirections
 from gradpath.record.networks import name_of
 from gradpath.record.operations import RESHAPES, ancestors, is_layer, operand, operation
 from gradpath.record.recording import Recording
+from gradpath.record.switches import switched_off
 from gradpath.record.training import Training
 from gradpath.record.unseen import proviso
 from gradpath.record.wording import code, quote
@@ -57,9 +58,10 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[Untrained
 
 def _meant_to_learn(training: Training, passes: list[Backward], suspects: LeafSet) -> list[Leaf]:
     backward, recording = passes[0], training.recording
-    is_one_off = len(passes) < 2 and not training.updates_between(backward.time)
+    is_one_off = len(passes) < 2 and not _is_in_training(training, backward)
     if is_one_off:
         return []
+    suspects -= recording.view(switched_off) - training.optimized
     if LeafSet.of(backward.reached) & training.stepped:
         teachers = training.held_fixed(backward, suspects) | _in_targets(training, backward)
         suspects -= teachers - _fitted(training, backward)
@@ -77,6 +79,13 @@ def _meant_to_learn(training: Training, passes: list[Backward], suspects: LeafSe
         and (leaf.is_parameter or _is_kept(training, passes, leaf) or _replaces(training, backward, leaf))
         and (is_whole or _outermost_call(leaf.node.site) in callers)
     ]
+
+
+def _is_in_training(training: Training, backward: Backward) -> bool:
+    """Whether an update follows, by hand or by an optimizer that there already is."""
+    later = {event.optimizer for event in training.events(NewOptimizer, after=backward.time)}
+    updates = training.updates_between(backward.time)
+    return any(not isinstance(each, OptimizerStep) or each.optimizer not in later for each in updates)
 
 
 def _outermost_call(site: Site) -> Frame:
@@ -151,7 +160,9 @@ def _by_cause(training: Training, backward: Backward, leaves: list[Leaf]) -> lis
     for leaf in leaves:
         optimizers = training.networks.optimizers[leaf]
         groups[_making(training, optimizers[0]) if optimizers else containers.get(leaf)].append(leaf)
-    stepping = _making(training, step.optimizer) if step else None
+    # An optimizer that is there for another loss is no place for these weights.
+    is_own = step and (step in training.steps_after(backward) or any(leaf in backward.reached for leaf in step.leaves))
+    stepping = _making(training, step.optimizer) if step and is_own else None
     return [UntrainedParameters(backward, group, cause, stepping) for cause, group in groups.items()]
 
 
