@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
+from gradpath.autograd.leaves import LeafSet
 from gradpath.record.operations import (
     ARITHMETIC,
     CHOICES,
@@ -20,10 +21,19 @@ from gradpath.record.operations import (
     ancestors,
     attached_operand,
     is_layer,
+    last_layers,
     operand,
     operation,
+    weights,
 )
-from gradpath.record.regressions import Projection, Regression, projections, regressions
+from gradpath.record.regressions import (
+    Projection,
+    Regression,
+    looks_elsewhere,
+    network_inputs,
+    projections,
+    regressions,
+)
 from gradpath.record.scores import Kind, Score, Scores
 from gradpath.record.terms import Sum, as_sum
 
@@ -64,6 +74,22 @@ class Objective:
     @cached_property
     def regressions(self) -> list[Regression]:
         return list(regressions(self._backward.nodes))
+
+    def is_dual(self, regression: Regression, trained: LeafSet) -> bool:
+        """Whether a squared residual is one half of a dual objective, as in DICE, and so is differentiated whole.
+
+        The other half is linear in the same function at other data, the starting states, and nothing offsets it.
+        """
+        inside = last_layers([*regression.left, *regression.right])
+        own = LeafSet.union(map(weights, inside)) & trained
+        terms = as_sum(self._backward.roots, through=REDUCTIONS | SELECTIONS).terms
+        others = [term for term in terms if term.node.reach & own and regression.node not in ancestors([term.node])]
+
+        def is_start(term: Node) -> bool:
+            is_of_data = not any(each.reach & trained for each in network_inputs(term))
+            return bool(weights(term) & own) and is_of_data and looks_elsewhere(term, inside)
+
+        return len({term.sign for term in others}) == 1 and all(is_start(term.node) for term in others)
 
     @cached_property
     def projections(self) -> list[Projection]:

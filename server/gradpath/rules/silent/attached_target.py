@@ -22,16 +22,16 @@ from gradpath.rules.trace import Trace
 def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[AttachedTarget]]:
     training, told = recording.view(Training), set()
     for backward in filter(training.trained_by, training.losses(but=claimed.backwards)):
-        for loss, bootstrap in _bootstraps(training.objective(backward)):
+        for loss, bootstrap in _bootstraps(training.objective(backward), training.trained_by(backward)):
             if loss.site.node not in told and (found := _judge(training, backward, loss, bootstrap)):
                 told.add(loss.site.node)
                 yield found
 
 
-def _bootstraps(objective: Objective) -> Iterator[tuple[Node, Bootstrap]]:
+def _bootstraps(objective: Objective, trained: LeafSet) -> Iterator[tuple[Node, Bootstrap]]:
     """The attached ones, each with the operation that compares the prediction with it."""
     for regression in objective.regressions:
-        if bootstrap := attached_bootstrap(regression):
+        if (bootstrap := attached_bootstrap(regression)) and not objective.is_dual(regression, trained):
             yield regression.node, bootstrap
     for loss, prediction, target, layer, _ in objective.projections:
         if layer in ancestors([target]) and looks_elsewhere(layer, last_layers([prediction])):
