@@ -12,7 +12,8 @@ from weakref import WeakKeyDictionary
 from gradpath.results import Span
 from gradpath.syntax import Source
 
-BACKWARD = re.compile(r"backward\s*\(|\bgrad\s*\(")
+BACKWARD = re.compile(r"d(?:(?<=backward)|(?<=\bgrad))\s*\(")
+"""`backward(` or `grad(`. It is searched for in every file, which is fastest from a literal."""
 STEP_HOOK = re.compile(r"def (?:training_step|compute_loss)\b")
 HOOK = re.compile(rf"def (?:forward|compute)\b|{STEP_HOOK.pattern}")
 _FRAMEWORKS = {"compute_loss": ("transformers", "trl"), "forward": ("stable_baselines3",), "compute": ("skrl",)}

@@ -34,6 +34,8 @@ from gradpath.workspace import ModuleLocation, Workspace, questions
 from gradpath.workspace.questions import Answers
 
 _DEFAULTS_ONLY = "there are too many settings, so only their defaults were followed"
+_LOGIC_FOR_JUDGING = MAX_PRODUCTS // 4
+"""For the rules, and again for the verdicts on the steps."""
 
 Ran = dict[Path, frozenset[str]]
 
@@ -192,7 +194,7 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
                 vm.budget.checkpoint()  # Conditions can outgrow the budget between two checkpoints.
             vm.note_exhaustion("the work limit for one entry point was reached here, and the rest was not followed")
         vm.budget.checkpoint = None
-        vm.path_condition, vm.logic.limit = ALWAYS, vm.logic.work + MAX_PRODUCTS
+        vm.path_condition, vm.logic.limit = ALWAYS, vm.logic.work + _LOGIC_FOR_JUDGING
         copies = (f"the project's own `{name}` behaves as the library does" for name in imports.replaced_by_models(vm))
         assumption = entry.assumption or libraries.assumption or next(copies, "")
         recording = _record(vm, libraries.autograd, replace(entry, assumption=assumption))
@@ -200,7 +202,7 @@ def _run(vm: Machine, entry: Entry, observe: bool) -> Run:
             diagnoses.extend(rules.diagnose(recording))
         except OutOfBudget:
             vm.note_exhaustion("the conditions in this entry point are too involved to judge")
-        vm.logic.limit = vm.logic.work + MAX_PRODUCTS
+        vm.logic.limit = vm.logic.work + _LOGIC_FOR_JUDGING
         provisos = [each.unless for _, each in diagnoses if each.unless]
         diagnoses = [pair for pair in diagnoses if not pair[1].unless]
         findings = [finding for finding, _ in diagnoses] + _exhaustions(recording)

@@ -4,29 +4,46 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, final
 
 from gradpath.domain.guards import NEVER, Guard
 
 if TYPE_CHECKING:
-    from gradpath.domain.values import Consumer, Content, Function, Value
+    from pathlib import Path
+
+    from gradpath.domain.values import Consumer, Content, Function, Instance, Unknown, Value
     from gradpath.results import Span
     from gradpath.syntax import Source
     from gradpath.workspace import ModuleLocation
+
+
+@dataclass(eq=False)
+class Package:
+    """What a run has learnt about an installed package."""
+
+    name: str
+    imports_tracked: bool = False
+    """One of its modules that have run imports a tracked package."""
+    given_up: dict[Path | ast.AST, Unknown] = field(default_factory=dict)
+    """Its modules and functions that were too long, each with what stands for it."""
+    half_built: set[Instance] = field(default_factory=set)
+    """The objects whose constructors were given up."""
 
 
 @final
 class Module:
     """A module of the user's, or of a pure-Python library that we read."""
 
-    __slots__ = ("is_bystander", "is_user_code", "location", "name", "names", "source", "stars")
+    __slots__ = ("is_bystander", "is_user_code", "location", "name", "names", "package", "source", "stars")
 
     def __init__(self, name: str, location: ModuleLocation | None, source: Source | None, is_user_code: bool) -> None:
         self.name, self.location, self.source, self.is_user_code = name, location, source, is_user_code
         self.names: dict[str, Content] = {"__name__": name}
         self.stars: list[Value] = []
         """The modules that it imports everything from."""
+        self.package: Package | None = None
+        """None for the user's modules and for stubs."""
         self.is_bystander: bool | None = None
         """Whether it has nothing to do with the modelled libraries, once that has been asked."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
@@ -129,6 +129,15 @@ class Machine:
         """What to combine with a guard that grows term by term. Once that is unwieldy, each term could double it."""
         is_harmless = guard <= ALWAYS or not self.logic.is_unwieldy(gathered)
         return guard if is_harmless else self.restrict(merging.opaque(self, guard))
+
+    def any_of(self, guards: Iterable[Guard]) -> Guard:
+        """Where one of the outcomes holds. Each could double the diagram, so it is kept manageable on the way."""
+        found = NEVER
+        for guard in guards:
+            found = self.logic.or_(self.manageable(found), guard)
+            if found == ALWAYS:
+                break
+        return found
 
     def under(self, guard: Guard, action: Callable[[], _Result]) -> _Result | Absent:
         """Run `action` where `guard` holds. Gives ABSENT if that is nowhere."""

@@ -102,8 +102,13 @@ def _tests_behind(vm: Machine, guard: Guard) -> str:
     """The latest two tests that an unwieldy guard is made of, as an assumption."""
     places = dict.fromkeys(vm.logic.decisions[index].place for index in sorted(vm.logic.support(guard), reverse=True))
     tests = [place for place in places if isinstance(place, ast.expr)][:2]
-    quoted = ", ".join(f"`{shorten(ast.unparse(test), 60, placeholder='...')}`" for test in tests)
+    quoted = ", ".join(_quoted(vm, test) for test in tests)
     return f"{quoted} and the other tests that decide `{vm.site().text}` allow it" if tests else ""
+
+
+@per_run
+def _quoted(vm: Machine, test: ast.expr) -> str:
+    return f"`{shorten(ast.unparse(test), 60, placeholder='...')}`"
 
 
 def _blur(vm: Machine, arms: list[Arm]) -> list[Arm]:
@@ -123,7 +128,7 @@ def _join(vm: Machine, arms: list[Arm]) -> Value:
     first = arms[0][1]
     if kinds <= {bool, Truth}:
         true = (vm.logic.and_(g, v.guard if type(v) is Truth else certainly(v is True)) for g, v in arms)
-        return boolean(vm.restrict(vm.logic.any_of(true)))
+        return boolean(vm.restrict(vm.any_of(true)))
     if kinds <= {int, SymInt} and (SymInt in kinds or len(arms) > 2):
         *earlier, (_, number) = [(guard, value) for guard, value in arms if isinstance(value, (int, SymInt))]
         for guard, term in reversed(earlier):

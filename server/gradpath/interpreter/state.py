@@ -19,6 +19,11 @@ MAX_WORK = 160_000
 """Statements, calls, loop passes and library operations for one entry point."""
 
 
+class Limits(NamedTuple):
+    work: int
+    logic: int
+
+
 @dataclass(eq=False, slots=True)
 class Budget:
     """How much work a run has done, and what it has given up to stay within its limit."""
@@ -30,10 +35,10 @@ class Budget:
     """Called every few steps. It may raise to end the run."""
     defaults_only: bool = False
     """Settings have their defaults, and tests of them go that way only."""
-    outer_limits: tuple[int, int] | None = None
-    """During bounded inlining, when code that involves no library runs on a small budget: the limits to go back to."""
+    outer_limits: list[Limits] = field(default_factory=list)
+    """For each bounded inlining that is running, the limits to go back to."""
     abandoned: set[Function] = field(default_factory=set)
-    """The functions for which that budget was too small."""
+    """The bystanders for which the bound was too small."""
     cut_off: set[ast.AST] = field(default_factory=set)
     """The functions whose recursion has reached its limit."""
     left_out: dict[ast.AST, Unknown | None] = field(default_factory=dict)

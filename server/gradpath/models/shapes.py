@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import NamedTuple
 
 from gradpath.autograd.graph import Node, Tensor
@@ -22,7 +23,6 @@ from gradpath.models.dtypes import defaults, dtype_of, has_gpu
 from gradpath.models.shape_table import creation, table
 from gradpath.models.shape_table.calls import Argument, Call, DTypeName, Refused
 from gradpath.models.shape_table.sizes import Sizes
-from gradpath.syntax import Source
 
 _RESIZING = frozenset({"cat", "concat", "concatenate", "vstack", "hstack", "append"})
 
@@ -162,7 +162,7 @@ def _widened(vm: Machine, call: Call, result: TensorType) -> TensorType:
     earlier = (axis.made for operand in table.operands(call) for axis in operand.axes or ())
     grows = any(site is not None and site.node is vm.node for site in earlier)
     if is_join and not grows and own[0].kind is not AxisKind.FEATURES:
-        grows = vm.node in _self_assigned(vm, vm.frame.source)
+        grows = vm.node in _self_assigned(vm.frame.source.tree)
     if is_join and not grows:
         grows = _first_sizes(vm).setdefault(call_string(vm.site()), own[0].size) != own[0].size
     if not grows:
@@ -176,22 +176,16 @@ def _first_sizes(vm: Machine) -> dict[tuple[ast.AST, ...], Number]:
     return {}
 
 
-def _self_assigned(vm: Machine, source: Source) -> set[ast.AST]:
+@lru_cache(maxsize=64)
+def _self_assigned(tree: ast.Module) -> frozenset[ast.AST]:
     """The calls whose result goes, perhaps through others, to a variable that is in the list that they are given."""
-    known = _self_assigned_by_tree(vm)
-    if source.tree not in known:
-        found = known[source.tree] = set()
-        for statement in ast.walk(source.tree):
-            if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
-                for call in ast.walk(statement.value):
-                    if isinstance(call, ast.Call) and call.args and _starts_from(call.args[0], statement.targets[0]):
-                        found.add(call)
-    return known[source.tree]
-
-
-@api.per_run
-def _self_assigned_by_tree(vm: Machine) -> dict[ast.Module, set[ast.AST]]:
-    return {}
+    return frozenset(
+        call
+        for statement in ast.walk(tree)
+        if isinstance(statement, ast.Assign) and len(statement.targets) == 1
+        for call in ast.walk(statement.value)
+        if isinstance(call, ast.Call) and call.args and _starts_from(call.args[0], statement.targets[0])
+    )
 
 
 def _starts_from(argument: ast.expr, target: ast.expr) -> bool:

@@ -10,12 +10,13 @@ from operator import or_
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.integers import INFINITY, Number, SymInt, bounds
 from gradpath.domain.objects import UNCERTAIN, Guarded, List, Segment
-from gradpath.domain.values import ABSENT, Choice, Entry, Reach, Slice, Value, is_structural, sources_of
+from gradpath.domain.values import ABSENT, Choice, Entry, Reach, Slice, Unknown, Value, is_structural, sources_of
 from gradpath.interpreter import heap
 from gradpath.interpreter.containers import lists
 from gradpath.interpreter.containers.elements import element
 from gradpath.interpreter.containers.lists import added, count, cut, guard_of, present, restrict, segment_element
 from gradpath.interpreter.machine import Machine
+from gradpath.interpreter.merging import NUMBERS
 from gradpath.interpreter.state import Growth
 
 MAX_ENTRIES = 256
@@ -33,9 +34,18 @@ def _set_entries(items: List, entries: list[Entry]) -> None:
     items.claims = items.latest = items.lasting = None
 
 
+def _is_tangled_data(vm: Machine, entries: Sequence[Entry]) -> bool:
+    """Whether they are mere data, under guards that another change on some paths only could double."""
+    return any(vm.logic.is_unwieldy(guard_of(entry)) for entry in entries) and all(
+        type(value) in NUMBERS or (type(value) is Unknown and not value.sources) for _, value in present(entries)
+    )
+
+
 def replace(vm: Machine, items: List, entries: Sequence[Entry]) -> None:
     """Give the list these entries on the current path."""
     guard = _condition(vm, items)
+    if guard != ALWAYS and entries and _is_tangled_data(vm, [*items.entries, *entries]):
+        guard, entries = ALWAYS, [Segment(ALWAYS, vm.numbers.symbol(0))]
     kept = [restrict(vm, entry, negate(guard)) for entry in items.entries] if guard != ALWAYS else []
     vm.counts.effects += 1
     if not entries:

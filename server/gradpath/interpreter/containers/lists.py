@@ -141,15 +141,10 @@ def length(vm: Machine, items: List) -> Number:
 
 def occupied(vm: Machine, items: List) -> Guard:
     """Where the list is not empty."""
-    guard = NEVER
-    for entry in added(vm, items):
-        if type(entry) is Segment:
-            guard = vm.logic.or_(guard, vm.logic.and_(entry.guard, vm.numbers.less(0, entry.size)))
-        else:
-            guard = vm.logic.or_(guard, guard_of(entry))
-        if guard == ALWAYS:
-            break
-    return guard
+    return vm.any_of(
+        vm.logic.and_(entry.guard, vm.numbers.less(0, entry.size)) if type(entry) is Segment else guard_of(entry)
+        for entry in added(vm, items)
+    )
 
 
 def summary_element(vm: Machine, value: Value, depth: int = _SUMMARY_DEPTH) -> Value:

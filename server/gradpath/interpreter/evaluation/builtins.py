@@ -6,7 +6,7 @@ import builtins
 from collections.abc import Callable
 from functools import partial
 
-from gradpath.domain.guards import ALWAYS, NEVER, Basis, literal
+from gradpath.domain.guards import ALWAYS, Basis, Guard, literal
 from gradpath.domain.integers import Number, SymInt
 from gradpath.domain.sites import Module
 from gradpath.domain.values import (
@@ -197,12 +197,14 @@ def _extreme(name: str, vm: Machine, arguments: Arguments) -> Value:
 
 def _quantify(sought: bool, vm: Machine, arguments: Arguments) -> Value:
     """`any` looks for a true element, and `all` for a false one."""
-    found = NEVER
     node = vm.node
-    for guard, value in lists.present(iteration.collect(vm, arguments.get(0)).entries):
+
+    def is_sought(value: Value) -> Guard:
         vm.node = node
-        found = vm.logic.or_(found, vm.logic.and_(guard, literal(operators.truth(vm, vm.read(value)), sought)))
-    return boolean(literal(found, sought))
+        return literal(operators.truth(vm, vm.read(value)), sought)
+
+    elements = lists.present(iteration.collect(vm, arguments.get(0)).entries)
+    return boolean(literal(vm.any_of(vm.logic.and_(guard, is_sought(value)) for guard, value in elements), sought))
 
 
 def _sorted(vm: Machine, arguments: Arguments) -> Value:

@@ -29,7 +29,15 @@ from gradpath.domain.values import (
 )
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import list_changes, lists
-from gradpath.interpreter.evaluation import attributes, declarations, expressions, statements, summaries, unseen_calls
+from gradpath.interpreter.evaluation import (
+    attributes,
+    declarations,
+    expressions,
+    installed,
+    statements,
+    summaries,
+    unseen_calls,
+)
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.protocol import Constructor, Model, Native
@@ -193,7 +201,10 @@ def _call_function(vm: Machine, function: Function, arguments: Arguments) -> Val
         site = vm.site()
         return iteration.Generator(partial(_run, vm, function, arguments, site))
     run = partial(_run, vm, function, arguments, Site(vm.node, vm.frame), None)
-    return vm.host.returned(function, arguments, summaries.call(vm, function, arguments.values(), run))
+    follow = partial(summaries.call, vm, function, arguments.values(), run)
+    package = installed.unrelated(function.closure.module)
+    result = installed.call(vm, package, function, arguments, follow) if package else follow()
+    return vm.host.returned(function, arguments, result)
 
 
 def _too_deep(vm: Machine, function: Function, arguments: Arguments, site: Site) -> bool:
@@ -223,6 +234,8 @@ def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, cons
             vm.escape(value)
         return Unknown("the calls nest too deeply", sources=sources_of(arguments.values()))
     closure = function.closure
+    if closure.module.is_user_code:
+        installed.lead_out(vm)
     frame = Frame(closure.module, closure.source, closure, site, vm.path_condition)
     frame.function, frame.consumer = function, consumer
     frame.receiver = arguments.positional[0] if arguments.positional else None

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from gradpath.domain import reasons
 from gradpath.domain.guards import ALWAYS, NEVER, Basis
-from gradpath.domain.sites import Frame, Module
+from gradpath.domain.sites import Frame, Module, Package
 from gradpath.domain.values import ABSENT, Class, Content, Deferred, Function, Unknown, Value
-from gradpath.interpreter.evaluation import attributes, scopes, statements
+from gradpath.interpreter.evaluation import attributes, installed, scopes, statements
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.protocol import Model, Native
@@ -120,30 +120,39 @@ def _model_of(vm: Machine, path: Path) -> Value:
 
 def load(vm: Machine, name: str, location: ModuleLocation) -> Value:
     key = location.file or location.folders[0]
-    module = vm.imports.modules.get(key)
-    if module is None:
-        is_user_code = vm.imports.workspace.is_user_code(key)
-        if left_out := next((each for each in vm.imports.left_out if key.is_relative_to(each)), None):
-            if (model := _model_of(vm, key)) is not ABSENT:
-                return model
-            parts = name.split(".")
-            shown = parts[: parts.index(left_out.stem) + 1] if left_out.stem in parts else [left_out.stem]
-            reason = f"`{'.'.join(shown)}` takes too long to follow"
-            if left_out not in (told := _left_out_so_far(vm)):
-                told.add(left_out)
-                vm.note_exhaustion(reason)
-            return unseen(vm, name, reason, BlockerKind.LIMIT)
-        if (
-            not is_user_code
-            and sum(not other.is_user_code for other in vm.imports.modules.values()) >= _MAX_LIBRARY_MODULES
-        ):
-            return unseen(vm, name, f"`{name}` lies too deep in other people's libraries", BlockerKind.LIMIT)
-        source = vm.imports.workspace.source(location.file) if location.file else None
-        if source is not None and any(problem.whole_file for problem in source.problems):
-            vm.imports.modules[key] = Module(name, location, source, is_user_code)
-            return unseen(vm, name, f"`{name}` could not be read")
-        module = vm.imports.modules[key] = Module(name, location, source, is_user_code)
-        run_module(vm, module)
+    if (module := vm.imports.modules.get(key)) is not None:
+        return module
+    if left_out := next((each for each in vm.imports.left_out if key.is_relative_to(each)), None):
+        model = _model_of(vm, key)
+        return _leave_out(vm, name, left_out) if model is ABSENT else model
+    if vm.imports.workspace.is_user_code(key):
+        installed.lead_out(vm)
+        return _read(vm, name, location, None)
+    if sum(not other.is_user_code for other in vm.imports.modules.values()) >= _MAX_LIBRARY_MODULES:
+        return unseen(vm, name, f"`{name}` lies too deep in other people's libraries", BlockerKind.LIMIT)
+    root, *_ = *packages_around(vm, key), key
+    package = installed.package_at(vm, root)
+    read = partial(_read, vm, name, location, package)
+    return installed.load(vm, package, location.file, read) if location.file else read()
+
+
+def _leave_out(vm: Machine, name: str, left_out: Path) -> Unknown:
+    parts = name.split(".")
+    shown = parts[: parts.index(left_out.stem) + 1] if left_out.stem in parts else [left_out.stem]
+    reason = f"`{'.'.join(shown)}` takes too long to follow"
+    if left_out not in (told := _left_out_so_far(vm)):
+        told.add(left_out)
+        vm.note_exhaustion(reason)
+    return unseen(vm, name, reason, BlockerKind.LIMIT)
+
+
+def _read(vm: Machine, name: str, location: ModuleLocation, package: Package | None) -> Value:
+    source = vm.imports.workspace.source(location.file) if location.file else None
+    module = Module(name, location, source, is_user_code=package is None)
+    vm.imports.modules[location.file or location.folders[0]], module.package = module, package
+    if source is not None and any(problem.whole_file for problem in source.problems):
+        return unseen(vm, name, f"`{name}` could not be read")
+    run_module(vm, module)
     return module
 
 

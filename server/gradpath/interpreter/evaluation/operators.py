@@ -328,6 +328,12 @@ def identical(vm: Machine, a: Value, b: Value) -> Guard:
     return vm.restrict(vm.logic.and_not(guard, unknowns.fact(vm, known, TRUTH)) if other is None else guard)
 
 
+def _is_found(vm: Machine, item: Value, element: Value) -> Guard:
+    if isinstance(element, Model):
+        return certainly(element is item)
+    return truth(vm, compare(vm, "eq", item, vm.read(element)))
+
+
 def contains(vm: Machine, container: Value, item: Value) -> Guard:
     if type(container) is Instance:
         if container.cls.find("__contains__") is not ABSENT:
@@ -338,15 +344,8 @@ def contains(vm: Machine, container: Value, item: Value) -> Guard:
     if isinstance(container, str) and isinstance(item, str):
         return certainly(item in container)
     if type(container) is List and not any(type(entry) is Segment for entry in container.entries):
-        found = NEVER
-        for guard, value in lists.present(lists.live(vm, container)):
-            equal = (
-                certainly(value is item)
-                if isinstance(value, Model)
-                else truth(vm, compare(vm, "eq", item, vm.read(value)))
-            )
-            found = vm.logic.or_(found, vm.logic.and_(guard, equal))
-        return vm.restrict(found)
+        held = lists.present(lists.live(vm, container))
+        return vm.restrict(vm.any_of(vm.logic.and_(guard, _is_found(vm, item, value)) for guard, value in held))
     if type(container) is Unknown:
         return vm.restrict(unknowns.fact(vm, container, ("contains", unknowns.key_of(item)), Basis.UNSEEN))
     if type(container) is not List:

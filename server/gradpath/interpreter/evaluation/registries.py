@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from gradpath.domain.values import Class, Dict, Function, Instance, Layered
-from gradpath.interpreter.evaluation import imports, summaries
+from gradpath.interpreter.evaluation import imports, inlining
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
 from gradpath.workspace import ModuleLocation, reads
@@ -45,7 +45,7 @@ def run_modules_that_mention(vm: Machine, word: str) -> None:
     word = word.lower()
     for path, text in _imported(vm, len(vm.imports.modules)).items():
         if path not in vm.imports.modules and word in text:
-            summaries.follow_in_full(vm)
+            inlining.follow_in_full(vm)
             is_package = path.stem == "__init__"
             name, folders = (path.parent.name, (path.parent,)) if is_package else (path.stem, ())
             imports.load(vm, name, ModuleLocation(path, folders))

@@ -6,12 +6,10 @@ later guard larger. Their results matter only as data.
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Sequence
-from itertools import chain
 from pathlib import Path
 
-from gradpath.domain.guards import ALWAYS, Basis, OutOfBudget
+from gradpath.domain.guards import Basis
 from gradpath.domain.integers import SymInt
 from gradpath.domain.sites import Frame
 from gradpath.domain.values import (
@@ -29,16 +27,15 @@ from gradpath.domain.values import (
     Truth,
     Unknown,
     Value,
-    datum,
     sources_of,
 )
+from gradpath.interpreter.evaluation import inlining, installed
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.protocol import Model
 
 _BRANCHY = 3
 """How many decisions make a call worth a summary."""
-_INLINING_WORK = 1_000
 _MAX_INSPECTED = 200
 _UNSURE = frozenset({Unknown, Choice})
 
@@ -46,8 +43,8 @@ _UNSURE = frozenset({Unknown, Choice})
 def call(vm: Machine, function: Function, values: Sequence[Value], run: Callable[[], Value]) -> Value:
     """The result of `run`, which calls `function` with `values`, or something that stands for it."""
     if not _is_bystander(vm, function.closure):
-        follow_in_full(vm)
-    elif vm.budget.outer_limits is None and _holds_only_data(vm, values):
+        inlining.follow_in_full(vm)
+    elif not inlining.is_bounded(vm) and _holds_only_data(vm, values):
         return _inline_briefly(vm, function, values, run)
     if _UNSURE.isdisjoint(map(type, values)):
         return run()
@@ -56,13 +53,6 @@ def call(vm: Machine, function: Function, values: Sequence[Value], run: Callable
     if type(result) is Choice and _wraps_unknown(vm, result, started):
         return _standing_for(vm, result, Basis.UNSEEN, function, values)
     return result
-
-
-def follow_in_full(vm: Machine) -> None:
-    """End bounded inlining: by a name or a table, the bystander has reached code that it does not import."""
-    if vm.budget.outer_limits is not None:
-        vm.budget.limit, vm.logic.limit = vm.budget.outer_limits
-        vm.budget.outer_limits = None
 
 
 def _wraps_unknown(vm: Machine, result: Choice, started: int) -> bool:
@@ -179,6 +169,8 @@ def _involved_files(vm: Machine) -> dict[Path, bool]:
 def _is_bystander(vm: Machine, scope: Frame) -> bool:
     """Whether a module has nothing to do with a tracked package, and imports none that has."""
     module = scope.module
+    if installed.unrelated(module):
+        return True
     if module.is_bystander is None:
         module.is_bystander = not vm.imports.workspace.involves(
             scope.source.path, vm.host.tracked_packages, _involved_files(vm)
@@ -209,47 +201,13 @@ def _is_plain_class(vm: Machine, cls: Class) -> bool:
 
 
 def _inline_briefly(vm: Machine, function: Function, values: Sequence[Value], run: Callable[[], Value]) -> Value:
-    """Bounded inlining: follow a bystander for a while, and give it up if it turns out to be long."""
-    if function not in vm.budget.abandoned:
-        state, limits = vm.position(), (vm.budget.limit, vm.logic.limit)
-        vm.budget.outer_limits = limits
-        vm.budget.limit, vm.logic.limit = (
-            min(vm.budget.limit, vm.work + _INLINING_WORK),
-            vm.logic.work + _INLINING_WORK * 4,
-        )
-        try:
-            return run()
-        except OutOfBudget:
-            if vm.work > limits[0] or vm.budget.outer_limits is None:
-                raise
-            vm.resume(state)
-            vm.budget.abandoned.add(function)
-        finally:
-            vm.budget.outer_limits = None
-            vm.budget.limit, vm.logic.limit = limits
+    result = ABSENT if function in vm.budget.abandoned else inlining.briefly(vm, run)
+    if result is not ABSENT:
+        return result
+    vm.budget.abandoned.add(function)
     for value in values:
-        _havoc(vm, value)
+        inlining.havoc(vm, value)
     packages = " or ".join(vm.host.tracked_packages)
     return Unknown(
         f"`{function.name}` has nothing to do with {packages}, and is too long to follow", sources=sources_of(values)
     )
-
-
-def _havoc(vm: Machine, value: Value) -> None:
-    """The part of the call that was not followed may have changed whatever the methods of its arguments set."""
-    if type(value) is List and value.kind != "tuple" and not any(type(entry) is Segment for entry in value.entries):
-        value.entries, value.is_exact = [*value.entries, Segment(ALWAYS, vm.numbers.symbol(0))], False
-    elif type(value) is Dict:
-        value.open = True
-    elif type(value) is Instance:
-        for name in _set_after_construction(vm, value.cls).intersection(value.attrs):
-            is_number = isinstance(vm.read(value.attrs[name]), (int, float, SymInt))
-            value.attrs[name] = datum() if is_number else Unknown(f"`.{name}` is set by code that was not followed")
-
-
-@per_run
-def _set_after_construction(vm: Machine, cls: Class) -> frozenset[str]:
-    bodies = chain.from_iterable(base.node.body for base in cls.mro if base.node is not None)
-    later = (each for each in bodies if not (isinstance(each, ast.FunctionDef) and each.name == "__init__"))
-    nodes = chain.from_iterable(map(ast.walk, later))
-    return frozenset(node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))

@@ -9,7 +9,7 @@ from gradpath.domain.guards import Basis
 from gradpath.domain.integers import Number
 from gradpath.domain.sites import Module
 from gradpath.domain.values import ABSENT, Arguments, List, Part, Unknown, Value
-from gradpath.interpreter.evaluation import builtins, imports, summaries
+from gradpath.interpreter.evaluation import builtins, imports, inlining, installed
 from gradpath.models import api
 from gradpath.models.api import Machine, Model, Native
 from gradpath.models.launch import launch_of
@@ -50,7 +50,8 @@ def _is_dotted(name: str) -> bool:
 
 
 def _found(vm: Machine, name: str, importer: Path, level: int = 0) -> Value:
-    summaries.follow_in_full(vm)
+    if not installed.unrelated(vm.frame.module):
+        inlining.follow_in_full(vm)  # By a name, a bystander can reach code that it does not import.
     return imports.find(vm, str(name), importer, level)
 
 
