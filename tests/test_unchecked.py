@@ -189,3 +189,31 @@ def test_a_step_that_only_an_unseen_loop_repeats_is_unchecked():
 def test_unseen_code_clears_nothing_on_the_passes_that_skip_it(call, rules):
     program = loop(after=call).replace("optimizer.zero_grad()", "pass")
     assert [finding.rule for finding in analyse(program).problems] == rules
+
+
+def test_a_loop_that_an_unseen_object_ends_is_judged():
+    program = loop(before="task = absent.Task()").replace("for _ in range(100)", "while not task.finished")
+    assert not analyse(program).problems
+    program = program.replace("optimizer.zero_grad()", "pass")
+    assert [finding.rule for finding in analyse(program).problems] == ["stale-gradients"]
+
+
+def test_nested_networks_of_one_class_are_no_recursion():
+    wrapper = """\
+class Wrapper(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, x, context):
+        return self.inner(x, context) if isinstance(self.inner, Wrapper) else self.inner(x)
+"""
+    network = "Wrapper(" * 4 + NETWORK + ")" * 4
+    report = analyse(loop(network, output="model(x, absent.context())", before=wrapper)).report
+    assert [step.checked for step in report.training_steps] == [True]
+
+
+def test_a_step_on_a_path_that_must_raise_is_not_checked():
+    program = "import torch\nif torch.rand(()) < 0.5:\n    torch.ones(1, requires_grad=True).backward()\n    raise OSError\n"
+    (step,) = analyse(program).report.training_steps
+    assert step.blocker.kind is BlockerKind.UNREACHED

@@ -14,7 +14,7 @@ from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.autograd.refusals import Refusal
 from gradpath.domain import reasons
 from gradpath.domain.guards import Basis, Guard, OutOfBudget
-from gradpath.domain.solver import Doubt
+from gradpath.domain.solver import Answer, Doubt
 from gradpath.domain.values import Unknown
 from gradpath.record.crashes import undecided_of
 from gradpath.record.recording import Recording
@@ -82,10 +82,18 @@ class _Judge:
             or self._update(passes)
             or self._escape(passes)
             or _limit(self._recording)
+            or self._refuted(passes)
             or self._undecided(passes)
             or self._gap(passes)
             or self._single_pass(passes)
         )
+
+    def _refuted(self, passes: list[Backward]) -> Blocker | None:
+        """No rule reports on a path that no real run takes, so a step on such paths alone was not judged."""
+        recording = self._recording
+        if all(recording.reach(each.guard, each.time).answer is Answer.REFUTED for each in passes):
+            return blockers.unreached(passes[0].site.user().span, recording.definition)
+        return None
 
     def _single_pass(self, passes: list[Backward]) -> Blocker | None:
         """The loop around a step that we called ourselves, and that ran once, is in a caller that we did not see."""

@@ -210,6 +210,10 @@ def _call_function(vm: Machine, function: Function, arguments: Arguments) -> Val
 def _too_deep(vm: Machine, function: Function, arguments: Arguments, site: Site) -> bool:
     """A recursion that once went all the way down is followed for one level only."""
     running = vm.history.activations.get(function.node, 0)
+    if running > 1 and type(receiver := arguments.get(0)) is Instance and receiver.structural:
+        # A method that goes down a tree of networks ends with the tree.
+        frames = {each.frame for each in site.stack() if each.frame.receiver is receiver}
+        running = sum(frame.function is function for frame in frames)
     if running >= MAX_RECURSION or (running > 1 and any(type(value) is Unknown for value in arguments.values())):
         vm.budget.cut_off.add(function.node)
     return site.frame.depth >= MAX_DEPTH or (running > 1 and function.node in vm.budget.cut_off)

@@ -149,17 +149,17 @@ def _for(vm: Machine, node: ast.For | ast.AsyncFor) -> None:
 
 def _while(vm: Machine, node: ast.While) -> None:
     exits = Exits()
-    finished, is_first = NEVER, True
+    finished, not_entered, is_first = NEVER, NEVER, True
 
     def one_pass() -> None:
-        nonlocal finished, is_first
+        nonlocal finished, not_entered, is_first
         known = len(vm.logic.decisions)
         guard = expressions.test(vm, node.test)
         if is_first and (top := vm.logic.top(guard)) >= known and vm.logic.decisions[top].basis in _DATA:
             # The data that a loop waits for is set up so that the loop starts.
             vm.history.aborted.append(vm.logic.and_not(vm.path_condition, guard))
-        is_first = False
         finished = vm.logic.or_(finished, vm.logic.and_not(vm.path_condition, guard))
+        not_entered, is_first = finished if is_first else not_entered, False
         vm.path_condition = vm.logic.and_(vm.path_condition, guard)
         _loop_pass(vm, exits, node.body)
 
@@ -167,7 +167,9 @@ def _while(vm: Machine, node: ast.While) -> None:
     before, returns = vm.path_condition, len(vm.frame.returns)
     unrolling.while_true(vm, one_pass, lambda: _still_running(vm, node.test))
     running = _still_running(vm, node.test)
-    if running not in (before, NEVER):
+    # If no path has left, as when the test reads an unseen object, then what ends the loop cannot be seen.
+    has_exit = finished != not_entered or running != vm.path_condition or exits.broken or vm.frame.returns[returns:]
+    if has_exit and running not in (before, NEVER):
         # A real run leaves the loop by its test or by one of its exits, and not because we stop following it.
         vm.history.aborted.append(running)
         if isinstance(node.test, ast.Constant) and len(vm.frame.returns) > returns and not exits.broken:

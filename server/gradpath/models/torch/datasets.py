@@ -126,6 +126,13 @@ def _default_collate(vm: Machine, arguments: Arguments) -> Value:
     return vm.each(api.get_item(vm, arguments.get(0), 0), partial(collate, vm))
 
 
+@api.function(PACKAGE, "random_split")
+def _random_split(vm: Machine, arguments: Arguments) -> Value:
+    """As with `Subset`, a part stands for the whole."""
+    dataset = arguments.get(0, "dataset")
+    return api.collect(vm, api.mapped(vm, arguments.get(1, "lengths"), lambda _, give: give(dataset)))
+
+
 for _name in ("Dataset", "IterableDataset", "Sampler"):
     api.define_class(f"{PACKAGE}.{_name}", {"__init__": api.nothing})
 api.define_class(

@@ -21,6 +21,10 @@ def profiling_decorator(function):
     return function
 
 
+def profiling_context(trainer, name):
+    return nullcontext()
+
+
 def unwrap_model_for_generation(model, *args, **options):
     return nullcontext(model)
 

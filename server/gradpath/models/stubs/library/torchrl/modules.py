@@ -1,5 +1,7 @@
 """TorchRL's networks, actors and exploration."""
 
+from contextlib import contextmanager
+
 import torch
 from tensordict.nn import AddStateIndependentNormalScale as AddStateIndependentNormalScale
 from tensordict.nn import NormalParamExtractor as NormalParamExtractor
@@ -125,6 +127,45 @@ class ActorValueOperator(TensorDictSequential):
 
     def get_value_head(self):
         return self.module[2]
+
+
+class GRUModule(TensorDictModuleBase):
+    """It reads its state from the batch, and writes the new one under `next`."""
+
+    _states = ("recurrent_state",)
+
+    def __init__(self, *args, in_key=None, in_keys=None, out_key=None, out_keys=None, **options):
+        super().__init__()
+        self.in_keys = in_keys or [in_key, *self._states, "is_init"]
+        self.out_keys = out_keys or [out_key, *[("next", each) for each in self._states]]
+        self.cell = options.get("gru", options.get("lstm"))
+        self.weights = torch.nn.Parameter(tensor()) if self.cell is None else None
+
+    def forward(self, tensordict):
+        given = tensor([tensordict.get(key, None) for key in self.in_keys])
+        output = tensor(given, self.parameters(), saves=True)
+        for key in self.out_keys:
+            tensordict[key] = tensor(output)
+        return tensordict
+
+    def set_recurrent_mode(self, mode=True):
+        return self
+
+    def make_tensordict_primer(self):
+        return data()
+
+
+class LSTMModule(GRUModule):
+    _states = ("recurrent_state_h", "recurrent_state_c")
+
+
+@contextmanager
+def set_recurrent_mode(mode=True):
+    yield
+
+
+def get_primers_from_module(module, *args, **options):
+    return data()
 
 
 class EGreedyModule(TensorDictModuleBase):
