@@ -217,3 +217,20 @@ def test_a_step_on_a_path_that_must_raise_is_not_checked():
     program = "import torch\nif torch.rand(()) < 0.5:\n    torch.ones(1, requires_grad=True).backward()\n    raise OSError\n"
     (step,) = analyse(program).report.training_steps
     assert step.blocker.kind is BlockerKind.UNREACHED
+
+
+def test_one_groups_network_does_not_stand_for_anothers():
+    program = """\
+import absent
+import torch
+
+groups = absent.environment().groups
+networks = {}
+for group in groups.keys():
+    networks[group] = torch.nn.Linear(2, 1) if absent.is_small(group) else torch.nn.Linear(2, 2)
+for _ in range(10):
+    for group in groups.keys():
+        networks[group](torch.randn(2)).sum().backward()
+"""
+    (step,) = analyse(program).report.training_steps
+    assert "looked up by a key that cannot be seen" in step.blocker.reason

@@ -113,6 +113,12 @@ def test_a_primary_configuration_is_found_when_none_is_named(tmp_path):
     assert "`main.py --config-dir=conf/runs --config-name=x`" in folder.messages("freed-graph")[0]
 
 
+def test_another_primary_configuration_is_tried_when_the_named_one_is_missing(tmp_path):
+    whole = HYDRA["conf/config.yaml"].partition("\n")[2] + "\n  _target_: agents.Twice"
+    folder = Folder(tmp_path, {"agents.py": AGENTS, "main.py": HYDRA["main.py"], "conf/renamed.yaml": whole})
+    assert "`main.py --config-name=renamed`" in folder.messages("freed-graph")[0]
+
+
 @pytest.mark.parametrize("arguments", ['"agent=second"', '["steps=3", "agent._target_=agents.Twice"]'])
 def test_the_users_arguments_are_no_assumption(tmp_path, arguments):
     folder = Folder(tmp_path, {**HYDRA, "gradpath.toml": f'[arguments]\n"main.py" = {arguments}'})

@@ -7,7 +7,7 @@ from functools import partial
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
 from gradpath.domain.integers import SymInt
-from gradpath.domain.objects import Dict, Guarded, Segment
+from gradpath.domain.objects import Dict, Guarded, List, Segment
 from gradpath.domain.values import (
     ABSENT,
     Choice,
@@ -78,9 +78,15 @@ def from_registry(vm: Machine, mapping: Dict, key: Unknown) -> Value:
     return vm.merge([*arms, (rest, rows[-1][2])])
 
 
+def _holds_structure(vm: Machine, value: Value, depth: int = 2) -> bool:
+    """A network or an optimizer cannot stand for another, so neither can a choice or a container of them."""
+    inner = vm.contents(value) if depth and type(value) in (Choice, Dict, List) else []
+    return is_structural(value) or any(_holds_structure(vm, each, depth - 1) for each in inner)
+
+
 def _any_value(vm: Machine, mapping: Dict, any_key: bool) -> Value:
     values = [value for _, key, value in entries(vm, mapping) if any_key or _is_vague(unknowns.key_of(key))]
-    if any(is_structural(value) for value in values):
+    if any(is_structural(value) for value in values) or sum(_holds_structure(vm, each) for each in values) > 1:
         vm.escape(mapping)
     elif values and len({type(value) for value in values}) == 1:
         similar = lists.summary_element(vm, values[-1])

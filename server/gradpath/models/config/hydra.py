@@ -57,6 +57,20 @@ class _SearchPath:
                 return Config({} if tree is None else tree, composition.package_header(text))
         return self._stored.get(_stem(path))
 
+    def has(self, path: str) -> bool:
+        files = (folder / f"{_stem(path)}{suffix}" for folder in self.folders for suffix in _SUFFIXES)
+        return _stem(path) in self._stored or any(map(self._launch.has_file, files))
+
+    def extend_as(self, primary: str) -> None:
+        """Add the project's folders that `hydra.searchpath` names. Raises `Unusable`."""
+        tree = config.tree if (config := self.load(primary)) else None
+        for key in ("hydra", "searchpath"):
+            tree = tree.get(key) if isinstance(tree, dict) else None
+        for entry in tree if isinstance(tree, list) else ():
+            scheme, _, place = str(entry).rpartition("://")
+            if folder := self._launch.find(place.replace(".", "/") if scheme == "pkg" else place, reads.is_folder):
+                self.folders.append(folder)
+
     def has_group(self, group: str) -> bool:
         return any(self._launch.ask(reads.is_folder, folder / group) for folder in self.folders) or any(
             path.startswith(f"{group}/") for path in self._stored
@@ -90,10 +104,13 @@ def _composed(vm: Machine, search: _SearchPath, name: str, overrides: Sequence[s
     registries.run_modules_that_mention(vm, "ConfigStore")
     registries.run_modules_that_mention(vm, "_resolver(")
     try:
+        search.extend_as(name)
         composer = Composition(search, [notation.override(each) for each in overrides], is_flat=mode == "flat")
         tree = composer.compose(name)
     except Unusable as error:
         launch.note(f"The Hydra configuration `{name}` was not read: {error}.")
+        if mode and not search.has(name):
+            _offer_primaries(vm, search)
         return unseen_setting(f"the Hydra configuration `{name}` could not be read")
     for path in composer.not_found:
         launch.note(f"The Hydra configuration `{name}` was not read: `{path}` was not found.")
