@@ -214,7 +214,9 @@ class Wrapper(nn.Module):
 
 
 def test_a_step_on_a_path_that_must_raise_is_not_checked():
-    program = "import torch\nif torch.rand(()) < 0.5:\n    torch.ones(1, requires_grad=True).backward()\n    raise OSError\n"
+    program = (
+        "import torch\nif torch.rand(()) < 0.5:\n    torch.ones(1, requires_grad=True).backward()\n    raise OSError\n"
+    )
     (step,) = analyse(program).report.training_steps
     assert step.blocker.kind is BlockerKind.UNREACHED
 

@@ -187,3 +187,16 @@ def test_composition(tmp_path, monkeypatch, arguments):
 def test_programs(tmp_path, monkeypatch, name):
     program = PRELUDE + PROGRAMS[name].replace("\n        ", "\n")
     agree(tmp_path, {"main.py": program, "parts.py": PARTS}, monkeypatch)
+
+
+@pytest.mark.parametrize("place", ["pkg://shipped/conf", "pkg://shipped.conf", "file://shipped/conf"])
+def test_the_search_path(tmp_path, monkeypatch, place):
+    files = {
+        "conf/config.yaml": f"defaults: [{{agent: sac}}, _self_]\nhydra: {{searchpath: ['{place}']}}",
+        "shipped/conf/agent/sac.yaml": "name: sac",
+        "shipped/__init__.py": "",
+        "shipped/conf/__init__.py": "",
+    }
+    for name in ("shipped", "shipped.conf"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    agree(tmp_path, {**files, "main.py": MAIN}, monkeypatch)

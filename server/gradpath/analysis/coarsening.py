@@ -132,7 +132,9 @@ def _busy_library(vm: Machine, start: Path) -> Path | None:
 
 def _busy_package(vm: Machine, start: Path, whole: bool) -> Path | None:
     """The part of a package, or the `whole` of it, that holds the running code and not the entry point."""
-    busy = vm.frame.source.path
+    frames = (each.frame for each in vm.site().stack())
+    # A stub has no location, and its work is its caller's.
+    busy = next((frame.source.path for frame in frames if frame.module.location is not None), start)
     if busy.parent == start.parent:
         return None
     folders = (each for each in reversed(busy.parents) if not start.is_relative_to(each))
