@@ -13,6 +13,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -45,6 +46,10 @@ def _command(text: str) -> list[str]:
     return [os.path.abspath(found), *arguments]
 
 
+def _folder(text: str) -> Path:
+    return Path(text).resolve(strict=True)
+
+
 def _options(arguments: Sequence[str] | None) -> argparse.Namespace:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gradpath-survey")
     read_list, read_runs = _checked(lambda text: listing.load(Path(text))), _checked(lambda text: runs.load(Path(text)))
@@ -54,6 +59,7 @@ def _options(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--only", default="", type=_checked(re.compile), metavar="REGEX", help="the repositories or groups to check")
     add("--list", default=str(listing.FILE), type=read_list, metavar="FILE", help="another list of repositories")
     add("--command", type=_checked(_command), help="how to start gradpath (default: the one in this checkout)")
+    add("--environment", type=_checked(_folder), metavar="FOLDER", help="the libraries to follow (default: none)")
     add("--jobs", default=1, type=int, metavar="N", help="how many repositories to check at once (default: 1)")
     add("--cache", default=cache, type=Path, metavar="FOLDER", help="where the sources go (default: %(default)s)")
     add("--save", type=Path, metavar="FILE", help="write every finding, count and time")
@@ -78,9 +84,10 @@ def _survey(options: argparse.Namespace, others: dict[str, runs.Run]) -> Iterato
             folder = sources.export(repository, options.clones, options.cache)
         except sources.Unavailable as reason:
             return f"Skipped {repository.name}: {reason}."
+        check = partial(runs.check, folder=folder, commit=repository.commit, environment=options.environment)
         if options.beside:
-            others[repository.name] = runs.check(options.beside, folder, repository.commit)
-        return score(repository, runs.check(options.command or runs.OWN_COMMAND, folder, repository.commit))
+            others[repository.name] = check(options.beside)
+        return score(repository, check(options.command or runs.OWN_COMMAND))
 
     pool = ThreadPoolExecutor(options.jobs)
     try:

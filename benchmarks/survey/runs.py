@@ -75,8 +75,8 @@ def describe(finding: Finding) -> str:
     return f"{start_of(finding['location'])} {finding['severity']} {finding['rule']}"
 
 
-def check(command: Sequence[str], folder: Path, commit: str) -> Run:
-    options = ["--stats", "--output-format=json", "--jobs=1", f"--environment={empty_environment()}"]
+def check(command: Sequence[str], folder: Path, commit: str, environment: Path | None = None) -> Run:
+    options = ["--stats", "--output-format=json", "--jobs=1", f"--environment={environment or empty_environment()}"]
     status, output, notes, cpu = _execute([*command, "check", ".", *options], folder)
     failures = [each.strip() for each in re.findall(r"(?ms)^gradpath: (internal failure.*?)(?=^gradpath: |\Z)", notes)]
     try:
