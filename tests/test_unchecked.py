@@ -236,3 +236,35 @@ for _ in range(10):
 """
     (step,) = analyse(program).report.training_steps
     assert "looked up by a key that cannot be seen" in step.blocker.reason
+
+
+AGENTS = """\
+import copy, torch, unseen
+class Agent:
+    def __init__(self, width):
+        self.net = torch.nn.Linear(width, 1)
+        self.target = copy.deepcopy(self.net)
+        self.optimizer = torch.optim.SGD(self.net.parameters())
+count = unseen.count()
+agents = [Agent({width}) for i in range(count)]
+def learn(index):
+    agent = agents[index]
+    loss = sum(other.net(unseen.batch()).detach() for i, other in enumerate(agents) if i != index)
+    {clear}
+    (agent.net(unseen.batch()) - loss - agent.target(unseen.batch()).detach()).pow(2).mean().backward()
+    agent.optimizer.step()
+for step in range(9000):
+    if step > 100:
+        for index in range(count):
+            learn(index)
+        for agent in agents:
+            agent.target.load_state_dict(agent.net.state_dict())
+"""
+
+
+@pytest.mark.parametrize("width", ["unseen.width", "unseen.width if i < 50 else unseen.other"])
+@pytest.mark.parametrize(("clear", "rules"), [("agent.optimizer.zero_grad()", []), ("pass", ["stale-gradients"])])
+def test_any_number_of_agents_that_are_taken_by_index_is_checked(width, clear, rules):
+    report = analyse(AGENTS.format(width=width, clear=clear)).report
+    assert [each.rule for each in report.findings] == rules
+    assert [step.checked for step in report.training_steps] == [True]

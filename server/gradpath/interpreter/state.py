@@ -139,6 +139,8 @@ class WriteSet:
     tests: dict[ast.AST, Test] = field(default_factory=dict)
     lookups: dict[ast.AST, Value] = field(default_factory=dict)
     """The part of the program's structure that each subscript gave."""
+    open_indices: dict[ast.AST, int] = field(default_factory=dict)
+    """The index of each of those subscripts whose list has more such parts, which the run never made."""
 
     def include(self, inner: WriteSet) -> None:
         """Add the changes of numbers and lengths that a pass of an inner loop made."""

@@ -13,6 +13,7 @@ from gradpath.domain.values import (
     Dict,
     Instance,
     List,
+    Segment,
     Slice,
     Unknown,
     Value,
@@ -81,6 +82,8 @@ def _from_list(vm: Machine, items: List, key: Value) -> Value:
     if vm.passes.write_set is not None:
         if is_structural(value):
             vm.passes.write_set.lookups[vm.node] = value
+            if isinstance(key, int) and any(type(entry) is Segment for entry in items.entries):
+                vm.passes.write_set.open_indices[vm.node] = key
         elif isinstance(key, int) and elements.is_varied(vm, items):
             vm.note_test(key)
     return value

@@ -86,9 +86,10 @@ class Loop:
         self._steps, self._work, self._faults = vm.budget.steps, 0, vm.host.faults
         self._structure: set[tuple[ast.AST, int]] = set()
         """The parts of the program's structure that its subscripts have given."""
+        self._open_indices: dict[ast.AST, int] = {}
         self._met_structure = self._has_reached_back = self._is_abridged = False
         self.repeats_structure = False
-        """The next elements are networks that the run never made. They are unknown, so a pass would show nothing."""
+        """Later passes take networks that the run never made, as elements or by index, so they would show nothing."""
 
     @property
     def has_run(self) -> bool:
@@ -110,8 +111,11 @@ class Loop:
         structure = {(place, id(value)) for place, value in write_set.lookups.items()}
         self._met_structure = vm.counts.built > built or not structure <= self._structure
         self._structure |= structure
+        indices, self._open_indices = self._open_indices, write_set.open_indices
+        self.repeats_structure |= any(indices.get(place) == at - 1 for place, at in self._open_indices.items())
         if self._outer is not None:
             self._outer.lookups.update(write_set.lookups)
+            self._outer.open_indices.update(write_set.open_indices)
         if len(self._starts) > 1:
             earlier.needs_passes |= self._met_structure or vm.host.faults > faults
         elif earlier.may_be_abridged():
