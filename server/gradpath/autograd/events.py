@@ -143,8 +143,7 @@ class Escape(Event):
     clears: bool = True
     """False if the program only took out a part of a network. What clears through that part is another event."""
     optimizers: tuple[Instance, ...] = ()
-    keeper: Value = None
-    """The unseen object that still has leaves from an earlier call, at `kept_since`."""
     kept_since: Site | None = None
+    """The earlier call from which an unseen object still has the leaves."""
     undecided: list[Fault[Cause]] = field(default_factory=list)
     """The later faults that do not happen if it froze, or thawed, what it had."""

@@ -40,10 +40,6 @@ def lines_of(code: Code, statements: Sequence[ast.stmt], text: Sequence[str] | N
     return _block(code, statements, text=text).lines()
 
 
-def indented(lines: Iterable[str], indent: str) -> list[str]:
-    return Block.parse(lines).lines(indent)
-
-
 def with_body(code: Code, owner: ast.For | ast.If | ast.With, lines: Iterable[str], text: Sequence[str]) -> list[str]:
     """Like `lines_of`, with `lines` for the body of `owner`."""
     if not isinstance(owner, ast.With) and owner.orelse:

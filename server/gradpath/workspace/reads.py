@@ -26,13 +26,6 @@ def is_folder(workspace: Workspace, path: Path) -> bool:
     return path.name in workspace.listing(path.parent).folders
 
 
-@question
-def names_in(workspace: Workspace, folder: Path) -> tuple[str, ...]:
-    """Its files and folders, without those that Python or a tool has put there."""
-    listing = workspace.listing(folder)
-    return tuple(sorted(name for name in listing.files | listing.folders if name[0] != "." and name != "__pycache__"))
-
-
 def configurations_under(workspace: Workspace, folder: Path) -> tuple[Path, ...]:
     return workspace.walk(folder, CONFIGURATION_SUFFIXES, _MAX_LISTED)
 

@@ -122,8 +122,7 @@ def as_scheduler(vm: Machine, callee: Unknown) -> bool:
 
 def wake(vm: Machine, callee: Unknown) -> None:
     """A method whose meaning we presume runs with what its object keeps."""
-    owner = _owner(callee)
-    _log(vm, callee, owner, _kept_by(vm, owner, callee))
+    _log(vm, callee, _kept_by(vm, _owner(callee), callee))
 
 
 def give_up(vm: Machine, part: Unknown) -> None:
@@ -138,7 +137,7 @@ def call(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
     owner, keepers = _owner(callee), _keepers(vm)
     given = _held_in(vm, arguments.values(), set())
     held = _kept_by(vm, owner, callee) | given
-    _log(vm, callee, owner, held)
+    _log(vm, callee, held)
     result = api.call_unseen(vm, callee, arguments)
     if owner in _parts(vm) and not arguments.values() and result.parent is None:
         keepers[result] = keepers[owner]
@@ -154,13 +153,11 @@ def call(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
     return result
 
 
-def _log(vm: Machine, callee: Unknown, owner: Value, held: _Held) -> None:
+def _log(vm: Machine, callee: Unknown, held: _Held) -> None:
     if held is _NOTHING or not vm.path_condition:
         return
     event = Escape(vm.site(), vm.tick(), vm.path_condition, held.leaves | held.optimized, held.reach, callee=callee)
-    event.optimizers = held.optimizers
-    if held.since is not None:
-        event.keeper, event.kept_since = owner, held.since
+    event.optimizers, event.kept_since = held.optimizers, held.since
     autograd = autograd_of(vm)
     autograd.events.append(event)
     autograd.doubts.hand_over(event, held.leaves)
