@@ -33,8 +33,9 @@ _MAX_SHIFTS = 12
 class Offsets:
     """The parts of one loss, as far as the `trained` leaves go: a live one reaches them, and a dead one does not."""
 
-    def __init__(self, backward: Backward, total: Sum, trained: LeafSet) -> None:
-        self._backward, self._total, self._trained = backward, total, trained
+    def __init__(self, backward: Backward, total: Sum, trained: LeafSet, last_pass: Backward) -> None:
+        """`last_pass` is the latest through the same call that trains them."""
+        self._backward, self._total, self._trained, self._last_pass = backward, total, trained, last_pass
         parts = (term for term in (*total.terms, *total.offsets) if term.node.influence & trained)
         self.dead = [term for term in parts if not self._is_live(term.node) and not term.node.opaque]
         """Those that are computed from the leaves all the same."""
@@ -77,12 +78,15 @@ class Offsets:
         return False
 
     def ends_family(self, term: Term) -> bool:
-        """Whether it is one of a series whose others are live, as the bootstrap is among a rollout's values."""
+        """Whether it is one of a series whose others are live, as the bootstrap is among a rollout's values.
+
+        A series goes on in later passes, where a term comes to life once a queue has lost its padding.
+        """
         return not self._live_families.isdisjoint(_families(term))
 
     @cached_property
     def _live_families(self) -> set[Hashable]:
-        made = (Term(node, 1) for node in self._backward.nodes)
+        made = (Term(node, 1) for node in {*self._backward.nodes, *self._last_pass.nodes})
         return {each for term in (*made, *self._total.parts) if self._is_live(term.node) for each in _families(term)}
 
 

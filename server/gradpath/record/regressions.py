@@ -90,20 +90,23 @@ def attached_bootstrap(regression: Regression) -> Bootstrap | None:
         estimates = [term for term in outputs if term.sign == sign]
         predictions = [term for term in outputs if term.sign != sign]
         rewards = [term.node for term in residual.offsets if term.sign == sign]
-        if _looks_ahead(estimates, predictions, is_two_sided) and _is_of_another_state(estimates, predictions, rewards):
-            target = _whole_target(left, right, estimates, predictions) if is_two_sided else None
+        target = _whole_target(left, right, estimates, predictions) if is_two_sided else None
+        # With no discount, only a reward beside the estimate tells it from the prediction.
+        is_written_out = is_two_sided and (target is None or bool(as_sum([target], through=CLAMPS).offsets))
+        looks_ahead = _looks_ahead(estimates, predictions, is_written_out)
+        if looks_ahead and _is_of_another_state(estimates, predictions, rewards):
             return Bootstrap([term.node for term in estimates], target)
     return None
 
 
-def _looks_ahead(estimates: list[Term], predictions: list[Term], is_two_sided: bool) -> bool:
+def _looks_ahead(estimates: list[Term], predictions: list[Term], is_written_out: bool) -> bool:
     """Whether the terms on the reward's side estimate what follows, and are not part of a fitted difference."""
     estimated, predicted = (
         {layer for term in side for layer in producers(term.node)} for side in (estimates, predictions)
     )
     is_discounted = any(term.is_scaled for term in estimates)
     is_written_as_target = (
-        is_two_sided and estimated.isdisjoint(predicted) and not all(term.is_scaled for term in predictions)
+        is_written_out and estimated.isdisjoint(predicted) and not all(term.is_scaled for term in predictions)
     )
     # A value is one number a sample. A vector, such as successor features, is bootstrapped only with a discount.
     if all(_is_vector(term.node) for term in estimates):

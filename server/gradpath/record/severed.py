@@ -103,7 +103,8 @@ def _dead_terms(training: Training, backward: Backward) -> Iterator[Cut]:
     intended = training.trained_by(backward) or next_steps(training, backward)
     if not intended or not all(root.attached for root in backward.roots):
         return
-    offsets = Offsets(backward, training.objective(backward).sum, intended)
+    *_, last_pass = backward, *(each for each in training.passes_like(backward) if training.trained_by(each) & intended)
+    offsets = Offsets(backward, training.objective(backward).sum, intended, last_pass)
     for term in offsets.dead:
         is_constant = not term.node.reach
         is_meant = offsets.corrects_value(term) if is_constant else _trains_another(training, backward, term.node)
@@ -206,7 +207,7 @@ def _trains_another(training: Training, backward: Backward, term: Node) -> bool:
     if term.leaf is not None:
         return False
     # The same line may step that network on other passes only, as after a warm-up.
-    passes = next(each for each in training.all_passes if backward in each)
+    passes = training.passes_like(backward)
     others = (event for event in training.backwards if event in passes or term in event.nodes)
     if any(training.trained_by(event) & term.reach for event in others):
         return True

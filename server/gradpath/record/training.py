@@ -24,6 +24,7 @@ from gradpath.autograd.events import (
 )
 from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.objects import is_module
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, OutOfBudget, negate
 from gradpath.domain.sites import call_string
 from gradpath.domain.values import Instance, Value
@@ -136,6 +137,10 @@ class Training:
         left_out = {*but, *self.crashing}
         return [events for events in self.all_passes if events[0].site.node not in left_out]
 
+    def passes_like(self, backward: Backward) -> list[Backward]:
+        """All those through the same call."""
+        return next(events for events in self.all_passes if backward in events)
+
     def losses(self, but: Collection[ast.AST] = ()) -> Iterator[Backward]:
         """A sample of those passes."""
         return (event for events in self.passes(but) for event in sample(events))
@@ -199,8 +204,13 @@ class Training:
 
     @cached_property
     def hidden(self) -> LeafSet:
-        """Those that unseen code has at some time."""
-        return self.presumed | self.unseen.leaves
+        """Those with uses that the run does not show: unseen code has them, or a random draw could have chosen them."""
+        drawn = list(self.recording.history.drawn_from)
+        held = holdings.within([*drawn, *(part for each in drawn for part in holdings.contents(each))])
+        passed_over = LeafSet.of(
+            leaf for each in held if is_module(each) for leaf in self.recording.parameters_of(each)
+        )
+        return self.presumed | self.unseen.leaves | passed_over
 
     @cached_property
     def optimized(self) -> LeafSet:

@@ -104,7 +104,7 @@ def _uncertain(vm: Machine, items: List, entries: Sequence[Entry], index: Value)
         return values[0][1] if items.is_exact and len(constants) == 1 else some(scalar_of(*(v for _, v in values)))
     if type(index) is Unknown and index.draw is not None:
         vm.history.has_offset_draw |= index.formula is not None
-        return _drawn(vm, items, [Guarded(guard, value) for guard, value in values])
+        return _drawn(vm, items, _population(vm, values))
     claims = _claims(items)
     if index not in claims.by_index:
         claims.by_index[index] = _join(vm, items, entries, index)
@@ -194,6 +194,12 @@ def may_contain(vm: Machine, items: List, key: Hashable) -> Guard:
     return vm.restrict(members[key])
 
 
+def _population(vm: Machine, values: Sequence[Arm]) -> list[Guarded]:
+    if values and is_structural(values[0][1]):
+        vm.history.drawn_from.update(dict.fromkeys(value for _, value in values))
+    return [Guarded(guard, value) for guard, value in values if value is not None]
+
+
 def _drawn(vm: Machine, items: List, values: Sequence[Guarded]) -> Value:
     """One element at random: the oldest, or the oldest of those that were attached in another way."""
     kinds: dict[frozenset[Hashable], list[Guarded]] = {}
@@ -210,7 +216,7 @@ def _drawn(vm: Machine, items: List, values: Sequence[Guarded]) -> Value:
 
 def sample(vm: Machine, items: List, size: Number) -> List:
     """`size` elements drawn at random. The oldest and the newest stand for them."""
-    values = [Guarded(guard, value) for guard, value in present(added(vm, items)) if value is not None]
+    values = _population(vm, present(added(vm, items)))
     if all(type(entry.value) in CONSTANTS for entry in values):
         chosen: list[Value] = [some(scalar_of(*(entry.value for entry in values))) if values else Unknown()]
     else:

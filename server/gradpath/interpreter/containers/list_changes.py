@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 from functools import reduce
+from itertools import takewhile
 from operator import or_
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, negate
@@ -210,6 +211,18 @@ def take_some(vm: Machine, items: List) -> None:
     kept = _remnant(vm, items)
     still_there = vm.decide(Basis.UNSEEN, "the loop leaves something in the list") if kept else NEVER
     replace(vm, items, [restrict(vm, entry, still_there) for entry in kept])
+
+
+def padding(vm: Machine, queue: List) -> list[Entry]:
+    """The entries with no graph that a queue starts with, if its newest has one."""
+    is_fed = bool(queue.entries) and lists.is_attached(vm, queue.entries[-1])
+    return list(takewhile(lambda entry: not lists.is_attached(vm, entry), queue.entries)) if is_fed else []
+
+
+def move_up(vm: Machine, queue: List) -> None:
+    """Skipped passes may have pushed the padding out of a queue."""
+    start = padding(vm, queue)
+    _set_entries(queue, [Segment(ALWAYS, count(vm, start)), *queue.entries[len(start) :]])
 
 
 def doubt_leftovers(vm: Machine, items: List) -> None:

@@ -55,6 +55,8 @@ class Effects:
         """How many passes have run or been skipped."""
         self._drained: list[List] = []
         """The lists from before the loop that its last pass made shorter."""
+        self.padded_queues: list[List] = []
+        """Those that it added to and took from alike, and that still hold padding which later passes will push out."""
         self._extended: set[Dict] = set()
         self._filling: list[Dict] = []
         """The dictionaries to which each of its last two passes added a key."""
@@ -70,6 +72,9 @@ class Effects:
             if items.time <= self._started:
                 self._overwrites.note(items, writes, self._passed)
         self._drained = [items for items, count in write_set.taken.items() if count > 0 and items.time <= self._started]
+        turning = (items for items, growth in write_set.growth.items() if growth.is_replaced and growth.appends)
+        queues = (items for items in turning if write_set.taken.get(items) == 0 and items.time <= self._started)
+        self.padded_queues = [each for each in queues if lists.present(list_changes.padding(vm, each))]
         if self._passed == 0:
             self._emptied_first = write_set.emptied
         elif isinstance(self._passed, int):
@@ -104,6 +109,8 @@ class Effects:
         self._pace.accelerate(passes, self._outer)
         for items in self._drained:
             list_changes.take_some(vm, items)
+        for items in self.padded_queues:
+            list_changes.move_up(vm, items)
         for mapping in self._filling:
             mapping.open, mapping.skipped = True, vm.havoc()
         self._overwrites.accelerate(vm)

@@ -172,7 +172,7 @@ class Loop:
         if self.repeats_structure:
             return False
         moving = self._earlier.moving if self._is_abridged else self._tests.moving
-        return self._tests.may_turn(moving) and self._is_within_budget()
+        return (self._tests.may_turn(moving) or bool(self._effects.padded_queues)) and self._is_within_budget()
 
     def run_rest(self, position: Number, left: Number | None, visit: Callable[[Number], None]) -> None:
         """Accelerate over the `left` passes from `position` on, or over any number of them."""

@@ -63,7 +63,8 @@ def _is_pathwise(training: Training, backward: Backward, action: Node) -> bool:
         )
 
     def follows(node: Node, edge: Edge) -> bool:
-        leads_there = bool(edge.flows) and edge.node.time >= since
+        # Unseen code may pass gradient on, as a critic with an unseen layer does.
+        leads_there = bool(edge.flows or node.opaque) and edge.node.time >= since
         return leads_there and _own_sample(node) not in copies and not corrects_for_squashing(node)
 
     later = [event for event in training.backwards if event.time > action.time and action in event.nodes]
