@@ -100,6 +100,8 @@ class Growth:
     """How a pass changed the length of a list."""
 
     appends: list[Guard] = field(default_factory=list)
+    nested: int = 0
+    """How many of those its inner loops made."""
     is_unbounded: bool = False
     """An inner loop added a segment to it."""
     is_replaced: bool = False
@@ -107,6 +109,7 @@ class Growth:
 
     def extend(self, other: Growth) -> None:
         self.appends += other.appends
+        self.nested += len(other.appends)
         self.is_unbounded |= other.is_unbounded
         self.is_replaced |= other.is_replaced
 

@@ -125,6 +125,7 @@ class _Pace:
         self._vm = vm
         self._strides: dict[Hashable, tuple[NumberSlot, _Stride]] = {}
         self._growth: dict[List, Growth] = {}
+        self._has_measured = False
         self._inherited: dict[List, Growth] = {}
         self._resized: dict[Hashable, NumberSlot] = {}
         self._drifting: list[NumberSlot] = []
@@ -142,6 +143,10 @@ class _Pace:
             elif is_resized(before, after):
                 self._resized[key] = slot
         self._drifting = [slot for key, slot in self._resized.items() if key in resized]
+        for items, growth in write_set.growth.items() if self._has_measured else ():
+            # An inner loop whose length changes from pass to pass gives no pace.
+            growth.is_unbounded |= growth.nested != self._growth.get(items, Growth()).nested and items.time < started
+        self._has_measured = True
         # A pass that took entries out shows no pace, so that of the pass before stays in force.
         self._growth = {
             items: self._growth.get(items, growth) if growth.is_replaced else growth
