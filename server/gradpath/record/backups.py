@@ -11,7 +11,7 @@ from gradpath.autograd.graph import Node, Signal
 from gradpath.autograd.types import AxisKind
 from gradpath.domain.values import List, Slice
 from gradpath.record.calls import MOVES_ROWS
-from gradpath.record.formulas import Operand, addends, as_product, carried, is_copy, meaning, operands, sign, sources
+from gradpath.record.formulas import addends, as_product, carried, is_copy, meaning, operands, sign
 from gradpath.record.operations import (
     CHOICES,
     CLAMPS,
@@ -139,16 +139,14 @@ def _masked(part: Part, mask: Mask) -> Part:
 
 
 def _factors(part: Part, signals: Signals) -> Iterator[tuple[list[Node], Part]]:
-    product = as_product(part.node)
-    weights = tuple(each for each in product.factors if {*map(meaning, sources([each]))} == {"softmax"})
+    product, weights, masks, unsigned = signals.factors(part.node)
     scaled = part._replace(
         discount=part.discount * product.coefficient,
         is_exact=part.is_exact and product.is_exact,
         choosers=part.choosers + weights,
         is_moved=part.is_moved or part.node.op == "unknown",
     )
-    scaled = reduce(_masked, filter(None, (signals.mask([each]) for each in product.factors)), scaled)
-    unsigned = [each for each in product.factors if signals.sign_of(Operand([each], None)) <= 0]
+    scaled = reduce(_masked, masks, scaled)
     for factor in product.factors:
         is_known = all(each is factor for each in unsigned)
         yield [factor], scaled._replace(sign=part.sign * sign(product.coefficient) * is_known)

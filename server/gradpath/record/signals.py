@@ -10,7 +10,9 @@ from gradpath.autograd.graph import Node, Signal
 from gradpath.record.formulas import (
     MAX_DEPTH,
     Operand,
+    Product,
     addends,
+    as_product,
     carried,
     is_blank,
     is_copy,
@@ -59,10 +61,21 @@ class Mask(NamedTuple):
         return Mask(not self.at_end, not self.otherwise, self.terminates)
 
 
+class Factors(NamedTuple):
+    """A product, with its factors by what they are."""
+
+    product: Product
+    probabilities: tuple[Node, ...]
+    masks: list[Mask]
+    unsigned: list[Node]
+    """Those that may be negative."""
+
+
 class Signals:
     def __init__(self) -> None:
         self._rewards: dict[Node, int | None] = {}
         self._masks: dict[Node, Mask | None] = {}
+        self._factors: dict[Node, Factors] = {}
 
     def reward(self, nodes: list[Node], depth: int = 0) -> int | None:
         """1 if a value rises with the reward, -1 if it falls, 0 for an estimate or a constant, and else None."""
@@ -128,6 +141,17 @@ class Signals:
                 return None
             masks.append(mask)
         return max(masks) if len({mask[:2] for mask in masks}) == 1 else None
+
+    def factors(self, node: Node) -> Factors:
+        if node not in self._factors:
+            product = as_product(node)
+            self._factors[node] = Factors(
+                product,
+                tuple(each for each in product.factors if {*map(meaning, sources([each]))} == {"softmax"}),
+                [mask for each in product.factors if (mask := self.mask([each]))],
+                [each for each in product.factors if self.sign_of(Operand([each], None)) <= 0],
+            )
+        return self._factors[node]
 
     def arms(self, node: Node) -> list[tuple[list[Node], Mask]]:
         """What an operation selects between by the end of an episode, each with where it is taken."""
