@@ -268,3 +268,29 @@ def test_any_number_of_agents_that_are_taken_by_index_is_checked(width, clear, r
     report = analyse(AGENTS.format(width=width, clear=clear)).report
     assert [each.rule for each in report.findings] == rules
     assert [step.checked for step in report.training_steps] == [True]
+
+
+def test_einops_leaves_data_as_data_and_names_what_hid_a_tensor():
+    before = "import einops, numpy\nrows = torch.as_tensor(einops.rearrange(numpy.load('rows.npy'), 'a b -> b a'))"
+    assert notes(analyse(loop(before=before, output="model(rows)")).report) == []
+    hidden = loop(before="import einops", output="einops.rearrange(absent.mix(model(x)), 'a b -> b a')")
+    (note,) = notes(analyse(hidden).report)
+    assert (note.blocker.kind, note.blocker.subject) == (BlockerKind.MISSING_MODULE, "absent")
+
+
+def test_an_optional_parameter_takes_the_library_class_of_its_annotation():
+    program = """\
+import torch
+from accelerate import Accelerator
+
+def train(accelerator: Accelerator | None = None):
+    model = torch.nn.Linear(4, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    if accelerator is not None:
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for _ in range(100):
+            optimizer.zero_grad()
+            accelerator.backward(model(torch.randn(4)).sum())
+            optimizer.step()
+"""
+    assert [step.checked for step in analyse(program).report.training_steps] == [True]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 from contextlib import suppress
+from functools import partial
 
 from gradpath.autograd.objects import MODULE
 from gradpath.domain import reasons
 from gradpath.domain.guards import ALWAYS, Basis
 from gradpath.domain.sites import Frame, Site
-from gradpath.domain.values import ABSENT, Arguments, Class, Function, Unknown, Value
+from gradpath.domain.values import ABSENT, Arguments, Choice, Class, Function, Unknown, Value
 from gradpath.interpreter.evaluation import calls, classes, expressions
 from gradpath.interpreter.machine import Machine
 from gradpath.models.annotations import annotated_tensor
@@ -76,6 +77,18 @@ def from_annotation(vm: Machine, name: str, annotation: ast.expr | None, scope: 
     return value
 
 
+def _library_class(vm: Machine, annotation: ast.expr | None, scope: Frame) -> Class | None:
+    """The one class that an optional parameter takes, if a stub defines it and it is no network."""
+    options = _options(annotation)
+    cls = evaluate_in(vm, options[0], scope) if len(options) == 1 and type(options[0]) is not ast.Subscript else None
+    is_stub = type(cls) is Class and cls.frame is not None and cls.frame.module.location is None
+    return cls if type(cls) is Class and is_stub and not cls.structural else None
+
+
+def _as_instance(vm: Machine, cls: Class, given: Value) -> Value:
+    return calls.call(vm, cls, Arguments()) if type(given) is Unknown else given
+
+
 def invent_arguments(
     vm: Machine,
     node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda,
@@ -95,6 +108,8 @@ def invent_arguments(
             value = from_annotation(vm, parameter.arg, parameter.annotation, scope, depth)
         else:
             value = settings.setting(vm, f"`{parameter.arg}`", evaluate_in(vm, default, scope), is_plain=False)
+            if type(value) is Choice and (cls := _library_class(vm, parameter.annotation, scope)):
+                value = vm.each(value, partial(_as_instance, vm, cls))
         if position < len(positional):
             arguments.positional.append(value)
         else:

@@ -17,6 +17,9 @@ from gradpath.models.torch.call import Call
 def _apply(name: str, vm: Machine, arguments: Arguments) -> Value:
     subject, reduction = arguments.get(0, "tensor"), arguments.get(2, "reduction")
     op = {"rearrange": "reshape", "repeat": "repeat"}.get(name, reduction)
+    if type(subject) is Unknown and type(op) is str:
+        # As its own method would: data stays data, and a note names what hid the subject.
+        return api.call_method(vm, subject, op, *arguments.values()[1:2])
     if not isinstance(subject, (Tensor, arrays.Array)) or type(op) is not str:
         return api.call_unseen(vm, Unknown(f"what `einops.{name}` is given cannot be seen"), arguments)
     typed = shapes.infer(vm, f"einops.{name}", arguments)
