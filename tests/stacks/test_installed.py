@@ -1,4 +1,4 @@
-"""To have a package installed never costs a run more than to lack it."""
+"""A long part of an installed package counts as unseen code, as it would if the package were missing."""
 
 import pytest
 
@@ -95,3 +95,16 @@ class Table:
 """
     program = TRAINING.format(extra="") + "from kit.table import Table\nfor _ in Table().rows(): train()"
     assert project(program, table=module).problems("project") == ["main.py: warning stale-gradients"]
+
+
+def test_a_part_that_is_given_up_leaves_the_grad_mode_as_it_was(project):
+    module = f"{LONG}\ndef report():\n    import torch\n    with torch.no_grad(): part0(part20)"
+    program = TRAINING.format(extra="report()") + "from kit.reports import report\ntrain()"
+    assert_is_checked_in_full(project(program, reports=module))
+
+
+def test_a_part_that_is_given_up_may_set_the_entries_that_it_writes(project):
+    module = f"{LONG}\ndef finish(info):\n    part0(part20)\n    info['value'] = info['value'].detach()"
+    extra = "info = {'value': net(torch.ones(3))}; finish(info); info['value'].numpy()"
+    program = TRAINING.format(extra=extra + "; optimizer.zero_grad()") + "from kit.logs import finish\ntrain()"
+    assert project(program, logs=module).problems("project") == []

@@ -57,14 +57,22 @@ class AutogradHost:
         known = {node.site.node for node in recent if node.time < end}
         return any(node.attached and node.site.node not in known for node in recent)
 
-    def isolated(self, action: Callable[[], None]) -> None:
+    def modes(self) -> Callable[[], None]:
         autograd = self.autograd
-        modes = autograd.enabled, autograd.inference, autograd.autocast, autograd.wrappers
+        kept = autograd.enabled, autograd.inference, autograd.autocast, autograd.wrappers, autograd.mode_site
+
+        def restore() -> None:
+            autograd.enabled, autograd.inference, autograd.autocast, autograd.wrappers, autograd.mode_site = kept
+
+        return restore
+
+    def isolated(self, action: Callable[[], None]) -> None:
+        autograd, restore = self.autograd, self.modes()
         autograd.enabled, autograd.inference, autograd.autocast, autograd.wrappers = ALWAYS, NEVER, NEVER, ()
         try:
             action()
         finally:
-            autograd.enabled, autograd.inference, autograd.autocast, autograd.wrappers = modes
+            restore()
 
     def wrapped(self, wrappers: tuple[Site, ...], action: Callable[[], None]) -> None:
         outside = self.autograd.wrappers

@@ -75,7 +75,7 @@ class History:
     has_offset_draw: bool = False
     """A list was indexed beside a random position, as in `states[i + 1]`. One entry stands for both elements."""
     drawn_from: dict[Value, None] = field(default_factory=dict)
-    """The parts of the program's structure that a random draw could have given. The run follows only one or two."""
+    """The parts of the program's structure that a random draw could have given in place of the first."""
     undefined: set[str] = field(default_factory=set)
     """The names that were read where nothing had bound them."""
     mode_switches: list[ModeSwitch] = field(default_factory=list)

@@ -14,7 +14,7 @@ from gradpath.domain.sites import Frame, Site
 from gradpath.domain.values import ABSENT, Absent, Arm, Choice, Origin, Unknown, Value
 from gradpath.interpreter import heap, merging
 from gradpath.interpreter.protocol import Host
-from gradpath.interpreter.state import Budget, Counts, Handler, Imports, Passes, Position, Test
+from gradpath.interpreter.state import Budget, Counts, Handler, Imports, Passes, Position, Split, Test
 from gradpath.results import Cancelled
 from gradpath.workspace import Workspace
 
@@ -40,8 +40,7 @@ class Machine:
         self.path_condition: Guard = ALWAYS
         self.unwinding: Guard = NEVER
         """The paths that are unwinding to a handler, or out of a generator."""
-        self._split: tuple[ast.AST, Frame, Guard] | None = None
-        """The operation that is running on a part of its paths, and all of those paths."""
+        self._split: Split | None = None
         self.handlers: list[Handler] = []
         self.clock = 0
         self.budget = Budget(cancelled)
@@ -67,11 +66,14 @@ class Machine:
 
     def position(self) -> Position:
         passes, running = Passes(self.passes.write_set, [*self.passes.accelerated]), dict(self.history.activations)
-        return Position(self.frame, self.node, self.path_condition, self.unwinding, self.handlers, passes, running)
+        control = self.frame, self.node, self.path_condition, self.unwinding, self.handlers, passes, self._split
+        return Position(*control, running, self.host.modes())
 
     def resume(self, position: Position) -> None:
-        self.frame, self.node, self.path_condition, self.unwinding, self.handlers, self.passes, running = position
-        self.history.activations = {**dict.fromkeys(self.history.activations, 0), **running}
+        self.frame, self.node, self.path_condition, self.unwinding = position[:4]
+        self.handlers, self.passes, self._split = position.handlers, position.passes, position.split
+        self.history.activations = {**dict.fromkeys(self.history.activations, 0), **position.activations}
+        position.restore_modes()
 
     def tick(self) -> int:
         self.clock += 1
@@ -130,7 +132,7 @@ class Machine:
         is_harmless = guard <= ALWAYS or not self.logic.is_unwieldy(gathered)
         return guard if is_harmless else self.restrict(merging.opaque(self, guard))
 
-    def any_of(self, guards: Iterable[Guard]) -> Guard:
+    def loosely_any(self, guards: Iterable[Guard]) -> Guard:
         """Where one of the outcomes holds. Each could double the diagram, so it is kept manageable on the way."""
         found = NEVER
         for guard in guards:

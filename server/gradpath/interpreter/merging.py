@@ -128,7 +128,7 @@ def _join(vm: Machine, arms: list[Arm]) -> Value:
     first = arms[0][1]
     if kinds <= {bool, Truth}:
         true = (vm.logic.and_(g, v.guard if type(v) is Truth else certainly(v is True)) for g, v in arms)
-        return boolean(vm.restrict(vm.any_of(true)))
+        return boolean(vm.restrict(vm.loosely_any(true)))
     if kinds <= {int, SymInt} and (SymInt in kinds or len(arms) > 2):
         *earlier, (_, number) = [(guard, value) for guard, value in arms if isinstance(value, (int, SymInt))]
         for guard, term in reversed(earlier):

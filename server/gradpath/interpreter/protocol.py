@@ -112,6 +112,9 @@ class Host(Protocol):
     def module(self, dotted: str) -> Value:
         """`library`, for a name that an import says is a module."""
 
+    def modes(self) -> Callable[[], None]:
+        """An action that puts the libraries' modes back as they are now."""
+
     def isolated(self, action: Callable[[], None]) -> None:
         """Run an action with the libraries' modes as they are when a program starts."""
 

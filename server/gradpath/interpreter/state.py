@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from gradpath.domain.guards import Guard
 from gradpath.domain.integers import Symbol
@@ -165,6 +165,10 @@ class Handler:
     caught: list[tuple[int, Guard, Value]] = field(default_factory=list)
 
 
+Split: TypeAlias = tuple[ast.AST, Frame, Guard]
+"""An operation that is running on a part of its paths, and all of those paths."""
+
+
 class Position(NamedTuple):
     """The control state, to go back to if a call is given up."""
 
@@ -174,4 +178,6 @@ class Position(NamedTuple):
     unwinding: Guard
     handlers: list[Handler]
     passes: Passes
+    split: Split | None
     activations: dict[ast.AST, int]
+    restore_modes: Callable[[], None]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from gradpath.autograd.events import NewOptimizer
 from gradpath.autograd.leaves import LeafSet
@@ -13,6 +13,7 @@ from gradpath.domain.values import Content, Function, Instance, Value
 from gradpath.record import holdings
 from gradpath.record.recording import Recording
 
+_Simple: TypeAlias = ast.Return | ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Expr
 _DISPLAYS = (ast.List, ast.Tuple, ast.Dict, ast.Starred, ast.BinOp, ast.keyword)
 _COLLECTS = frozenset({"list", "tuple", "dict", "chain", "filter", "append", "extend", "add_param_group"})
 _OWN_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -66,11 +67,34 @@ def _listed(recording: Recording, code: ast.AST, calls: set[ast.AST]) -> Iterato
             case _ if isinstance(node, _DISPLAYS):
                 yield from (each for part in ast.iter_child_nodes(node) for each in in_expression(part, is_optional))
 
+    for statement in _feeding(code, calls):
+        yield from in_expression(statement.value or statement, statement not in recording.history.executed)
+
+
+def _statements(code: ast.AST) -> Iterator[_Simple]:
     for statement in ast.iter_child_nodes(code):
-        if isinstance(statement, (ast.Return, ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr)) and statement.value:
-            yield from in_expression(statement.value, statement not in recording.history.executed)
+        if isinstance(statement, _Simple):
+            yield statement
         elif isinstance(statement, ast.stmt) and not isinstance(statement, _OWN_SCOPES):
-            yield from _listed(recording, statement, calls)
+            yield from _statements(statement)
+
+
+def _feeding(code: ast.AST, calls: set[ast.AST]) -> Iterator[_Simple]:
+    """The backward slice of `calls` and of what the code returns, by the variables that its statements change."""
+    wanted: set[str] = set()
+    for statement in reversed(list(_statements(code))):
+        nodes = list(ast.walk(statement))
+        changed = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
+        match statement:
+            case ast.Expr(ast.Call(ast.Attribute(receiver, method))):
+                changed.append(receiver)
+                is_sink = method == "add_param_group"
+            case _:
+                is_sink = isinstance(statement, ast.Return)
+        is_sink = is_sink or not calls.isdisjoint(nodes)
+        if is_sink or not wanted.isdisjoint(map(ast.unparse, changed)):
+            wanted.update(ast.unparse(node) for node in nodes if isinstance(node, (ast.Name, ast.Attribute)))
+            yield statement
 
 
 def _resolved(node: ast.expr, names: Mapping[str, Content]) -> list[Value]:

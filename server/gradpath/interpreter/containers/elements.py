@@ -196,7 +196,7 @@ def may_contain(vm: Machine, items: List, key: Hashable) -> Guard:
 
 def _population(vm: Machine, values: Sequence[Arm]) -> list[Guarded]:
     if values and is_structural(values[0][1]):
-        vm.history.drawn_from.update(dict.fromkeys(value for _, value in values))
+        vm.history.drawn_from.update(dict.fromkeys(value for _, value in values[1:]))
     return [Guarded(guard, value) for guard, value in values if value is not None]
 
 

@@ -124,7 +124,7 @@ def _evict(vm: Machine, items: List, limit: int, direction: int) -> None:
         low, high = low + least, high + most
     if len(kept) != len(entries) or any(a is not b for a, b in zip(kept, entries, strict=True)):
         emptied = items.emptied
-        replace(vm, items, kept[::direction])
+        replace(vm, items, _with_example(vm, entries, kept)[::direction])
         items.emptied = emptied
 
 
@@ -189,6 +189,7 @@ def remove(vm: Machine, items: List, key: Value) -> Value:
         kept = [*entries[:start], *entries[max(start, stop) :]]
         if is_last and any(type(entry) is Segment for entry in entries[start:]):
             kept = [lists.summary_entry(vm, entry) if entry is removed else entry for entry in kept]
+        kept = _with_example(vm, entries, kept) if start == 0 else kept
         if kept and not present(kept):
             kept = lists.repeated(vm, segment_element(vm, entries, start), count(vm, kept))
     else:
@@ -219,10 +220,22 @@ def padding(vm: Machine, queue: List) -> list[Entry]:
     return list(takewhile(lambda entry: not lists.is_attached(vm, entry), queue.entries)) if is_fed else []
 
 
-def move_up(vm: Machine, queue: List) -> None:
-    """Skipped passes may have pushed the padding out of a queue."""
+def move_up(vm: Machine, queue: List, passes: Number) -> None:
+    """Skipped passes may have pushed the padding out of a queue, unless they are too few."""
     start = padding(vm, queue)
-    _set_entries(queue, [Segment(ALWAYS, count(vm, start)), *queue.entries[len(start) :]])
+    counted = takewhile(lambda entry: type(entry) is not Segment or isinstance(entry.size, int), start)
+    if bounds(passes)[1] >= sum(_size_range(entry)[0] for entry in counted):
+        _set_entries(queue, [Segment(ALWAYS, count(vm, start)), *queue.entries[len(start) :]])
+
+
+def _with_example(vm: Machine, before: Sequence[Entry], kept: list[Entry]) -> list[Entry]:
+    """A segment is like its neighbour. If that was the last of the padding and has gone, it takes a place in it."""
+    first, gone = kept[0] if kept else None, before[0] if before else None
+    if type(first) is not Segment or first.guard != ALWAYS or not isinstance(first.size, int) or first.size < 1:
+        return kept
+    if type(gone) in UNCERTAIN or lists.is_attached(vm, gone) or not any(lists.is_attached(vm, each) for each in kept):
+        return kept
+    return [gone, *[Segment(ALWAYS, first.size - 1)] * (first.size > 1), *kept[1:]]
 
 
 def doubt_leftovers(vm: Machine, items: List) -> None:

@@ -141,7 +141,7 @@ def length(vm: Machine, items: List) -> Number:
 
 def occupied(vm: Machine, items: List) -> Guard:
     """Where the list is not empty."""
-    return vm.any_of(
+    return vm.loosely_any(
         vm.logic.and_(entry.guard, vm.numbers.less(0, entry.size)) if type(entry) is Segment else guard_of(entry)
         for entry in added(vm, items)
     )

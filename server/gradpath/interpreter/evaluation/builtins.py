@@ -204,7 +204,7 @@ def _quantify(sought: bool, vm: Machine, arguments: Arguments) -> Value:
         return literal(operators.truth(vm, vm.read(value)), sought)
 
     elements = lists.present(iteration.collect(vm, arguments.get(0)).entries)
-    return boolean(literal(vm.any_of(vm.logic.and_(guard, is_sought(value)) for guard, value in elements), sought))
+    return boolean(literal(vm.loosely_any(vm.logic.and_(guard, is_sought(value)) for guard, value in elements), sought))
 
 
 def _sorted(vm: Machine, arguments: Arguments) -> Value:

@@ -282,7 +282,11 @@ def instantiate(vm: Machine, cls: Class, arguments: Arguments) -> Value:
         instance.payload = inherited.run(vm, base, arguments if initialiser is ABSENT else Arguments())
     if initialiser is not ABSENT:
         call(vm, attributes.bind(vm, initialiser, instance, cls, "__init__"), arguments)
-    elif cls.opaque:
-        for value in arguments.values():
-            vm.escape(value)
+        return instance
+    # Some decorator or base makes the constructor, as those of attrs and pydantic do.
+    for name in cls.annotations if arguments.open or arguments.positional else ():
+        instance.attrs[name] = Unknown(f"the constructor of `{cls.name}` cannot be seen", Basis.UNSEEN)
+    instance.attrs.update((name, value) for name, value in arguments.keywords.items() if cls.find(name) is not ABSENT)
+    for value in arguments.values() if cls.opaque else ():
+        vm.escape(value)
     return instance

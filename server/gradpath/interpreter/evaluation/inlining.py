@@ -3,16 +3,32 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from itertools import chain
+from typing import TypeVar
 
-from gradpath.domain.guards import ALWAYS, OutOfBudget
+from gradpath.domain.guards import ALWAYS, Basis, OutOfBudget
 from gradpath.domain.integers import SymInt
-from gradpath.domain.values import ABSENT, Class, Dict, Instance, List, Segment, Unknown, Value, datum
+from gradpath.domain.values import (
+    ABSENT,
+    Class,
+    Content,
+    Dict,
+    Function,
+    Instance,
+    List,
+    Segment,
+    Unknown,
+    Value,
+    datum,
+    is_structural,
+    sources_of,
+)
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.state import Limits
 
+_Key = TypeVar("_Key", bound=Hashable)
 WORK = 1_000
 
 
@@ -52,8 +68,41 @@ def follow_in_full(vm: Machine) -> None:
         outer.clear()
 
 
-def havoc(vm: Machine, value: Value) -> None:
-    """The part of a call that was not followed may have changed whatever the methods of its arguments set."""
+def havoc(vm: Machine, function: Function, values: Sequence[Value]) -> None:
+    """Forget what the part of a call that was not followed may have changed in its arguments."""
+    written = _written_into(vm, function.node)
+    for parameter, value in zip(function.node.args.args, values, strict=False):
+        if parameter.arg in written and type(value) is Dict:
+            _forget(vm, value.slots)
+        elif parameter.arg in written and type(value) is Instance and not value.structural:
+            _forget(vm, value.attrs)
+    for value in values:
+        _loosen(vm, value)
+
+
+@per_run
+def _written_into(vm: Machine, function: ast.AST) -> frozenset[str]:
+    """The variables in whose values it may set any key or attribute."""
+    found = set()
+    for node in ast.walk(function):
+        match node:
+            case (
+                ast.Subscript(ast.Name(name), _, ast.Store())
+                | ast.Call(ast.Attribute(ast.Name(name), "update"))
+                | ast.Call(ast.Name("setattr"), [ast.Name(name), *_])
+            ):
+                found.add(name)
+    return frozenset(found)
+
+
+def _forget(vm: Machine, slots: dict[_Key, Content]) -> None:
+    for key, content in slots.items():
+        if not is_structural(value := vm.read(content)):
+            slots[key] = Unknown("code that was not followed may set it", Basis.UNSEEN, sources=sources_of([value]))
+
+
+def _loosen(vm: Machine, value: Value) -> None:
+    """A container may have grown, and an object's methods may have run."""
     if type(value) is List and value.kind != "tuple" and not any(type(entry) is Segment for entry in value.entries):
         value.entries, value.is_exact = [*value.entries, Segment(ALWAYS, vm.numbers.symbol(0))], False
     elif type(value) is Dict:

@@ -1,8 +1,8 @@
 """How far the source of an installed package is followed.
 
-A package that imports a tracked one is read like the user's own code. Any other is worth reading only while it is
-short, as a configuration class or a progress bar is. An import or a call of it that is long counts as unseen code, so
-to have a package installed never costs a run more than to lack it.
+Once a module of it imports a tracked package, it is read like the user's own code. Until then it is worth reading only
+while it is short, as a configuration class or a progress bar is. An import or a call of it that is long counts as
+unseen code, as it would if the package were missing.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ def load(vm: Machine, package: Package, file: Path, run: Callable[[], Value]) ->
     """The result of `run`, which reads and runs a module of the package, or an unknown."""
     workspace, modules = vm.imports.workspace, vm.imports.modules
     tracked = "|".join(vm.host.tracked_packages)
-    package.imports_tracked |= workspace.matches(file, rf"(?m)^(?:import|from) (?:{tracked})\b")
+    package.imports_tracked |= workspace.matches(file, rf"(?m)^(?:try:\s+)?(?:import|from) (?:{tracked})\b")
     if package.imports_tracked:
         lead_out(vm)
         return run()
@@ -77,8 +77,7 @@ def call(vm: Machine, package: Package, function: Function, arguments: Arguments
     result = ABSENT if function.node in package.given_up or is_half_built else _briefly(vm, package, run)
     if result is not ABSENT:
         return result
-    for value in arguments.values():
-        inlining.havoc(vm, value)
+    inlining.havoc(vm, function, arguments.values())
     if type(receiver) is Instance and function.name == "__init__":
         package.half_built.add(receiver)
     unseen = _unseen(package) if is_half_built else package.given_up.setdefault(function.node, _unseen(package))

@@ -345,7 +345,7 @@ def contains(vm: Machine, container: Value, item: Value) -> Guard:
         return certainly(item in container)
     if type(container) is List and not any(type(entry) is Segment for entry in container.entries):
         held = lists.present(lists.live(vm, container))
-        return vm.restrict(vm.any_of(vm.logic.and_(guard, _is_found(vm, item, value)) for guard, value in held))
+        return vm.restrict(vm.loosely_any(vm.logic.and_(guard, _is_found(vm, item, value)) for guard, value in held))
     if type(container) is Unknown:
         return vm.restrict(unknowns.fact(vm, container, ("contains", unknowns.key_of(item)), Basis.UNSEEN))
     if type(container) is not List:

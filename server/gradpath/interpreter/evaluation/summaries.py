@@ -205,8 +205,7 @@ def _inline_briefly(vm: Machine, function: Function, values: Sequence[Value], ru
     if result is not ABSENT:
         return result
     vm.budget.abandoned.add(function)
-    for value in values:
-        inlining.havoc(vm, value)
+    inlining.havoc(vm, function, values)
     packages = " or ".join(vm.host.tracked_packages)
     return Unknown(
         f"`{function.name}` has nothing to do with {packages}, and is too long to follow", sources=sources_of(values)

@@ -75,6 +75,7 @@ class Effects:
         turning = (items for items, growth in write_set.growth.items() if growth.is_replaced and growth.appends)
         queues = (items for items in turning if write_set.taken.get(items) == 0 and items.time <= self._started)
         self.padded_queues = [each for each in queues if lists.present(list_changes.padding(vm, each))]
+        self._pace.hold(self.padded_queues)
         if self._passed == 0:
             self._emptied_first = write_set.emptied
         elif isinstance(self._passed, int):
@@ -110,7 +111,7 @@ class Effects:
         for items in self._drained:
             list_changes.take_some(vm, items)
         for items in self.padded_queues:
-            list_changes.move_up(vm, items)
+            list_changes.move_up(vm, items, passes)
         for mapping in self._filling:
             mapping.open, mapping.skipped = True, vm.havoc()
         self._overwrites.accelerate(vm)
@@ -154,6 +155,11 @@ class _Pace:
             if items.time < started
         }
         self._inherited = {new: self._growth[old] for new, old in write_set.successors.items() if old in self._growth}
+
+    def hold(self, queues: list[List]) -> None:
+        """These are full, so they no longer grow as they did in an earlier pass."""
+        for items in queues:
+            self._growth.pop(items, None)
 
     def refill(self, passes: Number) -> None:
         """A list that has taken the place of another grows as that one did."""

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Collection
 from functools import cache
 
-from gradpath.domain.guards import NEVER, Guard, is_open, negate
+from gradpath.domain.guards import ALWAYS, NEVER, Guard, is_open, negate
 from gradpath.domain.integers import Number, Symbol, SymInt, bounds, coefficient, difference, direction, symbols_in
 from gradpath.domain.search import Found, Search
 from gradpath.interpreter.machine import Machine
@@ -71,6 +71,11 @@ def _search(vm: Machine, guard: Guard) -> Found:
 
 def _goes_both_ways(vm: Machine, outcome: Guard) -> bool:
     return all(_search(vm, way) is Found.WITNESS for way in (outcome, negate(outcome)))
+
+
+def is_one_sided(vm: Machine, place: ast.AST) -> bool:
+    """Whether it is a comparison that has not gone both ways for certain, in any run of any loop."""
+    return place in vm.history.outcomes and not vm.history.outcomes[place] >= {ALWAYS, NEVER}
 
 
 def may_hold(vm: Machine, guard: Guard) -> bool:

@@ -89,7 +89,8 @@ class Loop:
         self._open_indices: dict[ast.AST, int] = {}
         self._met_structure = self._has_reached_back = self._is_abridged = False
         self.repeats_structure = False
-        """Later passes take networks that the run never made, as elements or by index, so they would show nothing."""
+        """Later passes take networks that the run never made, as elements or by index. Those are unknown, so a pass
+        is worth running only for an arm that no other has entered."""
 
     @property
     def has_run(self) -> bool:
@@ -169,9 +170,9 @@ class Loop:
         return self._earlier.work <= _LOOP_WORK
 
     def _wants_later_passes(self) -> bool:
-        if self.repeats_structure:
-            return False
         moving = self._earlier.moving if self._is_abridged else self._tests.moving
+        if self.repeats_structure:
+            return any(thresholds.is_one_sided(self._vm, place) for place in moving) and self._is_within_budget()
         return (self._tests.may_turn(moving) or bool(self._effects.padded_queues)) and self._is_within_budget()
 
     def run_rest(self, position: Number, left: Number | None, visit: Callable[[Number], None]) -> None:

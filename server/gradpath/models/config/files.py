@@ -118,7 +118,7 @@ def _load(kind: Format, takes_path: bool, vm: Machine, arguments: Arguments) -> 
 @api.function("attrdict", "AttrDict")
 @api.function("box", "Box")
 @api.function("dotmap", "DotMap")
-@api.function("munch", "munchify")
+@api.function("munch", "munchify Munch")
 def _attribute_dict(vm: Machine, arguments: Arguments) -> Value:
     """A dictionary whose entries are also its attributes, as are those of the dictionaries in it."""
     given = arguments.get(0)

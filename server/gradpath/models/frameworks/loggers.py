@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gradpath.domain.guards import ALWAYS, Basis
-from gradpath.domain.values import Arguments, Part, Unknown, Value, datum
+from gradpath.domain.values import Arguments, Function, Part, Unknown, Value, datum
 from gradpath.models import api
 from gradpath.models.api import Machine, Model
 
@@ -26,7 +26,9 @@ class Observer(Model):
         return self
 
     def call(self, vm: Machine, arguments: Arguments) -> Value:
-        return self
+        """As a decorator, such as Loguru's `catch`, it leaves the function as it is."""
+        given = arguments.get(0)
+        return given if type(given) is Function else self
 
     def operate(self, vm: Machine, name: str, other: Value, reflected: bool = False, inplace: bool = False) -> Value:
         return datum()

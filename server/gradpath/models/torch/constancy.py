@@ -11,6 +11,7 @@ from gradpath.models.numpy.arrays import Array
 _MAX_NODES = 200
 _FILLS = frozenset({"zeros", "ones", "full", "arange", "linspace", "logspace", "eye"})
 _DRAWS = ("rand", "sample", "dropout", "bernoulli", "multinomial", "normal", "uniform", "poisson", "gumbel", "rrelu")
+_COUNTS = frozenset({"add_", "sub_", "__iadd__", "__isub__"})
 _DRAWS_IN_PLACE = frozenset({"exponential_", "geometric_", "cauchy_"})
 
 
@@ -31,6 +32,8 @@ def _brings_data(vm: Machine, node: Node) -> bool:
     name = node.op.rpartition(".")[2].lower()
     if name in _DRAWS_IN_PLACE or any(draw in name for draw in _DRAWS):
         return True
+    if name in _COUNTS and node.type.axes == ():
+        return True  # A count that the program keeps in a tensor takes a new value on each pass.
     is_fill = name.removeprefix("new_").removesuffix("_like") in _FILLS
     if not (node.inputs or is_fill or (name == "tensor" and node.arguments)):
         return True

@@ -10,7 +10,20 @@ from gradpath.autograd.graph import Tensor
 from gradpath.autograd.types import UNKNOWN_TYPE, Axis, AxisKind
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.integers import Number
-from gradpath.domain.values import ABSENT, Arguments, Dict, Instance, List, Segment, State, Unknown, Value, scalar_of
+from gradpath.domain.values import (
+    ABSENT,
+    Arguments,
+    Dict,
+    Instance,
+    List,
+    Segment,
+    Slice,
+    State,
+    Unknown,
+    Value,
+    datum,
+    scalar_of,
+)
 from gradpath.models import api, shapes
 from gradpath.models.api import Machine, autograd_of
 from gradpath.models.numpy import arrays
@@ -126,11 +139,30 @@ def _default_collate(vm: Machine, arguments: Arguments) -> Value:
     return vm.each(api.get_item(vm, arguments.get(0), 0), partial(collate, vm))
 
 
+def _part_of(vm: Machine, dataset: Value, length: Value) -> Value:
+    if type(dataset) is Unknown:
+        return dataset
+    part = api.instantiate(vm, f"{PACKAGE}.Subset")
+    part.attrs.update(dataset=dataset, _length=length if type(length) is int else vm.numbers.symbol(1))
+    return part
+
+
 @api.function(PACKAGE, "random_split")
 def _random_split(vm: Machine, arguments: Arguments) -> Value:
-    """As with `Subset`, a part stands for the whole."""
-    dataset = arguments.get(0, "dataset")
-    return api.collect(vm, api.mapped(vm, arguments.get(1, "lengths"), lambda _, give: give(dataset)))
+    dataset, lengths = arguments.get(0, "dataset"), arguments.get(1, "lengths")
+    return api.collect(vm, api.mapped(vm, lengths, lambda length, give: give(_part_of(vm, dataset, length))))
+
+
+def _hold_subset(vm: Machine, part: Instance, arguments: Arguments) -> None:
+    indices = arguments.get(1, "indices")
+    length = None if indices is None else api.length(vm, indices)
+    part.attrs.update(dataset=arguments.get(0, "dataset"), indices=indices, _length=length)
+
+
+def _subset_row(vm: Machine, part: Instance, arguments: Arguments) -> Value:
+    """The sample at a position stands for the one that it means. A slice takes rows that we cannot count."""
+    key = arguments.get(0)
+    return api.get_item(vm, api.get_attribute(vm, part, "dataset"), datum() if type(key) is Slice else key)
 
 
 for _name in ("Dataset", "IterableDataset", "Sampler"):
@@ -153,6 +185,14 @@ api.define(
     api.plain_data,
     whole=True,
 )
-api.define(PACKAGE, "Subset", lambda vm, given: given.get(0, "dataset"))
+api.define_class(
+    f"{PACKAGE}.Subset",
+    {
+        "__init__": _hold_subset,
+        "__getitem__": _subset_row,
+        "__len__": lambda vm, part, _: api.get_attribute(vm, part, "_length"),
+    },
+    f"{PACKAGE}.Dataset",
+)
 for _name in ("dataset", "dataloader", "sampler", "distributed"):
     api.alias(f"{PACKAGE}.{_name}", PACKAGE)

@@ -71,11 +71,11 @@ class PretrainedConfig:
     from_pretrained = staticmethod(_data)
 
     def __init__(self, **options):
-        for name, value in options.items():
-            setattr(self, name, value)
+        self.update(options)
 
-    def __getattr__(self, name):
-        return data()
+    def update(self, config_dict):
+        for name, value in config_dict.items():
+            setattr(self, name, value)
 
 
 PreTrainedConfig = PretrainedConfig

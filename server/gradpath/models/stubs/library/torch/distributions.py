@@ -33,4 +33,4 @@ class MixtureSameFamily(torch.distributions.Distribution):
     def log_prob(self, x):
         # The components see the value with one more axis.
         scores = tensor(self.component_distribution.log_prob(tensor(x)), self.mixture_distribution.logits)
-        return tensor(scores, saves=True)
+        return scores.logsumexp(-1)
