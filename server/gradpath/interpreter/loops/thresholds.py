@@ -9,6 +9,7 @@ from functools import cache
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, is_open, negate
 from gradpath.domain.integers import Number, Symbol, SymInt, bounds, coefficient, difference, direction, symbols_in
 from gradpath.domain.search import Found, Search
+from gradpath.domain.values import Value
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
 from gradpath.interpreter.state import Test, WriteSet
@@ -48,6 +49,16 @@ class Tests:
         outcomes = sorted(outcome for place, outcome in self._outcomes.items() if place in places)
         return not all(is_open(outcome) and _goes_both_ways(self._vm, outcome) for outcome in outcomes)
 
+    def awaits_a_count(self) -> bool:
+        """Whether a comparison of a number that the passes count has not yet gone both ways for certain."""
+        before, last = [{}, {}, *self._passes][-2:]
+        outcomes = self._vm.history.outcomes
+        return any(
+            any(map(_has_counted, before[place].operands, last[place].operands))
+            and not outcomes[place] >= {ALWAYS, NEVER}
+            for place in before.keys() & last.keys() & outcomes.keys()
+        )
+
     def passes_to_threshold(self) -> int | None:
         """In how many passes, at the pace of the last, the operands of some test will have crossed."""
         before, last = self._passes[-2:]
@@ -57,6 +68,10 @@ class Tests:
             if was is not None and gap is not None and was != gap and gap * (was - gap) >= 0:
                 found.append(gap // (was - gap) + 1)
         return min(found, default=None)
+
+
+def _has_counted(was: Value, now: Value) -> bool:
+    return isinstance(was, (int, SymInt)) and isinstance(now, (int, SymInt)) and bool(difference(now, was))
 
 
 def _gap(test: Test) -> int | None:
@@ -71,11 +86,6 @@ def _search(vm: Machine, guard: Guard) -> Found:
 
 def _goes_both_ways(vm: Machine, outcome: Guard) -> bool:
     return all(_search(vm, way) is Found.WITNESS for way in (outcome, negate(outcome)))
-
-
-def is_one_sided(vm: Machine, place: ast.AST) -> bool:
-    """Whether it is a comparison that has not gone both ways for certain, in any run of any loop."""
-    return place in vm.history.outcomes and not vm.history.outcomes[place] >= {ALWAYS, NEVER}
 
 
 def may_hold(vm: Machine, guard: Guard) -> bool:

@@ -170,9 +170,9 @@ class Loop:
         return self._earlier.work <= _LOOP_WORK
 
     def _wants_later_passes(self) -> bool:
-        moving = self._earlier.moving if self._is_abridged else self._tests.moving
         if self.repeats_structure:
-            return any(thresholds.is_one_sided(self._vm, place) for place in moving) and self._is_within_budget()
+            return self._tests.awaits_a_count() and self._is_within_budget()
+        moving = self._earlier.moving if self._is_abridged else self._tests.moving
         return (self._tests.may_turn(moving) or bool(self._effects.padded_queues)) and self._is_within_budget()
 
     def run_rest(self, position: Number, left: Number | None, visit: Callable[[Number], None]) -> None:
