@@ -22,7 +22,8 @@ from tests.support.caches import empty_cache
 
 _GROWTH = 10
 _FORMATS = ("concise", "full", "json")
-_BRANCHES = 100
+_BRANCHES = 25
+"""In the smaller input: as many as leave the larger one within the work limit."""
 _FINDINGS = 50
 _COPIES = 14
 """Of the example in the smaller input: as many as leave the larger one within the work limit."""
