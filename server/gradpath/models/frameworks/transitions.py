@@ -65,11 +65,11 @@ def _as(vm: Machine, kind: Signal, value: Value) -> Value:
     elif kind in _ENDS and type(value) in (bool, Truth):
         node = signal(vm, kind)
         node.has_constant = type(value) is bool
-        return _flag(vm, api.truth(vm, value), (node,))
+        return _flag(api.truth(vm, value), (node,))
     return value
 
 
-def _flag(vm: Machine, holds: Guard, sources: tuple[Origin, ...]) -> Unknown:
+def _flag(holds: Guard, sources: tuple[Origin, ...]) -> Unknown:
     """A Boolean that has a provenance, and answers each test as it did without."""
     flag = some("bool", sources)
     flag.tests["truth",], flag.constants = holds, {True: holds, False: negate(holds)}
@@ -91,7 +91,7 @@ def mask(vm: Machine, guard: Guard, then: Value, otherwise: Value) -> Value:
     is_flag = (then if at_end else otherwise) == 1
     sources = flag.sources if is_flag else vm.host.computed("sub", (1, flag))
     if bool in (type(then), type(otherwise)):
-        return _flag(vm, literal(guard, bool(then)), sources)
+        return _flag(literal(guard, bool(then)), sources)
     result = some(scalar_of(then, otherwise), sources)
     result.number = vm.numbers.pick(guard, int(then), int(otherwise))
     return result

@@ -165,6 +165,6 @@ def always(dtype: DType | None) -> DTypeFunction:
     return lambda _: dtype
 
 
-def needs_integers(call: Call, index: TensorType, text: str, error: str = "RuntimeError") -> None:
+def needs_integers(call: Call, index: TensorType, text: str) -> None:
     if index.dtype is not None and index.dtype not in ("int32", "int64"):
-        call.refuse_dtype(text, index, "int64", error)
+        call.refuse_dtype(text, index, "int64")

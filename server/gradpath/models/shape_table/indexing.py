@@ -106,7 +106,7 @@ def _under_mask(call: Call, mask: TensorType, covered: Sequence[Axis]) -> Tensor
     return TensorType((call.axis(call.sizes.answer("mask", mask.computed or id(mask)), covered[0].kind),))
 
 
-def _picked(call: Call, index: TensorType, axis: Axis) -> TensorType:
+def _picked(index: TensorType, axis: Axis) -> TensorType:
     """Positions along an axis run over what that axis does, and over samples if nothing says otherwise."""
     own = axes_of(index)
     long = [position for position, each in enumerate(own) if each.size != 1]
@@ -149,9 +149,7 @@ def selected(call: Call, axes: Axes, key: Argument) -> Axes:
         elif isinstance(part, Range):
             result.append(_sliced(call, covered[0], part))
         elif index is not None and index.axes != ():
-            picks.append(
-                _under_mask(call, index, covered) if _is_mask(call, index) else _picked(call, index, covered[0])
-            )
+            picks.append(_under_mask(call, index, covered) if _is_mask(call, index) else _picked(index, covered[0]))
             places.append(len(result))
         else:
             _check_position(call, part, covered[0])
@@ -318,7 +316,7 @@ def _index_select(call: Call) -> Axes:
         call.refuse("index_select(): Index is supposed to be a vector", index, error="IndexError")
     if not index.axes:
         return replaced(axes, position, call.resized(axes[position], 1 if index.axes == () else call.sizes.fresh()))
-    return replaced(axes, position, *axes_of(_picked(call, index, axes[position])))
+    return replaced(axes, position, *axes_of(_picked(index, axes[position])))
 
 
 @row("index_add index_add_ index_fill index_fill_ index_copy index_copy_", _positioned)

@@ -33,7 +33,7 @@ def _weight_sizes(call: Call, name: str) -> Sequence[Argument] | None:
         wide, narrow = ("in_channels", "out_channels") if "Transpose" in layer else ("out_channels", "in_channels")
         groups = integer(option("groups"))
         per_group = option(narrow) if groups == 1 else integer(option(narrow)) // max(groups, 1)
-        kernel = _each_side(call, option("kernel_size"), int(layer[-2]))
+        kernel = _each_side(option("kernel_size"), int(layer[-2]))
         return [option(wide), per_group, *kernel] if name == "weight" else [option("out_channels")]
     if layer.startswith(("BatchNorm", "InstanceNorm")):
         return [] if name == "num_batches_tracked" else [option("num_features")]
@@ -55,7 +55,7 @@ def _trailing(given: Argument) -> Sequence[Argument]:
     return listed(given)
 
 
-def _each_side(call: Call, given: Argument, count: int) -> Sequence[Argument]:
+def _each_side(given: Argument, count: int) -> Sequence[Argument]:
     sides = listed(given)
     if len(sides) not in (1, count):
         raise Undecided
@@ -169,7 +169,7 @@ def _conv(call: Call) -> Axes:
     padding = call.get(4, "padding", 0)
     if padding != "same":
         options = (call.get(3, "stride", 1), 0 if padding == "valid" else padding, call.get(5, "dilation", 1))
-        columns = zip(sides, weight[2:], *(_each_side(call, each, count) for each in options), strict=True)
+        columns = zip(sides, weight[2:], *(_each_side(each, count) for each in options), strict=True)
         sides = tuple(call.axis(_slid(call, side.size, [kernel.size, *rest])) for side, kernel, *rest in columns)
     return (*as_batch(batch), _features(call, weight[0]), *(_features(call, side) for side in sides))
 
@@ -179,7 +179,7 @@ def _conv_transpose(call: Call) -> Axes:
     count = int(call.name[-2])
     batch, _, sides = _grid(call, count)
     names = ("kernel_size", "stride", "padding", "dilation", "output_padding")
-    options = zip(*(_each_side(call, call.get(None, name), count) for name in names), strict=True)
+    options = zip(*(_each_side(call.get(None, name), count) for name in names), strict=True)
     sizes: list[Number] = []
     for side, own in zip(sides, options, strict=True):
         if isinstance(side.size, int) and all(isinstance(each, int) for each in own) and len(call.positional) == 1:
@@ -202,7 +202,7 @@ def _pool(call: Call) -> Axes:
         call.get(4, "dilation", 1) if is_max else 1,
     )
     ceil = call.flag(5 if is_max else 4, "ceil_mode")
-    columns = zip(sides, *(_each_side(call, each, count) for each in given), strict=True)
+    columns = zip(sides, *(_each_side(each, count) for each in given), strict=True)
     return (
         *batch,
         channels,
@@ -214,7 +214,7 @@ def _adaptive_pool(call: Call) -> Axes:
     count, axes = int(call.name[-2]), call.axes()
     if len(axes) <= count:
         raise Undecided
-    wanted = zip(axes[-count:], _each_side(call, call.get(1, "output_size"), count), strict=True)
+    wanted = zip(axes[-count:], _each_side(call.get(1, "output_size"), count), strict=True)
     return (*axes[:-count], *(side if size is None else call.resized(side, call.size(size)) for side, size in wanted))
 
 

@@ -115,10 +115,10 @@ def _type(vm: Machine, tensor: Tensor, arguments: Arguments) -> Value:
     wanted = arguments.get(0, "dtype")
     if wanted is None:
         return untold()
-    return vm.each(wanted, lambda arm: convert(vm, tensor, *_like(vm, arm)))
+    return vm.each(wanted, lambda arm: convert(vm, tensor, *_like(arm)))
 
 
-def _like(vm: Machine, model: Value) -> tuple[DType | None, Device | Absent]:
+def _like(model: Value) -> tuple[DType | None, Device | Absent]:
     """`type_as` and `type`, unless it is given a dtype, also move the tensor."""
     if isinstance(model, Tensor):
         return model.dtype, model.device
