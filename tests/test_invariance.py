@@ -26,7 +26,7 @@ LIBRARY_OBJECTS = (
     *(torch.distributions.Normal(0, 1), torch.distributions.Categorical, torch.amp.GradScaler, torch.multiprocessing),
     *(torch.multiprocessing.Process, torch.return_types.max, np, np.ndarray, np.random, np.random.Generator, random),
     *(argparse.ArgumentParser, collections.deque, queue.Queue, dict, list, set, str),
-    *(torch.distributions.ExpTransform, torch.nn.Conv2d),
+    *(torch.distributions.ExpTransform, torch.nn.Conv2d, torch.nn.BatchNorm2d),
 )
 GYM_PROTOCOL = frozenset({"reset", "step"})
 """These methods are what makes a class of the program's own an environment."""
