@@ -138,12 +138,14 @@ class State:
 
 @final
 class Instance(Holder):
-    __slots__ = ("attrs", "cls", "missing", "payload", "state", "structural")
+    __slots__ = ("attrs", "cls", "missing", "payload", "set_where", "state", "structural")
 
     def __init__(self, vm: Moment, cls: Class) -> None:
         super().__init__(vm)
         self.cls = cls
         self.attrs: dict[str, Content] = {}
+        self.set_where: dict[str, Guard] = {}
+        """The paths that have each attribute which only some have. On the others, reading it would raise."""
         self.missing: dict[str, Value] = {}
         """The values given to the attributes that were read and never set."""
         self.payload: Value = None

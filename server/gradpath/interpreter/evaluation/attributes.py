@@ -210,8 +210,10 @@ def _of_named_tuple(vm: Machine, items: List, cls: Class, name: str) -> Value:
 def has(vm: Machine, value: Value, name: str) -> Guard:
     """The guard under which `hasattr` is true."""
     if type(value) is Instance:
-        if name in value.attrs or value.cls.find(name) is not ABSENT:
+        if value.cls.find(name) is not ABSENT:
             return ALWAYS
+        if name in value.attrs:
+            return ALWAYS if value.cls.opaque else vm.restrict(value.set_where.get(name, ALWAYS))
         if value.payload is not None and methods.find(value.payload, name) is not ABSENT:
             return ALWAYS
         hook = value.cls.find("__getattr__")
@@ -247,6 +249,11 @@ def set_own(vm: Machine, instance: Instance, name: str, value: Value) -> None:
     vm.note_store(value, instance)
     if not instance.structural and is_structural(value):
         instance.structural = True
+    if name in instance.set_where or name not in instance.attrs:
+        here = vm.logic.restrict(instance.born, vm.path_condition)
+        where = vm.logic.or_(instance.set_where.pop(name, NEVER), here)
+        if where != ALWAYS and not vm.logic.is_unwieldy(where):
+            instance.set_where[name] = where
     fallback = instance.missing.get(name, ABSENT if type(member) in (Function, Descriptor, Native) else member)
     vm.write(instance.attrs, name, value, instance.born, fallback)
 
