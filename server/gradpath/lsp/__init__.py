@@ -9,8 +9,11 @@ from typing import NoReturn
 
 from pygls.exceptions import JsonRpcInvalidParams
 
-from gradpath.lsp import turns
 from gradpath.lsp.server import Server
+
+# Reading and answering one message passes the interpreter lock between threads about ten times. While an analysis
+# runs, each pass waits for this interval, which is 5 ms by default.
+_SWITCH_INTERVAL = 0.0005
 
 
 def _is_no_refusal(record: logging.LogRecord) -> bool:
@@ -25,7 +28,7 @@ def serve() -> NoReturn:
     logging.getLogger("pygls").setLevel(logging.ERROR)
     logging.getLogger("pygls.protocol.json_rpc").addFilter(_is_no_refusal)
     channel, sys.stdout = sys.stdout, sys.stderr
-    turns.keep_short()
+    sys.setswitchinterval(_SWITCH_INTERVAL)
     server = Server()
     server.start_io(sys.stdin.buffer, channel.buffer)
     # A write to the cache is whole or absent, so there is nothing to finish, and an analysis must not delay the end.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -35,13 +36,20 @@ class Scheduler:
         self._start_at = self._rest_at = 0.0
         self._progress = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
+        self.pause = threading.Lock()
+        """Whoever holds it has the processor: an analysis waits for it at its next test for changes."""
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self._generation, self._documents.snapshot())
 
     def outdates(self, snapshot: Snapshot) -> Callable[[], bool]:
         """A test, for any thread, of whether something has changed since the snapshot."""
-        return lambda: self._generation != snapshot.generation
+
+        def is_outdated() -> bool:
+            with self.pause:
+                return self._generation != snapshot.generation
+
+        return is_outdated
 
     def last_view(self, document: Document) -> View | None:
         return self._views.get(document.uri)

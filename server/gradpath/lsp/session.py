@@ -14,7 +14,7 @@ from typing import TypeVar
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from gradpath.lsp import commands, turns
+from gradpath.lsp import commands
 from gradpath.lsp.actions import Actions, DiskChanged, Request
 from gradpath.lsp.capabilities import Capabilities
 from gradpath.lsp.configuration import Configuration
@@ -203,7 +203,7 @@ class Session:
         buffer = document.buffer(uri) if document else None
         if view is None or buffer is None:
             return None
-        with turns.ahead_of_analysis():
+        with self._scheduler.pause:
             return view.hover(buffer, position, markdown=self.client.shows_markdown)
 
     async def hints(self, uri: str, within: types.Range) -> Sequence[types.InlayHint]:
