@@ -272,6 +272,9 @@ def forget_others(vm: Machine, items: List, written: list[Value]) -> None:
         else:
             entries.append(entry)
     _set_entries(items, entries)
+    if not present(live := added(vm, items)):
+        # The writes could not be located, and the segments need an element to be like.
+        replace(vm, items, lists.repeated(vm, written[-1], count(vm, live)))
 
 
 def hand_to_unseen_code(vm: Machine, items: List) -> None:
