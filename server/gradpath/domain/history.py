@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gradpath.domain.guards import Guard
 from gradpath.domain.integers import Symbol
 from gradpath.domain.sites import Site
-from gradpath.domain.values import Instance, Origin, Value
+from gradpath.domain.values import Instance, Origin, Unknown, Value
 
 
 class SoundnessGap(NamedTuple):
@@ -41,6 +41,15 @@ class Acceleration(NamedTuple):
     most_passes: float
     has_large_count: bool
     """The number of its passes is unknown, but seldom small."""
+
+
+class Handing(NamedTuple):
+    """A call of unseen code that was given a container or an object whose values it could change."""
+
+    time: int
+    site: Site
+    unknowns: list[Unknown]
+    """What a wary run put in the place of those values."""
 
 
 class ModeSwitch(NamedTuple):
@@ -83,6 +92,8 @@ class History:
     """Where each decision on a setting was made."""
     overridable: dict[int, Site] = field(default_factory=dict)
     """The numbers in a dictionary that was updated from one that cannot be seen, each with that update."""
+    handings: list[Handing] = field(default_factory=list)
+    """Only the first, unless the run is wary."""
     structures: list[Instance] = field(default_factory=list)
     """Every instance of a structural class."""
     activations: dict[ast.AST, int] = field(default_factory=dict)

@@ -45,6 +45,8 @@ class Budget:
     """The functions that took too long in an earlier attempt, each with what stands for it once it has been called."""
     closed_tests: frozenset[ast.AST] = frozenset()
     """The comparisons that went only one way in an earlier attempt, and are now followed both ways."""
+    is_wary: bool = False
+    """Unseen code is taken to change the values that it is given, where an earlier attempt took it to leave them."""
 
 
 @dataclass(eq=False, slots=True)

@@ -33,6 +33,7 @@ from gradpath.interpreter.evaluation import (
     attributes,
     declarations,
     expressions,
+    handing,
     installed,
     statements,
     summaries,
@@ -102,6 +103,7 @@ def call_unseen(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
     sources = vm.host.computed(callee.name or "call", [callee, *values]) if plain else sources_of([callee, *values])
     result = Unknown(label, is_plain=plain, sources=sources)
     result.is_verdict = unseen_calls.is_imported(callee)
+    handing.hand_over(vm, callee, values)
     if callee.draw is not None:
         result.draw = Draw.WITH_REPLACEMENT
     return result

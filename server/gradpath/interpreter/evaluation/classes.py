@@ -66,7 +66,7 @@ def decorate(vm: Machine, value: Value, decorators: list[ast.expr]) -> Value:
         decorated = decorator if type(decorator) is Unknown else calls.call(vm, decorator, Arguments([value]))
         if type(decorated) is not Unknown:
             value = decorated
-        elif type(value) is Function and unseen_calls.may_switch_modes(vm, decorated):
+        elif type(value) is Function and unseen_calls.is_unpredictable(vm, decorated):
             value.wrappers += (Site(node, vm.frame),)
     return value
 

@@ -232,7 +232,7 @@ def within(vm: Machine, manager: Value, body: Consumer) -> None:
         calls.call_method(vm, manager, "__exit__", None, None, None)
     else:
         is_inherited = type(manager) is Instance and manager.cls.opaque
-        wrappers = (vm.site(),) if is_inherited or unseen_calls.may_switch_modes(vm, manager) else ()
+        wrappers = (vm.site(),) if is_inherited or unseen_calls.is_unpredictable(vm, manager) else ()
         vm.host.wrapped(wrappers, partial(enclosed, Unknown(manager.label if type(manager) is Unknown else "")))
     vm.path_condition = end
 

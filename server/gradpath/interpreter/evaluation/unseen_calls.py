@@ -24,10 +24,10 @@ def is_imported(callee: Unknown) -> bool:
     return bool(why.subject) and why.call is None and why.kind is not BlockerKind.NO_CALLER
 
 
-def may_switch_modes(vm: Machine, wrapper: Value) -> bool:
-    """For a decorator or a context manager. The standard library does not, and a tracked package's have models."""
-    if type(wrapper) is not Unknown or wrapper.is_plain:
+def is_unpredictable(vm: Machine, code: Value) -> bool:
+    """Whether unseen code may have any effect. Those of the standard library and of a tracked package have models."""
+    if type(code) is not Unknown or code.is_plain:
         return False
-    why = reasons.of_label(wrapper.label)
+    why = reasons.of_label(code.label)
     package = why.subject.partition(".")[0] if why.kind is BlockerKind.UNMODELLED else ""
     return package not in sys.stdlib_module_names and package not in vm.host.tracked_packages
