@@ -7,10 +7,11 @@ import gc
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from gradpath import rules
-from gradpath.analysis import coverage, driver, steps
+from gradpath.analysis import coverage, driver, steps, wariness
 from gradpath.analysis.call_sites import Usage
 from gradpath.analysis.callers import Identity, callers
 from gradpath.analysis.coarsening import Coarsening, CoarserRestart, watch
@@ -99,7 +100,7 @@ def run_entry(
 ) -> Run:
     """With `observe`, the machine also keeps the value of every expression."""
     with without_collecting(), questions.noting() as answers:
-        run = with_deep_stack(lambda: _run_behind_gates(workspace, entry, observe, cancelled))
+        run = with_deep_stack(lambda: _run_warily(workspace, entry, observe, cancelled))
     run.outcome = replace(run.outcome, answers=answers)
     return run
 
@@ -110,6 +111,20 @@ def outcome_of(workspace: Workspace, entry: Entry, cancelled: Callable[[], bool]
         outcome = run_entry(workspace, entry, cancelled=cancelled).outcome
         gc.collect(0)
     return outcome
+
+
+def _run_warily(workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[[], bool] | None) -> Run:
+    """An error stands only if a second run has it too, in which unseen code changes the values that it is given."""
+    run = _run_behind_gates(workspace, entry, observe, cancelled)
+    if run.recording is None or not (errors := wariness.suspects(run.recording, run.diagnoses)):
+        return run
+    wary = _run_affordably(workspace, entry, False, cancelled, is_wary=True)
+    errors = wariness.unconfirmed(errors, wary.outcome.findings)
+    hedge = partial(wariness.hedged, errors=errors, condition=wariness.assumption(wary.recording or run.recording))
+    ran = _joined(run.outcome.ran, wary.outcome.ran)
+    run.outcome = replace(run.outcome, findings=tuple(map(hedge, run.outcome.findings)), ran=ran)
+    run.diagnoses = [(hedge(finding), diagnosis) for finding, diagnosis in run.diagnoses]
+    return run
 
 
 def _run_behind_gates(workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[[], bool] | None) -> Run:
@@ -135,12 +150,13 @@ def _run_affordably(
     observe: bool,
     cancelled: Callable[[], bool] | None,
     closed: frozenset[ast.AST] = frozenset(),
+    is_wary: bool = False,
 ) -> Run:
     coarsening = Coarsening()
     ran: Ran = {}
     while True:
         vm = Machine(workspace, cancelled)
-        vm.budget.closed_tests = closed
+        vm.budget.closed_tests, vm.budget.is_wary = closed, is_wary
         watch(vm, coarsening, entry.path, not entry.definition)
         try:
             run = _run(vm, entry, observe)
