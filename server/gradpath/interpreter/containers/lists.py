@@ -76,6 +76,17 @@ def live(vm: Machine, items: List) -> list[Entry]:
     return entries
 
 
+def within_limit(vm: Machine, items: List) -> list[Entry]:
+    """`live`, for a copy that has no limit of its own: skipped passes have added no more than there was room for."""
+    entries = live(vm, items)
+    segments = [position for position, entry in enumerate(entries) if type(entry) is Segment]
+    if type(items.limit) is not int or items.limit > _MAX_WINDOW or not segments:
+        return entries
+    kept = [entry for position, entry in enumerate(entries) if position not in segments[:-1]]
+    rest = vm.numbers.subtract(length(vm, items), count(vm, [entry for entry in kept if type(entry) is not Segment]))
+    return [Segment(ALWAYS, vm.numbers.apply("max", rest, 0)) if type(entry) is Segment else entry for entry in kept]
+
+
 def _lasting(vm: Machine, entry: Entry, where: Guard) -> Entry:
     """An entry that skipped passes have pushed out or written over elsewhere. There it is a summary element."""
     if (where := vm.restrict(where)) == ALWAYS:
@@ -212,7 +223,7 @@ def _among(vm: Machine, summary: Value, peers: Sequence[Value]) -> Value:
 
 
 def parts(vm: Machine, items: List) -> list[Part]:
-    entries = list(live(vm, items))
+    entries = list(within_limit(vm, items))
     found: list[Part] = []
     run: list[Value] = []
     for position, entry in enumerate([*entries, Segment(NEVER, 0)]):

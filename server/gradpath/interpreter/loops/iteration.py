@@ -250,7 +250,7 @@ def mapped(vm: Machine, value: Value, change: Callable[[Value, Consumer], None])
 
 def collect(vm: Machine, value: Value, kind: ListKind = "list") -> List:
     if type(value) is List and kind != "set":
-        return List(vm, lists.live(vm, value), kind)
+        return List(vm, lists.within_limit(vm, value), kind)
     items = List(vm, [], kind, True)
     before = vm.path_condition
 
