@@ -12,7 +12,9 @@ from typing import NamedTuple
 from gradpath.autograd.events import Backward, OptimizerStep, Write
 from gradpath.autograd.faults import Cause, Fault, MissingGraph, NumpyUse, StaleSave
 from gradpath.autograd.leaves import LeafSet
-from gradpath.domain.guards import Guard
+from gradpath.autograd.refusals import Problem, Refusal
+from gradpath.domain.guards import Guard, Logic
+from gradpath.domain.integers import symbols_in
 from gradpath.domain.solver import Answer, Doubt, Verdict
 from gradpath.record.recording import Recording
 from gradpath.record.skipped_passes import kills_of, surely_bare
@@ -95,7 +97,20 @@ def _start_of(recording: Recording, fault: Fault[Cause]) -> int:
 
 def _judge(recording: Recording, fault: Fault[Cause], guard: Guard) -> Verdict:
     guard, since = surely_bare(recording, fault, guard), _start_of(recording, fault)
+    guard = _for_any_sizes(recording.logic, fault, guard)
     return recording.judge(guard, fault.reached, since, fault.time, kills_of(recording, fault))
+
+
+def _for_any_sizes(logic: Logic, fault: Fault[Cause], guard: Guard) -> Guard:
+    """A test of a rank or a size that cannot be seen has one outcome, so it must not be what chose the operand."""
+    if not isinstance(fault.cause, Refusal) or fault.cause.problem is not Problem.SHAPE:
+        return guard
+    on_the_way, unseen = set(logic.support(fault.reached)), []
+    for index in logic.support(guard):
+        if (test := logic.decisions[index].test) and index not in on_the_way:
+            symbols = symbols_in([test.left, test.right])
+            unseen += [] if any(each.counts_passes or each.finished_at for each in symbols) else [index]
+    return logic.cofactor(guard, dict.fromkeys(unseen))
 
 
 def _is_manifest(recording: Recording, fault: Fault[Cause]) -> bool:
@@ -142,6 +157,7 @@ def _always_raises(recording: Recording, first: Fault[Cause], faults: Sequence[F
     else:
         alike = [each for each in faults if each.reached == first.reached and not each.assumption][:_MAX_ATTEMPTS]
     guard = reduce(recording.logic.or_, (surely_bare(recording, each, each.guard) for each in alike))
+    guard = _for_any_sizes(recording.logic, first, guard)
     since = min(_start_of(recording, each) for each in alike)
     avoid = list(dict.fromkeys(kill for each in alike for kill in kills_of(recording, each)))
     return (
