@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
+
+from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import MODULE, is_module
 from gradpath.autograd.refusals import Problem
 from gradpath.domain.guards import NEVER, Basis
@@ -18,6 +21,40 @@ def _hold_list(vm: Machine, module: Instance, arguments: Arguments) -> None:
 
 def _hold_dict(vm: Machine, module: Instance, arguments: Arguments) -> None:
     module.payload = api.make_dict(vm, Arguments(arguments.values()))
+
+
+def _as_parameter(vm: Machine, module: Instance, value: Value) -> Value:
+    """A container of parameters wraps a plain tensor in a new one."""
+    is_plain = isinstance(value, Tensor) and not any(
+        real.node.leaf and real.node.leaf.is_parameter for _, real in value.variants()
+    )
+    parameter = api.call_library(vm, "torch.nn.Parameter", value) if is_plain else value
+    if isinstance(parameter, Tensor) and (leaf := parameter.node.leaf) and leaf.owner is None:
+        leaf.owner = module
+    return parameter
+
+
+def _hold_parameter_list(vm: Machine, module: Instance, arguments: Arguments) -> None:
+    _hold_list(vm, module, arguments)
+    if type(held := module.payload) is List:
+        module.payload = List(vm, api.changed_entries(vm, held, partial(_as_parameter, vm, module)))
+
+
+def _append_parameter(vm: Machine, module: Instance, arguments: Arguments) -> Instance:
+    api.call_method(vm, module.payload, "append", _as_parameter(vm, module, arguments.get(0, "value")))
+    return module
+
+
+def _set_parameter(vm: Machine, module: Instance, arguments: Arguments) -> None:
+    api.set_item(vm, module.payload, arguments.get(0), _as_parameter(vm, module, arguments.get(1)))
+
+
+def _hold_parameter_dict(vm: Machine, module: Instance, arguments: Arguments) -> None:
+    _hold_dict(vm, module, arguments)
+    if type(held := module.payload) is Dict:
+        for guard, key, value in api.dict_items(vm, held):
+            if (parameter := _as_parameter(vm, module, value)) is not value:
+                vm.under(guard, partial(api.dict_put, vm, held, key, parameter))
 
 
 def _held_by_name(vm: Machine, module: Instance, arguments: Arguments) -> Value:
@@ -85,9 +122,18 @@ api.define_class(
     {"__init__": _sequential, "forward": _run_sequence, "__getitem__": _sequence_item, "__setattr__": _set_member},
     MODULE,
 )
-for _name in ("torch.nn.Module", "torch.nn.Parameter"):
-    api.define_class(f"{_name}List", {"__init__": _hold_list}, MODULE)
-    api.define_class(f"{_name}Dict", {"__init__": _hold_dict, "__getattr__": _held_by_name}, MODULE)
+api.define_class("torch.nn.ModuleList", {"__init__": _hold_list}, MODULE)
+api.define_class("torch.nn.ModuleDict", {"__init__": _hold_dict, "__getattr__": _held_by_name}, MODULE)
+api.define_class(
+    "torch.nn.ParameterList",
+    {"__init__": _hold_parameter_list, "append": _append_parameter, "__setitem__": _set_parameter},
+    MODULE,
+)
+api.define_class(
+    "torch.nn.ParameterDict",
+    {"__init__": _hold_parameter_dict, "__getattr__": _held_by_name, "__setitem__": _set_parameter},
+    MODULE,
+)
 api.define_class("torch.nn.Identity", {"forward": api.without_receiver(api.first)}, MODULE)
 for _name in ("torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel"):
     api.define_class(
