@@ -169,8 +169,9 @@ def _while(vm: Machine, node: ast.While) -> None:
     running = _still_running(vm, node.test)
     # If no path has left, as when the test reads an unseen object, then what ends the loop cannot be seen.
     has_exit = finished != not_entered or running != vm.path_condition or exits.broken or vm.frame.returns[returns:]
-    if has_exit and running not in (before, NEVER):
+    if has_exit and running not in (before, NEVER) and node.test not in vm.history.exhaustions:
         # A real run leaves the loop by its test or by one of its exits, and not because we stop following it.
+        # But if the work ran out first, the passes that lead to those were never tried.
         vm.history.aborted.append(running)
         if isinstance(node.test, ast.Constant) and len(vm.frame.returns) > returns and not exits.broken:
             vm.path_condition = NEVER

@@ -243,14 +243,14 @@ class Loop:
 
 
 def over_parts(vm: Machine, parts: Sequence[Part], body: Consumer) -> None:
-    loop = Loop(vm)
+    loop, node = Loop(vm), vm.node
     for before, part in zip([*parts[:1], *parts], parts, strict=False):
         loop.repeats_structure = part.is_summary and before.listed and is_structural(before.at(0))
         outside = vm.logic.and_not(vm.path_condition, part.guard)
         vm.path_condition = vm.logic.and_(vm.path_condition, part.guard)
         entry = vm.path_condition
         ended = _over_part(vm, loop, part, body) if entry else NEVER
-        if part.endless and vm.path_condition not in (entry, NEVER):
+        if part.endless and vm.path_condition not in (entry, NEVER) and node not in vm.history.exhaustions:
             vm.history.aborted.append(vm.path_condition)
         vm.path_condition = vm.logic.or_(vm.logic.or_(vm.path_condition, outside), ended)
 
