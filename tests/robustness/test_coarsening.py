@@ -81,3 +81,25 @@ loss.backward()
     (finding,) = analysed.problems
     assert (finding.rule, analysed.errors) == ("freed-graph", [])
     assert "the project's own `einops` behaves as the library does" in finding.message
+
+
+def test_a_forward_pass_is_not_left_out_with_the_sampling_that_calls_it(monkeypatch):
+    monkeypatch.setattr(coarsening, "_WORK_BEFORE_BACKWARD", 3_000)
+    busy = "".join(f"        count = {number} + 1\n" for number in range(200))
+    script = f"""\
+import torch
+class Net(torch.nn.Linear):
+    def forward(self, x):
+{busy}        return super().forward(x).exp()
+def sample(net):
+    with torch.no_grad():
+        {"; ".join(["net(torch.ones(1))"] * 40)}
+net = Net(1, 1)
+sample(net)
+loss = net(torch.ones(1)).sum()
+loss.backward()
+loss.backward()
+"""
+    analysed = analyse(script)
+    assert notes(analysed) == ["Not fully analysed: `sample` takes too long to follow."]
+    assert [finding.rule for finding in analysed.problems] == ["freed-graph"]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gradpath.autograd.events import NewOptimizer
 from gradpath.autograd.host import autograd_of
+from gradpath.autograd.objects import is_module
 from gradpath.domain.guards import MAX_PRODUCTS
 from gradpath.domain.sites import Site
 from gradpath.domain.values import ABSENT
@@ -56,6 +57,18 @@ def _functions_at(site: Site) -> list[ast.AST]:
     return list(dict.fromkeys(frame.function.node for frame in frames if frame.function is not None))
 
 
+def _outside_networks(site: Site) -> list[ast.AST]:
+    """Those of them that lead to a forward pass. The pass itself is needed again once training starts."""
+    frames = (each.frame for each in site.stack() if each.frame.module.is_user_code)
+    passes = [
+        each.function.node
+        for each in frames
+        if each.function and each.function.name == "forward" and is_module(each.receiver)
+    ]
+    functions = _functions_at(site)
+    return functions[max(map(functions.index, passes), default=-1) + 1 :]
+
+
 class _Profile:
     """Where a run spends its work before the first backward."""
 
@@ -65,8 +78,17 @@ class _Profile:
 
     def sample(self) -> None:
         spent = self._vm.work + self._vm.logic.work
-        self._stacks[tuple(_functions_at(self._vm.site()))] += spent - self._seen
+        self._stacks[tuple(_outside_networks(self._vm.site()))] += spent - self._seen
         self._seen = spent
+
+    def is_mostly_over(self) -> bool:
+        """Whether most of the work went to calls that have returned, and that the running package had no part in."""
+        running = _functions_at(self._vm.site())
+        inner = set(running[:-1])
+        over = (
+            work for stack, work in self._stacks.items() if inner.isdisjoint(stack) and set(stack).difference(running)
+        )
+        return sum(over) > _DOMINANT * self._stacks.total()
 
     def costly_functions(self) -> frozenset[ast.AST]:
         """Among those that made no weights, graph or optimizer: the outermost that returned, else one that runs."""
@@ -74,7 +96,7 @@ class _Profile:
         sites = [node.site for node in autograd.nodes if node.attached or node.leaf]
         sites += [event.site for event in autograd.events if isinstance(event, NewOptimizer)]
         needed = {each for site in {site.frame: site for site in sites}.values() for each in _functions_at(site)}
-        running = [each for each in _functions_at(self._vm.site()) if each not in needed]
+        running = [each for each in _outside_networks(self._vm.site()) if each not in needed]
         whole: Counter[ast.AST] = Counter()
         outermost: Counter[ast.AST] = Counter()
         for stack, work in self._stacks.items():
@@ -92,7 +114,7 @@ def watch(vm: Machine, coarsening: Coarsening, start: Path, is_script: bool) -> 
     may_profile = len(coarsening.functions) < _MAX_ROUNDS
 
     def check() -> None:
-        nonlocal may_profile
+        nonlocal may_profile, patience
         spent, is_preparing = vm.logic.work, not autograd_of(vm).has_run_backward
         is_stuck = spent > patience and is_preparing
         may_pin = len(vm.history.settings) > _FEW_SETTINGS and not (
@@ -108,6 +130,9 @@ def watch(vm: Machine, coarsening: Coarsening, start: Path, is_script: bool) -> 
             if package or spent > _LOGIC_BEFORE_BACKWARD or vm.work > _WORK_BEFORE_BACKWARD:
                 if functions := profile.costly_functions():
                     raise CoarserRestart(replace(coarsening, functions=(*coarsening.functions, functions)))
+                if package and patience <= _PATIENCE_BEFORE_BACKWARD and profile.is_mostly_over():
+                    patience += _PATIENCE_BEFORE_BACKWARD
+                    return
                 may_profile = False
         if package:
             raise CoarserRestart(replace(coarsening, left_out=(*coarsening.left_out, package)))
