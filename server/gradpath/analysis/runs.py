@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from gradpath import rules
-from gradpath.analysis import coverage, driver, steps, wariness
+from gradpath.analysis import clearing, coverage, driver, steps, wariness
 from gradpath.analysis.call_sites import Usage
 from gradpath.analysis.callers import Identity, callers
 from gradpath.analysis.coarsening import Coarsening, CoarserRestart, watch
@@ -280,6 +280,7 @@ def _record(vm: Machine, autograd: Autograd, entry: Entry) -> Recording:
         definition=entry.definition,
         is_complete=not vm.history.exhaustions and not _has_unread(vm),
         defaults_only=vm.budget.defaults_only,
+        source_clears=clearing.is_in_source(vm),
         assumption=entry.assumption,
         steps=vm.budget.steps,
         logic=vm.logic,

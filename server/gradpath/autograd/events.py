@@ -75,6 +75,14 @@ class OptimizerStep(Event):
 
 
 @dataclass(eq=False, slots=True)
+class OwnStep(Event):
+    """The `step` of an optimizer that the program defines has returned. What it did has events of its own."""
+
+    optimizer: Value = None
+    leaves: tuple[Leaf, ...] = ()
+
+
+@dataclass(eq=False, slots=True)
 class SchedulerStep(Event):
     optimizer: Value = None
 
@@ -128,6 +136,8 @@ class UnseenCall(Event):
     """`step`, `zero_grad` or the like was called on an object that we cannot see."""
 
     method: str = ""
+    leaves: tuple[Leaf, ...] = ()
+    """Those that the object was made from, if it was given them bare, as an optimizer is."""
 
 
 @dataclass(eq=False, slots=True)
@@ -141,7 +151,7 @@ class Escape(Event):
     callee: Unknown | None = None
     """What was called. None if a model gave the tensors up, as to a hook or another process."""
     clears: bool = True
-    """False if the program only took out a part of a network. What clears through that part is another event."""
+    """False for a wrapper's forward pass, an optimizer's step, and a part that was only taken out of a network."""
     optimizers: tuple[Instance, ...] = ()
     kept_since: Site | None = None
     """The earlier call from which an unseen object still has the leaves."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
+from gradpath.domain import reasons
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Decision, Guard, Logic, OutOfBudget, certainly, negate
 from gradpath.domain.history import History, SoundnessGap
 from gradpath.domain.integers import INFINITY, Arithmetic, Symbol
@@ -15,7 +16,7 @@ from gradpath.domain.values import ABSENT, Absent, Arm, Choice, Origin, Unknown,
 from gradpath.interpreter import heap, merging
 from gradpath.interpreter.protocol import Host
 from gradpath.interpreter.state import Budget, Counts, Handler, Imports, Passes, Position, Split, Test
-from gradpath.results import Cancelled
+from gradpath.results import BlockerKind, Cancelled
 from gradpath.workspace import Workspace
 
 _Result = TypeVar("_Result")
@@ -94,7 +95,7 @@ class Machine:
         site = self.site().user()
         self.history.exhaustions.setdefault(site.node, (site, reason))
         self.history.soundness_gaps.append(SoundnessGap(self.tick(), ""))
-        return Unknown(reason)
+        return Unknown(reasons.reason(reason, BlockerKind.LIMIT))
 
     def havoc(self, low: float = 0, high: float = INFINITY) -> Symbol:
         """Some amount by which skipped passes have moved a number."""

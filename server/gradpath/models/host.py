@@ -8,6 +8,7 @@ from importlib import import_module
 from gradpath import models
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.host import AutogradHost
+from gradpath.autograd.objects import is_optimizer
 from gradpath.domain.guards import Guard
 from gradpath.domain.values import ABSENT, Arguments, Function, Unknown, Value, datum, sources_of
 from gradpath.interpreter.evaluation.imports import Library
@@ -15,7 +16,7 @@ from gradpath.interpreter.machine import Machine
 from gradpath.models.frameworks import transitions
 from gradpath.models.registry import Registry
 from gradpath.models.stubs.finding import Stubs
-from gradpath.models.torch import evidence, tensors
+from gradpath.models.torch import evidence, optimizers, tensors
 
 
 class Libraries(AutogradHost):
@@ -51,6 +52,8 @@ class Libraries(AutogradHost):
         return value
 
     def returned(self, function: Function, arguments: Arguments, result: Value) -> Value:
+        if function.name == "step" and is_optimizer(receiver := arguments.get(0)):
+            optimizers.note_own_step(self.autograd.vm, receiver)
         is_step = function.name == "step" and transitions.follows_gym(arguments.get(0), result)
         return transitions.marked(self.autograd.vm, result) if is_step else result
 

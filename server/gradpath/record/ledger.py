@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
@@ -18,6 +18,7 @@ from gradpath.autograd.events import (
     GradientRead,
     GradientWrite,
     OptimizerStep,
+    OwnStep,
     UnseenCall,
     Write,
 )
@@ -29,6 +30,7 @@ from gradpath.record.recording import Recording
 
 _MAX_PENDING = 6
 _MAX_USES = 4
+_MAX_EXCLUSIVE_USES = 16
 _OVERWRITES = frozenset({"copy_", "data", "fill_", "setitem"})
 
 Update = OptimizerStep | Write
@@ -91,10 +93,13 @@ class _Pending(NamedTuple):
 class Ledger:
     """Leaves that every event treats alike form a group, and only the first of each group is replayed."""
 
-    def __init__(self, recording: Recording, logic: Logic | None = None) -> None:
-        """Combining guards adds to a diagram, so a thread that does not own the run brings its own copy as `logic`."""
+    def __init__(self, recording: Recording, logic: Logic | None = None, apart: Iterable[LeafSet] = ()) -> None:
+        """Combining guards adds to a diagram, so a thread that does not own the run brings its own copy as `logic`.
+
+        No group has leaves both inside and outside one of the sets in `apart`.
+        """
         self._logic = logic or recording.logic
-        self._groups = _groups(recording)
+        self._groups = _groups(recording, apart)
         self.contributions: dict[Backward, list[Contribution]] = defaultdict(list)
         self.uses: dict[tuple[Update, Leaf], list[Use]] = defaultdict(list)
         self.clips: list[Clip] = []
@@ -146,7 +151,7 @@ class Ledger:
             case Write():
                 self._write(event)
             case Backward(functional=False):
-                self._backward(event)
+                self._backward(event, event.reached)
             case OptimizerStep():
                 self._step(event)
             case Clear():
@@ -181,9 +186,9 @@ class Ledger:
             if older:
                 del buffer[older[:2][-1]]
 
-    def _backward(self, event: Backward) -> None:
-        for leaf in self._replayed(event.reached):
-            reaches = self._logic.and_(event.guard, event.reached[leaf])
+    def _backward(self, event: Backward, reached: Mapping[Leaf, Guard]) -> None:
+        for leaf in self._replayed(reached):
+            reaches = self._logic.and_(event.guard, reached[leaf])
             contribution = Contribution(event, leaf, self._groups[leaf], reaches)
             self.contributions[event].append(contribution)
             for holder, guard in self._holders(leaf, contribution.guard):
@@ -195,10 +200,18 @@ class Ledger:
             if guard:
                 self.effective_clips.update(clip for clip in clips if self._logic.and_(guard, clip.guard))
                 contribution.first_taken = min(contribution.first_taken, event.time)
-                if len(contribution.uses) < _MAX_USES:
+                if self._has_room(contribution.uses):
                     use = Use(contribution.backward, event, leaf, guard)
                     contribution.uses.append(use)
                     self.uses[event, leaf].append(use)
+
+    def _has_room(self, uses: list[Use]) -> bool:
+        """Uses on paths that exclude each other, as by the optimizers that a flag chooses from, show no repetition."""
+        if len(uses) < _MAX_USES:
+            return True
+        return len(uses) < _MAX_EXCLUSIVE_USES and not any(
+            self._logic.and_(uses[-1].guard, each.guard) for each in uses[:-1]
+        )
 
     def _step(self, event: OptimizerStep) -> None:
         for leaf in self._replayed(event.leaves):
@@ -305,13 +318,13 @@ class Ledger:
             self._shared[leaf][event.shares] = self._shared[event.shares][leaf] = shared
 
 
-def _groups(recording: Recording) -> dict[Leaf, LeafSet]:
+def _groups(recording: Recording, apart: Iterable[LeafSet]) -> dict[Leaf, LeafSet]:
     histories: dict[Leaf, list[object]] = {leaf: [] for leaf in recording.leaves}
     for event in recording.events:
         if isinstance(event, Backward):
             for leaf, guard in event.reached.items():
                 histories[leaf].append((event, guard, leaf in event.doubtful))
-        elif isinstance(event, (OptimizerStep, Clear, Clip)):
+        elif isinstance(event, (OptimizerStep, OwnStep, UnseenCall, Clear, Clip)):
             mark = event if len(event.leaves) > 1 or not isinstance(event, Clear) else (event.site.node, event.guard)
             for leaf in event.leaves:
                 histories[leaf].append(mark)
@@ -323,7 +336,7 @@ def _groups(recording: Recording) -> dict[Leaf, LeafSet]:
             moves = any(giver is not event.leaf for giver in givers)
             for leaf in (event.leaf, *givers):
                 histories[leaf].append(leaf if moves else event.site.node)
-    handed = {event.leaves for event in recording.events if isinstance(event, Escape)}
+    handed = {event.leaves for event in recording.events if isinstance(event, Escape)}.union(apart)
     first: dict[tuple[object, ...], Leaf] = {}
     groups: dict[Leaf, list[Leaf]] = defaultdict(list)
     for leaf, history in histories.items():

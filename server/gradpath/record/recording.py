@@ -35,6 +35,8 @@ class Recording:
     is_complete: bool
     """No budget ran out, and every statement could be read."""
     defaults_only: bool
+    source_clears: bool
+    """False if none of the program's source can clear a gradient, whether or not the run followed it."""
     assumption: str
     """What every crash of this run rests on."""
     steps: int

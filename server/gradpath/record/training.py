@@ -80,7 +80,7 @@ class Training:
         """Those that store their gradients."""
         self.start = min((event.time for event in self.events(Backward)), default=0)
         """When training begins."""
-        self.unseen = Unseen(self.events(Escape), self.logic)
+        self.unseen = Unseen(self.events(Escape), self.logic, recording.source_clears)
         self.scores = Scores()
         self.roles = Roles(self.events(Backward))
         self._objectives: dict[Backward, Objective] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from math import inf
@@ -9,7 +10,9 @@ from typing import NamedTuple
 
 from gradpath.autograd.events import Backward, Escape
 from gradpath.autograd.leaves import LeafSet
+from gradpath.domain import reasons
 from gradpath.domain.guards import Guard, Logic
+from gradpath.results import BlockerKind
 
 
 class Proviso(NamedTuple):
@@ -25,15 +28,26 @@ def proviso(escape: Escape | None, backward: Backward, question: str) -> Proviso
     return Proviso(escape, backward, question) if escape else None
 
 
+def _is_foreign(escape: Escape) -> bool:
+    """False if only the program's own source could ask for a clear: neither torch nor Python does one unasked."""
+    if escape.callee is None:
+        return False
+    why = reasons.of_label(escape.callee.label)
+    package = why.subject.partition(".")[0] if why.kind is BlockerKind.UNMODELLED else ""
+    return why.kind is not BlockerKind.LIMIT and package != "torch" and package not in sys.stdlib_module_names
+
+
 class Unseen:
     """Unseen code can do anything with what it has, but only while it runs."""
 
-    def __init__(self, escapes: Sequence[Escape], logic: Logic) -> None:
-        self._escapes, self._logic = escapes, logic
+    def __init__(self, escapes: Sequence[Escape], logic: Logic, source_clears: bool) -> None:
+        self._escapes, self._logic, self._source_clears = escapes, logic, source_clears
 
     def on(self, path: Guard) -> Unseen:
         """Without what runs only on other paths, as under another setting."""
-        return Unseen([each for each in self._escapes if self._logic.and_(each.guard, path)], self._logic)
+        return Unseen(
+            [each for each in self._escapes if self._logic.and_(each.guard, path)], self._logic, self._source_clears
+        )
 
     @cached_property
     def leaves(self) -> LeafSet:
@@ -51,7 +65,8 @@ class Unseen:
 
     def clearing(self, leaves: LeafSet, since: float, until: float) -> list[Escape]:
         """The calls in that time which may clear the gradient of one of these leaves."""
-        return [each for each in self._running(since, until) if each.clears and each.leaves & leaves]
+        able = (each for each in self._running(since, until) if each.clears and each.leaves & leaves)
+        return [each for each in able if self._source_clears or _is_foreign(each)]
 
     def reaching(self, leaves: LeafSet, since: float = -inf, until: float = inf) -> Escape | None:
         """The first call in that time which may run a backward into one of these leaves."""

@@ -383,6 +383,10 @@ class Workspace:
         """`reaches`, for a file that `mentions` one of some words."""
         return self._reaches(path, lambda file: self.mentions(file, words), known)
 
+    def leads_to(self, path: Path, pattern: str, known: dict[Path, bool]) -> bool:
+        """`reaches`, for a file that `matches` a regular expression."""
+        return self._reaches(path, lambda file: self.matches(file, pattern), known)
+
     @question
     def _used(self, path: Path) -> tuple[Path, ...]:
         return tuple(self._layout.graph.used(path, self._scanned(path)))

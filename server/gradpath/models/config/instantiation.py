@@ -92,7 +92,7 @@ def _instantiated(vm: Machine, config: Value, given: Arguments) -> Value:
     if entries is None:
         if config is None or type(config) is List:
             return work.value(config, True, 0)
-        return api.call_unseen(vm, Unknown(config.label if type(config) is Unknown else ""), given)
+        return api.call(vm, Unknown(config.label if type(config) is Unknown else ""), given)
     old = next((entries[key] for key in _OLD_TARGETS if key in entries), ABSENT)
     if _TARGET not in entries and old is not ABSENT:
         entries = {**(work.entries(entries.get("params")) or {}), _TARGET: old, "_recursive_": False}

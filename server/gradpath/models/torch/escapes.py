@@ -7,10 +7,10 @@ imported name keeps nothing: a library that is handed a network once is not take
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gradpath.autograd.events import Escape, SchedulerStep
-from gradpath.autograd.graph import Tensor
+from gradpath.autograd.graph import Leaf, Tensor
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.autograd.objects import is_optimizer, presumed_weights
 from gradpath.domain.guards import Basis
@@ -31,6 +31,8 @@ class _Held:
     optimizers: tuple[Instance, ...] = ()
     reach: LeafSet = NO_LEAVES
     since: Site | None = None
+    has_network: bool = False
+    """It has more than bare tensors and optimizers."""
 
     def __or__(self, other: _Held) -> _Held:
         if other is _NOTHING or self is _NOTHING:
@@ -41,6 +43,7 @@ class _Held:
             tuple(dict.fromkeys(self.optimizers + other.optimizers)),
             self.reach | other.reach,
             self.since or other.since,
+            self.has_network or other.has_network,
         )
 
 
@@ -56,6 +59,22 @@ def _keepers(vm: Machine) -> dict[Value, _Held]:
 def _parts(vm: Machine) -> set[Value]:
     """The keepers that are layers or methods of a network."""
     return set()
+
+
+@api.per_run
+def _made_from(vm: Machine) -> dict[Value, LeafSet]:
+    """The objects that unseen code made from bare weights."""
+    return {}
+
+
+def _has_keeper(vm: Machine, arguments: Arguments) -> bool:
+    return any(type(value) is Unknown and _owner(value) in _keepers(vm) for value in arguments.values())
+
+
+def optimized_by(vm: Machine, receiver: Unknown) -> tuple[Leaf, ...]:
+    """The weights that an unseen object would step if it were an optimizer."""
+    leaves = _made_from(vm).get(receiver)
+    return tuple(leaf for leaf in autograd_of(vm).leaves if leaf in leaves) if leaves else ()
 
 
 def _owner(value: Unknown) -> Value:
@@ -78,14 +97,14 @@ def _held_in(vm: Machine, values: Iterable[Value], seen: set[Holder], depth: int
         elif type(value) is Unknown:
             held |= _keepers(vm).get(_owner(value), _NOTHING)
             if weights := presumed_weights(value):
-                held |= _Held(LeafSet.of([weights]))
+                held |= _Held(LeafSet.of([weights]), has_network=True)
         elif depth and not (isinstance(value, Holder) and value in seen):
             if isinstance(value, Holder):
                 seen.add(value)
             if is_optimizer(value):
                 held |= _Held(optimized=_held_in(vm, vm.contents(value), set(), 4).leaves, optimizers=(value,))
-            else:
-                held |= _held_in(vm, vm.contents(value), seen, depth - 1)
+            elif (inner := _held_in(vm, vm.contents(value), seen, depth - 1)) is not _NOTHING:
+                held |= inner if type(value) is not Instance else replace(inner, has_network=True)
     return held
 
 
@@ -120,9 +139,21 @@ def as_scheduler(vm: Machine, callee: Unknown) -> bool:
     return True
 
 
-def wake(vm: Machine, callee: Unknown) -> None:
+def wake(vm: Machine, callee: Unknown, arguments: Arguments) -> None:
     """A method whose meaning we presume runs with what its object keeps."""
-    _log(vm, callee, _kept_by(vm, _owner(callee), callee))
+    kept = _kept_by(vm, _owner(callee), callee)
+    _log(vm, callee, kept, _may_clear(callee, kept, arguments))
+
+
+def _may_clear(callee: Unknown, kept: _Held, arguments: Arguments) -> bool:
+    """Gradients could not be accumulated if a wrapper's forward pass cleared them, and an optimizer's step does not."""
+    is_step = callee.name == "step" and not (kept.optimizers or kept.has_network or arguments.values())
+    return not is_step and not _is_forward(callee, kept, arguments)
+
+
+def _is_forward(callee: Unknown, kept: _Held, arguments: Arguments) -> bool:
+    """An object that was made around a network is called on some input."""
+    return kept.has_network and not kept.optimizers and callee.name in ("", "forward") and bool(arguments.values())
 
 
 def give_up(vm: Machine, part: Unknown) -> None:
@@ -136,28 +167,34 @@ def call(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
     """A call about which nothing is known."""
     owner, keepers = _owner(callee), _keepers(vm)
     given = _held_in(vm, arguments.values(), set())
-    held = _kept_by(vm, owner, callee) | given
-    _log(vm, callee, held)
+    kept = _kept_by(vm, owner, callee)
+    held = kept | given
+    _log(vm, callee, held, bool(given.leaves or given.optimizers) or _may_clear(callee, kept, arguments))
     result = api.call_unseen(vm, callee, arguments)
-    if owner in _parts(vm) and not arguments.values() and result.parent is None:
+    if _is_forward(callee, kept, arguments) and not given.leaves:
+        if vm.restrict((autograd := autograd_of(vm)).enabled):
+            result.sources += tuple(leaf.node for leaf in autograd.leaves if leaf in kept.leaves and leaf.is_parameter)
+    elif owner in _parts(vm) and not arguments.values() and result.parent is None:
         keepers[result] = keepers[owner]
         _parts(vm).add(result)
     elif held.leaves or held.optimizers:
         # A graph that it keeps is of no use once it is freed, so only what lasts is remembered.
-        lasting = _Held(held.leaves, held.optimized, held.optimizers, since=held.since or vm.site())
+        lasting = replace(held, reach=NO_LEAVES, since=held.since or vm.site())
         is_imported = type(owner) is Unknown and owner.basis is Basis.UNSEEN
         if not is_imported:
             keepers[owner] = lasting
         if result.parent is None:
             keepers[result] = lasting
+            if kept is _NOTHING and not held.has_network and not held.optimizers and not _has_keeper(vm, arguments):
+                _made_from(vm)[result] = held.leaves
     return result
 
 
-def _log(vm: Machine, callee: Unknown, held: _Held) -> None:
+def _log(vm: Machine, callee: Unknown, held: _Held, clears: bool) -> None:
     if held is _NOTHING or not vm.path_condition:
         return
     event = Escape(vm.site(), vm.tick(), vm.path_condition, held.leaves | held.optimized, held.reach, callee=callee)
-    event.optimizers, event.kept_since = held.optimizers, held.since
+    event.optimizers, event.kept_since, event.clears = held.optimizers, held.since, clears
     autograd = autograd_of(vm)
     autograd.events.append(event)
     autograd.doubts.hand_over(event, held.leaves)

@@ -73,7 +73,7 @@ def _as_optimizer(vm: Machine, receiver: Unknown, name: str) -> bool:
     """`x.y.step()` after a backward through `x` updates `x`."""
     autograd, leaf = autograd_of(vm), presumed_weights(receiver.parent) if receiver.name else None
     if leaf is None:
-        autograd.log(UnseenCall, method=name)
+        autograd.log(UnseenCall, method=name, leaves=escapes.optimized_by(vm, receiver))
     elif name == "zero_grad":
         autograd.clear([(ALWAYS, leaf)], ALWAYS, receiver)
     else:
@@ -107,7 +107,7 @@ def call_unknown(vm: Machine, callee: Unknown, arguments: Arguments) -> Value:
     if escapes.as_scheduler(vm, callee):
         return datum()
     if callee.hidden_state is not None:
-        escapes.wake(vm, callee)
+        escapes.wake(vm, callee, arguments)
         return _forward(vm, callee, arguments)
     if type(receiver) is Instance and name in MODULE_METHODS and is_module(receiver):
         return api.call(vm, Bound(MODULE_METHODS[name], receiver), arguments)
@@ -119,10 +119,10 @@ def call_unknown(vm: Machine, callee: Unknown, arguments: Arguments) -> Value:
             result = meaning(vm, receiver, name, arguments)
             if result is not ABSENT:
                 if name in _RUNS_TRAINING_CODE:
-                    escapes.wake(vm, callee)
+                    escapes.wake(vm, callee, arguments)
                 return result
         if name in _CHANGES_TRAINING and not arguments.positional and _as_optimizer(vm, receiver, name):
-            escapes.wake(vm, callee)
+            escapes.wake(vm, callee, arguments)
             return None
     if isinstance(receiver, Tensor):
         vm.escape(receiver)

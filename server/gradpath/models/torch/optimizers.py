@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from gradpath.autograd.events import NewOptimizer, SchedulerStep
+from gradpath.autograd.events import NewOptimizer, OwnStep, SchedulerStep
 from gradpath.autograd.faults import NonLeafParameter
 from gradpath.autograd.graph import Leaf, Tensor
 from gradpath.autograd.leaves import LeafSet
@@ -133,6 +133,11 @@ def _step(vm: Machine, optimizer: Instance, arguments: Arguments) -> Value:
     return loss
 
 
+def note_own_step(vm: Machine, optimizer: Instance) -> None:
+    if vm.path_condition:
+        autograd_of(vm).log(OwnStep, optimizer=optimizer, leaves=tuple(leaf for _, leaf in leaves(vm, optimizer)))
+
+
 def _zero_grad(vm: Machine, optimizer: Instance, arguments: Arguments) -> None:
     drops = flag(vm, arguments, 0, "set_to_none", versions.zero_grad_drops(vm))
     autograd_of(vm).clear(leaves(vm, optimizer), drops, optimizer)
@@ -182,7 +187,7 @@ api.define_class(
         "scale": _scale,
         "step": lambda vm, _, given: api.call_method(vm, given.get(0, "optimizer"), "step"),
         "__init__ unscale_ update": api.nothing,
-        "get_scale is_enabled": api.plain_data,
+        "get_scale is_enabled _found_inf_per_device": api.plain_data,
         **_CHECKPOINTS,
     },
 )

@@ -5,14 +5,18 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain, combinations
+from itertools import chain, combinations, pairwise
+from math import inf
 
 from gradpath.autograd.events import Backward, Clear, Escape, UnseenCall, Write
 from gradpath.autograd.graph import Leaf
 from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.objects import is_optimizer
+from gradpath.domain.sites import Site
+from gradpath.record import uncleared
 from gradpath.record.evidence import StaleGradients
 from gradpath.record.handovers import severed
-from gradpath.record.ledger import Contribution, Use
+from gradpath.record.ledger import Contribution, Update, Use
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training, sample
 from gradpath.record.unseen import proviso
@@ -23,27 +27,55 @@ from gradpath.rules.trace import Trace
 
 def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[StaleGradients]]:
     training = recording.view(Training)
+    ledger = uncleared.ledger_of(training)
+    # That weights are never stepped is only a suspicion while unseen code has them.
+    explained = claimed.leaves - training.unseen.leaves
     by_line: dict[ast.AST, list[tuple[Contribution, Use, Use]]] = defaultdict(list)
     undecided: dict[ast.AST, list[tuple[Contribution, Use, Use]]] = defaultdict(list)
-    reused = ([each for each in passes if _is_used_twice(training, each)] for passes in training.all_passes)
+    reused = (
+        [each for each in passes if _is_used_twice(training, ledger.contributions[each])]
+        for passes in training.all_passes
+    )
     for backward in chain.from_iterable(map(sample, reused)):
-        for contribution in training.ledger.contributions[backward]:
+        for contribution in ledger.contributions[backward]:
             # Each arm of a branch that has its own step lacks its own clear.
             told = (each for found in by_line.values() for each, *_ in found if each.leaves & contribution.leaves)
-            if contribution.leaves & claimed.leaves or any(
-                training.logic.and_(each.guard, backward.guard) for each in told
-            ):
+            if contribution.leaves & explained or any(training.logic.and_(each.guard, backward.guard) for each in told):
                 continue
             # Where the giver has cleared its own, the cause is the buffer that it dropped.
             if not severed(training, contribution) and (pair := _repeated_use(training, contribution)):
                 kept = undecided if _clearer(training, contribution, *pair) else by_line
-                kept[pair[1].update.site.user().node].append((contribution, *pair))
+                kept[_place(pair[1].update).user().node].append((contribution, *pair))
     for found in (undecided | by_line).values():
         yield _explain(training, *found[0], LeafSet.union(contribution.leaves for contribution, *_ in found))
 
 
-def _is_used_twice(training: Training, backward: Backward) -> bool:
-    return any(len(contribution.uses) > 1 for contribution in training.ledger.contributions[backward])
+def _place(update: Update) -> Site:
+    """The writes of an optimizer that the program defines are one update, at the call of its `step`."""
+    sites = list(update.site.stack())
+    calls = [
+        call
+        for site, call in pairwise(sites)
+        if is_optimizer(site.frame.receiver) and site.frame.function and site.frame.function.name == "step"
+    ]
+    return calls[-1] if calls and isinstance(update, Write) else update.site
+
+
+def _is_used_twice(training: Training, contributions: list[Contribution]) -> bool:
+    return any(len(each.uses) > 1 or _use_in_unfollowed_pass(training, each) for each in contributions)
+
+
+def _use_in_unfollowed_pass(training: Training, contribution: Contribution) -> Use | None:
+    """A loop that was too costly for a second pass steps again. That is enough if no source has a clear at all."""
+    recording, backward = training.recording, contribution.backward
+    if recording.is_complete or recording.source_clears or not contribution.uses:
+        return None
+    if contribution.leaves & training.cleared or backward.site.node in training.crashing:
+        return None
+    use = contribution.uses[-1]
+    loops = (each for each in recording.history.accelerations if each.most_passes > 1)
+    repeats = any(each.start < backward.time and use.update.time < each.end for each in loops)
+    return use if repeats and recording.can_reach(use.guard, use.update.time) else None
 
 
 def _repeated_use(training: Training, contribution: Contribution) -> tuple[Use, Use] | None:
@@ -58,8 +90,7 @@ def _repeated_use(training: Training, contribution: Contribution) -> tuple[Use, 
         guard = training.logic.and_(first.guard, second.guard)
         if first.leaf is not second.leaf or not guard or _are_one_update(training, contribution.leaf, first, second):
             continue
-        may_be_cleared_unseen = not training.recording.is_script and contribution.handed is None
-        if may_be_cleared_unseen and training.events(UnseenCall, first.update.time, second.update.time):
+        if _caller_may_clear(training, contribution, first, second):
             continue
         # One line that steps again and again, with no clearing anywhere, is wrong whatever chose its network.
         is_habit = never_cleared and first.update.site.node is second.update.site.node
@@ -67,11 +98,22 @@ def _repeated_use(training: Training, contribution: Contribution) -> tuple[Use, 
             return first, second
         if training.happens(guard, backward, second.update, guessing=never_cleared):
             return first, second
-    return None
+    use = _use_in_unfollowed_pass(training, contribution)
+    return None if use is None else (use, use)
+
+
+def _caller_may_clear(training: Training, contribution: Contribution, first: Use, second: Use) -> bool:
+    """An object from a caller that we cannot see may hold the weights, unless they were made in this run."""
+    if training.recording.is_script or contribution.handed is not None:
+        return False
+    calls = training.events(UnseenCall, first.update.time, second.update.time)
+    return any(each.method == "zero_grad" or contribution.leaves & training.presumed for each in calls)
 
 
 def _clearer(training: Training, contribution: Contribution, first: Use, second: Use) -> Escape | None:
     """Unseen code that may clear between two uses. One that some passes skip, as a checkpoint is, does not count."""
+    if first is second:
+        return next(iter(training.unseen.clearing(contribution.leaves, training.start, inf)), None)
     span = contribution.backward.time, second.update.time
     escapes = training.unseen.on(second.guard).clearing(contribution.leaves, *span)
     spared = both = training.logic.and_(first.guard, second.guard)
@@ -110,15 +152,16 @@ def _explain(
         trace.tell(others[-1], f"clears {training.names(LeafSet.of(others[-1].leaves))} only")
     if own := next((clear for clear in training.events(Clear) if LeafSet.of(clear.leaves) & leaves), None):
         trace.tell(own, "clears them, but not between every two steps", 1)
-    trace.tell(second.update, "applies them again")
+    if second is not first:
+        trace.tell(second.update, "applies them again")
     message = (
-        f"The gradients of {network} are not cleared between two steps. {quote(second.update.site)} applies again "
+        f"The gradients of {network} are not cleared between two steps. {quote(_place(second.update))} applies again "
         f"what an earlier {quote(backward.site)} left there. {advice}"
     )
     evidence = StaleGradients(backward, first.update, leaves)
     escape = _clearer(training, contribution, first, second)
     unless = proviso(escape, backward, f"the gradients of {network} are cleared between steps")
-    return Diagnosis(second.update.site, message, trace, evidence, Claim(leaves=leaves), unless=unless)
+    return Diagnosis(_place(second.update), message, trace, evidence, Claim(leaves=leaves), unless=unless)
 
 
 def _fixes() -> Builders[StaleGradients]:

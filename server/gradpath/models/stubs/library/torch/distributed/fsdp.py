@@ -30,3 +30,7 @@ class FullyShardedDataParallel(torch.nn.Module):
 
     def __getattr__(self, name):
         return getattr(self.module, name)
+
+
+class ShardedGradScaler(torch.amp.GradScaler):
+    pass
