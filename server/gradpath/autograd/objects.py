@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from typing import TypeGuard, cast
 
 from gradpath.autograd.graph import Leaf, Node, Tensor
 from gradpath.autograd.types import DType, TensorType
+from gradpath.domain import reasons
 from gradpath.domain.integers import Number
 from gradpath.domain.sites import Site
 from gradpath.domain.values import ABSENT, Foreign, Instance, Origin, State, Unknown, Value
+from gradpath.results import BlockerKind
 
 MODULE = "torch.nn.Module"
 OPTIMIZER = "torch.optim.Optimizer"
@@ -23,6 +26,13 @@ def is_module(value: Value) -> TypeGuard[Instance]:
 
 def is_optimizer(value: Value) -> TypeGuard[Instance]:
     return type(value) is Instance and value.cls.inherits(OPTIMIZER)
+
+
+def is_standard(value: Unknown) -> bool:
+    """Whether it comes from a part of torch, or of Python's own library, that has no model."""
+    why = reasons.of_label(value.label)
+    package = why.subject.partition(".")[0] if why.kind is BlockerKind.UNMODELLED else ""
+    return package == "torch" or package in sys.stdlib_module_names
 
 
 class NumpyArray(Foreign):

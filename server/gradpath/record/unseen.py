@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from math import inf
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 from gradpath.autograd.events import Backward, Escape
 from gradpath.autograd.leaves import LeafSet
+from gradpath.autograd.objects import is_standard
 from gradpath.domain import reasons
 from gradpath.domain.guards import Guard, Logic
 from gradpath.results import BlockerKind
@@ -32,9 +32,7 @@ def _is_foreign(escape: Escape) -> bool:
     """False if only the program's own source could ask for a clear: neither torch nor Python does one unasked."""
     if escape.callee is None:
         return False
-    why = reasons.of_label(escape.callee.label)
-    package = why.subject.partition(".")[0] if why.kind is BlockerKind.UNMODELLED else ""
-    return why.kind is not BlockerKind.LIMIT and package != "torch" and package not in sys.stdlib_module_names
+    return reasons.of_label(escape.callee.label).kind is not BlockerKind.LIMIT and not is_standard(escape.callee)
 
 
 class Unseen:

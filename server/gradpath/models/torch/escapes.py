@@ -12,10 +12,11 @@ from dataclasses import dataclass, replace
 from gradpath.autograd.events import Escape, SchedulerStep
 from gradpath.autograd.graph import Leaf, Tensor
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
-from gradpath.autograd.objects import is_optimizer, presumed_weights
+from gradpath.autograd.objects import is_module, is_optimizer, is_standard, presumed_weights
 from gradpath.domain.guards import Basis
 from gradpath.domain.sites import Site
 from gradpath.domain.values import CONSTANTS, Arguments, Holder, Instance, Unknown, Value
+from gradpath.interpreter.evaluation import unseen_calls
 from gradpath.models import api
 from gradpath.models.api import Machine, autograd_of
 
@@ -151,6 +152,12 @@ def _may_clear(callee: Unknown, kept: _Held, arguments: Arguments) -> bool:
     return not is_step and not _is_forward(callee, kept, arguments)
 
 
+def _only_looks(callee: Unknown, arguments: Arguments) -> bool:
+    """A function of torch's or Python's that is given none of the program's to call."""
+    are_inert = (type(each) in CONSTANTS or isinstance(each, Tensor) or is_module(each) for each in arguments.values())
+    return unseen_calls.is_imported(callee) and is_standard(callee) and all(are_inert)
+
+
 def _is_forward(callee: Unknown, kept: _Held, arguments: Arguments) -> bool:
     """An object that was made around a network is called on some input."""
     return kept.has_network and not kept.optimizers and callee.name in ("", "forward") and bool(arguments.values())
@@ -169,7 +176,8 @@ def call(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
     given = _held_in(vm, arguments.values(), set())
     kept = _kept_by(vm, owner, callee)
     held = kept | given
-    _log(vm, callee, held, bool(given.leaves or given.optimizers) or _may_clear(callee, kept, arguments))
+    may_clear = bool(given.leaves or given.optimizers) or _may_clear(callee, kept, arguments)
+    _log(vm, callee, held, may_clear and not _only_looks(callee, arguments))
     result = api.call_unseen(vm, callee, arguments)
     if _is_forward(callee, kept, arguments) and not given.leaves:
         if vm.restrict((autograd := autograd_of(vm)).enabled):
