@@ -106,10 +106,11 @@ def run_entry(
 
 
 def outcome_of(workspace: Workspace, entry: Entry, cancelled: Callable[[], bool] | None = None) -> Outcome:
-    """Run an entry point and free the run, while its objects are all in the youngest generation."""
+    """A collection that is due comes as soon as the run is garbage, while it is all in the youngest generation."""
     with without_collecting():
         outcome = run_entry(workspace, entry, cancelled=cancelled).outcome
-        gc.collect(0)
+        if gc.get_count()[0] > gc.get_threshold()[0]:
+            gc.collect(0)
     return outcome
 
 

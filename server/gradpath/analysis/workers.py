@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import sys
 import threading
@@ -27,7 +28,9 @@ def _outcome(entry: Entry) -> Outcome:
     return outcome_of(_workspace[0], entry)
 
 
-def _start(workspace: Workspace) -> None:
+def _start(workspace: Workspace, most_new_objects: int) -> None:
+    gc.freeze()  # A collection would copy the pages that a fork shares with its parent.
+    gc.set_threshold(most_new_objects)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles Ctrl-C.
     _workspace.append(workspace)
 
@@ -75,7 +78,8 @@ class Pool:
 
         if self._executor is None:
             context = multiprocessing.get_context("fork" if _can_fork() else "spawn")
-            self._executor = ProcessPoolExecutor(processes, context, _start, (self._workspace,))
+            share_of_garbage = gc.get_threshold()[0] // processes
+            self._executor = ProcessPoolExecutor(processes, context, _start, (self._workspace, share_of_garbage))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*multi-threaded.*fork", DeprecationWarning)
             return self._executor.map(_outcome, entries)

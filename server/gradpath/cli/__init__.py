@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -14,8 +16,15 @@ from gradpath.cli.arguments import parse
 from gradpath.cli.terminal import Status
 from gradpath.results import GradpathError
 
+_MOST_NEW_OBJECTS = 2_000_000
+"""Up to about 200 MiB. Most checks end before that, and collecting their runs would take an eighth of their time."""
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Without `arguments`, the process is the command's own."""
+    if arguments is None:
+        gc.set_threshold(_MOST_NEW_OBJECTS)
+        atexit.register(gc.freeze)  # Python would otherwise collect it all on the way out.
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         # Python leaves a stream that the caller closed as None.
         if getattr(sys, name) is None:
