@@ -180,6 +180,13 @@ def test_check_imports_only_what_it_needs(write, program, output_format):
     assert {"pygls", "lsprotocol", "libcst", "torch", "numpy"}.isdisjoint(loaded)
 
 
+def test_running_the_module_imports_nothing_from_the_working_directory(write):
+    write("train.py", CORRECT)
+    write("argparse.py", "raise SystemExit('the checked code ran')\n")
+    run = subprocess.run([sys.executable, "-m", "gradpath", "check"], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
 def test_several_processes_give_the_same_output(write):
     for number in range(12):
         write(f"train_{number}.py", (BUGGY, SILENT, CORRECT)[number % 3])
