@@ -224,6 +224,7 @@ collect = iteration.collect
 mapped = iteration.mapped
 fold = builtins.fold
 parts = iteration.parts
+total = iteration.total
 zipped = iteration.zipped
 
 make_tuple = lists.make_tuple

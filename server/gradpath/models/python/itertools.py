@@ -62,7 +62,19 @@ def _product(vm: Machine, arguments: Arguments) -> Value:
     return Unknown() if arguments.keywords else Generator(partial(produce, ()))
 
 
-api.define("itertools", "zip_longest", lambda vm, given: api.call(vm, vm.host.library("builtins.zip"), given))
+@api.function("itertools", "zip_longest")
+def _zip_longest(vm: Machine, arguments: Arguments) -> Value:
+    if arguments.entries is not None:
+        return api.call(vm, vm.host.library("builtins.zip"), arguments)
+    columns = [api.parts(vm, each) for each in arguments.positional]
+    # A column that cannot be counted is taken to match the others.
+    sizes = {position: size for position, each in enumerate(columns) if isinstance(size := api.total(vm, each), int)}
+    for position, size in sizes.items():
+        if missing := max(sizes.values()) - size:
+            columns[position] = [*columns[position], Part(ALWAYS, missing, lambda _: arguments.get(None, "fillvalue"))]
+    return Stream(api.zipped(vm, columns))
+
+
 api.define_type(
     "itertools.chain",
     lambda vm, given: _chained(vm, List(vm, given.entries or given.positional)),
