@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import groupby
 
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import MODULE, is_module
@@ -77,10 +78,20 @@ def in_sequence(vm: Machine, layers: Value, start: Value) -> Value:
 
 def _run_sequence(vm: Machine, module: Instance, arguments: Arguments) -> Value:
     layers = module.payload if type(module.payload) is List else List(vm, [])
-    if not any(type(entry) is Segment for entry in layers.entries):
-        return in_sequence(vm, layers, arguments.get(0, "input"))
-    with shapes.unchecked(vm):
-        return in_sequence(vm, layers, arguments.get(0, "input"))
+    value = arguments.get(0, "input")
+    results: list[Value] = []
+
+    def apply(given: Value, layer: Value) -> Value:
+        results.append(api.call(vm, layer, Arguments([given])))
+        return results[-1]
+
+    for is_unmade, entries in groupby(layers.entries, lambda entry: type(entry) is Segment):
+        if not is_unmade:
+            value = api.fold(vm, List(vm, list(entries)), value, apply)
+        elif results and isinstance(value, api.Model):
+            # The layers of the passes that were skipped keep only the sizes that the earlier ones kept.
+            value = value.among(vm, results if len(results) > 1 else [arguments.get(0, "input")])
+    return value
 
 
 def _scattered(vm: Machine, module: Instance, arguments: Arguments) -> Value:
