@@ -176,8 +176,10 @@ class Machine:
             self.history.opened[self.node] = (self.site(), self.numbers.impossible())
         return self.history.opened[self.node][1]
 
-    def note_test(self, *operands: Value, outcome: Guard = ALWAYS) -> None:
-        """Tell the enclosing loops that these numbers decide what happens here."""
+    def note_test(self, *operands: Value, outcome: Guard | None = None) -> None:
+        """Tell the enclosing loops that these numbers decide what happens here. A comparison has an `outcome`."""
         if self.passes.write_set is not None:
             earlier = self.passes.write_set.tests.get(self.node)
-            self.passes.write_set.tests[self.node] = Test(operands, outcome, earlier.opening if earlier else operands)
+            opening = earlier.opening if earlier else operands
+            test = Test(operands, ALWAYS if outcome is None else outcome, opening, is_comparison=outcome is not None)
+            self.passes.write_set.tests[self.node] = test

@@ -123,6 +123,7 @@ class Test(NamedTuple):
     outcome: Guard
     opening: tuple[Value, ...]
     """Its first operands in the pass. It runs once for each arm of a choice, and the last arm may not have moved."""
+    is_comparison: bool
 
 
 @dataclass(slots=True)

@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection
 from functools import cache
+from typing import TypeAlias
 
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, is_open, negate
-from gradpath.domain.integers import Number, Symbol, SymInt, bounds, coefficient, difference, direction, symbols_in
+from gradpath.domain.integers import (
+    Number,
+    Symbol,
+    SymInt,
+    bounds,
+    coefficient,
+    difference,
+    direction,
+    gain,
+    symbols_in,
+)
 from gradpath.domain.search import Found, Search
 from gradpath.domain.values import Value
 from gradpath.interpreter.machine import Machine
@@ -17,6 +27,13 @@ from gradpath.interpreter.state import Test, WriteSet
 _SOLVER_WORK = 600
 """For a question that only saves passes. Beyond this, the passes cost less than the answer."""
 
+Drifts: TypeAlias = dict[ast.AST, int | None]
+"""The tests that are not the same in every pass. A comparison has its `_drift`, if all the passes agree on one."""
+
+
+def add_drift(drifts: Drifts, place: ast.AST, drift: int | None) -> None:
+    drifts[place] = drift if drifts.get(place, drift) == drift else None
+
 
 class Tests:
     """The tests that one run of a loop has made."""
@@ -25,29 +42,36 @@ class Tests:
         self._vm, self._outer = vm, outer
         self._passes: list[dict[ast.AST, Test]] = []
         self._first: dict[ast.AST, Test] = {}
-        self._outcomes: dict[ast.AST, Guard] = {}
-        """The latest outcome of each test."""
-        self.moving: set[ast.AST] = set()
-        """The tests that are not the same in every pass."""
+        self._latest: dict[ast.AST, Test] = {}
+        self.moving: Drifts = {}
 
     def note(self, write_set: WriteSet) -> None:
         for place, test in write_set.tests.items():
             is_new = place not in self._first
             first = self._first.setdefault(place, test)
             has_moved = (first.opening, first.operands) != (test.opening, test.operands)
-            self._outcomes[place] = test.outcome
+            self._latest[place] = test
             if self._passes and (is_new or has_moved):
-                self.moving.add(place)
+                add_drift(self.moving, place, _drift(self._passes[-1].get(place), test))
             if self._outer is not None:
                 # The operands of later passes hold this run's own symbols, which would look new to the outer loop.
                 self._outer.tests[place] = first._replace(outcome=test.outcome)
         self._passes.append(write_set.tests)
-        self._vm.history.moving_tests |= self.moving
+        self._vm.history.moving_tests.update(self.moving)
 
-    def may_turn(self, places: Collection[ast.AST]) -> bool:
+    def may_turn(self, drifts: Drifts) -> bool:
         """Whether at one of these tests a later pass may take a way that no pass so far is proved to take."""
-        outcomes = sorted(outcome for place, outcome in self._outcomes.items() if place in places)
+        latest = ((drifts[place], test) for place, test in self._latest.items() if place in drifts)
+        outcomes = sorted(test.outcome for drift, test in latest if not self._recedes(test, drift))
         return not all(is_open(outcome) and _goes_both_ways(self._vm, outcome) for outcome in outcomes)
+
+    def _recedes(self, test: Test, drift: int | None) -> bool:
+        """Whether the operands are past each other, and the passes only take them further apart."""
+        if drift is None or is_open(test.outcome):
+            return False
+        pairs = (_integers(test.opening), _integers(test.operands))
+        leads = (pair and bounds(self._vm.numbers.subtract(*pair[::drift]))[0] for pair in pairs)
+        return all(lead is not None and lead > 0 for lead in leads)
 
     def awaits_a_count(self) -> bool:
         """Whether a comparison of a number that the passes count has not yet gone both ways for certain."""
@@ -63,11 +87,30 @@ class Tests:
         """In how many passes, at the pace of the last, the operands of some test will have crossed."""
         before, last = self._passes[-2:]
         found = []
-        for place in self.moving & before.keys() & last.keys():
+        for place in self.moving.keys() & before.keys() & last.keys():
             was, gap = _gap(before[place]), _gap(last[place])
             if was is not None and gap is not None and was != gap and gap * (was - gap) >= 0:
                 found.append(gap // (was - gap) + 1)
         return min(found, default=None)
+
+
+def _integers(operands: tuple[Value, ...]) -> tuple[Number, Number] | None:
+    left, right = operands if len(operands) == 2 else (None, None)
+    return (left, right) if isinstance(left, (int, SymInt)) and isinstance(right, (int, SymInt)) else None
+
+
+def _drift(before: Test | None, after: Test) -> int | None:
+    """1 if the left operand has certainly not fallen nor the right risen, and -1 for the reverse."""
+    if before is None or not after.is_comparison:
+        return None
+    ways = {1, -1}
+    for operands in ((before.opening, after.opening), (before.operands, after.operands)):
+        was, now = map(_integers, operands)
+        if was is None or now is None:
+            return None
+        (left_least, left_most), (right_least, right_most) = map(gain, now, was)
+        ways &= {1} if left_least >= 0 >= right_most else {-1} if left_most <= 0 <= right_least else set()
+    return next(iter(ways), None)
 
 
 def _has_counted(was: Value, now: Value) -> bool:
@@ -75,8 +118,8 @@ def _has_counted(was: Value, now: Value) -> bool:
 
 
 def _gap(test: Test) -> int | None:
-    left, right = test.operands if len(test.operands) == 2 else (None, None)
-    return difference(right, left) if isinstance(left, (int, SymInt)) and isinstance(right, (int, SymInt)) else None
+    pair = _integers(test.operands)
+    return None if pair is None else difference(pair[1], pair[0])
 
 
 @per_run

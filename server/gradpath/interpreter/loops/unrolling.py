@@ -1,9 +1,9 @@
 """How a loop is run. `for` and `while` differ only in whether the number of passes is known beforehand.
 
 1. Passes run exactly until one repeats the earlier ones in kind, or for as long as the end is cheap to reach.
-2. If a test in the loop has gone only one way while its operands moved, the loop skips an unknown number of passes
-   and runs another, twice. The solver later chooses those numbers. The first of them that uses the work of earlier
-   passes is followed by the very next pass, and by one more skip.
+2. If a test in the loop has gone only one way while its operands moved, other than away from each other, the loop
+   skips an unknown number of passes and runs another, twice. The solver later chooses those numbers. The first of
+   them that uses the work of earlier passes is followed by the very next pass, and by one more skip.
 3. What the loop wrote is updated for the passes that are left (`acceleration.py`), and a pass that is known to end
    the loop is run.
 
@@ -53,8 +53,7 @@ class _EarlierRuns:
     has_run_in_full: bool = False
     """On a path that a real run may take."""
     tests: set[ast.AST] = field(default_factory=set)
-    moving: set[ast.AST] = field(default_factory=set)
-    """The tests that were not the same in every pass of a run."""
+    moving: thresholds.Drifts = field(default_factory=dict)
     structure: set[tuple[ast.AST, int]] = field(default_factory=set)
     needs_passes: bool = False
     """A later pass met a fault, or another part of the program's structure than the passes before it."""
@@ -128,7 +127,8 @@ class Loop:
             earlier.has_run_in_full = thresholds.may_hold(vm, path)
         earlier.structure |= structure
         earlier.tests.update(write_set.tests)
-        earlier.moving |= self._tests.moving
+        for place, drift in self._tests.moving.items():
+            thresholds.add_drift(earlier.moving, place, drift)
         earlier.work += vm.work - work
         self._work += vm.work - work
 
