@@ -95,6 +95,8 @@ def write(
     path = vm.path_condition
     if path == born or vm.logic.implies(born, path):
         slots[key] = value
+        if write_set and type(value) is List and type(older) is List:
+            write_set.replacements[value] = older
     elif path:
         if vm.passes.accelerated and type(older) not in CONSTANTS:
             _note_overwrite(vm, older, value)

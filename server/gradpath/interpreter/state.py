@@ -139,7 +139,8 @@ class WriteSet:
     """The dictionaries that it gave a new key."""
     successors: dict[List, List] = field(default_factory=dict)
     """Each new list that it put in the place of another on some paths, with that one."""
-    emptied: list[List] = field(default_factory=list)
+    replacements: dict[List, List] = field(default_factory=dict)
+    """The same, on all paths."""
     taken: dict[List, int] = field(default_factory=dict)
     """How many more elements it took out of each list than it put in."""
     tests: dict[ast.AST, Test] = field(default_factory=dict)

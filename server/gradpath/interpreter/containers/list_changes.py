@@ -52,8 +52,6 @@ def replace(vm: Machine, items: List, entries: Sequence[Entry]) -> None:
     if not entries:
         vm.history.emptyings.append((vm.clock, vm.site()))
         heap.note_kill(vm, items)
-        if vm.passes.write_set is not None:
-            vm.passes.write_set.emptied.append(items)
     items.emptied = items.emptied or len(entries) < len(items.entries)
     _set_entries(items, [*kept, *(restrict(vm, entry, guard) for entry in entries)])
     if vm.passes.write_set is not None:
@@ -236,13 +234,6 @@ def _with_example(vm: Machine, before: Sequence[Entry], kept: list[Entry]) -> li
     if type(gone) in UNCERTAIN or lists.is_attached(vm, gone) or not any(lists.is_attached(vm, each) for each in kept):
         return kept
     return [gone, *[Segment(ALWAYS, first.size - 1)] * (first.size > 1), *kept[1:]]
-
-
-def doubt_leftovers(vm: Machine, items: List) -> None:
-    """The list is emptied every few passes, and we do not know where in that round the loop ended."""
-    if entries := added(vm, items):
-        left = vm.decide(Basis.ASSUMED, "the loop leaves something in the list")
-        replace(vm, items, [restrict(vm, entry, left) for entry in entries])
 
 
 def accelerate(vm: Machine, items: List, growth: Growth, passes: Number) -> None:

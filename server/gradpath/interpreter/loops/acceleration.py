@@ -15,6 +15,7 @@ from gradpath.domain.values import Choice, Content, Dict, List, Segment, Value, 
 from gradpath.interpreter.containers import list_changes, lists
 from gradpath.interpreter.heap import is_resized
 from gradpath.interpreter.loops import thresholds
+from gradpath.interpreter.loops.rounds import Rounds
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.protocol import Model
 from gradpath.interpreter.state import Growth, NumberSlot, WriteSet
@@ -50,7 +51,7 @@ class Effects:
 
     def __init__(self, vm: Machine, outer: WriteSet | None) -> None:
         self._vm, self._outer, self._started = vm, outer, vm.clock
-        self._pace, self._overwrites = _Pace(vm), _Overwrites()
+        self._pace, self._overwrites, self._rounds = _Pace(vm), _Overwrites(), Rounds(vm)
         self._passed: Number = 0
         """How many passes have run or been skipped."""
         self._drained: list[List] = []
@@ -60,9 +61,6 @@ class Effects:
         self._extended: set[Dict] = set()
         self._filling: list[Dict] = []
         """The dictionaries to which each of its last two passes added a key."""
-        self._emptied_first: list[List] = []
-        self._cycling: list[List] = []
-        """The lists that an exact pass emptied for certain, and the first did not."""
 
     def note(self, write_set: WriteSet, started: int) -> None:
         vm = self._vm
@@ -76,20 +74,21 @@ class Effects:
         queues = (items for items in turning if write_set.taken.get(items) == 0 and items.time <= self._started)
         self.padded_queues = [each for each in queues if lists.present(list_changes.padding(vm, each))]
         self._pace.hold(self.padded_queues)
-        if self._passed == 0:
-            self._emptied_first = write_set.emptied
-        elif isinstance(self._passed, int):
-            emptied = (items for items in write_set.emptied if items not in (*self._emptied_first, *self._cycling))
-            self._cycling += [items for items in emptied if lists.exact(vm, items) is not None]
         self._filling = [each for each in dict.fromkeys(write_set.extended) if each in self._extended]
         self._extended = set(write_set.extended)
         self._passed = vm.numbers.add(self._passed, 1)
+        if vm.path_condition and vm.passes.accelerated and vm.passes.accelerated[-1].start >= self._started:
+            self._rounds.note(write_set, self._passed)
         if self._outer is not None:
             self._outer.include(write_set)
 
     def is_draining(self) -> bool:
         """Whether the passes take the known entries of a list out one by one."""
         return any(items.is_exact and items.entries for items in self._drained)
+
+    def is_mid_round(self) -> bool:
+        """Whether every other pass empties a list, and the next will. After a skip from here, every pass would."""
+        return self._pace.round_ends[-4:] == [True, False, True, False]
 
     def skip(self, passes: Number) -> None:
         """Accelerate over some passes, before another is run."""
@@ -99,9 +98,8 @@ class Effects:
 
     def finish(self, passes: Number) -> None:
         """Accelerate over the last passes."""
-        if self._accelerate(passes):
-            for items in self._cycling:
-                list_changes.doubt_leftovers(self._vm, items)
+        if self._accelerate(passes) and isinstance(self._passed, int):
+            self._rounds.finish(self._passed, passes)
 
     def _accelerate(self, passes: Number) -> bool:
         vm = self._vm
@@ -127,34 +125,49 @@ class _Pace:
         self._strides: dict[Hashable, tuple[NumberSlot, _Stride]] = {}
         self._growth: dict[List, Growth] = {}
         self._has_measured = False
+        self._empty: set[List] = set()
+        self.round_ends = [True]
+        """For the start of the loop and for each pass, whether a list that had been filling starts afresh."""
         self._inherited: dict[List, Growth] = {}
         self._resized: dict[Hashable, NumberSlot] = {}
         self._drifting: list[NumberSlot] = []
         """Those that the pass before resized too, as `x = pool(x)` does."""
 
     def measure(self, write_set: WriteSet, started: int) -> None:
+        # A list that lasts for one pass only is no buffer that fills up.
+        replacements = {new: old for new, old in write_set.replacements.items() if old in self._growth}
+        was_empty, self._empty = self._empty, {items for items in write_set.growth if not items.entries}
+        self.round_ends.append(bool(replacements or self._empty - was_empty))
+        self._measure_numbers(write_set, self.round_ends[-1])
+        for items, growth in write_set.growth.items() if self._has_measured else ():
+            # An inner loop whose length changes from pass to pass gives no pace.
+            growth.is_unbounded |= growth.nested != self._growth.get(items, Growth()).nested and items.time < started
+        self._has_measured = True
+        # A pass that took entries out shows no pace, so that of the pass before stays in force, unless both left none.
+        stays_empty = was_empty & self._empty
+        self._growth = {
+            items: self._growth.get(items, growth) if growth.is_replaced and items not in stays_empty else growth
+            for items, growth in write_set.growth.items()
+            if items.time < started
+        }
+        successors = write_set.successors | replacements
+        self._inherited = {new: self._growth[old] for new, old in successors.items() if old in self._growth}
+
+    def _measure_numbers(self, write_set: WriteSet, ends_round: bool) -> None:
+        """A count that falls back in a pass that empties a list keeps its stride, as the list keeps its pace."""
         earlier, self._strides = self._strides, {}
         resized, self._resized = self._resized, {}
         for key, slot in write_set.numbers.items():
             before, after = self._number(slot.before), self._number(slot.content())
             if isinstance(before, (int, SymInt)) and isinstance(after, (int, SymInt)):
-                self._strides[key] = slot, _stride(before, after, earlier[key][1] if key in earlier else None)
+                last = earlier[key][1] if key in earlier else None
+                is_reset = ends_round and last == 1 and type(before) is int and after == 0 < before
+                self._strides[key] = slot, last if is_reset else _stride(before, after, last)
             elif type(after) is float and before != after:
                 self._strides[key] = slot, None
             elif is_resized(before, after):
                 self._resized[key] = slot
         self._drifting = [slot for key, slot in self._resized.items() if key in resized]
-        for items, growth in write_set.growth.items() if self._has_measured else ():
-            # An inner loop whose length changes from pass to pass gives no pace.
-            growth.is_unbounded |= growth.nested != self._growth.get(items, Growth()).nested and items.time < started
-        self._has_measured = True
-        # A pass that took entries out shows no pace, so that of the pass before stays in force.
-        self._growth = {
-            items: self._growth.get(items, growth) if growth.is_replaced else growth
-            for items, growth in write_set.growth.items()
-            if items.time < started
-        }
-        self._inherited = {new: self._growth[old] for new, old in write_set.successors.items() if old in self._growth}
 
     def hold(self, queues: list[List]) -> None:
         """These are full, so they no longer grow as they did in an earlier pass."""

@@ -143,6 +143,8 @@ class Loop:
             (is_listed or self._effects.is_draining()) and steps < _LISTED_STEPS
         ):
             return True
+        if self._effects.is_mid_round():
+            return True
         if any(self._is_cheap(each) for each in (left, self._tests.passes_to_threshold()) if isinstance(each, int)):
             return True
         return steps < _NOVEL_STEPS and done < MAX_NOVEL_PASSES and self._is_novel(left)
