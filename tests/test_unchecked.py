@@ -221,6 +221,25 @@ def test_a_step_on_a_path_that_must_raise_is_not_checked():
     assert step.blocker.kind is BlockerKind.UNREACHED
 
 
+def test_a_call_that_never_happens_leaves_the_step_of_the_others_checked():
+    program = """\
+import torch
+model = torch.nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+
+def update():
+    optimizer.zero_grad()
+    model(torch.randn(4)).sum().backward()
+    optimizer.step()
+
+for step in range(100):
+    update()
+    if step % 2 == 0 and step % 4 == 1:
+        update()
+"""
+    assert [step.checked for step in analyse(program).report.training_steps] == [True]
+
+
 def test_one_groups_network_does_not_stand_for_anothers():
     program = """\
 import absent

@@ -90,8 +90,9 @@ class _Judge:
 
     def _refuted(self, passes: list[Backward]) -> Blocker | None:
         """No rule reports on a path that no real run takes, so a step on such paths alone was not judged."""
-        recording = self._recording
-        if all(recording.reach(each.guard, each.time).answer is Answer.REFUTED for each in passes):
+        recording, call = self._recording, passes[0].site.user().node
+        from_any_caller = (each for each in self.training.events(Backward) if each.site.user().node is call)
+        if all(recording.reach(each.guard, each.time).answer is Answer.REFUTED for each in from_any_caller):
             return blockers.unreached(passes[0].site.user().span, recording.definition)
         return None
 
