@@ -90,6 +90,15 @@ def test_a_backward_does_not_deny_weights_that_unseen_code_may_have_thawed(expla
     assert (hedge in program.says("loss.^backward")) is is_open
 
 
+def test_nor_those_that_were_frozen_after_the_forward_pass(explained):
+    freezing = "second.requires_grad_(False)\nlost.prepare(second)\n"
+    program = explained(f"{PRELUDE}import lost\nloss = second(data).sum()\n{freezing}loss.backward()\n")
+    assert program.says("loss.^backward")[1:3] == [
+        "Reaches no parameter in sight.",
+        "Cannot see whether it reaches more: unseen code may have unfrozen `second`.",
+    ]
+
+
 def test_a_shared_backward_answers_for_each_loss(explained):
     assert explained(HELPER).says("loss.^backward")[1:3] == [
         "For `one` it reaches `first`.",

@@ -101,7 +101,7 @@ def of_backward(index: Index, event: Backward) -> Reach:
         always &= LeafSet.union(certain(index, root) for root in event.roots)
     unseen = next((root.opaque for root in event.roots if root.opaque), "")
     fold = index.names.fold
-    thawable = LeafSet.of(leaf for root in event.roots for leaf in uncut_behind(root, event.handed - root.reach))
+    thawable = LeafSet.of(leaf for root in event.roots for leaf in uncut_behind(root, event.handed - ever))
     return Reach(fold(always), fold(ever) - fold(always), unseen, thawable=fold(thawable))
 
 
