@@ -143,7 +143,7 @@ class Loop:
             (is_listed or self._effects.is_draining()) and steps < _LISTED_STEPS
         ):
             return True
-        if self._effects.is_mid_round():
+        if self._effects.is_mid_round() or (left == 1 and self._wants_later_passes()):
             return True
         if any(self._is_cheap(each) for each in (left, self._tests.passes_to_threshold()) if isinstance(each, int)):
             return True
