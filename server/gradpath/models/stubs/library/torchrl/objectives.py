@@ -29,6 +29,10 @@ def _policy(actor, batch):
     return _outputs(actor, batch)
 
 
+def _fit(outputs):
+    return tensor(outputs, saves=True).mean()
+
+
 def group_optimizers(*optimizers):
     return torch.optim.Adam([group for each in optimizers if each is not None for group in each.param_groups])
 
@@ -214,7 +218,7 @@ class CQLLoss(SACLoss):
         return tensor(self._predicted, _outputs(self.qvalue_network, _of_data()), saves=True).mean(), data()
 
     def actor_bc_loss(self, tensordict):
-        return tensor(_policy(self.actor_network, tensordict), saves=True).mean(), data()
+        return _fit(_policy(self.actor_network, tensordict)), data()
 
     def alpha_loss(self, *args, **options):
         return super().alpha_loss(), data()
@@ -248,7 +252,7 @@ class IQLLoss(TD3Loss):
         self.convert_to_functional(value_network, "value_network")
 
     def actor_loss(self, tensordict):
-        return tensor(_policy(self.actor_network, tensordict), saves=True).mean(), data()
+        return _fit(_policy(self.actor_network, tensordict)), data()
 
     def value_loss(self, tensordict):
         with torch.no_grad():
@@ -278,8 +282,8 @@ class PPOLoss(_OwnLoss):
     def forward(self, tensordict):
         policy = _policy(self.actor_network, tensordict)
         losses = {
-            "loss_objective": tensor(policy, saves=True).mean(),
-            "loss_entropy": tensor(policy, saves=True).mean(),
+            "loss_objective": _fit(policy),
+            "loss_entropy": _fit(policy),
             "loss_critic": F.mse_loss(_outputs(self.critic_network, tensordict), tensor()),
         }
         statistics = ("entropy", "kl_approx", "clip_fraction", "ESS", "explained_variance")
@@ -287,6 +291,63 @@ class PPOLoss(_OwnLoss):
 
 
 ClipPPOLoss = KLPENPPOLoss = A2CLoss = MAPPOLoss = IPPOLoss = PPOLoss
+
+
+class ReinforceLoss(PPOLoss):
+    def forward(self, tensordict):
+        value = F.mse_loss(_outputs(self.critic_network, tensordict), tensor())
+        return TensorDict({"loss_actor": _fit(_policy(self.actor_network, tensordict)), "loss_value": value})
+
+
+class BCLoss(_OwnLoss):
+    def __init__(self, actor_network, **options):
+        super().__init__()
+        self.convert_to_functional(actor_network, "actor_network")
+
+    def forward(self, tensordict):
+        return TensorDict({"loss_bc": _fit(_policy(self.actor_network, tensordict))})
+
+
+class DTLoss(BCLoss):
+    def forward(self, tensordict):
+        return TensorDict({"loss": _fit(_policy(self.actor_network, tensordict))})
+
+
+class OnlineDTLoss(BCLoss):
+    """The likelihood and the entropy share one pass through the actor."""
+
+    def __init__(self, actor_network, *, fixed_alpha=False, **options):
+        super().__init__(actor_network)
+        self.log_alpha = tensor() if fixed_alpha else torch.nn.Parameter(tensor())
+
+    def forward(self, tensordict):
+        policy = _policy(self.actor_network, tensordict)
+        losses = {"loss_log_likelihood": _fit(policy), "loss_entropy": _fit(policy)}
+        alpha = {"loss_alpha": (self.log_alpha.exp() * tensor()).mean(), "alpha": tensor(), "entropy": tensor()}
+        return TensorDict({**losses, **alpha})
+
+
+class GAILLoss(_OwnLoss):
+    def __init__(self, discriminator_network, **options):
+        super().__init__()
+        self.convert_to_functional(discriminator_network, "discriminator_network")
+
+    def forward(self, tensordict):
+        return TensorDict({"loss": _fit(_outputs(self.discriminator_network, _of_data())), "gp_loss": tensor()})
+
+
+class QMixerLoss(_OwnLoss):
+    def __init__(self, local_value_network, mixer_network, *, delay_value=True, **options):
+        super().__init__()
+        self.convert_to_functional(local_value_network, "local_value_network", create_target_params=delay_value)
+        self.convert_to_functional(mixer_network, "mixer_network", create_target_params=delay_value)
+
+    def forward(self, tensordict):
+        with torch.no_grad():
+            targets = (self.target_local_value_network_params, self.target_mixer_network_params)
+            target = tensor([_outputs(each._network, _of_data()) for each in targets])
+        mixed = tensor(_outputs(self.local_value_network, tensordict), _outputs(self.mixer_network, _of_data()))
+        return TensorDict({"loss": F.mse_loss(mixed, target)})
 
 
 class GAE:
