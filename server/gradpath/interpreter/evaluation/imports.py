@@ -36,7 +36,8 @@ class Library(Model):
             return attributes.ModuleNames(self)
         dotted = f"{self.dotted}.{name}"
         value = vm.host.library(dotted)
-        return unseen(vm, dotted, f"`{dotted}` is not modelled") if value is ABSENT else value
+        name = dotted.removeprefix("fallback.")
+        return unseen(vm, name, f"`{name}` is not modelled") if value is ABSENT else value
 
 
 FIXED = frozenset({Deferred, Library, Module, Function, Class, Native, Unknown, str})

@@ -23,6 +23,17 @@ class Attention(torch.nn.Module):
         return self.proj(self.qkv(tensor(x)))
 
 
+class Block(torch.nn.Module):
+    def __init__(self, *args, **options):
+        super().__init__()
+        self.norm1, self.norm2 = torch.nn.LayerNorm(data()), torch.nn.LayerNorm(data())
+        self.attn, self.mlp = Attention(), Mlp()
+
+    def forward(self, x, *args, **options):
+        x = tensor(x, self.attn(self.norm1(tensor(x))))
+        return tensor(x, self.mlp(self.norm2(x)))
+
+
 class PatchEmbed(torch.nn.Module):
     def __init__(self, *args, **options):
         super().__init__()
