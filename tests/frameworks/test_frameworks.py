@@ -10,6 +10,8 @@ from tests.frameworks.listing import CASES
 from tests.support.analyse import analyse
 from tests.support.marks import split_marks, unmet
 
+ON_LINUX = pytest.mark.skipif(sys.platform != "linux", reason="they are installed only on Linux")
+
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_gradpath_agrees_and_has_looked(case):
@@ -23,8 +25,9 @@ def test_gradpath_agrees_and_has_looked(case):
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="the pinned Hugging Face libraries need Python 3.11")
-def test_the_libraries_confirm_the_cases():
-    command = [sys.executable, "-m", "tests.frameworks.confirm"]
+@pytest.mark.parametrize("options", [[], pytest.param(["--apart"], marks=ON_LINUX)], ids=["together", "apart"])
+def test_the_libraries_confirm_the_cases(options):
+    command = [sys.executable, "-m", "tests.frameworks.confirm", *options]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
 
