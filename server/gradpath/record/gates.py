@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from gradpath.autograd.events import NewOptimizer, OptimizerStep
+from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import Basis, is_open
 from gradpath.domain.sites import Site
 from gradpath.domain.solver import Answer
+from gradpath.domain.values import Instance
 from gradpath.record.recording import Recording
+from gradpath.record.training import Training
 
 
 class Gate(NamedTuple):
@@ -19,12 +23,25 @@ class Gate(NamedTuple):
     is_periodic: bool
 
 
+def sole_trainers(training: Training) -> Iterator[NewOptimizer]:
+    """The optimizers whose weights nothing else can train, in a run that shows all of the training."""
+    if not training.sees_every_backward or training.crashing:
+        return
+    first_steps = {step.optimizer: step for step in reversed(training.events(OptimizerStep))}
+    for made in training.events(NewOptimizer):
+        others = (step for step in first_steps.values() if step.optimizer is not made.optimizer)
+        elsewhere = LeafSet.of(leaf for step in others for leaf in step.leaves) | training.unseen.leaves
+        if type(made.optimizer) is Instance and made.leaves and not LeafSet.of(made.leaves) & elsewhere:
+            yield made
+
+
 def closed_tests(recording: Recording) -> frozenset[ast.AST]:
     """If a script never steps some optimizer: the comparisons whose numbers moved, and whose outcome never did."""
-    if not recording.is_script or not recording.is_complete:
+    if not recording.is_script or not recording.is_complete or recording.history.exhaustions:
         return frozenset()
-    made = {event.optimizer for event in recording.events if isinstance(event, NewOptimizer)}
-    if made <= {event.optimizer for event in recording.events if isinstance(event, OptimizerStep)}:
+    training = recording.view(Training)
+    stepped = {step.optimizer for step in training.events(OptimizerStep)}
+    if all(made.optimizer in stepped for made in sole_trainers(training)):
         return frozenset()
     history = recording.history
     ways = ((place, history.outcomes.get(place, ())) for place in history.moving_tests)

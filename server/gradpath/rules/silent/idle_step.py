@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from gradpath.autograd.events import Backward, GradientWrite, NewOptimizer, OptimizerStep
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
-from gradpath.domain.values import Instance, Value
-from gradpath.record.gates import Gate, refuting_gate
+from gradpath.domain.values import Value
+from gradpath.record.gates import Gate, refuting_gate, sole_trainers
 from gradpath.record.operations import DISTANCES, REDUCTIONS, ancestors, operation
 from gradpath.record.recording import Recording
 from gradpath.record.slips import IdleStep
@@ -37,16 +37,13 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[IdleStep | Gate
             abandoned = ((step, _abandoned_loss(training, step, held)) for step in (own[0], own[-1]))
             if found := next(((step, loss) for step, loss in abandoned if loss and training.occurs(step)), None):
                 yield _explain(training, *found, held)
-    for made in training.events(NewOptimizer):
-        held = LeafSet.of(made.leaves)
-        others = [step for own in steps.values() if own[0].optimizer is not made.optimizer for step in own[:1]]
-        elsewhere = LeafSet.of(leaf for step in others for leaf in step.leaves) | training.unseen.leaves
-        if type(made.optimizer) is Instance and held and not held & elsewhere:
-            followed = steps.get(made.optimizer)
-            gate = refuting_gate(recording, followed) if followed else None
-            # Beside a network that learns, a threshold out of reach is a way to leave another out.
-            if gate and (gate.is_periodic or not any(map(training.occurs, others))):
-                yield _explain_gate(training, gate, made, held)
+    for made in sole_trainers(training):
+        others = (own[0] for own in steps.values() if own[0].optimizer is not made.optimizer)
+        followed = steps.get(made.optimizer)
+        gate = refuting_gate(recording, followed) if followed else None
+        # Beside a network that learns, a threshold out of reach is a way to leave another out.
+        if gate and (gate.is_periodic or not any(map(training.occurs, others))):
+            yield _explain_gate(training, gate, made, LeafSet.of(made.leaves))
 
 
 def _abandoned_loss(training: Training, step: OptimizerStep, held: LeafSet) -> Node | None:
