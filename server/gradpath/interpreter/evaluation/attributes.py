@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from typing import cast
 
 from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard, certainly
+from gradpath.domain.integers import SymInt
 from gradpath.domain.sites import Module
 from gradpath.domain.values import (
     ABSENT,
@@ -21,6 +22,7 @@ from gradpath.domain.values import (
     Instance,
     Layered,
     List,
+    Truth,
     Unknown,
     Value,
     datum,
@@ -161,9 +163,10 @@ def get(vm: Machine, value: Value, name: str) -> Value:
     found = methods.find(value, name)
     if found is not ABSENT:
         return found
-    return (
-        datum() if type(value) in CONSTANTS and value is not None else Unknown(f"`.{name}` was not found", Basis.UNSEEN)
-    )
+    if type(value) is Truth or isinstance(value, SymInt):
+        return Unknown("it is computed from a value that cannot be seen", Basis.UNSEEN)
+    is_constant = type(value) in CONSTANTS and value is not None
+    return datum() if is_constant else Unknown(f"`.{name}` was not found", Basis.UNSEEN)
 
 
 def _of_class(vm: Machine, cls: Class, name: str) -> Value:

@@ -123,6 +123,12 @@ def _command_line(vm: Machine, arguments: tuple[str, ...]) -> Value:
     return List(vm, [str(launch_of(vm).script), *arguments]) if arguments else _UnseenArguments(vm)
 
 
+@api.function("inspect", "signature getfullargspec", whole=True)
+def _signature(vm: Machine, arguments: Arguments) -> Value:
+    """It neither calls the function nor keeps it."""
+    return Unknown("signatures are not modelled", Basis.UNSEEN, is_plain=True)
+
+
 api.constant("sys", _System("sys"))
 api.constant("sys.path", _SearchPath())
 api.constant("sys.modules", _LoadedModules())

@@ -7,10 +7,10 @@ from functools import partial
 
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import MODULE
-from gradpath.domain.guards import ALWAYS
-from gradpath.domain.values import ABSENT, Arguments, Instance, Unknown, Value
+from gradpath.domain.guards import ALWAYS, negate
+from gradpath.domain.values import ABSENT, Arguments, Choice, Descriptor, Instance, List, Unknown, Value
 from gradpath.models import api, tables
-from gradpath.models.api import Machine, autograd_of
+from gradpath.models.api import Machine, Native, autograd_of
 from gradpath.models.operands import in_place, operand
 from gradpath.models.tables import Behaviour, Layer
 from gradpath.models.torch import layer_types, modules
@@ -88,6 +88,32 @@ def _forward(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) 
     return api.make_tuple(vm, [results[0], api.make_tuple(vm, results[1:])] if layer.name == "LSTM" else results)
 
 
+def _forward_recurrent(layer: Layer, vm: Machine, module: Instance, arguments: Arguments) -> Value:
+    """Given a `PackedSequence`, it gives another."""
+
+    def on(given: Value) -> Value:
+        if type(given) is not List or given.cls is not vm.host.library("torch.nn.utils.rnn.PackedSequence"):
+            return _forward(layer, vm, module, arguments.replace([given, *arguments.positional[1:]]))
+        data, *layout = vm.contents(given)
+        output, state = vm.contents(on(data))
+        return api.make_tuple(vm, [api.call(vm, given.cls, Arguments([output, *layout])), state])
+
+    first = arguments.get(0)
+    return vm.each(first, on) if type(first) in (List, Choice) else _forward(layer, vm, module, arguments)
+
+
+def _embedding_of(vm: Machine, arguments: Arguments) -> Value:
+    """`Embedding.from_pretrained`, whose weight is frozen unless the call says otherwise."""
+    cls, table = arguments.get(0), arguments.get(1, "embeddings")
+    shape = api.get_attribute(vm, table, "shape")
+    module = api.call(vm, cls, Arguments([api.get_item(vm, shape, axis) for axis in range(2)]))
+    if type(module) is Instance:
+        frozen = api.truth(vm, arguments.get(2, "freeze", True))
+        is_trained = vm.merge([(frozen, False), (negate(frozen), True)])
+        api.set_attribute(vm, module, "weight", api.call_library(vm, "torch.nn.Parameter", table, is_trained))
+    return module
+
+
 def _reset(vm: Machine, module: Instance, arguments: Arguments) -> None:
     for guard, leaf in modules.leaves(vm, module):
         autograd_of(vm).bump(leaf.tensor, "init", guard=guard)
@@ -103,11 +129,12 @@ def _layer_class(name: str, find: api.Find) -> Value:
         return ABSENT
     methods: dict[str, api.Method] = {
         "__init__": partial(_initialise, layer),
-        "forward": partial(_forward, layer),
+        "forward": partial(_forward_recurrent if name in ("RNN", "GRU", "LSTM") else _forward, layer),
         "reset_parameters": _reset,
         "flatten_parameters": api.nothing,
     }
-    return api.make_class(f"torch.nn.{name}", methods, find(MODULE))
+    makers = {"from_pretrained": Descriptor("classmethod", Native(_embedding_of))} if name == "Embedding" else {}
+    return api.make_class(f"torch.nn.{name}", methods, find(MODULE), **makers)
 
 
 api.resolve_with("torch.nn", _layer_class)

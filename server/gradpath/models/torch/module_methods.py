@@ -252,6 +252,7 @@ def _module_class(find: api.Find) -> Class:
 
 
 api.provide(MODULE, _module_class)
-api.alias("torch.nn.modules.module", "torch.nn")
+for _name in ("module", "activation", "batchnorm", "container", "conv", "dropout", "linear", "loss", "normalization"):
+    api.alias(f"torch.nn.modules.{_name}", "torch.nn")
 api.alias("torch.nn.modules", "torch.nn")
 api.alias("torch.jit.ScriptModule", MODULE)

@@ -34,8 +34,14 @@ def _operation(prefix: str, name: str, find: api.Find) -> Value:
     return Native(lambda vm, arguments: operations.apply(vm, found, arguments), whole=True)
 
 
+def _as_real(vm: Machine, arguments: Arguments) -> Value:
+    """The table has no row for it, since no complex tensor is probed."""
+    return api.call_library(vm, "gradpath.intrinsics.tensor", arguments.get(0, "input"))
+
+
 for _prefix in ("", "nn.functional.", "linalg.", "special.", "fft."):
     api.resolve_with(f"torch.{_prefix}".rstrip("."), partial(_operation, _prefix))
+api.define("torch", "view_as_real", _as_real)
 api.constant("torch.pi", math.pi)
 api.constant("torch.inf", math.inf)
 api.define("torch.jit", "script trace script_method export ignore unused", api.wrapper, whole=True)

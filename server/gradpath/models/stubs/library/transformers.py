@@ -85,6 +85,15 @@ class GenerationMixin:
     generate = _data
 
 
+class Conv1D(torch.nn.Module):
+    def __init__(self, nf, nx):
+        super().__init__()
+        self.weight, self.bias = torch.nn.Parameter(torch.empty(nx, nf)), torch.nn.Parameter(torch.zeros(nf))
+
+    def forward(self, x):
+        return torch.nn.functional.linear(x, self.weight.t(), self.bias)
+
+
 class _Activation(torch.nn.Module):
     def forward(self, x):
         # Some save their input and some their output.

@@ -112,6 +112,10 @@ class ProbabilisticTensorDictSequential(TensorDictSequential):
         return self.module[-1].get_dist(self.get_dist_params(tensordict))
 
 
+def CudaGraphModule(module, *args, **options):
+    return module
+
+
 class NormalParamExtractor(torch.nn.Module):
     def __init__(self, *args, **options):
         super().__init__()
