@@ -313,3 +313,17 @@ def train(accelerator: Accelerator | None = None):
             optimizer.step()
 """
     assert [step.checked for step in analyse(program).report.training_steps] == [True]
+
+
+def test_a_call_that_leaves_out_an_argument_is_not_followed():
+    before = "def error(output, target):\n    return output.detach()"
+    report = analyse(loop(before=before, output="error(model(x))")).report
+    assert [each.rule for each in report.findings] == ["unchecked"]
+    assert "`error` is not given `target`, which is a `TypeError`" in report.findings[0].message
+
+
+def test_training_that_outgrows_the_share_of_one_loop_is_checked_in_full():
+    heavy = "def heavy(x):\n" + "    x = x + 1 - 1 + 1 - 1\n" * 80 + "    return x\n"
+    heavier = "def heavier(x):\n" + "    x = heavy(x)\n" * 70 + "    return x\n"
+    report = analyse(loop(before=heavy + heavier, output="model(heavier(x))", after="is_due = _ > 50")).report
+    assert not report.findings and [step.blocker for step in report.training_steps] == [None]

@@ -94,6 +94,13 @@ class Autograd:
     def has_run_backward(self) -> bool:
         return any(isinstance(event, Backward) for event in self.events)
 
+    def expect(self, expected: Expected, action: Callable[[], None]) -> None:
+        self.expected_errors.append(expected)
+        try:
+            action()
+        finally:
+            self.expected_errors.pop()
+
     def log(
         self,
         kind: Callable[Concatenate[Site, int, Guard, _Fields], _Event],

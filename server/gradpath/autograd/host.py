@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import takewhile
 
-from gradpath.autograd.engine import Autograd
+from gradpath.autograd.engine import Autograd, Expected
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.objects import as_nodes
@@ -51,6 +51,13 @@ class AutogradHost:
         later = takewhile(lambda event: event.time > end, reversed(self.autograd.events))
         walked = (node for event in later if isinstance(event, Backward) for node in event.nodes)
         return any(start < node.time < end and node.leaf is None for node in walked)
+
+    @property
+    def has_differentiated(self) -> bool:
+        return self.autograd.has_run_backward
+
+    def expecting(self, errors: Value, action: Callable[[], None]) -> None:
+        self.autograd.expect(Expected(errors, None), action)
 
     def did_more(self, start: int, end: int) -> bool:
         recent = list(takewhile(lambda node: node.time > start, reversed(self.autograd.nodes)))

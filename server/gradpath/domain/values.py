@@ -141,6 +141,8 @@ class Unknown:
     is_not_none = False
     is_verdict = False
     """An unseen function returned it. As data it may be anything, but that code decides whether it is true."""
+    caught: Value = None
+    """The errors that the unseen function which returned it was given. As a context manager, it expects them."""
     is_read_out = False
     """It is the very number that `sources` hold, so a test of it is a test of them."""
     proxy: Foreign | None = None

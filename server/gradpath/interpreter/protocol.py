@@ -138,6 +138,13 @@ class Host(Protocol):
     def reached_back(self, start: int, end: int) -> bool:
         """Whether something since `end` has used an operation recorded between these times."""
 
+    @property
+    def has_differentiated(self) -> bool:
+        """Whether a backward has run."""
+
+    def expecting(self, errors: Value, action: Callable[[], None]) -> None:
+        """Run code that the program expects to raise these."""
+
     def did_more(self, start: int, end: int) -> bool:
         """Whether an attached result was made since `end`, at a place that did not run between these times."""
 

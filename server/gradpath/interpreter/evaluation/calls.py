@@ -103,10 +103,17 @@ def call_unseen(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
     sources = vm.host.computed(callee.name or "call", [callee, *values]) if plain else sources_of([callee, *values])
     result = Unknown(label, is_plain=plain, sources=sources)
     result.is_verdict = unseen_calls.is_imported(callee)
+    result.caught = next(filter(_names_errors, values), None)
     handing.hand_over(vm, callee, values)
     if callee.draw is not None:
         result.draw = Draw.WITH_REPLACEMENT
     return result
+
+
+def _names_errors(value: Value) -> bool:
+    if type(value) is List:
+        return value.kind == "tuple" and any(type(each) is Class and _names_errors(each) for each in value.entries)
+    return type(value) is Class and value.inherits("builtins.BaseException")
 
 
 def spread(vm: Machine, value: Value, arguments: Arguments | None = None) -> Arguments:
@@ -195,8 +202,21 @@ def _refusal(call: ast.AST, function: Function, arguments: Arguments) -> str:
     return ""
 
 
+def _omission(vm: Machine, function: Function, arguments: Arguments) -> str:
+    """The same for a parameter that the user's own call leaves out. A decorator might fill it."""
+    call, node, signature = vm.node, function.node, function.node.args
+    given = len(arguments.positional) - len(signature.posonlyargs)
+    for name in (each.arg for each in (*signature.args[max(0, given) :], *signature.kwonlyargs)):
+        if name not in arguments.keywords and name not in function.defaults and isinstance(call, ast.Call):
+            is_plain = vm.frame.module.is_user_code and isinstance(node, ast.FunctionDef) and not node.decorator_list
+            is_unpacked = ast.Starred in map(type, call.args) or not all(each.arg for each in call.keywords)
+            is_direct = len(arguments.positional) - len(call.args) in (0, 1) and not (is_unpacked or arguments.open)
+            return f"is not given `{name}`" if is_plain and is_direct else ""
+    return ""
+
+
 def _call_function(vm: Machine, function: Function, arguments: Arguments) -> Value:
-    if refusal := _refusal(vm.node, function, arguments):
+    if refusal := _refusal(vm.node, function, arguments) or _omission(vm, function, arguments):
         # The caller goes on, since a notebook does and our own view of the callee may be wrong.
         return Unknown(f"`{function.name}` {refusal}, which is a `TypeError`", sources=sources_of(arguments.values()))
     if yields(function):

@@ -234,7 +234,10 @@ def within(vm: Machine, manager: Value, body: Consumer) -> None:
     else:
         is_inherited = type(manager) is Instance and manager.cls.opaque
         wrappers = (vm.site(),) if is_inherited or unseen_calls.is_unpredictable(vm, manager) else ()
-        vm.host.wrapped(wrappers, partial(enclosed, Unknown(manager.label if type(manager) is Unknown else "")))
+        run_body = partial(enclosed, Unknown(manager.label if type(manager) is Unknown else ""))
+        if type(manager) is Unknown and manager.caught is not None:
+            run_body = partial(vm.host.expecting, manager.caught, run_body)
+        vm.host.wrapped(wrappers, run_body)
     vm.path_condition = end
 
 

@@ -45,6 +45,8 @@ _STRUCTURE_STEPS = 24_000
 """For passes over known networks, layers or parameters."""
 _LOOP_WORK = MAX_WORK * 3 // 10
 """For all the runs of one loop."""
+_PASSES_AHEAD = 2
+"""As many as a loop is accelerated to."""
 
 
 @dataclass(slots=True)
@@ -166,10 +168,18 @@ class Loop:
         return self._work <= _ROUTINE_WORK and host.did_more(starts[0], starts[-1])
 
     def _is_within_budget(self) -> bool:
-        if self._earlier.work > _LOOP_WORK:
-            self._vm.node = self._node
-            self._vm.note_exhaustion("the loop has used up its share of the work, so it runs fewer passes")
-        return self._earlier.work <= _LOOP_WORK
+        if self._earlier.work <= _LOOP_WORK or self._can_afford_to_train_on():
+            return True
+        self._vm.node = self._node
+        self._vm.note_exhaustion("the loop has used up its share of the work, so it runs fewer passes")
+        return False
+
+    def _can_afford_to_train_on(self) -> bool:
+        """A loop's share leaves work for the training. Once that has begun, more passes may complete the run."""
+        vm = self._vm
+        expected = _PASSES_AHEAD * self._work // len(self._starts)
+        has_room = vm.work + expected <= vm.budget.limit and vm.logic.work <= vm.logic.limit // 2
+        return has_room and not vm.history.exhaustions and vm.host.has_differentiated
 
     def _wants_later_passes(self) -> bool:
         if self.repeats_structure:

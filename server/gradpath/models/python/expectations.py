@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from gradpath.autograd.engine import Expected
 from gradpath.domain.values import Consumer, Unknown
 from gradpath.models import api
@@ -13,12 +15,7 @@ class _Expecting(Model):
         self._expected = expected
 
     def within(self, vm: Machine, body: Consumer) -> None:
-        expected = autograd_of(vm).expected_errors
-        expected.append(self._expected)
-        try:
-            body(Unknown(is_plain=True))
-        finally:
-            expected.pop()
+        autograd_of(vm).expect(self._expected, partial(body, Unknown(is_plain=True)))
 
 
 api.define(

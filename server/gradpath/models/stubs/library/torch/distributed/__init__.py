@@ -27,4 +27,4 @@ def barrier(*args, **options):
 
 
 init_process_group = destroy_process_group = new_group = init_device_mesh = barrier
-all_reduce = reduce = broadcast = barrier
+all_reduce = reduce = broadcast = broadcast_object_list = barrier
