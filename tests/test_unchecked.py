@@ -327,3 +327,9 @@ def test_training_that_outgrows_the_share_of_one_loop_is_checked_in_full():
     heavier = "def heavier(x):\n" + "    x = heavy(x)\n" * 70 + "    return x\n"
     report = analyse(loop(before=heavy + heavier, output="model(heavier(x))", after="is_due = _ > 50")).report
     assert not report.findings and [step.blocker for step in report.training_steps] == [None]
+
+
+def test_a_broken_statement_that_names_the_network_is_the_place_of_the_note():
+    before = "def save(network):\n    torch.save({1: network.state_dict() 2: 0}, 'file')"
+    (note,) = notes(analyse(loop(before=before, after="save(model)")).report)
+    assert note.location.line == 5 and note.message.startswith("A statement that is not valid Python")

@@ -52,6 +52,9 @@ def unseen(lead: str, label: str, use: Site) -> Blocker:
 
 
 def handed_over(networks: str, label: str, site: Site) -> Blocker:
+    if getattr(site.node, "unread", False):
+        text = f"A statement that is not valid Python may use the weights of {networks}."
+        return Blocker(BlockerKind.UNKNOWN_VALUE, _place(site), text, "Correct its syntax.")
     why = reasons.after_call(label, site, is_method=True)
     why.call = site
     return unseen(f"The weights of {networks} are given to", why, site)

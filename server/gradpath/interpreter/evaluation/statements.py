@@ -49,6 +49,7 @@ def _expression(vm: Machine, node: ast.Expr) -> None:
         expressions.evaluate(vm, node.value)
     elif getattr(node, "unread", False):
         # A half-typed statement may be the one that would have prevented a fault.
+        vm.node = node
         vm.history.soundness_gaps.append(
             SoundnessGap(vm.tick(), "the statement that could not be read changes nothing")
         )

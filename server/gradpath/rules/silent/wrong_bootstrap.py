@@ -103,7 +103,7 @@ def _masks(aims: Aims, aim: Aim) -> _Found:
         elif horizons.crosses_episodes(carry, signals, aims.training.recording):
             message = (
                 f"Part of the future is outside the mask. {quote(node.site)} carries later errors back across the end "
-                "of an episode, though each error is masked. Multiply the running sum by the mask too."
+                "of an episode. Multiply the running sum by the mask, as well as the next value in each error."
             )
             yield _diagnosis(node.site, message, node, (carry.now[-1], "is masked"))
     for fit in aim.fits:
