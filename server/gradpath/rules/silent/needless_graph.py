@@ -44,9 +44,13 @@ def _explain(training: Training, backward: Backward, node: Node, call: Node) -> 
     trace = Trace()
     trace.add_origin(call, "records a graph", backward.site)
     trace.tell(backward, f"walks it, and fills the gradients of {network}")
+    trained = training.trained_by(backward)
+    learning = (each for each in backward.nodes if each.leaf is None and each.reach & trained)
+    also_trains = any(outside_networks(each.site, backward.site).node is site.node for each in learning)
+    remedy = "`requires_grad_(False)` on them" if also_trains else "`torch.no_grad()` here"
     message = (
         f"{quote(backward.site)} computes gradients for {network} through {quote(site)}, and nothing uses them. "
-        "The weights come out the same, but `torch.no_grad()` here would save time and memory."
+        f"The weights come out the same, but {remedy} would save time and memory."
     )
     return Diagnosis(site, message, trace, NeedlessGraph(backward, node), severity=Severity.INFO)
 
