@@ -51,6 +51,7 @@ def _abandoned_loss(training: Training, step: OptimizerStep, held: LeafSet) -> N
     nodes = training.recording.nodes
     end = bisect_left(nodes, step.time, key=lambda node: node.time)
     recent = [node for node in nodes[max(0, end - _MAX_NODES_BACK) : end] if node.reach & held and node.attached]
+    recent = [node for node in recent if training.recording.logic.and_(node.guard, step.guard)]
     if not recent:
         return None
     roots = [root for event in training.events(Backward, recent[0].time) for root in event.roots]
