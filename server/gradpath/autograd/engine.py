@@ -9,7 +9,17 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from gradpath.autograd.doubts import Doubts
-from gradpath.autograd.events import Backward, Clear, Clip, Escape, Event, GradientWrite, OptimizerStep, Write
+from gradpath.autograd.events import (
+    Backward,
+    Clear,
+    Clip,
+    Escape,
+    Event,
+    GradientWrite,
+    OptimizerStep,
+    UnseenCall,
+    Write,
+)
 from gradpath.autograd.faults import (
     Cause,
     Fault,
@@ -418,6 +428,16 @@ class Autograd:
         for layer in reversed(layers):
             present = logic.select(logic.restrict(path, layer.path), logic.restrict(path, layer.present), present)
         return logic.restrict(path, present)
+
+    def is_cleared_in_sight(self, leaf: Leaf) -> bool:
+        """Whether its gradient was dropped on this path, and no unseen code can have given it one since."""
+        for event in reversed(self.events):
+            is_partly_unseen = isinstance(event, Backward) and any(node.opaque for node in event.nodes)
+            if is_partly_unseen or isinstance(event, (Escape, UnseenCall)):
+                return False
+            if isinstance(event, Clear) and event.drops and leaf in event.leaves:
+                return self.vm.logic.implies(self.vm.path_condition, event.guard)
+        return False
 
     def add_gradient(self, leaf: Leaf, guard: Guard) -> None:
         self._set_gradient(leaf, guard if guard == ALWAYS else self.vm.logic.or_(self.has_gradient(leaf), guard))

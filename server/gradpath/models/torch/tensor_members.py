@@ -45,7 +45,7 @@ def _gradient(vm: Machine, real: Tensor) -> Value:
     if leaf is None:
         retained = real.node.opaque or real.retains_grad
         return autograd.constant(real.type, sources=[real.node]) if retained else None
-    unsure = leaf.escaped or leaf in autograd.escaped_reach
+    unsure = (leaf.escaped or leaf in autograd.escaped_reach) and not autograd.is_cleared_in_sight(leaf)
     present = ALWAYS if unsure and not leaf.presumed else autograd.has_gradient(leaf)
     if not present:
         return None
