@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -49,7 +50,7 @@ class Recording:
     leaves: Sequence[Leaf]
     members: Mapping[Instance, Sequence[tuple[str, Value]]]
     """What each `nn.Module` holds directly, under the names that `named_parameters` would use."""
-    _reachable: dict[Guard, Verdict] = field(default_factory=dict, init=False)
+    _reachable: dict[tuple[Guard, int], Verdict] = field(default_factory=dict, init=False)
     _views: dict[object, object] = field(default_factory=dict, init=False)
 
     @property
@@ -81,9 +82,13 @@ class Recording:
 
     def reach(self, path: Guard, time: int) -> Verdict:
         """Whether a real run gets to a line that runs at `time`, where `path` holds."""
-        if path not in self._reachable:
-            self._reachable[path] = solver.judge(self.logic, path, path, self.history.aborted, time)
-        return self._reachable[path]
+        key = (path, bisect_left(self.history.unfinished, (time,)))
+        if key not in self._reachable:
+            self._reachable[key] = solver.judge(self.logic, path, path, self._aborted_by(time), time)
+        return self._reachable[key]
+
+    def _aborted_by(self, time: int) -> list[Guard]:
+        return [*self.history.aborted, *(paths for since, paths in self.history.unfinished if since < time)]
 
     def can_reach(self, path: Guard, time: int) -> bool:
         return self.reach(path, time).answer is Answer.PROVED
@@ -93,7 +98,7 @@ class Recording:
 
         The story runs from time `since` to `until`, and ends on a line that runs where `reached` holds.
         """
-        verdict = solver.judge(self.logic, guard, reached, self.history.aborted, until, avoid)
+        verdict = solver.judge(self.logic, guard, reached, self._aborted_by(until), until, avoid)
         if verdict.answer is Answer.REFUTED or verdict.doubt is Doubt.SKIPPED_PASSES:
             return verdict
         crossed = [each.assumption for each in self.history.soundness_gaps if since < each.time < until]

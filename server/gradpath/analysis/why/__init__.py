@@ -96,7 +96,7 @@ def _given_that_it_raises(recording: Recording, line: Line) -> Iterator[tuple[Fi
     certain = replace(
         recording,
         faults=[replace(each, guard=ALWAYS, reached=ALWAYS, assumption="") for each in faults],
-        history=replace(recording.history, aborted=[], soundness_gaps=[], kills=[]),
+        history=replace(recording.history, aborted=[], unfinished=[], soundness_gaps=[], kills=[]),
         assumption="",
     )
     return takewhile(lambda pair: pair[0].raises_at is not None, rules.diagnose(certain))

@@ -263,7 +263,7 @@ def over_parts(vm: Machine, parts: Sequence[Part], body: Consumer) -> None:
         entry = vm.path_condition
         ended = _over_part(vm, loop, part, body) if entry else NEVER
         if part.endless and vm.path_condition not in (entry, NEVER) and node not in vm.history.exhaustions:
-            vm.history.aborted.append(vm.path_condition)
+            vm.history.unfinished.append((vm.tick(), vm.path_condition))
         vm.path_condition = vm.logic.or_(vm.logic.or_(vm.path_condition, outside), ended)
 
 
