@@ -84,5 +84,6 @@ def test_a_function_that_is_left_out_clears_only_if_some_source_does(monkeypatch
 @pytest.mark.parametrize(("line", "expected"), [("pass", ["stale-gradients"]), ("if step: model.zero_grad()", [])])
 def test_a_loop_that_is_too_costly_for_a_second_pass(monkeypatch, line, expected):
     monkeypatch.setattr(unrolling, "_LOOP_WORK", 1)
+    monkeypatch.setattr(unrolling, "_PASSES_AHEAD", 10**6)
     head = "step = 0\nwhile True:\n    if step == len(absent.data): break"
     assert warnings(program(head=head, after=f"{line}\n    step += 1")) == expected
