@@ -52,9 +52,9 @@ class AutogradHost:
         walked = (node for event in later if isinstance(event, Backward) for node in event.nodes)
         return any(start < node.time < end and node.leaf is None for node in walked)
 
-    @property
-    def has_differentiated(self) -> bool:
-        return self.autograd.has_run_backward
+    def has_differentiated(self, since: int) -> bool:
+        later = takewhile(lambda event: event.time > since, reversed(self.autograd.events))
+        return any(isinstance(event, Backward) for event in later)
 
     def expecting(self, errors: Value, action: Callable[[], None]) -> None:
         self.autograd.expect(Expected(errors, None), action)

@@ -75,9 +75,9 @@ class History:
     aborted: list[Guard] = field(default_factory=list)
     """Paths that ended in an uncaught exception. They run on, which keeps guards small, and are never reported."""
     unfinished: list[tuple[int, Guard]] = field(default_factory=list)
-    """When we stopped following a loop that its body ends, with the paths that were still in it.
+    """When we stopped following an endless loop, with the paths that were still in it.
 
-    They run on as aborted ones do. What they met until then is real, since the next pass may leave at once.
+    They run on as aborted ones do. What they met until then is real, since a later pass may leave.
     """
     soundness_gaps: list[SoundnessGap] = field(default_factory=list)
     exhaustions: dict[ast.AST, tuple[Site, str]] = field(default_factory=dict)

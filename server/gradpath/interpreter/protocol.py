@@ -138,9 +138,8 @@ class Host(Protocol):
     def reached_back(self, start: int, end: int) -> bool:
         """Whether something since `end` has used an operation recorded between these times."""
 
-    @property
-    def has_differentiated(self) -> bool:
-        """Whether a backward has run."""
+    def has_differentiated(self, since: int) -> bool:
+        """Whether a backward has run since that time."""
 
     def expecting(self, errors: Value, action: Callable[[], None]) -> None:
         """Run code that the program expects to raise these."""

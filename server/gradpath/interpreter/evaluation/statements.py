@@ -173,10 +173,7 @@ def _while(vm: Machine, node: ast.While) -> None:
     if has_exit and running not in (before, NEVER) and node.test not in vm.history.exhaustions:
         # A real run leaves the loop by its test or by one of its exits, and not because we stop following it.
         # But if the work ran out first, the passes that lead to those were never tried.
-        if exits.broken or vm.frame.returns[returns:]:
-            vm.history.unfinished.append((vm.tick(), running))
-        else:
-            vm.history.aborted.append(running)
+        vm.history.unfinished.append((vm.tick(), running))
         if isinstance(node.test, ast.Constant) and len(vm.frame.returns) > returns and not exits.broken:
             vm.path_condition = NEVER
     vm.path_condition = vm.logic.or_(vm.path_condition, finished)

@@ -97,6 +97,13 @@ class Loop:
     def has_run(self) -> bool:
         return bool(self._starts)
 
+    def needs_another_update(self) -> bool:
+        """Whether it trains, and has yet to show what one pass leaves for the next. Any element will do for that."""
+        host, starts = self._vm.host, self._starts
+        if self.repeats_structure or not host.has_differentiated(starts[-1]):
+            return False
+        return len(starts) < 2 or (not self._has_reached_back and host.reached_back(starts[-2], starts[-1]))
+
     def run_pass(self, action: Callable[[], None]) -> None:
         vm, earlier = self._vm, self._earlier
         if not vm.path_condition:
@@ -179,7 +186,7 @@ class Loop:
         vm = self._vm
         expected = _PASSES_AHEAD * self._work // len(self._starts)
         has_room = vm.work + expected <= vm.budget.limit and vm.logic.work <= vm.logic.limit // 2
-        return has_room and not vm.history.exhaustions and vm.host.has_differentiated
+        return has_room and not vm.history.exhaustions and vm.host.has_differentiated(0)
 
     def _wants_later_passes(self) -> bool:
         if self.repeats_structure:
@@ -278,9 +285,8 @@ def _over_part(vm: Machine, loop: Loop, part: Part, body: Consumer) -> Guard:
     while vm.path_condition and done < bounds(part.size)[1]:
         left = vm.numbers.subtract(part.size, done)
         is_structure = part.listed and is_structural(part.at(done))
-        if (part.is_summary and loop.has_run) or not loop.runs_on(
-            left, is_listed=part.listed, is_structure=is_structure
-        ):
+        only_repeats = part.is_summary and loop.has_run and not loop.needs_another_update()
+        if only_repeats or not loop.runs_on(left, is_listed=part.listed, is_structure=is_structure):
             loop.run_rest(done, None if part.endless else left, visit)
             break
         if not repeats:
