@@ -32,7 +32,7 @@ SELECTIONS = _words("getitem gather index_select take_along_dim masked_select se
 CUTS = _words("detach data tensor unknown constant item numpy leaf deepcopy state_dict")
 """Operations that keep a value and drop its graph."""
 REDUCTIONS = _words("sum mean nansum nanmean")
-CHOICES = _words("max min amax amin maximum minimum where masked_fill logsumexp")
+CHOICES = _words("max min amax amin maximum minimum where masked_fill logsumexp sort topk median")
 CLAMPS = _words("clamp clip clamp_min clamp_max")
 SUMS = _words("add sub")
 PRODUCTS = _words("mul matmul dot mm bmm")

@@ -30,7 +30,7 @@ from gradpath.record.scores import Scores
 from gradpath.record.terms import Term, as_sum, subtrahend_position
 from gradpath.record.wording import outside_networks
 
-_MAGNITUDES = frozenset({"pow", "square", "abs", "norm", "vector_norm"})
+_MAGNITUDES = frozenset({"pow", "square", "abs", "norm", "vector_norm", "cosh"})
 _CROSS_ENTROPIES = frozenset({"cross_entropy", "crossentropyloss", "kl_div", "kldivloss"})
 _NORMALISERS = frozenset({"softmax", "log_softmax", "logsoftmax"})
 _MOVES_MASS = frozenset({"index_add", "scatter_add", "index_put", "put", "setitem", "bmm", "einsum"})

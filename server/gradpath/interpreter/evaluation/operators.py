@@ -111,7 +111,8 @@ def _is_explosive(name: str, a: Constant, b: object) -> bool:
 
 def binary(vm: Machine, name: str, a: Value, b: Value, inplace: bool = False) -> Value:
     if is_constant(a) and is_constant(b):
-        if name in ("floordiv", "mod") and not isinstance(a, str):
+        is_masked = name in ("and", "rshift") and type(a) is int
+        if is_masked or (name in ("floordiv", "mod") and not isinstance(a, str)):
             vm.note_test(a, b)  # The first passes do not show the pace of a quotient or a remainder.
         return _fold(name, a, b)
     if type(a) is Choice:
