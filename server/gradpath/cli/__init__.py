@@ -16,8 +16,8 @@ from gradpath.cli.arguments import parse
 from gradpath.cli.terminal import Status
 from gradpath.results import GradpathError
 
-_MOST_NEW_OBJECTS = 2_000_000
-"""Up to about 200 MiB. Most checks end before that, and collecting their runs would take an eighth of their time."""
+_MOST_NEW_OBJECTS = 500_000
+"""With their tables, up to about 100 MiB. Most checks end before that, and collecting their runs would take an eighth of their time."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
