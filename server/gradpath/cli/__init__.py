@@ -17,7 +17,7 @@ from gradpath.cli.terminal import Status
 from gradpath.results import GradpathError
 
 _MOST_NEW_OBJECTS = 500_000
-"""With their tables, up to about 100 MiB. Most checks end before that, and collecting their runs would take an eighth of their time."""
+"""About 100 MiB. Most checks end before that, and collecting their runs would take an eighth of their time."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
