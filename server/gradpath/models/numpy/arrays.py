@@ -312,6 +312,8 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
     if name == "arange" and arguments.values() and all(isinstance(each, (int, SymInt)) for each in arguments.values()):
         return _counting(vm, arguments)
     typed = shapes.infer(vm, f"numpy.{_SYNONYMS.get(name, name)}", arguments).result()
+    if wanted is not None and name != "astype" and (name in _ELEMENTWISE or name in _REDUCING):
+        typed = typed._replace(dtype=dtype_of(wanted))
     sources = () if name in _FILLED or name.endswith("_like") else as_nodes(vm.host.computed(name, arguments.values()))
     if name in _ELEMENTWISE and any(isinstance(value, Tensor) for value in arguments.positional):
         return Unknown(is_plain=True, sources=sources)
