@@ -1,4 +1,4 @@
-"""Calls: binding arguments, running functions and generators, and creating instances."""
+"""Calls: running functions and generators, and creating instances."""
 
 from __future__ import annotations
 
@@ -18,7 +18,6 @@ from gradpath.domain.values import (
     Class,
     Consumer,
     Descriptor,
-    Dict,
     Draw,
     Function,
     Instance,
@@ -31,6 +30,7 @@ from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import list_changes, lists
 from gradpath.interpreter.evaluation import (
     attributes,
+    binding,
     declarations,
     expressions,
     handing,
@@ -147,26 +147,6 @@ def _call_split(vm: Machine, native: Native, arguments: Arguments, budget: int) 
     return native.run(vm, arguments)
 
 
-def _bind(vm: Machine, function: Function, arguments: Arguments) -> dict[str, Value]:
-    names: dict[str, Value] = {}
-    signature = function.node.args
-    parameters = [*signature.posonlyargs, *signature.args] if signature.posonlyargs else signature.args
-    positional = arguments.positional
-    for parameter, value in zip(parameters, positional, strict=False):
-        names[parameter.arg] = value
-    keywords = dict(arguments.keywords)
-    for parameter in (*parameters[len(positional) :], *signature.kwonlyargs):
-        value = keywords.pop(parameter.arg, ABSENT)
-        if value is ABSENT:
-            value = function.defaults.get(parameter.arg, ABSENT)
-        names[parameter.arg] = Unknown(f"`{parameter.arg}` is not given", Basis.UNSEEN) if value is ABSENT else value
-    if signature.vararg:
-        names[signature.vararg.arg] = List(vm, (arguments.entries or positional)[len(parameters) :], "tuple")
-    if signature.kwarg:
-        names[signature.kwarg.arg] = Dict(vm, keywords)
-    return names
-
-
 def yields(function: Function) -> bool:
     node = function.node
     known = _YIELDS.get(node)
@@ -184,39 +164,8 @@ def yields(function: Function) -> bool:
     return known
 
 
-def _refusal(call: ast.AST, function: Function, arguments: Arguments) -> str:
-    """Why Python raises a `TypeError` for arguments that the call spells out. Empty if it does not."""
-    if not isinstance(call, ast.Call) or arguments.open:
-        return ""
-    signature = function.node.args
-    if len(arguments.positional) >= len(call.args) > len(signature.posonlyargs) + len(signature.args):
-        is_spelt_out = not any(isinstance(each, ast.Starred) for each in call.args)
-        if is_spelt_out and not signature.vararg:
-            return "is given too many arguments"
-    for name in (keyword.arg for keyword in call.keywords if keyword.arg in arguments.keywords):
-        names = [parameter.arg for parameter in signature.args]
-        if name in names[: max(0, len(arguments.positional) - len(signature.posonlyargs))]:
-            return f"is given `{name}` twice"
-        if not signature.kwarg and name not in names and all(each.arg != name for each in signature.kwonlyargs):
-            return f"has no parameter `{name}`"
-    return ""
-
-
-def _omission(vm: Machine, function: Function, arguments: Arguments) -> str:
-    """The same for a parameter that the user's own call leaves out. A decorator might fill it."""
-    call, node, signature = vm.node, function.node, function.node.args
-    given = len(arguments.positional) - len(signature.posonlyargs)
-    for name in (each.arg for each in (*signature.args[max(0, given) :], *signature.kwonlyargs)):
-        if name not in arguments.keywords and name not in function.defaults and isinstance(call, ast.Call):
-            is_plain = vm.frame.module.is_user_code and isinstance(node, ast.FunctionDef) and not node.decorator_list
-            is_unpacked = ast.Starred in map(type, call.args) or not all(each.arg for each in call.keywords)
-            is_direct = len(arguments.positional) - len(call.args) in (0, 1) and not (is_unpacked or arguments.open)
-            return f"is not given `{name}`" if is_plain and is_direct else ""
-    return ""
-
-
 def _call_function(vm: Machine, function: Function, arguments: Arguments) -> Value:
-    if refusal := _refusal(vm.node, function, arguments) or _omission(vm, function, arguments):
+    if refusal := binding.refusal(vm, function, arguments):
         # The caller goes on, since a notebook does and our own view of the callee may be wrong.
         return Unknown(f"`{function.name}` {refusal}, which is a `TypeError`", sources=sources_of(arguments.values()))
     if yields(function):
@@ -265,7 +214,7 @@ def _run(vm: Machine, function: Function, arguments: Arguments, site: Site, cons
     frame = Frame(closure.module, closure.source, closure, site, vm.path_condition)
     frame.function, frame.consumer = function, consumer
     frame.receiver = arguments.positional[0] if arguments.positional else None
-    frame.names.update(bound := _bind(vm, function, arguments))
+    frame.names.update(bound := binding.bind(vm, function, arguments))
     caller, node, entry, unwinding = vm.frame, vm.node, vm.path_condition, vm.unwinding
     vm.frame = frame
     vm.history.activations[function.node] = vm.history.activations.get(function.node, 0) + 1
