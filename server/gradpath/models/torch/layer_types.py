@@ -14,10 +14,12 @@ from gradpath.models.dtypes import defaults, device_of, dtype_of
 from gradpath.models.shape_table import elementwise, layers, table
 from gradpath.models.tables import Layer
 
-_STAGES = """
-    _conv_forward _output_padding _check_input_dim _get_no_batch_dim _handle_no_batch_input _apply_instance_norm
-    _sa_block _mha_block _ff_block check_forward_args check_input permute_hidden merge_masks
-"""
+STAGES = frozenset(
+    """_apply_instance_norm _check_input_dim _conv_forward _ff_block _get_no_batch_dim _handle_no_batch_input
+    _init_flat_weights _mha_block _output_padding _sa_block _update_flat_weights _weights_have_changed
+    check_forward_args check_hidden_size check_input get_expected_cell_size get_expected_hidden_size merge_masks
+    permute_hidden""".split()  # noqa: SIM905
+)
 """The methods that torch's own `forward`s call. A subclass that has one of its own may take and give other types."""
 
 
@@ -74,7 +76,7 @@ def result_types(
             weights = (each for each in own.values() if isinstance(each, TensorType))
             made = (axis.made for each in weights for axis in each.axes or () if axis.made)
             shapes.replaceable(vm).update(made, filter(None, [call.site]))
-    is_redefined = any(module.cls.find(name) is not ABSENT for name in _STAGES.split())
+    is_redefined = any(module.cls.find(name) is not ABSENT for name in STAGES)
     return shapes.apply(vm, call, is_seen=not (module in _unseen_options(vm) or given.open or is_redefined))
 
 
