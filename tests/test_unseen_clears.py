@@ -71,7 +71,17 @@ def test_what_may_have(parts):
     assert not warnings(program(**parts))
 
 
-@pytest.mark.parametrize(("line", "expected"), [("pass", ["stale-gradients"]), ("net.zero_grad()", [])])
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("pass", ["stale-gradients"]),
+        ("grad = 'no zero_grad()'  # net.zero_grad()", ["stale-gradients"]),
+        ("slope = absent.autograd.grad(total)", ["stale-gradients"]),
+        ("net.zero_grad()", []),
+        ("kept = net.weight.grad; kept *= 0", []),
+        ("getattr(net, 'zero_grad')()", []),
+    ],
+)
 def test_a_function_that_is_left_out_clears_only_if_some_source_does(monkeypatch, line, expected):
     monkeypatch.setattr(coarsening, "_WORK_BEFORE_BACKWARD", 5)
     busy = "".join(f"    total = total + {number}\n" for number in range(3_000))

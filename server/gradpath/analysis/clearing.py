@@ -7,15 +7,7 @@ from pathlib import Path
 from gradpath.autograd.events import Escape
 from gradpath.autograd.host import autograd_of
 from gradpath.interpreter.machine import Machine
-
-_WAYS = (
-    r"zero_grad",
-    r"\.grad(?:\.data)?(?:\[[^\]\n]*\])?\s*[-*]?=[^=]",
-    r"\.grad\b.*\.(?:zero|fill|mul|copy)_\(",
-    r"(?:\bdel |zero_\().*\.grad\b",
-    r"""attr\(.*["']grad["']""",
-)
-_CLEARS = rf"(?m)^[^#\n]*(?:{'|'.join(_WAYS)})"
+from gradpath.workspace import reads
 
 
 def is_in_source(vm: Machine) -> bool:
@@ -25,5 +17,5 @@ def is_in_source(vm: Machine) -> bool:
         return True
     modules = (each for each in vm.imports.modules.values() if each.location is not None or each.is_user_code)
     return not all(map(workspace.is_user_code, vm.imports.left_out)) or any(
-        workspace.leads_to(each.source.path, _CLEARS, known) for each in modules if each.source
+        workspace.leads_to(each.source.path, reads.gets_at_gradients, known) for each in modules if each.source
     )

@@ -1,7 +1,8 @@
-"""Questions about files and folders, whose answers change less often than the listings that they come from."""
+"""Questions about files and folders, whose answers change less often than the listings and texts behind them."""
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import TypeAlias, TypeVar
@@ -12,6 +13,7 @@ from gradpath.workspace.workspace import Workspace, layout_question
 
 CONFIGURATION_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 _MAX_LISTED = 2_000
+_WAYS_TO_GRADIENTS = frozenset({"zero_grad", "grad", "_grad"})
 _Answer = TypeVar("_Answer", bound=Hashable)
 Question: TypeAlias = Callable[[Workspace, Path], _Answer]
 
@@ -41,3 +43,21 @@ def stub_folders(workspace: Workspace, script: Path) -> tuple[Path, ...]:
     project = workspace.project_of(script)
     nearby = (folder / STUBS_FOLDER for folder in script.parents if folder.is_relative_to(project))
     return (*chosen, *(folder for folder in nearby if is_folder(workspace, folder)))
+
+
+@question
+def gets_at_gradients(workspace: Workspace, path: Path) -> bool:
+    """Whether a module uses one of torch's ways to a stored gradient. Code that uses none can clear none."""
+    if "grad" not in workspace.text(path):
+        return False
+    source = workspace.source(path)
+    nodes = [*ast.walk(source.tree)]
+    # `autograd.grad` is called, and a gradient is not.
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    for node in nodes:
+        match node:
+            case ast.Attribute(attr="grad") if node in called:
+                pass
+            case ast.Attribute(attr=name) | ast.Constant(str(name)) if name in _WAYS_TO_GRADIENTS:
+                return True
+    return bool(source.problems)

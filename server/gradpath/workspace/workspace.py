@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -383,9 +383,9 @@ class Workspace:
         """`reaches`, for a file that `mentions` one of some words."""
         return self._reaches(path, lambda file: self.mentions(file, words), known)
 
-    def leads_to(self, path: Path, pattern: str, known: dict[Path, bool]) -> bool:
-        """`reaches`, for a file that `matches` a regular expression."""
-        return self._reaches(path, lambda file: self.matches(file, pattern), known)
+    def leads_to(self, path: Path, test: Callable[[Workspace, Path], bool], known: dict[Path, bool]) -> bool:
+        """`reaches`, for a file of which a `question` holds."""
+        return self._reaches(path, partial(test, self), known)
 
     @question
     def _used(self, path: Path) -> tuple[Path, ...]:
