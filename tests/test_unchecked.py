@@ -333,3 +333,9 @@ def test_a_broken_statement_that_names_the_network_is_the_place_of_the_note():
     before = "def save(network):\n    torch.save({1: network.state_dict() 2: 0}, 'file')"
     (note,) = notes(analyse(loop(before=before, after="save(model)")).report)
     assert note.location.line == 5 and note.message.startswith("A statement that is not valid Python")
+
+
+@pytest.mark.parametrize(("imports", "is_checked"), [("import pytest", True), ("import os", False)])
+def test_a_test_runner_applies_no_gradients(imports, is_checked):
+    code = f"{imports}\nimport torch\ndef probe():\n    torch.nn.PReLU()(torch.ones(4)).sum().backward()\n"
+    assert [step.checked for step in analyse(code).report.training_steps] == [is_checked]

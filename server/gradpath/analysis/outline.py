@@ -18,6 +18,7 @@ STEP_HOOK = re.compile(r"def (?:training_step|compute_loss)\b")
 HOOK = re.compile(rf"def (?:forward|compute)\b|{STEP_HOOK.pattern}")
 _FRAMEWORKS = {"compute_loss": ("transformers", "trl"), "forward": ("stable_baselines3",), "compute": ("skrl",)}
 """The packages whose base classes call a method of that name while they train."""
+_TEST_RUNNERS = ("pytest", "unittest")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _INERT = (*_DEFINITIONS, ast.Import, ast.ImportFrom, ast.Pass)
 
@@ -44,6 +45,7 @@ class Outline:
     definitions: tuple[tuple[str, int, int], ...]
     """The name, first line and last line of each top-level function and class."""
     hooks: Mapping[ast.AST, Hook]
+    imports_test_runner: bool
 
 
 _OUTLINES: WeakKeyDictionary[Source, Outline] = WeakKeyDictionary()
@@ -105,7 +107,8 @@ def _read(source: Source) -> Outline:
     definitions = [
         (each.name, each.lineno, each.end_lineno or each.lineno) for each in body if isinstance(each, _DEFINITIONS)
     ]
-    return Outline(any(map(_acts, body)), tuple(sorted(calls)), tuple(definitions), dict(_hooks(source)))
+    is_for_tests = any(package in _TEST_RUNNERS for package, _ in _imported(source))
+    return Outline(any(map(_acts, body)), tuple(sorted(calls)), tuple(definitions), dict(_hooks(source)), is_for_tests)
 
 
 def statements_around(source: Source, span: Span) -> list[ast.stmt]:
@@ -154,13 +157,16 @@ def _extends(source: Source, owner: ast.ClassDef, packages: tuple[str, ...]) -> 
     if not any(package in source.text for package in packages):
         return False
     bases = {source.segment(base).partition(".")[0] for base in owner.bases}
-    return any(
-        (getattr(statement, "module", None) or alias.name).partition(".")[0] in packages
-        and (alias.asname or alias.name.partition(".")[0]) in bases
-        for statement in source.tree.body
-        if isinstance(statement, (ast.Import, ast.ImportFrom))
-        for alias in statement.names
-    )
+    return any(package in packages and name in bases for package, name in _imported(source))
+
+
+def _imported(source: Source) -> Iterator[tuple[str, str]]:
+    """The package behind each name that an import at the top of a file binds, and the name."""
+    for statement in source.tree.body:
+        if isinstance(statement, (ast.Import, ast.ImportFrom)):
+            for alias in statement.names:
+                module = getattr(statement, "module", None) or alias.name
+                yield module.partition(".")[0], alias.asname or alias.name.partition(".")[0]
 
 
 def _is_abstract(method: ast.FunctionDef) -> bool:
