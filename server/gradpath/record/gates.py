@@ -27,9 +27,8 @@ def sole_trainers(training: Training) -> Iterator[NewOptimizer]:
     """The optimizers whose weights nothing else can train, in a run that shows all of the training."""
     if not training.sees_every_backward or training.crashing:
         return
-    first_steps = {step.optimizer: step for step in reversed(training.events(OptimizerStep))}
     for made in training.events(NewOptimizer):
-        others = (step for step in first_steps.values() if step.optimizer is not made.optimizer)
+        others = (steps[0] for optimizer, steps in training.steps_of.items() if optimizer is not made.optimizer)
         elsewhere = LeafSet.of(leaf for step in others for leaf in step.leaves) | training.unseen.leaves
         if type(made.optimizer) is Instance and made.leaves and not LeafSet.of(made.leaves) & elsewhere:
             yield made
@@ -40,8 +39,7 @@ def closed_tests(recording: Recording) -> frozenset[ast.AST]:
     if not recording.is_script or not recording.is_complete or recording.history.exhaustions:
         return frozenset()
     training = recording.view(Training)
-    stepped = {step.optimizer for step in training.events(OptimizerStep)}
-    if all(made.optimizer in stepped for made in sole_trainers(training)):
+    if all(made.optimizer in training.steps_of for made in sole_trainers(training)):
         return frozenset()
     history = recording.history
     ways = ((place, history.outcomes.get(place, ())) for place in history.moving_tests)

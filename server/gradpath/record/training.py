@@ -168,6 +168,14 @@ class Training:
     def updates_between(self, since: float, until: float = inf) -> list[Update]:
         return self.updates[bisect_left(self.updates, since, key=_time) : bisect_left(self.updates, until, key=_time)]
 
+    @cached_property
+    def steps_of(self) -> dict[Value, list[OptimizerStep]]:
+        """By optimizer, for those that step."""
+        steps: dict[Value, list[OptimizerStep]] = {}
+        for step in self.events(OptimizerStep):
+            steps.setdefault(step.optimizer, []).append(step)
+        return steps
+
     def next_step(self, backward: Backward) -> OptimizerStep | None:
         return next(iter(self.events(OptimizerStep, after=backward.time)), None)
 

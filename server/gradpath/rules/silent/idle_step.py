@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator
 
 from gradpath.autograd.events import Backward, GradientWrite, NewOptimizer, OptimizerStep
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
-from gradpath.domain.values import Value
 from gradpath.record.gates import Gate, refuting_gate, sole_trainers
 from gradpath.record.operations import DISTANCES, REDUCTIONS, ancestors, operation
 from gradpath.record.recording import Recording
@@ -26,9 +24,7 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[IdleStep | Gate
     training = recording.view(Training)
     if not recording.is_script or not training.sees_every_backward or training.crashing:
         return
-    steps: dict[Value, list[OptimizerStep]] = defaultdict(list)
-    for step in training.events(OptimizerStep):
-        steps[step.optimizer].append(step)
+    steps = training.steps_of
     assigned = LeafSet.of(event.leaf for event in training.events(GradientWrite) if event.op == "assign")
     may_learn = training.trained | assigned | training.presumed | training.unseen.reach
     for own in steps.values():
