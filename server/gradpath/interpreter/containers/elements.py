@@ -74,10 +74,8 @@ def element(vm: Machine, items: List, index: Value) -> Value:
     if index < 0:
         # The newest real entry stands for the newest one, although skipped passes came after it.
         arms, _, _ = _walk(vm, [entry for entry in reversed(entries) if type(entry) is not Segment], ~index)
-        if entries and type(entries[-1]) is Segment and is_varied(vm, items):
-            # The indices before it are uncertain, and must not claim the same entry.
-            for _, value in arms:
-                _handed_out(items, value)
+        for _, value in arms:
+            _handed_out(items, value)
         return vm.merge(arms)
     arms, in_segment, position = _walk(vm, entries, index)
     for _, value in arms:
