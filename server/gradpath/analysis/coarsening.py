@@ -115,7 +115,7 @@ def watch(vm: Machine, coarsening: Coarsening, start: Path, is_script: bool) -> 
 
     def check() -> None:
         nonlocal may_profile, patience
-        spent, is_preparing = vm.logic.work, not autograd_of(vm).has_run_backward
+        spent, is_preparing = vm.logic.work, not vm.host.has_differentiated()
         is_stuck = spent > patience and is_preparing
         may_pin = len(vm.history.settings) > _FEW_SETTINGS and not (
             coarsening.defaults_only or coarsening.keeps_settings

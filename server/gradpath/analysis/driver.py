@@ -53,7 +53,7 @@ def drive(vm: Machine, frame: Frame, name: str, usage: Usage) -> None:
     if type(value) is Class:
         _drive_class(vm, value, usage)
     elif isinstance(node, _Method):
-        if autograd_of(vm).has_run_backward:
+        if vm.host.has_differentiated():
             vm.path_condition = vm.decide(Basis.ASSUMED, f"`{name}` is called once the rest of the file has run")
         _call(vm, value, invent_arguments(vm, node, frame, skip=0))
 
@@ -66,7 +66,7 @@ def _outside_definitions(frame: Frame) -> Iterator[ast.AST]:
 
 def launch(vm: Machine, frame: Frame) -> None:
     """Call the main function of a script that leaves that to a library, as with `@click.command` or `app.run(main)`."""
-    if autograd_of(vm).has_run_backward or not vm.imports.workspace.mentions(frame.source.path, ("__main__",)):
+    if vm.host.has_differentiated() or not vm.imports.workspace.mentions(frame.source.path, ("__main__",)):
         return
     calls_made = (node for node in _outside_definitions(frame) if isinstance(node, ast.Call))
     given = {argument.id for call in calls_made for argument in call.args if isinstance(argument, ast.Name)}
@@ -263,7 +263,7 @@ def _drive_class(vm: Machine, cls: Class, usage: Usage) -> None:
         return True
 
     updates = (each.differentiates for name in plan for each in _closure(methods, name))
-    if not autograd_of(vm).has_run_backward and any(updates):
+    if not vm.host.has_differentiated() and any(updates):
         # The update waits for something, such as a buffer that holds a whole batch.
         _within_share(vm, many_rounds)
 

@@ -36,6 +36,7 @@ from gradpath.autograd.types import SOME_DEVICE, UNKNOWN_TYPE, TensorType, join_
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, is_open, negate
 from gradpath.domain.sites import Site, call_string
 from gradpath.domain.values import Class, Instance, List, Value
+from gradpath.interpreter import heap
 from gradpath.interpreter.evaluation import methods, statements
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
@@ -99,10 +100,6 @@ class Autograd:
         self.activity = 0
         self.writes = 0
         self._fault_counts: Counter[object] = Counter()
-
-    @property
-    def has_run_backward(self) -> bool:
-        return any(isinstance(event, Backward) for event in self.events)
 
     def expect(self, expected: Expected, action: Callable[[], None]) -> None:
         self.expected_errors.append(expected)
@@ -407,7 +404,8 @@ class Autograd:
 
     def clear(self, leaves: Sequence[tuple[Guard, Leaf]], drops: Guard, owner: Value) -> None:
         logic = self.vm.logic
-        self.log(Clear, leaves=tuple(leaf for _, leaf in leaves), drops=drops != NEVER, owner=owner)
+        kills = heap.kills_here(self.vm, owner) if drops else ()
+        self.log(Clear, leaves=tuple(leaf for _, leaf in leaves), drops=drops != NEVER, owner=owner, kills=kills)
         for guard, leaf in leaves:
             if leaf.gradient is not None:
                 # Where the leaf does not exist it has no gradient to keep.

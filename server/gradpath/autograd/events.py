@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain.guards import NEVER, Guard
+from gradpath.domain.history import Kill
 from gradpath.domain.sites import Site
 from gradpath.domain.values import Instance, Unknown, Value
 
@@ -93,6 +95,8 @@ class Clear(Event):
     drops: bool = True
     """It sets `.grad` to None, where the other kind fills the buffer with zeros."""
     owner: Value = None
+    kills: Sequence[Kill] = ()
+    """Where passes that were skipped may have dropped them too."""
 
 
 @dataclass(eq=False, slots=True)

@@ -52,6 +52,8 @@ class Store(NamedTuple):
     holder: Value
     time: int
     guard: Guard
+    key: Hashable
+    """The index or the hashed key that it was put under. None if it was added, or has a name."""
 
 
 @dataclass(eq=False, repr=False, slots=True)

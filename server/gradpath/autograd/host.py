@@ -52,7 +52,7 @@ class AutogradHost:
         walked = (node for event in later if isinstance(event, Backward) for node in event.nodes)
         return any(start < node.time < end and node.leaf is None for node in walked)
 
-    def has_differentiated(self, since: int) -> bool:
+    def has_differentiated(self, since: int = 0) -> bool:
         later = takewhile(lambda event: event.time > since, reversed(self.autograd.events))
         return any(isinstance(event, Backward) for event in later)
 

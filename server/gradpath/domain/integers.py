@@ -41,7 +41,7 @@ class SymInt:
 class Symbol(SymInt):
     """A number that a witness chooses. It may count the passes that an acceleration left out."""
 
-    __slots__ = ("counts_passes", "finished_at", "is_large", "is_loose", "limit", "order", "trailing")
+    __slots__ = ("counts_passes", "finished_at", "is_large", "is_loose", "limit", "needs", "order", "trailing")
 
     def __init__(self, order: int, low: float, high: float) -> None:
         super().__init__("symbol", 0, 0, low, high)
@@ -51,6 +51,8 @@ class Symbol(SymInt):
         """It counts something that is seldom small, such as the batches of a dataset."""
         self.is_loose: Callable[[], bool] = bool
         """Whether it counts what few of the skipped passes do, or none, so that its bounds are not all reached."""
+        self.needs: Callable[[Guard], bool] | None = None
+        """If it is how far skipped passes raised a count: whether a pass raises that only where a guard holds."""
         self.limit: Number | None = None
         self.trailing: Number | None = None
         """How many more passes the loop left out at its end."""

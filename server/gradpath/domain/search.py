@@ -247,7 +247,10 @@ class Search:
         return caps or [cap for kill in self._avoid if (cap := self._forced(kill, run))]
 
     def _forced(self, kill: Kill, run: _Run) -> _Cap | None:
-        """The first skipped pass that the counters leave no choice but to make a kill."""
+        """The first skipped pass that the counters leave no choice but to make a kill, or a count that shows one."""
+        for symbol, amount in run.values.items():
+            if amount and symbol.needs and symbol.needs(kill.guard):
+                return _Cap(symbol, 0)
         skipped = run.values.get(kill.skipped, 0)
         if skipped and (tests := self._tests(kill.guard)):
             for value in range(max(0, skipped - _MAX_SCAN), skipped):

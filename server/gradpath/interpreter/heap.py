@@ -137,9 +137,13 @@ def _note_overwrite(vm: Machine, older: Content, new: Value) -> None:
 def note_kill(vm: Machine, value: Value) -> None:
     """Note that the current path empties a list, resets a count, or lets go of the attached `value`."""
     if len(vm.history.kills) < _MAX_KILLS:
-        for skipped, start, entry in vm.passes.accelerated:
-            if is_open(guard := vm.logic.restrict(entry, vm.path_condition)):
-                vm.history.kills.append(Kill(skipped, start, guard, value))
+        vm.history.kills += kills_here(vm, value)
+
+
+def kills_here(vm: Machine, value: Value) -> list[Kill]:
+    """For each loop around that has skipped passes: where in those they may have done what this one does now."""
+    guards = ((each, vm.logic.restrict(each.path_condition, vm.path_condition)) for each in vm.passes.accelerated)
+    return [Kill(each.skipped, each.start, guard, value) for each, guard in guards if is_open(guard)]
 
 
 def _is_name(vm: Machine) -> bool:
@@ -147,20 +151,20 @@ def _is_name(vm: Machine) -> bool:
     return not isinstance(vm.node, ast.Call) and (vm.frame.module.is_user_code or type(vm.node) is not ast.Name)
 
 
-def note_store(vm: Machine, value: Value, holder: Value, depth: int = _STORE_DEPTH) -> None:
+def note_store(vm: Machine, value: Value, holder: Value, key: Hashable = None, depth: int = _STORE_DEPTH) -> None:
     if type(value) in CONSTANTS:
         return
     if isinstance(value, Model):
-        value.stored(vm, holder)
+        value.stored(vm, holder, key)
     elif type(value) is Choice:
         for _, arm in value.arms:
-            note_store(vm, arm, holder, depth)
+            note_store(vm, arm, holder, key, depth)
     elif isinstance(value, Holder):
         if depth == _STORE_DEPTH and len(value.names) < MAX_NAMES and _is_name(vm):
             value.names += (vm.site(),)
         if holder is not None and depth and not (type(value) is Instance and value.structural):
             for inner in contents(vm, value)[:12]:
-                note_store(vm, inner, holder, depth - 1)
+                note_store(vm, inner, holder, key, depth - 1)
 
 
 def contents(vm: Machine, value: values.Entry) -> list[Value]:

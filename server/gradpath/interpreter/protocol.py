@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol, final
 
@@ -72,8 +72,8 @@ class Model(Foreign):
         """This summary element, with only what holds of the other elements of its list too."""
         return self
 
-    def stored(self, vm: Machine, holder: Value) -> None:
-        """It was bound to a name (`holder` is None), or put in an object or container."""
+    def stored(self, vm: Machine, holder: Value, key: Hashable) -> None:
+        """It was bound to a name (`holder` is None), or put in an object or container, maybe under a key."""
 
     def escape(self, vm: Machine) -> None:
         """Code that we cannot see now has it."""
@@ -138,7 +138,7 @@ class Host(Protocol):
     def reached_back(self, start: int, end: int) -> bool:
         """Whether something since `end` has used an operation recorded between these times."""
 
-    def has_differentiated(self, since: int) -> bool:
+    def has_differentiated(self, since: int = 0) -> bool:
         """Whether a backward has run since that time."""
 
     def expecting(self, errors: Value, action: Callable[[], None]) -> None:

@@ -1,7 +1,11 @@
-"""What the passes that a loop skips could have done: let go of a graph that lives across them, or add one to a loss."""
+"""What the passes that a loop skips could have done: let go of a graph or a gradient, or add a graph to a loss."""
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from operator import attrgetter
+
+from gradpath.autograd.events import Backward, Clear, Write
 from gradpath.autograd.faults import Cause, Fault, MissingGraph
 from gradpath.autograd.graph import Node
 from gradpath.domain.guards import Decision, Guard
@@ -32,7 +36,25 @@ def kills_of(recording: Recording, fault: Fault[Cause]) -> list[Kill]:
         # A variable lets go of the graph only if no list has it too.
         return not holders and any(node.site.node in sites for node in sources_of([kill.value]))
 
-    return [each for each in recording.history.kills if each.since < fault.time and spares(each)]
+    kills = [each for each in recording.history.kills if each.since < fault.time and spares(each)]
+    return [*kills, *_clears_before_step(recording, fault)]
+
+
+def _clears_before_step(recording: Recording, fault: Fault[Cause]) -> list[Kill]:
+    """A step changes no weights if a skipped pass has dropped the gradient that it was to apply."""
+    write, events = fault.culprit, recording.events
+    if not isinstance(write, Write) or write.op != "step":
+        return []
+    given = 0
+    for index in reversed(range(bisect_left(events, write.time, key=attrgetter("time")))):
+        event = events[index]
+        is_giver = isinstance(event, Backward) and write.leaf in event.reached
+        if is_giver and recording.logic.implies(fault.guard, event.guard):
+            given = event.time
+            break
+    later = events[bisect_left(events, given, key=attrgetter("time")) :]
+    clears = (each for each in later if isinstance(each, Clear) and each.kills and write.leaf in each.leaves)
+    return [kill for each in clears for kill in each.kills if given < kill.since < write.time]
 
 
 def surely_bare(recording: Recording, fault: Fault[Cause], guard: Guard) -> Guard:

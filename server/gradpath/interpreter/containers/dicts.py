@@ -101,7 +101,7 @@ def put(vm: Machine, mapping: Dict, key: Value, value: Value) -> None:
         mapping.keys[hashed] = key
     mapping.open = mapping.open or _is_vague(hashed)
     if value is not ABSENT:
-        vm.note_store(value, mapping)
+        vm.note_store(value, mapping, hashed)
     if hashed in mapping.slots:
         vm.write(mapping.slots, hashed, value, mapping.born)
     else:

@@ -127,7 +127,7 @@ def _evict(vm: Machine, items: List, limit: int, direction: int) -> None:
 
 
 def set_element(vm: Machine, items: List, index: Value, value: Value) -> None:
-    vm.note_store(value, items)
+    vm.note_store(value, items, index)
     # Skipped passes cannot move an index that is written out.
     is_field = isinstance(vm.node, ast.Subscript) and isinstance(vm.node.slice, ast.Constant)
     if vm.passes.write_set is not None and not is_field:

@@ -205,6 +205,7 @@ class _Pace:
                 amount = vm.havoc(0, INFINITY if most is None else bounds(most)[1])
                 amount.limit = most
                 amount.is_loose = cache(partial(thresholds.seldom_moves, vm, stride.before, stride.after))
+                amount.needs = cache(partial(thresholds.moves_only_where, vm, stride.before, stride.after))
                 moved = vm.numbers.add(value, amount)
             else:
                 moved = vm.havoc(0 if bounds(value)[0] >= 0 else -INFINITY)

@@ -143,6 +143,21 @@ def seldom_moves(vm: Machine, before: Number, after: Number) -> bool:
     return Search(vm.logic, vm.clock, ()).run(rises) is Found.NOTHING or _moves_in_window(vm, before, after)
 
 
+def moves_only_where(vm: Machine, before: Number, after: Number, guard: Guard) -> bool:
+    """Whether the pass that took a number from `before` to `after` left it as it was wherever the guard fails."""
+
+    @cache
+    def elsewhere(term: Number) -> Number:
+        if not isinstance(term, SymInt) or isinstance(term, Symbol):
+            return term
+        left, right = elsewhere(term.left), elsewhere(term.right)
+        if term.operator != "pick":
+            return vm.numbers.apply(term.operator, left, right)
+        return vm.numbers.pick(vm.logic.restrict(negate(guard), term.guard), left, right)
+
+    return difference(elsewhere(after), elsewhere(before)) == 0
+
+
 def _moves_in_window(vm: Machine, before: Number, after: Number) -> bool:
     """Whether a pass moves a number only while counters lie between two bounds, as under `if 50 <= step < 60`."""
     numbers, logic = vm.numbers, vm.logic

@@ -186,7 +186,7 @@ class Loop:
         vm = self._vm
         expected = _PASSES_AHEAD * self._work // len(self._starts)
         has_room = vm.work + expected <= vm.budget.limit and vm.logic.work <= vm.logic.limit // 2
-        return has_room and not vm.history.exhaustions and vm.host.has_differentiated(0)
+        return has_room and not vm.history.exhaustions and vm.host.has_differentiated()
 
     def _wants_later_passes(self) -> bool:
         if self.repeats_structure:

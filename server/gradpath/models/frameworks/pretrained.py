@@ -56,8 +56,8 @@ class _Record(Model):
     def provenance(self) -> tuple[Node, ...]:
         return self._whole.provenance()
 
-    def stored(self, vm: Machine, holder: Value) -> None:
-        vm.note_store(self._whole, holder)
+    def stored(self, vm: Machine, holder: Value, key: Hashable) -> None:
+        vm.note_store(self._whole, holder, key)
 
     def escape(self, vm: Machine) -> None:
         vm.escape(self._whole)

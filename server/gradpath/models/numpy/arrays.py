@@ -92,7 +92,7 @@ class Array(NumpyArray, Model):
         self.direction = 0
         """The sign of its first stride, or 0 if that is not known."""
 
-    def stored(self, vm: Machine, holder: Value) -> None:
+    def stored(self, vm: Machine, holder: Value, key: Hashable) -> None:
         if len(self.stores) < 6:
             self.stores.append((vm.site(), holder))
 

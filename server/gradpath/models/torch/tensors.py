@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 
 from gradpath.autograd.faults import MeetsArray
@@ -151,8 +151,8 @@ class TorchTensor(Tensor, Model):
         )
         return self
 
-    def stored(self, vm: Machine, holder: Value) -> None:
-        store = Store(vm.site(), holder, vm.clock, vm.path_condition)
+    def stored(self, vm: Machine, holder: Value, key: Hashable) -> None:
+        store = Store(vm.site(), holder, vm.clock, vm.path_condition, key)
         for _, real in self.variants():
             node = real.node
             if len(node.stores) < _MAX_STORES or (holder is not None and len(node.stores) < 2 * _MAX_STORES):

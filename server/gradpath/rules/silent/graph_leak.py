@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import reduce
 from math import inf
 
 from gradpath.autograd.events import Event
 from gradpath.autograd.graph import Node, Store
 from gradpath.domain.guards import NEVER, Guard
-from gradpath.domain.integers import Number, bounds
+from gradpath.domain.integers import Number, SymInt, bounds
 from gradpath.domain.sites import call_string
 from gradpath.domain.values import Content, Dict, List, Segment, Value
 from gradpath.record import holdings
@@ -26,6 +26,7 @@ from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
 from gradpath.rules.trace import Trace
 
 _SHORT_HISTORY = 100
+_FEW_KEYS = _SHORT_HISTORY // 2
 _MAX_LINKS = 48
 _MAX_NESTING = 4
 _MAX_PERIODS = 8
@@ -79,12 +80,11 @@ def _leaking_stores(training: Training) -> Iterator[tuple[Node, Store]]:
         # One line may fill several containers side by side. Only one that is made afterwards takes its place.
         renewal = min((other.time for _, other, _ in stores if other.time > last.time), default=inf)
         lasts = any(start < first.time < end <= renewal for start, end in training.recording.view(_periods))
-        if (
-            not lasts
-            or not updates
-            or not _grows(training, holder, first, last)
-            or _is_needed(training, node, updates[-1].time)
-        ):
+        if not lasts or not updates or not _grows(training, holder, first, last):
+            continue
+        again_under = (each.key for each, other, _ in stores if other is holder and each.time > updates[0].time)
+        is_overwritten = isinstance(holder, Dict) and _has_few_keys(first, [*again_under])
+        if is_overwritten or _is_needed(training, node, updates[-1].time):
             continue
         kept, again = training.logic.and_(first.guard, node.attached), Event(last.site, last.time, last.guard)
         outlives = training.logic.and_(kept, updates[0].guard)
@@ -104,11 +104,17 @@ def _grows(training: Training, holder: List | Dict, store: Store, last: Store) -
     is_bounded = isinstance(holder, List) and (
         holder.emptied
         or (type(holder.limit) is int and holder.limit <= _SHORT_HISTORY)
-        or (isinstance(store.site.node, ast.Subscript) and not _is_long(holder))
+        or (store.key is not None and not _is_long(holder))
     )
     # Unseen code that has the container may empty it, but not before it gets it.
     handed = training.unseen.reaching(training.reached, store.time) if holder.escaped else None
     return not is_bounded and (not holder.escaped or (handed is not None and handed.time > last.time))
+
+
+def _has_few_keys(first: Store, later: list[Hashable]) -> bool:
+    """Whether the passes after an update come back to the first key, or choose among a few numbers."""
+    intervals = (bounds(key) for key in later if isinstance(key, SymInt))
+    return first.key in later or any(most - least < _FEW_KEYS for least, most in intervals)
 
 
 def _is_long(items: List) -> bool:
