@@ -105,6 +105,8 @@ class History:
     """For each function that has been called: how many calls of it are running."""
     executed: set[ast.stmt] = field(default_factory=set)
     """The statements that have run on some path."""
+    discarded: set[ast.AST] = field(default_factory=set)
+    """The expressions among those, whose values nothing uses."""
     ran_ahead: list[range] = field(default_factory=list)
     """The times at which a generator was run to its end, where the program takes one element at a time."""
     moving_tests: set[ast.AST] = field(default_factory=set)

@@ -76,6 +76,12 @@ class ModuleNames(Model):
                 statements.throw(vm, error)
         return value
 
+    def set_item(self, vm: Machine, key: Value, value: Value) -> None:
+        if isinstance(key, str):
+            assign(vm, self._module, str(key), value)
+        else:
+            vm.escape(value)
+
 
 def bind(vm: Machine, content: Content, receiver: Value, cls: Class, name: str) -> Value:
     """What a class's member gives when it is read from an instance, or from the class if `receiver` is it."""

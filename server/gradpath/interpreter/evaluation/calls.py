@@ -35,6 +35,7 @@ from gradpath.interpreter.evaluation import (
     expressions,
     handing,
     installed,
+    keeping,
     statements,
     summaries,
     unseen_calls,
@@ -101,6 +102,7 @@ def call_unseen(vm: Machine, callee: Unknown, arguments: Arguments) -> Unknown:
     is_method = bool(callee.name) and type(callee.parent) is not Instance
     label = callee.label if plain else reasons.after_call(callee.label, vm.site(), is_method)
     sources = vm.host.computed(callee.name or "call", [callee, *values]) if plain else sources_of([callee, *values])
+    sources += () if plain else keeping.exchange(vm, callee, values)
     result = Unknown(label, is_plain=plain, sources=sources)
     result.is_verdict = unseen_calls.is_imported(callee)
     result.caught = next(filter(_names_errors, values), None)

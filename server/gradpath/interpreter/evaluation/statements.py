@@ -46,6 +46,7 @@ def run(vm: Machine, body: Sequence[ast.stmt]) -> None:
 
 def _expression(vm: Machine, node: ast.Expr) -> None:
     if type(node.value) is not ast.Constant:
+        vm.history.discarded.add(node.value)
         expressions.evaluate(vm, node.value)
     elif getattr(node, "unread", False):
         # A half-typed statement may be the one that would have prevented a fault.

@@ -23,7 +23,7 @@ from gradpath.domain.values import (
 )
 from gradpath.interpreter import unknowns
 from gradpath.interpreter.containers import dicts, elements, list_changes, lists
-from gradpath.interpreter.evaluation import attributes, calls
+from gradpath.interpreter.evaluation import attributes, calls, keeping
 from gradpath.interpreter.loops import iteration
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.protocol import Model
@@ -42,7 +42,7 @@ def subscript(vm: Machine, container: Value, key: Value) -> Value:
         result = container.item(vm, key)
         return Unknown(sources=sources_of([container])) if result is ABSENT else result
     if type(container) is Unknown:
-        return unknowns.derive(container, ("item", unknowns.key_of(key)))
+        return _from_unknown(vm, container, key)
     if type(container) is Instance:
         if container.cls.find("__getitem__") is not ABSENT:
             return calls.call_method(vm, container, "__getitem__", key)
@@ -52,6 +52,32 @@ def subscript(vm: Machine, container: Value, key: Value) -> Value:
             return container
         return vm.read(container.attrs.get(key, Unknown())) if isinstance(key, str) else Unknown()
     return _from_text(container, key) if isinstance(container, (str, bytes)) else Unknown()
+
+
+def _entry(key: str) -> str:
+    """Where an unknown mapping keeps an entry among its attributes. No attribute can have that name."""
+    return f"[{key!r}]"
+
+
+def _from_unknown(vm: Machine, container: Unknown, key: Value) -> Value:
+    if isinstance(key, str) and _entry(key) in container.attrs:
+        return vm.read(container.attrs[_entry(key)])
+    if graphs := keeping.kept_in(vm, [container]):
+        return Unknown(container.label, sources=graphs)
+    return unknowns.derive(container, ("item", unknowns.key_of(key)))
+
+
+def _set_in_unknown(vm: Machine, container: Unknown, key: Value, value: Value) -> None:
+    """What takes a text for a key is a mapping, and gives back the very graph that it was given."""
+    vm.escape(value)
+    container.version = vm.tick()
+    if container.is_plain or value is ABSENT:
+        return
+    if not isinstance(key, str):
+        keeping.put_away(vm, [container], [value])
+    elif _entry(key) in container.attrs or lists.is_attached(vm, value):
+        before = unknowns.derive(container, ("item", unknowns.key_of(key)))
+        vm.write(container.attrs, _entry(key), value, ALWAYS, before)
 
 
 def _from_text(text: str | bytes, key: Value) -> Value:
@@ -119,10 +145,10 @@ def set_subscript(vm: Machine, container: Value, key: Value, value: Value) -> No
             calls.call_method(vm, container, method, key, *extra)
     elif isinstance(container, Model) and value is not ABSENT:
         container.set_item(vm, key, value)
+    elif type(container) is Unknown:
+        _set_in_unknown(vm, container, key, value)
     else:
         vm.escape(value)
-        if type(container) is Unknown:
-            container.version = vm.tick()
 
 
 def _set_in_list(vm: Machine, items: List, key: Value, value: Value) -> None:
