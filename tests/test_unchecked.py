@@ -339,3 +339,25 @@ def test_a_broken_statement_that_names_the_network_is_the_place_of_the_note():
 def test_a_test_runner_applies_no_gradients(imports, is_checked):
     code = f"{imports}\nimport torch\ndef probe():\n    torch.nn.PReLU()(torch.ones(4)).sum().backward()\n"
     assert [step.checked for step in analyse(code).report.training_steps] == [is_checked]
+
+
+@pytest.mark.parametrize(
+    ("before", "taken", "given"),
+    [
+        ("import heapq\nkept = [(0, torch.zeros(4))]", "heapq.heappop(kept)[1]", "heapq.heappush(kept, (1, {}))"),
+        ("kept = absent.Buffer()", "kept.sample()", "kept.add({})"),
+        ("import numpy\nkept = numpy.empty(9, dtype=object)", "kept[absent.index]", "kept[absent.other] = {}"),
+    ],
+)
+def test_unseen_code_may_give_back_a_graph_that_it_keeps(before, taken, given):
+    def is_checked(value):
+        program = loop(before=before, output=f"model({taken})", after=given.format(value))
+        return all(step.checked for step in analyse(program).report.training_steps)
+
+    assert (is_checked("model(x)"), is_checked("model(x).detach()")) == (False, True)
+
+
+def test_a_step_that_no_run_is_proved_to_repeat():
+    program = loop().replace("for _ in range(100):", "for step in range(900):\n    if not max(0, step - 99): continue")
+    (note,) = notes(analyse(program).report)
+    assert (note.blocker.kind, "neither found nor ruled out" in note.message) == (BlockerKind.UNDECIDED, True)

@@ -102,6 +102,12 @@ def undecided(site: Site, doubt: Doubt) -> Blocker:
     return Blocker(BlockerKind.UNDECIDED, _place(site), text, "Run it until this line has run twice.")
 
 
+def unproved(site: Site, is_reached: bool, doubt: Doubt) -> Blocker:
+    what = f"gets to {quote(site)}{' a second time' if is_reached else ''}"
+    text = f"A run that {what} was neither found nor ruled out, because {doubt.value}."
+    return Blocker(BlockerKind.UNDECIDED, _place(site), text, "Check by hand what one pass leaves for the next.")
+
+
 def not_taken(source: Source, statement: ast.stmt) -> Blocker:
     """`statement` ran, and the backward call inside it did not."""
     span = source.head(statement)

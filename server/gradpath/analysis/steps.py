@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from functools import reduce
+from itertools import combinations, pairwise
 
 from gradpath.analysis import blockers
 from gradpath.analysis.outline import outline, statements_around
@@ -18,7 +19,7 @@ from gradpath.domain.solver import Answer, Doubt
 from gradpath.domain.values import Unknown
 from gradpath.record.crashes import undecided_of
 from gradpath.record.recording import Recording
-from gradpath.record.training import Training, by_place
+from gradpath.record.training import Training, by_place, sample
 from gradpath.record.unseen import Proviso
 from gradpath.results import Blocker, Span, TrainingStep
 from gradpath.syntax import Source
@@ -76,15 +77,16 @@ class _Judge:
 
     def blocker(self, passes: list[Backward]) -> Blocker | None:
         """What hides a part of these passes through one call. The nearer to the loss, the sooner it is named."""
-        sample = [*passes[: _PASSES_JUDGED - 1], *passes[_PASSES_JUDGED - 1 :][-1:]]
+        judged = [*passes[: _PASSES_JUDGED - 1], *passes[_PASSES_JUDGED - 1 :][-1:]]
         return (
-            next(filter(None, map(self._graph, sample)), None)
+            next(filter(None, map(self._graph, judged)), None)
             or self._update(passes)
             or self._escape(passes)
             or _limit(self._recording)
             or self._refuted(passes)
             or self._undecided(passes)
             or self._gap(passes)
+            or self._unproved(passes)
             or self._single_pass(passes)
         )
 
@@ -94,6 +96,20 @@ class _Judge:
         from_any_caller = (each for each in self.training.events(Backward) if each.site.user().node is call)
         if all(recording.reach(each.guard, each.time).answer is Answer.REFUTED for each in from_any_caller):
             return blockers.unreached(passes[0].site.user().span, recording.definition)
+        return None
+
+    def _unproved(self, passes: list[Backward]) -> Blocker | None:
+        """The silent rules report only what is proved, so a run has to be found that takes the step, and again."""
+        recording, logic = self._recording, self._recording.logic
+        for size in (1, 2):
+            doubt = None
+            for taken in combinations(sample(passes), size):
+                verdict = recording.reach(reduce(logic.and_, (each.guard for each in taken)), taken[-1].time)
+                if verdict.answer is Answer.PROVED:
+                    break
+                doubt = doubt or verdict.doubt
+            else:
+                return blockers.unproved(passes[0].site, size > 1, doubt) if doubt else None
         return None
 
     def _single_pass(self, passes: list[Backward]) -> Blocker | None:
