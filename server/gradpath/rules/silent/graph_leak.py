@@ -64,13 +64,14 @@ def _periods(recording: Recording) -> list[tuple[float, float]]:
 
 def _leaking_stores(training: Training) -> Iterator[tuple[Node, Store]]:
     """For each line that fills one container across updates, the first value that it stores."""
-    stored: dict[tuple[ast.AST, ...], list[tuple[Store, List | Dict, Node]]] = defaultdict(list)
+    stored: dict[frozenset[ast.AST], list[tuple[Store, List | Dict, Node]]] = defaultdict(list)
     for node in (node for node in training.recording.nodes if node.attached):
         for store in node.stores:
             holder = store.holder
             # A container that is newer than the value was made for it, unless a call then adds the value to it.
             if isinstance(holder, (List, Dict)) and (holder.time < node.time or isinstance(store.site.node, ast.Call)):
-                stored[call_string(store.site)].append((store, holder, node))
+                # As a set, the calls are the same at every depth of a recursion.
+                stored[frozenset(call_string(store.site))].append((store, holder, node))
     for stores in stored.values():
         stores.sort(key=lambda each: each[0].time)
         first, holder, node = stores[0]
