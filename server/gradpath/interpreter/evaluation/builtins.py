@@ -34,6 +34,7 @@ from gradpath.domain.values import (
     Value,
     boolean,
     datum,
+    is_structural,
     scalar_of,
     some,
     sources_of,
@@ -50,6 +51,7 @@ from gradpath.interpreter.protocol import Constructor, Model, Native
 Builtin = Callable[[Machine, Arguments], Value]
 _MAX_PLAIN_TERMS = 32
 """Later numbers are left out of a sum, which then is any number. Anything else may bring a graph, and counts."""
+_MAX_RIVALS = 4
 
 
 def builtin_type(name: str, make: Builtin | None = None, whole: bool = False) -> Class:
@@ -191,8 +193,22 @@ def _extreme(name: str, vm: Machine, arguments: Arguments) -> Value:
 
     values = arguments.get(0) if len(arguments.positional) == 1 else List(vm, arguments.positional)
     if "key" in arguments.keywords:
-        return elements.element(vm, iteration.collect(vm, values), Unknown())
+        return _extreme_by(name, vm, iteration.collect(vm, values), arguments.keywords["key"])
     return fold(vm, values, ABSENT, better)
+
+
+def _extreme_by(name: str, vm: Machine, items: List, key: Value) -> Value:
+    """Among a few known values the keys decide. A network cannot be one of several, so it is left to an index."""
+    values = lists.exact(vm, items)
+    if not values or len(values) > _MAX_RIVALS or is_structural(items):
+        return elements.element(vm, items, Unknown())
+    node = vm.node
+    (best, record), *others = [(each, calls.call(vm, key, Arguments([each]))) for each in values]
+    for value, rank in others:
+        vm.node = node
+        wins = operators.truth(vm, operators.compare(vm, "lt" if name == "min" else "gt", rank, record))
+        best, record = vm.select(wins, value, best), vm.select(wins, rank, record)
+    return best
 
 
 def _quantify(sought: bool, vm: Machine, arguments: Arguments) -> Value:

@@ -1,9 +1,10 @@
 """How a loop is run. `for` and `while` differ only in whether the number of passes is known beforehand.
 
 1. Passes run exactly until one repeats the earlier ones in kind, or for as long as the end is cheap to reach.
-2. If a test in the loop has gone only one way while its operands moved, other than away from each other, the loop
-   skips an unknown number of passes and runs another, twice. The solver later chooses those numbers. The first of
-   them that uses the work of earlier passes is followed by the very next pass, and by one more skip.
+2. If a test in the loop has gone only one way while its operands moved, other than away from each other, or if just
+   one pass has trained, the loop skips an unknown number of passes and runs another, twice. The solver later chooses
+   those numbers. The first of them that uses the work of earlier passes is followed by the very next pass, and by one
+   more skip.
 3. What the loop wrote is updated for the passes that are left (`acceleration.py`), and a pass that is known to end
    the loop is run.
 
@@ -33,6 +34,7 @@ from gradpath.interpreter.state import MAX_WORK, AcceleratedPass, WriteSet
 
 _MAX_PASSES = 8
 MAX_NOVEL_PASSES = 16
+_ALTERNATING_PASSES = 4
 _ROUTINE_WORK = 600
 """For passes that only repeat each other."""
 _ABRIDGED_WORK = 300
@@ -84,6 +86,7 @@ class Loop:
         self._effects = Effects(vm, self._outer)
         self._tests = thresholds.Tests(vm, self._outer)
         self._starts: list[int] = []
+        self._training_passes = 0
         self._steps, self._work, self._faults = vm.budget.steps, 0, vm.host.faults
         self._structure: set[tuple[ast.AST, int]] = set()
         """The parts of the program's structure that its subscripts have given."""
@@ -115,6 +118,7 @@ class Loop:
         write_set = vm.passes.write_set = WriteSet()
         action()
         vm.passes.write_set = self._outer
+        self._training_passes += vm.host.has_differentiated(self._starts[-1])
         self._effects.note(write_set, self._starts[-1])
         self._tests.note(write_set)
         structure = {(place, id(value)) for place, value in write_set.lookups.items()}
@@ -172,7 +176,8 @@ class Loop:
         if not self._has_reached_back and host.reached_back(starts[-2], starts[-1]):
             self._has_reached_back = True
             return True
-        return self._work <= _ROUTINE_WORK and host.did_more(starts[0], starts[-1])
+        may_alternate = self._has_trained_once() and len(starts) < _ALTERNATING_PASSES
+        return self._work <= _ROUTINE_WORK and (may_alternate or host.did_more(starts[0], starts[-1]))
 
     def _is_within_budget(self) -> bool:
         if self._earlier.work <= _LOOP_WORK or self._can_afford_to_train_on():
@@ -192,7 +197,12 @@ class Loop:
         if self.repeats_structure:
             return self._tests.awaits_a_count() and self._is_within_budget()
         moving = self._earlier.moving if self._is_abridged else self._tests.moving
-        return (self._tests.may_turn(moving) or bool(self._effects.padded_queues)) and self._is_within_budget()
+        is_wanted = self._tests.may_turn(moving) or bool(self._effects.padded_queues) or self._has_trained_once()
+        return is_wanted and self._is_within_budget()
+
+    def _has_trained_once(self) -> bool:
+        """Of several passes, one has trained. We may have lost sight of the number that lets another do so."""
+        return self._training_passes == 1 and len(self._starts) > 1
 
     def run_rest(self, position: Number, left: Number | None, visit: Callable[[Number], None]) -> None:
         """Accelerate over the `left` passes from `position` on, or over any number of them."""

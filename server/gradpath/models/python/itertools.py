@@ -35,7 +35,15 @@ def _repeat(vm: Machine, arguments: Arguments) -> Value:
 
 @api.function("itertools", "cycle")
 def _cycle(vm: Machine, arguments: Arguments) -> Value:
-    return _endless(vm, partial(api.element_at, vm, api.parts(vm, arguments.get(0))))
+    parts = api.parts(vm, arguments.get(0))
+    size = api.total(vm, parts)
+
+    def at(position: Number) -> Value:
+        # Skipped passes have taken elements that we did not count.
+        is_counted = isinstance(size, int) and size > 0 and not vm.passes.accelerated
+        return api.element_at(vm, parts, vm.numbers.apply("mod", position, size) if is_counted else position)
+
+    return _endless(vm, at)
 
 
 @api.function("itertools", "islice")
