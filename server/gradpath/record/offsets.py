@@ -11,15 +11,11 @@ from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import call_string
 from gradpath.record.formulas import addends, carried, is_copy, meaning, operands
 from gradpath.record.operations import (
-    CUTS,
-    PRODUCTS,
     REDUCTIONS,
     SELECTIONS,
-    SUMS,
     ancestors,
     carries_value,
     is_layer,
-    operand,
     operation,
     weights,
 )
@@ -88,17 +84,6 @@ class Offsets:
     def _live_families(self) -> set[Hashable]:
         made = (Term(node, 1) for node in {*self._backward.nodes, *self._last_pass.nodes})
         return {each for term in (*made, *self._total.parts) if self._is_live(term.node) for each in _families(term)}
-
-
-def is_baseline(constant: Term) -> bool:
-    """Whether it is no term but an element-wise difference's other half, as in `q - value` or `old - log_prob`."""
-    node = constant.node
-    has_coefficient = operation(node) in PRODUCTS and not (operand(node, 0) and operand(node, 1))
-    if constant.parent is None or has_coefficient:
-        return False
-    uncut = ancestors([node], lambda each, _: operation(each) in CUTS, 10)
-    is_elementwise = constant.is_reduced and not any(operation(each) in REDUCTIONS for each in uncut)
-    return operation(constant.parent) not in SUMS or is_elementwise
 
 
 def _families(term: Term) -> Iterator[Hashable]:

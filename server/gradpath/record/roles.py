@@ -11,6 +11,7 @@ from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.record.operations import (
+    CUTS,
     DISTANCES,
     PRODUCTS,
     REDUCTIONS,
@@ -21,11 +22,12 @@ from gradpath.record.operations import (
     attached_operand,
     carries_value,
     is_layer,
+    operand,
     operation,
 )
 from gradpath.record.regressions import Regression, attached_bootstrap, regressions
 from gradpath.record.scores import Kind, Scores
-from gradpath.record.terms import as_sum, linear_inputs
+from gradpath.record.terms import Term, as_sum, linear_inputs
 
 _LINEAR = SELECTIONS | REDUCTIONS | PRODUCTS
 
@@ -139,6 +141,22 @@ def role_of_constant(node: Node, edge: Edge) -> Role:
         return Role.OFFSET
     is_subject = edge.position == 0 or is_layer(node) or kind in RESHAPES
     return Role.DATA if is_subject and carries_value(node, edge) else Role.INDEX
+
+
+def role_of_term(term: Term) -> Role:
+    """A constant in a loss is an offset if it is the other half of an element-wise difference, as in `q - value`.
+
+    With a coefficient or a reduction of its own it is data for each sample, or else a term like the others.
+    """
+    node = term.node
+    if node.reach or term.parent is None:
+        return Role.PREDICTION
+    has_coefficient = operation(node) in PRODUCTS and not (operand(node, 0) and operand(node, 1))
+    uncut = ancestors([node], lambda each, _: operation(each) in CUTS, 10)
+    is_elementwise = term.is_reduced and not any(operation(each) in REDUCTIONS for each in uncut)
+    if not has_coefficient and (is_elementwise or operation(term.parent) not in SUMS):
+        return Role.OFFSET
+    return Role.DATA if term.is_reduced else Role.PREDICTION
 
 
 def _is_sum(nodes: list[Node]) -> bool:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
 
 from gradpath.autograd.events import Backward, OptimizerStep
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.record.comparisons import are_computed_alike
 from gradpath.record.formulas import has_zero_coefficient, meaning
-from gradpath.record.offsets import Offsets, is_baseline
+from gradpath.record.offsets import Offsets
 from gradpath.record.operations import (
     CHOICES,
     CUTS,
@@ -29,22 +28,14 @@ from gradpath.record.operations import (
     route,
     weights,
 )
+from gradpath.record.purposes import Cut, is_meant
 from gradpath.record.regressions import regressions
-from gradpath.record.roles import Role, role_of_constant
-from gradpath.record.scores import Kind
+from gradpath.record.roles import Role, role_of_constant, role_of_term
 from gradpath.record.terms import Term, as_sum
 from gradpath.record.training import Training
 
 _POOLS = REDUCTIONS | SELECTIONS | CHOICES - {"where", "masked_fill"}
 _LOG_SIGMOIDS = frozenset({"logsigmoid", "log_sigmoid"})
-
-
-class Cut(NamedTuple):
-    way: list[Node]
-    """From the cut forward to the part of the loss."""
-    before: Node | None
-    """The attached input of the cut, or None if grad mode was off."""
-    leaves: LeafSet
 
 
 def cuts_in_loss(training: Training, backward: Backward) -> Iterator[Cut]:
@@ -107,15 +98,12 @@ def _dead_terms(training: Training, backward: Backward) -> Iterator[Cut]:
     offsets = Offsets(backward, training.objective(backward).sum, intended, last_pass)
     for term in offsets.dead:
         is_constant = not term.node.reach
-        is_meant = offsets.corrects_value(term) if is_constant else _trains_another(training, backward, term.node)
-        if is_meant or offsets.ends_family(term):
+        has_effect = offsets.corrects_value(term) if is_constant else _trains_another(training, backward, term.node)
+        if has_effect or offsets.ends_family(term):
             continue
         given = _given(training, backward, intended)
         cut = _find_cut(training, term.node, intended | training.stepped - training.reached, given)
-        if cut is None or (is_constant and is_baseline(term) and not _is_only_score(training, backward, cut, intended)):
-            continue
-        is_data_under_no_grad = cut.before is None and is_constant and term.is_reduced
-        if is_data_under_no_grad or offsets.undoes_shift(term, cut.way):
+        if cut is None or is_meant(training, backward, cut, role_of_term(term)) or offsets.undoes_shift(term, cut.way):
             continue
         if training.occurs(backward, cut.way[0].guard):
             yield cut
@@ -215,18 +203,6 @@ def _trains_another(training: Training, backward: Backward, term: Node) -> bool:
     return fits and bool(training.trained_by(backward))
 
 
-def _is_only_score(training: Training, backward: Backward, cut: Cut, intended: LeafSet) -> bool:
-    """Whether a log-probability or a critic's score is cut off, and no other is left for it to be the baseline of."""
-    if cut.before is None:
-        return False
-    if training.scores.kind_of(cut.before) is Kind.LOG_PROBABILITY:
-        return not any(map(training.scores.of, backward.nodes))
-    if any(weights(node) and not weights(node) & intended for node in backward.nodes):
-        return False
-    scorers = last_layers([cut.before]) if cut.way[0].cut is None else [*filter(weights, cut.way)]
-    return bool(scorers) and not any(weights(layer) & intended for layer in scorers)
-
-
 def starving_cuts(training: Training, backward: Backward, unreached: LeafSet) -> Iterator[Cut]:
     """Cuts that keep every gradient from some stepped parameters."""
     if not any(root.influence & unreached for root in backward.roots):
@@ -241,30 +217,5 @@ def starving_cuts(training: Training, backward: Backward, unreached: LeafSet) ->
             role = role_of_constant(node, edge)
             # Weights and baselines belong to a loss. What goes on into a layer is a feature.
             is_feature = node in features and role in (Role.WEIGHT, Role.OFFSET)
-            if cut is not None and not _is_meant(training, Role.DATA if is_feature else role, cut):
+            if cut is not None and not is_meant(training, backward, cut, Role.DATA if is_feature else role):
                 yield cut._replace(way=[*cut.way, node])
-
-
-def _is_meant(training: Training, role: Role, cut: Cut) -> bool:
-    switch = cut.way[0].cut
-    if switch is not None and any(node.op == "checkpoint" and node.site.node is switch.node for node in cut.way):
-        # It is a re-entrant checkpoint of plain data that turned gradients off, and not the program.
-        return False
-    steps = [operation(node) for node in cut.way]
-    is_action_for_environment = steps[0] == "sample" and not {"detach", "numpy", "item"}.isdisjoint(steps)
-    if _is_own_parameter(training, cut):
-        return False
-    if is_action_for_environment or role not in (Role.WEIGHT, Role.DATA):
-        return True
-    if role is Role.WEIGHT:
-        return cut.before is None or training.scores.kind_of(cut.before) is not Kind.LOG_PROBABILITY
-    # Features under `no_grad` are meant as data, provided that the optimizer has something else to train.
-    optimizers = map(LeafSet.of, {step.leaves for step in training.events(OptimizerStep)})
-    return cut.before is None and any(held & cut.leaves and held & training.reached for held in optimizers)
-
-
-def _is_own_parameter(training: Training, cut: Cut) -> bool:
-    """Whether it is a parameter itself that is cut off, in a network whose other parameters learn."""
-    leaf = cut.before.leaf if cut.before else None
-    is_used_as_it_is = not any(operation(node) in REDUCTIONS or operation(node) == "norm" for node in cut.way)
-    return leaf is not None and is_used_as_it_is and bool(training.networks.of_leaf[leaf].leaf_set & training.trained)

@@ -13,8 +13,9 @@ from gradpath.record.operations import (
     BOOKKEEPING,
     operation,
 )
+from gradpath.record.purposes import Cut
 from gradpath.record.recording import Recording
-from gradpath.record.severed import Cut, cuts_in_loss, next_steps, starving_cuts, stepped_in_vain
+from gradpath.record.severed import cuts_in_loss, next_steps, starving_cuts, stepped_in_vain
 from gradpath.record.training import Training
 from gradpath.record.unseen import proviso
 from gradpath.record.wording import code, outside_networks, quote, value_name
