@@ -34,10 +34,22 @@ class Library(Model):
     def attribute(self, vm: Machine, name: str) -> Value:
         if name == "__dict__":
             return attributes.ModuleNames(self)
-        dotted = f"{self.dotted}.{name}"
+        dotted, patches = f"{self.dotted}.{name}", _patches(vm)
+        if dotted in patches:
+            return vm.read(patches[dotted])
         value = vm.host.library(dotted)
         name = dotted.removeprefix("fallback.")
         return unseen(vm, name, f"`{name}` is not modelled") if value is ABSENT else value
+
+    def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
+        vm.escape(value)
+        vm.write(_patches(vm), f"{self.dotted}.{name}", value, ALWAYS, self.attribute(vm, name))
+
+
+@per_run
+def _patches(vm: Machine) -> dict[str, Content]:
+    """By dotted name, what the program has put in the place of a library's own, as of `torch.FloatTensor`."""
+    return {}
 
 
 FIXED = frozenset({Deferred, Library, Module, Function, Class, Native, Unknown, str})
