@@ -36,7 +36,10 @@ class Model(Foreign):
         return ABSENT
 
     def operate(self, vm: Machine, name: str, other: Value, reflected: bool = False, inplace: bool = False) -> Value:
-        """A binary operator or comparison, named as in `operator`. For a unary one, `other` is ABSENT."""
+        """A binary operator or comparison, named as in `operator`. For a unary one, `other` is ABSENT.
+
+        If it is both `reflected` and `inplace`, `other` may be changed in place, and so keep its type.
+        """
         return ABSENT
 
     def scalar(self, vm: Machine) -> Value:

@@ -173,7 +173,8 @@ def _overloaded(vm: Machine, name: str, a: Value, b: Value, inplace: bool) -> Va
             result = binary(vm, name, a.payload, b, inplace)
             return a if inplace else result
     if isinstance(b, Model) and not (inplace and type(a) is List):
-        return b.operate(vm, name, a, reflected=True)
+        may_be_changed = inplace and type(a) is Unknown and not a.scalar and not a.is_setting
+        return b.operate(vm, name, a, reflected=True, inplace=may_be_changed)
     method = f"__{MIRRORED[name]}__" if name in MIRRORED else f"__r{name}__"
     if type(b) is Instance and b.cls.find(method) is not ABSENT:
         return calls.call_method(vm, b, method, a)

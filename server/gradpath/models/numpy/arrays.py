@@ -163,6 +163,7 @@ class Array(NumpyArray, Model):
         if isinstance(other, Tensor) and isinstance(other, Model):
             # The tensor decides, also when the array is on the left of an in-place operator.
             return other.operate(vm, name, self, not reflected, inplace)
+        keeps_other_dtype, inplace = inplace and reflected, inplace and not reflected
         if type(other) is Unknown and not other.is_plain and not inplace:
             return ABSENT
         operands = [self] if other is ABSENT else [other, self] if reflected else [self, other]
@@ -171,7 +172,7 @@ class Array(NumpyArray, Model):
         if inplace:
             self.sources, self.version = sources, vm.tick()
             return self
-        result = make(vm, typed, sources, certain=name != "matmul")
+        result = make(vm, typed._replace(dtype=None) if keeps_other_dtype else typed, sources, name != "matmul")
         if type(result) is Array and name != "matmul":
             result.site, result.stores, result.direction = self.site, list(self.stores), 1
         is_test = name in api.MIRRORED and type(other) in CONSTANTS

@@ -73,6 +73,11 @@ class TorchTensor(Tensor, Model):
             return ABSENT
         if name in api.MIRRORED:
             return self._compare(vm, api.MIRRORED[name] if reflected else name, other)
+        if reflected and inplace:
+            result = self.operate(vm, name, other, reflected)
+            if isinstance(result, Tensor):
+                result.type = result.node.type = result.type._replace(dtype=None)
+            return result
         if reflected and type(other) is Unknown and not other.is_plain:
             left = unknown_tensor(autograd_of(vm), other)
             return operations.apply(vm, f"__{name}__", Arguments([left, self]))
