@@ -139,6 +139,7 @@ class Unknown:
     is_setting = False
     """It was written in a configuration, or computed from what was, so it is no array."""
     is_not_none = False
+    is_mapping = False
     is_verdict = False
     """An unseen function returned it. As data it may be anything, but that code decides whether it is true."""
     caught: Value = None

@@ -13,6 +13,7 @@ from gradpath.domain.values import (
     Arguments,
     Choice,
     Class,
+    Dict,
     Instance,
     List,
     Slice,
@@ -43,7 +44,7 @@ def describe(vm: Machine, value: Value, depth: int = _MAX_DEPTH) -> Argument:
         is_size = value.number is not None and value.is_plain and value.draw is None
         scalar = value.scalar or ("number" if is_size else None)
         return Opaque(value, scalar, value.is_setting, may_be_tensor=not value.is_plain)
-    if type(value) is List and depth and value.kind != "set":
+    if type(value) is List and depth and value.kind != "set" and not _is_record(value):
         return _items(vm, value, depth - 1)
     if type(value) is Slice:
         return Range(*(describe(vm, bound, 0) for bound in value))
@@ -54,6 +55,12 @@ def describe(vm: Machine, value: Value, depth: int = _MAX_DEPTH) -> Argument:
     if type(value) is api.Stream and "builtins.range" in value.type_names:
         return Items([Opaque(value, "int")], api.length(vm, value), is_exact=False)
     return Opaque(value, scalar_of(value), may_be_tensor=type(value) is Instance)
+
+
+def _is_record(row: List) -> bool:
+    """Whether it has a mapping in it, as the pair that Gym's `reset` gives has, and so is no row of numbers."""
+    fields = row.entries[:_MAX_ELEMENTS]
+    return any(type(each) is Dict or (type(each) is Unknown and each.is_mapping) for each in fields)
 
 
 def _items(vm: Machine, items: List, depth: int) -> Items:

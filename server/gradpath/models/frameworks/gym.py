@@ -133,7 +133,9 @@ class Environment(Model):
         for each in results:
             if isinstance(each, (arrays.Array, Unknown)):
                 each.sources = nodes_of(*arguments.values())
-        return results[0] if name == "reset" and not is_new else api.make_tuple(vm, [*results, datum(sources)])
+        info = datum(sources)
+        info.is_mapping = True
+        return results[0] if name == "reset" and not is_new else api.make_tuple(vm, [*results, info])
 
     def _each(self, vm: Machine, kind: ScalarKind, dtype: DType) -> Value:
         """One number for each copy."""

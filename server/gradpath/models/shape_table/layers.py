@@ -297,6 +297,8 @@ def _check_state(call: Call, wanted: Axes) -> Axes:
     """The state that the layer gives back, with what the one that it was given says of the batch."""
     for position, state in enumerate(_states(call)):
         own = state.axes or ()
+        if call.name.endswith("Cell") and len(own) not in (1, 2):
+            call.refuse(f"to be 1D or 2D, got {len(own)}D", state, call.tensor(), error="ValueError", expected=wanted)
         if len(own) != len(wanted):
             call.refuse(_rank_of_states(call, len(wanted)), state, call.tensor(), expected=wanted)
         if any(sizes_differ(a.size, b.size) for a, b in zip(own, wanted, strict=True)):
