@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gradpath.autograd.graph import Edge, Node
+from gradpath.record.formulas import meaning
 from gradpath.record.operations import (
     ARITHMETIC,
     CHOICES,
@@ -229,7 +230,8 @@ def estimating_layers(target: list[Node]) -> Iterator[tuple[Node, Node]]:
     """
 
     def follows(node: Node, edge: Edge) -> bool:
-        keeps = operation(node) in _KEEPS_ESTIMATE and not is_layer(node)
+        # The size of an error, such as an intrinsic reward, is no estimate, also if plain numbers compute it.
+        keeps = operation(node) in _KEEPS_ESTIMATE and not is_layer(node) and meaning(node) not in _MAGNITUDES
         return keeps and bool(edge.node.influence) and carries_value(node, edge)
 
     def may_add(node: Node) -> bool:
