@@ -184,8 +184,11 @@ def _chains(training: Training) -> Iterator[list[Node]]:
             chain = _unbroken(training, idle, during) if during else []
             # A recurrent state that starts afresh with each episode is no longer than the episode.
             if chain and (end == inf or not any(map(is_layer, chain))):
+                places = {node.site.node for node in chain if node.op not in BOOKKEEPING}
+                # Two ways round that meet are one chain.
+                if covered.isdisjoint(places):
+                    yield chain
                 covered.update(node.site.node for node in chain)
-                yield chain
                 break
 
 
