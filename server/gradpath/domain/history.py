@@ -88,8 +88,8 @@ class History:
     """When and where a list was emptied in place."""
     has_offset_draw: bool = False
     """A list was indexed beside a random position, as in `states[i + 1]`. One entry stands for both elements."""
-    drawn_from: dict[Value, None] = field(default_factory=dict)
-    """The parts of the program's structure that a random draw could have given in place of the first."""
+    passed_over: dict[Value, None] = field(default_factory=dict)
+    """The networks and graphs that a random draw or an unknown index could have given, in place of the one it did."""
     undefined: set[str] = field(default_factory=set)
     """The names that were read where nothing had bound them."""
     mode_switches: list[ModeSwitch] = field(default_factory=list)

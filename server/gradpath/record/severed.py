@@ -50,9 +50,8 @@ def stepped_in_vain(training: Training) -> LeafSet:
         return NO_LEAVES
     recording = training.recording
     starved = LeafSet.of(leaf for leaf in recording.leaves if leaf.tensor.trainable and leaf.gradient is None)
-    return starved & training.stepped - (
-        training.reached | training.presumed | training.rewritten | training.disconnected
-    )
+    may_learn = training.reached | training.presumed | training.passed_over
+    return starved & training.stepped - (may_learn | training.rewritten | training.disconnected)
 
 
 def next_steps(training: Training, backward: Backward) -> LeafSet:

@@ -211,14 +211,17 @@ class Training:
         return LeafSet.of(leaf for leaf in self.recording.leaves if leaf.presumed)
 
     @cached_property
+    def passed_over(self) -> LeafSet:
+        """Those that a random draw or an unknown index could have chosen, where the run chose others."""
+        others = list(self.recording.history.passed_over)
+        held = holdings.within([*others, *(part for each in others for part in holdings.contents(each))])
+        owned = LeafSet.of(leaf for each in held if is_module(each) for leaf in self.recording.parameters_of(each))
+        return owned | LeafSet.union(tensor.node.reach for tensor in holdings.tensors(held))
+
+    @cached_property
     def hidden(self) -> LeafSet:
-        """Those with uses that the run does not show: unseen code has them, or a random draw could have chosen them."""
-        drawn = list(self.recording.history.drawn_from)
-        held = holdings.within([*drawn, *(part for each in drawn for part in holdings.contents(each))])
-        passed_over = LeafSet.of(
-            leaf for each in held if is_module(each) for leaf in self.recording.parameters_of(each)
-        )
-        return self.presumed | self.unseen.leaves | passed_over
+        """Those with uses that the run does not show."""
+        return self.presumed | self.unseen.leaves | self.passed_over
 
     @cached_property
     def optimized(self) -> LeafSet:

@@ -136,7 +136,10 @@ def _join(vm: Machine, items: List, entries: Sequence[Entry], index: Value) -> V
     if size is None or not isinstance(index, (int, SymInt)) or not _is_tied(index, size):
         # An index that we cannot bound is taken to fall among the commonest kind.
         ((commonest, _),) = counts.most_common(1)
-        return _claim(vm, items, [entry for entry, kind in zip(entries, kinds, strict=True) if kind == commonest])
+        kinded = [*zip(entries, kinds, strict=True)]
+        others = present([entry for entry, kind in kinded if kind and kind != commonest])
+        vm.history.passed_over.update(dict.fromkeys(value for _, value in others))
+        return _claim(vm, items, [entry for entry, kind in kinded if kind == commonest])
     position = vm.numbers.pick(vm.numbers.less(index, 0), vm.numbers.add(index, size), index)
     arms: list[Arm] = []
     rest, stop = ALWAYS, 0
@@ -198,7 +201,7 @@ def may_contain(vm: Machine, items: List, key: Hashable) -> Guard:
 
 def _population(vm: Machine, values: Sequence[Arm]) -> list[Guarded]:
     if values and is_structural(values[0][1]):
-        vm.history.drawn_from.update(dict.fromkeys(value for _, value in values[1:]))
+        vm.history.passed_over.update(dict.fromkeys(value for _, value in values[1:]))
     return [Guarded(guard, value) for guard, value in values if value is not None]
 
 
