@@ -361,3 +361,8 @@ def test_a_step_that_no_run_is_proved_to_repeat():
     program = loop().replace("for _ in range(100):", "for step in range(900):\n    if not max(0, step - 99): continue")
     (note,) = notes(analyse(program).report)
     assert (note.blocker.kind, "neither found nor ruled out" in note.message) == (BlockerKind.UNDECIDED, True)
+
+
+def test_what_an_unseen_network_gives_need_not_be_a_tensor():
+    (note,) = notes(analyse(loop(network="absent.build()", output="model(x).logits")).report)
+    assert "`absent` was not found" in note.message

@@ -42,6 +42,7 @@ def _as_real(vm: Machine, arguments: Arguments) -> Value:
 for _prefix in ("", "nn.functional.", "linalg.", "special.", "fft."):
     api.resolve_with(f"torch.{_prefix}".rstrip("."), partial(_operation, _prefix))
 api.define("torch", "view_as_real", _as_real)
+api.alias("torch.functional.F", "torch.nn.functional")
 api.constant("torch.pi", math.pi)
 api.constant("torch.inf", math.inf)
 api.define("torch.jit", "script trace script_method export ignore unused", api.wrapper, whole=True)

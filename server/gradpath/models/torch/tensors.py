@@ -50,7 +50,9 @@ class TorchTensor(Tensor, Model):
             return operations.apply(vm, name, Arguments([self]))
         operation = tables.operation(f"Tensor.{name}")
         if operation is None:
-            return ABSENT
+            # We took what an unseen network gave for a tensor. It may be a distribution.
+            network = self.node.owner
+            return Unknown(network.label, sources=(self.node,)) if type(network) is Unknown else ABSENT
         return Native(lambda vm, arguments: operations.apply(vm, operation.name, arguments.after(self)), whole=True)
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
