@@ -35,3 +35,12 @@ def test_a_step_on_zeros_changes_the_weights(tmp_path, monkeypatch, release, rai
 def test_an_early_step_is_silent_before_versions_were_counted(tmp_path, monkeypatch, release, severity):
     folder = folder_with(tmp_path, monkeypatch, release, "opt.step()\nloss.backward()\n")
     assert f"main.py: {severity} stale-weights" in folder.problems("main.py")
+
+
+def test_an_older_numpy_takes_rows_of_unlike_elements(tmp_path):
+    text = """
+    import absent, numpy as np, torch
+    rows = np.array([[absent.state(), 1.0, 0.0] for _ in range(8)])
+    torch.nn.Linear(4, 1)(torch.Tensor(np.vstack(rows[:, 0])))
+    """
+    assert Folder(tmp_path, {"main.py": text}).problems() == []

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import NumpyArray
 from gradpath.autograd.types import TensorType, join_types, same_size
+from gradpath.domain.guards import Basis
 from gradpath.domain.integers import SymInt
 from gradpath.domain.values import (
     Arguments,
@@ -43,7 +44,8 @@ def describe(vm: Machine, value: Value, depth: int = _MAX_DEPTH) -> Argument:
     if type(value) is Unknown:
         is_size = value.number is not None and value.is_plain and value.draw is None
         scalar = value.scalar or ("number" if is_size else None)
-        return Opaque(value, scalar, value.is_setting, may_be_tensor=not value.is_plain)
+        is_computed = value.is_plain and value.basis is Basis.DATA and value.parent is None
+        return Opaque(value, scalar, value.is_setting, not value.is_plain, is_computed)
     if type(value) is List and depth and value.kind != "set" and not _is_record(value):
         return _items(vm, value, depth - 1)
     if type(value) is Slice:
@@ -86,7 +88,8 @@ def _either(vm: Machine, choice: Choice, depth: int) -> Argument:
         length = lists[0].length if is_alike else vm.numbers.symbol(1)
         return Items([element for each in lists for element in each.elements], length, False, lists[0].is_tuple)
     is_number = all(scalar_kind(arm) or (isinstance(arm, Opaque) and arm.is_setting) for _, arm in arms)
-    return Opaque(choice, scalar_of(choice), is_setting=is_number, may_be_tensor=not is_number)
+    is_computed = any(isinstance(arm, Opaque) and arm.is_computed for _, arm in arms)
+    return Opaque(choice, scalar_of(choice), is_number, not is_number, is_computed)
 
 
 class Names:

@@ -50,7 +50,7 @@ def sizes_of(vm: Machine) -> Sizes:
 def make_call(vm: Machine, name: str, arguments: Arguments, extra: Mapping[str, Argument] | None = None) -> Call:
     positional = [describe(vm, value) for value in arguments.positional]
     keywords = {key: describe(vm, value) for key, value in arguments.keywords.items()}
-    if type(wanted := arguments.keywords.get("dtype")) is str:
+    if type(wanted := arguments.keywords.get("dtype")) is str and dtype_of(wanted):
         keywords["dtype"] = DTypeName(dtype_of(wanted))
     keywords.update(extra or {})
     is_numpy, names = name.startswith("numpy."), Names(vm, arguments)

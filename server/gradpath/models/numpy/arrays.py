@@ -305,7 +305,7 @@ def _function(name: str, vm: Machine, arguments: Arguments) -> Value:
         refuse_on_gpu(vm, subject)
     if holds_objects:
         return subject
-    if type(wanted) is str and len(arguments.positional) == 2:
+    if type(wanted) is str and dtype_of(wanted) and len(arguments.positional) == 2:
         arguments = arguments.replace([subject, dtype_value(dtype_of(wanted))])
     sizes = whole_numbers(vm, subject)
     if name == "prod" and sizes and len(arguments.values()) == 1:

@@ -48,6 +48,8 @@ class Opaque:
     is_setting: bool = False
     """It was written in a configuration, so it is no array, and in arithmetic it is a number."""
     may_be_tensor: bool = False
+    is_computed: bool = False
+    """The program made it from data, as it does a text with numbers in it."""
 
 
 @dataclass(frozen=True, slots=True)

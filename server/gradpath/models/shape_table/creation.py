@@ -71,7 +71,9 @@ def of_data(call: Call, data: Argument) -> TensorType:
     if not data.elements:
         return TensorType((call.axis(0),), _float(call), CPU, cast=call.site) if data.is_exact else UNKNOWN_TYPE
     elements = [_of_element(call, element) for element in data.elements]
-    inner = typical(call, elements, data.is_exact)
+    # NumPy before 1.24 makes an array of objects from unlike elements, so one that we see says nothing of another.
+    may_be_ragged = call.is_numpy and any(element.axes is None for element in elements)
+    inner = None if may_be_ragged else typical(call, elements, data.is_exact)
     found = {element.dtype for element in elements}
     dtype = dtypes.common(call, found) if data.is_exact or len(found) == 1 else None
     cast = next((element.cast for element in elements if element.dtype == dtype), call.site)
@@ -155,11 +157,18 @@ define(
     lambda call: shape_argument(call, call.get(0, "shape" if call.is_numpy else "size")),
     lambda call: chosen(call, _of_number(call, call.get(1, "fill_value")), 2),
 )
-define(
-    "np.zeros np.ones np.empty np.ndarray",
-    lambda call: shape_argument(call, call.get(0, "shape")),
-    lambda call: chosen(call, "float64", 1),
-)
+
+
+@row("np.zeros np.ones np.empty np.ndarray", lambda call: chosen(call, "float64", 1))
+def _filled_array(call: Call) -> Axes:
+    """A dtype that the program puts together, such as `"(3, 4)f4"`, may add axes."""
+    dtype = call.get(1, "dtype")
+    is_text = isinstance(dtype, str) and not dtype.isidentifier()
+    if is_text or isinstance(dtype, Items) or (isinstance(dtype, Opaque) and dtype.is_computed):
+        raise Undecided
+    return shape_argument(call, call.get(0, "shape"))
+
+
 define(
     "zeros_like ones_like empty_like full_like rand_like randn_like randint_like np.full_like",
     lambda call: call.axes(),
