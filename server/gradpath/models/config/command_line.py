@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
-from gradpath.domain.values import ABSENT, Arguments, Choice, Class, Function, List, Unknown, Value
+from gradpath.domain.guards import ALWAYS, NEVER, Guard
+from gradpath.domain.values import ABSENT, Arguments, Choice, Class, Content, Function, Layered, List, Unknown, Value
 from gradpath.interpreter.evaluation.classes import dataclass_fields
 from gradpath.models import api
 from gradpath.models.api import Machine, Model, Native
@@ -101,10 +102,12 @@ def _announce(vm: Machine, option: _Option, value: Value) -> None:
 
 
 class _Parser(Model):
-    def __init__(self, parents: Value) -> None:
+    def __init__(self, vm: Machine, parents: Value) -> None:
+        self._born = vm.path_condition
         self._options: list[_Option] = []
-        self._defaults: dict[str, tuple[str, Value]] = {}
+        self._defaults: dict[str, tuple[str, Content]] = {}
         """By destination: what a message calls the option, and its default."""
+        self._declared: dict[str, Guard] = {}
         self._parsed: dict[str, Value] = {}
         if type(parents) is List:
             for parent in parents.entries:
@@ -137,7 +140,10 @@ class _Parser(Model):
             default = unseen_setting(f"`{flag}` has no default")
         elif isinstance(default, str) and is_converted:
             default = api.call(vm, kind, Arguments([default])) if type(kind) is Class else unseen_setting(flag)
-        self._defaults.setdefault(name, (f"`{flag}`", default))
+        # Of several options with one destination, the first on each path gives the default.
+        earlier = self._declared.get(name, ALWAYS if name in self._defaults else NEVER)
+        self._give_default(vm, name, f"`{flag}`", default, vm.logic.and_not(vm.path_condition, earlier))
+        self._declared[name] = vm.logic.or_(earlier, vm.path_condition)
         option = _Option(
             name,
             flags=tuple(flags) if flag.startswith("-") else (),
@@ -148,8 +154,14 @@ class _Parser(Model):
         )
         self._options.append(option)
 
+    def _give_default(self, vm: Machine, name: str, label: str, value: Value, where: Guard) -> None:
+        if where:
+            is_everywhere = name not in self._defaults or vm.logic.implies(self._born, where)
+            self._defaults[name] = label, value if is_everywhere else Layered(where, value, self._defaults[name][1])
+
     def _set_defaults(self, vm: Machine, arguments: Arguments) -> None:
-        self._defaults.update((name, (f"`{name}`", value)) for name, value in arguments.keywords.items())
+        for name, value in arguments.keywords.items():
+            self._give_default(vm, name, f"`{name}`", value, vm.path_condition)
         self._parsed = {name: value for name, value in self._parsed.items() if name not in arguments.keywords}
 
     def _parse(self, vm: Machine, arguments: Arguments) -> Value:
@@ -160,7 +172,7 @@ class _Parser(Model):
             if name in given:
                 self._parsed[name] = _converted(vm, options[name], given[name])
             elif name not in self._parsed:
-                self._parsed[name] = setting(vm, label, default)
+                self._parsed[name] = setting(vm, label, vm.read(default))
                 if name in options:
                     _announce(vm, options[name], self._parsed[name])
         parsed = namespace(vm, self._parsed)
@@ -200,7 +212,7 @@ def _from_defaults(vm: Machine, arguments: Arguments) -> Value:
     return api.call(vm, target, Arguments((), keywords))
 
 
-api.define("argparse", "ArgumentParser", lambda vm, given: _Parser(given.get(None, "parents")))
+api.define("argparse", "ArgumentParser", lambda vm, given: _Parser(vm, given.get(None, "parents")))
 api.alias("argparse.Namespace", "types.SimpleNamespace")
 api.define("tyro", "cli", _from_defaults)
 api.define("fire", "Fire", _from_defaults)
