@@ -37,10 +37,11 @@ def test_an_early_step_is_silent_before_versions_were_counted(tmp_path, monkeypa
     assert f"main.py: {severity} stale-weights" in folder.problems("main.py")
 
 
-def test_an_older_numpy_takes_rows_of_unlike_elements(tmp_path):
-    text = """
+@pytest.mark.parametrize("row", ["absent.state(), 1.0, 0.0", "np.zeros(absent.width + 1), [1.0], [0.0]"])
+def test_an_older_numpy_takes_rows_of_unlike_elements(tmp_path, row):
+    text = f"""
     import absent, numpy as np, torch
-    rows = np.array([[absent.state(), 1.0, 0.0] for _ in range(8)])
+    rows = np.array([[{row}] for _ in range(8)])
     torch.nn.Linear(4, 1)(torch.Tensor(np.vstack(rows[:, 0])))
     """
     assert Folder(tmp_path, {"main.py": text}).problems() == []

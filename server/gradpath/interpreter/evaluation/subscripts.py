@@ -101,6 +101,8 @@ def _index(vm: Machine, key: Value) -> Value:
 
 
 def _from_list(vm: Machine, items: List, key: Value) -> Value:
+    if type(key) is List and key.kind == "tuple":
+        return Unknown("a list cannot take a tuple for an index", sources=sources_of([items]))
     key = _index(vm, key)
     if type(key) is Slice:
         return lists.section(vm, items, key)

@@ -71,13 +71,17 @@ def of_data(call: Call, data: Argument) -> TensorType:
     if not data.elements:
         return TensorType((call.axis(0),), _float(call), CPU, cast=call.site) if data.is_exact else UNKNOWN_TYPE
     elements = [_of_element(call, element) for element in data.elements]
-    # NumPy before 1.24 makes an array of objects from unlike elements, so one that we see says nothing of another.
-    may_be_ragged = call.is_numpy and any(element.axes is None for element in elements)
-    inner = None if may_be_ragged else typical(call, elements, data.is_exact)
+    inner = None if call.is_numpy and _may_be_ragged(elements) else typical(call, elements, data.is_exact)
     found = {element.dtype for element in elements}
     dtype = dtypes.common(call, found) if data.is_exact or len(found) == 1 else None
     cast = next((element.cast for element in elements if element.dtype == dtype), call.site)
     return TensorType(None if inner is None else (list_axis(call, data), *inner), dtype, CPU, call.is_numpy, cast)
+
+
+def _may_be_ragged(elements: Sequence[TensorType]) -> bool:
+    """NumPy before 1.24 makes an array of objects from unlike elements, so a size in one says nothing of another."""
+    known = {tuple(size if isinstance(size, int) else None for size in each.shape or ()) for each in elements}
+    return len(known) > 1 or any(element.axes is None for element in elements)
 
 
 def _of_element(call: Call, element: Argument) -> TensorType:
