@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Sequence
 
+from gradpath.autograd import presence
 from gradpath.autograd.engine import Autograd
 from gradpath.autograd.events import Backward
 from gradpath.autograd.faults import Cause, FreedGraph, NoGraph, StaleSave
@@ -56,7 +57,7 @@ def run_backward(
     if not functional:
         for leaf, guard in event.reached.items():
             if leaf not in event.doubtful or leaf.presumed:
-                autograd.add_gradient(leaf, guard)
+                presence.add_gradient(autograd, leaf, guard)
             else:
                 autograd.escaped_reach |= LeafSet.of([leaf])
     return event

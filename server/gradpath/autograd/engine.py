@@ -6,7 +6,7 @@ import ast
 import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from gradpath.autograd.doubts import Doubts
 from gradpath.autograd.events import (
@@ -17,7 +17,6 @@ from gradpath.autograd.events import (
     Event,
     GradientWrite,
     OptimizerStep,
-    UnseenCall,
     Write,
 )
 from gradpath.autograd.faults import (
@@ -26,24 +25,19 @@ from gradpath.autograd.faults import (
     InferenceTensor,
     InferenceUse,
     LeafWritten,
-    MeetsArray,
-    NonLeafParameter,
 )
-from gradpath.autograd.graph import Edge, Leaf, Node, Presence, Saved, Storage, Tensor
+from gradpath.autograd.graph import Edge, Leaf, Node, Saved, Storage, Tensor
+from gradpath.autograd.handlers import Handlers
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
-from gradpath.autograd.refusals import Refusal
 from gradpath.autograd.types import SOME_DEVICE, UNKNOWN_TYPE, TensorType, join_types
 from gradpath.domain.guards import ALWAYS, NEVER, Guard, is_open, negate
 from gradpath.domain.sites import Site, call_string
-from gradpath.domain.values import Class, Instance, List, Value
-from gradpath.interpreter import heap
-from gradpath.interpreter.evaluation import methods, statements
+from gradpath.domain.values import List, Value
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.memo import per_run
 
 _Event = TypeVar("_Event", bound=Event)
 _Fields = ParamSpec("_Fields")
-_ERRORS: dict[type, str] = {MeetsArray: "TypeError", NonLeafParameter: "ValueError"}
 _MAX_FAULTS_PER_LINE = 96
 _MIN_FAULTS_PER_PATH = 6
 _SLICING = frozenset({"__getitem__", "select", "narrow"})
@@ -54,18 +48,6 @@ _SLICING = frozenset({"__getitem__", "select", "narrow"})
 def _as_called_from(vm: Machine, line: ast.AST, caller: ast.AST) -> ast.AST:
     """A library's line is another place for each call in the program, as two of `accelerator.backward` are."""
     return copy.copy(line)
-
-
-def _differentiates(block: list[ast.stmt]) -> bool:
-    nodes = (node for each in block for node in ast.walk(each))
-    return any(isinstance(node, ast.Attribute) and node.attr == "backward" for node in nodes)
-
-
-class Expected(NamedTuple):
-    """An active `pytest.raises`, or a `suppress`, which only allows the errors."""
-
-    errors: Value
-    allowed_at: Site | None
 
 
 class Autograd:
@@ -95,18 +77,10 @@ class Autograd:
         self.generators: dict[List, Site] = {}
         """Where each result of `parameters()` was made. It can be read once."""
         self.used_up: set[List] = set()
-        self.expected_errors: list[Expected] = []
-        self._swallowed: dict[ast.AST, Backward] = {}
+        self.handlers = Handlers(vm)
         self.activity = 0
         self.writes = 0
         self._fault_counts: Counter[object] = Counter()
-
-    def expect(self, expected: Expected, action: Callable[[], None]) -> None:
-        self.expected_errors.append(expected)
-        try:
-            action()
-        finally:
-            self.expected_errors.pop()
 
     def log(
         self,
@@ -140,7 +114,7 @@ class Autograd:
         if not guard:
             return
         time = vm.tick()
-        assumed = self._escapes_handlers(cause, backward)
+        assumed = self.handlers.escapes(cause, backward)
         if assumed is None:
             return
         assumption = assumption or assumed
@@ -151,31 +125,6 @@ class Autograd:
         most = _MAX_FAULTS_PER_LINE * (4 if self._fault_counts[key, vm.path_condition] <= _MIN_FAULTS_PER_PATH else 1)
         if self._fault_counts[key] <= most:
             self.doubts.report(fault)
-
-    def _escapes_handlers(self, cause: Cause, backward: Backward | None) -> str | None:
-        """What it takes for an error raised here to be unwanted, or None if the program expects it."""
-        vm = self.vm
-        name = cause.error if isinstance(cause, Refusal) else _ERRORS.get(type(cause), "RuntimeError")
-        kind = vm.host.library(f"builtins.{name}")
-        if type(kind) is not Class or not (vm.handlers or self.expected_errors):
-            return ""
-        error = Instance(vm, kind)
-        is_repeated = vm.passes.write_set is not None
-        for errors, site in reversed(self.expected_errors):
-            if methods.is_instance(vm, error, errors) == ALWAYS:
-                return f"`{site.text}` is not meant to hide this error" if site and backward and is_repeated else None
-        caught = statements.catching(vm, error)
-        if caught is None or isinstance(caught[0].node.handlers[caught[1]].body[-1], ast.Raise):
-            return ""
-        # A handler beside the call is meant for its error, unless that makes it skip one backward after another.
-        skips_again = backward is not None and self._swallowed.setdefault(vm.node, backward) is not backward
-        handler, clause = caught
-        # A body that trains nothing probes what a value allows, and a clause that differentiates tries again.
-        trains = backward is not None or _differentiates(handler.node.body)
-        skips_batches = is_repeated and trains and not _differentiates(handler.node.handlers[clause].body)
-        if handler.frame.depth >= vm.frame.depth - 1 and not (skips_again or skips_batches):
-            return None
-        return f"the `except` on line {handler.node.handlers[clause].lineno} is not meant to hide this error"
 
     def node(self, op: str, inputs: Sequence[Edge] = ()) -> Node:
         vm = self.vm
@@ -383,68 +332,6 @@ class Autograd:
             node.guard, node.opaque = old.guard, opaque
         node.stores = old.stores
         root.node = node
-
-    def step(
-        self, optimizer: Value, leaves: Sequence[tuple[Guard, Leaf]], unnoticed: str = "", assumption: str = ""
-    ) -> None:
-        vm = self.vm
-        event = self.log(
-            OptimizerStep, optimizer=optimizer, leaves=tuple(leaf for _, leaf in leaves), assumption=assumption
-        )
-        self.stepped.add(optimizer)
-        for guard, leaf in leaves:
-            guard = vm.restrict(vm.logic.and_(guard, self.has_gradient(leaf)))
-            if guard:
-                event.updated[leaf] = guard
-                write = Write(
-                    event.site, event.time, vm.logic.and_(vm.path_condition, guard), "step", leaf, (), assumption
-                )
-                write.unnoticed = unnoticed
-                leaf.tensor.storage.writes.append(write)
-
-    def clear(self, leaves: Sequence[tuple[Guard, Leaf]], drops: Guard, owner: Value) -> None:
-        logic = self.vm.logic
-        kills = heap.kills_here(self.vm, owner) if drops else ()
-        self.log(Clear, leaves=tuple(leaf for _, leaf in leaves), drops=drops != NEVER, owner=owner, kills=kills)
-        for guard, leaf in leaves:
-            if leaf.gradient is not None:
-                # Where the leaf does not exist it has no gradient to keep.
-                cleared = logic.and_(drops, logic.restrict(leaf.node.guard, guard))
-                self._set_gradient(
-                    leaf, NEVER if cleared == ALWAYS else logic.and_not(self.has_gradient(leaf), cleared)
-                )
-
-    def has_gradient(self, leaf: Leaf) -> Guard:
-        """Where, on the current path, a leaf's `.grad` is set."""
-        logic, path = self.vm.logic, self.vm.path_condition
-        layers = []
-        layer = leaf.gradient
-        while layer is not None and not logic.implies(path, layer.path):
-            layers.append(layer)
-            layer = layer.earlier
-        present = NEVER if layer is None else logic.restrict(path, layer.present)
-        for layer in reversed(layers):
-            present = logic.select(logic.restrict(path, layer.path), logic.restrict(path, layer.present), present)
-        return logic.restrict(path, present)
-
-    def is_cleared_in_sight(self, leaf: Leaf) -> bool:
-        """Whether its gradient was dropped on this path, and no unseen code can have given it one since."""
-        for event in reversed(self.events):
-            is_partly_unseen = isinstance(event, Backward) and any(node.opaque for node in event.nodes)
-            if is_partly_unseen or isinstance(event, (Escape, UnseenCall)):
-                return False
-            if isinstance(event, Clear) and event.drops and leaf in event.leaves:
-                return self.vm.logic.implies(self.vm.path_condition, event.guard)
-        return False
-
-    def add_gradient(self, leaf: Leaf, guard: Guard) -> None:
-        self._set_gradient(leaf, guard if guard == ALWAYS else self.vm.logic.or_(self.has_gradient(leaf), guard))
-
-    def _set_gradient(self, leaf: Leaf, present: Guard) -> None:
-        earlier, path = leaf.gradient, self.vm.path_condition
-        while earlier is not None and self.vm.logic.implies(earlier.path, path):
-            earlier = earlier.earlier
-        leaf.gradient = Presence(path, present, earlier)
 
     def escape(self, tensor: Tensor) -> None:
         for _, real in tensor.variants():

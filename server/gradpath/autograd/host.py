@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import takewhile
 
-from gradpath.autograd.engine import Autograd, Expected
+from gradpath.autograd.engine import Autograd
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
+from gradpath.autograd.handlers import Expected
 from gradpath.autograd.objects import as_nodes
 from gradpath.domain.guards import ALWAYS, NEVER
 from gradpath.domain.sites import Site
@@ -57,7 +58,7 @@ class AutogradHost:
         return any(isinstance(event, Backward) for event in later)
 
     def expecting(self, errors: Value, action: Callable[[], None]) -> None:
-        self.autograd.expect(Expected(errors, None), action)
+        self.autograd.handlers.expect(Expected(errors, None), action)
 
     def did_more(self, start: int, end: int) -> bool:
         recent = list(takewhile(lambda node: node.time > start, reversed(self.autograd.nodes)))

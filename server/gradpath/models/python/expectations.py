@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from gradpath.autograd.engine import Expected
+from gradpath.autograd.handlers import Expected
 from gradpath.domain.values import Consumer, Unknown
 from gradpath.models import api
 from gradpath.models.api import Machine, Model, autograd_of
@@ -15,7 +15,7 @@ class _Expecting(Model):
         self._expected = expected
 
     def within(self, vm: Machine, body: Consumer) -> None:
-        autograd_of(vm).expect(self._expected, partial(body, Unknown(is_plain=True)))
+        autograd_of(vm).handlers.expect(self._expected, partial(body, Unknown(is_plain=True)))
 
 
 api.define(

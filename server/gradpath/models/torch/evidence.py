@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from functools import partial
 
+from gradpath.autograd import presence
 from gradpath.autograd.events import UnseenCall
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import is_module, presumed_weights
@@ -64,7 +65,7 @@ def _as_network(vm: Machine, receiver: Unknown, name: str, arguments: Arguments)
         autograd.set_requires_grad(weights.tensor, flag(vm, arguments, 0, "requires_grad", True))
         return receiver
     if name == "zero_grad":
-        autograd.clear([(ALWAYS, weights)], ALWAYS, receiver)
+        presence.clear(autograd, [(ALWAYS, weights)], ALWAYS, receiver)
         return None
     return ABSENT
 
@@ -75,10 +76,12 @@ def _as_optimizer(vm: Machine, receiver: Unknown, name: str) -> bool:
     if leaf is None:
         autograd.log(UnseenCall, method=name, leaves=escapes.optimized_by(vm, receiver))
     elif name == "zero_grad":
-        autograd.clear([(ALWAYS, leaf)], ALWAYS, receiver)
+        presence.clear(autograd, [(ALWAYS, leaf)], ALWAYS, receiver)
     else:
         text = vm.frame.source.quotation(vm.node)
-        autograd.step(receiver, [(ALWAYS, leaf)], assumption=f"`{text}` updates the network that it belongs to")
+        presence.step(
+            autograd, receiver, [(ALWAYS, leaf)], assumption=f"`{text}` updates the network that it belongs to"
+        )
     return leaf is not None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from gradpath.autograd import presence
 from gradpath.autograd.events import WeightCopy
 from gradpath.autograd.graph import Tensor
 from gradpath.autograd.objects import MODULE, is_module
@@ -131,8 +132,8 @@ def _set_training(vm: Machine, module: Instance, arguments: Arguments) -> Instan
 
 
 def _zero_grad(vm: Machine, module: Instance, arguments: Arguments) -> None:
-    autograd_of(vm).clear(
-        leaves(vm, module), flag(vm, arguments, 0, "set_to_none", versions.zero_grad_drops(vm)), module
+    presence.clear(
+        autograd_of(vm), leaves(vm, module), flag(vm, arguments, 0, "set_to_none", versions.zero_grad_drops(vm)), module
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from gradpath.autograd import presence
 from gradpath.autograd.events import NewOptimizer, OwnStep, SchedulerStep
 from gradpath.autograd.faults import NonLeafParameter
 from gradpath.autograd.graph import Leaf, Tensor
@@ -128,7 +129,7 @@ def _step(vm: Machine, optimizer: Instance, arguments: Arguments) -> Value:
     for _ in range(2 if optimizer.cls.inherits("torch.optim.LBFGS") else 1):
         if closure is not None:
             loss = Mode(vm, enabled=ALWAYS).run(vm, lambda: api.call(vm, closure, Arguments()))
-        autograd_of(vm).step(optimizer, leaves(vm, optimizer), _why_unnoticed(vm, optimizer))
+        presence.step(autograd_of(vm), optimizer, leaves(vm, optimizer), _why_unnoticed(vm, optimizer))
     _run_hooks(vm, optimizer, arguments, is_before=False)
     return loss
 
@@ -140,7 +141,7 @@ def note_own_step(vm: Machine, optimizer: Instance) -> None:
 
 def _zero_grad(vm: Machine, optimizer: Instance, arguments: Arguments) -> None:
     drops = flag(vm, arguments, 0, "set_to_none", versions.zero_grad_drops(vm))
-    autograd_of(vm).clear(leaves(vm, optimizer), drops, optimizer)
+    presence.clear(autograd_of(vm), leaves(vm, optimizer), drops, optimizer)
 
 
 def _optimizer_class(find: api.Find) -> Class:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from gradpath.autograd import presence
 from gradpath.autograd.events import GradientRead, GradientWrite
 from gradpath.autograd.graph import Edge, Leaf, Tensor
 from gradpath.autograd.types import FLOATS, SOME_DEVICE, UNKNOWN_TYPE
@@ -45,8 +46,8 @@ def _gradient(vm: Machine, real: Tensor) -> Value:
     if leaf is None:
         retained = real.node.opaque or real.retains_grad
         return autograd.constant(real.type, sources=[real.node]) if retained else None
-    unsure = (leaf.escaped or leaf in autograd.escaped_reach) and not autograd.is_cleared_in_sight(leaf)
-    present = ALWAYS if unsure and not leaf.presumed else autograd.has_gradient(leaf)
+    unsure = (leaf.escaped or leaf in autograd.escaped_reach) and not presence.is_cleared_in_sight(autograd, leaf)
+    present = ALWAYS if unsure and not leaf.presumed else presence.has_gradient(autograd, leaf)
     if not present:
         return None
     node = autograd.node("grad")
@@ -61,12 +62,12 @@ def _gradient(vm: Machine, real: Tensor) -> Value:
 def set_gradient(vm: Machine, real: Tensor, value: Value) -> None:
     autograd, leaf = autograd_of(vm), real.node.leaf
     if leaf is not None and value is None:
-        autograd.clear([(ALWAYS, leaf)], ALWAYS, real)
+        presence.clear(autograd, [(ALWAYS, leaf)], ALWAYS, real)
     elif leaf is not None:
         shares: Leaf | None = value.storage.gradient_of if isinstance(value, Tensor) else None
         sources = tuple(tensor.node for _, tensor in operand(autograd, value))
         autograd.log(GradientWrite, leaf=leaf, op="assign", sources=sources, shares=shares)
-        autograd.add_gradient(leaf, ALWAYS)
+        presence.add_gradient(autograd, leaf, ALWAYS)
 
 
 def _by_graph(answer: Callable[[Machine, Tensor, Guard], Value]) -> Callable[[Machine, Tensor], Value]:
