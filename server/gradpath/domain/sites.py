@@ -47,6 +47,10 @@ class Module:
         self.is_bystander: bool | None = None
         """Whether it has nothing to do with the modelled libraries, once that has been asked."""
 
+    @property
+    def is_stub(self) -> bool:
+        return self.location is None and not self.is_user_code
+
 
 class Exits:
     """The paths that have left the current pass of a loop."""

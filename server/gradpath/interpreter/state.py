@@ -53,6 +53,7 @@ class Budget:
 class Imports:
     workspace: Workspace
     modules: dict[Path, Module] = field(default_factory=dict)
+    """The entry point's own is the first."""
     search: list[Path] = field(default_factory=list)
     lookups: dict[tuple[str, Path, int, tuple[Path, ...]], ModuleLocation | None] = field(default_factory=dict)
     """What each import resolved to."""

@@ -182,9 +182,12 @@ def find(vm: Machine, name: str, importer: Path, level: int = 0) -> Value:
     """The module of that name: the user's own, else a model of it, else the installed library's source."""
     if importer.suffix == ".ipynb" and (written := _written_by_cell(vm, name, importer)):
         return written
+    if not level and importer in vm.imports.modules and vm.imports.modules[importer].is_stub:
+        # A stub gets the libraries that the program would, and what lies beside it is none of them.
+        importer = next(iter(vm.imports.modules))
     location = vm.imports.workspace.resolve(name, importer, level, vm.imports.search)
     vm.imports.lookups[name, importer, level, tuple(vm.imports.search)] = location
-    # Only the user's code can mean a file in place of a model: what lies beside a stub is no library.
+    # Only the user's code can mean a file in place of a model.
     own = location is not None and vm.imports.workspace.is_user_code(location.file or location.folders[0])
     own = own and vm.frame.module.is_user_code
     if not level and not (own and location is not None and location.file is not None):
