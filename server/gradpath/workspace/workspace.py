@@ -7,43 +7,22 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, wraps
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from gradpath.results import GradpathError
 from gradpath.syntax import Problem, Source
-from gradpath.workspace import discovery, disk, importers
+from gradpath.workspace import discovery, disk
 from gradpath.workspace.disk import Content, absolute
-from gradpath.workspace.files import Folders, SourceCache
-from gradpath.workspace.importers import ImportGraph, Imports
+from gradpath.workspace.importers import Imports
+from gradpath.workspace.layout import Layout
 from gradpath.workspace.questions import Answers, Question, question
-from gradpath.workspace.resolution import ModuleLocation, Resolver
-from gradpath.workspace.settings import Choices, Layer, Settings, SettingsFinder
+from gradpath.workspace.resolution import ModuleLocation
+from gradpath.workspace.settings import Choices, Layer, Settings
+from gradpath.workspace.texts import Texts
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
-MAX_INDEXED_FILES = 20_000
-"""Per workspace folder, shallowest first. People open their home folder."""
-
-
-class _Layout:
-    """Everything that follows from which files exist and from the settings. It is replaced whole, never repaired."""
-
-    def __init__(self, roots: Sequence[Path], unsaved: Iterable[Path], general: Choices, own: Mapping[Path, Choices]):
-        self.folders = Folders(unsaved)
-        self.settings = SettingsFinder(self.folders, general, own)
-        self.resolver = Resolver(roots, self.folders, self.settings)
-        self.graph = ImportGraph(self.resolver)
-        self._indexed: dict[Path, list[Path]] = {}
-        self.answers: dict[tuple[object, ...], Any] = {}
-        self.scanned: tuple[object, list[tuple[Path, Imports]]] = (None, [])
-        """The imports of the project's files, after the state of the texts that they are for."""
-
-    def files_under(self, folder: Path) -> list[Path]:
-        if folder not in self._indexed:
-            files = discovery.walk(folder, self.folders, self.settings.lenient)
-            self._indexed[folder] = list(islice(files, MAX_INDEXED_FILES))
-        return self._indexed[folder]
 
 
 def layout_question(function: _Function) -> _Function:
@@ -79,30 +58,20 @@ class Workspace:
         self.roots = tuple(dict.fromkeys(map(absolute, roots)))
         self._environment = environment
         self._folder_choices: dict[Path, Choices] = {}
-        self._buffers: dict[Path, Content] = {}
-        self._trials: frozenset[Path] = frozenset()
+        self._texts = Texts({})
         self._named: set[Path] = set()
-        self._start_caches()
         self.set_overrides(overrides)
-
-    def _start_caches(self) -> None:
-        self._saved: dict[Path, Content] = {}
-        self._saved_imports: dict[Path, Imports] = {}
-        self._buffer_imports: dict[Path, tuple[Content, Imports]] = {}
-        self._sources = SourceCache()
-        self._asked_for: set[Path] = set()
 
     def _forget_layout(self) -> None:
         general = Choices(self._overrides, self._environment)
-        self._layout = _Layout(self.roots, tuple(self._buffers), general, self._folder_choices)
+        self._layout = Layout(self.roots, tuple(self._texts.buffers), general, self._folder_choices)
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = ("roots", "_environment", "_folder_choices", "_buffers", "_trials", "_named", "_overrides")
+        kept = ("roots", "_environment", "_folder_choices", "_texts", "_named", "_overrides")
         return {name: getattr(self, name) for name in kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._start_caches()
         self._forget_layout()
 
     # Settings
@@ -155,12 +124,11 @@ class Workspace:
     def source(self, path: Path) -> Source:
         """The parsed file: the same object until its text changes. If it cannot be read, its `problems` say why."""
         path = absolute(path)
-        return self._sources.get(path, self._code(path), is_trial=path in self._trials)
+        return self._texts.parsed(path, self._code(path))
 
     def parsed(self, path: Path, content: Content) -> Source:
         """What `source` gives, or gave, for a content."""
-        is_current = content == self._content(path)
-        return self._sources.get(path, content, is_trial=path in self._trials or not is_current)
+        return self._texts.parsed(path, content, is_current=content == self._content(path))
 
     @question
     def _code(self, path: Path) -> Content:
@@ -187,7 +155,7 @@ class Workspace:
         """The encoding in which `text(path)` is stored, or would be if it were saved."""
         path = absolute(path)
         return disk.encoding(
-            self.text(path).encode(errors="replace") if path in self._buffers else disk.read_data(path)
+            self.text(path).encode(errors="replace") if path in self._texts.buffers else disk.read_data(path)
         )
 
     @question
@@ -198,7 +166,7 @@ class Workspace:
     def problems(self, path: Path) -> tuple[Problem, ...]:
         """`source(path).problems`, without parsing a file again after its tree has left the cache."""
         path = absolute(path)
-        known = self._sources.problems(path, self._content(path))
+        known = self._texts.sources.problems(path, self._content(path))
         return self.source(path).problems if known is None else known
 
     def unread(self, path: Path) -> tuple[Problem, ...]:
@@ -212,16 +180,11 @@ class Workspace:
 
     @question
     def _content(self, path: Path) -> Content:
-        saved = self._saved
-        content = self._buffers.get(path) or saved.get(path)
-        if content is None:
-            self._asked_for.add(path)
-            content = saved[path] = disk.read(path)
-        return content
+        return self._texts.content(path)
 
     def has_read(self, path: Path) -> bool:
         """Whether a file of any kind was ever asked for, even in vain. Any thread may ask, also during the reading."""
-        return path in self._asked_for
+        return path in self._texts.asked_for
 
     def set_text(self, path: Path, text: str) -> None:
         """Use `text` in place of the file, which need not exist. For a notebook it is the JSON or the joined cells."""
@@ -237,18 +200,19 @@ class Workspace:
         self._set_buffer(absolute(path), Content.of_cells(enumerate(cells)))
 
     def _edited(self, path: Path, text: str) -> Content:
-        return self._content(path).edited(text) if path in self._buffers or disk.is_notebook(path) else Content(text)
+        return (
+            self._content(path).edited(text) if path in self._texts.buffers or disk.is_notebook(path) else Content(text)
+        )
 
     def _set_buffer(self, path: Path, content: Content) -> None:
-        self._buffers[path] = content
+        self._texts.buffers[path] = content
         if not self._layout.folders.has_file(path):
             self._forget_layout()
 
     def close(self, path: Path) -> None:
         """Drop the unsaved text, so that the disk counts again."""
         path = absolute(path)
-        self._buffers.pop(path, None)
-        self._buffer_imports.pop(path, None)
+        self._texts.close(path)
         self.refresh(path)
 
     def refresh(self, path: Path | None = None) -> None:
@@ -256,31 +220,16 @@ class Workspace:
         if path is not None:
             path = absolute(path)
             if os.path.isfile(path) and self._layout.folders.has_listed(path) and path.suffix in discovery.SUFFIXES:
-                self._forget_saved([path])
+                self._texts.forget([path])
                 return
-        known = {*self._saved, *self._saved_imports}
-        changed = [file for file in known if path is None or file.is_relative_to(path)]
-        self._forget_saved(changed)
-        for file in changed if path is None else {path, *changed}:
-            if file not in self._buffers and not os.path.exists(file):
-                self._sources.forget(file)
+        self._texts.forget_under(path)
         self._forget_layout()
-
-    def _forget_saved(self, paths: Iterable[Path]) -> None:
-        # New tables, so that a read in progress on another thread puts its outdated result in the old ones.
-        saved, imports = self._saved.copy(), self._saved_imports.copy()
-        for path in paths:
-            saved.pop(path, None)
-            imports.pop(path, None)
-        self._saved, self._saved_imports = saved, imports
 
     def with_texts(self, texts: Mapping[Path, str]) -> Workspace:
         """A copy in which some files have other texts (for a notebook, joined cells). It shares this one's caches."""
         copy = object.__new__(Workspace)
         vars(copy).update(vars(self))
-        copy._buffers = dict(self._buffers)
-        copy._buffer_imports = dict(self._buffer_imports)
-        copy._trials = self._trials.union(map(absolute, texts))
+        copy._texts = self._texts.for_trial(map(absolute, texts))
         for path, text in texts.items():
             copy._set_buffer(absolute(path), self._edited(absolute(path), text))
         return copy
@@ -293,7 +242,7 @@ class Workspace:
 
     def unsaved(self) -> set[Path]:
         """The files whose text is not that on the disk."""
-        return {path for path, content in self._buffers.items() if content.text != disk.read(path).text}
+        return {path for path, content in self._texts.buffers.items() if content.text != disk.read(path).text}
 
     def write(self, path: Path, before: str, after: str) -> None:
         """Replace a file's text atomically. Unless it still is `before`, raise `GradpathError` instead."""
@@ -311,9 +260,9 @@ class Workspace:
         found: set[Path] = set()
         for given in paths:
             path = absolute(given)
-            if path not in self._buffers:
+            if path not in self._texts.buffers:
                 _require_readable(given)
-            if path not in self._buffers and path.is_dir():
+            if path not in self._texts.buffers and path.is_dir():
                 found.update(discovery.walk(path, layout.folders, layout.settings.strict))
             else:
                 layout.settings.strict(path.parent)
@@ -324,7 +273,7 @@ class Workspace:
     @question
     def all_files(self) -> list[Path]:
         """The files under the roots. Unlike `discover`, it passes over a mistake in a folder's settings."""
-        return sorted(set(self._indexed_files(self._layout)))
+        return sorted(set(self._layout.root_files()))
 
     @question
     def listing(self, folder: Path) -> disk.Listing:
@@ -370,7 +319,7 @@ class Workspace:
     def imports(self, path: Path) -> list[Path]:
         """The user's files that a file imports directly, with the `__init__.py` of their packages."""
         path = absolute(path)
-        return list(self._layout.graph.imports(path, self._scanned(path)))
+        return list(self._layout.graph.imports(path, self._texts.scanned(path)))
 
     def reaches(self, path: Path, test: Callable[[str], bool], known: dict[Path, bool]) -> bool:
         """Whether the text of a file, or of one that it imports directly or not, passes a test.
@@ -389,7 +338,7 @@ class Workspace:
 
     @question
     def _used(self, path: Path) -> tuple[Path, ...]:
-        return tuple(self._layout.graph.used(path, self._scanned(path)))
+        return tuple(self._layout.graph.used(path, self._texts.scanned(path)))
 
     def _reaches(self, path: Path, test: Callable[[Path], bool], known: dict[Path, bool]) -> bool:
         if path not in known:
@@ -416,7 +365,7 @@ class Workspace:
         """The user's files in the projects that hold the roots, and the unsaved ones."""
         if self._only is not None:
             return self._only
-        return [*filter(self.is_user_code, tuple(self._buffers)), *self._project_files(self._layout)]
+        return [*self._unsaved_user_files(), *self._layout.project_files()]
 
     @question
     def is_imported(self, path: Path) -> bool:
@@ -426,48 +375,17 @@ class Workspace:
     def _possible_importers(self, path: Path) -> list[tuple[Path, Imports]]:
         if self._only is not None:
             return []
-        layout, others = self._layout, []
-        if not any(path.is_relative_to(root) for root in self.roots) and self.is_user_code(path):
-            if project := layout.resolver.project_folder(path.parent):
-                others += layout.files_under(project)
-            else:
-                others += [path.parent / n for n in layout.folders[path.parent].files if n.endswith(discovery.SUFFIXES)]
-        unsaved = [file for file in tuple(self._buffers) if self.is_user_code(file)]
-        # Most edits leave the imports alone, and a large project must not be listed at each keystroke.
-        state = self._saved_imports, others, [(file, self._scanned(file)) for file in unsaved]
-        known, files = layout.scanned
-        if known != state:
-            listed = dict.fromkeys((*self._project_files(layout), *others, *unsaved))
-            files = [(file, self._scanned(file)) for file in listed]
-            layout.scanned = state, files
-        return files
+        others = self._layout.files_around(path) if self.is_user_code(path) else []
+        return self._layout.scanned(self._texts, others, self._unsaved_user_files())
+
+    def _unsaved_user_files(self) -> list[Path]:
+        return [*filter(self.is_user_code, tuple(self._texts.buffers))]
 
     def index_importers(self) -> None:
         """Do the slow part of `importers` in advance. Any thread may call this at any time."""
         layout = self._layout
-        for path in self._project_files(layout):
-            layout.graph.imports(path, self._scanned(path))
-
-    def _project_files(self, layout: _Layout) -> list[Path]:
-        """A root may be a subfolder of its project. A home folder under version control is no project."""
-        around = (layout.resolver.project_folder(root) for root in self.roots)
-        projects = [each for each in around if each and each not in self.roots and each != Path.home()]
-        return [*self._indexed_files(layout), *chain.from_iterable(map(layout.files_under, projects))]
-
-    def _indexed_files(self, layout: _Layout) -> list[Path]:
-        return list(chain.from_iterable(map(layout.files_under, self.roots)))
-
-    def _scanned(self, path: Path) -> Imports:
-        if content := self._buffers.get(path):
-            known = self._buffer_imports.get(path)
-            if known is None or known[0] is not content:
-                known = self._buffer_imports[path] = (content, importers.scan(content.text))
-            return known[1]
-        table = self._saved_imports
-        if path not in table:
-            # The text is not kept: most indexed files are never analysed.
-            table[path] = importers.scan((self._saved.get(path) or disk.read(path)).text)
-        return table[path]
+        for path in layout.project_files():
+            layout.graph.imports(path, self._texts.scanned(path))
 
 
 def code_of(path: Path) -> Question:
