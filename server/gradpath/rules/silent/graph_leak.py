@@ -113,9 +113,12 @@ def _grows(training: Training, holder: List | Dict, store: Store, last: Store) -
 
 
 def _has_few_keys(first: Store, later: list[Hashable]) -> bool:
-    """Whether the passes after an update come back to the first key, or choose among a few numbers."""
+    """Whether the passes after an update come back to the first key, or choose among a few numbers that include it."""
+    if first.key in later or not isinstance(first.key, (int, SymInt)):
+        return first.key in later
+    low, high = bounds(first.key)
     intervals = (bounds(key) for key in later if isinstance(key, SymInt))
-    return first.key in later or any(most - least < _FEW_KEYS for least, most in intervals)
+    return any(most - least < _FEW_KEYS and least <= high and low <= most for least, most in intervals)
 
 
 def _is_long(items: List) -> bool:
