@@ -90,7 +90,9 @@ def _find_cut(training: Training, start: Node, leaves: LeafSet, data: Collection
 
 def _dead_terms(training: Training, backward: Backward) -> Iterator[Cut]:
     """Cuts that keep a whole term from the leaves that its loss steps, or that the next optimizer steps in vain."""
-    intended = training.trained_by(backward) or next_steps(training, backward)
+    trained, stepped = training.trained_by(backward), next_steps(training, backward)
+    never_trained = stepped - (training.trained | training.hidden) if training.sees_every_backward else NO_LEAVES
+    intended = trained | never_trained if trained else stepped
     if not intended or not all(root.attached for root in backward.roots):
         return
     *_, last_pass = backward, *(each for each in training.passes_like(backward) if training.trained_by(each) & intended)
