@@ -79,6 +79,11 @@ def _estimate_in(training: Training, factor: Node, trained: LeafSet, claimed: Cl
         is_output = kind is None and node.reach not in in_targets and any(map(is_layer, producers(node)))
         if node.reach & trained and (is_entropy_bonus or is_output):
             return node
+        # An exponentiated advantage weights as the advantage does. Without a baseline it may be a learned precision.
+        exponents = operand(node, 0) if kind is None and operation(node) == "exp" else []
+        for advantage in (each for each in exponents if as_sum([each], through=_LINEAR).offsets):
+            if estimate := _estimate_in(training, advantage, trained, claimed):
+                return estimate
     return None
 
 
