@@ -35,15 +35,14 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[Discarded
                 yield _explain(training, found)
             continue
         used = next((index for index, event in enumerate(passes) if training.trained_by(event)), None)
-        accumulates = used is not None
-        for position, backward in [*enumerate(passes)][: (used or 0) + 1 + _MAX_PASSES]:
+        accumulates, judged = used is not None, passes[: (used or 0) + 1 + _MAX_PASSES]
+        for backward in judged:
             clear, guard = _discarding(training, backward)
             if clear is None or not guard or clear.site.node in told:
                 continue
-            if used is not None and not _runs_with_each_step(training, clear, passes):
-                # A warm-up may well throw gradients away, so it counts only after a pass that was used.
-                is_habit = position > used and _runs_every_pass(training, clear, passes)
-                guard = training.logic.and_(guard, _where_used(training, passes[used])) if is_habit else NEVER
+            if accumulates and not _runs_with_each_step(training, clear, passes):
+                is_habit = _runs_every_pass(training, clear, passes) and _lapses(training, judged)
+                guard = guard if is_habit else NEVER
             update = _next_update(training, backward)
             if update is not None and guard and training.happens(guard, backward, clear):
                 told.add(clear.site.node)
@@ -54,6 +53,25 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[Discarded
 def _where_used(training: Training, backward: Backward) -> Guard:
     uses = (use for contribution in training.ledger.contributions[backward] for use in contribution.uses)
     return reduce(training.logic.or_, (use.guard for use in uses), NEVER)
+
+
+def _lapses(training: Training, passes: list[Backward]) -> bool:
+    """Whether a pass goes unused after one that was used. Before that, a warm-up may well throw gradients away."""
+    logic, used_before = training.logic, NEVER
+    for backward in passes:
+        used = _where_used(training, backward)
+        unused = _whatever_the_data(training, backward, logic.and_not(backward.guard, used))
+        if (both := logic.and_(unused, used_before)) and training.occurs(backward, both):
+            return True
+        used_before = logic.or_(used_before, used)
+    return False
+
+
+def _whatever_the_data(training: Training, backward: Backward, guard: Guard) -> Guard:
+    logic = training.logic
+    on_the_way = set(logic.support(backward.guard))
+    free = [i for i in logic.support(guard) if i not in on_the_way and logic.decisions[i].basis is Basis.DATA]
+    return logic.cofactor(guard, dict.fromkeys(free))
 
 
 def _discarding(training: Training, backward: Backward) -> tuple[Clear | None, Guard]:
@@ -70,9 +88,7 @@ def _discarding(training: Training, backward: Backward) -> tuple[Clear | None, G
             return None, NEVER
     if clear is None or training.events(UnseenCall, backward.time, clear.time):
         return None, NEVER
-    guard, on_the_way = logic.and_(guard, clear.guard), set(logic.support(backward.guard))
-    free = [i for i in logic.support(guard) if i not in on_the_way and logic.decisions[i].basis is Basis.DATA]
-    return clear, logic.cofactor(guard, dict.fromkeys(free))
+    return clear, _whatever_the_data(training, backward, logic.and_(guard, clear.guard))
 
 
 def _next_update(training: Training, backward: Backward) -> Update | None:
