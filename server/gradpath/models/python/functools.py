@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from functools import partial
 
-from gradpath.domain.values import ABSENT, Arguments, Descriptor, Unknown, Value
+from gradpath.domain.guards import ALWAYS
+from gradpath.domain.values import ABSENT, Arguments, Content, Descriptor, Function, Unknown, Value
 from gradpath.models import api
 from gradpath.models.api import Machine, Native
 
@@ -21,10 +22,17 @@ def _partial(vm: Machine, fixed: Arguments) -> Value:
 
 @api.function("functools", "reduce")
 def _reduce(vm: Machine, arguments: Arguments) -> Value:
-    def combine(a: Value, b: Value) -> Value:
-        return api.call(vm, arguments.get(0), Arguments([a, b]))
+    function, elements, start = arguments.get(0), arguments.get(1), arguments.get(2, default=ABSENT)
+    if type(function) is not Function or start is ABSENT:
+        return api.fold(vm, elements, start, lambda a, b: api.call(vm, function, Arguments([a, b])))
+    # The user's function may train, so it gets the passes that the body of a loop would.
+    slots: dict[str, Content] = {"total": start}
 
-    return api.fold(vm, arguments.get(1), arguments.get(2, default=ABSENT), combine)
+    def combine(element: Value) -> None:
+        vm.write(slots, "total", api.call(vm, function, Arguments([vm.read(slots["total"]), element])), ALWAYS)
+
+    api.for_each(vm, elements, combine)
+    return vm.read(slots["total"])
 
 
 @api.function("functools", "cache lru_cache")
