@@ -31,6 +31,8 @@ class Kill(NamedTuple):
     guard: Guard
     """Where, within its pass."""
     value: Value
+    trims: bool = False
+    """It took a list's tail. Had a skipped pass done so too, the list would be shorter than the run has it."""
 
 
 class Acceleration(NamedTuple):

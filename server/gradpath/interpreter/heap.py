@@ -134,10 +134,10 @@ def _note_overwrite(vm: Machine, older: Content, new: Value) -> None:
             vm.passes.write_set.successors[new] = each
 
 
-def note_kill(vm: Machine, value: Value) -> None:
-    """Note that the current path empties a list, resets a count, or lets go of the attached `value`."""
+def note_kill(vm: Machine, value: Value, trims: bool = False) -> None:
+    """Note that the current path empties or trims a list, resets a count, or lets go of the attached `value`."""
     if len(vm.history.kills) < _MAX_KILLS:
-        vm.history.kills += kills_here(vm, value)
+        vm.history.kills += [each._replace(trims=trims) for each in kills_here(vm, value)]
 
 
 def kills_here(vm: Machine, value: Value) -> list[Kill]:

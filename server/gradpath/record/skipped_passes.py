@@ -29,7 +29,7 @@ def kills_of(recording: Recording, fault: Fault[Cause]) -> list[Kill]:
             shared = set(logic.support(kill.guard)).intersection(logic.support(fault.guard))
             tests = filter(None, (logic.decisions[index].test for index in shared))
             return any(test.operator == "lt" and kill.value in test[1:] for test in tests)
-        if kill.since <= fault.route[-1].time:
+        if kill.since <= fault.route[-1].time and not kill.trims:
             return False
         if type(kill.value) is List:
             return kill.value in holders

@@ -81,8 +81,13 @@ def element(vm: Machine, items: List, index: Value) -> Value:
     for _, value in arms:
         _handed_out(items, value)
     if in_segment:
-        like = entries if is_varied(vm, items) or not present(entries[:position]) else entries[:position]
-        arms.append((in_segment, _uncertain(vm, items, like, index)))
+        is_first, is_alike = not present(entries[:position]), not is_varied(vm, items)
+        if is_first and is_alike and len(present(entries)) > 1:
+            # At the front of a queue it is older than all that the run made, and those have their turn to come.
+            arms.append((in_segment, segment_element(vm, entries, position)))
+        else:
+            like = entries[:position] if is_alike and not is_first else entries
+            arms.append((in_segment, _uncertain(vm, items, like, index)))
     return vm.merge(arms)
 
 

@@ -124,6 +124,8 @@ def _evict(vm: Machine, items: List, limit: int, direction: int) -> None:
         emptied = items.emptied
         replace(vm, items, _with_example(vm, entries, kept)[::direction])
         items.emptied = emptied
+        if write_set := vm.passes.write_set:
+            write_set.taken[items] = min(write_set.taken.get(items, 0) + 1, 0)
 
 
 def set_element(vm: Machine, items: List, index: Value, value: Value) -> None:
@@ -190,6 +192,8 @@ def remove(vm: Machine, items: List, key: Value) -> Value:
         kept = _with_example(vm, entries, kept) if start == 0 else kept
         if kept and not present(kept):
             kept = lists.repeated(vm, segment_element(vm, entries, start), count(vm, kept))
+    elif start == 0 and removed is ABSENT and type(key) is Slice and isinstance(key.stop, (int, SymInt)):
+        kept = lists.section(vm, items, Slice(key.stop, None)).entries
     else:
         kept = _remnant(vm, items)
     replace(vm, items, kept)

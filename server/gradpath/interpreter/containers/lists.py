@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TypeGuard
 
-from gradpath.domain.guards import ALWAYS, NEVER, Guard
-from gradpath.domain.integers import Number, SymInt
+from gradpath.domain.guards import ALWAYS, NEVER, Guard, is_open
+from gradpath.domain.integers import Number, SymInt, bounds
 from gradpath.domain.objects import UNCERTAIN, Dict, Guarded, Instance, List, Segment
 from gradpath.domain.values import (
     CONSTANTS,
@@ -25,6 +25,7 @@ from gradpath.domain.values import (
     some,
     sources_of,
 )
+from gradpath.interpreter import heap
 from gradpath.interpreter.machine import Machine
 from gradpath.interpreter.protocol import Model
 
@@ -319,6 +320,14 @@ def section(vm: Machine, items: List, key: Slice) -> List:
     peers = [each for _, each in real]
     certain = guard == ALWAYS and is_inside and is_typical(value, peers)
     chosen_one = value if certain else summary_among(vm, value, peers)
+    if is_dense and key.stop is None and isinstance(key.start, (int, SymInt)) and bounds(key.start)[0] >= 0:
+        # What is left after a count of elements may be nothing.
+        size = vm.numbers.subtract(length(vm, items), key.start)
+        is_left = vm.restrict(vm.numbers.less(0, size))
+        if is_open(is_left) and is_attached(vm, value):
+            heap.note_kill(vm, items, trims=True)
+        kept = [restrict(vm, entry, is_left) for entry in repeated(vm, chosen_one, size)]
+        return List(vm, kept if is_left else [], items.kind)
     return List(vm, repeated(vm, chosen_one, vm.numbers.symbol(1)), items.kind)
 
 
