@@ -366,3 +366,22 @@ def test_a_step_that_no_run_is_proved_to_repeat():
 def test_what_an_unseen_network_gives_need_not_be_a_tensor():
     (note,) = notes(analyse(loop(network="absent.build()", output="model(x).logits")).report)
     assert "`absent` was not found" in note.message
+
+
+@pytest.mark.parametrize(
+    ("program", "words"),
+    [
+        (loop("nn.GRU(4, 4)", output="(model(x)[0] + x.mul_(2))"), "only with some shapes or options"),
+        (
+            loop(before="kept = [torch.zeros(4)] * 20", output="model(kept.pop(0))", after="kept += [model(model(x))]"),
+            "an element of a list that was not located",
+        ),
+        (
+            loop(before="stream = (model(torch.ones(4)) for _ in range(100))", output="next(stream)"),
+            "in a generator that is read piecemeal",
+        ),
+    ],
+)
+def test_a_fault_that_is_only_suspected(program, words):
+    (note,) = notes(analyse(program).report)
+    assert (note.blocker.kind, words in note.message) == (BlockerKind.UNDECIDED, True)

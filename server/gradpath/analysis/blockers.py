@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from gradpath.autograd.events import Suspicion
 from gradpath.domain import reasons
 from gradpath.domain.sites import Site
 from gradpath.domain.solver import Doubt
@@ -100,6 +101,23 @@ def parted(site: Site) -> Blocker:
 def undecided(site: Site, doubt: Doubt) -> Blocker:
     text = f"{quote(site)} raises on a path that was neither confirmed nor ruled out, because {doubt.value}."
     return Blocker(BlockerKind.UNDECIDED, _place(site), text, "Run it until this line has run twice.")
+
+
+def suspected(suspicion: Suspicion, backward: Site) -> Blocker:
+    node, culprit = quote(suspicion.node.site), suspicion.culprit.site
+    if suspicion.is_of_summary:
+        text = (
+            f"{quote(backward)} uses an element of a list that was not located."
+            f" It raises if that holds the graph of {node} from before {quote(culprit)}."
+        )
+        return Blocker(BlockerKind.UNDECIDED, _place(backward), text, "Detach what the list keeps across updates.")
+    text = f"{quote(culprit)} changes a tensor that {node} saves for backward only with some shapes or options."
+    return Blocker(BlockerKind.UNDECIDED, _place(culprit), text, "Make the change after the backward, or on a copy.")
+
+
+def ran_ahead(site: Site) -> Blocker:
+    text = f"{quote(site)} builds a graph in a generator that is read piecemeal, which was not followed in order."
+    return Blocker(BlockerKind.UNDECIDED, _place(site), text, "Read the generator with a `for` loop.")
 
 
 def unproved(site: Site, is_reached: bool, doubt: Doubt) -> Blocker:

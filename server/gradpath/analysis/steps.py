@@ -85,6 +85,8 @@ class _Judge:
             or _limit(self._recording)
             or self._refuted(passes)
             or self._undecided(passes)
+            or next(filter(None, map(self._out_of_order, judged)), None)
+            or next(filter(None, map(self._suspected, passes)), None)
             or self._gap(passes)
             or self._unproved(passes)
             or self._single_pass(passes)
@@ -133,6 +135,20 @@ class _Judge:
             later = self.training.events(Backward, after=fault.time) or self.training.events(Backward)[-1:]
             if (fault.backward or later[0]) in passes:
                 return blockers.undecided(fault.site, doubt)
+        return None
+
+    def _suspected(self, event: Backward) -> Blocker | None:
+        for each in () if event.site.node in self.training.crashing else event.suspicions:
+            if self._recording.reach(each.guard, event.time).answer is not Answer.REFUTED:
+                return blockers.suspected(each, event.site)
+        return None
+
+    def _out_of_order(self, event: Backward) -> Blocker | None:
+        """A generator that is read with `next` runs ahead, so what its reader does between two elements is lost."""
+        for times in self._recording.history.ran_ahead:
+            for node in () if event.time in times else event.nodes:
+                if node.time in times and node.leaf is None and node.reach:
+                    return blockers.ran_ahead(node.site)
         return None
 
     def _is_usual(self, guard: Guard, step: Backward) -> bool:

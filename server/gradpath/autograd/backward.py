@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from gradpath.autograd import presence
 from gradpath.autograd.engine import Autograd
-from gradpath.autograd.events import Backward
+from gradpath.autograd.events import Backward, Event, Suspicion
 from gradpath.autograd.faults import Cause, FreedGraph, NoGraph, StaleSave
-from gradpath.autograd.graph import Edge, Node, Tensor
+from gradpath.autograd.graph import Edge, Node, Saved, Tensor
 from gradpath.autograd.leaves import LeafSet
 from gradpath.autograd.refusals import Problem, Refusal
 from gradpath.autograd.types import UNKNOWN_TYPE
@@ -63,6 +63,10 @@ def run_backward(
     return event
 
 
+def _changes(saved: Sequence[Saved]) -> list[tuple[Guard, Event]]:
+    return [(each.guard, write) for each in saved for write in each.storage.writes[each.version :][:_MAX_CULPRITS]]
+
+
 class _Walk:
     """Visits nodes from the newest to the oldest, as PyTorch does, with two guards for each.
 
@@ -77,6 +81,7 @@ class _Walk:
         self._queue: list[tuple[int, int, Node]] = []
         self._targets = None if targets is None else set(targets)
         self._leads: dict[Node, bool] = {}
+        self._behind_summary: set[Node] = set()
 
     def offer(self, node: Node, sure: Guard, possible: Guard, came_from: Node | None) -> None:
         guards = self._guards.get(node)
@@ -126,6 +131,12 @@ class _Walk:
                     self._raise(_REENTRANT, node, logic.and_(checked, node.guard), node.assumption)
             if checked and (node.frees or node.saved):
                 sure = logic.and_not(sure, self._execute(node, checked))
+            if checked and node.perhaps_saved:
+                self._suspect(node, checked, _changes(node.perhaps_saved), is_of_summary=False)
+            elif node in self._behind_summary and (culprits := [*node.freed, *_changes(node.saved)]):
+                self._suspect(node, logic.and_not(possible, checked), culprits, is_of_summary=True)
+            if node.op == "summary" or node in self._behind_summary:
+                self._behind_summary.update(edge.node for edge in edges)
             if node.compiled_into is not None:
                 self.offer(node.compiled_into, sure, possible, node)
             if node.soft:
@@ -173,6 +184,13 @@ class _Walk:
                     self._raise(StaleSave(saved, write), node, where, write.assumption or node.assumption)
         self._free(node, runs)
         return raised
+
+    def _suspect(self, node: Node, runs: Guard, culprits: Sequence[tuple[Guard, Event]], is_of_summary: bool) -> None:
+        and_, event = self._logic.and_, self._event
+        for guard, culprit in culprits:
+            where = and_(and_(runs, guard), and_(event.guard, node.guard))
+            if where and culprit is not event and len(event.suspicions) < _MAX_CULPRITS:
+                event.suspicions.append(Suspicion(node, culprit, and_(where, culprit.guard), is_of_summary))
 
     def _free(self, node: Node, runs: Guard) -> None:
         freed = self._logic.and_not(self._logic.and_(runs, node.frees), self._event.retains)

@@ -275,6 +275,11 @@ class Autograd:
             elif where and not self.recomputes:
                 node.saved += (Saved(storage, len(storage.writes), where, real.node),)
 
+    def may_save(self, node: Node, tensor: Tensor, guard: Guard) -> None:
+        for present, real in () if self.recomputes else self.variants(tensor):
+            where = self.vm.logic.and_(guard, present)
+            node.perhaps_saved += (Saved(real.storage, len(real.storage.writes), where, real.node),)
+
     def bump(self, tensor: Tensor, op: str, sources: tuple[Node, ...] = (), guard: Guard = ALWAYS) -> None:
         """Count a write to a real tensor's memory."""
         vm = self.vm

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
@@ -24,6 +24,16 @@ class Event:
     guard: Guard
 
 
+class Suspicion(NamedTuple):
+    """An earlier event has spoilt a node, if the backward needs what it freed or changed. That cannot be proved."""
+
+    node: Node
+    culprit: Event
+    guard: Guard
+    is_of_summary: bool
+    """The node may not run. Otherwise it does, and may not have saved the tensor."""
+
+
 @dataclass(eq=False, slots=True)
 class Backward(Event):
     roots: tuple[Node, ...] = ()
@@ -41,6 +51,7 @@ class Backward(Event):
     """The nodes that it walked, from the loss back."""
     faulty: bool = False
     """A node raised on some path. Whether that path can happen is for a rule to judge."""
+    suspicions: list[Suspicion] = field(default_factory=list)
 
 
 @dataclass(eq=False, slots=True)

@@ -89,6 +89,8 @@ class Node:
     influence: LeafSet = NO_LEAVES
     """The leaves that its value was computed from, also through cuts."""
     saved: tuple[Saved, ...] = ()
+    perhaps_saved: tuple[Saved, ...] = ()
+    """What PyTorch saves for some shapes or options only."""
     frees: Guard = NEVER
     """Where a backward through it releases something that a second one needs."""
     freed: tuple[tuple[Guard, Backward], ...] = ()

@@ -104,6 +104,12 @@ class Call:
             for position in positions:
                 for present, tensor in self._operands[position] if position < len(self._operands) else ():
                     autograd.save(node, tensor, logic.and_not(logic.and_(guard, present), autocast))
+            if behaviour.may_save:
+                # The table has only the weights that a layer always saves.
+                for position, tensors in enumerate(self._operands):
+                    if position not in positions and (position in behaviour.may_save or position >= self._arguments):
+                        for present, tensor in tensors:
+                            autograd.may_save(node, tensor, logic.and_(guard, present))
 
     def save_output(self, index: int, tensor: Tensor) -> None:
         for guard, behaviour in self._cases:
