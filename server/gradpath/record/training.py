@@ -40,6 +40,7 @@ from gradpath.record.unseen import Unseen
 from gradpath.record.wording import networks_in
 
 _Event = TypeVar("_Event", bound=Event)
+_Pass = TypeVar("_Pass")
 _SAMPLED_FIRST, _SAMPLED_LAST = 3, 2
 _MAX_USES_JUDGED = 4
 _MAX_PASSES_JUDGED = 8
@@ -54,7 +55,7 @@ def by_place(events: Iterable[_Event]) -> list[list[_Event]]:
     return list(groups.values())
 
 
-def sample(passes: list[_Event]) -> list[_Event]:
+def sample(passes: list[_Pass]) -> list[_Pass]:
     """A few passes through one line. The others have graphs of the same kind."""
     return passes[:_SAMPLED_FIRST] + passes[_SAMPLED_FIRST:][-_SAMPLED_LAST:]
 

@@ -10,7 +10,18 @@ from gradpath.domain.guards import ALWAYS, NEVER, Basis, Guard
 from gradpath.domain.integers import INFINITY, Number, SymInt, difference, symbols_in
 from gradpath.domain.objects import Claims, Guarded, List, Segment
 from gradpath.domain.sites import call_string
-from gradpath.domain.values import CONSTANTS, Arm, Entry, Unknown, Value, is_structural, scalar_of, some, sources_of
+from gradpath.domain.values import (
+    CONSTANTS,
+    Arm,
+    Draw,
+    Entry,
+    Unknown,
+    Value,
+    is_structural,
+    scalar_of,
+    some,
+    sources_of,
+)
 from gradpath.interpreter.containers import lists
 from gradpath.interpreter.containers.lists import (
     added,
@@ -108,7 +119,9 @@ def _uncertain(vm: Machine, items: List, entries: Sequence[Entry], index: Value)
         return summary_element(vm, items.latest[1]) if items.latest else Unknown()
     if all(type(value) in CONSTANTS for _, value in values):
         constants = {value for _, value in values}
-        return values[0][1] if items.is_exact and len(constants) == 1 else some(scalar_of(*(v for _, v in values)))
+        chosen = some(scalar_of(*(value for _, value in values)))
+        chosen.draw = Draw.WITH_REPLACEMENT if type(index) is Unknown and index.draw is not None else None
+        return values[0][1] if items.is_exact and len(constants) == 1 else chosen
     if type(index) is Unknown and index.draw is not None:
         vm.history.has_offset_draw |= index.formula is not None
         return _drawn(vm, items, _population(vm, values))

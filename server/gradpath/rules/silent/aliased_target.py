@@ -17,7 +17,7 @@ from gradpath.record.evidence import AliasedTarget
 from gradpath.record.networks import Network
 from gradpath.record.operations import ancestors
 from gradpath.record.recording import Recording
-from gradpath.record.training import Training, by_place
+from gradpath.record.training import Training, by_place, sample
 from gradpath.record.wording import code, quote
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
 from gradpath.rules.trace import Trace
@@ -32,9 +32,11 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[AliasedTarget]]
         network = training.networks.of_leaf[write.leaf]
         if network in told or not all(_copies_itself(training, each) for each in writes):
             continue
-        if not _is_shared_part(recording, LeafSet.of(each.leaf for each in writes)) and training.occurs(write):
+        occurring = filter(training.occurs, sample([each for each in writes if each.leaf is write.leaf]))
+        is_shared = _is_shared_part(recording, LeafSet.of(each.leaf for each in writes))
+        if not is_shared and (first := next(occurring, None)):
             told.add(network)
-            yield _explain(training, write, network)
+            yield _explain(training, first, network)
 
 
 def _copies_itself(training: Training, write: Write) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import reduce
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from gradpath.autograd.events import Backward, Clear, OptimizerStep, UnseenCall, Write
 from gradpath.autograd.leaves import LeafSet
@@ -68,8 +68,10 @@ def _lapses(training: Training, passes: list[Backward]) -> bool:
 
 
 def _whatever_the_data(training: Training, backward: Backward, guard: Guard) -> Guard:
+    """The data may still decide whether this pass runs, and whether the loop goes on to the next."""
     logic = training.logic
-    on_the_way = set(logic.support(backward.guard))
+    following = (each for each in training.passes_like(backward) if each.time >= backward.time)
+    on_the_way = {index for each in islice(following, 2) for index in logic.support(each.guard)}
     free = [i for i in logic.support(guard) if i not in on_the_way and logic.decisions[i].basis is Basis.DATA]
     return logic.cofactor(guard, dict.fromkeys(free))
 

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from functools import reduce
+from itertools import dropwhile
 from math import inf
 
 from gradpath.autograd.events import Event
 from gradpath.autograd.graph import Node, Store
-from gradpath.domain.guards import NEVER, Guard
+from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.domain.integers import Number, SymInt, bounds
 from gradpath.domain.sites import call_string
-from gradpath.domain.values import Content, Dict, List, Segment, Value
+from gradpath.domain.values import Content, Dict, List, Segment, Truth, Unknown, Value
 from gradpath.record import holdings
 from gradpath.record.evidence import GraphLeak
 from gradpath.record.operations import BOOKKEEPING, ancestors, flowing, is_layer, route
 from gradpath.record.recording import Recording
-from gradpath.record.training import Training
+from gradpath.record.training import Training, sample
 from gradpath.record.unseen import Proviso, proviso
 from gradpath.record.wording import code, holder_name, outside_networks, quote, value_name
 from gradpath.results import Span
@@ -30,6 +31,7 @@ _FEW_KEYS = _SHORT_HISTORY // 2
 _MAX_LINKS = 48
 _MAX_NESTING = 4
 _MAX_PERIODS = 8
+_MAX_STARTS = 8
 
 
 def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[GraphLeak]]:
@@ -74,23 +76,35 @@ def _leaking_stores(training: Training) -> Iterator[tuple[Node, Store]]:
                 stored[frozenset(call_string(store.site))].append((store, holder, node))
     for stores in stored.values():
         stores.sort(key=lambda each: each[0].time)
-        first, holder, node = stores[0]
-        later = (store for store, other, _ in reversed(stores) if other is holder)
-        last = next((store for store in later if training.logic.and_(first.guard, store.guard)), first)
-        updates = training.updates_between(first.time, last.time)
-        # One line may fill several containers side by side. Only one that is made afterwards takes its place.
-        renewal = min((other.time for _, other, _ in stores if other.time > last.time), default=inf)
-        lasts = any(start < first.time < end <= renewal for start, end in training.recording.view(_periods))
-        if not lasts or not updates or not _grows(training, holder, first, last):
-            continue
-        again_under = (each.key for each, other, _ in stores if other is holder and each.time > updates[0].time)
-        is_overwritten = isinstance(holder, Dict) and _has_few_keys(first, [*again_under])
-        if is_overwritten or _is_needed(training, node, updates[-1].time):
-            continue
-        kept, again = training.logic.and_(first.guard, node.attached), Event(last.site, last.time, last.guard)
-        outlives = training.logic.and_(kept, updates[0].guard)
-        if _still_holds(holder, node) and training.occurs(updates[0], kept) and training.occurs(again, outlives):
-            yield node, first
+        # The first passes may be on paths that no run is proved to take.
+        start = next((at for at, (store, _, _) in enumerate(stores[:_MAX_STARTS]) if _occurs(training, store)), 0)
+        if found := _leak(training, stores[start:]):
+            yield found
+
+
+def _occurs(training: Training, store: Store, where: Guard = ALWAYS) -> bool:
+    return training.occurs(Event(store.site, store.time, store.guard), where)
+
+
+def _leak(training: Training, stores: list[tuple[Store, List | Dict, Node]]) -> tuple[Node, Store] | None:
+    """The first of one line's stores, if its container keeps that graph past an update and goes on growing."""
+    first, holder, node = stores[0]
+    later = [store for store, other, _ in stores if other is holder and training.logic.and_(first.guard, store.guard)]
+    last = later[-1] if later else first
+    updates = training.updates_between(first.time, last.time)
+    # One line may fill several containers side by side. Only one that is made afterwards takes its place.
+    renewal = min((other.time for _, other, _ in stores if other.time > last.time), default=inf)
+    lasts = any(start < first.time < end <= renewal for start, end in training.recording.view(_periods))
+    if not lasts or not updates or not _grows(training, holder, first, last):
+        return None
+    is_overwritten = isinstance(holder, Dict) and _comes_round(later, [each for each, _, _ in stores])
+    if is_overwritten or _is_needed(training, node, updates[-1].time) or not _still_holds(holder, node):
+        return None
+    kept = training.logic.and_(first.guard, node.attached)
+    update = next((each for each in sample(updates) if training.occurs(each, kept)), None)
+    again = (each for each in sample(later) if update and each.time > update.time)
+    outlives = update and any(_occurs(training, each, training.logic.and_(kept, update.guard)) for each in again)
+    return (node, first) if outlives else None
 
 
 def _is_needed(training: Training, node: Node, last_update: int) -> bool:
@@ -112,13 +126,27 @@ def _grows(training: Training, holder: List | Dict, store: Store, last: Store) -
     return not is_bounded and (not holder.escaped or (handed is not None and handed.time > last.time))
 
 
-def _has_few_keys(first: Store, later: list[Hashable]) -> bool:
-    """Whether the passes after an update come back to the first key, or choose among a few numbers that include it."""
-    if first.key in later or not isinstance(first.key, (int, SymInt)):
-        return first.key in later
-    low, high = bounds(first.key)
-    intervals = (bounds(key) for key in later if isinstance(key, SymInt))
-    return any(most - least < _FEW_KEYS and least <= high and low <= most for least, most in intervals)
+def _comes_round(path: list[Store], every: list[Store]) -> bool:
+    """Whether the keys of the stores on one path stay the same, come back to the first, or end with no new one."""
+    moved = [each.key for each in dropwhile(lambda each: each.key == path[0].key, path)]
+    if not moved or path[0].key in moved:
+        return True
+    earlier = [each.key for each in every if each.time < path[-1].time]
+    return not any(_may_be_new(each.key, earlier) for each in path if each.time == path[-1].time)
+
+
+def _may_be_new(key: Hashable, earlier: Sequence[Hashable]) -> bool:
+    """Whether it can be ever different: a count that rises can, and a remainder, a truth or a random draw cannot."""
+    if type(key) is tuple:
+        rows = [each for each in earlier if type(each) is tuple and len(each) == len(key)]
+        return any(_may_be_new(part, [row[at] for row in rows]) for at, part in enumerate(key))
+    if isinstance(key, SymInt):
+        highest = max((bounds(each)[1] for each in earlier if isinstance(each, (int, SymInt))), default=-inf)
+        return key.high - key.low >= _FEW_KEYS or (key.operator != "mod" and key.high > highest)
+    if isinstance(key, Unknown):
+        is_remainder = key.formula is not None and key.formula[0] == "mod"
+        return key.draw is None and not is_remainder
+    return not isinstance(key, Truth) and key not in earlier
 
 
 def _is_long(items: List) -> bool:

@@ -10,7 +10,7 @@ from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.sites import Site
 from gradpath.record.evidence import ClipMistake, IneffectiveClip
 from gradpath.record.recording import Recording
-from gradpath.record.training import Training, by_place
+from gradpath.record.training import Training, by_place, sample
 from gradpath.record.unseen import proviso
 from gradpath.record.wording import quote
 from gradpath.rules.declaration import Builders, Claim, Diagnosis, Rule
@@ -33,13 +33,14 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[Ineffecti
     effective_lines = {clip.site.node for clip in effective}
     unaccountable = training.presumed | training.disconnected | claimed.leaves
     for clips in by_place(training.ledger.clips):
-        clip, clipped = clips[0], LeafSet.of(leaf for each in clips for leaf in each.leaves)
+        clipped = LeafSet.of(leaf for each in clips for leaf in each.leaves)
         if not clipped or clipped & unaccountable or effective.intersection(clips) or _only_measures(training, clips):
             continue
         may_step_unseen = (
-            not recording.is_script or clip.site.node in effective_lines or training.read & training.hidden
+            not recording.is_script or clips[0].site.node in effective_lines or training.read & training.hidden
         )
-        if (clipped & training.trained or not may_step_unseen) and training.occurs(clip):
+        occurring = filter(training.occurs, sample(clips))
+        if (clipped & training.trained or not may_step_unseen) and (clip := next(occurring, None)):
             yield _explain(training, clip, clipped)
 
 
