@@ -31,7 +31,7 @@ from gradpath.record.scores import Scores
 from gradpath.record.terms import Term, as_sum, subtrahend_position
 from gradpath.record.wording import outside_networks
 
-_MAGNITUDES = frozenset({"pow", "square", "abs", "norm", "vector_norm", "cosh"})
+MAGNITUDES = frozenset({"pow", "square", "abs", "norm", "vector_norm", "cosh"})
 _CROSS_ENTROPIES = frozenset({"cross_entropy", "crossentropyloss", "kl_div", "kldivloss"})
 _NORMALISERS = frozenset({"softmax", "log_softmax", "logsoftmax"})
 _MOVES_MASS = frozenset({"index_add", "scatter_add", "index_put", "put", "setitem", "bmm", "einsum"})
@@ -55,7 +55,7 @@ def regressions(nodes: Iterable[Node]) -> Iterator[Regression]:
         kind = operation(node)
         if kind in DISTANCES:
             yield Regression(node, operand(node, 0), operand(node, 1))
-        elif kind in _MAGNITUDES or (kind == "mul" and operand(node, 0) == operand(node, 1)):
+        elif kind in MAGNITUDES or (kind == "mul" and operand(node, 0) == operand(node, 1)):
             for each in ancestors(operand(node, 0), _keeps_residual, 60):
                 if operation(each) == "sub" and each not in seen:
                     seen.add(each)
@@ -231,7 +231,7 @@ def estimating_layers(target: list[Node]) -> Iterator[tuple[Node, Node]]:
 
     def follows(node: Node, edge: Edge) -> bool:
         # The size of an error, such as an intrinsic reward, is no estimate, also if plain numbers compute it.
-        keeps = operation(node) in _KEEPS_ESTIMATE and not is_layer(node) and meaning(node) not in _MAGNITUDES
+        keeps = operation(node) in _KEEPS_ESTIMATE and not is_layer(node) and meaning(node) not in MAGNITUDES
         return keeps and bool(edge.node.influence) and carries_value(node, edge)
 
     def may_add(node: Node) -> bool:

@@ -10,6 +10,7 @@ from math import inf
 from gradpath.autograd.events import Backward
 from gradpath.autograd.graph import Edge, Node
 from gradpath.autograd.leaves import LeafSet
+from gradpath.record.formulas import meaning
 from gradpath.record.operations import (
     CUTS,
     DISTANCES,
@@ -25,7 +26,7 @@ from gradpath.record.operations import (
     operand,
     operation,
 )
-from gradpath.record.regressions import Regression, attached_bootstrap, regressions
+from gradpath.record.regressions import MAGNITUDES, Regression, attached_bootstrap, regressions
 from gradpath.record.scores import Kind, Scores
 from gradpath.record.terms import Term, as_sum, linear_inputs
 
@@ -146,10 +147,10 @@ def role_of_constant(node: Node, edge: Edge) -> Role:
 def role_of_term(term: Term) -> Role:
     """A constant in a loss is an offset if it is the other half of an element-wise difference, as in `q - value`.
 
-    With a coefficient or a reduction of its own it is data for each sample, or else a term like the others.
+    With a coefficient it is data for each sample. An error's size, or what has its own reduction, is a term.
     """
     node = term.node
-    if node.reach or term.parent is None:
+    if node.reach or term.parent is None or meaning(node) in MAGNITUDES:
         return Role.PREDICTION
     has_coefficient = operation(node) in PRODUCTS and not (operand(node, 0) and operand(node, 1))
     uncut = ancestors([node], lambda each, _: operation(each) in CUTS, 10)

@@ -48,9 +48,12 @@ def stepped_in_vain(training: Training) -> LeafSet:
     """The parameters that an optimizer steps in vain. A lagged copy is not meant to be reached."""
     if not training.sees_every_backward:
         return NO_LEAVES
-    recording = training.recording
-    starved = LeafSet.of(leaf for leaf in recording.leaves if leaf.tensor.trainable and leaf.gradient is None)
-    may_learn = training.reached | training.presumed | training.passed_over
+    # What a loss leaves in passing, as an actor's does in a critic, teaches nothing if no step uses it.
+    idle = (each for passes in training.all_passes if not any(map(training.trained_by, passes)) for each in passes)
+    in_passing = training.reached - training.trained - LeafSet.of(leaf for each in idle for leaf in each.reached)
+    leaves = (leaf for leaf in training.recording.leaves if leaf.tensor.trainable)
+    starved = LeafSet.of(leaf for leaf in leaves if leaf.gradient is None or leaf in in_passing)
+    may_learn = training.reached - in_passing | training.presumed | training.passed_over
     return starved & training.stepped - (may_learn | training.rewritten | training.disconnected)
 
 
@@ -100,7 +103,7 @@ def _dead_terms(training: Training, backward: Backward) -> Iterator[Cut]:
     for term in offsets.dead:
         is_constant = not term.node.reach
         has_effect = offsets.corrects_value(term) if is_constant else _trains_another(training, backward, term.node)
-        if has_effect or offsets.ends_family(term):
+        if has_effect or (offsets.ends_family(term) and not _is_left_out(term.node, never_trained)):
             continue
         given = _given(training, backward, intended)
         cut = _find_cut(training, term.node, intended | training.stepped - training.reached, given)
@@ -108,6 +111,11 @@ def _dead_terms(training: Training, backward: Backward) -> Iterator[Cut]:
             continue
         if training.occurs(backward, cut.way[0].guard):
             yield cut
+
+
+def _is_left_out(term: Node, never_trained: LeafSet) -> bool:
+    """Whether it is the result of a network of its own, which no other member of its series trains."""
+    return any(weights(layer) & never_trained for layer in last_layers([term]))
 
 
 def _given(training: Training, backward: Backward, intended: LeafSet) -> set[Node]:
