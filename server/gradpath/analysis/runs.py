@@ -116,7 +116,7 @@ def outcome_of(workspace: Workspace, entry: Entry, cancelled: Callable[[], bool]
 
 def _run_warily(workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[[], bool] | None) -> Run:
     """An error stands only if a second run has it too, in which unseen code changes the values that it is given."""
-    run = _run_behind_gates(workspace, entry, observe, cancelled)
+    run = _run_with_defaults_too(workspace, entry, observe, cancelled)
     if run.recording is None or not (errors := wariness.suspects(run.recording, run.diagnoses)):
         return run
     wary = _run_affordably(workspace, entry, False, cancelled, is_wary=True)
@@ -125,6 +125,21 @@ def _run_warily(workspace: Workspace, entry: Entry, observe: bool, cancelled: Ca
     ran = _joined(run.outcome.ran, wary.outcome.ran)
     run.outcome = replace(run.outcome, findings=tuple(map(hedge, run.outcome.findings)), ran=ran)
     run.diagnoses = [(hedge(finding), diagnosis) for finding, diagnosis in run.diagnoses]
+    return run
+
+
+def _run_with_defaults_too(
+    workspace: Workspace, entry: Entry, observe: bool, cancelled: Callable[[], bool] | None
+) -> Run:
+    """An unseen network that only a flag brings in, as from a checkpoint, must silence no rule for the usual run."""
+    run = _run_behind_gates(workspace, entry, observe, cancelled)
+    if run.recording is None or not steps.has_optional_network(run.recording):
+        return run
+    usual = _run_affordably(workspace, entry, False, cancelled, defaults_only=True)
+    heard = {finding.rule for finding in run.outcome.findings}
+    added = [each for each, _ in usual.diagnoses if each.severity is Severity.WARNING and each.rule not in heard]
+    ran = _joined(run.outcome.ran, usual.outcome.ran)
+    run.outcome = replace(run.outcome, findings=(*run.outcome.findings, *added), ran=ran)
     return run
 
 
@@ -152,8 +167,9 @@ def _run_affordably(
     cancelled: Callable[[], bool] | None,
     closed: frozenset[ast.AST] = frozenset(),
     is_wary: bool = False,
+    defaults_only: bool = False,
 ) -> Run:
-    coarsening = Coarsening()
+    coarsening = Coarsening(defaults_only)
     ran: Ran = {}
     while True:
         vm = Machine(workspace, cancelled)

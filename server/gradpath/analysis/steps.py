@@ -14,7 +14,7 @@ from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.autograd.refusals import Refusal
 from gradpath.domain import reasons
-from gradpath.domain.guards import Basis, Guard, OutOfBudget
+from gradpath.domain.guards import Basis, Guard, Logic, OutOfBudget
 from gradpath.domain.solver import Answer, Doubt
 from gradpath.domain.values import Unknown
 from gradpath.record.crashes import undecided_of
@@ -68,6 +68,27 @@ def _limit(recording: Recording) -> Blocker | None:
     for site, wording in recording.history.exhaustions.values():
         return blockers.limit(recording, site, wording)
     return None
+
+
+def has_optional_network(recording: Recording) -> bool:
+    """Whether a backward reaches an unseen network only when a setting is changed."""
+    training = recording.view(Training)
+    passes = training.backwards if training.presumed else []
+    reaches = ((each.reached[leaf], each) for each in passes for leaf in each.reached if leaf.presumed)
+    try:
+        return not all(_is_usual(recording.logic, *each) for each in reaches)
+    except OutOfBudget:
+        return False
+
+
+def _is_usual(logic: Logic, guard: Guard, step: Backward) -> bool:
+    """False for what needs a setting changed that the step does not, such as the loading of a checkpoint."""
+    return _holds_by_default(logic, guard) or not _holds_by_default(logic, step.guard)
+
+
+def _holds_by_default(logic: Logic, guard: Guard) -> bool:
+    settings = (index for index in logic.support(guard) if logic.decisions[index].basis is Basis.SETTING)
+    return bool(logic.cofactor(guard, {index: logic.decisions[index].default for index in settings}))
 
 
 class _Judge:
@@ -151,22 +172,17 @@ class _Judge:
                     return blockers.ran_ahead(node.site)
         return None
 
-    def _is_usual(self, guard: Guard, step: Backward) -> bool:
-        """False for what needs a setting changed that the step does not, such as the loading of a checkpoint."""
-        return self._holds_by_default(guard) or not self._holds_by_default(step.guard)
-
-    def _holds_by_default(self, guard: Guard) -> bool:
-        logic = self._recording.logic
-        settings = (index for index in logic.support(guard) if logic.decisions[index].basis is Basis.SETTING)
-        return bool(logic.cofactor(guard, {index: logic.decisions[index].default for index in settings}))
-
     def _graph(self, event: Backward) -> Blocker | None:
         unknowns = [node for node in event.nodes if node.op == "unknown" and node.opaque]
         for node in unknowns:
             if any(edge.node.reach for edge in node.inputs):
                 return blockers.unseen("The loss passes through", node.opaque, node.site)
         for leaf in event.reached:
-            if leaf.presumed and type(leaf.owner) is Unknown and self._is_usual(event.reached[leaf], event):
+            if (
+                leaf.presumed
+                and type(leaf.owner) is Unknown
+                and _is_usual(self._recording.logic, event.reached[leaf], event)
+            ):
                 name = self._recording.networks.of_leaf[leaf].name
                 return blockers.unseen(f"The network `{name}` comes from", leaf.owner.label, leaf.node.site)
         for node in filter(_is_output_of_object, unknowns):
@@ -203,7 +219,7 @@ class _Judge:
         weights = LeafSet.of(leaf for event in passes for leaf in event.reached)
         for escape in reversed(training.events(Escape)):
             held = escape.leaves & weights if escape.time > first.time or escape.callee is None else NO_LEAVES
-            if (held and self._is_usual(escape.guard, first)) or escape.undecided:
+            if (held and _is_usual(self._recording.logic, escape.guard, first)) or escape.undecided:
                 label = escape.callee.label if escape.callee else ""
                 names = training.names(held or escape.leaves)
                 return blockers.handed_over(names, label, escape.kept_since or escape.site)

@@ -86,11 +86,12 @@ def _unrefreshed(training: Training) -> dict[Leaf, Leaf]:
                 twins[write.leaf] = giver
             elif write.op == "load_state_dict" and write.guard == ALWAYS and write.leaf not in changing:
                 twins.pop(write.leaf, None)
-    # A copy that is made during training is a refresh of the earlier ones.
+    # A copy that is made during training, and is run, is a refresh of the earlier ones.
     start = training.updates[0].time if training.updates else 0
     end = training.backwards[-1].time if training.backwards else 0
     first_reached = {leaf: event.time for event in reversed(training.backwards) for leaf in event.reached}
-    copies = ((leaf, twin) for leaf, twin in twins.items() if leaf not in training.trained)
+    run = training.recording.view(evaluated) - training.trained
+    copies = ((leaf, twin) for leaf, twin in twins.items() if leaf in run)
     remade = {twin for leaf, twin in copies if max(start, first_reached.get(twin, end)) < leaf.node.time < end}
     followed = training.trained - LeafSet.of(remade)
     return {leaf: twin for leaf, twin in twins.items() if leaf not in changing and twin in followed}

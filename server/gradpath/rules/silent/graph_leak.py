@@ -101,10 +101,12 @@ def _leak(training: Training, stores: list[tuple[Store, List | Dict, Node]]) -> 
     if is_overwritten or _is_needed(training, node, updates[-1].time) or not _still_holds(holder, node):
         return None
     kept = training.logic.and_(first.guard, node.attached)
-    update = next((each for each in sample(updates) if training.occurs(each, kept)), None)
-    again = (each for each in sample(later) if update and each.time > update.time)
-    outlives = update and any(_occurs(training, each, training.logic.and_(kept, update.guard)) for each in again)
-    return (node, first) if outlives else None
+
+    def outlives_an_update(again: Store) -> bool:
+        updated = training.logic.any_of(each.guard for each in updates[:_MAX_STARTS] if each.time < again.time)
+        return _occurs(training, again, training.logic.and_(kept, updated))
+
+    return (node, first) if any(map(outlives_an_update, sample(later))) else None
 
 
 def _is_needed(training: Training, node: Node, last_update: int) -> bool:
