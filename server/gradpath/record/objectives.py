@@ -20,6 +20,7 @@ from gradpath.record.operations import (
     SELECTIONS,
     ancestors,
     attached_operand,
+    flowing,
     is_layer,
     last_layers,
     operand,
@@ -96,12 +97,21 @@ class Objective:
         return list(projections(self._backward.nodes, self._scores))
 
     @cached_property
-    def clipped_ratios(self) -> list[Node]:
-        """The divisions and subtractions that compare an attached probability with an old one, and are then clamped."""
-        clamps = (node for node in self._backward.nodes if operation(node) in CLAMPS)
-        clamped = (node for clamp in clamps for node in attached_operand(clamp, 0))
-        behind = ancestors(clamped, lambda node, _: operation(node) in _KEEPS_LOG_RATIO | {"exp"})
-        return [node for node, kind in self._comparisons() if node in behind and self._half(node, 0, kind)]
+    def surrogate_ratios(self) -> list[Node]:
+        """The divisions and subtractions that compare a probability with an old one, and are clamped or weighted."""
+        nodes = self._backward.nodes
+        clamped = [each for node in nodes if operation(node) in CLAMPS for each in attached_operand(node, 0)]
+        products = (flowing(node) for node in nodes if operation(node) == "mul" and len(node.inputs) == 2)
+        weighted = [edges[0].node for edges in products if len(edges) == 1]
+        behind = ancestors([*clamped, *weighted], lambda node, _: operation(node) in _KEEPS_LOG_RATIO | {"exp"})
+        # A density that is written by hand has no score, but nothing else is exponentiated in this way.
+        return [
+            node
+            for node, kind in self._comparisons()
+            if node in behind
+            and attached_operand(node, 0)
+            and (kind is Kind.LOG_PROBABILITY or self._half(node, 0, kind))
+        ]
 
     @cached_property
     def weightings(self) -> list[Weighting]:

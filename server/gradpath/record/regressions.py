@@ -23,6 +23,7 @@ from gradpath.record.operations import (
     is_layer,
     operand,
     operation,
+    originals,
     producers,
     route,
     weights,
@@ -33,8 +34,9 @@ from gradpath.record.wording import outside_networks
 
 MAGNITUDES = frozenset({"pow", "square", "abs", "norm", "vector_norm", "cosh"})
 _CROSS_ENTROPIES = frozenset({"cross_entropy", "crossentropyloss", "kl_div", "kldivloss"})
+_ZEROS = frozenset({"zeros", "zeros_like", "new_zeros"})
 _NORMALISERS = frozenset({"softmax", "log_softmax", "logsoftmax"})
-_MOVES_MASS = frozenset({"index_add", "scatter_add", "index_put", "put", "setitem", "bmm", "einsum"})
+_MOVES_MASS = frozenset({"index_add", "scatter_add", "index_put", "put", "setitem", "bmm", "matmul", "einsum"})
 _KEEPS_ESTIMATE = RESHAPES | SELECTIONS | CUTS | CHOICES | CLAMPS | REDUCTIONS | ARITHMETIC
 
 
@@ -53,14 +55,43 @@ def regressions(nodes: Iterable[Node]) -> Iterator[Regression]:
     seen = set()
     for node in nodes:
         kind = operation(node)
-        if kind in DISTANCES:
+        residuals = _measured(node)
+        if kind in DISTANCES and not residuals:
             yield Regression(node, operand(node, 0), operand(node, 1))
-        elif kind in MAGNITUDES or (kind == "mul" and operand(node, 0) == operand(node, 1)):
-            for each in ancestors(operand(node, 0), _keeps_residual, 60):
-                if operation(each) == "sub" and each not in seen:
-                    seen.add(each)
-                    right = subtrahend_position(each)
-                    yield Regression(each, operand(each, 1 - right), operand(each, right))
+        for each in residuals:
+            if each not in seen:
+                seen.add(each)
+                right = subtrahend_position(each)
+                yield Regression(each, operand(each, 1 - right), operand(each, right))
+
+
+def _measured(node: Node) -> list[Node]:
+    """The differences whose size a node takes."""
+    kind = operation(node)
+    if kind in MAGNITUDES:
+        return _residuals(node, 0)
+    if kind in DISTANCES:
+        others = operand(node, 1)
+        return _residuals(node, 0) if others and all(meaning(each) in _ZEROS for each in others) else []
+    if kind in ("max", "maximum"):
+        # A pinball loss is the larger of two multiples of a difference, or the difference times a test of its sign.
+        return [each for each in _residuals(node, 0) if each in _residuals(node, 1)]
+    if kind != "mul":
+        return []
+    if operand(node, 0) == operand(node, 1):
+        return _residuals(node, 0)
+    tested = {each for edge in node.inputs if not edge.flows for each in _tested(edge.node)}
+    return [each for at in (0, 1) for each in _residuals(node, at) if each in tested] if tested else []
+
+
+def _residuals(node: Node, position: int) -> list[Node]:
+    return [each for each in ancestors(operand(node, position), _keeps_residual, 60) if operation(each) == "sub"]
+
+
+def _tested(constant: Node) -> set[Node]:
+    """The values on whose sign or size a constant depends."""
+    found = ancestors([constant], lambda node, _: not node.attached, 12)
+    return originals(each for node in found if operation(node) in ("lt", "le", "gt", "ge") for each in operand(node, 0))
 
 
 def _keeps_residual(node: Node, edge: Edge) -> bool:
@@ -197,7 +228,8 @@ def _moves_mass(node: Node) -> bool:
     """By indices, or by a product with a matrix of shares."""
     kind = operation(node)
     is_contraction = kind == "sum" and any(operation(each) == "mul" for each in operand(node, 0))
-    return kind in _MOVES_MASS or is_contraction
+    adds_in_place = kind == "rebase" and any(operation(each) == "add" for each in operand(node, 1))
+    return kind in _MOVES_MASS or is_contraction or adds_in_place
 
 
 def _keeps_mass(node: Node, edge: Edge) -> bool:

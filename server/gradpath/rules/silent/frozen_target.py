@@ -146,8 +146,8 @@ def _reliances(training: Training, backward: Backward, frozen: LeafSet) -> Itera
     for projection in objective.projections:
         if looks_elsewhere(projection.layer, last_layers([projection.prediction])):
             yield _Reliance(projection.layer, projection.move)
-    # A reference policy is meant to stay as it is, and its ratio is a penalty that nothing clips.
-    for ratio in objective.clipped_ratios:
+    # A reference policy is meant to stay as it is, and its ratio is a penalty that nothing clips or weights.
+    for ratio in objective.surrogate_ratios:
         # A frozen network that also goes into the new half is a fixed part of the policy.
         new = ancestors(operand(ratio, 0))
         fixed = LeafSet.union(map(weights, originals(edge.node for node in new for edge in node.inputs)))
@@ -190,7 +190,7 @@ def _explain(training: Training, use: Use, reliance: _Reliance, target: Network,
     name, trained = code(target.name), code(online.name)
     trace.tell(use.update, f"changes the trained network, and nothing copies that to {name}")
     harm = (
-        f"It is the old policy of a clipped ratio, so {trained} cannot move far from its starting weights"
+        f"It is the old policy of a ratio, so {trained} is measured against its starting weights in every update"
         if reliance.is_old_policy
         else f"Every bootstrapped target comes from its starting weights, so {trained} cannot learn long-term value"
     )
