@@ -29,6 +29,7 @@ from gradpath.record.operations import (
     weights,
 )
 from gradpath.record.purposes import Cut, is_meant
+from gradpath.record.recording import Recording
 from gradpath.record.regressions import regressions
 from gradpath.record.roles import Role, role_of_constant, role_of_term
 from gradpath.record.terms import Term, as_sum
@@ -44,14 +45,15 @@ def cuts_in_loss(training: Training, backward: Backward) -> Iterator[Cut]:
         yield from find(training, backward)
 
 
-def stepped_in_vain(training: Training) -> LeafSet:
-    """The parameters that an optimizer steps in vain. A lagged copy is not meant to be reached."""
+def stepped_in_vain(recording: Recording) -> LeafSet:
+    """The parameters that an optimizer steps in vain, but for lagged copies. Use it through `recording.view`."""
+    training = recording.view(Training)
     if not training.sees_every_backward:
         return NO_LEAVES
     # What a loss leaves in passing, as an actor's does in a critic, teaches nothing if no step uses it.
     idle = (each for passes in training.all_passes if not any(map(training.trained_by, passes)) for each in passes)
     in_passing = training.reached - training.trained - LeafSet.of(leaf for each in idle for leaf in each.reached)
-    leaves = (leaf for leaf in training.recording.leaves if leaf.tensor.trainable)
+    leaves = (leaf for leaf in recording.leaves if leaf.tensor.trainable)
     starved = LeafSet.of(leaf for leaf in leaves if leaf.gradient is None or leaf in in_passing)
     may_learn = training.reached - in_passing | training.presumed | training.passed_over
     return starved & training.stepped - (may_learn | training.rewritten | training.disconnected)
@@ -94,7 +96,7 @@ def _find_cut(training: Training, start: Node, leaves: LeafSet, data: Collection
 def _dead_terms(training: Training, backward: Backward) -> Iterator[Cut]:
     """Cuts that keep a whole term from the leaves that its loss steps, or that the next optimizer steps in vain."""
     trained, stepped = training.trained_by(backward), next_steps(training, backward)
-    never_trained = stepped - (training.trained | training.hidden) if training.sees_every_backward else NO_LEAVES
+    never_trained = stepped & training.recording.view(stepped_in_vain)
     intended = trained | never_trained if trained else stepped
     if not intended or not all(root.attached for root in backward.roots):
         return

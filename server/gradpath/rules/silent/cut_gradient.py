@@ -34,7 +34,7 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[CutGradie
     training = recording.view(Training)
     # A loss whose step goes to the wrong network is rightly cut off from that network.
     misdirected = {each.backward.site.node for each in recording.view(misdirections)}
-    losses, unreached = list(training.losses(but=misdirected)), stepped_in_vain(training) - claimed.leaves
+    losses, unreached = list(training.losses(but=misdirected)), recording.view(stepped_in_vain) - claimed.leaves
     cuts = [(backward, cut, False) for backward in losses for cut in cuts_in_loss(training, backward)]
     if unreached:
         # Of the losses that are cut off from starved parameters, their own is to blame before any other.
