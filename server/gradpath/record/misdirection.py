@@ -10,7 +10,7 @@ from gradpath.autograd.leaves import NO_LEAVES, LeafSet
 from gradpath.domain.sites import call_string
 from gradpath.record.operations import weights
 from gradpath.record.recording import Recording
-from gradpath.record.training import Training, copied_from
+from gradpath.record.training import Training, copied_from, sample
 
 
 class Mixup(Enum):
@@ -41,7 +41,7 @@ def misdirections(recording: Recording) -> list[Misdirection]:
         return []
     judged = [
         each
-        for backward, *_ in training.passes()
+        for backward in _first_of_each_kind(training)
         for step in training.steps_after(backward)
         if (each := _judge(training, backward, step)) and training.occurs(step, backward.guard)
     ]
@@ -57,6 +57,15 @@ def misdirections(recording: Recording) -> list[Misdirection]:
         if not any(each.meant & (other.meant | LeafSet.of(other.step.leaves)) for other in found):
             found.append(each)
     return found
+
+
+def _first_of_each_kind(training: Training) -> list[Backward]:
+    """One line may train several networks in turn."""
+    found: dict[tuple[int, LeafSet], Backward] = {}
+    for place, passes in enumerate(training.passes()):
+        for backward in sample(passes):
+            found.setdefault((place, LeafSet.of(backward.reached)), backward)
+    return list(found.values())
 
 
 def _predicted(training: Training, backward: Backward) -> LeafSet:
@@ -152,6 +161,6 @@ def _is_swapped(training: Training, backward: Backward, held: LeafSet) -> bool:
         _predicted(training, other) & held
         and any(LeafSet.of(step.leaves) & predicted for step in training.steps_after(other))
         and not _has_term_for(training, other, predicted, held)
-        for other, *_ in training.passes()
+        for other in _first_of_each_kind(training)
         if other is not backward
     )

@@ -11,6 +11,7 @@ from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.sites import call_string
+from gradpath.domain.solver import Answer
 from gradpath.record.followers import evaluated, uncalled_refresh
 from gradpath.record.ledger import Use
 from gradpath.record.networks import Network
@@ -26,7 +27,7 @@ from gradpath.record.operations import (
 )
 from gradpath.record.recording import Recording
 from gradpath.record.regressions import estimating_layers, looks_elsewhere
-from gradpath.record.training import Training, copied_from
+from gradpath.record.training import Training, by_place, copied_from
 from gradpath.record.unseen import proviso
 from gradpath.record.wording import code, quote
 from gradpath.rules.declaration import Claim, Diagnosis, Rule
@@ -76,7 +77,8 @@ def _explain_average(copy: Network, online: Network, method: str) -> Diagnosis[N
 
 def _unrefreshed(training: Training) -> dict[Leaf, Leaf]:
     """Each parameter that never changes, with the trained one that it was copied from or built like."""
-    written = LeafSet.of(each.leaf for each in training.events(Write, training.start) if not _is_from_itself(each))
+    writes = [each for each in training.events(Write, training.start) if not _is_from_itself(each)]
+    written = LeafSet.of(each.leaf for line in by_place(writes) if not _never_runs(training, line) for each in line)
     refreshed = LeafSet.union(network.leaf_set for network in training.networks.among(written))
     changing = training.trained | refreshed | training.presumed
     twins = _built_alike(training)
@@ -95,6 +97,12 @@ def _unrefreshed(training: Training) -> dict[Leaf, Leaf]:
     remade = {twin for leaf, twin in copies if max(start, first_reached.get(twin, end)) < leaf.node.time < end}
     followed = training.trained - LeafSet.of(remade)
     return {leaf: twin for leaf, twin in twins.items() if leaf not in changing and twin in followed}
+
+
+def _never_runs(training: Training, writes: list[Write]) -> bool:
+    """Whether the counters of a loop rule out every pass through a line, also those that stand for skipped ones."""
+    passes = {each.guard: each.time for each in writes}
+    return all(training.recording.reach(*each).answer is Answer.REFUTED for each in passes.items())
 
 
 def _is_from_itself(write: Write) -> bool:
