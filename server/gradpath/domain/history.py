@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ class Kill(NamedTuple):
     guard: Guard
     """Where, within its pass."""
     value: Value
+    at_once: Callable[[], Guard]
+    """Where the very first of the skipped passes would have made it."""
     trims: bool = False
     """It took a list's tail. Had a skipped pass done so too, the list would be shorter than the run has it."""
 

@@ -41,7 +41,7 @@ class SymInt:
 class Symbol(SymInt):
     """A number that a witness chooses. It may count the passes that an acceleration left out."""
 
-    __slots__ = ("counts_passes", "finished_at", "is_large", "is_loose", "limit", "needs", "order", "trailing")
+    __slots__ = ("counts_passes", "finished_at", "is_large", "is_loose", "limit", "needs", "order", "start", "trailing")
 
     def __init__(self, order: int, low: float, high: float) -> None:
         super().__init__("symbol", 0, 0, low, high)
@@ -53,6 +53,8 @@ class Symbol(SymInt):
         """Whether it counts what few of the skipped passes do, or none, so that its bounds are not all reached."""
         self.needs: Callable[[Guard], bool] | None = None
         """If it is how far skipped passes raised a count: whether a pass raises that only where a guard holds."""
+        self.start: Number = 0
+        """If skipped passes have moved it: its value had there been none."""
         self.limit: Number | None = None
         self.trailing: Number | None = None
         """How many more passes the loop left out at its end."""
@@ -259,6 +261,11 @@ class Arithmetic:
             return int(ARITHMETIC[name](a, b))
         if name == "mul" and (factors := [each for each in (a, b) if isinstance(each, int)]):
             return self._multiple(a if isinstance(b, int) else b, factors[0])
+        if name == "mod" and isinstance(b, int) and (base := split(a)[0]):
+            # A remainder within a remainder by the same divisor changes nothing.
+            for atom, factor in _terms(base).items():
+                if atom.operator == "mod" and atom.right == b:
+                    return self.apply(name, self.add(a, self.apply("mul", self.subtract(atom.left, atom), factor)), b)
         if (name == "floordiv" and b == 1) or (name in ("min", "max") and a is b):
             return a
         if name in ("min", "max"):

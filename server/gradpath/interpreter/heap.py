@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable
-from functools import partial
+from functools import cache, partial
 from operator import is_
 from typing import TYPE_CHECKING, TypeVar
 
@@ -13,6 +13,7 @@ from gradpath.domain.guards import ALWAYS, Guard, is_open
 from gradpath.domain.history import Kill, Observation
 from gradpath.domain.integers import SymInt
 from gradpath.domain.objects import Dict, Guarded, Holder, Instance, List, Segment
+from gradpath.domain.rewinding import rewound
 from gradpath.domain.sites import Module, Site
 from gradpath.domain.values import ABSENT, CONSTANTS, MAX_NAMES, Arm, Bound, Choice, Content, Layered, Value, sources_of
 from gradpath.interpreter.merging import NUMBERS
@@ -93,6 +94,11 @@ def write(
         rewrite = partial(write, vm, slots, key, born=ALWAYS)
         write_set.numbers[id(slots), key] = NumberSlot(older, partial(slots.get, key), rewrite)
     path = vm.path_condition
+    if vm.passes.accelerated and type(older) not in CONSTANTS:
+        # What an expression chooses lets go of the older value as a branch would.
+        for guard, arm in value.arms if type(value) is Choice else value.joined() if isinstance(value, Model) else ():
+            if arm is not older:
+                vm.under(guard, partial(_note_overwrite, vm, older, arm))
     if path == born or vm.logic.implies(born, path):
         slots[key] = value
         if write_set and type(value) is List and type(older) is List:
@@ -142,8 +148,12 @@ def note_kill(vm: Machine, value: Value, trims: bool = False) -> None:
 
 def kills_here(vm: Machine, value: Value) -> list[Kill]:
     """For each loop around that has skipped passes: where in those they may have done what this one does now."""
-    guards = ((each, vm.logic.restrict(each.path_condition, vm.path_condition)) for each in vm.passes.accelerated)
-    return [Kill(each.skipped, each.start, guard, value) for each, guard in guards if is_open(guard)]
+    kills = []
+    for skipped, start, entry in vm.passes.accelerated:
+        if is_open(guard := vm.logic.restrict(entry, vm.path_condition)):
+            at_once = cache(partial(rewound, vm.numbers, vm.logic, skipped, start, guard))
+            kills.append(Kill(skipped, start, guard, value, at_once))
+    return kills
 
 
 def _is_name(vm: Machine) -> bool:

@@ -63,6 +63,10 @@ class Model(Foreign):
         """One value for a choice between several of this type."""
         return ABSENT
 
+    def joined(self) -> Sequence[tuple[Guard, Value]]:
+        """The values of which `join` has made this one. Empty if it has not."""
+        return ()
+
     def summary_element(self, vm: Machine) -> Value:
         """Another value of the same kind, about which nothing can be proved."""
         return self

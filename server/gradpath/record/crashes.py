@@ -17,7 +17,7 @@ from gradpath.domain.guards import Guard, Logic
 from gradpath.domain.integers import symbols_in
 from gradpath.domain.solver import Answer, Doubt, Verdict
 from gradpath.record.recording import Recording
-from gradpath.record.skipped_passes import kills_of, surely_bare
+from gradpath.record.skipped_passes import despite, kills_of, surely_bare
 from gradpath.record.wrappers import deciding_wrapper
 
 _MAX_ATTEMPTS = 24
@@ -97,8 +97,12 @@ def _start_of(recording: Recording, fault: Fault[Cause]) -> int:
 
 def _judge(recording: Recording, fault: Fault[Cause], guard: Guard) -> Verdict:
     guard, since = surely_bare(recording, fault, guard), _start_of(recording, fault)
-    guard = _for_any_sizes(recording.logic, fault, guard)
-    return recording.judge(guard, fault.reached, since, fault.time, kills_of(recording, fault))
+    guard, kills = _for_any_sizes(recording.logic, fault, guard), kills_of(recording, fault)
+    verdict = recording.judge(guard, fault.reached, since, fault.time, kills)
+    if verdict.answer is Answer.REFUTED or (narrowed := despite(recording, kills, guard)) == guard:
+        return verdict
+    closer = recording.judge(narrowed, fault.reached, since, fault.time, kills)
+    return verdict if closer.answer is Answer.UNDECIDED else closer
 
 
 def _for_any_sizes(logic: Logic, fault: Fault[Cause], guard: Guard) -> Guard:
@@ -162,6 +166,6 @@ def _always_raises(recording: Recording, first: Fault[Cause], faults: Sequence[F
     avoid = list(dict.fromkeys(kill for each in alike for kill in kills_of(recording, each)))
     return (
         len(alike) > 1
-        and recording.conditions(guard, first.reached, since, first.time, avoid) == ()
+        and recording.conditions(despite(recording, avoid, guard), first.reached, since, first.time, avoid) == ()
         and recording.conditions(first.guard, first.guard, since, first.time) == ()
     )

@@ -109,7 +109,7 @@ def _judge(training: Training, backward: Backward, step: OptimizerStep) -> Misdi
         and (meant := idle & _predicted(training, backward))
     ):
         return Misdirection(backward, step, Mixup.STEPS_TWICE, meant)
-    if not held & training.trained and _is_swapped(training, backward, held):
+    if not held & training.trained and passed_over & optimized and _is_swapped(training, backward, held):
         return Misdirection(backward, step, Mixup.SWAPPED, passed_over & optimized)
     return None
 

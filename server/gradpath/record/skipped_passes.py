@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from operator import attrgetter
 
 from gradpath.autograd.events import Backward, Clear, Write
@@ -19,7 +20,6 @@ def kills_of(recording: Recording, fault: Fault[Cause]) -> list[Kill]:
     """The kills that would spare a fault, had they happened in a skipped pass while its graph was alive."""
     if not fault.route:
         return []
-    holders = {store.holder for node in fault.route for store in node.stores if type(store.holder) is List}
     sites = {node.site.node for node in fault.route}
     logic = recording.logic
 
@@ -29,15 +29,24 @@ def kills_of(recording: Recording, fault: Fault[Cause]) -> list[Kill]:
             shared = set(logic.support(kill.guard)).intersection(logic.support(fault.guard))
             tests = filter(None, (logic.decisions[index].test for index in shared))
             return any(test.operator == "lt" and kill.value in test[1:] for test in tests)
-        if kill.since <= fault.route[-1].time and not kill.trims:
-            return False
+        # What the route has gained since then, no skipped pass can have let go of.
+        older = [node for node in fault.route if kill.trims or node.time < kill.since]
+        holders = {store.holder for node in older for store in node.stores if type(store.holder) is List}
         if type(kill.value) is List:
             return kill.value in holders
         # A variable lets go of the graph only if no list has it too.
-        return not holders and any(node.site.node in sites for node in sources_of([kill.value]))
+        return bool(older) and not holders and any(node.site.node in sites for node in sources_of([kill.value]))
 
     kills = [each for each in recording.history.kills if each.since < fault.time and spares(each)]
     return [*kills, *_clears_before_step(recording, fault)]
+
+
+def despite(recording: Recording, kills: Sequence[Kill], guard: Guard) -> Guard:
+    """Without the runs that skip from a pass which would make a kill to one which does not."""
+    logic = recording.logic
+    for kill in kills:
+        guard = logic.and_not(guard, logic.and_not(kill.at_once(), kill.guard))
+    return guard
 
 
 def _clears_before_step(recording: Recording, fault: Fault[Cause]) -> list[Kill]:

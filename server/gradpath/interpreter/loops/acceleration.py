@@ -30,13 +30,30 @@ class _Rising(NamedTuple):
     after: Number
 
 
-_Stride: TypeAlias = int | _Rising | None
-"""How far one pass moves a number: by a fixed step, upwards, or in some unknown way."""
+class _Wrapping(NamedTuple):
+    step: int
+    period: int
+
+
+_Stride: TypeAlias = int | _Rising | _Wrapping | None
+"""How far one pass moves a number: by a fixed step, upwards, round a ring, or in some unknown way."""
+
+
+def _wrapping(before: Number, after: Number) -> _Wrapping | None:
+    """For a count like `(n + 1) % 20`. Once it has wrapped, only the dividends differ by a constant."""
+    if not isinstance(after, SymInt) or after.operator != "mod" or not isinstance(after.right, int):
+        return None
+    if isinstance(before, SymInt) and (before.operator, before.right) == ("mod", after.right):
+        before = before.left
+    step = integers.difference(after.left, before)
+    return None if step is None else _Wrapping(step, after.right)
 
 
 def _stride(before: Number, after: Number, earlier: _Stride) -> _Stride:
     step = integers.difference(after, before)
     if step is None:
+        if wrapping := _wrapping(before, after):
+            return wrapping
         least, most = integers.gain(after, before)
         # A reset on some paths only, as in `if n == 4: n = 0`, leaves the stride of earlier passes in force.
         return _Rising(most, before, after) if least >= 0 else earlier if type(after) is not int else None
@@ -199,6 +216,9 @@ class _Pace:
                 moved: Value = some("float")
             elif isinstance(stride, int):
                 moved = vm.numbers.add(value, vm.numbers.apply("mul", passes, stride))
+            elif isinstance(stride, _Wrapping):
+                unwrapped = vm.numbers.add(value, vm.numbers.apply("mul", passes, stride.step))
+                moved = vm.numbers.apply("mod", unwrapped, stride.period)
             elif stride is not None:
                 is_bounded = 0 < stride.most < INFINITY
                 most = vm.numbers.apply("mul", passes, int(stride.most)) if is_bounded else None
@@ -208,7 +228,8 @@ class _Pace:
                 amount.needs = cache(partial(thresholds.moves_only_where, vm, stride.before, stride.after))
                 moved = vm.numbers.add(value, amount)
             else:
-                moved = vm.havoc(0 if bounds(value)[0] >= 0 else -INFINITY)
+                moved = anything = vm.havoc(0 if bounds(value)[0] >= 0 else -INFINITY)
+                anything.start = value
             slot.write(moved)
         for slot in self._drifting:
             if type(last := vm.read(slot.content())) is List:

@@ -141,6 +141,9 @@ class TorchTensor(Tensor, Model):
             flat[_MAX_ARMS // 2 :] = [(anywhere, autograd.tensor(node, older.type))]
         return autograd.join(flat)
 
+    def joined(self) -> Sequence[Arm]:
+        return self.arms
+
     def summary_element(self, vm: Machine) -> Value:
         autograd = autograd_of(vm)
         node = autograd.node("summary", autograd.edges(self, ALWAYS))
