@@ -24,6 +24,22 @@ RandomHorizontalFlip = RandomVerticalFlip = RandomRotation = RandomAffine = Rand
 ColorJitter = GaussianBlur = RandomErasing = _Transform
 
 
+class ToPILImage:
+    def __init__(self, mode=None):
+        self.mode = mode
+
+    def __call__(self, picture):
+        return data(picture)
+
+
+class ToTensor:
+    def __call__(self, picture):
+        return tensor()
+
+
+PILToTensor = ToTensor
+
+
 class Compose:
     def __init__(self, transforms):
         self.transforms = transforms
