@@ -137,7 +137,7 @@ def _is_bystander(training: Training, backward: Backward, held: LeafSet, orphans
 
     A network that is applied to their output is their judge, and then a cut between the two is to blame.
     """
-    may_learn = training.reached | training.presumed | training.unseen.reach | training.rewritten
+    may_learn = training.reached | training.presumed | training.unseen.reach
     if held & may_learn or training.trained_by(backward) or not training.sees_every_backward:
         return False
     return not any(node.influence & held for node in backward.nodes if weights(node) & orphans)

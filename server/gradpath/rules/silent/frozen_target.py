@@ -14,6 +14,7 @@ from gradpath.domain.sites import call_string
 from gradpath.domain.solver import Answer
 from gradpath.record.followers import evaluated, uncalled_refresh
 from gradpath.record.ledger import Use
+from gradpath.record.misdirection import misdirections
 from gradpath.record.networks import Network
 from gradpath.record.operations import (
     ancestors,
@@ -39,7 +40,8 @@ _STORED_DATA = frozenset({"tensor", "unknown", "stack", "getitem", "setitem"})
 def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[None]]:
     training = recording.view(Training)
     twins = _unrefreshed(training) if recording.is_script and recording.is_complete else {}
-    frozen, network_of = LeafSet.of(twins) - claimed.leaves, training.networks.of_leaf
+    passed_over = LeafSet.union(each.meant for each in recording.view(misdirections))
+    frozen, network_of = LeafSet.of(twins) - claimed.leaves - passed_over, training.networks.of_leaf
     for backward, *later_passes in training.passes():
         if not later_passes or not any(root.influence & frozen for root in backward.roots):
             continue
