@@ -73,7 +73,9 @@ def tensor_behind(value: Value) -> Tensor | None:
 
 def presumed_weights(value: Value) -> Leaf | None:
     """The one leaf that stands for all the weights of an unknown which the program has used as a network."""
-    return value.hidden_state.node.leaf if type(value) is Unknown and isinstance(value.hidden_state, Tensor) else None
+    weights = value.hidden_state if type(value) is Unknown else None
+    # An in-place write can give the tensor a history, so that its node is no leaf any more. Its memory stays.
+    return weights.storage.leaf if isinstance(weights, Tensor) else None
 
 
 def as_nodes(origins: tuple[Origin, ...]) -> tuple[Node, ...]:
