@@ -106,7 +106,7 @@ def _imports(text):
 def into_function(files: Files) -> Files:
     """Make the script the body of a function, so that its globals become locals and closures."""
     text = files[MAIN]
-    if re.search(r"\bglobal\b|\beval\(|multiprocessing", text):
+    if re.search(r"\bglobals?\b|\beval\(|multiprocessing", text):
         return files
     rest = "".join(source for node, source in _statements(text) if not isinstance(node, _IMPORTS))
     return {**files, MAIN: f"{_imports(text)}def whole_script():\n{indent(rest, '    ')}whole_script()\n"}

@@ -115,7 +115,17 @@ class Site:
         text = self.frame.source.quotation(self.node)
         if len(text) > 48 and isinstance(self.node, ast.Call):
             text = self.frame.source.quotation(self.node.func) + "(...)"
-        return text if len(text) <= 60 else f"{text[:28]}...{text[-28:]}"
+        return _abridged(text, 60)
+
+    @property
+    def text_as_test(self) -> str:
+        """The same with its arguments, since they name what is tested."""
+        return _abridged(self.frame.source.quotation(self.node), 80) if isinstance(self.node, ast.Call) else self.text
+
+
+def _abridged(text: str, width: int) -> str:
+    kept = width // 2 - 2
+    return text if len(text) <= width else f"{text[:kept]}...{text[-kept:]}"
 
 
 def call_string(site: Site) -> tuple[ast.AST, ...]:

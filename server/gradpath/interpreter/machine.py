@@ -116,7 +116,7 @@ class Machine:
             if self.budget.defaults_only:
                 return certainly(default)
         if basis is Basis.UNSEEN and not note:
-            note = f"the test of `{self.site().text}`, whose value cannot be seen, allows it"
+            note = f"the test of `{self.site().text_as_test}`, whose value cannot be seen, allows it"
         return self.logic.decide(Decision(basis, self.node, note, default, about=about, outcomes=outcomes))
 
     def restrict(self, guard: Guard) -> Guard:

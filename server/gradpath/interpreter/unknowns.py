@@ -125,13 +125,15 @@ def _basis_of_tests(value: Unknown) -> Basis:
 def _outcomes(vm: Machine, question: Hashable) -> tuple[str, str] | None:
     """The words for a fact's two answers, if the expression being evaluated asks just that question."""
     match question, vm.node:
-        case ("truth", ast.Name() | ast.Attribute() | ast.Subscript()) | ("has", ast.Call(ast.Name("hasattr"))):
+        case "truth", ast.Name() | ast.Attribute() | ast.Subscript() | ast.Call(ast.Name("bool")):
+            is_negated = False
+        case "has", ast.Call(ast.Name("hasattr")):
             is_negated = False
         case ("is" | "equals" | "contains", ast.Compare(ops=[operator])) if type(operator) in _ASKED_BY[question]:
             is_negated = isinstance(operator, (ast.IsNot, ast.NotEq, ast.NotIn))
         case _:
             return None
-    text = vm.site().text
+    text = vm.site().text_as_test
     return f"`{text}` is {str(is_negated).lower()}", f"`{text}` is {str(not is_negated).lower()}"
 
 

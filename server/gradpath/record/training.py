@@ -178,12 +178,17 @@ class Training:
         return steps
 
     def next_step(self, backward: Backward) -> OptimizerStep | None:
-        return next(iter(self.events(OptimizerStep, after=backward.time)), None)
+        return next(self._on_path_of(backward, self.events(OptimizerStep, after=backward.time)), None)
 
     def steps_after(self, backward: Backward) -> list[OptimizerStep]:
         """Those before the next backward."""
-        following = self.backwards[bisect_right(self.backwards, backward.time, key=_time) :][:1]
-        return self.events(OptimizerStep, backward.time, following[0].time if following else inf)
+        later = self.backwards[bisect_right(self.backwards, backward.time, key=_time) :]
+        until = next((event.time for event in self._on_path_of(backward, later)), inf)
+        return list(self._on_path_of(backward, self.events(OptimizerStep, backward.time, until)))
+
+    def _on_path_of(self, first: Event, events: Iterable[_Event]) -> Iterator[_Event]:
+        """The record has both arms of a branch, one after the other. These are not in an arm that `first` rules out."""
+        return (event for event in events if self.logic.and_(first.guard, event.guard))
 
     @cached_property
     def last_walked(self) -> dict[Node, int]:

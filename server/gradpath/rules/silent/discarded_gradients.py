@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import reduce
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 
 from gradpath.autograd.events import Backward, Clear, OptimizerStep, UnseenCall, Write
 from gradpath.autograd.leaves import LeafSet
@@ -43,7 +43,7 @@ def _check(recording: Recording, claimed: Claim) -> Iterator[Diagnosis[Discarded
             if accumulates and not _runs_with_each_step(training, clear, passes):
                 is_habit = _runs_every_pass(training, clear, passes) and _lapses(training, judged)
                 guard = guard if is_habit else NEVER
-            update = _next_update(training, backward)
+            update = _next_update(training, backward, clear)
             if update is not None and guard and training.happens(guard, backward, clear):
                 told.add(clear.site.node)
                 yield _explain(training, DiscardedGradients(backward, clear, update, accumulates))
@@ -93,10 +93,18 @@ def _discarding(training: Training, backward: Backward) -> tuple[Clear | None, G
     return clear, _whatever_the_data(training, backward, logic.and_(guard, clear.guard))
 
 
-def _next_update(training: Training, backward: Backward) -> Update | None:
-    reached = backward.reached.keys()
-    steps = (step for step in training.events(OptimizerStep, backward.time) if not reached.isdisjoint(step.leaves))
-    return next(steps, None) or next((w for w in training.events(Write, backward.time) if w.leaf in reached), None)
+def _next_update(training: Training, backward: Backward, clear: Clear) -> Update | None:
+    """The update that finds the gradients gone. After the last pass that was followed, it is that pass's own."""
+    lost = backward.reached.keys() & clear.leaves
+    loops = (each for each in training.recording.history.accelerations if each.start < backward.time < each.end)
+    since = max((each.start for each in loops), default=backward.time)
+    later, earlier = training.events(OptimizerStep, backward.time), training.events(OptimizerStep, since, backward.time)
+    updates: Iterator[Update] = chain(
+        (step for step in later if not lost.isdisjoint(step.leaves)),
+        (write for write in training.events(Write, backward.time) if write.leaf in lost),
+        (step for step in reversed(earlier) if not lost.isdisjoint(step.leaves)),
+    )
+    return next(updates, None)
 
 
 def _runs_every_pass(training: Training, clear: Clear, passes: list[Backward]) -> bool:
@@ -132,7 +140,7 @@ def _explain(training: Training, found: DiscardedGradients) -> Diagnosis[Discard
     trace = Trace()
     trace.tell(backward, f"computes gradients for {network}")
     trace.tell(clear, "throws them away")
-    trace.tell(update, "comes too late to use them")
+    trace.add(max(update.time, clear.time + 0.5), update.site, f"{quote(update.site)} comes too late to use them")
     effect = (
         f"Only the last batch before {quote(update.site)} counts. Clear the gradients after the step instead."
         if accumulates
