@@ -20,6 +20,8 @@ class Mixup(Enum):
     """It was given the copy that follows the network."""
     BYSTANDER = auto()
     """It was given weights that no loss reaches, such as a teacher's."""
+    ORIGINAL = auto()
+    """It was given a network that takes no part in the loss, whose copy does."""
     STEPS_TWICE = auto()
     """It steps a second time, in place of one that never does."""
     SWAPPED = auto()
@@ -90,6 +92,14 @@ def _judge(training: Training, backward: Backward, step: OptimizerStep) -> Misdi
     sees_every_optimizer = all(each.complete for each in made) and not training.has_unseen_step
     unaccountable = training.read | training.presumed | backward.doubtful
     orphans = passed_over - optimized - unaccountable if sees_every_optimizer else NO_LEAVES
+    copies = LeafSet.of(leaf for leaf in backward.reached if leaf in orphans and leaf.copy_of in held)
+    if (
+        copies
+        and not any(root.influence & held for root in backward.roots)
+        and _is_bystander(training, backward, held, copies)
+        and (meant := copies & _predicted(training, backward))
+    ):
+        return Misdirection(backward, step, Mixup.ORIGINAL, meant)
     orphans -= training.held_fixed(backward, orphans) if orphans else NO_LEAVES
     if orphans and (followed := _followed(training, step, orphans)):
         return Misdirection(backward, step, Mixup.LAGGED_COPY, followed)
@@ -133,12 +143,14 @@ def _alternates_with_duplicate(training: Training, step: OptimizerStep) -> bool:
 
 
 def _is_bystander(training: Training, backward: Backward, held: LeafSet, orphans: LeafSet) -> bool:
-    """Whether nothing gives `held` a gradient, and the loss, which steps nothing, is not a way to them.
+    """Whether nothing gives `held` a gradient, and the loss has a part that steps nothing and is no way to them.
 
     A network that is applied to their output is their judge, and then a cut between the two is to blame.
     """
     may_learn = training.reached | training.presumed | training.unseen.reach
-    if held & may_learn or training.trained_by(backward) or not training.sees_every_backward:
+    if held & may_learn or not training.sees_every_backward:
+        return False
+    if (trained := training.trained_by(backward)) and not _has_term_for(training, backward, orphans, trained):
         return False
     return not any(node.influence & held for node in backward.nodes if weights(node) & orphans)
 

@@ -9,6 +9,7 @@ from gradpath.autograd.events import Backward, GradientWrite, NewOptimizer, Opti
 from gradpath.autograd.graph import Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.record.gates import Gate, refuting_gate, sole_trainers
+from gradpath.record.misdirection import misdirections
 from gradpath.record.operations import DISTANCES, REDUCTIONS, ancestors, operation
 from gradpath.record.recording import Recording
 from gradpath.record.slips import IdleStep
@@ -27,9 +28,10 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[IdleStep | Gate
     steps = training.steps_of
     assigned = LeafSet.of(event.leaf for event in training.events(GradientWrite) if event.op == "assign")
     may_learn = training.trained | assigned | training.presumed | training.unseen.reach
-    for own in steps.values():
+    misdirected = {each.step.optimizer for each in recording.view(misdirections)}
+    for optimizer, own in steps.items():
         held = LeafSet.of(leaf for step in own for leaf in step.leaves)
-        if held and not held & may_learn:
+        if held and not held & may_learn and optimizer not in misdirected:
             abandoned = ((step, _abandoned_loss(training, step, held)) for step in (own[0], own[-1]))
             if found := next(((step, loss) for step, loss in abandoned if loss and training.occurs(step)), None):
                 yield _explain(training, *found, held)

@@ -214,7 +214,7 @@ def _explain_misdirection(training: Training, found: Misdirection) -> Diagnosis[
     held, leaves = LeafSet.of(step.leaves), [leaf for leaf in backward.reached if leaf in meant]
     right, wrong = training.names(meant), training.names(held)
     made, optimizer = _making(training, step.optimizer), code(name_of(step.optimizer, "the optimizer"))
-    is_given_wrong = made is not None and mixup in (Mixup.DUPLICATE, Mixup.LAGGED_COPY, Mixup.BYSTANDER)
+    is_given_wrong = made is not None and mixup not in (Mixup.STEPS_TWICE, Mixup.SWAPPED)
     own = None if is_given_wrong else _making(training, next(iter(training.networks.optimizers[leaves[0]]), None))
     trace = Trace()
     for network in training.networks.among(meant)[:1]:
@@ -238,6 +238,7 @@ def _explain_misdirection(training: Training, found: Misdirection) -> Diagnosis[
         Mixup.DUPLICATE: f"Another optimizer has those weights already, and none has {right}",
         Mixup.LAGGED_COPY: f"That is only a copy of {right}, which no optimizer has",
         Mixup.BYSTANDER: f"No loss reaches those weights, and no optimizer has {right}",
+        Mixup.ORIGINAL: f"{right} is a copy with weights of its own, which no optimizer has",
         Mixup.STEPS_TWICE: f"That has a step of its own, and the optimizer of {right} never steps",
         Mixup.SWAPPED: f"The loss of {wrong} is followed by the optimizer of {right} in turn",
     }[mixup]
