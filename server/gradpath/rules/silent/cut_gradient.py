@@ -75,7 +75,7 @@ def _explain(training: Training, backward: Backward, cut: Cut) -> Diagnosis[CutG
     part = "the loss" if term is node else f"{code(value_name(term))}, a part of the loss,"
     message = f"{quote(site)} {how}. So {part} is computed from {network} but sends no gradient back that way. {advice}"
     claim = Claim(backwards=frozenset({backward.site.node}), leaves=cut.leaves)
-    is_starved = not cut.leaves & training.reached
+    is_starved = not cut.leaves & (training.reached - training.recording.view(stepped_in_vain))
     escape = training.unseen.reaching(cut.leaves, training.start) if is_starved else None
     unless = proviso(escape, backward, f"{network} gets any gradient")
     return Diagnosis(site, message, trace, CutGradient(backward, node), claim, unless=unless)
