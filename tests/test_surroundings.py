@@ -48,6 +48,11 @@ BUGS = {
     "graph-leak": ("log.append(loss.item())", "log.append(loss)"),
     "frozen-target": ("target.load_state_dict(critic.state_dict())", "pass"),
     "aliased-target": ("target = copy.deepcopy(critic)", "target = critic"),
+    "wrong-bootstrap": ("target(s2)", "target(s)"),
+    "attached-target": ("target(s2).detach()", "critic(s2) + 0.1 * target(s2).detach()"),
+    "attached-advantage": ("(y - critic(s)).detach()", "(y - actor(s)[:, :1])"),
+    "activation-mismatch": ("logits=actor(s)", "logits=actor(s).softmax(1)"),
+    "wrong-axis": ("logits=actor(s)", "probs=actor(s).softmax(0)"),
     "crossed-batch": (".detach().squeeze(1)", ".detach()"),
 }
 PLAIN = "for t in range(100000):\n    if t > 500:\n        UPDATE\n"
@@ -64,6 +69,11 @@ SURROUNDINGS = {
     "end of an episode": (
         "t = 0\nfor _ in range(999):\n for _ in range(500):\n  t += 1\n  done = random.random() < 0.02\n"
         "  if done or t % 20 == 0:\n   UPDATE\n  if done: break"
+    ),
+    "a wrapping count, in episodes": (
+        "t, tick, memory = 0, 0, deque(maxlen=100000)\nfor episode in range(1, 2001):\n for _ in range(1000):\n"
+        "  memory.append(t)\n  t, tick = t + 1, (tick + 1) % 7\n  if tick == 0:\n   if len(memory) > 64:\n    UPDATE\n"
+        "  if random.random() < 0.1: break\n if episode % 100 == 0:\n  print(episode)"
     ),
     "checkpoint that may be missing": f'try:\n actor.load_state_dict(torch.load("a"))\nexcept OSError:\n pass\n{PLAIN}',
     "whole network resumed": f"if args.resume:\n critic = torch.load(args.resume)\n{PLAIN}",

@@ -114,3 +114,8 @@ class Recording:
         """What a story assumes, in words, or None unless it is proved."""
         verdict = self.judge(guard, reached, since, until, avoid)
         return verdict.conditions if verdict.answer is Answer.PROVED else None
+
+    def manifest_conditions(self, line: Guard, since: int, until: int) -> tuple[str, ...] | None:
+        """The same for a fault that is certain whenever a line runs. Arithmetic that gives up has refuted nothing."""
+        verdict = self.judge(line, line, since, until)
+        return verdict.conditions if verdict.answer is Answer.PROVED or verdict.doubt is Doubt.ARITHMETIC else None

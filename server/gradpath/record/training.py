@@ -6,7 +6,7 @@ import ast
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from math import inf
 from typing import TypeVar, cast
 
@@ -85,7 +85,7 @@ class Training:
         self.scores = Scores()
         self.roles = Roles(self.events(Backward))
         self._objectives: dict[Backward, Objective] = {}
-        self._verdicts: dict[tuple[Guard, Guard, int, int], tuple[str, ...] | None] = {}
+        self._conditions, self._manifest_conditions = cache(recording.conditions), cache(recording.manifest_conditions)
         self._too_low_for_ledger = 0
         """The limit on the logic's work at which the replay last gave up."""
 
@@ -347,14 +347,12 @@ class Training:
         """
         # A test that we cannot see may decide whether either event runs at all.
         reached = self.logic.and_(first.guard, last.guard) or last.guard
-        needed = self._conditions(guard, reached, last.time if guessing else first.time, last.time)
+        since = last.time if guessing else first.time
+        needed = self._conditions(guard, reached, since, last.time)
+        is_manifest = reached in (first.guard, last.guard) and self.logic.implies(reached, guard)
+        if needed is None and is_manifest:
+            needed = self._manifest_conditions(reached, since, last.time)
         may_lack_code = guessing and not self.recording.is_complete
         if needed is None or (may_lack_code and self._conditions(reached, reached, first.time, last.time) is None):
             return False
-        return not needed or set(needed) <= set(self._conditions(last.guard, last.guard, last.time, last.time) or ())
-
-    def _conditions(self, guard: Guard, reached: Guard, since: int, until: int) -> tuple[str, ...] | None:
-        key = (guard, reached, since, until)
-        if key not in self._verdicts:
-            self._verdicts[key] = self.recording.conditions(*key)
-        return self._verdicts[key]
+        return not needed or set(needed) <= set(self._manifest_conditions(last.guard, last.time, last.time) or ())

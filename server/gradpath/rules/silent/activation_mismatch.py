@@ -59,7 +59,7 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[Node]]:
     told: set[ast.AST] = set()
     for node, given, wanted in (*_operands(aims), *_scores(aims)):
         places = {node.site.user().node, given.made.site.user().node}
-        if told.isdisjoint(places) and recording.can_reach(node.guard, node.time):
+        if told.isdisjoint(places) and recording.manifest_conditions(node.guard, node.time, node.time) is not None:
             told |= places
             yield _explain(node, given, wanted)
 

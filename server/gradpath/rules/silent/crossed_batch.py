@@ -19,7 +19,7 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[CrossedBatch]]:
         site, (column, flat) = found.crossing.site or found.first.site, found.operands
         roots = {each.node for each in (site, column.computed, flat.computed) if each is not None}
         path = recording.logic.and_(found.collapse.guard, found.backward.guard)
-        if not told.isdisjoint(roots) or recording.conditions(path, path, found.first.time, found.first.time) != ():
+        if not told.isdisjoint(roots) or recording.manifest_conditions(path, found.first.time, found.first.time) != ():
             continue
         told |= roots
         trace = Trace()

@@ -17,7 +17,7 @@ def _check(recording: Recording, _: Claim) -> Iterator[Diagnosis[WrongAxis]]:
     for found in wrong_axes(recording):
         node = found.node
         path = recording.logic.and_(found.use.guard, found.backward.guard)
-        if found.chosen_at.node in told or recording.conditions(path, path, node.time, node.time) != ():
+        if found.chosen_at.node in told or recording.manifest_conditions(path, node.time, node.time) != ():
             continue
         told.add(found.chosen_at.node)
         trace = Trace()
