@@ -75,6 +75,11 @@ SURROUNDINGS = {
         "  memory.append(t)\n  t, tick = t + 1, (tick + 1) % 7\n  if tick == 0:\n   if len(memory) > 64:\n    UPDATE\n"
         "  if random.random() < 0.1: break\n if episode % 100 == 0:\n  print(episode)"
     ),
+    "a wrapping count, after some episodes": (
+        "t, tick, memory = 0, 0, deque(maxlen=100000)\nfor episode in range(1, 2001):\n done = False\n"
+        " while not done:\n  memory.append(t)\n  t, tick, done = t + 1, (tick + 1) % 50, random.random() < 0.1\n"
+        "  if episode > 10 and len(memory) > 64:\n   if tick == 0:\n    UPDATE\n if random.random() < 0.001: break"
+    ),
     "checkpoint that may be missing": f'try:\n actor.load_state_dict(torch.load("a"))\nexcept OSError:\n pass\n{PLAIN}',
     "whole network resumed": f"if args.resume:\n critic = torch.load(args.resume)\n{PLAIN}",
     "optimizer in both arms": (
@@ -85,11 +90,23 @@ SURROUNDINGS = {
 }
 
 
+def alarms(surrounding, rule):
+    head, update = (part.replace(*BUGS[rule]) for part in (HEAD, UPDATE))
+    loop = re.sub(r"( +)UPDATE", lambda found: indent(update, found[1]), surrounding)
+    findings = analyse(head + loop).report.findings
+    return {each.rule for each in findings if each.severity is not Severity.INFO or each.rule == "unchecked"}
+
+
 @pytest.mark.parametrize("rule", BUGS)
 @pytest.mark.parametrize("name", SURROUNDINGS)
 def test_the_verdict_stays(name, rule):
-    head, update = (part.replace(*BUGS[rule]) for part in (HEAD, UPDATE))
-    loop = re.sub(r"( +)UPDATE", lambda found: indent(update, found[1]), SURROUNDINGS[name])
-    findings = analyse(head + loop).report.findings
-    alarms = {each.rule for each in findings if each.severity is not Severity.INFO or each.rule == "unchecked"}
-    assert alarms == {rule} - {None}
+    assert alarms(SURROUNDINGS[name], rule) == {rule} - {None}
+
+
+@pytest.mark.parametrize("rule", ["stale-gradients", "graph-leak"])
+def test_a_step_whose_followed_passes_exclude_each_other_is_not_passed_as_clean(rule):
+    warm_up_of_one_episode = (
+        "t = 0\nfor _ in range(2000):\n for _ in range(1000):\n  t += 1\n  if t >= 1000 and t % 50 == 0:\n   UPDATE\n"
+        "  if random.random() < 0.001: break"
+    )
+    assert alarms(warm_up_of_one_episode, rule) & {rule, "unchecked"}

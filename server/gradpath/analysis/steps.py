@@ -124,6 +124,9 @@ class _Judge:
     def _unproved(self, passes: list[Backward]) -> Blocker | None:
         """The silent rules report only what is proved, so a run has to be found that takes the step, and again."""
         recording, logic = self._recording, self._recording.logic
+        # Passes that exclude each other refute no repetition if their loop has others that were not followed.
+        loops = recording.history.accelerations
+        may_repeat = len(passes) > 1 and any(each.start < passes[0].time < each.end for each in loops)
         for size in (1, 2):
             doubt = None
             for taken in combinations(sample(passes), size):
@@ -132,6 +135,7 @@ class _Judge:
                     break
                 doubt = doubt or verdict.doubt
             else:
+                doubt = doubt or (Doubt.SKIPPED_PASSES if size > 1 and may_repeat else None)
                 return blockers.unproved(passes[0].site, size > 1, doubt) if doubt else None
         return None
 

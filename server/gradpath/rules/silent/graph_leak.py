@@ -76,10 +76,16 @@ def _leaking_stores(training: Training) -> Iterator[tuple[Node, Store]]:
                 stored[frozenset(call_string(store.site))].append((store, holder, node))
     for stores in stored.values():
         stores.sort(key=lambda each: each[0].time)
-        # The first passes may be on paths that no run is proved to take.
-        start = next((at for at, (store, _, _) in enumerate(stores[:_MAX_STARTS]) if _occurs(training, store)), 0)
-        if found := _leak(training, stores[start:]):
+        if found := _leak(training, stores[_first_repeated(training, [store for store, _, _ in stores]) :]):
             yield found
+
+
+def _first_repeated(training: Training, stores: list[Store]) -> int:
+    """The first passes may be on paths that no run is proved to take, or to take with a later one."""
+    for at, store in enumerate(stores[:_MAX_STARTS]):
+        if any(_occurs(training, again, store.guard) for again in sample(stores[at + 1 :])):
+            return at
+    return 0
 
 
 def _occurs(training: Training, store: Store, where: Guard = ALWAYS) -> bool:
