@@ -80,6 +80,10 @@ SURROUNDINGS = {
         " while not done:\n  memory.append(t)\n  t, tick, done = t + 1, (tick + 1) % 50, random.random() < 0.1\n"
         "  if episode > 10 and len(memory) > 64:\n   if tick == 0:\n    UPDATE\n if random.random() < 0.001: break"
     ),
+    "epochs, after a rollout longer than an episode": (
+        "t = 0\nwhile True:\n for _ in range(1000):\n  t += 1\n  if t % 2048 == 0:\n   for _ in range(4):\n    UPDATE\n"
+        "  if random.random() < 0.01: break"
+    ),
     "checkpoint that may be missing": f'try:\n actor.load_state_dict(torch.load("a"))\nexcept OSError:\n pass\n{PLAIN}',
     "whole network resumed": f"if args.resume:\n critic = torch.load(args.resume)\n{PLAIN}",
     "optimizer in both arms": (
