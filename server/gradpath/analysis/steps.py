@@ -117,16 +117,13 @@ class _Judge:
         """No rule reports on a path that no real run takes, so a step on such paths alone was not judged."""
         recording, call = self._recording, passes[0].site.user().node
         from_any_caller = (each for each in self.training.events(Backward) if each.site.user().node is call)
-        if all(recording.reach(each.guard, each.time).answer is Answer.REFUTED for each in from_any_caller):
+        if all(recording.is_refuted(each.guard, each.time) for each in from_any_caller):
             return blockers.unreached(passes[0].site.user().span, recording.definition)
         return None
 
     def _unproved(self, passes: list[Backward]) -> Blocker | None:
-        """The silent rules report only what is proved, so a run has to be found that takes the step, and again."""
+        """Most silent faults are reported only if proved, so a run has to be found that takes the step, and again."""
         recording, logic = self._recording, self._recording.logic
-        # Passes that exclude each other refute no repetition if their loop has others that were not followed.
-        loops = recording.history.accelerations
-        may_repeat = len(passes) > 1 and any(each.start < passes[0].time < each.end for each in loops)
         for size in (1, 2):
             doubt = None
             for taken in combinations(sample(passes), size):
@@ -135,7 +132,9 @@ class _Judge:
                     break
                 doubt = doubt or verdict.doubt
             else:
-                doubt = doubt or (Doubt.SKIPPED_PASSES if size > 1 and may_repeat else None)
+                # Passes that exclude each other refute no repetition if their loop has others that were not followed.
+                if not doubt and 1 < size <= len(passes) and recording.loops_around(passes[0].time):
+                    doubt = Doubt.SKIPPED_PASSES
                 return blockers.unproved(passes[0].site, size > 1, doubt) if doubt else None
         return None
 
@@ -164,7 +163,7 @@ class _Judge:
 
     def _suspected(self, event: Backward) -> Blocker | None:
         for each in () if event.site.node in self.training.crashing else event.suspicions:
-            if self._recording.reach(each.guard, event.time).answer is not Answer.REFUTED:
+            if not self._recording.is_refuted(each.guard, event.time):
                 return blockers.suspected(each, event.site)
         return None
 

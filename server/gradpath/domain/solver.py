@@ -47,6 +47,16 @@ class Verdict:
     doubt: Doubt | None = None
     """Why it is undecided."""
 
+    @property
+    def if_proved(self) -> tuple[str, ...] | None:
+        """The conditions, or None unless there is a witness."""
+        return self.conditions if self.answer is Answer.PROVED else None
+
+    @property
+    def if_manifest(self) -> tuple[str, ...] | None:
+        """The same for a fault that is certain whenever its line runs. Arithmetic that gives up refutes nothing."""
+        return self.conditions if self.doubt is Doubt.ARITHMETIC else self.if_proved
+
 
 def judge(
     logic: Logic, guard: Guard, reached: Guard, aborted: list[Guard], time: int, avoid: Sequence[Kill] = ()

@@ -134,7 +134,7 @@ def _assumptions(recording: Recording, fault: Fault[Cause]) -> list[str]:
 def _most_certain(recording: Recording, faults: Sequence[Fault[Cause]]) -> Crash | Undecided | None:
     found, undecided = [], []
     # Many faults lie on passes that no values of the counters lead to.
-    possible = (each for each in faults if recording.reach(each.reached, each.time).answer is not Answer.REFUTED)
+    possible = (each for each in faults if not recording.is_refuted(each.reached, each.time))
     for fault in islice(possible, _MAX_ATTEMPTS):
         verdict = _judge(recording, fault, fault.guard)
         conditions = (*verdict.conditions, *_assumptions(recording, fault))

@@ -10,7 +10,6 @@ from gradpath.autograd.events import NewOptimizer, OptimizerStep
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import Basis, is_open
 from gradpath.domain.sites import Site
-from gradpath.domain.solver import Answer
 from gradpath.domain.values import Instance
 from gradpath.record.recording import Recording
 from gradpath.record.training import Training
@@ -52,7 +51,7 @@ def refuting_gate(recording: Recording, steps: list[OptimizerStep]) -> Gate | No
     for site, other_way in recording.history.opened.values():
         if all(logic.implies(each.guard, other_way) for each in steps):
             return Gate(site.user(), step.site, _is_periodic(site.node))
-    if any(recording.reach(each.guard, each.time).answer is not Answer.REFUTED for each in steps):
+    if not all(recording.is_refuted(each.guard, each.time) for each in steps):
         return None
     if any(logic.decisions[index].basis is not Basis.COUNTER for index in logic.support(step.guard)):
         return None

@@ -86,8 +86,7 @@ def _judge(training: Training, backward: Backward, step: OptimizerStep) -> Misdi
     passed_over = LeafSet.of(backward.reached) - held - training.rewritten
     if not held or not passed_over:
         return None
-    # An optimizer that is made in the other arm of a branch does not exist for this step.
-    made = [each for each in training.events(NewOptimizer) if training.logic.and_(each.guard, step.guard)]
+    made = list(training.on_path_of(step, training.events(NewOptimizer)))
     optimized = LeafSet.of(leaf for each in made for leaf in each.leaves)
     sees_every_optimizer = all(each.complete for each in made) and not training.has_unseen_step
     unaccountable = training.read | training.presumed | backward.doubtful
@@ -135,7 +134,7 @@ def _followed(training: Training, step: OptimizerStep, leaves: LeafSet) -> LeafS
 def _alternates_with_duplicate(training: Training, step: OptimizerStep) -> bool:
     """Two optimizers of one network that follow each other in phases are meant."""
     held, later = LeafSet.of(step.leaves), training.events(OptimizerStep, after=step.time)
-    alike = [each for each in later if LeafSet.of(each.leaves) == held and training.logic.and_(each.guard, step.guard)]
+    alike = list(training.on_path_of(step, (each for each in later if LeafSet.of(each.leaves) == held)))
     first_other = next((each.time for each in alike if each.optimizer is not step.optimizer), None)
     return first_other is not None and any(
         each.optimizer is step.optimizer and each.time > first_other for each in alike

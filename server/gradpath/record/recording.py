@@ -15,7 +15,7 @@ from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.objects import is_module, presumed_weights
 from gradpath.domain import solver
 from gradpath.domain.guards import Guard, Logic
-from gradpath.domain.history import History, Kill
+from gradpath.domain.history import Acceleration, History, Kill
 from gradpath.domain.sites import Module
 from gradpath.domain.solver import Answer, Doubt, Verdict
 from gradpath.domain.values import Instance, Value
@@ -93,6 +93,13 @@ class Recording:
     def can_reach(self, path: Guard, time: int) -> bool:
         return self.reach(path, time).answer is Answer.PROVED
 
+    def is_refuted(self, path: Guard, time: int) -> bool:
+        return self.reach(path, time).answer is Answer.REFUTED
+
+    def loops_around(self, time: int) -> list[Acceleration]:
+        """Those with passes that were not followed."""
+        return [each for each in self.history.accelerations if each.start < time < each.end]
+
     def judge(self, guard: Guard, reached: Guard, since: int, until: int, avoid: Sequence[Kill] = ()) -> Verdict:
         """Whether a real run follows a story that needs `guard`, and on what assumptions.
 
@@ -112,10 +119,8 @@ class Recording:
         self, guard: Guard, reached: Guard, since: int, until: int, avoid: Sequence[Kill] = ()
     ) -> tuple[str, ...] | None:
         """What a story assumes, in words, or None unless it is proved."""
-        verdict = self.judge(guard, reached, since, until, avoid)
-        return verdict.conditions if verdict.answer is Answer.PROVED else None
+        return self.judge(guard, reached, since, until, avoid).if_proved
 
     def manifest_conditions(self, line: Guard, since: int, until: int) -> tuple[str, ...] | None:
-        """The same for a fault that is certain whenever a line runs. Arithmetic that gives up has refuted nothing."""
-        verdict = self.judge(line, line, since, until)
-        return verdict.conditions if verdict.answer is Answer.PROVED or verdict.doubt is Doubt.ARITHMETIC else None
+        """The same for a fault that is certain whenever a line runs."""
+        return self.judge(line, line, since, until).if_manifest

@@ -85,7 +85,7 @@ class Training:
         self.scores = Scores()
         self.roles = Roles(self.events(Backward))
         self._objectives: dict[Backward, Objective] = {}
-        self._conditions, self._manifest_conditions = cache(recording.conditions), cache(recording.manifest_conditions)
+        self._judge = cache(recording.judge)
         self._too_low_for_ledger = 0
         """The limit on the logic's work at which the replay last gave up."""
 
@@ -178,15 +178,15 @@ class Training:
         return steps
 
     def next_step(self, backward: Backward) -> OptimizerStep | None:
-        return next(self._on_path_of(backward, self.events(OptimizerStep, after=backward.time)), None)
+        return next(self.on_path_of(backward, self.events(OptimizerStep, after=backward.time)), None)
 
     def steps_after(self, backward: Backward) -> list[OptimizerStep]:
         """Those before the next backward."""
         later = self.backwards[bisect_right(self.backwards, backward.time, key=_time) :]
-        until = next((event.time for event in self._on_path_of(backward, later)), inf)
-        return list(self._on_path_of(backward, self.events(OptimizerStep, backward.time, until)))
+        until = next((event.time for event in self.on_path_of(backward, later)), inf)
+        return list(self.on_path_of(backward, self.events(OptimizerStep, backward.time, until)))
 
-    def _on_path_of(self, first: Event, events: Iterable[_Event]) -> Iterator[_Event]:
+    def on_path_of(self, first: Event, events: Iterable[_Event]) -> Iterator[_Event]:
         """The record has both arms of a branch, one after the other. These are not in an arm that `first` rules out."""
         return (event for event in events if self.logic.and_(first.guard, event.guard))
 
@@ -348,11 +348,13 @@ class Training:
         # A test that we cannot see may decide whether either event runs at all.
         reached = self.logic.and_(first.guard, last.guard) or last.guard
         since = last.time if guessing else first.time
-        needed = self._conditions(guard, reached, since, last.time)
-        is_manifest = reached in (first.guard, last.guard) and self.logic.implies(reached, guard)
-        if needed is None and is_manifest:
-            needed = self._manifest_conditions(reached, since, last.time)
+        needed = self._judge(guard, reached, since, last.time).if_proved
+        needs_one_line = reached in (first.guard, last.guard)
+        if needed is None and needs_one_line and self.logic.implies(reached, guard):
+            needed = self._judge(reached, reached, since, last.time).if_manifest
         may_lack_code = guessing and not self.recording.is_complete
-        if needed is None or (may_lack_code and self._conditions(reached, reached, first.time, last.time) is None):
+        if needed is None or (may_lack_code and self._judge(reached, reached, first.time, last.time).if_proved is None):
             return False
-        return not needed or set(needed) <= set(self._manifest_conditions(last.guard, last.time, last.time) or ())
+        if not needed:
+            return True
+        return set(needed) <= set(self._judge(last.guard, last.guard, last.time, last.time).if_manifest or ())

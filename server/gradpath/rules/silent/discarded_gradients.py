@@ -96,8 +96,7 @@ def _discarding(training: Training, backward: Backward) -> tuple[Clear | None, G
 def _next_update(training: Training, backward: Backward, clear: Clear) -> Update | None:
     """The update that finds the gradients gone. After the last pass that was followed, it is that pass's own."""
     lost = backward.reached.keys() & clear.leaves
-    loops = (each for each in training.recording.history.accelerations if each.start < backward.time < each.end)
-    since = max((each.start for each in loops), default=backward.time)
+    since = max((each.start for each in training.recording.loops_around(backward.time)), default=backward.time)
     later, earlier = training.events(OptimizerStep, backward.time), training.events(OptimizerStep, since, backward.time)
     updates: Iterator[Update] = chain(
         (step for step in later if not lost.isdisjoint(step.leaves)),

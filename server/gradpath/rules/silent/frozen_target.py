@@ -11,7 +11,6 @@ from gradpath.autograd.graph import Leaf, Node
 from gradpath.autograd.leaves import LeafSet
 from gradpath.domain.guards import ALWAYS
 from gradpath.domain.sites import call_string
-from gradpath.domain.solver import Answer
 from gradpath.record.followers import evaluated, uncalled_refresh
 from gradpath.record.ledger import Use
 from gradpath.record.misdirection import misdirections
@@ -104,7 +103,7 @@ def _unrefreshed(training: Training) -> dict[Leaf, Leaf]:
 def _never_runs(training: Training, writes: list[Write]) -> bool:
     """Whether the counters of a loop rule out every pass through a line, also those that stand for skipped ones."""
     passes = {each.guard: each.time for each in writes}
-    return all(training.recording.reach(*each).answer is Answer.REFUTED for each in passes.items())
+    return all(training.recording.is_refuted(*each) for each in passes.items())
 
 
 def _is_from_itself(write: Write) -> bool:

@@ -14,7 +14,6 @@ from gradpath.autograd.graph import Node, Store
 from gradpath.domain.guards import ALWAYS, NEVER, Guard
 from gradpath.domain.integers import Number, SymInt, bounds
 from gradpath.domain.sites import call_string
-from gradpath.domain.solver import Answer
 from gradpath.domain.values import Content, Dict, List, Segment, Truth, Unknown, Value
 from gradpath.record import holdings
 from gradpath.record.evidence import GraphLeak
@@ -83,8 +82,8 @@ def _leaking_stores(training: Training) -> Iterator[tuple[Node, Store]]:
 
 def _first_repeated(training: Training, stores: list[Store]) -> int:
     """The first passes may be on paths that no run is proved to take, or to take with a later one."""
-    reach = training.recording.reach
-    possible = (each for each in enumerate(stores) if reach(each[1].guard, each[1].time).answer is not Answer.REFUTED)
+    is_refuted = training.recording.is_refuted
+    possible = ((at, store) for at, store in enumerate(stores) if not is_refuted(store.guard, store.time))
     for at, store in islice(possible, _MAX_STARTS):
         if any(_occurs(training, again, store.guard) for again in sample(stores[at + 1 :])):
             return at

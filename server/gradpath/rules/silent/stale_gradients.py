@@ -73,8 +73,7 @@ def _use_in_unfollowed_pass(training: Training, contribution: Contribution) -> U
     if contribution.leaves & training.cleared or backward.site.node in training.crashing:
         return None
     use = contribution.uses[-1]
-    loops = (each for each in recording.history.accelerations if each.most_passes > 1)
-    repeats = any(each.start < backward.time and use.update.time < each.end for each in loops)
+    repeats = any(each.most_passes > 1 and use.update.time < each.end for each in recording.loops_around(backward.time))
     return use if repeats and recording.can_reach(use.guard, use.update.time) else None
 
 
