@@ -335,10 +335,10 @@ def test_a_broken_statement_that_names_the_network_is_the_place_of_the_note():
     assert note.location.line == 5 and note.message.startswith("A statement that is not valid Python")
 
 
-@pytest.mark.parametrize(("imports", "is_checked"), [("import pytest", True), ("import os", False)])
-def test_a_test_runner_applies_no_gradients(imports, is_checked):
+@pytest.mark.parametrize("imports", ["import pytest", "from unittest import mock", "import os"])
+def test_a_backward_with_no_caller_is_unchecked_whatever_its_file_imports(imports):
     code = f"{imports}\nimport torch\ndef probe():\n    torch.nn.PReLU()(torch.ones(4)).sum().backward()\n"
-    assert [step.checked for step in analyse(code).report.training_steps] == [is_checked]
+    assert [step.checked for step in analyse(code).report.training_steps] == [False]
 
 
 @pytest.mark.parametrize(

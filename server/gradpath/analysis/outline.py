@@ -18,7 +18,6 @@ STEP_HOOK = re.compile(r"def (?:training_step|compute_loss)\b")
 HOOK = re.compile(rf"def (?:forward|compute)\b|{STEP_HOOK.pattern}")
 _FRAMEWORKS = {"compute_loss": ("transformers", "trl"), "forward": ("stable_baselines3",), "compute": ("skrl",)}
 """The packages whose base classes call a method of that name while they train."""
-_TEST_RUNNERS = ("pytest", "unittest")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _INERT = (*_DEFINITIONS, ast.Import, ast.ImportFrom, ast.Pass)
 
@@ -45,7 +44,6 @@ class Outline:
     definitions: tuple[tuple[str, int, int], ...]
     """The name, first line and last line of each top-level function and class."""
     hooks: Mapping[ast.AST, Hook]
-    imports_test_runner: bool
 
 
 _OUTLINES: WeakKeyDictionary[Source, Outline] = WeakKeyDictionary()
@@ -107,8 +105,7 @@ def _read(source: Source) -> Outline:
     definitions = [
         (each.name, each.lineno, each.end_lineno or each.lineno) for each in body if isinstance(each, _DEFINITIONS)
     ]
-    is_for_tests = any(package in _TEST_RUNNERS for package, _ in _imported(source))
-    return Outline(any(map(_acts, body)), tuple(sorted(calls)), tuple(definitions), dict(_hooks(source)), is_for_tests)
+    return Outline(any(map(_acts, body)), tuple(sorted(calls)), tuple(definitions), dict(_hooks(source)))
 
 
 def statements_around(source: Source, span: Span) -> list[ast.stmt]:

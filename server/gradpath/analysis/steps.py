@@ -209,8 +209,7 @@ class _Judge:
                 callee = self._callees.get(call.site.node)
                 return blockers.unseen("The optimizer comes from", callee.label if callee else "", call.site)
         is_left_to_caller = not self._recording.is_script and not LeafSet.of(first.reached) & training.read
-        has_caller = is_left_to_caller and not _is_in_test(first)
-        return blockers.no_step(self._recording, first.site) if has_caller else None
+        return blockers.no_step(self._recording, first.site) if is_left_to_caller else None
 
     def _escape(self, passes: list[Backward]) -> Blocker | None:
         """Unseen code that has the weights can step, clear or freeze them, so the rules hold their claims back."""
@@ -227,12 +226,6 @@ class _Judge:
                 names = training.names(held or escape.leaves)
                 return blockers.handed_over(names, label, escape.kept_since or escape.site)
         return None
-
-
-def _is_in_test(backward: Backward) -> bool:
-    """Whether all the user's code on the way to it imports a test runner, which applies no gradients for it."""
-    sites = (site for site in backward.site.stack() if site.frame.module.is_user_code)
-    return all(outline(site.frame.source).imports_test_runner for site in sites)
 
 
 def _is_output_of_object(node: Node) -> bool:
